@@ -1,0 +1,1 @@
+"""Side-by-side measurements of speed and quality. docs/benchmarks.md holds the results."""
