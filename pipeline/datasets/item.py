@@ -1,0 +1,70 @@
+"""What every data set is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from pictier.stages.arrays import Array
+from pictier.stages.errors import PictierError
+
+SPLITS = ("train", "validation", "test")
+
+# How folders and manifests spell the splits, in lower case.
+SPLIT_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    name: str  # unique in its data set: a POSIX path relative to the root, or an id
+    source: Path | Array  # a file, or uint8 pixels of shape (H, W) or (H, W, 3)
+    label: str | None = None
+    split: str | None = None  # one of SPLITS, where the data set has a split of its own
+    group: str | None = None  # images of one group never straddle a split
+    box: tuple[int, int, int, int] | None = None  # left, top, right, bottom; zero-based, end exclusive
+
+
+class DataSet(Protocol):
+    """`items` may also fill `notes`, sentences for the user, and `skipped`, pairs of name and reason."""
+
+    def items(self) -> list[Item]:
+        """Every image, in a fixed order."""
+
+
+def check_own_split(items: Sequence[Item]) -> None:
+    """Refuses a given split that leaves images out, has nothing to train on, or divides a group."""
+    if all(item.split is None for item in items):
+        return
+    first_of_group: dict[str, Item] = {}
+    for item in items:
+        if item.split not in SPLITS:
+            problem = "no split" if item.split is None else f"the split {item.split!r}"
+            raise PictierError(
+                f"{item.name!r} has {problem}. Put every image in train, validation or test, "
+                "or give no splits at all."
+            )
+        if item.group is not None:
+            first = first_of_group.setdefault(item.group, item)
+            if first.split != item.split:
+                raise PictierError(
+                    f"Group {item.group!r} straddles the split: {first.name!r} is in {first.split} and "
+                    f"{item.name!r} in {item.split}. Put the whole group on one side."
+                )
+    if all(item.split != "train" for item in items):
+        raise PictierError("No image is in the train split. Put some there, or give no splits at all.")
+
+
+def validation_as_test(items: list[Item], notes: list[str]) -> list[Item]:
+    """A set with validation images and no test images, such as ImageNet, is scored on the former."""
+    if {item.split for item in items} != {"train", "validation"}:
+        return items
+    notes.append("There is no test split, so the validation images serve as the test split.")
+    return [replace(item, split="test") if item.split == "validation" else item for item in items]

@@ -1,0 +1,61 @@
+"""Classification by the vote of nearest neighbours, and its F-measure."""
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids
+
+
+def labels_of(ids: Ids, labels: Ids) -> Ids:
+    """`labels[ids]`, with -1 for the padding id -1."""
+    return np.append(labels, -1).astype(np.int32)[ids]
+
+
+def vote(neighbour_ids: Ids, labels: Ids) -> Ids:
+    """(Q, k) rows of `labels`, nearest first -> (Q,) the commonest label, or -1 where none votes.
+
+    Padding and unlabelled neighbours do not vote. A tie goes to the class with the nearest member.
+    """
+    ballots = np.ascontiguousarray(labels_of(neighbour_ids, labels).T)
+    winner = np.full(ballots.shape[1], -1, np.int64)
+    most = np.zeros(ballots.shape[1], np.int32)
+    for rank, candidate in enumerate(ballots):
+        # A class is counted in full at its nearest member, and only a larger count displaces it.
+        votes = (ballots[rank:] == candidate).sum(axis=0, dtype=np.int32) * (candidate >= 0)
+        winner = np.where(votes > most, candidate, winner)
+        most = np.maximum(votes, most)
+    return winner
+
+
+def classification_scores(truth: Ids, predicted: Ids) -> dict[str, float]:
+    """F = 2 TP / (images of the class + images given it), averaged over the classes in `truth`.
+
+    A prediction of -1 is a miss. With no labelled image, the scores are NaN.
+    """
+    truth, predicted = labelled_pairs(truth, predicted)
+    if not len(truth):
+        return {"classification_f": np.nan, "weighted_f": np.nan}
+    sizes = np.bincount(truth)
+    classes = np.flatnonzero(sizes)
+    given = np.bincount(predicted[predicted >= 0], minlength=len(sizes))[classes]
+    right = np.bincount(truth[truth == predicted], minlength=len(sizes))[classes]
+    f = 2 * right / (sizes[classes] + given)
+    return {"classification_f": float(f.mean()), "weighted_f": float(np.average(f, weights=sizes[classes]))}
+
+
+def confusion(truth: Ids, predicted: Ids, classes: int) -> Array:
+    """(classes, classes + 1) counts: a row per true class, a column per prediction, then "no vote"."""
+    truth, predicted = labelled_pairs(truth, predicted)
+    cells = truth * (classes + 1) + np.where(predicted < 0, classes, predicted)
+    return np.bincount(cells, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+
+
+def harmonic_mean(a: float, b: float) -> float:
+    """NaN if either is."""
+    return 0.0 if a + b == 0 else float(2 * a * b / (a + b))
+
+
+def labelled_pairs(truth: Ids, answers: Ids) -> tuple[Ids, Ids]:
+    """Both arrays in 64 bits, without the unlabelled images."""
+    truth, answers = np.asarray(truth, np.int64), np.asarray(answers, np.int64)
+    labelled = truth >= 0
+    return truth[labelled], answers[labelled]

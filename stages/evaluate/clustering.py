@@ -1,0 +1,96 @@
+"""How well categories agree with classes. Categories are numbered from 0, and may have gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids
+from pictier.stages.evaluate.classification import labelled_pairs
+
+
+class ClassRates(NamedTuple):
+    """One value per class."""
+
+    cluster: Ids  # its matched cluster, or -1 if none with any of its images is left for it
+    ar: Array  # accuracy rate
+    er: Array  # error rate
+
+
+def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
+    """Pair-counting F, ARI, NMI and accuracy of the labelled images; the largest category's share of all."""
+    largest = {"largest_share": float(np.bincount(categories).max() / len(categories))}
+    truth, categories = labelled_pairs(truth, categories)
+    if not len(truth):
+        return largest
+    class_sizes, category_sizes = np.bincount(truth), np.bincount(categories)
+    # Only the table's cells that are not empty: there are never more of them than images.
+    cells, counts = np.unique(truth * len(category_sizes) + categories, return_counts=True)
+    matched = _match(*np.divmod(cells, len(category_sizes)), counts)
+
+    # Python integers, as a product of two pair counts passes 64 bits from about 80,000 images.
+    both, same_class, same_category = _pairs(counts), _pairs(class_sizes), _pairs(category_sizes)
+    pairs = len(truth) * (len(truth) - 1) // 2
+    either, chance = same_class + same_category, 2 * same_class * same_category
+    entropies = _entropy(class_sizes) + _entropy(category_sizes)
+    # Each denominator is 0 only where the two partitions are the same.
+    return {
+        "clustering_f": _ratio(2 * both, either),
+        "ari": _ratio(2 * both * pairs - chance, either * pairs - chance),
+        "nmi": min(1.0, _ratio(2 * max(0.0, entropies - _entropy(counts)), entropies)),
+        "accuracy": float(counts[matched].sum() / len(truth)),
+        **largest,
+    }
+
+
+def cluster_table(truth: Ids, categories: Ids) -> Array:
+    """(clusters, classes) counts of the labelled images."""
+    table = np.zeros((np.max(categories, initial=-1) + 1, np.max(truth, initial=-1) + 1), np.int64)
+    truth, categories = labelled_pairs(truth, categories)
+    np.add.at(table, (categories, truth), 1)
+    return table
+
+
+def class_rates(table: Array) -> ClassRates:
+    """The edge-VLAD paper's rates, from a (clusters, classes) table.
+
+    For a class of I images, m of them in its cluster of M: AR = m / M, and ER is the mean of
+    (M − m) / M and (I − m) / I. A class with no cluster has AR 0 and ER 1.
+    """
+    table = np.asarray(table, np.int64)
+    classes, clusters = np.nonzero(table.T)
+    matched = _match(classes, clusters, table[clusters, classes])
+    classes, clusters = classes[matched], clusters[matched]
+    found = table[clusters, classes]
+    rates = ClassRates(np.full(table.shape[1], -1), np.zeros(table.shape[1]), np.ones(table.shape[1]))
+    rates.cluster[classes] = clusters
+    rates.ar[classes] = found / table.sum(axis=1)[clusters]
+    rates.er[classes] = 1 - (rates.ar[classes] + found / table.sum(axis=0)[classes]) / 2
+    return rates
+
+
+def _match(classes: Ids, clusters: Ids, counts: Array) -> Array:
+    """Which cells of a sparse table pair classes and clusters one to one, for the most images."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    # The solver must match every class, so each gets a spare cluster of its own, worth no image.
+    # It also takes a weight of 0 for no edge, so every weight is raised by 1.
+    spare = np.arange(classes.max() + 1)
+    rows = np.concatenate([classes, spare]).astype(np.int32)
+    columns = np.concatenate([clusters, clusters.max() + 1 + spare]).astype(np.int32)
+    weights = np.concatenate([counts + 1.0, np.ones(len(spare))])
+    _, partner = min_weight_full_bipartite_matching(csr_array((weights, (rows, columns))), maximize=True)
+    return partner[classes] == clusters
+
+
+def _pairs(sizes: Array) -> int:
+    return int((sizes * (sizes - 1) // 2).sum())
+
+
+def _entropy(sizes: Array) -> float:
+    shares = sizes[sizes > 0] / sizes.sum()
+    return float(-(shares * np.log(shares)).sum())
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator else 1.0
