@@ -1,0 +1,34 @@
+"""From files to pixels, and from pixels to global descriptors or local features."""
+
+from pictier.stages.extract.dinov2 import Dinov2
+from pictier.stages.extract.facts import (
+    FACTS,
+    find_copies,
+    fit_value_range,
+    has_deep_values,
+    image_sizes,
+    inspect_image,
+)
+from pictier.stages.extract.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
+from pictier.stages.extract.gist import Gist
+from pictier.stages.extract.loader import LOADER_VERSION, load_image
+from pictier.stages.extract.sift import Sift, draw_edge_keypoints
+
+__all__ = [
+    "FACTS",
+    "IMAGE_SUFFIXES",
+    "LOADER_VERSION",
+    "Box",
+    "Dinov2",
+    "Gist",
+    "Loading",
+    "Sift",
+    "UnreadableImage",
+    "draw_edge_keypoints",
+    "find_copies",
+    "fit_value_range",
+    "has_deep_values",
+    "image_sizes",
+    "inspect_image",
+    "load_image",
+]

@@ -1,0 +1,98 @@
+"""One way from any source to upright 8-bit sRGB."""
+
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from PIL.Image import Resampling, Transpose
+
+from pictier.stages.arrays import Array, Image
+from pictier.stages.extract.colour import as_shown
+from pictier.stages.extract.decoding import Decoded, Size, decode
+from pictier.stages.extract.formats import Box, Loading, UnreadableImage, ValueRange
+from pictier.stages.extract.pixels import as_rgb
+from pictier.stages.extract.raster import Raster
+
+LOADER_VERSION = 1
+
+# Reduced decoding keeps this many pixels more than are asked for, so that the caller's own resizing, not
+# the decoder's, decides the result.
+_SPARE_PIXELS = 224
+
+# EXIF orientation -> the turn, and whether it brings the last stored row or column to the left, and the top.
+_TURNS = {
+    2: (Transpose.FLIP_LEFT_RIGHT, True, False),
+    3: (Transpose.ROTATE_180, True, True),
+    4: (Transpose.FLIP_TOP_BOTTOM, False, True),
+    5: (Transpose.TRANSPOSE, False, False),
+    6: (Transpose.ROTATE_270, True, False),
+    7: (Transpose.TRANSVERSE, True, True),
+    8: (Transpose.ROTATE_90, False, True),
+}
+
+Window = tuple[float, float, float, float]
+
+
+def load_image(
+    source: Path | Array, loading: Loading = Loading(), *, box: Box | None = None, min_side: int | None = None
+) -> Image:
+    """The picture that a viewer shows, as (H, W, 3) uint8. An array source is uint8, (H, W) or (H, W, 3).
+
+    `min_side` says that the caller needs no more pixels than this on the shorter side, so that a JPEG may
+    come smaller than it is. Raises `UnreadableImage`.
+    """
+    needed = loading.size or min_side
+    decoded = open_source(source, loading, box, needed and needed + _SPARE_PIXELS)
+    picture, window = render(decoded, loading.value_range, box)
+    if loading.size:
+        picture = picture.resize((loading.size, loading.size), Resampling.BICUBIC, window)
+    return np.array(picture)
+
+
+def open_source(source: Path | Array, loading: Loading, box: Box | None, side: int | None) -> Decoded:
+    """Decodes at a resolution that leaves the box `side` pixels or more on its shorter side."""
+
+    def spare_factor(size: Size) -> int:
+        left, top, right, bottom = clip_box(box, size)
+        return min(right - left, bottom - top) // side if side else 1
+
+    if not isinstance(source, np.ndarray):
+        return decode(Path(source), loading, spare_factor)
+    picture = PIL.Image.fromarray(as_rgb(source))
+    return Decoded(picture, picture.size)
+
+
+def clip_box(box: Box | None, size: Size) -> Box:
+    width, height = size
+    if box is None:
+        return 0, 0, width, height
+    left, top, right, bottom = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
+    if left >= right or top >= bottom:
+        raise UnreadableImage(f"the box {tuple(box)} holds no pixel of the {width}x{height} image")
+    return left, top, right, bottom
+
+
+def render(
+    decoded: Decoded, value_range: ValueRange | None, box: Box | None
+) -> tuple[PIL.Image.Image, Window]:
+    """The box as an upright RGB picture, and its exact place in that: reduction leaves parts of pixels."""
+    pixels = decoded.pixels
+    picture = pixels.picture(value_range) if isinstance(pixels, Raster) else pixels
+    turn, from_right, from_bottom = _TURNS.get(decoded.orientation, (None, False, False))
+    if turn is not None:
+        picture = picture.transpose(turn)
+
+    reduction = decoded.reduction
+    left, top, right, bottom = (edge / reduction for edge in clip_box(box, decoded.size))
+    dx = picture.width - decoded.size[0] / reduction if from_right else 0
+    dy = picture.height - decoded.size[1] / reduction if from_bottom else 0
+    x0, y0, x1, y1 = (round(edge) for edge in (left + dx, top + dy, right + dx, bottom + dy))
+    if (x1 - x0, y1 - y0) != picture.size:
+        picture = picture.crop((x0, y0, x1, y1))
+    window = (
+        max(left + dx - x0, 0),
+        max(top + dy - y0, 0),
+        min(right + dx, x1) - x0,
+        min(bottom + dy, y1) - y0,
+    )
+    return as_shown(picture, decoded.profile), window

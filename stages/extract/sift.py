@@ -1,0 +1,233 @@
+"""SIFT as a local feature: grey or colour; at keypoints, on a grid, on edges or on a lower pyramid level.
+
+OpenCV is imported where it is used, so that a search by GIST does not wait for it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import Estimator
+from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
+from pictier.stages.extract.pixels import as_rgb
+
+SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")
+BACKENDS = ("native", "opencv")
+
+# Rows give red against green, yellow against blue, and intensity; each spans 255 levels.
+_OPPONENT = np.array([[1 / 2, -1 / 2, 0], [1 / 4, 1 / 4, -1 / 2], [1 / 3, 1 / 3, 1 / 3]], np.float32)
+_OPPONENT_ZERO = np.array([128, 128, 0], np.float32)
+
+_OPENCV_LENGTH = 512  # of its descriptors
+_PATCH_PER_SIZE = 6  # its four cells are each 1.5 keypoint sizes wide
+_FLAT_DEVIATION = 0.5  # grey levels: what rounding alone can give
+_CANNY_THRESHOLDS = (100, 200)
+_MOST_HALVINGS, _LEAST_LEVEL_SIDE = 3, 80
+
+Keypoints = Sequence[Any]  # of cv2.KeyPoint
+
+
+class Sift(Estimator):
+    """An image -> (n, 128) descriptors, or (n, 384) on the opponent channels if `colour`.
+
+    Each channel's 128 values have unit length, or less, down to zero, where the channel is flat.
+
+    `sampling` is "keypoints" (difference of Gaussians), "dense" (`patch` pixels wide, every `step`, by
+    `backend`), "edges" (keypoints within `edge_distance` of a Canny edge) or "pyramid" (keypoints after
+    `halvings`; None chooses by the image's size). `root` gives RootSIFT. The image is first enlarged until
+    its shorter side is `min_working_side`, or shrunk until its longer is `max_working_side`.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        colour: bool = False,
+        sampling: str = "keypoints",
+        root: bool = False,
+        backend: str = "native",
+        patch: int = 16,
+        step: int = 8,
+        min_working_side: int | None = 48,
+        max_working_side: int | None = 1024,
+        edge_distance: float = 2,
+        halvings: int | None = None,
+    ) -> None:
+        self.colour = colour
+        self.sampling = sampling
+        self.root = root
+        self.backend = backend
+        self.patch = patch
+        self.step = step
+        self.min_working_side = min_working_side
+        self.max_working_side = max_working_side
+        self.edge_distance = edge_distance
+        self.halvings = halvings
+
+    @property
+    def min_side(self) -> int | None:
+        return self.max_working_side
+
+    @property
+    def dimensions(self) -> int:
+        return 3 * LENGTH if self.colour else LENGTH
+
+    def check(self) -> None:
+        for name, choices in (("sampling", SAMPLINGS), ("backend", BACKENDS)):
+            if getattr(self, name) not in choices:
+                raise PictierError(f"{name}={getattr(self, name)!r} must be one of {', '.join(choices)}")
+        for name, least, optional in (
+            ("patch", 4, False),
+            ("step", 1, False),
+            ("min_working_side", 1, True),
+            ("max_working_side", self.min_working_side or 1, True),
+            ("halvings", 0, True),
+        ):
+            value = getattr(self, name)
+            if not (optional if value is None else isinstance(value, int | np.integer) and value >= least):
+                raise PictierError(f"{name}={value!r} must be a whole number, {least} or more")
+        if not (isinstance(self.edge_distance, int | float) and self.edge_distance >= 0):
+            raise PictierError(f"edge_distance={self.edge_distance!r} must be a number, 0 or more")
+
+    def extract(self, image: Image) -> Vectors:
+        """(n, dimensions) float32. A blank image gives n = 0."""
+        self.check()
+        image = self.working_image(image)
+        descriptors = self._on_grid(image) if self.sampling == "dense" else self._at_keypoints(image)
+        if not descriptors.any():
+            return np.empty((0, self.dimensions), np.float32)
+        return _root(descriptors) if self.root else descriptors
+
+    def working_image(self, image: Image) -> Image:
+        """The image at the size at which it is described."""
+        import cv2
+
+        image = as_rgb(image)
+        sides = image.shape[1], image.shape[0]
+        scale = max(1, (self.min_working_side or 1) / min(sides))
+        scale = min(scale, (self.max_working_side or np.inf) / max(sides))
+        if scale != 1:
+            size = [max(1, round(side * scale)) for side in sides]
+            image = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+        if self.sampling == "pyramid":
+            for _ in range(_halvings_for(image) if self.halvings is None else self.halvings):
+                image = cv2.pyrDown(image)
+        return image
+
+    def _on_grid(self, image: Image) -> Vectors:
+        import cv2
+
+        if min(image.shape[:2]) < self.patch:
+            return np.empty((0, self.dimensions), np.float32)
+        channels = _opponent(image) if self.colour else _grey(image)[..., None].astype(np.float32)
+        if self.backend == "native":
+            return dense_sift(channels, self.patch, self.step)
+        rows, columns = (grid(side, self.patch, self.step).tolist() for side in image.shape[:2])
+        size = self.patch / _PATCH_PER_SIZE
+        return _describe(channels, [cv2.KeyPoint(x, y, size, 0) for y in rows for x in columns])
+
+    def _at_keypoints(self, image: Image) -> Vectors:
+        import cv2
+
+        grey = _grey(image)
+        if self.colour:
+            keypoints = cv2.SIFT_create().detect(grey)
+        else:
+            keypoints, of_grey = cv2.SIFT_create().detectAndCompute(grey, None)
+        if not keypoints:
+            return np.empty((0, self.dimensions), np.float32)
+        descriptors = _describe(_opponent(image), keypoints) if self.colour else of_grey / _OPENCV_LENGTH
+        if self.sampling == "edges":
+            return descriptors[_near_edges(keypoints, _edges(grey), self.edge_distance)]
+        return descriptors
+
+
+def draw_edge_keypoints(image: Image, feature: Sift) -> Image:
+    """The working image, dimmed, with its edges in white, kept keypoints in orange and dropped ones in blue."""
+    import cv2
+
+    image = feature.working_image(image)
+    grey = _grey(image)
+    edges, keypoints = _edges(grey), cv2.SIFT_create().detect(grey)
+    drawing = image // 2
+    drawing[edges > 0] = 255
+    if keypoints:
+        kept = _near_edges(keypoints, edges, feature.edge_distance)
+        for chosen, colour in ((~kept, (86, 180, 233)), (kept, (255, 140, 0))):
+            for centre in _positions(keypoints, grey)[chosen].tolist():
+                cv2.circle(drawing, centre, max(2, max(grey.shape) // 250), colour, 1, cv2.LINE_AA)
+    return drawing
+
+
+def _halvings_for(image: Image) -> int:
+    return int(np.clip(np.log2(min(image.shape[:2]) / _LEAST_LEVEL_SIDE), 0, _MOST_HALVINGS))
+
+
+def _grey(image: Image) -> Array:
+    import cv2
+
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def _opponent(image: Image) -> Array:
+    import cv2
+
+    return cv2.transform(image.astype(np.float32), np.column_stack([_OPPONENT, _OPPONENT_ZERO]))
+
+
+def _edges(grey: Array) -> Array:
+    import cv2
+
+    return cv2.Canny(grey, *_CANNY_THRESHOLDS)
+
+
+def _positions(keypoints: Keypoints, plane: Array) -> Array:
+    """(n, 2): the column and row of each keypoint's pixel."""
+    import cv2
+
+    return np.clip(np.rint(cv2.KeyPoint_convert(keypoints)), 0, np.array(plane.shape[::-1]) - 1).astype(int)
+
+
+def _near_edges(keypoints: Keypoints, edges: Array, distance: float) -> Array:
+    import cv2
+
+    x, y = _positions(keypoints, edges).T
+    return cv2.distanceTransform(~edges, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[y, x] <= distance
+
+
+def _describe(channels: Array, keypoints: Keypoints) -> Vectors:
+    """OpenCV's descriptors on each of (H, W, C) channels, joined. It would blow a flat patch's noise up."""
+    import cv2
+
+    descriptors = np.zeros((len(keypoints), channels.shape[2], LENGTH), np.float32)
+    centres = _positions(keypoints, channels[..., 0])
+    reaches = np.ceil([keypoint.size * _PATCH_PER_SIZE / 2 for keypoint in keypoints]).astype(int)
+    for channel, plane in enumerate(cv2.split(np.rint(channels).clip(0, 255).astype(np.uint8))):
+        textured = _deviations(plane, centres, reaches) > _FLAT_DEVIATION
+        if textured.any():
+            descriptors[textured, channel] = cv2.SIFT_create().compute(plane, keypoints)[1][textured]
+    return descriptors.reshape(len(keypoints), -1) / _OPENCV_LENGTH
+
+
+def _deviations(plane: Array, centres: Array, reaches: Array) -> Array:
+    """The standard deviation in a square around each centre."""
+    import cv2
+
+    left, top = np.maximum(centres - reaches[:, None], 0).T
+    right, bottom = np.minimum(centres + reaches[:, None] + 1, plane.shape[::-1]).T
+    mean, mean_square = (
+        (sums[bottom, right] - sums[bottom, left] - sums[top, right] + sums[top, left])
+        / ((right - left) * (bottom - top))
+        for sums in cv2.integral2(plane, sdepth=cv2.CV_64F)
+    )
+    return np.sqrt(np.maximum(0, mean_square - mean**2))
+
+
+def _root(descriptors: Vectors) -> Vectors:
+    """√(x / Σx) for each channel's 128 values x, at the length that x had."""
+    parts = descriptors.reshape(-1, LENGTH)
+    scale = np.einsum("ij,ij->i", parts, parts) / np.maximum(parts.sum(axis=1), np.float32(1e-12))
+    return np.sqrt(parts * scale[:, None]).reshape(descriptors.shape)
