@@ -1,0 +1,29 @@
+"""Codebooks, the encoders BoW, VLAD and Fisher, and PCA."""
+
+from pictier.stages.codebook.descriptor import LocalDescriptor
+from pictier.stages.codebook.encoders import bag_of_words, fisher, vlad
+from pictier.stages.codebook.encoding import Encoding
+from pictier.stages.codebook.flat import KMeans, PointTransfer
+from pictier.stages.codebook.kmeans import Clustering, lloyd
+from pictier.stages.codebook.mixture import GaussianMixture
+from pictier.stages.codebook.pca import Pca
+from pictier.stages.codebook.projection import Projection
+from pictier.stages.codebook.tree import VocabularyTree
+from pictier.stages.codebook.vocabulary import Vocabulary
+
+__all__ = [
+    "Clustering",
+    "Encoding",
+    "GaussianMixture",
+    "KMeans",
+    "LocalDescriptor",
+    "Pca",
+    "PointTransfer",
+    "Projection",
+    "Vocabulary",
+    "VocabularyTree",
+    "bag_of_words",
+    "fisher",
+    "lloyd",
+    "vlad",
+]

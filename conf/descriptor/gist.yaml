@@ -1,0 +1,2 @@
+name: gist
+_target_: pictier.stages.extract.Gist

@@ -1,0 +1,11 @@
+# Residuals from the nearest word, summed word by word.
+defaults:
+  - base/local@_here_
+  - _self_
+
+name: vlad
+encoder: vlad
+sampling: ${aggregate_sampling}
+local_pca: 64
+words: 64
+pca: 256

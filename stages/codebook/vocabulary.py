@@ -1,0 +1,147 @@
+"""What is learned from local descriptors: their PCA, and the codebook."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.codebook.encoders import Codebook
+from pictier.stages.codebook.flat import KMeans, PointTransfer
+from pictier.stages.codebook.kmeans import count_distinct_rows
+from pictier.stages.codebook.mixture import GaussianMixture
+from pictier.stages.codebook.pca import Pca
+from pictier.stages.codebook.tree import VocabularyTree
+from pictier.stages.errors import PictierError, SettingTooLarge
+from pictier.stages.estimator import Estimator
+from pictier.stages.extract import Sift
+
+FEATURES = ("sift", "colour_sift")
+CODEBOOKS = ("kmeans", "hartigan", "tree", "mixture")
+
+
+class Vocabulary(Estimator):
+    """Made by `LocalDescriptor.vocabulary`, which explains the settings. Those with no bearing are None."""
+
+    version = 1 + Sift.version
+
+    def __init__(
+        self,
+        feature: str,
+        sampling: Sequence[str],
+        root_sift: bool,
+        backend: str | None,
+        patch: int | None,
+        step: int | None,
+        min_working_side: int,
+        max_working_side: int | None,
+        local_pca: int | None,
+        local_whiten: bool,
+        codebook: str,
+        words: int,
+        branching: int | None,
+        sample_images: int,
+        sample_size: int,
+        seed: int,
+    ) -> None:
+        self.feature = feature
+        self.sampling = sampling
+        self.root_sift = root_sift
+        self.backend = backend
+        self.patch = patch
+        self.step = step
+        self.min_working_side = min_working_side
+        self.max_working_side = max_working_side
+        self.local_pca = local_pca
+        self.local_whiten = local_whiten
+        self.codebook = codebook
+        self.words = words
+        self.branching = branching
+        self.sample_images = sample_images
+        self.sample_size = sample_size
+        self.seed = seed
+
+    @property
+    def min_side(self) -> int | None:
+        return self.sift(self.sampling[0]).min_side
+
+    def sift(self, sampling: str, **settings: int | None) -> Sift:
+        """The vocabulary's kind of local feature, at other places."""
+        grid = {"backend": self.backend, "patch": self.patch, "step": self.step} if sampling == "dense" else {}
+        return Sift(
+            colour=self.feature == "colour_sift",
+            sampling=sampling,
+            root=self.root_sift,
+            min_working_side=self.min_working_side,
+            max_working_side=self.max_working_side,
+        ).set_params(**grid, **settings)
+
+    def sample(self, image: Image, images_in_sample: int) -> Vectors:
+        """(m, d): this image's share of `sample_size`. The draw depends on the seed and the pixels alone."""
+        local = np.concatenate([self.sift(sampling).extract(image) for sampling in self.sampling])
+        share = -(-self.sample_size // images_in_sample)
+        if len(local) <= share:
+            return local
+        random = np.random.default_rng([self.seed, zlib.crc32(np.ascontiguousarray(image).data)])
+        return local[np.sort(random.choice(len(local), share, replace=False))]
+
+    def fit(self, local_descriptors: Vectors) -> Self:
+        """Learns from the (m, d) concatenated samples."""
+        x = np.asarray(local_descriptors, np.float32)
+        if not len(x):
+            raise PictierError(
+                "No image gave a local feature to learn a vocabulary from: they are blank or too smooth. "
+                "Add images with some detail, or use the gist descriptor."
+            )
+        self._require_words(x)
+        self.pca_ = self._new_pca()
+        if self.pca_ is not None:
+            try:
+                self.pca_.fit(x)
+            except SettingTooLarge as error:
+                raise SettingTooLarge("local_pca", error.value, error.largest, error.reason) from None
+            x = self.pca_.transform(x)
+        self.codebook_ = self._new_codebook().fit(x)
+        return self
+
+    def reduce(self, local: Vectors) -> Vectors:
+        """One image's (n, d) descriptors, in the codebook's space."""
+        if self.pca_ is None:
+            return local
+        # Centring after the product touches 64 values a descriptor, say, not 384.
+        reduced = local @ self.pca_.components_
+        reduced -= self.pca_.mean_ @ self.pca_.components_
+        return reduced
+
+    def get_state(self) -> dict[str, Array]:
+        return {name: value for part in self._parts() for name, value in part.get_state().items()}
+
+    def set_state(self, state: Mapping[str, Array]) -> Self:
+        self.pca_, self.codebook_ = self._new_pca(), self._new_codebook()
+        of_pca = ("mean_", "components_")
+        for part in self._parts():
+            part.set_state({name: state[name] for name in state if (name in of_pca) == (part is self.pca_)})
+        return self
+
+    def _parts(self) -> list[Estimator]:
+        return [self.codebook_] if self.pca_ is None else [self.pca_, self.codebook_]
+
+    def _require_words(self, x: Vectors) -> None:
+        distinct = count_distinct_rows(x, self.words)
+        if distinct < self.words:
+            reason = f"the sample holds {distinct} distinct local descriptors"
+            if len(x) >= self.sample_size:
+                reason += f" (sample_size={self.sample_size})"
+            raise SettingTooLarge("words", self.words, distinct, reason)
+
+    def _new_pca(self) -> Pca | None:
+        return None if self.local_pca is None else Pca(self.local_pca, self.local_whiten, self.seed)
+
+    def _new_codebook(self) -> Codebook:
+        if self.codebook == "tree":
+            assert self.branching is not None
+            return VocabularyTree(self.words, self.branching, self.seed)
+        if self.codebook == "mixture":
+            return GaussianMixture(self.words, self.seed)
+        return (PointTransfer if self.codebook == "hartigan" else KMeans)(self.words, self.seed)
