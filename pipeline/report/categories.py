@@ -1,0 +1,81 @@
+"""A bounded sample of each category, from its most typical image to its least."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.report.gallery import Gallery
+from pictier.stages.arrays import Ids, Vectors
+
+_BLOCK_VALUES = 1 << 22
+_LABELS_NAMED = 3
+
+
+class Category(NamedTuple):
+    number: int
+    size: int
+    shown: list[int]  # rows of the gallery
+    labels: list[tuple[str, float]]  # the most frequent, with their shares of the labelled images
+
+
+class CategorySample(NamedTuple):
+    categories: list[Category]  # of two images or more, the largest first
+    alone: list[int]  # rows that are a category each
+    sizes: Ids  # of every category, the largest first
+
+    @property
+    def rows(self) -> list[int]:
+        return [row for category in self.categories for row in category.shown] + self.alone
+
+    @property
+    def groups(self) -> int:
+        return int((self.sizes > 1).sum())
+
+    @property
+    def singles(self) -> int:
+        return len(self.sizes) - self.groups
+
+
+def sample_categories(
+    gallery: Gallery, max_images: int, max_categories: int, max_each: float = math.inf
+) -> CategorySample:
+    """Shares `max_images` evenly among the largest categories; single images together count as one."""
+    numbers, starts, sizes = np.unique(np.sort(gallery.categories), return_index=True, return_counts=True)
+    by_category = np.argsort(gallery.categories, kind="stable")
+    largest = np.argsort(-sizes, kind="stable")
+    kept = largest[sizes[largest] > 1][:max_categories]
+    alone = by_category[starts[sizes == 1]]
+    quota = int(min(max_each, _quota(np.append(sizes[kept], len(alone)), max_images)))
+    categories = []
+    for position in kept:
+        members = by_category[starts[position] : starts[position] + sizes[position]]
+        shown = _spread(_most_typical_first(gallery.x_category, members), quota)
+        labels = Counter(label for row in members if (label := gallery.pictures[row].label) is not None)
+        shares = [(label, count / labels.total()) for label, count in labels.most_common(_LABELS_NAMED)]
+        categories.append(Category(int(numbers[position]), len(members), shown, shares))
+    return CategorySample(categories, _spread(alone, quota), sizes[largest])
+
+
+def _quota(sizes: Ids, total: int) -> int:
+    """The largest q for which min(size, q) sums to `total` at most."""
+    quotas = np.arange(1, total + 1)
+    return max(1, int((np.minimum(sizes[:, None], quotas).sum(axis=0) <= total).sum()))
+
+
+def _most_typical_first(x: Vectors, members: Ids) -> Ids:
+    """Typical is near the members' mean."""
+    blocks = np.array_split(members, 1 + len(members) * x.shape[1] // _BLOCK_VALUES)
+    mean = sum(x[block].sum(axis=0, dtype=np.float64) for block in blocks) / len(members)
+    distances = np.concatenate(
+        [np.linalg.norm(x[block] - mean.astype(np.float32), axis=1) for block in blocks]
+    )
+    return members[np.argsort(distances, kind="stable")]
+
+
+def _spread(rows: Ids, count: int) -> list[int]:
+    """`count` rows from the first to the last, denser at the start: the best alone would hide a bad category."""
+    count = min(count, len(rows))
+    skipped = (len(rows) - count) * np.linspace(0, 1, count) ** 3
+    return rows[np.arange(count) + skipped.astype(int)].tolist()

@@ -1,0 +1,107 @@
+"""A collection's report: one offline HTML page."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.report.categories import sample_categories
+from pictier.pipeline.report.gallery import Gallery
+from pictier.pipeline.report.layout import map_positions
+from pictier.pipeline.report.oddities import near_duplicates, outliers, surroundings
+from pictier.pipeline.report.page import render
+from pictier.pipeline.report.text import amount, printable
+from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.errors import PictierError
+from pictier.stages.index import ExactIndex
+
+# A collection up to this size is shown whole. In a larger one, the categories' grids take a share of the
+# pictures, and the rest go to those pictures' neighbours.
+MAX_PICTURES = 3000
+_GRID_SHARE = 0.2
+_MAX_CATEGORIES = 60
+_NEIGHBOURS = 6
+_MAX_OUTLIERS = 24
+_MAX_DUPLICATE_SETS = 48
+_MAX_COPIES = 4
+_MAX_SKIPPED = 1000
+
+
+def collection_page(
+    title: str, gallery: Gallery, skipped: Sequence[tuple[str, str]], about: Mapping[str, str]
+) -> str:
+    """`skipped` holds files' names and reasons; `about` is listed as it is."""
+    count, x = len(gallery.pictures), gallery.x_object
+    if count == 0:
+        raise PictierError("The collection is empty, so there is nothing to report. Add images first.")
+    if count <= MAX_PICTURES:
+        sample = sample_categories(gallery, count, count)
+    else:
+        sample = sample_categories(gallery, int(MAX_PICTURES * _GRID_SHARE), _MAX_CATEGORIES)
+    index = ExactIndex()
+    index.add(x)
+    around = surroundings(x)
+    duplicates = near_duplicates(x, around)
+    shown_duplicates = [(rows[:_MAX_COPIES], len(rows)) for rows in duplicates[:_MAX_DUPLICATE_SETS]]
+    unusual = outliers(index, x, around, min(_MAX_OUTLIERS, count // 10))
+
+    listed = _distinct([*sample.rows, *unusual, *(row for rows, _ in shown_duplicates for row in rows)])
+    # Every listed picture's nearest neighbour gets a place before any second nearest does.
+    pictured = _distinct([*listed, *_neighbours(index, x, listed)[1].T.ravel().tolist()], MAX_PICTURES)
+    images = _images(gallery, pictured, *_neighbours(index, x, pictured))
+    return render(
+        "collection.html",
+        title=title,
+        about=about,
+        count=count,
+        pictured=len(pictured),
+        unreadable=sum(images[row]["src"] is None for row in pictured),
+        sample=sample,
+        duplicates=duplicates,
+        shown_duplicates=shown_duplicates,
+        outliers=unusual,
+        skipped=skipped,
+        max_skipped=_MAX_SKIPPED,
+        data={
+            "images": images,
+            "dots": _dots(gallery, listed),
+            "ranking": [category.number for category in sample.categories],
+        },
+    )
+
+
+def _distinct(rows: Iterable[int], limit: int | None = None) -> list[int]:
+    return list(islice(dict.fromkeys(rows), limit))
+
+
+def _neighbours(index: ExactIndex, x: Vectors, rows: list[int]) -> tuple[Array, Ids]:
+    """Each row's nearest other rows."""
+    distances, ids = index.search(x[rows], min(_NEIGHBOURS + 1, len(x)))
+    # Among copies a row need not come first in its own list, or be in it at all.
+    others = np.argsort(ids == np.array(rows)[:, None], axis=1, kind="stable")[:, :-1]
+    return np.take_along_axis(distances, others, axis=1), np.take_along_axis(ids, others, axis=1)
+
+
+def _images(gallery: Gallery, pictured: list[int], distances: Array, ids: Ids) -> dict[int, dict[str, Any]]:
+    """What the page knows of each row. A neighbour that is not pictured has a name alone."""
+    images: dict[int, dict[str, Any]] = {}
+    for row in _distinct([*pictured, *ids.ravel().tolist()]):
+        name, label, _ = gallery.pictures[row]
+        images[row] = {"name": printable(name), "category": int(gallery.categories[row])}
+        if label is not None:
+            images[row]["label"] = printable(label)
+    side = 200 if len(pictured) <= 600 else 128
+    sources = thumbnails([gallery.pictures[row] for row in pictured], side)
+    for row, source, near, lengths in zip(pictured, sources, ids.tolist(), distances.tolist(), strict=True):
+        images[row].update(src=source, near=list(zip(near, map(amount, lengths), strict=True)))
+    return images
+
+
+def _dots(gallery: Gallery, listed: list[int]) -> list[tuple[int, int, float, float]]:
+    """Row, category and position of the listed images and of a random sample of the rest."""
+    shuffled = np.random.default_rng(0).permutation(len(gallery.pictures)).tolist()
+    rows = _distinct([*listed, *shuffled], MAX_PICTURES)
+    across, down = map_positions(gallery.x_category[rows]).round(4).T.tolist()
+    return list(zip(rows, gallery.categories[rows].tolist(), across, down, strict=True))

@@ -1,0 +1,118 @@
+"""A run's outcome in a few lines: the chosen setting beside its baselines."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from pictier.pipeline.report.rows import TITLES, by_setting, cell, in_reading_order, prepared, standalone
+from pictier.pipeline.report.selection import (
+    CHOSEN,
+    ORACLE,
+    choices,
+    chosen_row,
+    oracle_score,
+    ranked,
+    winners,
+)
+from pictier.pipeline.report.text import Table, counted, plain_table, without_empty_columns
+
+_SCORES = ("validation_f", "classification_f", "clustering_f", "harmonic_f", "ari", "nmi", "largest_share")
+_BEST_ROWS = 3
+
+
+class Outcome(NamedTuple):
+    """`lead` holds the rows that `title` and `setting` name, one for each split and seed."""
+
+    title: str
+    setting: str
+    lead: pd.DataFrame
+    table: Table
+    notes: list[str]
+
+
+def headline(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return "No results."
+    title, setting, _, table, notes = outcome(prepared(rows))
+    return "\n".join([f"{title}: {setting}" if setting else title, plain_table(table), *notes])
+
+
+def outcome(rows: pd.DataFrame) -> Outcome:
+    """What to say first about prepared rows."""
+    shown = chosen_row(rows)
+    if shown is None:
+        return _baselines_alone(rows)
+    settings = by_setting(rows[rows.method == "two_level"])
+    score = oracle_score(settings)
+    chosen, oracle = winners(rows, "validation_f"), winners(rows, score)
+    lines, notes = [], []
+    if len(chosen):
+        title, lead = CHOSEN.capitalize(), chosen
+        lines.append((CHOSEN, lead))
+        if len(settings) > 1:
+            best = ranked(settings, "validation_f").head(_BEST_ROWS)
+            for rank, row in enumerate(best.itertuples(), 1):
+                lines.append((f"  {rank}. {row.label}", rows[rows.setting == row.setting]))
+    elif len(oracle) and len(settings) > 1:
+        title, lead = "Oracle", oracle
+        notes.append("There are no validation images, so no setting could be chosen fairly.")
+    else:
+        title, lead = "Setting shown", rows[rows.setting == shown.setting]
+        lines.append((shown.label, lead))
+        if oracle.empty:
+            notes.append("There are no labels, so nothing is scored.")
+    lines += _baselines(rows, lead)
+    if len(oracle) and len(settings) > 1:
+        lines.append((ORACLE, oracle))
+        notes.append(
+            f"The oracle is picked by its own {TITLES[score]}, which flatters it: {choices(oracle)}."
+        )
+    if len(lead) > 1:
+        notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
+    return Outcome(title, choices(lead), lead, score_table(lines, (*_SCORES, "categories")), notes)
+
+
+def score_table(
+    lines: list[tuple[str, pd.DataFrame]], scores: tuple[str, ...], spread: bool = False
+) -> Table:
+    cells = [[label, *(cell(score, rows[score], spread) for score in scores)] for label, rows in lines]
+    return without_empty_columns(Table(["", *(TITLES[score] for score in scores)], cells))
+
+
+def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each setting's label and rows."""
+    return [(own.label.iloc[0], own) for _, own in in_reading_order(rows).groupby("setting", sort=False)]
+
+
+def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    flat = rows[rows.key.isin(lead.flat_key)]
+    kmeans = rows[rows.key.isin(lead.kmeans_key)]
+    # One cluster's harmonic F depends on the descriptor that classifies: take the lead's.
+    one_cluster = lead[["split"]].merge(rows[rows.method == "one_cluster"].drop_duplicates("split"))
+    if len(one_cluster) == len(lead):
+        one_cluster = one_cluster.assign(
+            validation_f=float("nan"),
+            classification_f=lead.flat_f.to_numpy(),
+            harmonic_f=lead.one_cluster_harmonic_f.to_numpy(),
+        )
+    lines = [
+        (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
+        ("one cluster", one_cluster),
+        # A mean over only those runs that were below the cap on clusters would not compare.
+        ("k-means, as many clusters", kmeans if lead.kmeans_key.isin(rows.key).all() else kmeans[:0]),
+    ]
+    return [(label, own) for label, own in lines if own[list(_SCORES)].notna().any(axis=None)]
+
+
+def _baselines_alone(rows: pd.DataFrame) -> Outcome:
+    kmeans = standalone(rows[rows.method == "kmeans"])
+    if kmeans.empty:
+        return Outcome("Baselines", "", rows[:0], score_table(setting_lines(rows), _SCORES), [])
+    lines = setting_lines(kmeans)
+    runs = max(len(own) for _, own in lines)
+    one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
+    if len(one_cluster):
+        lines.append(("one cluster", one_cluster))
+    table = score_table(lines, ("accuracy", "clustering_f", "ari", "nmi", "largest_share"), spread=True)
+    notes = [f"Mean ± standard deviation of {counted(runs, 'run')}."] if runs > 1 else []
+    return Outcome("k-means on each descriptor", "", rows[:0], table, notes)

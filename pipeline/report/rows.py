@@ -1,0 +1,131 @@
+"""Result rows made ready to show: each labelled, with its baselines beside it, and averaged by setting."""
+
+import pandas as pd
+
+from pictier.pipeline.report.text import amount, decimal
+
+TITLES = {
+    "classification_f": "Class. F",
+    "clustering_f": "Clust. F",
+    "harmonic_f": "Harm. F",
+    "ari": "ARI",
+    "nmi": "NMI",
+    "accuracy": "Accuracy",
+    "largest_share": "Largest",
+    "categories": "Categories",
+    "validation_f": "Valid. F",
+    "weighted_f": "Weighted F",
+    "test_ari": "Test ARI",
+    "map": "mAP",
+    "precision_at_k": "Precision at K",
+    "recall_at_k": "Recall at K",
+    "flat_recall": "Flat recall",
+    "scanned_share": "Scanned",
+    "ms_per_query": "ms a query",
+    "index_mb": "Index MB",
+}
+METHODS = ("two_level", "flat", "one_cluster", "kmeans")
+
+_SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
+_NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "k", "n_train", "n_validation", "n_test"]
+_TEXTS = [
+    *("key", "dataset", "data", "split", "setting", "method", "name", "combination", "options"),
+    *("category", "object", "rule", "probes", "engine", "flat_key", "kmeans_key", "cluster_table"),
+]
+
+
+def prepared(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, once each, with NaN for a missing number and "" for missing text, and these columns:
+
+    variant: the settings that tell a row from its namesakes; label: its name and variant;
+    flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
+    one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
+    """
+    rows = rows.reindex(columns=_TEXTS + _NUMBERS).drop_duplicates("key").reset_index(drop=True)
+    rows = pd.concat([rows[_TEXTS].map(_text), rows[_NUMBERS].astype(float)], axis=1)
+    by_key = rows.set_index("key")
+    one_cluster = rows[rows.method == "one_cluster"].groupby("split").clustering_f.first()
+    rows = rows.assign(
+        variant=_variants(rows),
+        flat_f=rows.flat_key.map(by_key.classification_f),
+        one_cluster_f=rows.split.map(one_cluster).astype(float),
+        kmeans_f=rows.kmeans_key.map(by_key.clustering_f),
+    )
+    return rows.assign(
+        label=[joined(*parts) for parts in zip(rows["name"], rows.variant, strict=True)],
+        one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
+        kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
+    )
+
+
+def by_setting(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row for each setting of prepared rows, with its numbers' means over seeds and splits."""
+    groups = rows.groupby("setting")
+    numbers = list(rows.select_dtypes("number").columns)
+    texts = rows.drop(columns=numbers).drop_duplicates("setting").set_index("setting")
+    return pd.concat([texts, groups[numbers].mean()], axis=1).reset_index()
+
+
+def in_reading_order(rows: pd.DataFrame) -> pd.DataFrame:
+    ranks = rows.assign(rank=rows.method.map(METHODS.index))
+    columns = ["rank", "category", "lsa_k", "lsa_n", "object", "object_lsa_k", "rule", "variant"]
+    order = ranks.sort_values([*columns, "radius_quantile", "radius", "categories"], na_position="first")
+    return rows.loc[order.index]
+
+
+def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Two-level settings, grouped by all that decides their categories but the radius, with its name."""
+    settings = in_reading_order(settings)
+    names = [
+        joined(
+            descriptor_name(row.category, row.lsa_k, row.lsa_n),
+            "graph rule" * (row.rule == "graph"),
+            row.variant,
+        )
+        for row in settings.itertuples()
+    ]
+    return list(settings.groupby(pd.Series(names, settings.index), sort=False))
+
+
+def standalone(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leaves out the k-means rows that only match one radius's number of categories."""
+    return rows[~rows.key.isin(rows.kmeans_key) | (rows.cluster_table != "")]
+
+
+def cell(score: str, values: pd.Series, spread: bool = True) -> str:
+    """The mean, and the standard deviation where there is one."""
+    written = amount if score in ("categories", "ms_per_query", "index_mb") else decimal
+    if spread and values.count() > 1:
+        return f"{written(values.mean())} ± {written(round(values.std(), 9))}"
+    return written(values.mean())
+
+
+def descriptor_name(name: str, lsa_k: float, lsa_n: float) -> str:
+    return name if pd.isna(lsa_k) else f"{name} {lsa_k:02.0f}-{lsa_n:.0f}"
+
+
+def joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _text(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _variants(rows: pd.DataFrame) -> pd.Series:
+    variants = pd.Series("", index=rows.index, dtype=object)
+    family = rows.combination.where(rows.combination != "", rows["name"])
+    for _, namesakes in rows.groupby([rows.data, rows.method, family, rows.rule]):
+        settings = [
+            [
+                *row.options.split(),
+                *(f"{column}={_text(getattr(row, column))}" for column in ("k", "probes", "engine")),
+                *([f"{row.categories:.0f} clusters"] if row.method == "kmeans" else []),
+            ]
+            for row in namesakes.itertuples()
+        ]
+        shared = set(settings[0]).intersection(*settings)
+        variants[namesakes.index] = [" ".join(part for part in own if part not in shared) for own in settings]
+    return variants

@@ -1,0 +1,20 @@
+const TINY_SIDE = 48;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Buttons, not links: in a sandboxed frame, following "#section" can reload the page.
+for (const heading of document.querySelectorAll("section > h2")) {
+  const onclick = () => heading.scrollIntoView();
+  document.querySelector("nav").append(element("button", { onclick }, heading.textContent));
+}
+
+// Smoothing would turn an enlarged 8x8 image into a blur.
+function markIfTiny(image) {
+  image.classList.toggle("tiny", Math.max(image.naturalWidth, image.naturalHeight) <= TINY_SIDE);
+}
+document.addEventListener("load", ({ target }) => target.tagName === "IMG" && markIfTiny(target), true);
+for (const image of document.images) if (image.complete) markIfTiny(image);

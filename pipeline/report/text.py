@@ -1,0 +1,109 @@
+"""Numbers, names and small tables as plain text, Markdown and LaTeX."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # After a row's closing \\, LaTeX would read these two as its options.
+        "[": "{[}",
+        "*": "{*}",
+        "±": r"$\pm$",
+        "−": "$-$",
+        "×": r"$\times$",
+    }
+)
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # these come first and align left; the rest hold numbers
+
+
+def printable(text: str) -> str:
+    """Spells out what a file name that is not UTF-8 leaves in a string, which no page or font can hold."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def decimal(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:z.3f}"
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """So many significant digits, or all of a larger number's whole part."""
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def without_empty_columns(table: Table) -> Table:
+    kept = [column for column in range(len(table.header)) if any(row[column] for row in table.rows)]
+    return Table(
+        [table.header[column] for column in kept],
+        [[row[column] for column in kept] for row in table.rows],
+        sum(column < table.text_columns for column in kept),
+    )
+
+
+def plain_table(table: Table) -> str:
+    lines = [[_one_line(cell) for cell in line] for line in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(widths[column]) if column < table.text_columns else cell.rjust(widths[column])
+            for column, cell in enumerate(line)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def markdown(text: str) -> str:
+    # An underscore inside a word and a bracket that opens no link mean nothing, and stay easy to read.
+    return re.sub(r"[\\`*<>|$&~]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+def markdown_table(table: Table) -> str:
+    rule = ["---" if column < table.text_columns else "---:" for column in range(len(table.header))]
+    header, *rows = ([markdown(cell) for cell in line] for line in (table.header, *table.rows))
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *rows))
+
+
+def latex_table(table: Table, caption: str) -> str:
+    header, *rows = (" & ".join(map(_latex, line)) + r" \\" for line in (table.header, *table.rows))
+    alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+    lines = [
+        r"\begin{table*}",
+        rf"\caption{{{_latex(caption)}}}",
+        r"\resizebox{\linewidth}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex(text: str) -> str:
+    return _one_line(text).translate(_LATEX)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).splitlines())

@@ -1,0 +1,32 @@
+"""Pictures small enough to embed in a page."""
+
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import PIL.Image
+
+from pictier.pipeline.report.gallery import Picture
+from pictier.pipeline.report.page import image_uri
+from pictier.stages.errors import PictierError
+
+_THREADS = 4  # each may hold a full-size image
+
+
+def thumbnails(pictures: Sequence[Picture], side: int) -> list[str | None]:
+    """Data URIs of pictures with at most side² pixels each; None where the file can no longer be read."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(lambda picture: _thumbnail(picture, side), pictures))
+
+
+def _thumbnail(picture: Picture, side: int) -> str | None:
+    try:
+        image = PIL.Image.fromarray(picture.load())
+    except (PictierError, OSError):
+        return None
+    longer = round(side * min(max(image.size) / min(image.size), 4) ** 0.5)
+    image.thumbnail((longer, longer))
+    encoded = io.BytesIO()
+    # Compression would smear the few pixels of a tiny image, which the page enlarges.
+    image.save(encoded, "WEBP", quality=60, method=1, lossless=max(image.size) <= 32)
+    return image_uri(encoded.getvalue(), "webp")
