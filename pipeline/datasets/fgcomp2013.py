@@ -8,6 +8,7 @@ from pictier.pipeline.datasets.files import data_folder
 from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.datasets.sheet import read_text
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Box
 
 _DOMAINS = {"1": "aircraft", "2": "birds", "3": "cars", "4": "dogs", "5": "shoes"}
 _TRAIN, _TEST, _TEST_WITHOUT_BOXES = "train_annos.txt", "test_annos_track1.txt", "test_annos_track2.txt"
@@ -81,7 +82,7 @@ def read_annotations(root: Path, crop: bool = False) -> list[Item]:
     return list(items.values())
 
 
-def _box(xmin: int, xmax: int, ymin: int, ymax: int) -> tuple[int, int, int, int]:
+def _box(xmin: int, xmax: int, ymin: int, ymax: int) -> Box:
     """Annotations count from 1 and include both ends."""
     return max(xmin - 1, 0), max(ymin - 1, 0), xmax, ymax
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Box
 
 SPLITS = ("train", "validation", "test")
 
@@ -29,7 +30,7 @@ class Item:
     label: str | None = None
     split: str | None = None  # one of SPLITS, where the data set has a split of its own
     group: str | None = None  # images of one group never straddle a split
-    box: tuple[int, int, int, int] | None = None  # left, top, right, bottom; zero-based, end exclusive
+    box: Box | None = None  # the part of the image to keep
 
 
 class DataSet(Protocol):

@@ -19,6 +19,8 @@ class Sheet(NamedTuple):
 def read_text(file: Path) -> str:
     try:
         return file.read_bytes().decode("utf-8-sig")
+    except IsADirectoryError as error:
+        raise PictierError(f"{file} is a folder. Name the CSV file itself.") from error
     except OSError as error:
         raise PictierError(f"{file} can't be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -32,10 +34,17 @@ def read_sheet(file: Path, key: str) -> Sheet:
     start, delimiter = _find_header(file, lines, key)
     records = _records(file, lines, start, delimiter)
     columns = _names(next(records)[1])
+    while not columns[-1]:
+        columns.pop()
     rows = []
     for line, cells in records:
-        if not "".join(cells).strip() or _names(cells) == columns:  # joined files repeat the header
-            continue
+        if not "".join(cells).strip() or _names(cells[: len(columns)]) == columns:
+            continue  # an empty row, or the header again where two files were joined
+        if len(cells) == 1 < len(columns) and (stray := [d for d in _DELIMITERS if d in cells[0]]):
+            raise PictierError(
+                f"{file}, line {line}: the row is one cell that holds {stray[0]!r}. "
+                f"Separate its cells with {delimiter!r}, as in the header."
+            )
         if "".join(cells[len(columns) :]).strip():
             raise PictierError(
                 f"{file}, line {line}: there are more cells than the header has columns. "

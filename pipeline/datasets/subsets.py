@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.datasets.item import SPLITS, Item
+from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.datasets.order import seeded_order
 from pictier.stages.errors import PictierError, SettingTooLarge
 
@@ -30,7 +30,7 @@ def subset(
     rows: dict[str | None, dict[str | None, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in seeded_order((item.name for item in items), seed, "subset").tolist():
         rows[items[row].split][items[row].label].append(row)
-    parts = [rows[split] for split in (*SPLITS, None) if split in rows]
+    parts = [rows[split] for split in sorted(rows, key=str, reverse=True)]  # train before test
     counts = [[len(members) for members in part.values()] for part in parts]
     weights = [_proportions(part, named) for part in parts]
     totals = [
