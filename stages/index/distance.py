@@ -1,0 +1,60 @@
+"""The distances that every engine reports. Their order of summation is fixed, so they agree to the bit."""
+
+import math
+
+import numpy as np
+
+from pictier.stages.arrays import Array
+from pictier.stages.index.lanes import LANES, absolute, kernel, load, spread, total
+
+# Outside this range a float32 sum of squares has lost digits, or has overflowed.
+_LEAST_SUM, _GREATEST_SUM = 1e-25, 1e37
+_STRETCH = 8 * LANES
+
+
+@kernel
+def manhattan(a: Array, b: Array) -> np.float32:
+    """Σ |a - b|"""
+    whole = len(a) - len(a) % LANES
+    sums = spread(0)
+    for i in range(0, whole, LANES):
+        sums = sums + absolute(load(a, i) - load(b, i))
+    result = total(sums)
+    for i in range(whole, len(a)):
+        result += abs(a[i] - b[i])
+    return result
+
+
+@kernel
+def euclidean(a: Array, b: Array, limit: float) -> np.float32:
+    """√Σ (a - b)², or infinity if a part of the sum shows that it is above `limit`."""
+    give_up = max(np.float64(limit) ** 2 * (1 + 1e-6), _LEAST_SUM)
+    even, odd = spread(0), spread(0)
+    done = 0
+    while done + _STRETCH <= len(a):
+        for i in range(done, done + _STRETCH, 2 * LANES):
+            first, second = load(a, i) - load(b, i), load(a, i + LANES) - load(b, i + LANES)
+            even, odd = even + first * first, odd + second * second
+        done += _STRETCH
+        if give_up < total(even + odd) < _GREATEST_SUM:
+            return np.float32(np.inf)
+    while done + LANES <= len(a):
+        first = load(a, done) - load(b, done)
+        even = even + first * first
+        done += LANES
+    squares = total(even + odd)
+    for i in range(done, len(a)):
+        squares += (a[i] - b[i]) * (a[i] - b[i])
+    if _LEAST_SUM < squares < _GREATEST_SUM:
+        return np.sqrt(squares)
+    if manhattan(a, b) == 0:
+        return np.float32(0)
+    wide = 0.0
+    for i in range(len(a)):
+        wide += np.float64(a[i] - b[i]) ** 2
+    return np.float32(math.sqrt(wide))
+
+
+def rounding_slack(dimensions: int) -> float:
+    """More than the relative error of a float32 sum of this many products, in any order."""
+    return (dimensions + 128) * 2.0**-23

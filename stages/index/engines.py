@@ -1,0 +1,15 @@
+"""The engines by name."""
+
+from pictier.stages.index.checks import check_choice
+from pictier.stages.index.engine import Engine
+from pictier.stages.index.exact import ExactIndex
+
+ENGINES: dict[str, type[Engine]] = {"exact": ExactIndex}
+
+
+def fresh(engine: Engine | str) -> Engine:
+    """An empty engine with the same parameters, or the named one with its defaults."""
+    if isinstance(engine, Engine):
+        return type(engine)(**engine.get_params())
+    check_choice("engine", engine, tuple(ENGINES))
+    return ENGINES[engine]()
