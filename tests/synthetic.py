@@ -17,9 +17,9 @@ def _wave(position, period):
 _PATTERNS = (
     lambda x, y: _wave(x, 12) + _wave(y, 12) > 0.9,  # dots
     lambda x, y: (_wave(y, 9) > 0.1) & (_wave(x, 22) > -0.3),  # level dashes
-    lambda x, y: (_wave(x, 9) > 0.1) & (_wave(y, 22) > -0.3),  # upright dashes
+    lambda x, y: abs(x % 18 - 9) ** 0.5 + abs(y % 18 - 9) ** 0.5 < 3.4,  # stars
     lambda x, y: _wave(x, 22) * _wave(y, 22) > 0,  # a chessboard
-    lambda x, y: (_wave(x + y, 13) > 0.1) & (_wave(x - y, 32) > -0.3),  # rising dashes
+    lambda x, y: (_wave(x + y, 20) > 0.75) | (_wave(x - y, 20) > 0.75),  # a slanted lattice
     lambda x, y: abs(np.hypot(x % 20 - 10, y % 20 - 10) - 6) < 2,  # rings
     lambda x, y: (_wave(x - y, 13) > 0.1) & (_wave(x + y, 32) > -0.3),  # falling dashes
     lambda x, y: abs(x % 16 - 8) * 2 < y % 16 - 3,  # triangles

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from pictier.pipeline.datasets.files import printable, user_path
 from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, check_own_split, validation_as_test
@@ -55,7 +56,7 @@ def _items(file: Path, sheet: Sheet, root: str | Path | None) -> list[Item]:
     listed: dict[Path, tuple[int, Item]] = {}
     for line, cells in sheet.rows:
         row = dict(zip(sheet.columns, cells, strict=True))
-        label, split, group = (unescape_cell(row.get(name, "").strip()) or None for name in _COLUMNS[1:])
+        label, split, group = (_text(row.get(name, "")) for name in _COLUMNS[1:])
         if not row["path"].strip():
             raise PictierError(f"{file}, line {line}: the path is empty. Fill it in or remove the row.")
         if split is not None and split.lower() not in SPLIT_SPELLINGS:
@@ -80,12 +81,18 @@ def _items(file: Path, sheet: Sheet, root: str | Path | None) -> list[Item]:
     return [item for _, item in listed.values()]
 
 
+def _text(cell: str) -> str | None:
+    """An accent typed as one character or as two is the same label."""
+    return normalize("NFC", unescape_cell(cell.strip())) or None
+
+
 def _locate(cell: str, base: Path) -> Path:
     """Outer spaces are padding and backslashes are separators, unless a file has just that name."""
-    exact = unescape_cell(cell)
-    tidy = unescape_cell(cell.strip()).replace("\\", "/")
-    literal = (exact != tidy or exact.startswith("~")) and os.path.lexists(base / exact)
-    return _absolute(base / (exact if literal else user_path(tidy)))
+    tidy = str(user_path(unescape_cell(cell.strip()).replace("\\", "/")))
+    # macOS takes both forms of an accent for one name, so a list made there may have the other form.
+    spellings = dict.fromkeys([unescape_cell(cell), tidy, normalize("NFC", tidy), normalize("NFD", tidy)])
+    existing = (name for name in spellings if len(spellings) > 1 and os.path.lexists(base / name))
+    return _absolute(base / next(existing, tidy))
 
 
 def _absolute(path: Path) -> Path:

@@ -75,6 +75,8 @@ def _records(file: Path, lines: list[str], start: int, delimiter: str) -> Iterat
     line = start + 1
     try:
         for cells in reader:
+            if "\0" in "".join(cells):
+                raise PictierError(f"{file}, line {line}: a cell holds a NUL character. Remove it.")
             yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:

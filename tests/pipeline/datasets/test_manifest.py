@@ -70,6 +70,7 @@ def test_spreadsheet_forms_read_like_a_clean_file(write, tmp_path, text):
         ("path,label\nx/a.jpg,cat\nx/b.jpg;cat\n", "line 3: .* ';'"),
         ('path,label\nx/a.jpg,"cat\nx/b.jpg,dog\n', "line 2: .*double quotes"),
         ('path,label\nx/a.jpg,"two\nlines"\n,cat\n', "line 4: the path is empty"),
+        ("path\nx/a.jpg\0\n", "line 2: a cell holds a NUL"),
         ("path,split\nx/a.jpg,holdout\n", "line 2: the split 'holdout'"),
         (
             "path,label\nx/a.jpg,cat\n./x/a.jpg,dog\n",
@@ -99,6 +100,14 @@ def test_a_missing_manifest_is_named(tmp_path):
 def test_absolute_and_missing_files_are_kept(write, tmp_path):
     items = read_labels(write(f"path\n{tmp_path}/x/a.jpg\n{tmp_path}/gone.jpg\nb.jpg\n"), tmp_path / "x")
     assert [item.name for item in items] == ["a.jpg", f"{tmp_path}/gone.jpg", "b.jpg"]
+
+
+def test_both_forms_of_an_accent_are_one_name(write, tmp_path):
+    composed, decomposed = "caf\xe9", "cafe\u0301"
+    (tmp_path / f"{composed}.jpg").touch()
+    (tmp_path / f"{decomposed}.png").touch()
+    items = read_labels(write(f"path,label\n{decomposed}.jpg,{decomposed}\n{composed}.png,{composed}\n"))
+    assert [(item.source.is_file(), item.label) for item in items] == [(True, composed)] * 2
 
 
 def test_likely_slips_get_a_note(write):
