@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ class CategorySample(NamedTuple):
 
     @property
     def rows(self) -> list[int]:
-        return [row for category in self.categories for row in category.shown] + self.alone
+        """Every category's most typical image comes before any second one."""
+        turns = zip_longest(*(category.shown for category in self.categories), self.alone)
+        return [row for turn in turns for row in turn if row is not None]
 
     @property
     def groups(self) -> int:
@@ -75,7 +78,7 @@ def _most_typical_first(x: Vectors, members: Ids) -> Ids:
 
 
 def _spread(rows: Ids, count: int) -> list[int]:
-    """`count` rows from the first to the last, denser at the start: the best alone would hide a bad category."""
+    """`count` rows from first to last, denser at the start. The best alone would hide a bad category."""
     count = min(count, len(rows))
     skipped = (len(rows) - count) * np.linspace(0, 1, count) ** 3
     return rows[np.arange(count) + skipped.astype(int)].tolist()

@@ -9,9 +9,9 @@ import numpy as np
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.gallery import Gallery
 from pictier.pipeline.report.layout import map_positions
-from pictier.pipeline.report.oddities import near_duplicates, outliers, surroundings
+from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.text import amount, printable
+from pictier.pipeline.report.text import Table, amount, printable
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
@@ -24,9 +24,10 @@ _GRID_SHARE = 0.2
 _MAX_CATEGORIES = 60
 _NEIGHBOURS = 6
 _MAX_OUTLIERS = 24
-_MAX_DUPLICATE_SETS = 48
+_MAX_DUPLICATE_SETS = 24
 _MAX_COPIES = 4
-_MAX_SKIPPED = 1000
+_MAX_LINES = 1000  # of a table of names
+_MAX_NAMES = 20  # on one line
 
 
 def collection_page(
@@ -43,7 +44,11 @@ def collection_page(
     index = ExactIndex()
     index.add(x)
     around = surroundings(x)
-    duplicates = near_duplicates(x, around)
+    twins = find_twins(x, around)
+    # Descriptors differ in what they overlook, so a copy may be close at one level only.
+    if not np.array_equal(x, gallery.x_category):
+        twins += find_twins(gallery.x_category, surroundings(gallery.x_category))
+    duplicates = linked_sets(twins)
     shown_duplicates = [(rows[:_MAX_COPIES], len(rows)) for rows in duplicates[:_MAX_DUPLICATE_SETS]]
     unusual = outliers(index, x, around, min(_MAX_OUTLIERS, count // 10))
 
@@ -61,9 +66,10 @@ def collection_page(
         sample=sample,
         duplicates=duplicates,
         shown_duplicates=shown_duplicates,
+        duplicate_table=_duplicate_table(gallery, duplicates),
         outliers=unusual,
         skipped=skipped,
-        max_skipped=_MAX_SKIPPED,
+        max_lines=_MAX_LINES,
         data={
             "images": images,
             "dots": _dots(gallery, listed),
@@ -74,6 +80,14 @@ def collection_page(
 
 def _distinct(rows: Iterable[int], limit: int | None = None) -> list[int]:
     return list(islice(dict.fromkeys(rows), limit))
+
+
+def _duplicate_table(gallery: Gallery, duplicates: list[list[int]]) -> Table:
+    lines = []
+    for rows in duplicates[:_MAX_LINES]:
+        names = [gallery.pictures[row].name for row in rows[:_MAX_NAMES]] + ["…"] * (len(rows) > _MAX_NAMES)
+        lines.append(["\n".join(names), amount(len(rows))])
+    return Table(["Files", "Images"], lines)
 
 
 def _neighbours(index: ExactIndex, x: Vectors, rows: list[int]) -> tuple[Array, Ids]:

@@ -12,16 +12,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pictier.pipeline.report.page import image_uri
+from pictier.pipeline.report.page import COLOURS, image_uri
 from pictier.pipeline.report.text import printable
 
 INK, FAINT = "#1c1e21", "#62666d"
 
-# The pages' category colours.
-_COLOURS = (
-    "#3b7ddd #ee8a1d #2fa866 #e0484d #9467d8 #1db5c4 #e668b3 #b5b021 #a2683f #5257b8 "
-    "#86b9f2 #f5c04a #8fd071 #f59a8c #c6a5ee #15807a #a8326e #6b7a1e #d1a983 #56758f"
-).split()
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name may hold dollar signs
     "font.size": 8.5,
@@ -68,7 +63,7 @@ def figure_style() -> Iterator[None]:
 
 
 def colour(position: int) -> str:
-    return _COLOURS[position % len(_COLOURS)]
+    return COLOURS[position % len(COLOURS)]
 
 
 def short(name: str, limit: int = 28) -> str:

@@ -18,7 +18,7 @@ _MEASURES = {
 
 
 def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
-    """Each point of prepared two-level rows is the radius with the best `chosen_by`. None if k never varies."""
+    """From prepared two-level rows, at the radius with the best `chosen_by`. None if k never varies."""
     rows = rows.assign(concepts=rows.lsa_k.fillna(rows.object_lsa_k).fillna(math.inf))
     ticks = sorted(rows.concepts.unique())
     measures = [measure for measure in _MEASURES if rows[measure].notna().any()]

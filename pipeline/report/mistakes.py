@@ -42,7 +42,7 @@ def frequent_confusions(counts: Counter[tuple[str, str | None]], limit: int) -> 
 
 
 def worst_mistakes(best: BestSetting, limit: int) -> list[Mistake]:
-    """The most votes for the wrong class first, then the nearest. Every confusion gets a turn before a second."""
+    """The most votes for the wrong class first, then the nearest. Pairs of classes take turns."""
     ranked = []
     for row, (query, predicted) in enumerate(zip(best.queries, best.predicted, strict=True)):
         if query.label is None or query.label == predicted:

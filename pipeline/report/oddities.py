@@ -4,6 +4,7 @@ Each image is measured against a fixed number of landmark images. Its nearest la
 part of the space is, and a copy of it has nearly the same nearest landmarks.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import ExactIndex, neighbours_within
 
-DUPLICATE_RATIO = 0.3
-
 _LANDMARKS = 1000
-_SPACING_RANK = 10
 _CELLS = 3  # an image is compared with those that share one of this many nearest landmarks
-_LINKS = 3
+_NEIGHBOURS = 9
+# Chosen on five_domains with GIST. Ratios of distances hold at any descriptor's scale.
+_NEIGHBOUR_RATIO = 0.35
+_LANDMARK_RATIO = 0.1
+_COLLECTION_RATIO = 0.04
 _SHORTLIST = 500
 _OUTLIER_NEIGHBOURS = 3
 
@@ -26,33 +28,55 @@ class Surroundings(NamedTuple):
     landmarks: Ids  # (N, _CELLS) the nearest ones
 
 
+class Twins(NamedTuple):
+    closeness: float  # 0 for exact copies, 1 at the limit
+    row: int
+    other: int
+
+
 def surroundings(x: Vectors) -> Surroundings:
     landmarks = ExactIndex()
     landmarks.add(x[np.random.default_rng(0).permutation(len(x))[:_LANDMARKS]])
-    distances, ids = landmarks.search(x, min(_SPACING_RANK, len(x)))
+    distances, ids = landmarks.search(x, min(_NEIGHBOURS + 1, len(x)))
     return Surroundings(distances[:, -1], ids[:, :_CELLS])
 
 
-def near_duplicates(x: Vectors, around: Surroundings) -> list[list[int]]:
-    """Sets of rows that lie far closer together than their surroundings, the closest sets first.
+def find_twins(x: Vectors, around: Surroundings) -> list[Twins]:
+    """Pairs that lie far closer to each other than either does to its ninth neighbour.
 
-    The test is a ratio of distances, so it holds at any descriptor's scale.
+    The ninth neighbour of a much-copied image is a copy too, so pairs that are closer still, on the scale
+    of its landmarks or of the whole collection, also count.
     """
     # An image without local features is all zeros, whatever it shows.
     rows = np.flatnonzero(x.any(axis=1))
     cells = around.landmarks[rows].ravel()
     members = np.repeat(rows, around.landmarks.shape[1])[np.argsort(cells, kind="stable")]
-    links: list[tuple[float, int, int]] = []
+    room, searched = around.spacing.copy(), []
     for cell in np.split(members, np.cumsum(np.bincount(cells))):
-        if len(cell) < 2:
-            continue
-        distances, ids = neighbours_within(x[cell], min(_LINKS, len(cell) - 1), ExactIndex())
-        limit = DUPLICATE_RATIO * np.minimum(around.spacing[cell, None], around.spacing[cell[ids]])
-        own, rank = np.nonzero(distances <= limit)
-        links += zip(
-            distances[own, rank].tolist(), cell[own].tolist(), cell[ids[own, rank]].tolist(), strict=True
-        )
-    return _linked_sets(sorted(links))
+        if len(cell) > 1:
+            distances, ids = neighbours_within(x[cell], _NEIGHBOURS, ExactIndex())
+            room[cell] = np.minimum(room[cell], distances[:, -1])
+            searched.append((cell, distances, cell[ids]))
+    floor = np.maximum(_LANDMARK_RATIO * around.spacing, _COLLECTION_RATIO * np.median(around.spacing))
+    reach = np.maximum(_NEIGHBOUR_RATIO * room, floor).clip(np.finfo(np.float32).tiny)
+    twins: list[Twins] = []
+    for cell, distances, others in searched:
+        limits = np.minimum(reach[cell, None], reach[others])
+        close = np.nonzero(distances <= limits)
+        closeness = distances[close] / limits[close]
+        twins += map(Twins, closeness.tolist(), cell[close[0]].tolist(), others[close].tolist())
+    return twins
+
+
+def linked_sets(twins: Iterable[Twins]) -> list[list[int]]:
+    """The sets of rows that twins connect, the closest first."""
+    set_of: dict[int, list[int]] = {}
+    for _, *pair in sorted(twins):
+        smaller, larger = sorted((set_of.setdefault(row, [row]) for row in pair), key=len)
+        if smaller is not larger:
+            larger += smaller
+            set_of.update(dict.fromkeys(smaller, larger))
+    return [sorted(rows) for rows in {id(rows): rows for rows in set_of.values()}.values()]
 
 
 def outliers(index: ExactIndex, x: Vectors, around: Surroundings, count: int) -> list[int]:
@@ -60,13 +84,3 @@ def outliers(index: ExactIndex, x: Vectors, around: Surroundings, count: int) ->
     shortlist = np.argsort(-around.spacing, kind="stable")[:_SHORTLIST]
     distances, _ = index.search(x[shortlist], min(_OUTLIER_NEIGHBOURS + 1, len(x)))
     return shortlist[np.argsort(-distances.sum(axis=1), kind="stable")[:count]].tolist()
-
-
-def _linked_sets(links: list[tuple[float, int, int]]) -> list[list[int]]:
-    set_of: dict[int, list[int]] = {}
-    for _, *pair in links:
-        smaller, larger = sorted((set_of.setdefault(row, [row]) for row in pair), key=len)
-        if smaller is not larger:
-            larger += smaller
-            set_of.update(dict.fromkeys(smaller, larger))
-    return [sorted(rows) for rows in {id(rows): rows for rows in set_of.values()}.values()]

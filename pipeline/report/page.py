@@ -7,6 +7,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pictier.pipeline.report.text import amount, counted, decimal, printable
 
+COLOURS = (
+    *("#3b7ddd", "#ee8a1d", "#2fa866", "#e0484d", "#9467d8", "#1db5c4", "#e668b3"),
+    *("#b5b021", "#a2683f", "#5257b8", "#86b9f2", "#f5c04a", "#8fd071", "#f59a8c"),
+    *("#c6a5ee", "#15807a", "#a8326e", "#6b7a1e", "#d1a983", "#56758f"),
+)
+
 
 def render(template: str, **context: Any) -> str:
     environment = Environment(
@@ -18,7 +24,7 @@ def render(template: str, **context: Any) -> str:
     )
     environment.filters.update(amount=amount, counted=counted, decimal=decimal)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return printable(environment.get_template(template).render(context))
+    return printable(environment.get_template(template).render(context, colours=COLOURS))
 
 
 def image_uri(encoded: bytes, kind: str) -> str:

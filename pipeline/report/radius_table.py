@@ -36,7 +36,8 @@ def radius_blocks(settings: pd.DataFrame) -> list[Block]:
 
 def blocks_markdown(blocks: list[Block]) -> str:
     return "\n".join(
-        f"### Categories by {markdown(block.title)}\n\n{markdown_table(block.table)}\n{markdown(block.baselines)}\n"
+        f"### Categories by {markdown(block.title)}\n\n"
+        f"{markdown_table(block.table)}\n{markdown(block.baselines)}\n"
         for block in blocks
     )
 
