@@ -35,7 +35,7 @@ def squared_norms(x: Array) -> Array:
 def sums_by_label(x: Vectors, labels: Ids, count: int) -> Array:
     """(N, d) -> (count, d) float64."""
     sums = np.zeros((count, x.shape[1]))
-    _add_rows(np.require(x, np.float32, "CW"), labels, sums)
+    _add_rows(np.require(x, np.float32, ("C", "W")), labels, sums)
     return sums
 
 

@@ -192,7 +192,9 @@ class LocalDescriptor(Estimator):
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
         projected = {name for name in state if name.startswith(_PROJECTION)}
-        self.vocabulary_ = self.vocabulary().set_state({name: state[name] for name in state.keys() - projected})
+        self.vocabulary_ = self.vocabulary().set_state(
+            {name: state[name] for name in state.keys() - projected}
+        )
         self.projection_ = self.projection()
         if self.projection_ is not None:
             self.projection_.set_state({name.removeprefix(_PROJECTION): state[name] for name in projected})

@@ -35,7 +35,9 @@ def vlad(x: Vectors, codebook: Codebook, *, signed_root: bool = False, word_l2: 
     return _normalise(residuals, signed_root, word_l2)
 
 
-def fisher(x: Vectors, mixture: GaussianMixture, *, signed_root: bool = False, word_l2: bool = False) -> Array:
+def fisher(
+    x: Vectors, mixture: GaussianMixture, *, signed_root: bool = False, word_l2: bool = False
+) -> Array:
     """(2 * words * d,), of unit length: `fisher_gradients`, normalised."""
     return _normalise(fisher_gradients(x, mixture), signed_root, word_l2)
 

@@ -13,7 +13,7 @@ _MARGIN = 1 - 1e-5
 
 def hartigan(x: Vectors, start: Clustering, *, tolerance: float = 0.0, passes: int = 100) -> Clustering:
     """Refines a clustering of (N, d) rows, until a pass gains no more than the share `tolerance`."""
-    x = np.require(x, np.float32, "CW")
+    x = np.require(x, np.float32, ("C", "W"))
     centres, labels = start.centres.copy(), start.labels.copy()
     sizes = np.bincount(labels, minlength=len(centres))
     sums = sums_by_label(x, labels, len(centres))

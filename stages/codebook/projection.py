@@ -16,8 +16,10 @@ from pictier.stages.estimator import Estimator
 _SAMPLE_VALUES = 1 << 27  # 512 MB
 _SAMPLE_ROWS = 4096
 _ROWS_FOR_HALF_THE_MEAN = 16
-_ROWS_PER_DIRECTION = 4
+_ROWS_PER_DIRECTION = 8
+_LEAST_DIRECTIONS = 32
 _ROWS_PER_WHITENED = 32
+_SKETCH_NOISE = 512
 
 
 class Projection(Estimator):
@@ -27,8 +29,8 @@ class Projection(Estimator):
     all that lies outside the training images' span, and whitening makes training images equidistant. So:
 
     - the mean of N rows is shrunk by N / (N + 16);
-    - with N < 4 * pca, at most half of the outputs are principal directions. The others are a random
-      projection of the remainder, scaled to keep its length, which treats old and new images alike;
+    - only N / 8 outputs (or 32, if that is more) are principal directions. Any others are a random
+      projection of the remainder, which treats old and new images alike;
     - whitening levels only the N / 32 strongest directions, down to the strength of the next.
     """
 
@@ -55,7 +57,7 @@ class Projection(Estimator):
         if not described.all():
             x = x[described]
         mean = x.sum(axis=0, dtype=np.float64) / (len(x) + _ROWS_FOR_HALF_THE_MEAN)
-        count = self.pca if len(x) >= _ROWS_PER_DIRECTION * self.pca else (self.pca + 1) // 2
+        count = min(self.pca, max(len(x) // _ROWS_PER_DIRECTION, _LEAST_DIRECTIONS))
         values, directions = singular_directions(x, centre=mean, count=count, seed=self.seed)
         sketch = _sketch_of_remainder(directions, self.pca - len(values), self.seed)
         if self.whiten and len(values):
@@ -72,7 +74,11 @@ class Projection(Estimator):
 
 
 def _sketch_of_remainder(directions: Array, count: int, seed: int) -> Array:
-    """(D, count) random orthogonal columns, orthogonal to `directions`, that keep lengths on average."""
+    """(D, count) random orthogonal columns, orthogonal to `directions`.
+
+    Scaled by √(remaining / count) they would keep lengths on average, but add noise of variance
+    (1 - count / remaining) / count to cosines. As in a Wiener filter, the noisier weigh less.
+    """
     width, taken = directions.shape
     columns = np.random.default_rng(seed).standard_normal((width, count))
     if not count:
@@ -81,4 +87,6 @@ def _sketch_of_remainder(directions: Array, count: int, seed: int) -> Array:
         columns -= directions @ (directions.T @ columns)
         # With CᵀC = L Lᵀ, the columns of C L⁻ᵀ are orthonormal.
         inverse = np.linalg.inv(np.linalg.cholesky(columns.T @ columns))
-        return columns @ (inverse.T * np.sqrt((width - taken) / count))
+        remaining = width - taken
+        scale = np.sqrt(remaining / (count + _SKETCH_NOISE * (1 - count / remaining)))
+        return columns @ (inverse.T * scale)

@@ -45,7 +45,7 @@ class VocabularyTree(Estimator):
 
     def predict(self, x: Vectors) -> Ids:
         reached = np.zeros(len(x), np.int64)
-        _descend(np.require(x, np.float32, "CW"), self.nodes_, self.first_child_, reached)
+        _descend(np.require(x, np.float32, ("C", "W")), self.nodes_, self.first_child_, reached)
         return (np.cumsum(self._is_leaf()) - 1)[reached]
 
     def _is_leaf(self) -> Ids:

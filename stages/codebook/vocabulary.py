@@ -68,7 +68,9 @@ class Vocabulary(Estimator):
 
     def sift(self, sampling: str, **settings: int | None) -> Sift:
         """The vocabulary's kind of local feature, at other places."""
-        grid = {"backend": self.backend, "patch": self.patch, "step": self.step} if sampling == "dense" else {}
+        grid = (
+            {"backend": self.backend, "patch": self.patch, "step": self.step} if sampling == "dense" else {}
+        )
         return Sift(
             colour=self.feature == "colour_sift",
             sampling=sampling,
