@@ -1,1 +1,17 @@
 """What runs the stages: command line, configuration, data sets, cache, tracking and collections."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pictier.pipeline.collection.collection import Collection
+
+__all__ = ["Collection"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `pictier --help` doesn't wait for NumPy and OpenCV.
+    if name == "Collection":
+        from pictier.pipeline.collection.collection import Collection
+
+        return Collection
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Collections: a saved index of a user's own images."""

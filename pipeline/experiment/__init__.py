@@ -1,0 +1,1 @@
+"""Experiments: splits, both papers' methods and their baselines, scored and logged."""

@@ -27,6 +27,7 @@ class Dinov2(Estimator):
 
     version = 1
     uses_all_cores = True
+    summable = False
 
     def __init__(
         self, model: str = "facebook/dinov2-small", side: int = 224, batch: int = 16, device: str = "auto"

@@ -1,0 +1,2 @@
+name: local
+workers: null  # one per core

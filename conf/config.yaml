@@ -1,0 +1,73 @@
+# Every setting and its default. docs/configuration.md explains them.
+defaults:
+  - _self_
+  - dataset: digits
+  - descriptor@category: gist
+  - descriptor@object: gist
+  - index: two_level
+  - compute: local
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+runs_dir: runs
+tracking_uri: null
+
+seed: 0
+repeats: 1
+seeds:  # null follows `seed`
+  split: null
+  codebook: null
+  order: null
+  clustering: null
+
+dataset:
+  size: null
+  bands: null
+  nodata: null
+  value_range: null
+  subset: null
+  subset_seed: 0
+  shares: null
+  leave_one_out: false
+
+split:
+  test_share: 0.37
+  validation_share: 0.2
+  folds: null
+
+vocabulary:
+  root: null
+
+lsa:
+  k: null
+  n: 100
+  category:
+    k: ${lsa.k}
+    n: ${lsa.n}
+  object:
+    k: ${lsa.k}
+    n: ${lsa.n}
+
+evaluate:
+  methods: [two_level, flat, kmeans, one_cluster]
+  controls: true
+  depth: 20
+  select_by: harmonic_f
+  kmeans:
+    clusters: null
+    max_clusters: 256
+    seeds: 1
+    restarts: 1
+
+# Descriptors interpolate these, so that a preset can set them for only some of the descriptors it sweeps.
+normalise_bag: true
+aggregate_sampling: dense
+halvings: null
+
+# Filled in by pictier: the keys given on the command line, which are refused rather than shrunk to fit.
+user_set: []
+
+hydra:
+  job:
+    chdir: false

@@ -1,0 +1,8 @@
+# @package _global_
+# The defaults of `pictier build`. As a preset of `pictier run`, it scores them on a labelled folder.
+defaults:
+  - override /descriptor@category: gist
+  - override /descriptor@object: gist
+
+index:
+  rule: graph

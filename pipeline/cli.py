@@ -1,0 +1,33 @@
+"""The `pictier` command. Commands import what they need when they run, so that it starts quickly."""
+
+import errno
+import sys
+
+import typer
+
+from pictier.pipeline.commands import collections, experiments
+from pictier.pipeline.console import say
+from pictier.stages.errors import PictierError
+
+app = typer.Typer(
+    help="Classify, cluster and search images with one two-level index.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(collections.app)
+app.add_typer(experiments.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="pictier")
+    except PictierError as error:
+        say(f"pictier: {error}")
+        sys.exit(1)
+    except OSError as error:
+        cause = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}"
+        advice = " Free some space, then run the same command again." if error.errno == errno.ENOSPC else ""
+        say(f"pictier: {cause}.{advice}")
+        sys.exit(1)

@@ -1,0 +1,203 @@
+"""`Collection`: group, search, grow and look at a folder of images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pictier.pipeline.collection import exporting, growing, storage
+from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
+from pictier.pipeline.collection.model import Model, restored_index, restored_loading
+from pictier.pipeline.files import absolute, write_atomically
+from pictier.pipeline.runner import Runner
+from pictier.stages.arrays import Vectors
+from pictier.stages.errors import PictierError
+from pictier.stages.evaluate import vote
+from pictier.stages.extract import Loading, has_deep_values
+from pictier.stages.index import TwoLevelIndex
+
+_QUIET_QUERIES = 100
+
+
+class Member(NamedTuple):
+    path: str
+    category: int
+
+
+class Match(NamedTuple):
+    query: str
+    rank: int
+    path: str
+    distance: float
+    category: int
+
+
+class Prediction(NamedTuple):
+    query: str
+    label: str | None
+    category: int
+
+
+class Collection:
+    """Opens the collection saved at `path`. Every change is saved at once, whole or not at all.
+
+    Wherever images are taken, they are one path or several, of files, folders or CSV lists.
+    `config_dir` is only needed for a descriptor from outside the package.
+    """
+
+    def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
+        self.path, self._config_dir = absolute(path), config_dir
+        self._adopt(storage.load(self.path))
+
+    @classmethod
+    def build(
+        cls,
+        images: str | Path,
+        path: str | Path,
+        overrides: Sequence[str] = (),
+        *,
+        labels: str | Path | None = None,
+        run: str | None = None,
+        runs_dir: str | Path = "runs",
+        tracking_uri: str | None = None,
+        config_dir: str | Path | None = None,
+        replace: bool = False,
+    ) -> Self:
+        """Describes and groups a folder. `labels` is a CSV, and `run` a result to take settings from."""
+        from pictier.pipeline.collection.building import build
+
+        defaults: list[str] = []
+        if run is not None:
+            from pictier.pipeline.tracking.run_settings import overrides_of_run
+
+            defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
+        build(absolute(images), absolute(path), overrides, defaults, labels, config_dir, replace)
+        return cls(path, config_dir)
+
+    def __len__(self) -> int:
+        return len(self._contents.paths)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why each file that could not be read was left out."""
+        return dict(self._contents.skipped)
+
+    def add(self, images: Paths, *, labels: str | Path | None = None) -> growing.Added:
+        """Inserts the images whose content is not in yet."""
+        from pictier.pipeline.cache import user_cache
+
+        paths, runner = as_paths(images), Runner(user_cache())
+        with storage.locked(self.path):
+            self._adopt(storage.load(self.path))  # another process may have changed it
+            contents = self._contents
+            listing = list_inputs(paths, contents.settings["label_depth"], contents.folders)
+            if labels:
+                listing = with_labels(listing, labels, paths[0])
+            found = listing.read(self._loading, runner)
+            contents, added = growing.with_images(contents, found, self._model, runner)
+            known = [Path(folder) for folder in contents.folders]
+            folders = [
+                str(path) for path in paths if path.is_dir() and not any(map(path.is_relative_to, known))
+            ]
+            self._save(replace(contents, folders=contents.folders + folders))
+        return added
+
+    def remove(self, images: Paths) -> int:
+        """Takes out images, or all under a folder, and returns how many. No file is touched."""
+        with storage.locked(self.path):
+            before = storage.load(self.path)
+            self._save(growing.without_images(before, as_paths(images)))
+        return len(before.paths) - len(self)
+
+    def groups(self) -> list[Member]:
+        members = map(Member, self._contents.paths, self._contents.categories.tolist())
+        return sorted(members, key=lambda member: (member.category, member.path))
+
+    def search(self, images: Paths, k: int = 5) -> list[Match]:
+        """Each query's k nearest images, from its nearest categories, or from all if those hold too few."""
+        if k < 1:
+            raise PictierError(f"k={k} must be 1 or more.")
+        contents, k = self._contents, min(k, len(self))
+        names, q_category, q_object = self._describe(images)
+        distances, ids = self._index.search(q_category, q_object, k)
+        if (short := ids[:, -1] < 0).any():
+            flat = self._index_of(np.zeros_like(contents.categories))
+            distances[short], ids[short] = flat.search(q_category[short], q_object[short], k)
+        return [
+            Match(name, rank, contents.paths[row], float(str(distance)), int(contents.categories[row]))
+            for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
+            for rank, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
+            if row >= 0
+        ]
+
+    def classify(self, images: Paths) -> list[Prediction]:
+        """Each query's nearest category, and the label that its neighbours vote for, if any has one."""
+        names, q_category, q_object = self._describe(images)
+        found = self._index.find(q_category, q_object, self._contents.settings["index"]["k"])
+        classes = [*sorted({label for label in self._contents.labels if label is not None}), None]
+        codes = {label: code for code, label in enumerate(classes)} | {None: -1}
+        votes = vote(found.ids, np.array([codes[label] for label in self._contents.labels]))
+        return list(map(Prediction, names, [classes[code] for code in votes], found.categories.tolist()))
+
+    def export(self, folder: str | Path, *, link: bool = False) -> exporting.Exported:
+        """Copies or links the images into a folder per category. A second call adds only what is missing."""
+        return exporting.export(
+            self._contents.paths, self._contents.categories.tolist(), absolute(folder), link
+        )
+
+    def report(self, file: str | Path) -> None:
+        """Writes the gallery: one HTML file that needs nothing else."""
+        from pictier.pipeline.collection.gallery import gallery_page
+
+        file = absolute(file)
+        if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
+            raise PictierError(f"{file} must be an .html file in a folder that exists.")
+        page = gallery_page(self.path.name, self._contents)
+        write_atomically(file, page.encode("utf-8", "replace"))
+
+    def _adopt(self, contents: Contents) -> None:
+        self._contents = contents
+        for derived in ("_index", "_model"):
+            vars(self).pop(derived, None)
+
+    def _save(self, contents: Contents) -> None:
+        storage.save(self.path, contents)
+        self._adopt(contents)
+
+    @property
+    def _loading(self) -> Loading:
+        return restored_loading(self._contents.settings["loading"])
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model.restore(self._contents.settings, self._contents.models, self._config_dir)
+
+    @cached_property
+    def _index(self) -> TwoLevelIndex:
+        return self._index_of(self._contents.categories)
+
+    def _index_of(self, categories: np.ndarray) -> TwoLevelIndex:
+        contents = self._contents
+        return restored_index(contents.settings["index"]).restore(
+            contents.x_category, contents.x_object, categories
+        )
+
+    def _describe(self, images: Paths) -> tuple[list[str], Vectors, Vectors]:
+        """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
+        contents, listing = self._contents, list_inputs(images)
+        runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
+        queries = listing.read(self._loading, runner)
+        if queries.loading.value_range is None and has_deep_values(queries.facts).any():
+            runner.tell(
+                "The collection has only 8-bit images, so deeper queries are read over their type's range."
+            )
+        stored = dict(zip(contents.ids, range(len(self)), strict=True))
+        rows = np.array([stored.get(image_id, -1) for image_id in queries.ids])
+        q_category, q_object = contents.x_category[rows], contents.x_object[rows]
+        if (new := rows < 0).any():
+            q_category[new], q_object[new] = self._model.describe(runner, queries.take(np.flatnonzero(new)))
+        return queries.names, q_category, q_object

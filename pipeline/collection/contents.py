@@ -1,0 +1,63 @@
+"""All that a collection holds, as plain values. These names are format 1; docs/formats.md describes it."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pictier.stages.arrays import Array, Ids, Vectors
+
+
+@dataclass(frozen=True)
+class Contents:
+    settings: dict[str, Any]
+    models: dict[str, Array]
+    origin: str  # a hash of the images and settings that it was built from
+    folders: list[str]  # those whose subfolders give labels
+    skipped: dict[str, str]  # the reason, by path
+    next_category: int  # so that the number of an emptied category is never used again
+    # A row per image:
+    paths: list[str]
+    ids: list[str]
+    labels: list[str | None]
+    categories: Ids
+    x_category: Vectors
+    x_object: Vectors
+
+    def keeping(self, rows: Iterable[int]) -> Self:
+        rows = list(rows)
+        if len(rows) == len(self.paths):
+            return self
+        x_category = self.x_category[rows]
+        return replace(
+            self,
+            paths=[self.paths[row] for row in rows],
+            ids=[self.ids[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            categories=self.categories[rows],
+            x_category=x_category,
+            x_object=x_category if self.x_object is self.x_category else self.x_object[rows],
+        )
+
+    def following_move(self, old: Path, new: Path) -> Self:
+        """Images that moved along with the collection are found there; the others stay where they were."""
+        if old == new:
+            return self
+
+        def moved(folder: str) -> str:
+            candidate = os.path.normpath(new / os.path.relpath(folder, old))
+            return candidate if Path(candidate).is_dir() else folder
+
+        by_folder: dict[str, list[str]] = {}
+        for folder, name in map(os.path.split, self.paths):
+            by_folder.setdefault(folder, []).append(name)
+        places = {}
+        for folder, names in by_folder.items():
+            # Another folder of that name may happen to lie beside the collection's new place.
+            candidate = moved(folder)
+            places[folder] = candidate if any(Path(candidate, name).is_file() for name in names) else folder
+        paths = [
+            places[folder].rstrip(os.sep) + os.sep + name for folder, name in map(os.path.split, self.paths)
+        ]
+        return replace(self, paths=paths, folders=[moved(folder) for folder in self.folders])

@@ -1,0 +1,95 @@
+"""Adds images to a collection's contents, or removes them. Existing category numbers never change."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.collection.model import Model, restored_index
+from pictier.pipeline.images import ImageSet, Skipped, check_count
+from pictier.pipeline.runner import Runner
+from pictier.stages.errors import PictierError
+
+
+class Added(NamedTuple):
+    added: int  # including files whose content has changed, which replace their old entry
+    already_in: int
+    new_categories: int
+    skipped: list[Skipped]
+
+
+def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runner) -> tuple[Contents, Added]:
+    # The first deep images to arrive fix the range of all later ones.
+    images = images.with_range_from(range(len(images)))
+    contents = replace(contents, settings=contents.settings | {"loading": vars(images.loading)})
+    offered = dict(zip(images.names, images.ids, strict=True))
+    contents = _recognised(contents, images, offered)
+    stored = zip(contents.paths, contents.ids, strict=True)
+    contents = contents.keeping(
+        row for row, (path, id_) in enumerate(stored) if offered.get(path, id_) == id_
+    )
+    known = set(contents.ids)
+    new = images.take(row for row, image_id in enumerate(images.ids) if image_id not in known)
+    skipped = {path: reason for path, reason in contents.skipped.items() if path not in offered}
+    grown = replace(contents, skipped=skipped | dict(images.skipped))
+    if len(new):
+        check_count(len(contents.paths) + len(new))
+        grown = _inserted(grown, new, model, runner)
+    new_categories = grown.next_category - contents.next_category
+    return grown, Added(len(new), len(images) - len(new), new_categories, images.skipped)
+
+
+def without_images(contents: Contents, paths: Sequence[Path]) -> Contents:
+    """A path is a stored image's, or a folder above some. The files need not exist."""
+    unwanted, matched = set(paths), set()
+
+    def is_kept(stored: str) -> bool:
+        hits = unwanted.intersection([Path(stored), *Path(stored).parents])
+        matched.update(hits)
+        return not hits
+
+    kept = contents.keeping(row for row, path in enumerate(contents.paths) if is_kept(path))
+    skipped = {path: reason for path, reason in contents.skipped.items() if is_kept(path)}
+    if unwanted - matched:
+        raise PictierError(f"{min(unwanted - matched)} is not in the collection. Nothing was removed.")
+    if not kept.paths:
+        raise PictierError("That would remove every image. Delete the collection's folder instead.")
+    return replace(kept, skipped=skipped)
+
+
+def _recognised(contents: Contents, images: ImageSet, offered: dict[str, str]) -> Contents:
+    """A stored image whose file is gone takes the path where it has turned up, and any label."""
+    paths, labels = list(contents.paths), list(contents.labels)
+    rows_of: dict[str, list[int]] = {}
+    for row, image_id in enumerate(contents.ids):
+        rows_of.setdefault(image_id, []).append(row)
+    for item, image_id in zip(images.items, images.ids, strict=True):
+        rows = rows_of.get(image_id, [])
+        same = [row for row in rows if paths[row] == item.name]
+        gone = [r for r in rows if offered.get(paths[r], image_id) != image_id or not Path(paths[r]).exists()]
+        for row in (same or gone)[:1]:
+            paths[row], labels[row] = item.name, item.label or labels[row]
+    return replace(contents, paths=paths, labels=labels)
+
+
+def _inserted(contents: Contents, new: ImageSet, model: Model, runner: Runner) -> Contents:
+    index = restored_index(contents.settings["index"])
+    index.restore(contents.x_category, contents.x_object, contents.categories)
+    state = index.partial_fit(*model.describe(runner, new)).get_state()
+    first_new = int(contents.categories.max(initial=-1)) + 1
+    categories = np.where(
+        state["labels"] < first_new, state["labels"], state["labels"] - first_new + contents.next_category
+    )
+    return replace(
+        contents,
+        next_category=max(contents.next_category, int(categories.max()) + 1),
+        paths=contents.paths + new.names,
+        ids=contents.ids + new.ids,
+        labels=contents.labels + [item.label for item in new.items],
+        categories=categories,
+        x_category=state["x_category"],
+        x_object=state["x_object"],
+    )

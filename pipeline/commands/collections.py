@@ -1,0 +1,121 @@
+"""The commands for collections."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from pictier import pipeline
+from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
+from pictier.pipeline.console import counted, print_rows, say
+from pictier.stages.errors import PictierError
+
+app = Typer()
+
+Saved = Annotated[Path, Argument(metavar="COLLECTION", help="The collection's folder.")]
+Images = Annotated[
+    list[Path], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
+]
+Labels = Annotated[Path | None, Option(help="A CSV with path and label, in place of folder names.")]
+
+
+@app.command()
+def build(
+    images: Annotated[Path, Argument(metavar="IMAGES", help="A folder of images, or a CSV that lists them.")],
+    collection: Saved,
+    overrides: Overrides = None,
+    labels: Labels = None,
+    run: Annotated[str | None, Option(help="Take the settings of this MLflow run id or result key.")] = None,
+    runs_dir: RunsDir = Path("runs"),
+    tracking_uri: TrackingUri = None,
+    config_dir: ConfigDir = None,
+    replace: Annotated[bool, Option("--replace", help="Replace the collection that is there.")] = False,
+) -> None:
+    """Describe and group a folder of images, and save the index."""
+    built = pipeline.Collection.build(
+        images,
+        collection,
+        overrides or [],
+        labels=labels,
+        run=run,
+        runs_dir=runs_dir,
+        tracking_uri=tracking_uri,
+        config_dir=config_dir,
+        replace=replace,
+    )
+    categories = counted(len({member.category for member in built.groups()}), "category", "categories")
+    say(f"{collection} holds {counted(len(built), 'image')} in {categories}.")
+
+
+@app.command()
+def add(collection: Saved, images: Images, labels: Labels = None, config_dir: ConfigDir = None) -> None:
+    """Insert images, without a rebuild."""
+    added = pipeline.Collection(collection, config_dir).add(images, labels=labels)
+    say(
+        f"Added {counted(added.added, 'image')} and "
+        f"{counted(added.new_categories, 'category', 'categories')}; "
+        f"{added.already_in:,} already in, {len(added.skipped):,} skipped."
+    )
+
+
+@app.command()
+def remove(
+    collection: Saved,
+    images: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+) -> None:
+    """Take images out of a collection. Their files stay."""
+    say(f"Removed {counted(pipeline.Collection(collection).remove(images), 'image')} from {collection}.")
+
+
+@app.command()
+def groups(collection: Saved) -> None:
+    """List every image with its category."""
+    print_rows(["path", "category"], pipeline.Collection(collection).groups())
+
+
+@app.command()
+def search(
+    collection: Saved,
+    images: Images,
+    k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Find the images most like each query."""
+    matches = pipeline.Collection(collection, config_dir).search(images, k)
+    print_rows(["query", "rank", "path", "distance", "category"], matches)
+
+
+@app.command()
+def classify(collection: Saved, images: Images, config_dir: ConfigDir = None) -> None:
+    """Give each query a category, and the label that its neighbours vote for."""
+    predictions = pipeline.Collection(collection, config_dir).classify(images)
+    if unlabelled := sum(prediction.label is None for prediction in predictions):
+        say(f"No label for {counted(unlabelled, 'query', 'queries')}: none of the nearest images has one.")
+    print_rows(["query", "label", "category"], predictions)
+
+
+@app.command()
+def report(
+    collection: Saved,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.html")] = Path("report.html"),
+) -> None:
+    """Write the gallery, as one offline HTML file."""
+    pipeline.Collection(collection).report(output)
+    say(f"Wrote {output}")
+
+
+@app.command()
+def export(
+    collection: Saved,
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
+) -> None:
+    """Make a folder per category. Never moves or overwrites a file."""
+    exported = pipeline.Collection(collection).export(folder, link=link)
+    say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
+    if exported.missing:
+        say("These files are gone:", exported.missing)
+        raise PictierError(
+            f"{counted(len(exported.missing), 'image')} could not be exported. "
+            "Use pictier add with their new folder, or pictier remove."
+        )

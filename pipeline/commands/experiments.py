@@ -1,0 +1,119 @@
+"""The commands for experiments."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
+from pictier.pipeline.console import counted, print_rows, print_text, say
+from pictier.pipeline.tables import csv_text
+from pictier.stages.errors import PictierError
+
+app = Typer()
+
+Images = Annotated[
+    Path | None, Option(help="A folder of images, or a CSV that lists them. Sets dataset.root.")
+]
+
+
+@app.command()
+def run(
+    overrides: Overrides = None,
+    multirun: Annotated[bool, Option("--multirun", "-m", help="Sweep over comma-separated values.")] = False,
+    images: Images = None,
+    config_dir: ConfigDir = None,
+    print_config: Annotated[
+        bool, Option("--print-config", help="Print each job's settings and stop.")
+    ] = False,
+) -> None:
+    """Run an experiment or a sweep, and log it to MLflow."""
+    import yaml
+
+    from pictier.pipeline.configuration import Command
+
+    command = Command(overrides or [], images, config_dir, multirun)
+    if print_config:
+        print_text(yaml.safe_dump_all([job.model_dump() for job in command.jobs()], sort_keys=False))
+        return
+    from pictier.pipeline.experiment import launch
+
+    launch.run(command)
+
+
+@app.command()
+def results(
+    runs_dir: RunsDir = Path("runs"),
+    tracking_uri: TrackingUri = None,
+    summary: Annotated[bool, Option("--summary", help="Means and intervals over seeds and folds.")] = False,
+    form: Annotated[
+        Literal["markdown", "csv", "latex"] | None,
+        Option("--format", help="Of the summary; markdown by default."),
+    ] = None,
+    against: Annotated[str | None, Option(help="The row to compare with, in place of flat search.")] = None,
+    score: Annotated[str | None, Option(help="The score to compare; classification_f by default.")] = None,
+) -> None:
+    """Print every finished result as CSV, or a summary."""
+    if not summary and (form not in (None, "csv") or against or score):
+        raise PictierError("--format, --against and --score go with --summary.")
+    from pictier.pipeline.tracking.results import plain_rows, read_results
+    from pictier.pipeline.tracking.store import Store
+
+    rows = read_results(Store(runs_dir, tracking_uri, create=False))
+    if summary:
+        from pictier.pipeline.report.summary import summary_text
+
+        print_text(summary_text(rows, form or "markdown", against, score))
+    else:
+        print_text(csv_text(list(rows.columns), plain_rows(rows)))
+
+
+@app.command()
+def ui(
+    runs_dir: RunsDir = Path("runs"),
+    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Open the runs in MLflow's UI, on loopback."""
+    from pictier.pipeline.tracking.store import Store
+    from pictier.pipeline.tracking.ui import serve
+
+    serve(Store(runs_dir, create=False), port)
+
+
+@app.command()
+def vectors(
+    output: Annotated[Path, Argument(metavar="FILE.npz", help="Gets `paths` and `vectors`.")],
+    overrides: Overrides = None,
+    images: Images = None,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Save the category level's vectors in the form that `precomputed` reads."""
+    from pictier.pipeline.configuration import Command
+    from pictier.pipeline.experiment.vectors import export_vectors
+
+    count = export_vectors(Command(overrides or [], images, config_dir).settings(), output)
+    say(f"Saved {counted(count, 'vector')} to {output}")
+
+
+@app.command()
+def cache(
+    runs_dir: RunsDir = Path("runs"),
+    prune: Annotated[
+        bool, Option("--prune", help="Delete entries. No result or collection is lost.")
+    ] = False,
+    unused_days: Annotated[float, Option(min=0, help="Prune only what has not been used for this long.")] = 0,
+) -> None:
+    """Show the size of the experiments' cache and the collections' cache, or prune them."""
+    from pictier.pipeline.cache import Cache, experiments_cache, user_cache
+
+    caches: list[Cache] = [experiments_cache(runs_dir), user_cache()]
+    if prune:
+        say(f"Freed {sum(each.prune(unused_days) for each in caches) / 1e6:,.1f} MB")
+    print_rows(
+        ["cache", "stage", "entries", "megabytes"],
+        (
+            [str(each.folder), used.stage, used.entries, round(used.size / 1e6, 1)]
+            for each in caches
+            for used in each.usage()
+        ),
+    )

@@ -1,0 +1,146 @@
+"""From command-line overrides to checked settings, one for each job of a sweep."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pictier.pipeline.files import absolute, is_table
+from pictier.pipeline.settings import Settings
+from pictier.stages.errors import PictierError
+
+CONFIG_MODULE = "pictier.conf"
+_PATH_KEYS = {"runs_dir", "tracking_uri", "dataset.root", "vocabulary.root", "compute.address"} | {
+    f"{level}.{key}" for level in ("category", "object") for key in ("path", "model")
+}
+
+
+def quoted(text: str | Path) -> str:
+    """Any text as the value of an override."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+def settings_of(config: DictConfig) -> Settings:
+    with _plain_errors():
+        ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
+    return Settings.parse(values)
+
+
+class Command:
+    """What the user asked for, as overrides that Hydra parses whatever the paths in them."""
+
+    def __init__(
+        self,
+        overrides: Sequence[str],
+        images: str | Path | None = None,
+        config_dir: str | Path | None = None,
+        multirun: bool = False,
+        defaults: Sequence[str] = (),
+    ) -> None:
+        """`defaults` are overrides too, but give way to the user's, and may shrink to fit the data."""
+        own = [_with_path_quoted(override, multirun) for override in overrides]
+        keys = [override.key_or_group for override in _parse(own)]
+        self.overrides = [*defaults, *own, f"user_set=[{','.join(map(quoted, keys))}]"]
+        if config_dir is not None:
+            self.overrides.append(f"hydra.searchpath=[{quoted(f'file://{_use_config_dir(config_dir)}')}]")
+        if images is not None:
+            if "dataset" not in keys and self._sweep_config().hydra.runtime.choices.dataset == "digits":
+                self.overrides.insert(0, f"dataset={'manifest' if is_table(absolute(images)) else 'folder'}")
+            self.overrides.append(f"dataset.root={quoted(absolute(images))}")
+        self.multirun = multirun or self._sweep_config().hydra.mode == RunMode.MULTIRUN
+
+    def jobs(self) -> list[Settings]:
+        """Every job's settings, so that a mistake shows before the first job starts."""
+        overrides = _parse(self.overrides)
+        if not self.multirun:
+            for override in overrides:
+                if override.is_sweep_override():
+                    raise PictierError(f"{override.input_line} is a sweep: use run -m, or write [a,b].")
+            return [settings_of(_compose(self.overrides))]
+        presets = self._sweep_config().hydra.sweeper.get("params") or {}
+        swept = _parse([f"{key}={values}" for key, values in presets.items()])
+        with _plain_errors():
+            (batch,) = BasicSweeper.split_arguments([*swept, *overrides], None)
+        return [settings_of(_compose(job)) for job in batch]
+
+    def settings(self) -> Settings:
+        if self.multirun:
+            raise PictierError("This command takes one setting, not a preset that holds a sweep.")
+        return self.jobs()[0]
+
+    def _sweep_config(self) -> DictConfig:
+        """Hydra's own settings, which depend on the config groups chosen but on no value of ours."""
+        groups = ("experiment", "dataset", "hydra")
+        return _compose(
+            [
+                str(override.input_line)
+                for override in _parse(self.overrides)
+                if not override.is_sweep_override()
+                and (
+                    override.key_or_group in groups or override.key_or_group.startswith(("hydra.", "hydra/"))
+                )
+            ]
+        )
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with _plain_errors(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        return compose("config", list(overrides), return_hydra_config=True)
+
+
+def _parse(overrides: Sequence[str]) -> list[Override]:
+    parser = OverridesParser.create()
+    parsed = []
+    for override in overrides:
+        try:
+            parsed.append(parser.parse_override(override))
+        except HydraException as error:
+            raise PictierError(
+                f"Can't read {override!r}: write key=value, and put quotes around a value with odd characters."
+            ) from error
+    return parsed
+
+
+def _with_path_quoted(override: str, multirun: bool) -> str:
+    key, _, value = override.partition("=")
+    is_sweep = multirun and "," in value and key != "runs_dir" and not absolute(value).exists()
+    if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"', "${")) or is_sweep:
+        return override
+    return f"{key}={quoted(value)}"
+
+
+def _use_config_dir(config_dir: str | Path) -> Path:
+    """Makes the classes beside the user's YAML files importable, here and in the processes we start."""
+    folder = absolute(config_dir)
+    if not folder.is_dir():
+        raise PictierError(f"--config-dir {config_dir} is not a folder.")
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
+    return folder
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if unknown := re.match(r"Could not override '(.+?)'", str(error)):
+            raise PictierError(f"There is no setting {unknown[1]} here.") from error
+        message = str(error).partition("Config search path")[0].partition("full_key")[0]
+        raise PictierError(" ".join(message.split())) from error

@@ -1,0 +1,69 @@
+"""What the user sees: messages and progress on standard error, tables on standard output."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pictier.pipeline.tables import csv_text
+
+_LISTED_AT_MOST = 10
+
+
+def say(message: str, details: Sequence[str] = ()) -> None:
+    """The message, with the first few details under it."""
+    lines = [message, *(f"  {detail}" for detail in details[:_LISTED_AT_MOST])]
+    if len(details) > _LISTED_AT_MOST:
+        lines.append(f"  and {len(details) - _LISTED_AT_MOST:,} more")
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def printable(text: str) -> str:
+    """A file name must not move the cursor or break the line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar. In a log, the bar is one line."""
+    if not sys.stderr.isatty():
+        say(f"{label}: {counted(total, 'image')}")
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def print_text(text: str) -> None:
+    # Surrogate escapes give back the bytes of a name that is not UTF-8, so the path still opens.
+    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.flush()
+
+
+def print_rows(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """A table on a terminal, CSV to a pipe."""
+    if not sys.stdout.isatty():
+        print_text(csv_text(header, rows))
+        return
+    lines = [list(header), *([_shown(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    print_text("".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines))
+
+
+def _shown(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))

@@ -1,0 +1,104 @@
+"""The end of a sweep: its report, written under runs/ and logged to MLflow, and its headline."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pictier.pipeline.console import print_text, printable
+from pictier.pipeline.experiment.partitions import cuts_of, training_index
+from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.experiment.trial import Trial, trials_of
+from pictier.pipeline.experiment.two_level import two_level_plan
+from pictier.pipeline.files import fingerprint
+from pictier.pipeline.images import THUMBNAIL_SIDE
+from pictier.pipeline.report.gallery import BestSetting, Gallery, Picture
+from pictier.pipeline.report.headline import headline
+from pictier.pipeline.report.selection import chosen_row
+from pictier.pipeline.settings import Settings
+from pictier.pipeline.tracking.database import store_lock
+from pictier.pipeline.tracking.results import Row, frame_of
+from pictier.pipeline.tracking.store import Entry
+from pictier.stages.arrays import Ids
+from pictier.stages.evaluate import vote
+
+DoneJob = tuple[Settings, list[Row]]
+
+
+def conclude(jobs: Sequence[DoneJob], session: Session) -> None:
+    for data in dict.fromkeys(row["data"] for _, rows in jobs for row in rows):
+        own = [(settings, rows) for settings, rows in jobs if rows and rows[0]["data"] == data]
+        frame = frame_of(row for _, rows in own for row in rows)
+        print_text(f"\n{headline(frame).rstrip()}\n")
+        print_text(f"\nReport: {printable(str(_report(own, frame, session) / 'report.html'))}\n")
+    settings = jobs[0][0]
+    if settings.tracking_uri is None:
+        where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
+        print_text(f"Every row: pictier results{where}\nIn MLflow: pictier ui{where}\n")
+
+
+def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> Path:
+    key = fingerprint("report", sorted(frame["key"]))
+    folder = session.store.runs_dir / "reports" / key[:12]
+    if not (folder / "report.html").is_file():
+        from pictier.pipeline.report.sweep import write_sweep_report
+
+        folder.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            (written := Path(scratch, "report")).mkdir()
+            write_sweep_report(written, frame, _best_setting(jobs, frame, session))
+            with store_lock(session.store.runs_dir):
+                shutil.rmtree(folder, ignore_errors=True)
+                written.rename(folder)
+    entry = Entry(
+        "report",
+        key,
+        "report",
+        metrics={"results": len(frame)},
+        artifacts=lambda: {path.name: path.read_bytes() for path in folder.iterdir()},
+    )
+    session.publish(session.data(jobs[0][0]), entry)
+    return folder
+
+
+def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> BestSetting | None:
+    chosen = chosen_row(frame)
+    if chosen is None:
+        return None
+    settings, row = next(
+        (settings, row) for settings, rows in jobs for row in rows if row["key"] == chosen["key"]
+    )
+    trial = next(
+        trial
+        for trial in trials_of(settings, session)
+        if any(two_level_plan(trial, cut).key == row["key"] for cut in cuts_of(trial))
+    )
+    index = training_index(trial)
+    categories = index.categories(row.get("radius"))
+    gallery = Gallery(
+        _pictures(trial, index.rows), categories, index.levels.x_category, index.levels.x_object
+    )
+    k = settings.index.k
+    distances, ids = np.empty((0, k), np.float32), np.empty((0, k), np.int64)
+    if len(trial.queries):
+        distances, ids, *_ = index.search_test([categories], k)[0]
+    names = [*trial.data.classes, None]
+    predicted = [names[code] for code in vote(ids, trial.data.labels[index.rows])]
+    return BestSetting(row["key"], gallery, _pictures(trial, trial.queries), predicted, ids, distances)
+
+
+def _pictures(trial: Trial, rows: Ids) -> list[Picture]:
+    sources, loading = trial.images.sources, trial.images.loading
+    return [
+        Picture(
+            sources[row].item.name,
+            sources[row].item.label,
+            partial(sources[row].load, loading, THUMBNAIL_SIDE),
+        )
+        for row in rows
+    ]

@@ -1,0 +1,130 @@
+"""Flat K-NN: on each descriptor, and the controls that say whether LSA and the hierarchy earn their place."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.components import identity_of
+from pictier.pipeline.experiment.scoring import megabytes, ms_per_query, score_ranking
+from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.level import Level
+from pictier.pipeline.runner import Arrays
+from pictier.pipeline.settings import LEVELS
+from pictier.pipeline.tracking.results import Row
+from pictier.stages.arrays import Vectors
+from pictier.stages.codebook import Pca
+from pictier.stages.evaluate import Concatenation
+from pictier.stages.extract import image_sizes
+from pictier.stages.index import fresh, neighbours_within
+from pictier.stages.semantic_map import RandomMerge
+
+# Sizes that close this share of the gap between chance and a perfect F give the labels away.
+_LEAK_SHARE = 0.25
+
+
+def flat_rows(trial: Trial) -> Iterator[Row]:
+    settings = trial.settings
+    for role in LEVELS[: 1 if trial.category is trial.object else 2]:
+        level = getattr(trial, role)
+        whole = Level.control(settings, role, None) if level.reduction else level
+        reference = flat_row(trial, whole)
+        yield reference
+        if level is not whole:
+            yield flat_row(trial, level, reference["key"])
+        if level is not whole and settings.evaluate.controls:
+            size, seed = getattr(settings.lsa, role).n, settings.seed_of("codebook")
+            for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
+                yield flat_row(trial, Level.control(settings, role, reduction), reference["key"])
+    if trial.category is not trial.object:
+        for balanced in (False, True)[: 1 + settings.evaluate.controls]:
+            yield _concatenated_row(trial, balanced)
+    if settings.evaluate.controls:
+        yield from _image_size_row(trial)
+
+
+def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
+    return _plan(trial, level.name, level.lsa_suffix, {"category": level}, flat_key)
+
+
+def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
+    return _row(trial, flat_plan(trial, level, flat_key), partial(trial.vectors, level))
+
+
+def flat_search(trial: Trial, x: Vectors) -> Arrays:
+    """`distances` and `ids` among the training images, for the trial's queries."""
+    train = trial.split.train
+
+    def search() -> Mapping[str, Any]:
+        engine = fresh(trial.engine)
+        engine.add(x[train])
+        if trial.leave_one_out:
+            distances, ids = neighbours_within(x[train], trial.depth, trial.engine)
+        else:
+            distances, ids = engine.search(x[trial.queries], trial.depth)
+        time = ms_per_query(trial.queries, lambda rows: engine.search(x[rows], trial.depth))
+        return {"distances": distances, "ids": ids, "ms_per_query": time}
+
+    inputs = ["flat", identity_of(trial.engine), trial.depth, trial.split_key, x]
+    return trial.runner.once("index", inputs, search).arrays
+
+
+def _plan(
+    trial: Trial, descriptor: str, suffix: str, levels: Mapping[str, Level], flat_key: str | None
+) -> Plan:
+    columns = {
+        "method": "flat",
+        "category": descriptor,
+        "name": f"flat {descriptor}{suffix}",
+        "k": trial.settings.index.k,
+        "engine": trial.settings.index.engine,
+        "flat_key": flat_key,
+    }
+    return trial.plan(columns, levels, trial.search_settings)
+
+
+def _row(trial: Trial, plan: Plan, vectors: Callable[[], Vectors]) -> Row:
+    def measure() -> Measured:
+        x = vectors()
+        found = flat_search(trial, x)
+        scored = score_ranking(trial, trial.split.train, found["ids"])
+        costs = {
+            "ms_per_query": float(found["ms_per_query"]),
+            "scanned_share": 1.0,
+            "index_mb": megabytes(x[: len(trial.split.train)]),
+        }
+        return Measured({**scored.scores, **costs}, scored.artifacts)
+
+    return trial.result(plan, measure)
+
+
+def _concatenated_row(trial: Trial, balanced: bool) -> Row:
+    # In one order whichever level has which, as GB and BG share this row. GIST leads, as in the paper.
+    pair = sorted(
+        (trial.category, trial.object), key=lambda level: (level.name != "gist", level.name, level.key)
+    )
+
+    def vectors() -> Vectors:
+        a, b = map(trial.vectors, pair)
+        return Concatenation(balanced).fit(a[trial.split.train], b[trial.split.train]).transform(a, b)
+
+    descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
+    suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
+    levels = {"category": pair[0], "object": pair[1]}
+    return _row(trial, _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key), vectors)
+
+
+def _image_size_row(trial: Trial) -> Iterator[Row]:
+    sizes = image_sizes(trial.images.facts).astype(np.float32)
+    if (sizes == sizes[0]).all():
+        return
+    plan = _plan(trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
+    row = _row(trial, plan, lambda: sizes)
+    chance = 1 / len(trial.data.classes)
+    if row.get("classification_f", 0) > chance + _LEAK_SHARE * (1 - chance):
+        trial.runner.tell(
+            "Warning: this data set gives its labels away. Width and height alone classify it far above "
+            "chance (see the image_size row), so a descriptor that reflects them scores too well."
+        )
+    yield row

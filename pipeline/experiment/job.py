@@ -1,0 +1,93 @@
+"""One job of a sweep: every method on every split of one setting."""
+
+import time
+
+import numpy as np
+
+from pictier.pipeline.console import counted, say
+from pictier.pipeline.experiment.clusterings import kmeans_rows, one_cluster_row
+from pictier.pipeline.experiment.flat import flat_rows
+from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.experiment.trial import Trial, trials_of
+from pictier.pipeline.experiment.two_level import combination_name, two_level_rows
+from pictier.pipeline.files import fingerprint
+from pictier.pipeline.runner import Artifacts, StageRecord
+from pictier.pipeline.settings import Settings
+from pictier.pipeline.tables import csv_text
+from pictier.pipeline.tracking.results import COLUMNS, Row, frame_of, plain_rows
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import find_copies
+
+
+def run_job(settings: Settings, session: Session) -> list[Row]:
+    return [row for trial in trials_of(settings, session) for row in _run_trial(trial)]
+
+
+def _run_trial(trial: Trial) -> list[Row]:
+    start, settings = time.perf_counter(), trial.settings
+    methods = set(settings.evaluate.methods)
+    if not trial.data.classes:
+        methods &= {"two_level", "kmeans"} if settings.evaluate.kmeans.clusters else {"two_level"}
+        if not methods:
+            raise PictierError(
+                f"evaluate.methods={settings.evaluate.methods} needs labels, and there are none."
+            )
+        trial.runner.tell("The images have no labels, so they are clustered but not scored.")
+    _record_split(trial)
+    rows = two_level_rows(trial) if "two_level" in methods else []
+    baselines_start = time.perf_counter()
+    if "kmeans" in methods:
+        rows += kmeans_rows(trial, [row["categories"] for row in rows])
+    if "flat" in methods and len(trial.queries):
+        rows += flat_rows(trial)
+    if "one_cluster" in methods:
+        rows.append(one_cluster_row(trial))
+
+    subject = combination_name(trial) if "two_level" in methods else trial.category.name
+    trial.runner.record(
+        StageRecord(
+            "evaluate",
+            subject,
+            fingerprint([row["key"] for row in rows]),
+            {"split": trial.split_key, **settings.evaluate.model_dump()},
+            {"seconds": time.perf_counter() - baselines_start, "job_seconds": time.perf_counter() - start},
+            lambda: {"scores.csv": csv_text(COLUMNS, plain_rows(frame_of(rows)))},
+        )
+    )
+    fold = f", fold {trial.fold}" if settings.split.folds else ""
+    say(
+        f"{subject}, seed {settings.seed}{fold}: {counted(len(rows), 'result')}, {trial.logged:,} new, "
+        f"in {time.perf_counter() - start:.1f} s"
+    )
+    return rows
+
+
+def _record_split(trial: Trial) -> None:
+    """Logs the split as a manifest, and the pictures that are on both sides of it."""
+    split, items, facts = trial.split, trial.images.items, trial.images.facts
+    inputs = ["copies", trial.data.key, trial.split_key]
+    found = trial.runner.once(
+        "extract", inputs, lambda: {"pairs": find_copies(facts[split.train], facts[split.test])}
+    )
+    copies = [(items[split.train[a]].name, items[split.test[b]].name) for a, b in found.arrays["pairs"]]
+    if copies:
+        trial.runner.tell(
+            f"Warning: the training split has copies of "
+            f"{counted(len({b for _, b in copies}), 'test image')}. "
+            "Remove them, or give them one group in a manifest. copies.csv in the split's run lists them.",
+            [" = ".join(pair) for pair in copies[:3]],
+        )
+
+    def artifacts() -> Artifacts:
+        sides = np.full(len(items), "train", object)
+        sides[split.validation], sides[split.test] = "validation", "test"
+        rows = ((item.name, item.label, side, item.group) for item, side in zip(items, sides, strict=True))
+        return {
+            "split.csv": csv_text(["path", "label", "split", "group"], rows),
+            "copies.csv": csv_text(["train", "test"], copies),
+        }
+
+    settings = {"split": trial.split_key, "value_range": trial.images.loading.value_range}
+    metrics = {f"n_{name}": len(rows) for name, rows in split._asdict().items()} | {"copies": len(copies)}
+    key = fingerprint(trial.split_key, split.validation)
+    trial.runner.record(StageRecord("split", trial.split_key[:8], key, settings, metrics, artifacts))

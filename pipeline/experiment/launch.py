@@ -1,0 +1,79 @@
+"""`pictier run`: checks every job, hands them to Hydra's launcher, and reports on their results."""
+
+import json
+import os
+import sys
+import time
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from pictier.pipeline.configuration import CONFIG_MODULE, Command, quoted, settings_of
+from pictier.pipeline.experiment.checks import check_jobs
+from pictier.pipeline.files import absolute, write_atomically
+from pictier.pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from pictier.pipeline.experiment.session import Session
+
+_JOB_RECORD = "results.json"
+
+
+class _Stop(BaseException):
+    """Carries a job's error past Hydra's basic launcher, which would run the other jobs before raising it."""
+
+
+def run(command: Command) -> None:
+    jobs = command.jobs()
+    check_jobs(jobs)
+    folder = (
+        absolute(jobs[0].runs_dir) / "hydra" / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{uuid.uuid4().hex[:6]}"
+    )
+    arguments = [*command.overrides, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
+    entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
+    argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
+    try:
+        entry()
+    except _Stop as stop:
+        raise stop.args[0] from None
+    finally:
+        sys.argv = argv
+
+    from pictier.pipeline.experiment.conclusion import conclude
+
+    records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
+    done = [(Settings.parse(record["settings"]), record["rows"]) for record in records]
+    conclude(done, _session(str(folder), jobs[0]))
+
+
+def _job(config: DictConfig) -> None:
+    from pictier.pipeline.experiment.job import run_job
+
+    settings, running = settings_of(config), HydraConfig.get()
+    try:
+        rows = run_job(settings, _session(running.sweep.dir, settings))
+    except Exception as error:
+        if running.runtime.choices["hydra/launcher"] == "basic":
+            raise _Stop(error) from error
+        raise
+    # Launchers return nothing to the caller of @hydra.main, and jobs may run on other machines.
+    record = json.dumps({"settings": settings.model_dump(), "rows": rows})
+    write_atomically(Path(running.runtime.output_dir, _JOB_RECORD), record.encode())
+
+
+_sessions: dict[str, "Session"] = {}
+
+
+def _session(sweep: str, settings: Settings) -> "Session":
+    """One for all the jobs of a sweep that run in this process."""
+    from pictier.pipeline.experiment.session import Session
+
+    if sweep not in _sessions:
+        _sessions.clear()
+        _sessions[sweep] = Session(settings)
+    return _sessions[sweep]

@@ -1,0 +1,103 @@
+"""The index stage: the categories of some images, at each radius of a sweep or by the graph rule."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pictier.pipeline.components import identity_of, insertion_order, make_graph_rule, named_under
+from pictier.pipeline.experiment.paper_radii import paper_radii
+from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.runner import Output
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.index import (
+    AUTO_QUANTILES,
+    Found,
+    GraphRule,
+    Levels,
+    Links,
+    RadiusRule,
+    categories_at,
+    find_links,
+    radius_at,
+)
+from pictier.stages.index.probes import Probes
+
+
+class Cut(NamedTuple):
+    """Where the links are cut: at a radius, or a quantile of their lengths. The graph rule has neither."""
+
+    radius: float | None = None
+    quantile: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"q={self.quantile}" if self.quantile else f"r={self.radius:g}" if self.radius else "graph"
+
+
+def cuts_of(trial: Trial) -> list[Cut]:
+    index = trial.settings.index
+    if index.rule == "graph":
+        return [Cut()]
+    if index.radii == "auto":
+        return [Cut(quantile=quantile) for quantile in AUTO_QUANTILES]
+    radii = paper_radii(trial.category) if index.radii == "paper" else index.radii
+    return [Cut(float(radius)) for radius in sorted(set(radii if isinstance(radii, list) else [radii]))]
+
+
+def probes_of(trial: Trial) -> Probes:
+    index = trial.settings.index
+    rule: Any = GraphRule if index.rule == "graph" else RadiusRule
+    return index.probes or rule.default_probes
+
+
+class Index:
+    """Both levels over the images `rows`, inserted in that order."""
+
+    def __init__(self, trial: Trial, rows: Ids) -> None:
+        self.trial, self.rows = trial, rows
+        self.levels = Levels(*self.pair(rows), trial.engine)
+
+    def pair(self, rows: Ids) -> tuple[Vectors, Vectors]:
+        trial = self.trial
+        x_category = trial.vectors(trial.category)[rows]
+        return x_category, x_category if trial.object is trial.category else trial.vectors(trial.object)[rows]
+
+    @cached_property
+    def built(self) -> Output:
+        """The links, which serve every radius, or the graph rule's categories."""
+        settings, engine, x = self.trial.settings, self.trial.engine, self.levels.x_category
+        if settings.index.rule == "radius":
+            inputs = ["links", RadiusRule.version, identity_of(engine), x]
+            return self.trial.runner.once("index", inputs, lambda: find_links(x, engine)._asdict())
+        rule = make_graph_rule(settings.index, settings.seed_of("clustering"))
+        with named_under("index"):
+            inputs = [identity_of(rule), identity_of(engine), x]
+            return self.trial.runner.once(
+                "index", inputs, lambda: {"categories": rule.fit_predict(x, engine)}
+            )
+
+    @property
+    def links(self) -> Links:
+        return Links(**self.built.arrays)
+
+    def radius(self, cut: Cut) -> float | None:
+        return radius_at(self.links, cut.quantile) if cut.quantile else cut.radius
+
+    def categories(self, radius: float | None) -> Ids:
+        return self.built.arrays["categories"] if radius is None else categories_at(self.links, radius)
+
+    def search(self, partitions: Sequence[Ids], queries: Ids, k: int) -> list[Found]:
+        return self.levels.search(partitions, *self.pair(queries), k, probes_of(self.trial))
+
+    def search_test(self, partitions: Sequence[Ids], k: int) -> list[Found]:
+        """For the trial's queries, in their order."""
+        if not self.trial.leave_one_out:
+            return self.search(partitions, self.trial.queries, k)
+        by_row = self.rows.argsort()
+        found = self.levels.search(partitions, None, None, k, probes_of(self.trial))
+        return [Found(*(column[by_row] for column in each)) for each in found]
+
+
+def training_index(trial: Trial) -> Index:
+    train, settings = trial.split.train, trial.settings
+    return Index(trial, train[insertion_order(trial.names(train), settings.index, settings.seed_of("order"))])

@@ -1,0 +1,106 @@
+"""What the jobs of one command share in one process: the store, the cache and the data read so far."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.cache import experiments_cache
+from pictier.pipeline.compute import make_compute
+from pictier.pipeline.console import printable
+from pictier.pipeline.files import absolute, fingerprint
+from pictier.pipeline.images import ImageSet, loading_of
+from pictier.pipeline.runner import Runner, StageRecord
+from pictier.pipeline.settings import Settings
+from pictier.pipeline.sources import list_dataset, read_vocabulary
+from pictier.pipeline.tables import csv_text
+from pictier.pipeline.tracking.store import Entry, Store
+from pictier.stages.arrays import Ids
+
+
+@dataclass(frozen=True)
+class Data:
+    """A data set as read. Only results with one `key` can be compared."""
+
+    name: str
+    key: str
+    images: ImageSet
+    vocabulary: ImageSet | None
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return sorted({item.label for item in self.images.items if item.label is not None})
+
+    @cached_property
+    def labels(self) -> Ids:
+        codes = {label: code for code, label in enumerate(self.classes)}
+        return np.array([-1 if item.label is None else codes[item.label] for item in self.images.items])
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.store = Store(settings.runs_dir, settings.tracking_uri)
+        self.runner = Runner(experiments_cache(settings.runs_dir), make_compute(settings.compute))
+        self._data: dict[str, Data] = {}
+        self._places: dict[str, tuple[str, str]] = {}
+
+    def data(self, settings: Settings) -> Data:
+        """Keeps the last one, so that a sweep hashes its files once."""
+        wanted = fingerprint(settings.dataset.model_dump(), settings.vocabulary.root)
+        if wanted not in self._data:
+            self._data = {wanted: _read_data(settings, self.runner)}
+        return self._data[wanted]
+
+    def publish(self, data: Data, entry: Entry) -> str:
+        return self.store.publish(self._place(data)[0], entry)
+
+    def tracked_runner(self, data: Data) -> Runner:
+        """Logs each stage as a run under the data set's own, so that results stand alone in MLflow's list."""
+
+        def record(stage: StageRecord) -> None:
+            entry = Entry(
+                "stage",
+                fingerprint(data.key, stage.stage, stage.key),
+                f"{stage.stage}: {stage.subject}",
+                {**stage.settings, "stage": stage.stage},
+                stage.metrics,
+                stage.artifacts,
+                {"mlflow.parentRunId": self._place(data)[1]},
+            )
+            self.publish(data, entry)
+
+        return replace(self.runner, record=record)
+
+    def _place(self, data: Data) -> tuple[str, str]:
+        """The data set's experiment, and the parent of its stages' runs."""
+        if data.key not in self._places:
+            experiment = self.store.experiment(data.name)
+            entry = Entry(
+                "data",
+                data.key,
+                "stages",
+                {"dataset": data.name, "data": data.key, **vars(data.images.loading)},
+                {
+                    "images": len(data.images),
+                    "classes": len(data.classes),
+                    "skipped": len(data.images.skipped),
+                },
+                lambda: {"skipped.csv": csv_text(["path", "reason"], data.images.skipped)},
+            )
+            self._places[data.key] = experiment, self.store.publish(experiment, entry)
+        return self._places[data.key]
+
+
+def _read_data(settings: Settings, runner: Runner) -> Data:
+    dataset = settings.dataset
+    images = list_dataset(dataset).read(loading_of(dataset), runner)
+    content: list[Any] = [
+        (item.name, digest, item.label, item.split, item.group, item.box)
+        for item, digest, _ in images.sources
+    ]
+    key = fingerprint(content, images.pixel_settings, dataset.value_range)
+    name = dataset.name
+    if name in ("folder", "manifest"):
+        name = f"{printable(absolute(dataset.arguments['root']).stem)}-{key[:6]}"
+    return Data(name, key, images, read_vocabulary(settings, runner))

@@ -1,0 +1,186 @@
+"""One setting on one split: its vectors, made when first needed, and its result rows, each logged once."""
+
+import importlib.metadata
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import yaml
+
+from pictier.pipeline.components import identity_of, make_engine
+from pictier.pipeline.describers import Training
+from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.files import fingerprint
+from pictier.pipeline.level import Level, level_pair
+from pictier.pipeline.runner import Artifacts
+from pictier.pipeline.settings import Settings
+from pictier.pipeline.sources import split_of
+from pictier.pipeline.tracking.results import RESULT_KIND, Row, row_of
+from pictier.pipeline.tracking.store import Entry
+from pictier.stages.arrays import Vectors
+
+SCORES_VERSION = 1
+_PACKAGES = ("pictier", "numpy", "numba", "pillow", "opencv-contrib-python-headless", "faiss-cpu", "mlflow")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A result row, before any work: `settings` and `seeds` hold just what bears on it."""
+
+    key: str
+    columns: Mapping[str, Any]
+    levels: Mapping[str, Level]
+    settings: Mapping[str, Any]
+    seeds: Mapping[str, Any]
+
+
+class Measured(NamedTuple):
+    scores: Mapping[str, float]
+    artifacts: Callable[[], Artifacts] = dict
+    columns: Mapping[str, Any] = {}
+
+
+def trials_of(settings: Settings, session: Session) -> Iterator["Trial"]:
+    for repeat in range(settings.repeats):
+        seeded = settings.model_copy(update={"seed": settings.seed + repeat, "repeats": 1})
+        for fold in range(settings.split.folds or 1):
+            yield Trial(seeded, fold, session)
+
+
+class Trial:
+    def __init__(self, settings: Settings, fold: int, session: Session) -> None:
+        self.settings, self.fold, self.session = settings, fold, session
+        self.data = session.data(settings)
+        self.runner = session.tracked_runner(self.data)
+        self.leave_one_out = settings.leave_one_out
+        self.split = split_of(self.data.images, settings, fold)
+        self.split_key = fingerprint(self.split.train, self.split.test, self.leave_one_out)
+        self.queries = self.split.train if self.leave_one_out else self.split.test
+        self.images = self.data.images.with_range_from(self.split.train)
+        self.category, self.object = level_pair(settings)
+        self.engine = make_engine(settings.index)
+        self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
+        self.logged = 0
+        self._vectors: dict[Level, Vectors] = {}
+
+    def vectors(self, level: Level) -> Vectors:
+        """A row for every image. Only the trial's own two levels stay in memory."""
+        if level in self._vectors:
+            return self._vectors[level]
+        vectors = level.fit_transform(self.runner, self._training)
+        if level in (self.category, self.object):
+            self._vectors[level] = vectors
+        return vectors
+
+    @property
+    def search_settings(self) -> dict[str, Any]:
+        engine = {f"index.engine.{name}": value for name, value in identity_of(self.engine).items()}
+        return {"index.k": self.settings.index.k, "evaluate.depth": self.settings.evaluate.depth, **engine}
+
+    def plan(
+        self,
+        columns: Mapping[str, Any],
+        levels: Mapping[str, Level],
+        settings: Mapping[str, Any],
+        seeds: Mapping[str, Any] | None = None,
+    ) -> Plan:
+        settings = {**settings, "scores_version": SCORES_VERSION}
+        seeds = dict(seeds or {})
+        for role, level in levels.items():
+            settings |= {f"{role}.{name}": value for name, value in level.settings.items()}
+            if level.parts:
+                seeds["codebook"] = self.settings.seed_of("codebook")
+            if level.describer.parts and self.data.vocabulary:
+                settings["vocabulary.images"] = self._vocabulary_key
+        # Repeats of one protocol belong together, and a split of other proportions is another setting.
+        protocol = self.settings.split.folds or self.leave_one_out or self.settings.split.test_share
+        identity = [columns["method"], columns["category"], settings]
+        columns = {**columns, "setting": fingerprint(identity, protocol)}
+        return Plan(
+            fingerprint(self.data.key, self.split_key, identity, seeds), columns, levels, settings, seeds
+        )
+
+    def finished(self, plan: Plan) -> Row | None:
+        run = self.session.store.finished(plan.key)
+        if run is None:
+            return None
+        row = row_of(run)
+        if row.get("shrunk"):
+            # A default shrank for this row. If the user has now set that value, fitting refuses it.
+            for level in plan.levels.values():
+                if level.user_set:
+                    self.vectors(level)
+        return row
+
+    def result(self, plan: Plan, measure: Callable[[], Measured]) -> Row:
+        return self.finished(plan) or self.publish(plan, measure())
+
+    def publish(self, plan: Plan, measured: Measured) -> Row:
+        parameters = {
+            **self._columns(plan.levels),
+            **plan.columns,
+            **measured.columns,
+            **plan.settings,
+            **{f"seeds.{name}": value for name, value in plan.seeds.items()},
+        }
+        # As metrics too, MLflow can compare them as numbers.
+        axes = {name: parameters.get(name) for name in ("radius", "radius_quantile", "lsa_k")}
+        entry = Entry(
+            RESULT_KIND,
+            plan.key,
+            plan.columns["name"],
+            parameters,
+            {**measured.scores, **axes},
+            lambda: {"config.yaml": self._config, **measured.artifacts()},
+            _versions(),
+        )
+        self.logged += 1
+        return row_of(self.session.store.client.get_run(self.session.publish(self.data, entry)))
+
+    def names(self, rows: Sequence[int] | Any) -> list[str]:
+        return [self.images.names[row] for row in rows]
+
+    def _columns(self, levels: Mapping[str, Level]) -> dict[str, Any]:
+        columns = {
+            "dataset": self.data.name,
+            "data": self.data.key,
+            "split": self.split_key,
+            "seed": self.settings.seed,
+            "fold": self.fold if self.settings.split.folds else None,
+            **{f"split.{name}": value for name, value in self.settings.split.model_dump().items()},
+            **{f"n_{name}": len(rows) for name, rows in self.split._asdict().items()},
+        }
+        for role, level in levels.items():
+            prefix = "" if role == "category" else "object_"
+            columns |= {f"{prefix}lsa_{name}": level.size_used(name) for name in ("k", "n")}
+        shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
+        return columns | {"shrunk": " ".join(shrunk) or None}
+
+    @cached_property
+    def _training(self) -> Training:
+        return Training(
+            self.images, self.split.train, self.data.vocabulary, self.settings.seed_of("codebook")
+        )
+
+    @cached_property
+    def _vocabulary_key(self) -> str:
+        assert self.data.vocabulary
+        return fingerprint(self.data.vocabulary.names, self.data.vocabulary.ids)
+
+    @cached_property
+    def _config(self) -> str:
+        config = self.settings.model_dump()
+        config["tracking_uri"] = None  # it may hold a password
+        return yaml.safe_dump(config, sort_keys=False)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
+    versions = {name: installed[name] for name in _PACKAGES if name in installed}
+    return {
+        f"version.{name}": version
+        for name, version in (versions | {"python": platform.python_version()}).items()
+    }

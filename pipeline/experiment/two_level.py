@@ -1,0 +1,184 @@
+"""The two-level index's rows: one for each radius, or one for the graph rule."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.components import identity_of, make_graph_rule
+from pictier.pipeline.experiment.clusterings import kmeans_plan
+from pictier.pipeline.experiment.flat import flat_plan, flat_search
+from pictier.pipeline.experiment.partitions import Cut, Index, cuts_of, probes_of, training_index
+from pictier.pipeline.experiment.scoring import megabytes, ms_per_query, score_ranking
+from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.files import fingerprint
+from pictier.pipeline.runner import Artifacts, StageRecord
+from pictier.pipeline.tables import csv_text
+from pictier.pipeline.tracking.results import Row
+from pictier.stages.arrays import Array, Ids
+from pictier.stages.evaluate import (
+    classification_scores,
+    clustering_scores,
+    harmonic_mean,
+    neighbour_recall,
+    vote,
+)
+from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, radius_at
+
+_INITIALS = {"gist": "G", "bag": "B"}
+
+
+def two_level_rows(trial: Trial) -> list[Row]:
+    plans = {cut: two_level_plan(trial, cut) for cut in cuts_of(trial)}
+    rows = {cut: row for cut, plan in plans.items() if (row := trial.finished(plan))}
+    pending = [cut for cut in plans if cut not in rows]
+    if pending:
+        index = training_index(trial)
+        for cut, measured in zip(pending, _measure(trial, index, pending), strict=True):
+            rows[cut] = trial.publish(plans[cut], measured)
+    return [rows[cut] for cut in plans]
+
+
+def combination_name(trial: Trial) -> str:
+    """As the paper writes it, "GB 25-100", where it has the letters."""
+    levels = (trial.category, trial.object)
+    if trial.category.lsa_suffix != trial.object.lsa_suffix:
+        return "+".join(level.name + level.lsa_suffix for level in levels)
+    initials = "".join(_INITIALS.get(level.name, "") for level in levels)
+    return (initials if len(initials) == 2 else "+".join(level.name for level in levels)) + levels[
+        0
+    ].lsa_suffix
+
+
+def two_level_plan(trial: Trial, cut: Cut) -> Plan:
+    settings, combination = trial.settings, combination_name(trial)
+    index = settings.index
+    columns = {
+        "method": "two_level",
+        "category": trial.category.name,
+        "object": trial.object.name,
+        "rule": index.rule,
+        "radius_quantile": cut.quantile,
+        "name": f"{combination} {cut.name}",
+        "combination": combination,
+        "k": index.k,
+        "probes": probes_of(trial),
+        "engine": index.engine,
+        "flat_key": flat_plan(trial, trial.object).key,
+    }
+    seeds: dict[str, Any] = {"order": settings.seed_of("order")} if index.order == "shuffle" else {}
+    rule = {"version": RadiusRule.version, "radius": cut.radius, "quantile": cut.quantile}
+    if index.rule == "graph":
+        rule = identity_of(make_graph_rule(index, settings.seed_of("clustering")))
+        seeds["clustering"] = rule.pop("seed")
+    own: dict[str, Any] = {f"index.{name}": value for name, value in rule.items()}
+    own |= {"index.rule": index.rule, "index.order": index.order, "index.probes": probes_of(trial)}
+    if len(trial.split.validation):
+        seeds["validation"] = fingerprint(trial.split.validation)
+        own |= {"evaluate.select_by": settings.evaluate.select_by}
+        own |= {"split.validation_share": settings.split.validation_share}
+    return trial.plan(
+        columns, {"category": trial.category, "object": trial.object}, trial.search_settings | own, seeds
+    )
+
+
+def _measure(trial: Trial, index: Index, cuts: Sequence[Cut]) -> list[Measured]:
+    radii = [index.radius(cut) for cut in cuts]
+    partitions = [index.categories(radius) for radius in radii]
+    start = time.perf_counter()
+    searches = index.search_test(partitions, trial.depth) if len(trial.queries) else [None] * len(cuts)
+    searched = time.perf_counter()
+    validation = _validation_scores(trial, index.rows, radii)
+    _record(
+        trial,
+        index,
+        {"search_seconds": searched - start, "validation_seconds": time.perf_counter() - searched},
+    )
+
+    flat = flat_search(trial, trial.vectors(trial.object))["distances"] if len(trial.queries) else np.empty(0)
+    measured = []
+    for cut, radius, categories, found, validation_f in zip(
+        cuts, radii, partitions, searches, validation, strict=True
+    ):
+        count = int(categories.max()) + 1
+        if cut.radius and count in (1, len(categories)):
+            _warn_of_scale(trial, index, cut.radius, count)
+        test = _test_scores(trial, index, categories, found, flat) if found else Measured({})
+        scores = {**clustering_scores(trial.data.labels[index.rows], categories), **test.scores}
+        scores |= {
+            "categories": count,
+            "harmonic_f": _harmonic_f(scores),
+            "validation_f": validation_f,
+            "index_mb": megabytes(index.levels.x_category, index.levels.x_object),
+        }
+        columns = {"radius": radius, "kmeans_key": kmeans_plan(trial, count).key}
+        measured.append(Measured(scores, test.artifacts, columns))
+    return measured
+
+
+def _test_scores(
+    trial: Trial, index: Index, categories: Ids, found: Found, flat_distances: Array
+) -> Measured:
+    k, searchable = trial.settings.index.k, max(1, len(index.rows) - trial.leave_one_out)
+    ranked = score_ranking(trial, index.rows, found.ids)
+    scores = {
+        **ranked.scores,
+        "test_ari": clustering_scores(trial.data.labels[trial.queries], found.categories + 1).get(
+            "ari", np.nan
+        ),
+        "flat_recall": neighbour_recall(found.distances[:, :k], flat_distances[:, :k]),
+        "scanned_share": float(found.scanned.mean() / searchable),
+        "ms_per_query": ms_per_query(
+            trial.queries, lambda rows: index.search([categories], rows, trial.depth)
+        ),
+    }
+    return Measured(scores, ranked.artifacts)
+
+
+def _validation_scores(trial: Trial, train: Ids, radii: Sequence[float | None]) -> list[float]:
+    """Indexes the other training images, and scores the validation images' votes and categories."""
+    validation, labels, settings = trial.split.validation, trial.data.labels, trial.settings
+    rest = train[~np.isin(train, validation)]
+    if not len(validation) or len(rest) < (settings.index.categories or 1):
+        return [np.nan] * len(radii)
+    index = Index(trial, rest)
+    chosen = []
+    for found in index.search([index.categories(radius) for radius in radii], validation, settings.index.k):
+        scores = classification_scores(labels[validation], vote(found.ids, labels[rest]))
+        scores |= clustering_scores(labels[validation], found.categories)
+        chosen.append((scores | {"harmonic_f": _harmonic_f(scores)}).get(settings.evaluate.select_by, np.nan))
+    return chosen
+
+
+def _harmonic_f(scores: dict[str, float]) -> float:
+    return harmonic_mean(scores.get("classification_f", np.nan), scores.get("clustering_f", np.nan))
+
+
+def _warn_of_scale(trial: Trial, index: Index, radius: float, count: int) -> None:
+    low, high = (radius_at(index.links, quantile) for quantile in (AUTO_QUANTILES[0], AUTO_QUANTILES[-1]))
+    trial.runner.tell(
+        f"Radius {radius:g} gives {'one category' if count == 1 else 'only singletons'}. For "
+        f"{trial.category.name}{trial.category.lsa_suffix} on this data, radii from {low:.3g} to {high:.3g} "
+        "suit; index.radii=auto picks them."
+    )
+
+
+def _record(trial: Trial, index: Index, times: dict[str, float]) -> None:
+    cuts, combination = cuts_of(trial), combination_name(trial)
+
+    def artifacts() -> Artifacts:
+        columns = [index.categories(index.radius(cut)).tolist() for cut in cuts]
+        rows = zip(trial.names(index.rows), *columns, strict=True)
+        return {"categories.csv": csv_text(["path", *(cut.name for cut in cuts)], rows)}
+
+    key = fingerprint([two_level_plan(trial, cut).key for cut in cuts])
+    settings = {"combination": combination, "split": trial.split_key, **trial.settings.index.model_dump()}
+    metrics = {
+        "seconds": index.built.seconds + sum(times.values()),
+        "build_seconds": index.built.seconds,
+        **times,
+    }
+    trial.runner.record(
+        StageRecord("index", combination, key, settings, metrics | index.levels.statistics(), artifacts)
+    )

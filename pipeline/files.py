@@ -1,0 +1,96 @@
+"""Hashes, and files that are either whole or absent."""
+
+import hashlib
+import io
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from pictier.stages.arrays import Array
+
+PARTIAL_SUFFIX = ".partial"
+
+
+class DamagedFile(Exception):
+    """A file's bytes don't match the checksum in its name."""
+
+
+def absolute(path: str | Path) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def fingerprint(*parts: Any) -> str:
+    """A hash of JSON-like values, which may hold arrays."""
+    text = json.dumps(parts, sort_keys=True, default=_array_identity)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the renames in a folder last through a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+
+
+def write_checked(folder: Path, content: bytes | memoryview, suffix: str) -> Path:
+    """Writes a file that is named by its own checksum."""
+    path = folder / (xxhash.xxh3_128_hexdigest(content) + suffix)
+    write_atomically(path, content)
+    return path
+
+
+def verify(path: Path, content: Any) -> None:
+    if xxhash.xxh3_128_hexdigest(content) != path.stem:
+        raise DamagedFile(f"{path.name} does not match its checksum")
+
+
+def read_checked(path: Path) -> bytes:
+    content = path.read_bytes()
+    verify(path, content)
+    return content
+
+
+def pack_arrays(arrays: Mapping[str, Any], compress: bool = False) -> bytes:
+    buffer = io.BytesIO()
+    (np.savez_compressed if compress else np.savez)(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack_arrays(content: bytes) -> dict[str, Array]:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _array_identity(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"Can't fingerprint a {type(value).__name__}")
+    return [str(value.dtype), value.shape, xxhash.xxh3_128_hexdigest(np.ascontiguousarray(value).data)]

@@ -1,0 +1,164 @@
+"""What turns images into one level's vectors: a descriptor, then perhaps a semantic map."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from pictier.pipeline.components import class_of, construct, identity_of, is_outside
+from pictier.pipeline.describers import Describer, Training, make_describer
+from pictier.pipeline.files import fingerprint
+from pictier.pipeline.fitting import Fitter
+from pictier.pipeline.images import ImageSet
+from pictier.pipeline.runner import Artifacts, Runner, StageRecord
+from pictier.pipeline.settings import LevelName, Settings
+from pictier.pipeline.tables import csv_text
+from pictier.stages.arrays import Vectors
+from pictier.stages.codebook import Pca
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import Estimator
+from pictier.stages.semantic_map import MAX_TERMS, Lsa, RandomMerge, SemanticMap
+
+Reduction = SemanticMap | RandomMerge | Pca
+_CONTROL_SUFFIXES = {RandomMerge: "/random", Pca: "/pca"}
+MAX_VALUES = 2**31  # 8 GB of vectors
+
+
+class Level:
+    """`user_set` maps parameters to the keys that the user set them by; see Fitter."""
+
+    def __init__(
+        self,
+        describer: Describer,
+        reduction: Reduction | None = None,
+        user_set: Mapping[str, str] | None = None,
+    ) -> None:
+        self.describer = describer
+        self.reduction = reduction
+        self.user_set = dict(user_set or {})
+        self.shrunk: dict[str, int] = {}
+        # Taken before fitting can shrink anything: results are keyed by what was asked for.
+        self._reduction_settings = identity_of(reduction) if reduction else {}
+        self._reduction_settings.pop("seed", None)
+
+    @classmethod
+    def from_settings(cls, settings: Settings, level: LevelName) -> Self:
+        component, lsa = getattr(settings, level), getattr(settings.lsa, level)
+        kind, arguments, seed = class_of(component), component.arguments, settings.seed_of("codebook")
+        if not is_outside(kind) and "seed" in inspect.signature(kind).parameters:
+            arguments["seed"] = seed
+        describer = make_describer(component.name, construct(kind, arguments, level), arguments)
+        keys = {name: [f"{level}.{name}"] for name in arguments}
+        keys |= {name: [f"lsa.{name}", f"lsa.{level}.{name}"] for name in ("k", "n")}
+        user_set = {name: key for name in keys for key in keys[name] if key in settings.user_set}
+        if lsa.k is None:
+            return cls(describer, None, user_set)
+        _check_lsa(describer, level)
+        return cls(describer, SemanticMap(lsa.k, lsa.n, seed), user_set)
+
+    @classmethod
+    def control(cls, settings: Settings, level: LevelName, reduction: Reduction | None) -> Self:
+        """The level's descriptor, whole or reduced in another way, whose size may always shrink."""
+        own = cls.from_settings(settings, level)
+        return cls(
+            own.describer, reduction, {n: key for n, key in own.user_set.items() if n not in ("k", "n")}
+        )
+
+    @property
+    def name(self) -> str:
+        return self.describer.name + _CONTROL_SUFFIXES.get(type(self.reduction), "")
+
+    @property
+    def lsa_suffix(self) -> str:
+        sizes = [
+            str(self._reduction_settings[name]) for name in ("k", "n") if name in self._reduction_settings
+        ]
+        return f" {'-'.join(sizes)}" if sizes else ""
+
+    @property
+    def parts(self) -> dict[str, Estimator]:
+        return self.describer.parts | ({"semantic_map": self.reduction} if self.reduction else {})
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """All that bears on the vectors, but for the data and the seed."""
+        reduction = {f"reduction.{name}": value for name, value in self._reduction_settings.items()}
+        return {"name": self.name, **self.describer.identity(), **reduction}
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(self.settings)
+
+    def size_used(self, name: str) -> int | None:
+        """The reduction's `k` or `n`, after any shrinking."""
+        return getattr(self.reduction, name, None)
+
+    def fit_transform(self, runner: Runner, training: Training) -> Vectors:
+        images = training.images
+        dimensions = getattr(self.describer.descriptor, "dimensions", 0)
+        if dimensions * len(images) > MAX_VALUES:
+            raise PictierError(
+                f"{len(images):,} images of {dimensions:,} {self.name} values are more than the limit of "
+                f"{MAX_VALUES:,} values. Reduce the descriptor, for instance with its pca setting."
+            )
+        fitter = Fitter(runner, self.user_set, self.shrunk)
+        self.describer.fit(fitter, training)
+        vectors = self.describer.describe(runner, images)
+        if self.reduction:
+            self._fit_reduction(fitter, self.reduction, vectors[training.rows])
+        return self._reduce(vectors)
+
+    def transform(self, runner: Runner, images: ImageSet) -> Vectors:
+        return self._reduce(self.describer.describe(runner, images))
+
+    def _reduce(self, vectors: Vectors) -> Vectors:
+        # Words merge as raw counts. PCA, their control, gets the finished descriptor, as anyone would use it.
+        if isinstance(self.reduction, Pca):
+            return self.reduction.transform(self.describer.finish(vectors))
+        return self.describer.finish(self.reduction.transform(vectors) if self.reduction else vectors)
+
+    def _fit_reduction(self, fitter: Fitter, reduction: Reduction, x: Vectors) -> None:
+        if not isinstance(reduction, SemanticMap):
+            x = self.describer.finish(x) if isinstance(reduction, Pca) else x
+            fitter.fit("semantic_map", reduction, x, lambda: reduction.fit(x))
+            return
+        lsa = Lsa()
+        svd = fitter.fit("semantic_map", lsa, x, lambda: lsa.fit(x))
+        words = fitter.fit("semantic_map", reduction, svd.arrays, lambda: reduction.fit_concepts(lsa))
+
+        def artifacts() -> Artifacts:
+            return {
+                "singular_values.csv": csv_text(
+                    ["concept", "value"], enumerate(lsa.singular_values_.tolist())
+                ),
+                "word_map.csv": csv_text(["term", "word"], enumerate(reduction.word_of_term_.tolist())),
+            }
+
+        metrics = {"seconds": words.seconds, "svd_seconds": svd.seconds, "rank": len(lsa.singular_values_)}
+        subject = self.name + self.lsa_suffix
+        fitter.runner.record(
+            StageRecord("semantic_map", subject, words.key, identity_of(reduction), metrics, artifacts)
+        )
+
+
+def level_pair(settings: Settings) -> tuple[Level, Level]:
+    """The category level and the object level: one object, if their vectors would be equal."""
+    category, objects = Level.from_settings(settings, "category"), Level.from_settings(settings, "object")
+    if category.key != objects.key:
+        return category, objects
+    category.user_set |= objects.user_set
+    return category, category
+
+
+def _check_lsa(describer: Describer, level: LevelName) -> None:
+    advice = f"Set lsa.{level}.k=null"
+    if not getattr(describer.descriptor, "summable", True):
+        raise PictierError(
+            f"LSA makes no sense for {describer.name}: it sums terms, and signed values cancel. {advice}."
+        )
+    terms = getattr(describer.descriptor, "dimensions", 0)
+    if terms > MAX_TERMS:
+        raise PictierError(
+            f"LSA of {describer.name}'s {terms:,} terms would not fit in memory; the limit is {MAX_TERMS:,}. "
+            f"{advice}, or use fewer words."
+        )

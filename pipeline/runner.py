@@ -1,0 +1,146 @@
+"""Adds caching, parallel work, progress and tracking to every stage, for experiments and collections."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.cache import Cache, Entry
+from pictier.pipeline.compute import Compute, LocalCompute
+from pictier.pipeline.console import progress, say
+from pictier.pipeline.files import fingerprint
+from pictier.stages.arrays import Array
+
+Arrays = dict[str, Array]
+Artifacts = Mapping[str, str | bytes]
+
+_LARGEST_SHARD = 256
+_SHARDS_PER_WORKER = 8
+
+
+class Output(NamedTuple):
+    arrays: Arrays
+    key: str
+    seconds: float  # what it took to compute, even when it now came from the cache
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    stage: str
+    subject: str
+    key: str
+    settings: Mapping[str, Any]
+    metrics: Mapping[str, float]
+    artifacts: Callable[[], Artifacts]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """With no cache, nothing is written. With no `record`, nothing is tracked."""
+
+    cache: Cache | None = None
+    compute: Compute = field(default_factory=LocalCompute)
+    record: Callable[[StageRecord], None] = lambda _: None
+    show_progress: bool = True
+    told: set[str] = field(default_factory=set)
+
+    def tell(self, message: str, details: Sequence[str] = ()) -> None:
+        """Says it once, however many jobs of a sweep come across it."""
+        if message not in self.told:
+            self.told.add(message)
+            say(message, details)
+
+    def once(self, stage: str, inputs: Any, compute: Callable[[], Mapping[str, Any]]) -> Output:
+        """`inputs` must hold all that the result depends on: content, settings and algorithm versions."""
+        key = fingerprint(stage, inputs)
+        with self._entry(stage, key) as entry:
+            arrays = next(entry.read(), None) if entry else None
+            if arrays is None:
+                start = time.perf_counter()
+                arrays = {name: np.asarray(value) for name, value in compute().items()}
+                arrays["seconds"] = np.asarray(time.perf_counter() - start)
+                if entry:
+                    entry.write(arrays)
+        return Output(arrays, key, float(arrays.pop("seconds")))
+
+    def per_image(
+        self,
+        label: str,
+        inputs: Any,
+        ids: Sequence[str],
+        images: Sequence[Any],
+        work: Callable[[Sequence[Any]], Arrays],
+        uses_all_cores: bool = False,
+    ) -> Output:
+        """Runs `work`, which gives a row per image in each array, on the images whose id is not cached."""
+        key = fingerprint("extract", inputs)
+        table = _Table(ids)
+        with self._entry("extract", key) as entry:
+            for shard in entry.read() if entry else ():
+                table.fill(shard)
+                if not table.missing:
+                    break
+            missing = [rows[0] for rows in table.missing.values()]
+            last = time.perf_counter()
+            for part, shard in self.spread(label, work, [images[row] for row in missing], uses_all_cores):
+                shard["ids"] = np.array([ids[row] for row in missing[part]])
+                spent, last = time.perf_counter() - last, time.perf_counter()
+                shard["seconds"] = np.full(len(shard["ids"]), spent / len(shard["ids"]))
+                if entry:
+                    entry.write(shard)
+                table.fill(shard)
+        seconds = float(table.columns.pop("seconds").sum())
+        return Output(table.columns, fingerprint(key, list(ids)), seconds)
+
+    def spread(
+        self,
+        label: str | None,
+        work: Callable[[Any], Any],
+        images: Sequence[Any],
+        uses_all_cores: bool = False,
+    ) -> Iterator[tuple[slice, Any]]:
+        """Runs `work` on shards of the images. Yields each shard's place and result, in any order."""
+        if not images:
+            return
+        size = min(_LARGEST_SHARD, -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers)))
+        parts = [slice(start, start + size) for start in range(0, len(images), size)]
+        shards = [images[part] for part in parts]
+        bar = progress(label, len(images)) if label and self.show_progress else nullcontext(lambda _: None)
+        with bar as advance:
+            for position, result in self.compute.map(work, shards, uses_all_cores):
+                yield parts[position], result
+                advance(len(shards[position]))
+
+    def gather(self, label: str | None, work: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
+        """The results of `spread`, in the images' order."""
+        return [result for _, result in sorted(self.spread(label, work, images), key=lambda r: r[0].start)]
+
+    def _entry(self, stage: str, key: str) -> AbstractContextManager[Entry | None]:
+        return self.cache.entry(stage, key) if self.cache else nullcontext()
+
+
+class _Table:
+    """Rows wanted by id, filled from shards that may hold any ids in any order."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        self.length = len(ids)
+        self.columns: Arrays = {}
+        self.missing: dict[str, list[int]] = {}
+        for row, image_id in enumerate(ids):
+            self.missing.setdefault(image_id, []).append(row)
+
+    def fill(self, shard: Arrays) -> None:
+        ids = shard["ids"].tolist()
+        pairs = [(row, place) for place, found in enumerate(ids) for row in self.missing.pop(found, ())]
+        if not pairs:
+            return
+        rows, places = np.array(pairs).T
+        for name in shard.keys() - {"ids"}:
+            values = shard[name]
+            if name not in self.columns:
+                dtype = object if values.dtype.kind == "U" else values.dtype
+                self.columns[name] = np.empty((self.length, *values.shape[1:]), dtype)
+            self.columns[name][rows] = values[places]

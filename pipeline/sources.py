@@ -1,0 +1,64 @@
+"""From the data set and vocabulary settings to readable images."""
+
+from typing import Any, NamedTuple
+
+from pictier.pipeline.components import class_of, construct
+from pictier.pipeline.datasets import Folder, Item, Split, make_split, subset
+from pictier.pipeline.images import ImageSet, loading_of, read_images
+from pictier.pipeline.runner import Runner
+from pictier.pipeline.settings import DatasetSettings, Settings
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Loading
+
+
+class Listing(NamedTuple):
+    """A data set's items, what it had to leave out, and what it has to tell. No image is opened yet."""
+
+    items: list[Item]
+    skipped: list[tuple[str, str]]
+    notes: list[str]
+
+    def read(self, loading: Loading, runner: Runner) -> ImageSet:
+        for note in self.notes:
+            runner.tell(note)
+        return read_images(self.items, loading, runner, self.skipped)
+
+
+def list_items(dataset: Any) -> Listing:
+    items = list(dataset.items())
+    if len({item.name for item in items}) < len(items):
+        raise PictierError(f"{type(dataset).__name__} gives two images the same name.")
+    return Listing(items, list(getattr(dataset, "skipped", ())), list(getattr(dataset, "notes", ())))
+
+
+def list_dataset(settings: DatasetSettings) -> Listing:
+    listing = list_items(construct(class_of(settings), settings.arguments, "dataset"))
+    if settings.subset or settings.shares:
+        return listing._replace(
+            items=subset(listing.items, settings.subset, settings.shares, settings.subset_seed)
+        )
+    return listing
+
+
+def list_vocabulary(root: str) -> Listing:
+    try:
+        return list_items(Folder(root, label_depth=0))
+    except PictierError as error:
+        raise PictierError(f"vocabulary.root: {error}") from error
+
+
+def read_vocabulary(settings: Settings, runner: Runner) -> ImageSet | None:
+    if settings.vocabulary.root is None:
+        return None
+    images = list_vocabulary(settings.vocabulary.root).read(loading_of(settings.dataset), runner)
+    return images.with_range_from(range(len(images)))
+
+
+def split_of(images: ImageSet, settings: Settings, fold: int = 0) -> Split:
+    return make_split(
+        images.items,
+        settings.seed_of("split"),
+        **settings.split.model_dump(),
+        fold=fold,
+        leave_one_out=settings.leave_one_out,
+    )

@@ -1,0 +1,65 @@
+"""A logged result's settings, as overrides for a collection."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pictier.pipeline.configuration import quoted
+from pictier.pipeline.settings import LEVELS
+from pictier.pipeline.tracking.results import RESULT_KIND, row_of
+from pictier.pipeline.tracking.store import Store
+from pictier.stages.errors import PictierError
+
+_LOADING = ("size", "bands", "nodata", "value_range")
+
+
+def overrides_of_run(
+    run: str, runs_dir: str | Path, tracking_uri: str | None, user_overrides: Sequence[str]
+) -> list[str]:
+    """`run` is an MLflow run id or a result's key. A descriptor or rule that the user names starts afresh."""
+    store = Store(runs_dir, tracking_uri, create=False)
+    row = next(
+        (row for row in map(row_of, store.runs_of_kind(RESULT_KIND)) if run in (row["run_id"], row["key"])),
+        None,
+    )
+    if row is None or row["method"] != "two_level":
+        raise PictierError(f"{run} is not the run id or key of a two_level result. See pictier results.")
+    config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
+    named = {override.partition("=")[0] for override in user_overrides}
+
+    index = config["index"] | ({"radii": [row["radius"]]} if "radius" in row else {})
+    if "index.rule" in named:
+        index = {
+            name: value for name, value in index.items() if name in ("k", "order", "engine", "slim", "hnsw")
+        }
+    lsa = config["lsa"]
+    own_lsa = {level: {name: v for name, v in lsa[level].items() if v != lsa[name]} for level in LEVELS}
+    values = {
+        **{name: config[name] for name in ("seed", "seeds", "vocabulary")},
+        "lsa": lsa | own_lsa,
+        "index": index,
+        "dataset": {name: config["dataset"][name] for name in _LOADING},
+    }
+    groups = []
+    for level in LEVELS:
+        if f"descriptor@{level}" not in named:
+            # The class comes from the config of that name, not from the logged import path.
+            groups.append(f"descriptor@{level}={quoted(config[level]['name'])}")
+            values[level] = {name: value for name, value in config[level].items() if name != "_target_"}
+    return [*groups, *_overrides("", values)]
+
+
+def _overrides(prefix: str, values: dict[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _overrides(f"{prefix}{name}.", value)
+        else:
+            yield f"++{prefix}{name}={_literal(value)}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    return "null" if value is None else quoted(value) if isinstance(value, str) else str(value)
