@@ -12,8 +12,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pictier.pipeline.console import printable
 from pictier.pipeline.report.page import COLOURS, image_uri
-from pictier.pipeline.report.text import printable
 
 INK, FAINT = "#1c1e21", "#62666d"
 
@@ -39,11 +39,13 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.6,
     "lines.markersize": 3.2,
     "legend.frameon": False,
+    "legend.columnspacing": 1.4,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 _DPI = 160
 _PAGE_PIXELS_AN_INCH = 104
 _CHARACTER_INCHES = 0.068
+_LEGEND_KEY_INCHES = 0.5
 
 Legend = Sequence[tuple[Artist, str]]
 
@@ -86,8 +88,9 @@ def panels(
     """A grid of axes of `size` inches, under a legend. Placed here because a layout engine draws twice."""
     (width, height), above, gap = size, 0.32, 0.5
     full_width = left + columns * (width + gap) - gap + 0.2
-    entry = 0.62 + text_inches([label for _, label in legend])
-    legend_columns = max(1, int((full_width - left) / entry))
+    entries = [_LEGEND_KEY_INCHES + text_inches([label]) for _, label in legend]
+    room = full_width - left
+    legend_columns = max(1, len(entries) if sum(entries) <= room else int(room / max(entries)))
     legend_height = 0.2 * math.ceil(len(legend) / legend_columns) + 0.08
     full_height = legend_height + math.ceil(count / columns) * (above + height + below)
     figure = Figure((full_width, full_height))

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pictier.pipeline.report.text import amount, counted, decimal, printable
+from pictier.pipeline.report.text import amount, counted, decimal, encodable
 
 COLOURS = (
     *("#3b7ddd", "#ee8a1d", "#2fa866", "#e0484d", "#9467d8", "#1db5c4", "#e668b3"),
@@ -24,7 +24,7 @@ def render(template: str, **context: Any) -> str:
     )
     environment.filters.update(amount=amount, counted=counted, decimal=decimal)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return printable(environment.get_template(template).render(context, colours=COLOURS))
+    return encodable(environment.get_template(template).render(context, colours=COLOURS))
 
 
 def image_uri(encoded: bytes, kind: str) -> str:

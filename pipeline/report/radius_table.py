@@ -16,7 +16,7 @@ from pictier.pipeline.report.text import (
 from pictier.pipeline.tables import csv_text
 
 _CSV_COLUMNS = [
-    *("combination", "variant", "category", "object", "rule", "radius_quantile", "radius", "categories"),
+    *("combination", "options", "category", "object", "rule", "radius_quantile", "radius", "categories"),
     *("classification_f", "clustering_f", "kmeans_f", "harmonic_f", "ari", "nmi", "largest_share"),
     *("one_cluster_f", "flat_f", "validation_f"),
 ]
@@ -48,12 +48,14 @@ def settings_csv(settings: pd.DataFrame) -> str:
 
 def _block(title: str, level: pd.DataFrame) -> Block:
     combinations = list(level.combination.unique())
-    lines: dict[tuple[str, str], dict[str, pd.Series]] = {}
-    for row in level.sort_values(["radius", "radius_quantile"]).itertuples():
+    lines: dict[tuple[str, str, str], dict[str, pd.Series]] = {}
+    for row in level.sort_values(["radius", "radius_quantile", "categories"]).itertuples():
         quantile = "" if pd.isna(row.radius_quantile) else f"{row.radius_quantile:g}"
-        lines.setdefault((quantile, "" if quantile else str(row.radius)), {})[row.combination] = row
+        lines.setdefault((row.fineness, quantile, "" if quantile else str(row.radius)), {})[
+            row.combination
+        ] = row
     cells = []
-    for (quantile, _), found in lines.items():
+    for (fineness, quantile, _), found in lines.items():
         first = next(iter(found.values()))
         scores = [
             decimal(getattr(found[name], score)) if name in found else ""
@@ -61,10 +63,12 @@ def _block(title: str, level: pd.DataFrame) -> Block:
             for score in ("classification_f", "clustering_f")
         ]
         shared = map(decimal, (first.kmeans_f, first.ari, first.nmi, first.largest_share))
-        cells.append([quantile, amount(first.radius, 4), amount(first.categories), *scores, *shared])
+        cells.append(
+            [fineness, quantile, amount(first.radius, 4), amount(first.categories), *scores, *shared]
+        )
     paired = [f"{name} {score}" for name in combinations for score in ("Class.", "Clust.")]
-    header = ["Quantile", "Radius", "Clusters", *paired, "KM", "ARI", "NMI", "Largest"]
-    return Block(title, without_empty_columns(Table(header, cells, 0)), _baselines(level), set(level.setting))
+    header = ["Setting", "Quantile", "Radius", "Clusters", *paired, "KM", "ARI", "NMI", "Largest"]
+    return Block(title, without_empty_columns(Table(header, cells)), _baselines(level), set(level.setting))
 
 
 def _baselines(level: pd.DataFrame) -> str:

@@ -24,35 +24,35 @@ TITLES = {
     "ms_per_query": "ms a query",
     "index_mb": "Index MB",
 }
-METHODS = ("two_level", "flat", "one_cluster", "kmeans")
+_METHODS = ("two_level", "flat", "one_cluster", "kmeans")
 
+_FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
-_NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "k", "n_train", "n_validation", "n_test"]
+_NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test"]
 _TEXTS = [
     *("key", "dataset", "data", "split", "setting", "method", "name", "combination", "options"),
-    *("category", "object", "rule", "probes", "engine", "flat_key", "kmeans_key", "cluster_table"),
+    *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table"),
 ]
 
 
 def prepared(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows, once each, with NaN for a missing number and "" for missing text, and these columns:
 
-    variant: the settings that tell a row from its namesakes; label: its name and variant;
+    label: its name, and the options that tell it from its namesakes;
     flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
     one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
     """
     rows = rows.reindex(columns=_TEXTS + _NUMBERS).drop_duplicates("key").reset_index(drop=True)
-    rows = pd.concat([rows[_TEXTS].map(_text), rows[_NUMBERS].astype(float)], axis=1)
+    rows = pd.concat([rows[_TEXTS].astype(object).fillna(""), rows[_NUMBERS].astype(float)], axis=1)
     by_key = rows.set_index("key")
     one_cluster = rows[rows.method == "one_cluster"].groupby("split").clustering_f.first()
     rows = rows.assign(
-        variant=_variants(rows),
         flat_f=rows.flat_key.map(by_key.classification_f),
         one_cluster_f=rows.split.map(one_cluster).astype(float),
         kmeans_f=rows.kmeans_key.map(by_key.clustering_f),
     )
     return rows.assign(
-        label=[joined(*parts) for parts in zip(rows["name"], rows.variant, strict=True)],
+        label=[joined(*parts) for parts in zip(rows["name"], rows.options, strict=True)],
         one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
         kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
     )
@@ -63,33 +63,39 @@ def by_setting(rows: pd.DataFrame) -> pd.DataFrame:
     groups = rows.groupby("setting")
     numbers = list(rows.select_dtypes("number").columns)
     texts = rows.drop(columns=numbers).drop_duplicates("setting").set_index("setting")
-    return pd.concat([texts, groups[numbers].mean()], axis=1).reset_index()
+    # A mean over only some of the runs, such as those below k-means's cap on clusters, would not compare.
+    means = groups[numbers].mean().where(groups[numbers].count().eq(groups.size(), axis=0))
+    return pd.concat([texts, means], axis=1).reset_index()
 
 
 def in_reading_order(rows: pd.DataFrame) -> pd.DataFrame:
-    ranks = rows.assign(rank=rows.method.map(METHODS.index))
-    columns = ["rank", "category", "lsa_k", "lsa_n", "object", "object_lsa_k", "rule", "variant"]
+    """As in the two-level paper: GIST first, then by LSA's size and the radius."""
+    ranks = rows.assign(rank=rows.method.map(_METHODS.index), later=rows.category != "gist")
+    columns = ["rank", "later", "category", "lsa_k", "lsa_n", "object", "object_lsa_k", "rule", "options"]
     order = ranks.sort_values([*columns, "radius_quantile", "radius", "categories"], na_position="first")
     return rows.loc[order.index]
 
 
 def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """Two-level settings, grouped by all that decides their categories but the radius, with its name."""
+    """Two-level settings under the name of all that decides their categories, but for their fineness.
+
+    That is the radius, or the graph rule's options in the new column `fineness`.
+    """
     settings = in_reading_order(settings)
-    names = [
-        joined(
-            descriptor_name(row.category, row.lsa_k, row.lsa_n),
-            "graph rule" * (row.rule == "graph"),
-            row.variant,
-        )
-        for row in settings.itertuples()
-    ]
-    return list(settings.groupby(pd.Series(names, settings.index), sort=False))
+    names, fineness = [], []
+    for row in settings.itertuples():
+        own = [option for option in row.options.split() if option.startswith(_FINENESS)]
+        others = " ".join(option for option in row.options.split() if option not in own)
+        rule = "graph rule" if row.rule == "graph" else ""
+        names.append(joined(descriptor_name(row.category, row.lsa_k, row.lsa_n), rule, others))
+        fineness.append(" ".join(own))
+    return list(settings.assign(fineness=fineness).groupby(pd.Series(names, settings.index), sort=False))
 
 
 def standalone(rows: pd.DataFrame) -> pd.DataFrame:
-    """Leaves out the k-means rows that only match one radius's number of categories."""
-    return rows[~rows.key.isin(rows.kmeans_key) | (rows.cluster_table != "")]
+    """Leaves out the k-means settings that only match some radius's number of categories."""
+    matched = rows.setting[rows.key.isin(rows.kmeans_key) & (rows.cluster_table == "")]
+    return rows[~rows.setting.isin(matched)]
 
 
 def cell(score: str, values: pd.Series, spread: bool = True) -> str:
@@ -106,26 +112,3 @@ def descriptor_name(name: str, lsa_k: float, lsa_n: float) -> str:
 
 def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
-
-
-def _text(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _variants(rows: pd.DataFrame) -> pd.Series:
-    variants = pd.Series("", index=rows.index, dtype=object)
-    family = rows.combination.where(rows.combination != "", rows["name"])
-    for _, namesakes in rows.groupby([rows.data, rows.method, family, rows.rule]):
-        settings = [
-            [
-                *row.options.split(),
-                *(f"{column}={_text(getattr(row, column))}" for column in ("k", "probes", "engine")),
-                *([f"{row.categories:.0f} clusters"] if row.method == "kmeans" else []),
-            ]
-            for row in namesakes.itertuples()
-        ]
-        shared = set(settings[0]).intersection(*settings)
-        variants[namesakes.index] = [" ".join(part for part in own if part not in shared) for own in settings]
-    return variants

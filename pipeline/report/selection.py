@@ -8,7 +8,7 @@ CHOSEN = "chosen on validation"
 ORACLE = "oracle"
 
 # Nothing here depends on the test images. `key` and `setting` are hashes, and might.
-_TIE_BREAKS = ["categories", "name", "variant", "options", "seed", "fold"]
+_TIE_BREAKS = ["categories", "name", "options", "seed", "fold"]
 _DOMINANT_SHARE = 0.5
 
 

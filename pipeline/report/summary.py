@@ -100,24 +100,20 @@ def _is_named(line: _Line, name: str) -> bool:
 def _against_flat(line: _Line, by_key: pd.DataFrame, score: str) -> _Line:
     rows = line.rows[(line.rows.flat_key != line.rows.key) & (line.rows.method != "one_cluster")]
     names = sorted(rows.flat_key.map(by_key.label).dropna().unique())
-    return line._replace(paired=_difference(rows, score, rows.flat_key.map(by_key[score]), "; ".join(names)))
+    return line._replace(
+        paired=_difference(rows, score, rows.flat_key.map(by_key[score]).astype(float), "; ".join(names))
+    )
 
 
 def _against_line(line: _Line, other: _Line, score: str) -> _Line:
-    by_run = other.rows.groupby(["split", "seed"])[score].mean()
-    # A baseline that no seed bears on has one row for all of a split's seeds.
-    shared = other.rows[other.rows.seed.isna() | other.rows.method.isin(["flat", "one_cluster"])]
-    by_split = shared.drop_duplicates("split", keep=False).set_index("split")[score]
-    is_shared = (
-        not line.rows.split.duplicated().any() and line.rows.method.isin(["flat", "one_cluster"]).all()
-    )
-    if is_shared:
-        reference = line.rows.split.map(other.rows.groupby("split")[score].mean())
-    else:
-        runs = zip(line.rows.split, line.rows.seed, strict=True)
-        values = [by_run.get(run, by_split.get(run[0], math.nan)) for run in runs]
-        reference = pd.Series(values, index=line.rows.index)
+    run = ["split"] if _is_shared(line) or _is_shared(other) else ["split", "seed"]
+    reference = line.rows[run].join(other.rows.groupby(run)[score].mean(), on=run)[score]
     return line._replace(paired=_difference(line.rows, score, reference, other.label))
+
+
+def _is_shared(line: _Line) -> bool:
+    """A baseline that no seed bears on has one row for all of a split's seeds."""
+    return line.rows.method.iloc[0] in ("flat", "one_cluster") and line.rows.split.is_unique
 
 
 def _difference(rows: pd.DataFrame, score: str, reference: pd.Series, against: str) -> _Difference:
@@ -139,11 +135,10 @@ def _title(summary: _Summary) -> str:
 def _table(summary: _Summary) -> Table:
     score = summary.score
     others = [other for other in _MAIN_SCORES if other != score]
-    header = ["Setting", "Options", "Against", "n", TITLES[score], "Difference", "95% interval"]
+    header = ["Setting", "Against", "n", TITLES[score], "Difference", "95% interval"]
     cells = [
         [
             line.label,
-            "" if line.chosen else line.rows.options.iloc[0],
             line.paired.against,
             str(len(line.rows)),
             cell(score, line.rows[score]),
@@ -156,7 +151,7 @@ def _table(summary: _Summary) -> Table:
         ]
         for line in summary.lines
     ]
-    return without_empty_columns(Table([*header, *map(TITLES.__getitem__, others), "k-means F"], cells, 3))
+    return without_empty_columns(Table([*header, *map(TITLES.__getitem__, others), "k-means F"], cells, 2))
 
 
 def _signed(value: float) -> str:
@@ -183,7 +178,7 @@ def _notes(summary: _Summary) -> list[str]:
 def _csv(summaries: list[_Summary]) -> str:
     scores = [*TITLES, "kmeans_f"]
     header = [
-        *("dataset", "data", "name", "method", "options", "chosen", "count", "score", "mean", "sd"),
+        *("dataset", "data", "name", "method", "chosen", "count", "score", "mean", "sd"),
         *_Difference._fields,
         *(f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")),
     ]
@@ -195,6 +190,5 @@ def _csv_row(line: _Line, score: str, scores: list[str]) -> list[object]:
     values = line.rows[[score, *scores]]
     moments = zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
     mean, sd, *others = (value for pair in moments for value in pair)
-    options = "" if line.chosen else first.options
-    names = [first.dataset, first.data, line.label, first.method, options, line.chosen]
+    names = [first.dataset, first.data, line.label, first.method, line.chosen]
     return [*names, len(line.rows), score, mean, sd, *line.paired, *others]

@@ -16,7 +16,7 @@ from pictier.pipeline.report.radius_figure import radius_figure
 from pictier.pipeline.report.radius_table import blocks_markdown, radius_blocks, settings_csv
 from pictier.pipeline.report.rows import by_setting, prepared
 from pictier.pipeline.report.selection import CHOSEN, ORACLE, chosen_row, oracle_score
-from pictier.pipeline.report.text import markdown_table, printable
+from pictier.pipeline.report.text import encodable, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.tables import csv_text
 
@@ -126,4 +126,4 @@ def _run_name(row: pd.Series) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    path.write_text(printable(text), encoding="utf-8")
+    path.write_text(encodable(text), encoding="utf-8")

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pictier.pipeline.console import printable
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -30,7 +32,7 @@ class Table(NamedTuple):
     text_columns: int = 1  # these come first and align left; the rest hold numbers
 
 
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     """Spells out what a file name that is not UTF-8 leaves in a string, which no page or font can hold."""
     return text.encode("utf-8", "backslashreplace").decode()
 
@@ -60,7 +62,7 @@ def without_empty_columns(table: Table) -> Table:
 
 
 def plain_table(table: Table) -> str:
-    lines = [[_one_line(cell) for cell in line] for line in (table.header, *table.rows)]
+    lines = [[printable(cell) for cell in line] for line in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
@@ -73,7 +75,7 @@ def plain_table(table: Table) -> str:
 
 def markdown(text: str) -> str:
     # An underscore inside a word and a bracket that opens no link mean nothing, and stay easy to read.
-    return re.sub(r"[\\`*<>|$&~]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+    return re.sub(r"[\\`*<>|$&~]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def markdown_table(table: Table) -> str:
@@ -102,8 +104,4 @@ def latex_table(table: Table, caption: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).splitlines())
+    return printable(text).translate(_LATEX)
