@@ -4,9 +4,11 @@ from pictier.stages.index.engine import Engine
 from pictier.stages.index.engines import ENGINES, fresh
 from pictier.stages.index.exact import ExactIndex
 from pictier.stages.index.graph import GraphRule
+from pictier.stages.index.hnsw import HnswIndex
 from pictier.stages.index.levels import Found, Levels
 from pictier.stages.index.links import Links, find_links, neighbours_within
 from pictier.stages.index.radius import AUTO_QUANTILES, RadiusRule, categories_at, radius_at
+from pictier.stages.index.slim import SlimTree
 from pictier.stages.index.two_level import TwoLevelIndex
 
 __all__ = [
@@ -16,9 +18,11 @@ __all__ = [
     "ExactIndex",
     "Found",
     "GraphRule",
+    "HnswIndex",
     "Levels",
     "Links",
     "RadiusRule",
+    "SlimTree",
     "TwoLevelIndex",
     "categories_at",
     "find_links",

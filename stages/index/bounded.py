@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import euclidean
+from pictier.stages.index.distance import LEAST_DISTANCE, euclidean
 from pictier.stages.index.frame import LEAST_SQUARE, Frame, leading_values
 from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, lowest_bit, spread, store
 from pictier.stages.index.locality import nearest_gaps
@@ -26,7 +26,6 @@ from pictier.stages.index.tiles import TILE, add_products, pack, round_up
 _BLOCK_PANELS = 4
 _BLOCK = _BLOCK_PANELS * LANES
 _GROUP = 16 * TILE
-_LEAST_FLOAT32 = 1.5e-45
 
 
 class Blocks(NamedTuple):
@@ -48,7 +47,7 @@ def make_blocks(ids: Ids, coordinates: Array, leading: Array, rows: Ids) -> Bloc
 
 @inlined
 def _floor(frame: Frame, half_square: float, distance: float) -> float:
-    reach = (distance + _LEAST_FLOAT32) * frame.scale
+    reach = (distance + LEAST_DISTANCE) * frame.scale
     return -half_square - reach * reach * (1 + frame.slack) / 2 - LEAST_SQUARE
 
 

@@ -54,6 +54,6 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise PictierError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def check_choice(name: str, value: Any, choices: tuple[object, ...]) -> None:
     if value not in choices:
-        raise PictierError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        raise PictierError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

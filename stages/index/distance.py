@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.index.lanes import LANES, absolute, kernel, load, spread, total
+from pictier.stages.index.lanes import LANES, absolute, inlined, kernel, load, spread, total
 
 # Outside this range a float32 sum of squares has lost digits, or has overflowed.
 _LEAST_SUM, _GREATEST_SUM = 1e-25, 1e37
+# The step between the smallest float32 numbers, where errors are no longer relative.
+LEAST_DISTANCE = 1.5e-45
 _STRETCH = 8 * LANES
 
 
@@ -53,6 +55,16 @@ def euclidean(a: Array, b: Array, limit: float) -> np.float32:
     for i in range(len(a)):
         wide += np.float64(a[i] - b[i]) ** 2
     return np.float32(math.sqrt(wide))
+
+
+@inlined
+def measure(a: Array, b: Array, limit: float, l1: bool) -> np.float32:
+    return manhattan(a, b) if l1 else euclidean(a, b, np.float64(limit))
+
+
+def unit_scale(x: Array) -> float:
+    """A power of two that brings the greatest magnitude near 1, and so rounds nothing."""
+    return 2.0 ** -min(max(math.frexp(max(x.max(), -x.min()))[1], -120), 120)
 
 
 def rounding_slack(dimensions: int) -> float:

@@ -1,7 +1,7 @@
 """What the search engines share: they store vectors, number them as they come, and find the nearest."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,6 +28,19 @@ class Engine(Estimator):
     @property
     def count(self) -> int:
         return len(getattr(self, "vectors_", ()))
+
+    @property
+    def l1(self) -> bool:
+        """Whether distances are sums of absolute differences, and not Euclidean."""
+        return False
+
+    def set_params(self, **params: Any) -> Self:
+        """Indexes any stored vectors again, as what was built may no longer hold."""
+        super().set_params(**params)
+        if self.count:
+            self.check()
+            self._index(0)
+        return self
 
     def add(self, x: Vectors) -> Self:
         """Stores x (N, D) under the next N ids."""
@@ -63,7 +76,7 @@ class Engine(Estimator):
         return nearest.distances, nearest.ids
 
     def nearest_earlier(self, x: Vectors, start: int) -> tuple[Array, Ids]:
-        """Adopts x into an empty engine. Gives the nearest earlier row (N - start, 1) of each of x[start:]."""
+        """The nearest earlier row (N - start, 1) of each of x[start:]. This uses up an empty engine."""
         queries = x[start:] if start else x
         return self.adopt(x).fill(nothing_yet(queries, 1, before=np.arange(start, len(x))))
 
@@ -71,10 +84,10 @@ class Engine(Estimator):
         return {"vectors": self.count}
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
-        super().set_state(state)
-        self._spare = None
-        if self.count:
-            self.vectors_ = as_vectors(self.vectors_)
+        """Indexes the stored vectors again."""
+        if state:
+            self.vectors_, self._spare = as_vectors(state["vectors_"]), None
+            self._index(0)
         return self
 
     def collect(self, nearest: Nearest, which: Ids) -> None:

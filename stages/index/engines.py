@@ -3,8 +3,10 @@
 from pictier.stages.index.checks import check_choice
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.exact import ExactIndex
+from pictier.stages.index.hnsw import HnswIndex
+from pictier.stages.index.slim import SlimTree
 
-ENGINES: dict[str, type[Engine]] = {"exact": ExactIndex}
+ENGINES: dict[str, type[Engine]] = {"exact": ExactIndex, "slim": SlimTree, "hnsw": HnswIndex}
 
 
 def fresh(engine: Engine | str) -> Engine:

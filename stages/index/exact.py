@@ -1,6 +1,6 @@
 """The default engine: a scan for a few queries, and matrix products with lower bounds for many."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Self
 
@@ -122,10 +122,6 @@ class ExactIndex(Engine):
     def statistics(self) -> dict[str, float]:
         """`search_distances` of the `search_pairs` were measured; the bounds ruled out the rest."""
         return super().statistics() | {"search_pairs": self._pairs, "search_distances": self._measured}
-
-    def set_state(self, state: Mapping[str, Array]) -> Self:
-        self._index(0)
-        return super().set_state(state)
 
     def _index(self, start: int) -> None:
         self._bounds, self._passes = None, 0.0

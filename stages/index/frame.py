@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import rounding_slack
+from pictier.stages.index.distance import rounding_slack, unit_scale
 from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store, total
 from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, add_products, pack, round_up
@@ -49,7 +49,7 @@ def fit_frame(x: Vectors) -> Frame:
     sample = x[random.choice(len(x), size, replace=False)]
     centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     sample -= centre
-    scale = 2.0 ** -np.clip(math.frexp(max(sample.max(), -sample.min()))[1], -120, 120)
+    scale = unit_scale(sample)
     sample *= np.float32(scale)
 
     width = min(dimensions, _STAGES[-1])
@@ -61,9 +61,7 @@ def fit_frame(x: Vectors) -> Frame:
         if _survivors(trial, principal) <= _MOST_SURVIVORS:
             axes = pack(principal, np.arange(width))
             stages = [*(stage for stage in _STAGES if stage < width), width]
-    return Frame(
-        centre, float(scale), axes, 1 + len(stages) + np.array([0, *stages]), rounding_slack(dimensions)
-    )
+    return Frame(centre, scale, axes, 1 + len(stages) + np.array([0, *stages]), rounding_slack(dimensions))
 
 
 def _principal_axes(sample: Vectors, width: int, random: np.random.Generator) -> Array:

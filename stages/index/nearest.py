@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import euclidean
+from pictier.stages.index.distance import measure
 from pictier.stages.index.lanes import inlined, kernel
 from pictier.stages.index.threads import in_slices
 
@@ -72,7 +72,9 @@ def offer(nearest: Nearest, query: int, place: int, row: int, distance: float) -
 
 
 @kernel
-def _scan(x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, which: Ids, longest: int) -> None:
+def _scan(
+    x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, which: Ids, longest: int, l1: bool
+) -> None:
     # A few rows meet all the queries while they are in the cache.
     for offset in range(0, longest, _ROWS_AT_ONCE):
         for i in range(len(which)):
@@ -83,16 +85,18 @@ def _scan(x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, whic
                     row = rows[position]
                     place = rival(nearest, query, row) if row >= 0 else -1
                     if place >= 0:
-                        limit = np.float64(nearest.distances[query, place])
-                        offer(nearest, query, place, row, euclidean(nearest.queries[query], x[row], limit))
+                        limit = nearest.distances[query, place]
+                        offer(nearest, query, place, row, measure(nearest.queries[query], x[row], limit, l1))
 
 
-def scan_spans(x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, which: Ids) -> None:
+def scan_spans(
+    x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, which: Ids, l1: bool = False
+) -> None:
     """Offers query which[i] each of rows[starts[i, j] : stops[i, j]] of x, for every j. Rows of -1 are gaps."""
 
     def work(part: slice) -> None:
         longest = int((stops[part] - starts[part]).max(initial=0))
-        _scan(x, rows, starts[part], stops[part], nearest, which[part], longest)
+        _scan(x, rows, starts[part], stops[part], nearest, which[part], longest, l1)
 
     # Slices of less than about a millisecond's work cost more to hand out than to do.
     values_per_query = int((stops - starts).sum()) * x.shape[1] // max(len(which), 1)

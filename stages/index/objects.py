@@ -49,7 +49,7 @@ class ObjectLevel:
         order = np.argsort(probed[:, 0], kind="stable")
         starts = np.ascontiguousarray(partition.starts[probed[order]])
         stops = np.ascontiguousarray(starts + np.where(large, 0, sizes)[order])
-        scan_spans(self.x, partition.members, starts, stops, nearest, which[order])
+        scan_spans(self.x, partition.members, starts, stops, nearest, which[order], self.engine.l1)
 
         askers, labels = which[np.nonzero(large)[0]], probed[large]
         order = np.argsort(labels, kind="stable")
