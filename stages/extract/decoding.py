@@ -1,5 +1,6 @@
 """From a file to its pixels as they are stored, and the facts needed to show them."""
 
+import io
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from pictier.stages.extract.formats import (
     MAX_PIXELS,
     PILLOW_FORMATS,
     RAW_SUFFIXES,
+    TRUNCATED,
     UNREADABLE_SUFFIXES,
     Loading,
     UnreadableImage,
@@ -35,6 +37,8 @@ _PNG_LOW_BYTES = {
     "RGBA;16B": ("RGBA;16L", [0, 1, 2, 3], [0, 1, 2, 3]),
     "LA;16B": ("RGBA", [0, 3], [1, 3]),
 }
+
+_JPEG_END = b"\xff\xd9"
 
 Size = tuple[int, int]  # width, height
 
@@ -85,16 +89,30 @@ def _decode_file(file: IO[bytes], loading: Loading, spare_factor: Callable[[Size
     if picture.format in ("JPEG", "MPO"):
         orientation = _orientation(picture)
         size = _upright(picture.size, orientation)
-        factor = max(1, spare_factor(size))
-        full_width = picture.width
-        picture.draft(None, (max(1, picture.width // factor), max(1, picture.height // factor)))
-        picture.load()
-        reduction = next(step for step in (1, 2, 4, 8) if -(-full_width // step) == picture.width)
+        reduction = _load_jpeg(picture, file, spare_factor(size))
         return Decoded(picture, size, orientation, profile, reduction)
 
     pixels = _load(picture, file, loading)
     orientation = _orientation(picture)  # only now: loading a TIFF turns it, and a PNG's tag may come last
     return Decoded(pixels, _upright(picture.size, orientation), orientation, profile)
+
+
+def _load_jpeg(picture: ImageFile.ImageFile, file: IO[bytes], spare_factor: int) -> int:
+    """Decodes at 1, 1/2, 1/4 or 1/8 of the size, and returns the divisor."""
+    reduction = next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
+    wanted = picture.width // reduction, picture.height // reduction
+    picture.draft(None, wanted)
+    picture.load()
+    # Where a cut file has been given an end marker, the decoder silently fills in mid-grey. More data before
+    # the marker changes such a picture, but not one that really ends in grey.
+    if picture.getpixel((picture.width - 1, picture.height - 1)) in (128, (128, 128, 128)):
+        file.seek(0)
+        start, marker, rest = file.read().rpartition(_JPEG_END)
+        again = PIL.Image.open(io.BytesIO(start + bytes(64) + marker + rest), formats=["JPEG"])
+        again.draft(None, wanted)
+        if again.tobytes() != picture.tobytes():
+            raise UnreadableImage(TRUNCATED)
+    return reduction
 
 
 def _load(picture: ImageFile.ImageFile, file: IO[bytes], loading: Loading) -> PIL.Image.Image | Raster:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.extract.formats import Box, Loading, ValueRange
+from pictier.stages.extract.formats import AS_STORED, Box, Loading, ValueRange
 from pictier.stages.extract.loader import clip_box, open_source, render
 from pictier.stages.extract.raster import Raster, range_around
 
@@ -24,7 +24,7 @@ _LEAST_CONTRAST = 1.0
 _BLOCK = 1024
 
 
-def inspect_image(source: Path | Array, loading: Loading = Loading(), *, box: Box | None = None) -> Array:
+def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None) -> Array:
     """A (FACTS,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
     decoded = open_source(source, loading, box, _DECODED_SIDE)
     left, top, right, bottom = clip_box(box, decoded.size)

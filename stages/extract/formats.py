@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pictier.stages.errors import PictierError
 
 MAX_PIXELS = 200_000_000
+TRUNCATED = "damaged or truncated: the data ends before the picture does"
 
 # Pillow's names. The list is closed because some of its other plug-ins, such as EPS, run outside programs.
 PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "JPEG2000", "PPM")
@@ -43,6 +44,9 @@ class Loading:
         span = self.value_range
         if span is not None and not (len(span) == 2 and -math.inf < span[0] < span[1] < math.inf):
             raise PictierError(f"value_range={list(span)} must be two finite numbers, the lower one first")
+
+
+AS_STORED = Loading()
 
 
 def too_large() -> UnreadableImage:

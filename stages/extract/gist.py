@@ -16,7 +16,6 @@ _ORIENTATIONS = (8, 8, 4)  # by scale
 _BLOCKS, _BLOCK_SIDE = 4, 8
 _PER_CHANNEL = sum(_ORIENTATIONS) * _BLOCKS**2
 _CHUNK = 16  # images whose intermediate arrays fit in the processor's cache
-_LOG = np.log1p(np.arange(256)).astype(np.float32)
 
 
 class Gist(Estimator):
@@ -42,13 +41,14 @@ class Gist(Estimator):
 
 @njit(cache=True, nogil=True)
 def _area_resize(image: Image) -> Array:
-    """(H, W, 3) -> (3, 32, 32) uint8; each pixel is the mean over the area that it covers.
+    """(H, W, 3) -> (3, 32, 32) float32; each pixel is the mean over the area that it covers.
 
+    Means are not rounded: the logarithm would turn the least change to a dark area into a large step.
     On an axis of n pixels, counted in 32nds of one, input i spans [32i, 32i + 32) and output j [nj, nj + n).
     """
     height, width, _ = image.shape
     lines = image.reshape(height, 3 * width)
-    small = np.empty((3, SIDE, SIDE), np.uint8)
+    small = np.empty((3, SIDE, SIDE), np.float32)
     sums = np.empty(3 * width, np.float32)
     scale = 1 / (height * width)
     for y in range(SIDE):
@@ -65,9 +65,9 @@ def _area_resize(image: Image) -> Array:
                 red += overlap * sums[3 * i]
                 green += overlap * sums[3 * i + 1]
                 blue += overlap * sums[3 * i + 2]
-            small[0, y, x] = np.uint8(red * scale + 0.5)
-            small[1, y, x] = np.uint8(green * scale + 0.5)
-            small[2, y, x] = np.uint8(blue * scale + 0.5)
+            small[0, y, x] = red * scale
+            small[1, y, x] = green * scale
+            small[2, y, x] = blue * scale
     return small
 
 
@@ -85,9 +85,9 @@ def _low_pass() -> tuple[Array, Array, Array]:
 
 
 def _normalise_contrast(small: Array) -> Array:
-    """(N, channels, 32, 32): d = x - L(x) for x = log(1 + value), over 0.2 + √|L(m²)| for d's channel mean m."""
+    """(N, channels, 32, 32): d / (0.2 + √|L(m²)|); x = log(1 + value), d = x - L(x), m is d's mean."""
     pad, pad_and_smooth, smooth_and_crop = _low_pass()
-    logs = _LOG.take(small)
+    logs = np.log(1 + small)
     logs -= logs[:, :, :1, :1].copy()  # L keeps constants; without them a flat image gives exact zeros
     smoothed = pad_and_smooth @ logs @ pad_and_smooth.T
     mean = pad @ logs.mean(axis=1) @ pad.T - smoothed.mean(axis=1)

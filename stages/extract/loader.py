@@ -1,5 +1,6 @@
 """One way from any source to upright 8-bit sRGB."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL.Image import Resampling, Transpose
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.colour import as_shown
 from pictier.stages.extract.decoding import Decoded, Size, decode
-from pictier.stages.extract.formats import Box, Loading, UnreadableImage, ValueRange
+from pictier.stages.extract.formats import AS_STORED, Box, Loading, UnreadableImage, ValueRange
 from pictier.stages.extract.pixels import as_rgb
 from pictier.stages.extract.raster import Raster
 
@@ -34,7 +35,7 @@ Window = tuple[float, float, float, float]
 
 
 def load_image(
-    source: Path | Array, loading: Loading = Loading(), *, box: Box | None = None, min_side: int | None = None
+    source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None, min_side: int | None = None
 ) -> Image:
     """The picture that a viewer shows, as (H, W, 3) uint8. An array source is uint8, (H, W) or (H, W, 3).
 
@@ -45,8 +46,8 @@ def load_image(
     decoded = open_source(source, loading, box, needed and needed + _SPARE_PIXELS)
     picture, window = render(decoded, loading.value_range, box)
     if loading.size:
-        picture = picture.resize((loading.size, loading.size), Resampling.BICUBIC, window)
-    return np.array(picture)
+        return np.array(picture.resize((loading.size, loading.size), Resampling.BICUBIC, window))
+    return np.array(_crop(picture, window))
 
 
 def open_source(source: Path | Array, loading: Loading, box: Box | None, side: int | None) -> Decoded:
@@ -86,13 +87,21 @@ def render(
     left, top, right, bottom = (edge / reduction for edge in clip_box(box, decoded.size))
     dx = picture.width - decoded.size[0] / reduction if from_right else 0
     dy = picture.height - decoded.size[1] / reduction if from_bottom else 0
-    x0, y0, x1, y1 = (round(edge) for edge in (left + dx, top + dy, right + dx, bottom + dy))
-    if (x1 - x0, y1 - y0) != picture.size:
-        picture = picture.crop((x0, y0, x1, y1))
-    window = (
-        max(left + dx - x0, 0),
-        max(top + dy - y0, 0),
-        min(right + dx, x1) - x0,
-        min(bottom + dy, y1) - y0,
+    x0, y0, x1, y1 = (
+        math.floor(left + dx),
+        math.floor(top + dy),
+        math.ceil(right + dx),
+        math.ceil(bottom + dy),
     )
-    return as_shown(picture, decoded.profile), window
+    picture = _crop(picture, (x0, y0, x1, y1))
+    return as_shown(picture, decoded.profile), (
+        left + dx - x0,
+        top + dy - y0,
+        right + dx - x0,
+        bottom + dy - y0,
+    )
+
+
+def _crop(picture: PIL.Image.Image, window: Window) -> PIL.Image.Image:
+    """To the nearest whole pixels, with no copy if that is all of them."""
+    return picture if window == (0, 0, *picture.size) else picture.crop(window)

@@ -25,12 +25,6 @@ class Raster:
     def deep(self) -> bool:
         return self.bits > 8
 
-    def type_range(self) -> ValueRange:
-        if self.values.dtype.kind == "f":
-            return 0.0, 1.0
-        low = -(2.0 ** (self.bits - 1)) if self.values.dtype.kind == "i" else 0.0
-        return low, low + 2.0**self.bits - 1
-
     def extremes(self) -> ValueRange:
         """The least and greatest visible values, less a few hot and dead pixels. NaN if none is visible."""
         stride = max(1, round((self.values[..., 0].size / _CHUNK_PIXELS) ** 0.5))
@@ -58,12 +52,12 @@ class Raster:
 
     def _range(self, value_range: ValueRange | None) -> ValueRange:
         if value_range is None or not self.deep:
-            return self.type_range()
+            return type_range(self.values.dtype, self.bits)
         # Floats of 0..1 in a data set of counts would come out black.
         if self.values.dtype.kind == "f" and value_range[1] >= 255:
             low, high = self.extremes()
             if low >= 0 and high <= 1:
-                return self.type_range()
+                return 0.0, 1.0
         return value_range
 
     def _shades(self, rows: slice, low: float, high: float) -> Array:
@@ -72,7 +66,8 @@ class Raster:
         if self.min_is_white:
             shades = 1 - shades
         if self.alpha is not None:
-            opacity = np.clip(np.nan_to_num(self.alpha[rows, :, None]) / self.type_range()[1], 0, 1)
+            opaque = type_range(self.alpha.dtype, self.bits)[1]
+            opacity = np.clip(np.nan_to_num(self.alpha[rows, :, None]) / opaque, 0, 1)
             shades = np.minimum(1, (shades if self.premultiplied else shades * opacity) + 1 - opacity)
         if self.nodata is not None:
             shades[self._is_nodata(values).all(axis=2)] = 1
@@ -83,6 +78,13 @@ class Raster:
     def _is_nodata(self, values: Array) -> Array:
         with np.errstate(over="ignore"):  # a value beyond the type matches nothing
             return values == (np.nan if self.nodata is None else float(self.nodata))
+
+
+def type_range(dtype: np.dtype, bits: int) -> ValueRange:
+    if dtype.kind == "f":
+        return 0.0, 1.0
+    low = -(2.0 ** (bits - 1)) if dtype.kind == "i" else 0.0
+    return low, low + 2.0**bits - 1
 
 
 def range_around(low: float, high: float) -> ValueRange:

@@ -146,7 +146,7 @@ class Sift(Estimator):
 
 
 def draw_edge_keypoints(image: Image, feature: Sift) -> Image:
-    """The working image, dimmed, with its edges in white, kept keypoints in orange and dropped ones in blue."""
+    """The working image, dimmed, with edges in white, kept keypoints in orange and dropped ones in blue."""
     import cv2
 
     image = feature.working_image(image)

@@ -6,8 +6,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.formats import Loading, UnreadableImage, check_size
-from pictier.stages.extract.raster import Raster
+from pictier.stages.extract.formats import TRUNCATED, Loading, UnreadableImage, check_size
+from pictier.stages.extract.raster import Raster, type_range
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -45,8 +45,7 @@ def read_tiff(file: IO[bytes], loading: Loading) -> Tiff | None:
         values = _samples(page) if stacked is None else stacked
         if values.dtype.kind not in "uif":
             raise UnreadableImage(f"its samples are {values.dtype}; save them as integers or floats")
-        # Writers mark any fourth band as alpha, infrared too; so a user's choice of bands has none.
-        alpha_band = _alpha_band(page) if loading.bands is None else None
+        alpha_band = _alpha_band(page, values) if loading.bands is None else None
         raster = Raster(
             values[..., _chosen_bands(values.shape[2], alpha_band, loading)],
             page.bitspersample,
@@ -62,7 +61,7 @@ def read_tiff(file: IO[bytes], loading: Loading) -> Tiff | None:
 def _check_whole(page: Any, file_size: int) -> None:
     # Some codecs fill in what is missing.
     if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file_size:
-        raise UnreadableImage("damaged or truncated: the file ends before its pixels do")
+        raise UnreadableImage(TRUNCATED)
 
 
 def _check_bytes(count: int) -> None:
@@ -71,8 +70,9 @@ def _check_bytes(count: int) -> None:
 
 
 def _is_ordinary(page: Any) -> bool:
-    """8-bit grey or RGB, with no other band, which Pillow might drop."""
-    return page.dtype == np.uint8 and page.samplesperpixel == (3 if page.photometric == _RGB else 1)
+    """8-bit grey or RGB, with no other band, which Pillow might drop. It can't open every BigTIFF."""
+    colours = 3 if page.photometric == _RGB else 1
+    return page.dtype == np.uint8 and page.samplesperpixel == colours and not page.parent.is_bigtiff
 
 
 def _samples(page: Any) -> Array:
@@ -88,7 +88,7 @@ def _stacked_bands(series: Any, loading: Loading) -> Array | None:
     if len(shape) < 3:
         return None
     # tifffile, and so scikit-image, saves an (H, W, bands) array as H pages of W x bands.
-    if axes == "QYX" and shape[2] < min(*shape[:2], 32):
+    if axes in ("QYX", "IYX") and shape[2] < min(*shape[:2], 32):
         check_size(shape[1], shape[0])
         _check_bytes(series.nbytes)
         return series.asarray(maxworkers=1)
@@ -104,11 +104,14 @@ def _stacked_bands(series: Any, loading: Loading) -> Array | None:
     return np.stack([page.asarray(maxworkers=1) for page in pages], axis=2)
 
 
-def _alpha_band(page: Any) -> int | None:
+def _alpha_band(page: Any, values: Array) -> int | None:
+    """Writers mark any fourth band as alpha, infrared too. A deep one counts if it is opaque in places."""
     first_extra = page.samplesperpixel - len(page.extrasamples)
     for band, kind in enumerate(page.extrasamples, first_extra):
         if kind in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA):
-            return band
+            opaque = np.count_nonzero(values[..., band] == type_range(values.dtype, page.bitspersample)[1])
+            if page.bitspersample == 8 or 100 * opaque >= np.count_nonzero(values[..., band]):
+                return band
     return None
 
 
