@@ -7,6 +7,8 @@ name: fisher
 encoder: fisher
 codebook: mixture
 sampling: ${aggregate_sampling}
+feature: colour_sift
+min_working_side: 128
 local_pca: 64
 words: 64
 pca: 256

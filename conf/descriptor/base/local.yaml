@@ -5,7 +5,7 @@ feature: sift  # sift | colour_sift
 sampling: keypoints  # keypoints | dense | edges | pyramid, or a list of them
 root_sift: true
 backend: native  # native | opencv
-patch: 16
+patch: 24
 step: 8
 min_working_side: 64
 max_working_side: 256
