@@ -1,24 +1,19 @@
-"""Exact search that measures only the pairs whose lower bound could still win.
+"""Exact search on principal axes, which measures only the pairs whose score (see frame.py) could still win.
 
-By frame.py's bound, a row x can be within T of a query q only if
-
-    -|z_x|²/2 + y_q·y_x + t_q t_x  ≥  (|z_q|² - T²) / 2.
-
-The left side is a matrix product, and the right is the query's floor. A tile of the product takes in more of y,
-stage by stage, and stops as soon as all its pairs are below their floors. Rows and queries are ordered so that
-a tile's pairs are alike, and near rows come first so that T falls early.
+A tile of the product takes in more axes, stage by stage, and stops once all its pairs are below their floors.
+Rows and queries are ordered so that a tile's pairs are alike, and near rows come first, so floors rise early.
 """
 
-import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import LEAST_DISTANCE, euclidean
-from pictier.stages.index.frame import LEAST_SQUARE, Frame, leading_values
+from pictier.stages.index.distance import euclidean
+from pictier.stages.index.frame import Frame, floor, leading_values, project, slabs
 from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, lowest_bit, spread, store
-from pictier.stages.index.locality import nearest_gaps
+from pictier.stages.index.locality import local_order, nearest_gaps
 from pictier.stages.index.nearest import Nearest, offer, rival
 from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, add_products, pack, round_up
@@ -26,6 +21,7 @@ from pictier.stages.index.tiles import TILE, add_products, pack, round_up
 _BLOCK_PANELS = 4
 _BLOCK = _BLOCK_PANELS * LANES
 _GROUP = 16 * TILE
+_ERAS = 8
 
 
 class Blocks(NamedTuple):
@@ -37,18 +33,17 @@ class Blocks(NamedTuple):
     least_ids: Ids  # (blocks,)
 
 
-def make_blocks(ids: Ids, coordinates: Array, leading: Array, rows: Ids) -> Blocks:
-    """The stored rows `ids`, whose coordinates and leading values are at `rows`."""
-    starts = np.arange(0, len(ids), _BLOCK)
-    filled = np.pad(rows, (0, -len(rows) % _BLOCK), "edge").reshape(-1, _BLOCK)
-    centres = leading[filled[:, ::4].T].mean(axis=0)
-    return Blocks(ids, pack(coordinates, rows), centres, np.minimum.reduceat(ids, starts))
-
-
 @inlined
-def _floor(frame: Frame, half_square: float, distance: float) -> float:
-    reach = (distance + LEAST_DISTANCE) * frame.scale
-    return -half_square - reach * reach * (1 + frame.slack) / 2 - LEAST_SQUARE
+def consider(
+    frame: Frame, x: Vectors, nearest: Nearest, query: int, own: Array, row: int, score: float
+) -> bool:
+    """Measures and offers the row if its score allows, and says whether. `own` are the query's coordinates."""
+    place = rival(nearest, query, row)
+    if place < 0 or score < floor(frame, own, nearest.distances[query, place]):
+        return False
+    limit = np.float64(nearest.distances[query, place])
+    offer(nearest, query, place, row, euclidean(nearest.queries[query], x[row], limit))
+    return True
 
 
 @kernel
@@ -61,11 +56,11 @@ def _search_group(
     which: Ids,
     group: Array,
     floors: Array,
-    products: Array,
+    scores: Array,
 ) -> int:
     ends, measured = frame.ends, 0
     for i in range(len(which)):
-        floors[i] = _floor(frame, group[i, 0], nearest.distances[which[i], -1])
+        floors[i] = floor(frame, group[i], nearest.distances[which[i], -1])
     for block in visits:
         for p in range(block * _BLOCK_PANELS, min((block + 1) * _BLOCK_PANELS, len(blocks.panels))):
             panel = blocks.panels[p]
@@ -74,56 +69,83 @@ def _search_group(
                 sums = (start, start, start, start, start, start)
                 for stage in range(1, len(ends)):
                     sums = add_products(sums, group, top, panel, ends[stage - 1], ends[stage])
-                    bounds = add_products(sums, group, top, panel, stage, stage + 1)
+                    with_tails = add_products(sums, group, top, panel, stage, stage + 1)
                     alive = 0
                     for i in range(TILE):
-                        alive |= at_least(bounds[i], spread(floors[top + i]))
+                        alive |= at_least(with_tails[i], spread(floors[top + i]))
                     if not alive:
                         break
                 if not alive:
                     continue
                 for i in range(TILE):
-                    store(products, i * LANES, bounds[i])
+                    store(scores, i * LANES, with_tails[i])
                 for i in range(top, min(top + TILE, len(which))):
-                    query = which[i]
-                    alive = at_least(load(products[i - top], 0), spread(floors[i]))
+                    alive = at_least(load(scores[i - top], 0), spread(floors[i]))
+                    alive &= (1 << min(len(blocks.ids) - p * LANES, LANES)) - 1
                     while alive:
                         lane = lowest_bit(alive)
                         alive &= alive - 1
-                        if p * LANES + lane >= len(blocks.ids):
-                            break
                         row = blocks.ids[p * LANES + lane]
-                        place = rival(nearest, query, row)
-                        if place < 0:
-                            continue
-                        limit = np.float64(nearest.distances[query, place])
-                        if products[i - top, lane] < np.float32(_floor(frame, group[i, 0], limit)):
-                            continue
-                        measured += 1
-                        if offer(
-                            nearest, query, place, row, euclidean(nearest.queries[query], x[row], limit)
-                        ):
-                            floors[i] = _floor(frame, group[i, 0], nearest.distances[query, -1])
+                        measured += consider(
+                            frame, x, nearest, which[i], group[i], row, scores[i - top, lane]
+                        )
+                        floors[i] = floor(frame, group[i], nearest.distances[which[i], -1])
     return measured
 
 
-def search_blocks(
-    frame: Frame, x: Vectors, blocks: Blocks, nearest: Nearest, which: Ids, coordinates: Array, rows: Ids
-) -> int:
-    """Offers the blocks to the queries `which`, whose coordinates are at `rows`. Counts the pairs measured."""
-    measured = []
+class BoundedSearch:
+    """Keeps the coordinates of x, and their local order."""
 
-    def work(part: slice) -> None:
-        queries = which[part]
-        group = np.zeros((round_up(len(queries), TILE), coordinates.shape[1]), np.float32)
-        group[: len(queries)] = coordinates[rows[part]]
-        gaps = np.empty(len(blocks.centres), np.float32)
-        nearest_gaps(blocks.centres, leading_values(frame, group[: len(queries) : 3]), gaps)
-        visits = np.argsort(gaps)
-        visits = visits[blocks.least_ids[visits] < nearest.before[queries].max()]
-        floors = np.full(len(group), math.inf, np.float32)
-        products = np.empty((TILE, LANES), np.float32)
-        measured.append(_search_group(frame, x, blocks, visits, nearest, queries, group, floors, products))
+    def __init__(self, frame: Frame, x: Vectors) -> None:
+        self.frame, self.x = frame, x
+        self.coordinates = project(frame, x, np.arange(len(x)))
+        self.leading = leading_values(frame, self.coordinates)
+        self.order = local_order(self.leading)
+        self.rank = np.argsort(self.order)
 
-    in_slices(work, len(which), _GROUP)
-    return sum(measured)
+    def collect(self, nearest: Nearest, which: Ids, rows: Ids | None) -> int:
+        """Offers the queries `which` these rows, or all. Counts the pairs measured."""
+        # Where only earlier rows count, sorting them into eras lets whole blocks of later ones be passed over.
+        by_era = nearest.before[which].min() < len(self.x)
+        ids = self.order if rows is None else self.order[np.sort(self.rank[rows])]
+        ids = ids[self._era_order(ids)] if by_era else ids
+        blocks = self._all_blocks if ids is self.order else self._blocks(ids)
+        measured = 0
+        for queries in slabs(self.frame, which):
+            if nearest.queries is self.x:
+                coordinates, order = self.coordinates[queries], np.argsort(self.rank[queries])
+            else:
+                coordinates = project(self.frame, nearest.queries, queries)
+                order = local_order(leading_values(self.frame, coordinates))
+            order = order[self._era_order(nearest.before[queries[order]])] if by_era else order
+            measured += self._search(blocks, nearest, queries, coordinates, order)
+        return measured
+
+    def _era_order(self, ids: Ids) -> Ids:
+        return np.argsort(ids * _ERAS // len(self.x), kind="stable")
+
+    @cached_property
+    def _all_blocks(self) -> Blocks:
+        return self._blocks(self.order)
+
+    def _blocks(self, ids: Ids) -> Blocks:
+        filled = np.pad(ids, (0, -len(ids) % _BLOCK), "edge").reshape(-1, _BLOCK)
+        centres = self.leading[filled[:, ::4].T].mean(axis=0)
+        return Blocks(ids, pack(self.coordinates, ids), centres, filled.min(axis=1))
+
+    def _search(self, blocks: Blocks, nearest: Nearest, which: Ids, coordinates: Array, order: Ids) -> int:
+        measured = []
+
+        def work(part: slice) -> None:
+            queries = which[order[part]]
+            group = np.zeros((round_up(len(queries), TILE), coordinates.shape[1]), np.float32)
+            group[: len(queries)] = coordinates[order[part]]
+            gaps = np.empty(len(blocks.centres), np.float32)
+            nearest_gaps(blocks.centres, leading_values(self.frame, group[: len(queries) : 3]), gaps)
+            visits = np.argsort(gaps)
+            visits = visits[blocks.least_ids[visits] < nearest.before[queries].max()]
+            room = np.full(len(group), np.inf, np.float32), np.empty((TILE, LANES), np.float32)
+            measured.append(_search_group(self.frame, self.x, blocks, visits, nearest, queries, group, *room))
+
+        in_slices(work, len(which), _GROUP)
+        return sum(measured)

@@ -5,7 +5,12 @@ With z a vector less the centre, y its first m coordinates on orthonormal axes, 
     |z - z'|² = |z|² + |z'|² - 2 z·z'  ≥  |z|² + |z'|² - 2 (y·y' + t t').
 
 A row of coordinates is -|z|²/2, then t for each stage's m, then y. Rounding must never raise the bound,
-so |z|² is stored a little too small and t a little too large.
+so |z|² is stored a little too small and t a little too large. A row x can then be within T of
+a query q only if
+
+    -|z_x|²/2 + y_q·y_x + t_q t_x  ≥  (|z_q|² - T²) / 2.
+
+The left side, the pair's score, is a matrix product. The right side is the query's floor.
 """
 
 import math
@@ -14,10 +19,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import rounding_slack, unit_scale
-from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store, total
+from pictier.stages.index.distance import LEAST_DISTANCE, rounding_slack, unit_scale
+from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, total
 from pictier.stages.index.threads import in_slices
-from pictier.stages.index.tiles import TILE, add_products, pack, round_up
+from pictier.stages.index.tiles import TILE, multiply, pack, round_up
 
 _STAGES = (16, 32, 48, 64, 96, 128, 192, 256)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**24
@@ -25,8 +30,9 @@ _TRIAL_QUERIES = 32
 # If the last stage leaves more of the pairs than this, a product over all the values is faster.
 _MOST_SURVIVORS = 0.2
 # Products of longer vectors might overflow, and those of shorter ones underflow.
-_GREATEST_SQUARE, LEAST_SQUARE = 1e30, 1e-30
+_GREATEST_SQUARE, _LEAST_SQUARE = 1e30, 1e-30
 _ROWS_AT_ONCE = 8 * TILE
+_SLAB_ROWS, _SLAB_VALUES = 2**15, 2**24
 
 
 class Frame(NamedTuple):
@@ -97,20 +103,14 @@ def _sum_of_squares(values: Array, start: int, stop: int) -> float:
 
 @kernel
 def _project(frame: Frame, x: Vectors, rows: Ids, z: Array, y: Array, out: Array) -> None:
-    ends, scale, zero = frame.ends, np.float32(frame.scale), spread(0)
+    ends, scale = frame.ends, np.float32(frame.scale)
     for first in range(0, len(rows), len(z)):
         count = min(len(z), len(rows) - first)
         for i in range(count):
             source, centred = x[rows[first + i]], z[i]
             for c in range(len(source)):
                 centred[c] = (source[c] - frame.centre[c]) * scale
-        for p in range(len(frame.axes)):
-            for top in range(0, count, TILE):
-                sums = add_products(
-                    (zero, zero, zero, zero, zero, zero), z, top, frame.axes[p], 0, z.shape[1]
-                )
-                for i in range(TILE):
-                    store(y[top + i], p * LANES, sums[i])
+        multiply(z, frame.axes, y)
         for i in range(count):
             row, values = out[first + i], y[i] if len(frame.axes) else z[i]
             square = _sum_of_squares(z[i], 0, z.shape[1])
@@ -123,7 +123,7 @@ def _project(frame: Frame, x: Vectors, rows: Ids, z: Array, y: Array, out: Array
             rest = square
             for stage in range(1, len(ends)):
                 rest -= _sum_of_squares(values, ends[stage - 1] - ends[0], ends[stage] - ends[0])
-                row[stage] = math.sqrt(max(rest, 0) + frame.slack * square + LEAST_SQUARE)
+                row[stage] = math.sqrt(max(rest, 0) + frame.slack * square + _LEAST_SQUARE)
             leading = row[ends[0] :]
             for c in range(len(leading)):
                 leading[c] = values[c]
@@ -143,9 +143,22 @@ def project(frame: Frame, x: Vectors, rows: Ids) -> Array:
     return out
 
 
+@inlined
+def floor(frame: Frame, coordinates: Array, distance: float) -> np.float32:
+    """The least score that a row within this distance of the query can have."""
+    reach = (distance + LEAST_DISTANCE) * frame.scale
+    return np.float32(-coordinates[0] - reach * reach * (1 + frame.slack) / 2 - _LEAST_SQUARE)
+
+
 def leading_values(frame: Frame, coordinates: Array) -> Array:
     """The first LANES values of y, which say roughly where each row lies."""
     leading = np.zeros((len(coordinates), LANES), np.float32)
     values = coordinates[:, frame.ends[0] :][:, :LANES]
     leading[:, : values.shape[1]] = values
     return leading
+
+
+def slabs(frame: Frame, rows: Ids) -> list[Ids]:
+    """The rows in runs whose coordinates take a bounded amount of memory."""
+    most = min(_SLAB_ROWS, max(_SLAB_VALUES // frame.ends[-1], LANES))
+    return np.array_split(rows, -(-len(rows) // most))

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread
+from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store
 from pictier.stages.index.threads import in_slices
 
 # Six sums of sixteen lanes, and their operands, just fit AVX2's registers.
 TILE = 6
+_STRETCH, _CHUNK_PANELS = 256, 8
 
 
 @inlined
@@ -36,6 +37,22 @@ def add_products(sums: Any, rows: Array, top: int, panel: Array, start: int, sto
     return s0, s1, s2, s3, s4, s5
 
 
+@kernel
+def multiply(rows: Array, panels: Array, out: Array) -> None:
+    """out = rows times the panels' rows, transposed. There must be a whole number of tiles."""
+    width, zero = rows.shape[1], spread(0)
+    # A stretch of one panel stays in the first cache, and a chunk of `out` in the second.
+    for chunk in range(0, len(panels), _CHUNK_PANELS):
+        for start in range(0, width, _STRETCH):
+            for p in range(chunk, min(chunk + _CHUNK_PANELS, len(panels))):
+                for top in range(0, len(rows), TILE):
+                    sums = (zero, zero, zero, zero, zero, zero)
+                    sums = add_products(sums, rows, top, panels[p], start, min(start + _STRETCH, width))
+                    for i in range(TILE):
+                        at = (top + i) * out.shape[1] + p * LANES
+                        store(out, at, sums[i] + load(out, at) if start else sums[i])
+
+
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
@@ -44,10 +61,11 @@ def round_up(count: int, multiple: int) -> int:
 def _pack(matrix: Array, rows: Ids, panels: Array) -> None:
     for p in range(len(panels)):
         panel = panels[p]
-        for lane in range(LANES):
-            row = matrix[rows[min(p * LANES + lane, len(rows) - 1)]]
-            for c in range(len(row)):
-                panel[c, lane] = row[c]
+        for start in range(0, len(panel), _STRETCH):
+            for lane in range(LANES):
+                row = matrix[rows[min(p * LANES + lane, len(rows) - 1)]]
+                for c in range(np.uint64(start), np.uint64(min(start + _STRETCH, len(row)))):
+                    panel[c, lane] = row[c]
 
 
 def pack(matrix: Array, rows: Ids) -> Array:

@@ -44,9 +44,10 @@ def test_queries_may_be_on_another_scale(scale):
     assert_same(ExactIndex().add(x).prepare().search(x[:30] * scale, 3), scanned(x, x[:30] * scale, 3))
 
 
-def test_noise_is_searched_in_slabs(monkeypatch):
-    monkeypatch.setattr("pictier.stages.index.exact._SLAB_VALUES", 30_000)
-    x = awkward("noise", 500, 300)
+@pytest.mark.parametrize("dimensions", [60, 300])
+def test_slabs_change_nothing(monkeypatch, dimensions):
+    monkeypatch.setattr("pictier.stages.index.frame._SLAB_VALUES", 10_000)
+    x = awkward("noise", 500, dimensions)
     assert_same(neighbours_within(x, 3), scanned(x, x, 3, skip=np.arange(500)))
     assert_same([find_links(x).parents], [scanned(x, x, 1, before=np.arange(500))[1][:, 0]])
 
