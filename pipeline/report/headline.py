@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pictier.pipeline.console import counted
 from pictier.pipeline.report.rows import TITLES, by_setting, cell, in_reading_order, prepared, standalone
 from pictier.pipeline.report.selection import (
     CHOSEN,
@@ -14,7 +15,7 @@ from pictier.pipeline.report.selection import (
     ranked,
     winners,
 )
-from pictier.pipeline.report.text import Table, counted, plain_table, without_empty_columns
+from pictier.pipeline.report.text import Table, plain_table, without_empty_columns
 
 _SCORES = ("validation_f", "classification_f", "clustering_f", "harmonic_f", "ari", "nmi", "largest_share")
 _BEST_ROWS = 3

@@ -37,10 +37,6 @@ def encodable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def decimal(value: float) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}"
 

@@ -1,4 +1,5 @@
 const dialog = document.querySelector("dialog");
+const closeButton = document.getElementById("viewer-close");
 // The rows that the arrow keys step through, and the place among them.
 let sequence = [];
 let place = 0;
@@ -10,7 +11,11 @@ function describe(row) {
 
 function neighbourFigure([row, distance]) {
   const { name, near } = images[row];
-  const tile = element("button", { className: "tile", disabled: !near, onclick: () => view(row) });
+  const onclick = () => {
+    view(row);
+    closeButton.focus(); // the tile that had the focus is gone
+  };
+  const tile = element("button", { className: "tile", disabled: !near, onclick });
   const caption = element(
     "figcaption", {},
     element("b", {}, distance), ` ${describe(row)}`,
@@ -26,14 +31,13 @@ function view(row) {
     element("figcaption", {}, describe(row)),
   );
   document.getElementById("viewer-neighbours").replaceChildren(...images[row].near.map(neighbourFigure));
-  // The neighbour that had the focus is gone.
-  if (!dialog.contains(document.activeElement)) document.getElementById("viewer-close").focus();
 }
 
 function openViewer(rows, position) {
   [sequence, place] = [rows, position];
   for (const button of dialog.querySelectorAll("[data-step]")) button.hidden = rows.length < 2;
   dialog.showModal();
+  closeButton.focus();
   view(rows[position]);
 }
 
@@ -49,7 +53,7 @@ document.querySelector("main").addEventListener("click", ({ target }) => {
   openViewer(tiles.map(({ dataset }) => dataset.row), tiles.indexOf(tile));
 });
 dialog.addEventListener("click", ({ target }) => {
-  if (target === dialog || target.id === "viewer-close") dialog.close();
+  if (target === dialog || target === closeButton) dialog.close();
   else if (target.dataset.step) step(Number(target.dataset.step));
 });
 dialog.addEventListener("keydown", ({ key }) => {

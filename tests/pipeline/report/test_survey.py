@@ -1,0 +1,96 @@
+"""What the collection page finds: typical images, near-duplicates, outliers and the map."""
+
+import io
+
+import numpy as np
+import PIL.Image
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from pictier.pipeline.report.categories import sample_categories
+from pictier.pipeline.report.layout import map_positions
+from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
+from pictier.stages.extract import Gist, load_image
+from pictier.stages.index import ExactIndex
+
+
+def near_duplicates(x):
+    return linked_sets(find_twins(x, surroundings(x)))
+
+
+def noise(*shape, seed=1):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=80), st.integers(6, 60), st.integers(1, 5))
+def test_a_sample_is_bounded_and_runs_from_most_to_least_typical(make_gallery, numbers, images, categories):
+    gallery = make_gallery(len(numbers), categories=np.array(numbers))
+    sample = sample_categories(gallery, images, categories)
+    assert len(set(sample.rows)) == len(sample.rows) <= images
+    sizes = sorted(np.bincount(numbers), reverse=True)
+    assert [category.size for category in sample.categories] == [n for n in sizes if n > 1][:categories]
+    assert all(numbers.count(numbers[row]) == 1 for row in sample.alone)
+    for category in sample.categories:
+        members = gallery.categories == category.number
+        distances = np.linalg.norm(gallery.x_category - gallery.x_category[members].mean(axis=0), axis=1)
+        shown = distances[category.shown]
+        assert members[category.shown].all()
+        assert (np.diff(shown) >= -1e-4).all()
+        assert shown[0] == pytest.approx(distances[members].min(), abs=1e-4)
+        assert len(shown) == 1 or shown[-1] == pytest.approx(distances[members].max(), abs=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+@pytest.mark.parametrize("count", [40, 3000])
+def test_planted_copies_and_nothing_else_are_found_at_any_scale(make_gallery, count, scale):
+    x = make_gallery(count).x_object
+    x = np.concatenate([x, x[:1], x[1:20] + 0.05 * noise(19, x.shape[1])]) * np.float32(scale)
+    found = near_duplicates(x)
+    assert sorted(found) == [[row, count + row] for row in range(20)]
+    assert found[0] == [0, count]
+
+
+def test_a_much_copied_image_is_one_set_and_featureless_images_are_none():
+    x = noise(100, 24)
+    x[:30] = x[0] + 0.005 * noise(30, 24, seed=2)
+    x[30:35] = 0
+    assert near_duplicates(x) == [list(range(30))]
+
+
+def test_resized_and_recompressed_photos_are_found(real_data):
+    paths = sorted((real_data / "five_domains").rglob("*.jpg"))[::20]
+    photos = [load_image(path) for path in paths]
+    copies = []
+    for photo in photos[::10]:
+        PIL.Image.fromarray(photo).reduce(2).save(encoded := io.BytesIO(), "JPEG", quality=70)
+        copies.append(np.asarray(PIL.Image.open(encoded)))
+    found = near_duplicates(Gist().transform(photos + copies))
+    planted = [[10 * n, len(photos) + n] for n in range(len(copies))]
+    assert sum(pair in found for pair in planted) >= 0.9 * len(planted)
+    assert sum(rows not in planted for rows in found) <= 3
+
+
+def test_outliers_are_the_farthest_from_their_neighbours(make_gallery):
+    x = make_gallery(1500).x_object
+    x[[7, 700, 1400]] += 3 * noise(3, x.shape[1])
+    index = ExactIndex()
+    index.add(x)
+    remoteness = np.sort(cdist(x, x), axis=1)[:, 1:4].mean(axis=1)
+    assert outliers(index, x, surroundings(x), 5) == np.argsort(-remoteness)[:5].tolist()
+
+
+def test_the_map_keeps_more_groups_apart_than_a_plane_could(make_gallery):
+    gallery = make_gallery(600, labels=[str(n) for n in range(30)])
+    positions = map_positions(gallery.x_category)
+    nearest = np.argsort(cdist(positions, positions), axis=1)[:, 1]
+    assert (gallery.categories[nearest] == gallery.categories).mean() > 0.98
+    assert np.array_equal(positions, map_positions(gallery.x_category))
+
+
+@pytest.mark.parametrize("x", [noise(1, 5), noise(2, 5), noise(9, 1), np.zeros((20, 5), np.float32)])
+def test_the_map_of_degenerate_vectors_stays_in_bounds(x):
+    positions = map_positions(x)
+    assert positions.shape == (len(x), 2)
+    assert ((positions >= 0) & (positions <= 1)).all()
