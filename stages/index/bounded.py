@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
 def consider(
     frame: Frame, x: Vectors, nearest: Nearest, query: int, own: Array, row: int, score: float
 ) -> bool:
-    """Measures and offers the row if its score allows, and says whether. `own` are the query's coordinates."""
+    """Measures and offers the row if its score allows, and says if so. `own`: the query's coordinates."""
     place = rival(nearest, query, row)
     if place < 0 or score < floor(frame, own, nearest.distances[query, place]):
         return False
@@ -105,7 +105,7 @@ class BoundedSearch:
 
     def collect(self, nearest: Nearest, which: Ids, rows: Ids | None) -> int:
         """Offers the queries `which` these rows, or all. Counts the pairs measured."""
-        # Where only earlier rows count, sorting them into eras lets whole blocks of later ones be passed over.
+        # Where only earlier rows count, sorting them into eras lets blocks of later ones be passed over.
         by_era = nearest.before[which].min() < len(self.x)
         ids = self.order if rows is None else self.order[np.sort(self.rank[rows])]
         ids = ids[self._era_order(ids)] if by_era else ids

@@ -11,6 +11,8 @@ from pictier.stages.index.lanes import LANES, absolute, inlined, kernel, load, s
 _LEAST_SUM, _GREATEST_SUM = 1e-25, 1e37
 # The step between the smallest float32 numbers, where errors are no longer relative.
 LEAST_DISTANCE = 1.5e-45
+# Matrix products add up stretches of this many terms, which bounds their rounding.
+LONGEST_SUM = 1024
 _STRETCH = 8 * LANES
 
 
@@ -68,5 +70,5 @@ def unit_scale(x: Array) -> float:
 
 
 def rounding_slack(dimensions: int) -> float:
-    """More than the relative error of a float32 sum of this many products, in any order."""
-    return (dimensions + 128) * 2.0**-23
+    """Twice the worst relative error of a sum of this many products, made in lanes or in stretches."""
+    return (min(dimensions, LONGEST_SUM) + dimensions // LANES + 128) * 2.0**-23

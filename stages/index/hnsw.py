@@ -17,7 +17,7 @@ _RECALL_SAMPLE, _RECALL_DEPTH = 256, 5
 
 
 class HnswIndex(Engine):
-    """The graph proposes neighbours, and may miss some. Their distances and order are those of the other engines.
+    """The graph proposes neighbours, and may miss some. They are measured and ordered as by every engine.
 
     links: edges for each vector, and twice as many in the lowest layer.
     build_effort, search_effort: how many candidates an insertion or a query keeps (efConstruction, efSearch).
@@ -66,7 +66,7 @@ class HnswIndex(Engine):
             faiss.omp_set_num_threads(threads)
 
     def _chain_copies(self, start: int) -> Ids:
-        """The new rows that copy no earlier one. Copies share a node, or they would use up each other's edges."""
+        """The new rows that are not copies. Copies share a node, or they would use up each other's edges."""
         self._next_copy = np.concatenate([self._next_copy, np.full(self.count - start, -1)])
         originals = []
         for row in range(start, self.count):
@@ -125,7 +125,7 @@ class HnswIndex(Engine):
         return nearest.distances, nearest.ids
 
     def statistics(self) -> dict[str, float]:
-        """`recall_at_5` is against exact search, on a sample of the queries, or before any of the stored rows."""
+        """`recall_at_5` is on a sample of the queries or, before any search, of the stored rows."""
         if not self.count:
             return super().statistics()
         if self._asked is None:

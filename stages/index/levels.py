@@ -64,7 +64,7 @@ class Levels:
         """For each partition (N,), each query's k nearest images inside its nearest categories.
 
         `probes` is how many categories, ranked by their nearest member; "auto" takes those of the query's
-        nearest few class descriptors. Without queries, each stored image is one, and is left out of both levels.
+        nearest few class descriptors. With no queries, each stored image is one, left out of both levels.
         """
         check_count("k", k)
         check_probes(probes)

@@ -92,7 +92,7 @@ def _scan(
 def scan_spans(
     x: Vectors, rows: Ids, starts: Ids, stops: Ids, nearest: Nearest, which: Ids, l1: bool = False
 ) -> None:
-    """Offers query which[i] each of rows[starts[i, j] : stops[i, j]] of x, for every j. Rows of -1 are gaps."""
+    """Offers query which[i] rows[starts[i, j] : stops[i, j]] of x, for every j. Rows of -1 are gaps."""
 
     def work(part: slice) -> None:
         longest = int((stops[part] - starts[part]).max(initial=0))

@@ -80,7 +80,7 @@ class SlimTree(Engine):
             self.slim_down()
 
     def slim_down(self) -> int:
-        """Moves objects between sibling leaves, and shrinks every ball to fit. Returns how many moves it made."""
+        """Moves objects between sibling leaves, and shrinks every ball to fit. Counts the moves."""
         if not self.count:
             return 0
         moves, measured = slim_leaves(self.tree, self.vectors_, self.l1)

@@ -26,7 +26,7 @@ def _scramble(seed: int, row: int, child: int) -> float:
 def _choose(
     tree: Tree, x: Vectors, l1: bool, choice: int, seed: int, node: int, row: int
 ) -> tuple[int, float]:
-    """The entry to descend into, and its distance: one that covers the row, by `choice`, or else the nearest."""
+    """The entry to descend into, and its distance: by `choice` if any cover the row, or the nearest."""
     chosen, best = 0, (2, 0.0, np.float32(0))
     for slot in range(tree.sizes[node]):
         distance = measure(x[row], x[tree.objects[node, slot]], np.inf, l1)

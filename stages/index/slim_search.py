@@ -1,6 +1,6 @@
 """Nearest-neighbour and range queries in a Slim-tree: depth first, nearest ball first.
 
-With p a node's representative, and o and r an entry's centre and radius, nothing in the entry is within T of q if
+With p a node's representative, nothing in an entry of centre o and radius r is within T of q if
 
     |d(q, p) - d(o, p)| > r + T,  which needs no new distance, or if  d(q, o) > r + T.
 """
@@ -31,7 +31,7 @@ def new_walk(tree: Tree, dimensions: int, hits: int = 0) -> Walk:
     height = int(tree.header[HEIGHT])
     depth = height * tree.objects.shape[1]
     # A radius may be a sum of one rounded distance for each level.
-    slack, least = rounding_slack(dimensions + height), LEAST_DISTANCE * (height + 3)
+    slack, least = rounding_slack(dimensions), LEAST_DISTANCE * (height + 3)
     stack = np.empty(depth, np.int64), np.empty((depth, 2))
     return Walk(*stack, np.empty(hits, np.int64), np.empty(hits, np.float32), slack, least)
 

@@ -29,7 +29,7 @@ def workspace(capacity: int) -> Workspace:
 
 @inlined
 def _span(work: Workspace) -> None:
-    """Prim's algorithm. Ties go to the newest entry, so that equal vectors form a chain, which cuts evenly."""
+    """Prim's algorithm. Ties go to the newest entry, so equal vectors form a chain, which cuts evenly."""
     n = len(work.order)
     for entry in range(n):
         work.order[entry], work.lengths[entry], work.below[entry] = entry, np.inf, 1
@@ -79,7 +79,7 @@ def _representative(work: Workspace, side: int) -> int:
 
 @inlined
 def _top_up(work: Workspace, side: int, missing: int) -> None:
-    """A star has no even cut, and splitting off one entry at a time would make the tree as tall as it is wide."""
+    """A star has no even cut, and splitting off single entries would add a level at every insertion."""
     centre = _representative(work, side)
     for _ in range(missing):
         best = -1

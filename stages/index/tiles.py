@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.index.distance import LONGEST_SUM
 from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store
 from pictier.stages.index.threads import in_slices
 
 # Six sums of sixteen lanes, and their operands, just fit AVX2's registers.
 TILE = 6
-_STRETCH, _CHUNK_PANELS = 256, 8
+_CHUNK_PANELS = 4
+_PACKED_AT_ONCE = 256
 
 
 @inlined
@@ -41,13 +43,13 @@ def add_products(sums: Any, rows: Array, top: int, panel: Array, start: int, sto
 def multiply(rows: Array, panels: Array, out: Array) -> None:
     """out = rows times the panels' rows, transposed. There must be a whole number of tiles."""
     width, zero = rows.shape[1], spread(0)
-    # A stretch of one panel stays in the first cache, and a chunk of `out` in the second.
+    # A stretch of a tile stays in the first cache, and one of a chunk of panels in the second.
     for chunk in range(0, len(panels), _CHUNK_PANELS):
-        for start in range(0, width, _STRETCH):
-            for p in range(chunk, min(chunk + _CHUNK_PANELS, len(panels))):
-                for top in range(0, len(rows), TILE):
+        for start in range(0, width, LONGEST_SUM):
+            for top in range(0, len(rows), TILE):
+                for p in range(chunk, min(chunk + _CHUNK_PANELS, len(panels))):
                     sums = (zero, zero, zero, zero, zero, zero)
-                    sums = add_products(sums, rows, top, panels[p], start, min(start + _STRETCH, width))
+                    sums = add_products(sums, rows, top, panels[p], start, min(start + LONGEST_SUM, width))
                     for i in range(TILE):
                         at = (top + i) * out.shape[1] + p * LANES
                         store(out, at, sums[i] + load(out, at) if start else sums[i])
@@ -61,10 +63,10 @@ def round_up(count: int, multiple: int) -> int:
 def _pack(matrix: Array, rows: Ids, panels: Array) -> None:
     for p in range(len(panels)):
         panel = panels[p]
-        for start in range(0, len(panel), _STRETCH):
+        for start in range(0, len(panel), _PACKED_AT_ONCE):
             for lane in range(LANES):
                 row = matrix[rows[min(p * LANES + lane, len(rows) - 1)]]
-                for c in range(np.uint64(start), np.uint64(min(start + _STRETCH, len(row)))):
+                for c in range(np.uint64(start), np.uint64(min(start + _PACKED_AT_ONCE, len(row)))):
                     panel[c, lane] = row[c]
 
 
