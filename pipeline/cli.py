@@ -1,6 +1,7 @@
 """The `pictier` command. Commands import what they need when they run, so that it starts quickly."""
 
 import errno
+import os
 import sys
 
 import typer
@@ -8,6 +9,8 @@ import typer
 from pictier.pipeline.commands import collections, experiments
 from pictier.pipeline.console import say
 from pictier.stages.errors import PictierError
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Classify, cluster and search images with one two-level index.",
@@ -23,6 +26,11 @@ app.add_typer(experiments.app)
 def main() -> None:
     try:
         app(prog_name="pictier")
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        say("pictier: interrupted. Run the same command again to go on from here.")
+        os._exit(_INTERRUPTED)  # every write is atomic, so there is no need to wait for the threads' shards
     except PictierError as error:
         say(f"pictier: {error}")
         sys.exit(1)

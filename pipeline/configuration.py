@@ -84,7 +84,7 @@ class Command:
         return self.jobs()[0]
 
     def _sweep_config(self) -> DictConfig:
-        """Hydra's own settings, which depend on the config groups chosen but on no value of ours."""
+        """Hydra's own settings, which depend on the config groups chosen."""
         groups = ("experiment", "dataset", "hydra")
         return _compose(
             [
@@ -111,7 +111,7 @@ def _parse(overrides: Sequence[str]) -> list[Override]:
             parsed.append(parser.parse_override(override))
         except HydraException as error:
             raise PictierError(
-                f"Can't read {override!r}: write key=value, and put quotes around a value with odd characters."
+                f"Can't read {override!r}: write key=value, with quotes around a value with odd characters."
             ) from error
     return parsed
 

@@ -43,7 +43,7 @@ class Session:
         self.store = Store(settings.runs_dir, settings.tracking_uri)
         self.runner = Runner(experiments_cache(settings.runs_dir), make_compute(settings.compute))
         self._data: dict[str, Data] = {}
-        self._places: dict[str, tuple[str, str]] = {}
+        self._parents: dict[str, Any] = {}
 
     def data(self, settings: Settings) -> Data:
         """Keeps the last one, so that a sweep hashes its files once."""
@@ -52,8 +52,8 @@ class Session:
             self._data = {wanted: _read_data(settings, self.runner)}
         return self._data[wanted]
 
-    def publish(self, data: Data, entry: Entry) -> str:
-        return self.store.publish(self._place(data)[0], entry)
+    def publish(self, data: Data, entry: Entry) -> Any:
+        return self.store.publish(self._parent(data).experiment_id, entry)
 
     def tracked_runner(self, data: Data) -> Runner:
         """Logs each stage as a run under the data set's own, so that results stand alone in MLflow's list."""
@@ -66,30 +66,27 @@ class Session:
                 {**stage.settings, "stage": stage.stage},
                 stage.metrics,
                 stage.artifacts,
-                {"mlflow.parentRunId": self._place(data)[1]},
+                {"mlflow.parentRunId": self._parent(data).run_id},
             )
             self.publish(data, entry)
 
         return replace(self.runner, record=record)
 
-    def _place(self, data: Data) -> tuple[str, str]:
-        """The data set's experiment, and the parent of its stages' runs."""
-        if data.key not in self._places:
-            experiment = self.store.experiment(data.name)
+    def _parent(self, data: Data) -> Any:
+        """The data set's own run. Its experiment holds all the others, whatever the folder is called now."""
+        if data.key not in self._parents:
+            images = data.images
             entry = Entry(
                 "data",
                 data.key,
                 "stages",
-                {"dataset": data.name, "data": data.key, **vars(data.images.loading)},
-                {
-                    "images": len(data.images),
-                    "classes": len(data.classes),
-                    "skipped": len(data.images.skipped),
-                },
-                lambda: {"skipped.csv": csv_text(["path", "reason"], data.images.skipped)},
+                {"dataset": data.name, "data": data.key, **vars(images.loading)},
+                {"images": len(images), "classes": len(data.classes), "skipped": len(images.skipped)},
+                lambda: {"skipped.csv": csv_text(["path", "reason"], images.skipped)},
             )
-            self._places[data.key] = experiment, self.store.publish(experiment, entry)
-        return self._places[data.key]
+            run = self.store.finished(data.key) or self.store.publish(self.store.experiment(data.name), entry)
+            self._parents[data.key] = run.info
+        return self._parents[data.key]
 
 
 def _read_data(settings: Settings, runner: Runner) -> Data:
@@ -102,5 +99,5 @@ def _read_data(settings: Settings, runner: Runner) -> Data:
     key = fingerprint(content, images.pixel_settings, dataset.value_range)
     name = dataset.name
     if name in ("folder", "manifest"):
-        name = f"{printable(absolute(dataset.arguments['root']).stem)}-{key[:6]}"
+        name = f"{printable(absolute(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
     return Data(name, key, images, read_vocabulary(settings, runner))

@@ -137,7 +137,7 @@ class Trial:
             _versions(),
         )
         self.logged += 1
-        return row_of(self.session.store.client.get_run(self.session.publish(self.data, entry)))
+        return row_of(self.session.publish(self.data, entry))
 
     def names(self, rows: Sequence[int] | Any) -> list[str]:
         return [self.images.names[row] for row in rows]

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import sqlite3
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, Run
 from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 
 from pictier.pipeline.files import absolute
 from pictier.pipeline.runner import Artifacts
@@ -24,7 +26,6 @@ FORMAT = 1
 FORMAT_TAG = "pictier.format"
 KEY_TAG = "pictier.key"
 KIND_TAG = "pictier.kind"
-STORE_ERRORS = (MlflowException, DBAPIError)
 _OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
 _LONGEST_PARAMETER = 6000
 
@@ -42,7 +43,16 @@ class Entry:
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        raise PictierError(f"The MLflow store failed: {str(error).strip().splitlines()[0]}") from error
+
+
 class Store:
+    @_plain_errors()
     def __init__(self, runs_dir: str | Path, tracking_uri: str | None = None, create: bool = True) -> None:
         self.runs_dir = absolute(runs_dir)
         self._is_local = tracking_uri is None
@@ -53,50 +63,55 @@ class Store:
                 f"There are no runs in {self.runs_dir}. Give --runs-dir, or use pictier run first."
             )
         self.uri = tracking_uri or database.open_database(self.runs_dir)
-        self.client = MlflowClient(self.uri)
+        self._client = MlflowClient(self.uri)
         self.experiments = self._our_experiments()
 
+    @_plain_errors()
     def experiment(self, name: str) -> str:
         """The id of our experiment of that name, made if need be."""
         with database.store_lock(self.runs_dir):
             # A deleted experiment keeps its name, and someone else's may have it too.
             for candidate in itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2))):
-                found = self.client.get_experiment_by_name(candidate)
+                found = self._client.get_experiment_by_name(candidate)
                 if found is None or (found.lifecycle_stage == "active" and FORMAT_TAG in found.tags):
                     break
             experiment: str = found.experiment_id if found else self._create_experiment(candidate)
         self.experiments = self._our_experiments()
         return experiment
 
+    @_plain_errors()
     def finished(self, key: str) -> Run | None:
         return next((run for run in self._with_key(key) if run.info.status == "FINISHED"), None)
 
-    def runs_of_kind(self, kind: str) -> Iterator[Run]:
+    @_plain_errors()
+    def runs_of_kind(self, kind: str) -> list[Run]:
         """The finished ones, oldest first."""
-        return self._search(f"tags.`{KIND_TAG}` = '{kind}' AND attributes.status = 'FINISHED'")
+        return list(self._search(f"tags.`{KIND_TAG}` = '{kind}' AND attributes.status = 'FINISHED'"))
 
-    def publish(self, experiment: str, entry: Entry) -> str:
-        """Returns the id of the one finished run with the entry's key."""
+    @_plain_errors()
+    def publish(self, experiment: str, entry: Entry) -> Run:
+        """Returns the one finished run with the entry's key."""
         if run := self.finished(entry.key):
-            return str(run.info.run_id)
+            return run
         artifacts = entry.artifacts()
         with database.store_lock(self.runs_dir):
             for run in self._with_key(entry.key):
                 if run.info.status == "FINISHED":
-                    return str(run.info.run_id)
+                    return run
                 if run.info.status == "RUNNING":  # its writer no longer holds the lock, so it is dead
-                    self.client.set_terminated(run.info.run_id, "KILLED")
-            return self._write(experiment, entry, artifacts)
+                    self._client.set_terminated(run.info.run_id, "KILLED")
+            return self._client.get_run(self._write(experiment, entry, artifacts))
 
+    @_plain_errors()
     def read_artifact(self, run_id: str, name: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            return Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
+            return Path(self._client.download_artifacts(run_id, name, folder)).read_bytes()
 
     def _write(self, experiment: str, entry: Entry, artifacts: Artifacts) -> str:
         tags = {KEY_TAG: entry.key, KIND_TAG: entry.kind, "mlflow.source.name": "pictier", **entry.tags}
-        run_id: str = self.client.create_run(experiment, tags=tags, run_name=entry.name).info.run_id
+        run_id: str = self._client.create_run(experiment, tags=tags, run_name=entry.name).info.run_id
         now = int(time.time() * 1000)
-        self.client.log_batch(
+        self._client.log_batch(
             run_id,
             params=[
                 Param(name, str(value)[:_LONGEST_PARAMETER])
@@ -114,8 +129,8 @@ class Store:
             for name, content in artifacts.items():
                 data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
                 Path(folder, name).write_bytes(data)
-            self.client.log_artifacts(run_id, folder)
-        self.client.set_terminated(run_id, "FINISHED")
+            self._client.log_artifacts(run_id, folder)
+        self._client.set_terminated(run_id, "FINISHED")
         return run_id
 
     def _create_experiment(self, name: str) -> str:
@@ -124,10 +139,10 @@ class Store:
         if self._is_local:
             tags[database.FOLDER_TAG] = uuid.uuid4().hex[:12]
             location = database.artifact_location(self.runs_dir, tags[database.FOLDER_TAG])
-        return str(self.client.create_experiment(name, location, tags))
+        return str(self._client.create_experiment(name, location, tags))
 
     def _our_experiments(self) -> list[Experiment]:
-        experiments = list(_all_pages(self.client.search_experiments, filter_string=_OURS))
+        experiments = list(_all_pages(self._client.search_experiments, filter_string=_OURS))
         if any(int(experiment.tags[FORMAT_TAG]) > FORMAT for experiment in experiments):
             raise PictierError("These runs were logged by a newer pictier. Upgrade it to use them.")
         return experiments
@@ -138,7 +153,7 @@ class Store:
     def _search(self, condition: str) -> Iterator[Run]:
         if self.experiments:
             yield from _all_pages(
-                self.client.search_runs,
+                self._client.search_runs,
                 experiment_ids=[experiment.experiment_id for experiment in self.experiments],
                 filter_string=condition,
                 order_by=["attributes.start_time ASC"],

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+# Paths reach the commands through the environment, so that no character in them needs quoting.
+export IMAGES := $(value DATA)
+export VOCABULARY_IMAGES := $(value VOCABULARY)
+unexport DATA VOCABULARY
+RUN = $(BIN)/pictier run $(if $(value DATA),--images "$$IMAGES")
+NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=path))
+
+.PHONY: install sweep hierarchy leaves smoke ui test lint bench
+
+install: $(VENV)/installed
+
+sweep: install
+	$(RUN) -m experiment=sweep $(ARGS)
+
+hierarchy: install
+	$(NEEDS_DATA)
+	$(RUN) -m experiment=hierarchy dataset=fgcomp2013 $(ARGS)
+
+leaves: install
+	$(NEEDS_DATA)
+	$(RUN) -m experiment=edge_vlad $(if $(value VOCABULARY),"vocabulary.root=$$VOCABULARY_IMAGES") $(ARGS)
+
+smoke: install
+	$(RUN) experiment=smoke $(ARGS)
+
+ui: install
+	$(BIN)/pictier ui $(ARGS)
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# mypy can't follow setuptools' mapping of the three folders into one package, so it gets links.
+lint: $(VENV)/installed-all
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	mkdir -p build/mypy/pictier
+	for folder in conf pipeline stages; do ln -sfn ../../../$$folder build/mypy/pictier/$$folder; done
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[dev,deep,cluster]"
+	touch $@ $(VENV)/installed

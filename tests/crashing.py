@@ -1,0 +1,159 @@
+"""Breaks off `run`, `build` and `add` at seeded moments, and checks that nothing is lost.
+
+    python tests/crashing.py [MOMENTS]
+
+A moment is shortly after the n-th write that the command starts: a file, a rename, a deletion or a database
+commit. The fault is SIGKILL, Ctrl-C, or a full disk, as a file size limit of zero. Commands are forked from this
+process, so that they need not import everything again.
+"""
+
+import itertools
+import os
+import random
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections import Counter
+from pathlib import Path
+
+import sqlalchemy
+from running import scores_by_key
+from synthetic import write_folder
+
+import pictier.pipeline.collection.building
+import pictier.pipeline.experiment.conclusion
+import pictier.pipeline.experiment.job
+import pictier.pipeline.report.sweep  # noqa: F401
+from pictier.pipeline import Collection, cli, files
+from pictier.pipeline.tracking.results import read_results
+from pictier.pipeline.tracking.store import KEY_TAG, Store
+
+SMALL_BAG = ["descriptor@category=gist", "descriptor@object=bag", "object.words=30", "lsa.k=4", "lsa.n=10"]
+COMMANDS = {
+    "run": ["run", "--images", "../photos", *SMALL_BAG, "index.radii=[3,6]", "evaluate.controls=false"],
+    "build": ["build", "../photos", "saved", *SMALL_BAG],
+    "add": ["add", "saved", "../more"],
+}
+FAULTS = {
+    "SIGKILL": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "Ctrl-C": lambda: os.kill(os.getpid(), signal.SIGINT),
+    "full disk": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+}
+WRITES_MARK = "writes: "
+
+
+def execute(command, folder, fault=None, at_write=None, delay=0.0):
+    """Returns the exit code and all that was printed."""
+    reading, writing = os.pipe()
+    if child := os.fork():
+        os.close(writing)
+        with os.fdopen(reading) as output:
+            printed = output.read()
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), printed
+    for stream in (1, 2):
+        os.dup2(writing, stream)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.chdir(folder)
+    os.environ["PICTIER_CACHE_DIR"] = str(folder / "cache")
+    sys.argv, writes = ["pictier", *COMMANDS[command]], itertools.count()
+
+    def count_write(*_):
+        if next(writes) == at_write:
+            threading.Timer(delay, FAULTS[fault]).start() if delay else FAULTS[fault]()
+
+    def audit(event, arguments):
+        opens_to_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if opens_to_write or event in ("os.rename", "os.remove"):
+            count_write()
+
+    sys.addaudithook(audit)
+    sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_write)
+    code = 1
+    try:
+        cli.main()
+    except SystemExit as stop:
+        code = stop.code or 0
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        print(f"{WRITES_MARK}{next(writes)}", flush=True)
+        os._exit(code)
+
+
+def state(command, folder):
+    """What the user has: None for nothing yet. Fails if it does not open, or holds anything unfinished."""
+    if command != "run":
+        if not (folder / "saved").exists():
+            return None
+        contents = Collection(folder / "saved")._contents
+        return files.fingerprint(contents.paths, contents.categories, contents.x_category, contents.x_object)
+    if not (folder / "runs" / "mlflow.db").exists():
+        return None
+    store = Store(folder / "runs")
+    runs = [run for kind in ("data", "stage", "result", "report") for run in store.runs_of_kind(kind)]
+    assert all(count == 1 for count in Counter(run.data.tags[KEY_TAG] for run in runs).values())
+    artifacts = {
+        run.data.tags[KEY_TAG]: sorted(
+            p.name for p in Path(run.info.artifact_uri.removeprefix("file://")).iterdir()
+        )
+        for run in runs
+    }
+    scores = scores_by_key(read_results(store).fillna("").to_dict("records"))
+    return {key: (names, scores.get(key)) for key, names in artifacts.items()}
+
+
+def cached_images(folder):
+    """How often each image is in each cache entry. Fails on a file that is not whole."""
+    counts = Counter()
+    for path in folder.glob("**/cache/*/*/*.npz"):
+        arrays = files.unpack_arrays(files.read_checked(path))
+        counts.update((path.parent.name, name) for name in arrays.get("ids", ["whole"]))
+    return counts
+
+
+def check_moments(count, root, seed=0):
+    write_folder(root / "photos", ["a", "b", "c"], per_class=10)
+    write_folder(root / "more", {"a": 12, "b": 0, "c": 0, "d": 10})
+    before, after, writes = {}, {}, {}
+    for command in COMMANDS:
+        start, undisturbed = root / f"before {command}", root / f"undisturbed {command}"
+        shutil.copytree(root / "undisturbed build", start) if command == "add" else start.mkdir()
+        code, printed = execute(command, shutil.copytree(start, undisturbed))
+        assert code == 0, printed
+        before[command], after[command] = state(command, start), state(command, undisturbed)
+        writes[command] = int(printed.rpartition(WRITES_MARK)[2])
+
+    draw, outcomes = random.Random(seed), Counter()
+    for moment in range(count):
+        command, fault = list(COMMANDS)[moment % 3], list(FAULTS)[(moment + moment // 3) % 3]
+        at_write, delay = draw.randrange(writes[command]), draw.choice([0, draw.uniform(0, 0.003)])
+        folder = shutil.copytree(root / f"before {command}", root / f"moment {moment}")
+        code, printed = execute(command, folder, fault, at_write, delay)
+        what = f"moment {moment}: {fault} at write {at_write} of {command}, exit {code}\n{printed}"
+
+        broken, shards = state(command, folder), set(folder.glob("**/cache/*/*/*.npz"))
+        if command == "run":
+            assert all(after[command].get(key) == logged for key, logged in (broken or {}).items()), what
+        else:
+            assert broken in (before[command], after[command]), what
+        assert code != 0 or broken == after[command], what
+
+        again, printed_again = execute(command, folder)
+        assert again == 0 and state(command, folder) == after[command], what + printed_again
+        assert all(map(Path.exists, shards)) and set(cached_images(folder).values()) == {1}, what
+        outcomes[command, fault, "finished first" if code == 0 else "broke off"] += 1
+        if "Traceback" in printed:
+            print(what)
+        shutil.rmtree(folder)
+    return outcomes
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        seen = check_moments(int(sys.argv[1]) if sys.argv[1:] else 100, Path(scratch).resolve())
+    for outcome, times in sorted(seen.items()):
+        print(times, *outcome, sep=", ")
+    print(f"Nothing was lost at {seen.total()} moments.")

@@ -1,0 +1,101 @@
+"""Follows the manual: writes the files that it shows, and runs its `sh` and `python` blocks.
+
+Blocks marked `bash` need real data, a cluster or an install, and are not run.
+"""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from running import PICTIER, only, parse_csv
+from synthetic import draw, write_folder
+
+from pictier.pipeline import Collection
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """What the manual takes a reader to have."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PYTHONPATH", "")
+    paths = write_folder(tmp_path / "photos", ["bricks", "dots", "waves"], suffix=".jpg")
+    Path("labels.csv").write_text("path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in paths))
+    Image.fromarray(draw(1, 99)).save("query.jpg")
+    for folder in ("more-photos", "pets"):
+        Path(folder).mkdir()
+    for seed in range(8):
+        Image.fromarray(draw(3, seed)).save(f"more-photos/{seed}.jpg")
+        for kind, name in enumerate(["cat", "dog"]):
+            Image.fromarray(draw(kind, seed)).save(f"pets/{name}_{seed}.jpg")
+
+
+def follow(page, pictier):
+    """Returns each command's standard output."""
+    printed = {}
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S):
+        if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(text)
+        elif language == "python":
+            exec(text, {})
+        elif language == "sh":
+            for line in text.replace("\\\n", "").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "pictier"
+                printed[shlex.join(arguments)] = pictier(*arguments).out
+    return printed
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/collections.md"])
+def test_collections(page, pictier, readers_folder):
+    printed = follow(page, pictier)
+    (found,) = (out for command, out in printed.items() if command.startswith("search"))
+    assert {Path(row["path"]).parent.name for row in parse_csv(found)} == {"dots"}
+    assert len(list(Path("sorted").glob("*/*.jpg"))) == 44
+    assert Path("gallery.html").read_text().count("data:image") > 0
+
+
+def test_experiments(pictier, readers_folder, runs, no_report):
+    printed = follow("docs/experiments.md", pictier)
+    assert {row["rule"] for row in parse_csv(printed["results"])} == {"radius", "graph", ""}
+    assert "\\begin{tabular}" in printed["results --summary --format latex"]
+
+
+def test_extending(pictier, readers_folder, runs, no_report):
+    follow("docs/extending.md", pictier)
+    rows = runs.results()
+    assert only(rows, method="flat", category="histogram")["index_mb"] == str(23 * 6**3 * 4 / 1e6)
+    assert only(rows, method="flat", dataset="by_prefix")["classification_f"] == "1.0"
+    assert "histogram.ColourHistogram" not in "".join(p.read_text() for p in Path("by-colour").glob("*.json"))
+
+    def command(*arguments):
+        return subprocess.run([PICTIER, *arguments], capture_output=True, text=True).stderr
+
+    assert "Give --config-dir" in command("search", "by-colour", "query.jpg")
+    save = [
+        "vectors",
+        "out.npz",
+        "--config-dir",
+        "mine",
+        "--images",
+        "photos",
+        "descriptor@category=histogram",
+    ]
+    assert "Extracting" not in command(*save, "category.bins=6")
+    source = Path("mine/histogram.py")
+    source.write_text(source.read_text().replace("return counts /", "return 2 * counts /"))
+    assert "Extracting histogram: 36 images" in command(*save, "category.bins=6")
+    assert "have changed" in command("search", "--config-dir", "mine", "by-colour", "query.jpg")
+    assert len(Collection("by-colour").groups()) == 36
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

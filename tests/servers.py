@@ -1,0 +1,30 @@
+"""Servers that a test starts on loopback, and stops."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port):
+    """Runs the command until the block ends, which starts once it listens on the port."""
+    server = subprocess.Popen(list(map(str, command)), start_new_session=True)
+    try:
+        for _ in range(900):
+            assert server.poll() is None, "the server stopped"
+            with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
