@@ -1,7 +1,7 @@
 """Leiden communities of a weighted graph (Traag, Waltman and van Eck, 2019), with a greedy refinement.
 
-The quality is modularity: Q = Σ_c (inner_c - resolution · mass_c² / total mass) / total mass, where inner_c is
-the weight inside community c, counted from both ends, and a node's mass is its weighted degree.
+The quality is modularity: Q = Σ_c (inner_c - resolution · mass_c² / total mass) / total mass, where inner_c
+is the weight inside community c, counted from both ends, and a node's mass is its weighted degree.
 """
 
 from typing import NamedTuple
@@ -112,7 +112,7 @@ def _move(
 def _refine(
     starts: Ids, targets: Ids, weights: Array, masses: Array, labels: Ids, order: Ids, price: float
 ) -> Ids:
-    """Connected parts of the communities: each node that is still alone joins the part where it gains most."""
+    """Connected parts of the communities: each node still alone joins the part where it gains most."""
     parts, mass = np.arange(len(masses)), masses.copy()
     alone, pull = np.ones(len(masses), np.bool_), np.zeros(len(masses))
     for node in order:

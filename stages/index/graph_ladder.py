@@ -1,0 +1,77 @@
+"""Communities at a ladder of resolutions, and the choice of one partition from it."""
+
+from itertools import product
+
+import numpy as np
+
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.index.graph_leiden import Graph, leiden
+from pictier.stages.index.links import neighbours_within
+
+_OCTAVES = np.arange(4, -7.5, -0.5)  # log2 of the resolutions, fine to coarse
+_RUNGS_EITHER_SIDE = 3
+_USUAL_OCTAVE = -1.5
+_DISCOUNT_PER_SQUARED_OCTAVE = 0.004
+_MERGE_CANDIDATES = 10
+
+
+def ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+    """A partition for each resolution, fine to coarse. Each starts from the one before."""
+    rungs: list[Ids] = []
+    for octave in _OCTAVES:
+        rungs.append(leiden(graph, 2.0**octave, rng, rungs[-1] if rungs else None))
+    return rungs
+
+
+def agreement(a: Ids, b: Ids) -> float:
+    """The adjusted Rand index, but 0 between trivial partitions, whose agreement shows nothing."""
+
+    def pairs(labels: Ids) -> int:
+        sizes = np.unique(labels, return_counts=True)[1]
+        return int(sizes @ (sizes - 1))
+
+    in_a, in_b, in_both, every = pairs(a), pairs(b), pairs(a * len(a) + b), len(a) * (len(a) - 1)
+    room = (in_a + in_b) * every - 2 * in_a * in_b
+    return 2 * (in_both * every - in_a * in_b) / room if room else 0.0
+
+
+def steadiest(rungs: list[Ids], share: float = 1.0) -> Ids:
+    """The partition that changes least with the resolution; the coarsest, if they tie.
+
+    The discount keeps a few islands, which no resolution joins, from beating the categories within them.
+    It centres on a lower resolution where the graph holds only a `share` of all the images.
+    """
+    total, count = np.zeros(len(rungs)), np.zeros(len(rungs))
+    for rung, step in product(range(len(rungs)), range(1, _RUNGS_EITHER_SIDE + 1)):
+        if rung + step < len(rungs):
+            total[[rung, rung + step]] += agreement(rungs[rung], rungs[rung + step])
+            count[[rung, rung + step]] += 1
+    unusual = _OCTAVES - _USUAL_OCTAVE - np.log2(share)
+    scores = total / count * (1 - _DISCOUNT_PER_SQUARED_OCTAVE * unusual**2)
+    return rungs[::-1][scores[::-1].argmax()]
+
+
+def exactly(categories: int, rungs: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator) -> Ids:
+    """The coarsest partition with at least that many categories, merged down to them. x holds the nodes."""
+    labels = next((rung for rung in reversed(rungs) if rung.max() + 1 >= categories), rungs[0])
+    resolution = 2.0 ** _OCTAVES[0]
+    while labels.max() + 1 < categories:
+        resolution *= 2**0.5
+        labels = leiden(graph, resolution, rng)
+    while (excess := labels.max() + 1 - categories) > 0:
+        labels = _merge_closest(labels, x, 1 + excess // 8)
+    return labels
+
+
+# Ward's cost of merging categories a and b is |centre_a - centre_b|² · size_a · size_b / (size_a + size_b).
+def _merge_closest(labels: Ids, x: Vectors, pairs: int) -> Ids:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    sizes = np.bincount(labels)
+    centres = csr_array(((1 / sizes[labels]).astype(np.float32), (labels, np.arange(len(x))))) @ x
+    distances, others = neighbours_within(centres, min(_MERGE_CANDIDATES, len(sizes) - 1))
+    costs = distances.astype(np.float64) ** 2 / (1 / sizes[:, None] + 1 / sizes[others])
+    first, place = np.unravel_index(np.argsort(costs, axis=None, kind="stable")[:pairs], costs.shape)
+    joined = csr_array((np.ones(pairs), (first, others[first, place])), shape=(len(sizes), len(sizes)))
+    return connected_components(joined, directed=False)[1].astype(np.int64)[labels]
