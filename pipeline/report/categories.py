@@ -70,7 +70,7 @@ def _quota(sizes: Ids, total: int) -> int:
 def _most_typical_first(x: Vectors, members: Ids) -> Ids:
     """Typical is near the members' mean."""
     blocks = np.array_split(members, 1 + len(members) * x.shape[1] // _BLOCK_VALUES)
-    mean = sum(x[block].sum(axis=0, dtype=np.float64) for block in blocks) / len(members)
+    mean = np.sum([x[block].sum(axis=0, dtype=np.float64) for block in blocks], axis=0) / len(members)
     distances = np.concatenate(
         [np.linalg.norm(x[block] - mean.astype(np.float32), axis=1) for block in blocks]
     )

@@ -93,7 +93,7 @@ def count_figure(found: Clusterings) -> Figure:
         cluster, own = np.nonzero(descriptor.counts)
         heights = descriptor.counts[cluster, own]
         bottoms = descriptor.counts.cumsum(axis=1)[cluster, own] - heights
-        ax.bar(cluster + 1, heights, 0.7, bottoms, color=[colour(code) for code in own])
+        ax.bar(cluster + 1, heights, 0.7, bottoms, color=[colour(code) for code in own.tolist()])
         ax.set(title=short(descriptor.name, round(width * 15)), xlabel="cluster", ylim=(0, tallest * 1.04))
         ax.set(xticks=range(1, len(descriptor.counts) + 1), ylabel="" if position % columns else "images")
     return figure

@@ -11,7 +11,7 @@ from pictier.pipeline.report.gallery import Gallery
 from pictier.pipeline.report.layout import map_positions
 from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.text import Table, amount, encodable
+from pictier.pipeline.report.text import Table, amount, distance, encodable
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
@@ -109,7 +109,7 @@ def _images(gallery: Gallery, pictured: list[int], distances: Array, ids: Ids) -
     side = 200 if len(pictured) <= 600 else 128
     sources = thumbnails([gallery.pictures[row] for row in pictured], side)
     for row, source, near, lengths in zip(pictured, sources, ids.tolist(), distances.tolist(), strict=True):
-        images[row].update(src=source, near=list(zip(near, map(amount, lengths), strict=True)))
+        images[row].update(src=source, near=list(zip(near, map(distance, lengths), strict=True)))
     return images
 
 

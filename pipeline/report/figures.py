@@ -16,6 +16,7 @@ from pictier.pipeline.console import printable
 from pictier.pipeline.report.page import COLOURS, image_uri
 
 INK, FAINT = "#1c1e21", "#62666d"
+DASHED, DOTTED = (0, (4, 2.5)), (0, (1, 1.6))  # baselines
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name may hold dollar signs

@@ -53,9 +53,10 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         if len(settings) > 1:
             best = ranked(settings, "validation_f").head(_BEST_ROWS)
             for rank, row in enumerate(best.itertuples(), 1):
-                lines.append((f"  {rank}. {row.label}", rows[rows.setting == row.setting]))
+                if (lead.setting != row.setting).any():
+                    lines.append((f"  rank {rank}: {row.label}", rows[rows.setting == row.setting]))
     elif len(oracle) and len(settings) > 1:
-        title, lead = "Oracle", oracle
+        title, lead = ORACLE.capitalize(), oracle
         notes.append("There are no validation images, so no setting could be chosen fairly.")
     else:
         title, lead = "Setting shown", rows[rows.setting == shown.setting]
@@ -64,7 +65,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
             notes.append("There are no labels, so nothing is scored.")
     lines += _baselines(rows, lead)
     if len(oracle) and len(settings) > 1:
-        lines.append((ORACLE, oracle))
+        lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))
         notes.append(
             f"The oracle is picked by its own {TITLES[score]}, which flatters it: {choices(oracle)}."
         )
@@ -87,6 +88,7 @@ def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     flat = rows[rows.key.isin(lead.flat_key)]
+    unreduced = rows[rows.key.isin(flat.flat_key) & ~rows.key.isin(flat.key)]
     kmeans = rows[rows.key.isin(lead.kmeans_key)]
     # One cluster's harmonic F depends on the descriptor that classifies: take the lead's.
     one_cluster = lead[["split"]].merge(rows[rows.method == "one_cluster"].drop_duplicates("split"))
@@ -98,6 +100,7 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
         )
     lines = [
         (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
+        *(setting_lines(unreduced) if len(unreduced) == len(flat) and flat.label.nunique() == 1 else []),
         ("one cluster", one_cluster),
         # A mean over only those runs that were below the cap on clusters would not compare.
         ("k-means, as many clusters", kmeans if lead.kmeans_key.isin(rows.key).all() else kmeans[:0]),

@@ -5,8 +5,9 @@ import math
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from pictier.pipeline.report.figures import colour, panels, short
+from pictier.pipeline.report.figures import DASHED, FAINT, colour, panels, short
 from pictier.pipeline.report.selection import winners
 
 _MEASURES = {
@@ -15,6 +16,7 @@ _MEASURES = {
     "ms_per_query": "milliseconds a query",
     "index_mb": "index size, MB",
 }
+_BASELINES = {"classification_f": "flat_f", "harmonic_f": "one_cluster_harmonic_f"}
 
 
 def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
@@ -29,15 +31,20 @@ def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
         (Line2D([], [], color=colour(position), marker="o"), f"{short(category)}, then {short(object_)}")
         for position, ((category, object_), _) in enumerate(pairs)
     ]
+    legend.append((Line2D([], [], color=FAINT, linestyle=DASHED, linewidth=1), "flat search, one cluster"))
     figure, axes = panels(len(measures), len(measures), (2.2, 2.0), legend)
     for position, (_, pair) in enumerate(pairs):
         best = pd.concat(winners(own, chosen_by) for _, own in pair.groupby("concepts"))
-        means = best.groupby("concepts")[measures].mean().reindex(ticks)
+        means = best.groupby("concepts").mean(numeric_only=True).reindex(ticks)
         for ax, measure in zip(axes, measures, strict=True):
             ax.plot(range(len(ticks)), means[measure], color=colour(position), marker="o")
+            if measure in _BASELINES:
+                baseline = means[_BASELINES[measure]]
+                ax.plot(range(len(ticks)), baseline, color=colour(position), linestyle=DASHED, linewidth=1)
     for ax, measure in zip(axes, measures, strict=True):
         ax.set(title=_MEASURES[measure], xlabel="concepts, k")
         ax.set_xticks(range(len(ticks)), ["no LSA" if k == math.inf else f"{k:.0f}" for k in ticks])
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         if not measure.endswith("_f"):
             ax.set_ylim(0, ax.get_ylim()[1] * 1.05)
     return figure

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pictier.pipeline.console import counted
-from pictier.pipeline.report.text import amount, decimal, encodable
+from pictier.pipeline.report.text import amount, decimal, distance, encodable
 
 COLOURS = (
     *("#3b7ddd", "#ee8a1d", "#2fa866", "#e0484d", "#9467d8", "#1db5c4", "#e668b3"),
@@ -23,7 +23,7 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(amount=amount, counted=counted, decimal=decimal)
+    environment.filters.update(amount=amount, counted=counted, decimal=decimal, distance=distance)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return encodable(environment.get_template(template).render(context, colours=COLOURS))
 

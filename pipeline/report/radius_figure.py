@@ -8,11 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from pictier.pipeline.report.figures import FAINT, INK, colour, panels, short
+from pictier.pipeline.report.figures import DASHED, DOTTED, FAINT, INK, colour, panels, short
 from pictier.pipeline.report.rows import category_levels, descriptor_name
 from pictier.pipeline.report.text import amount
 
-_DASHED, _DOTTED = (0, (4, 2.5)), (0, (1, 1.6))
 _LOG_FROM = 8  # ratio of the largest radius to the smallest
 _MAX_COLUMNS = 5
 
@@ -48,14 +47,14 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: str, mark_name: st
         (Line2D([], [], color=own, marker="o"), f"objects by {short(name)}" if name else "two-level index")
         for name, own in colours.items()
     ]
-    for baseline, style in ((plot.level, _DASHED), (plot.curve, _DOTTED)):
+    for baseline, style in ((plot.level, DASHED), (plot.curve, DOTTED)):
         if baseline and settings[baseline[0]].notna().any():
             legend.append((Line2D([], [], color=FAINT, linestyle=style, linewidth=1.2), baseline[1]))
     legend.append((Line2D([], [], **_RING), mark_name))  # type: ignore[arg-type]
 
     levels = category_levels(settings)
     columns = _columns(len(levels), settings.category.nunique())
-    size = {1: (6.4, 2.9), 2: (4.0, 2.6), 3: (3.0, 2.2)}.get(columns, (1.85, 1.8))
+    size = {1: (6.4, 2.9), 2: (4.0, 2.6), 3: (3.0, 2.2), 4: (2.2, 2.0)}.get(columns, (1.85, 1.8))
     figure, axes = panels(len(levels), columns, size, legend)
     for position, (ax, (title, level)) in enumerate(zip(axes, levels, strict=True)):
         x = "radius" if level.radius.notna().all() else "categories"
@@ -69,7 +68,7 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: str, mark_name: st
     low, high = min(ax.get_ylim()[0] for ax in axes), max(ax.get_ylim()[1] for ax in axes)
     for ax in axes:
         ax.set_ylim(max(low, -0.02), min(high, 1.02))
-        ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        ax.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     return figure
 
 
@@ -93,11 +92,11 @@ def _draw_line(ax: Axes, line: pd.DataFrame, x: str, score: str, own: str) -> No
     plot = _PLOTS[score]
     baseline_colour = own if plot.by_object else FAINT
     if plot.level and line[plot.level[0]].notna().any():
-        ax.axhline(line[plot.level[0]].mean(), color=baseline_colour, linestyle=_DASHED, linewidth=1)
+        ax.axhline(line[plot.level[0]].mean(), color=baseline_colour, linestyle=DASHED, linewidth=1)
     if plot.curve:
         curve = line[plot.curve[0]]
         marker = "x" if curve.count() == 1 else ""
-        ax.plot(line[x], curve, color=baseline_colour, linestyle=_DOTTED, linewidth=1.2, marker=marker)
+        ax.plot(line[x], curve, color=baseline_colour, linestyle=DOTTED, linewidth=1.2, marker=marker)
     ax.plot(line[x], line[score], color=own, marker="o", zorder=3)
 
 

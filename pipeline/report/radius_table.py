@@ -9,6 +9,7 @@ from pictier.pipeline.report.text import (
     Table,
     amount,
     decimal,
+    distance,
     markdown,
     markdown_table,
     without_empty_columns,
@@ -26,7 +27,7 @@ class Block(NamedTuple):
     title: str
     table: Table
     baselines: str
-    settings: set[str]
+    line_of: dict[str, int]  # of each setting
 
 
 def radius_blocks(settings: pd.DataFrame) -> list[Block]:
@@ -63,12 +64,11 @@ def _block(title: str, level: pd.DataFrame) -> Block:
             for score in ("classification_f", "clustering_f")
         ]
         shared = map(decimal, (first.kmeans_f, first.ari, first.nmi, first.largest_share))
-        cells.append(
-            [fineness, quantile, amount(first.radius, 4), amount(first.categories), *scores, *shared]
-        )
+        cells.append([fineness, quantile, distance(first.radius), amount(first.categories), *scores, *shared])
     paired = [f"{name} {score}" for name in combinations for score in ("Class.", "Clust.")]
     header = ["Setting", "Quantile", "Radius", "Clusters", *paired, "KM", "ARI", "NMI", "Largest"]
-    return Block(title, without_empty_columns(Table(header, cells)), _baselines(level), set(level.setting))
+    line_of = {row.setting: line for line, found in enumerate(lines.values()) for row in found.values()}
+    return Block(title, without_empty_columns(Table(header, cells)), _baselines(level), line_of)
 
 
 def _baselines(level: pd.DataFrame) -> str:

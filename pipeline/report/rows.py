@@ -107,7 +107,7 @@ def cell(score: str, values: pd.Series, spread: bool = True) -> str:
 
 
 def descriptor_name(name: str, lsa_k: float, lsa_n: float) -> str:
-    return name if pd.isna(lsa_k) else f"{name} {lsa_k:02.0f}-{lsa_n:.0f}"
+    return name if pd.isna(lsa_k) else f"{name} {lsa_k:.0f}-{lsa_n:.0f}"
 
 
 def joined(*parts: str) -> str:

@@ -67,7 +67,7 @@ def _radii(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
         score for score in ("harmonic_f", "classification_f", "clustering_f") if rows[score].notna().any()
     ]
     validated = rows.validation_f.notna().any()
-    mark = CHOSEN if validated else ORACLE if scores and len(settings) > 1 else "shown in the report"
+    mark = CHOSEN if validated else f"the {ORACLE}" if scores and len(settings) > 1 else "the setting shown"
     lsa = lsa_figure(rows, "validation_f" if validated else oracle_score(rows))
     return {
         "figures": {
@@ -76,6 +76,7 @@ def _radii(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
         },
         "blocks": blocks,
         "setting": shown.setting,
+        "mark": mark,
         "validated": validated,
         "averaged": len(rows) > len(settings),
         "lsa": None if lsa is None else save(lsa, folder, "lsa"),

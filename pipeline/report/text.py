@@ -41,11 +41,16 @@ def decimal(value: float) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}"
 
 
-def amount(value: float, digits: int = 3) -> str:
-    """So many significant digits, or all of a larger number's whole part."""
+def amount(value: float) -> str:
+    """Up to three significant digits, or all of a larger number's whole part."""
     if math.isnan(value):
         return ""
-    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def distance(value: float) -> str:
+    """Four significant digits, with their trailing zeros, so that a column of them lines up."""
+    return f"{value:#.4g}" if 0 < value < 999 else amount(value)
 
 
 def without_empty_columns(table: Table) -> Table:

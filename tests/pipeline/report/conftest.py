@@ -58,7 +58,7 @@ def _sweep_rows(descriptors=("gist",), sizes=(None,), seeds=(0,)):
     rng, rows = np.random.default_rng(0), []
     for seed, k in product(seeds, sizes):
         make = partial(_row, split=f"s{seed}", seed=seed, lsa_k=k, lsa_n=k and 100)
-        size = f" {k:02}-100" if k else ""
+        size = f" {k}-100" if k else ""
         for scale, category in enumerate(descriptors):
             flat = make(
                 "flat", f"flat {category}{size}", category=category, classification_f=0.9 - scale / 10

@@ -68,13 +68,13 @@ def test_the_whole_report_in_a_browser(browser, tmp_path, sweep_rows, kmeans_row
 def test_table_2_has_the_papers_layout_and_lines_seeds_up(sweep_rows):
     rows = sweep_rows(("gist", "bag"), (None, 5), seeds=(0, 1))
     blocks = radius_blocks(by_setting(two_level(rows)))
-    assert [block.title for block in blocks] == ["gist", "gist 05-100", "bag", "bag 05-100"]
+    assert [block.title for block in blocks] == ["gist", "gist 5-100", "bag", "bag 5-100"]
     header, lines, _ = blocks[0].table
     assert header[1:8] == ["Radius", "Clusters", "GB Class.", "GB Clust.", "GG Class.", "GG Clust.", "KM"]
     means = rows.groupby("name")[["classification_f", "clustering_f"]].mean()
     scores = [f"{score:.3f}" for score in means.loc[["GB q=0.9", "GG q=0.9"]].to_numpy().ravel()]
     assert [line[0] for line in lines] == ["0.5", "0.9", "0.99"]
-    assert lines[1][1:8] == ["2.5", "11", *scores, "0.200"]
+    assert lines[1][1:8] == ["2.500", "11", *scores, "0.200"]
     assert blocks[0].baselines == "One cluster: Clust. 0.300. Flat search: Class. 0.800 for GB, 0.900 for GG."
 
 
