@@ -24,7 +24,7 @@ from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_ad
 from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, multiply, pack, round_up
 
-_STAGES = (16, 32, 48, 64, 96, 128, 192, 256)
+_STAGES = (16, 32, 64, 96, 128, 192, 256)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**24
 _TRIAL_QUERIES = 32
 # If the last stage leaves more of the pairs than this, a product over all the values is faster.

@@ -107,6 +107,9 @@ class HnswIndex(Engine):
 
     def nearest_earlier(self, x: Vectors, start: int) -> tuple[Array, Ids]:
         """Each batch is searched for in the graph of the rows before it, and exactly within itself."""
+        if len(x) - start <= _BATCH:
+            # One batch would not repay a graph of the earlier rows.
+            return ExactIndex().nearest_earlier(x, start)
         self.adopt(x[:start])
         nearest = nothing_yet(x[start:], 1)
         for first in range(start, len(x), _BATCH):

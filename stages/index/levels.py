@@ -15,6 +15,8 @@ from pictier.stages.index.nearest import Nearest, nothing_yet
 from pictier.stages.index.objects import ObjectLevel, Partition
 from pictier.stages.index.probes import Prober, Probes, check_probes
 
+_SPARE_NEIGHBOURS = 4
+
 
 class Found(NamedTuple):
     distances: Array  # (Q, k) between object descriptors
@@ -27,9 +29,10 @@ def as_pair(
     x_category: Vectors, x_object: Vectors, like: "Levels | None" = None, *, trusted: bool = False
 ) -> tuple[Vectors, Vectors]:
     """Both levels' vectors, checked. One array given for both stays one."""
-    first = as_vectors(x_category, like and like.x_category.shape[1], trusted=trusted)
+    widths = (like.x_category.shape[1], like.x_object.shape[1]) if like else (None, None)
+    first = as_vectors(x_category, widths[0], trusted=trusted)
     same = x_object is x_category
-    second = as_vectors(first if same else x_object, like and like.x_object.shape[1], trusted=trusted or same)
+    second = as_vectors(first if same else x_object, widths[1], trusted=trusted or same)
     if len(first) != len(second):
         raise PictierError(
             f"There are {len(first)} class descriptors and {len(second)} object descriptors. "
@@ -81,22 +84,23 @@ class Levels:
             self._categories.adopt(self.x_category)
         prober = Prober(self._categories, q_category, skip, probes)
 
-        found = {}
-        coarser: tuple[Partition, Nearest] | None = None
+        # Spare neighbours stand in for those that a finer partition takes away.
+        reuse = self._categories.is_exact and len(partitions) > 1
+        depth = 2 * k + _SPARE_NEIGHBOURS if reuse else k
+        found, coarser = {}, None
         for position in sorted(range(len(partitions)), key=lambda i: len(np.unique(partitions[i]))):
             partition = Partition(partitions[position])
             probed = prober.categories(partition.labels)
-            nearest, pending = nothing_yet(q_object, k, skip=skip), probed[:, 0] >= 0
-            if coarser and self._categories.is_exact and partition.refines(coarser[0]):
-                pending &= ~_inherit(nearest, coarser[1], partition, probed)
+            answers = _Answers(
+                partition, nothing_yet(q_object, depth, skip=skip), np.zeros(len(probed), bool)
+            )
+            pending = probed[:, 0] >= 0
+            if reuse and coarser and partition.refines(coarser.partition):
+                pending &= ~_inherit(answers, coarser, probed, k)
             if pending.any():
-                self._objects.collect(partition, probed[pending], nearest, np.flatnonzero(pending))
-            coarser = partition, nearest
-            scanned = np.append(partition.sizes, 0)[probed].sum(axis=1)
-            if skip is not None:
-                scanned -= (probed == partition.labels[:, None]).any(axis=1)
-            categories = np.append(partition.numbers, -1)[probed[:, 0]].astype(np.int64)
-            found[position] = Found(nearest.distances, nearest.ids, categories, scanned)
+                self._objects.collect(partition, probed[pending], answers.nearest, np.flatnonzero(pending))
+                answers.whole[pending] = answers.nearest.ids[pending, -1] < 0
+            found[position], coarser = _found(answers, probed, k), answers
         return [found[position] for position in range(len(partitions))]
 
     def statistics(self) -> dict[str, float]:
@@ -105,16 +109,35 @@ class Levels:
         return {f"{level}_{name}": value for level in levels for name, value in levels[level].items()}
 
 
-def _inherit(nearest: Nearest, coarser: Nearest, partition: Partition, probed: Ids) -> Array:
+class _Answers(NamedTuple):
+    partition: Partition
+    nearest: Nearest
+    whole: Array  # (Q,) whether a list holds every image of the probed categories
+
+
+def _inherit(answers: _Answers, coarser: _Answers, probed: Ids, k: int) -> Array:
     """Copies the answers that still hold in a finer partition, and says which do.
 
-    A query's probed categories lie inside those that it probed before, so if they still hold all its
-    neighbours, they hold none nearer.
+    A query's probed categories lie inside those that it probed before, so its earlier neighbours that are
+    still in them are its nearest there.
     """
-    labels = np.append(partition.labels, -1)[coarser.ids]
-    kept = coarser.ids < 0
+    labels = np.append(answers.partition.labels, -2)[coarser.nearest.ids]
+    kept = np.zeros(labels.shape, bool)
     for categories in probed.T:
         kept |= labels == categories[:, None]
-    holds = kept.all(axis=1)
-    nearest.distances[holds], nearest.ids[holds] = coarser.distances[holds], coarser.ids[holds]
+    holds = coarser.whole | (kept.sum(axis=1) >= k)
+    kept &= holds[:, None]
+    front = np.arange(kept.shape[1]) < kept.sum(axis=1, keepdims=True)
+    answers.nearest.distances[front] = coarser.nearest.distances[kept]
+    answers.nearest.ids[front] = coarser.nearest.ids[kept]
+    answers.whole[:] = coarser.whole
     return holds
+
+
+def _found(answers: _Answers, probed: Ids, k: int) -> Found:
+    partition, nearest, _ = answers
+    categories = np.append(partition.numbers, -1)[probed[:, 0]].astype(np.int64)
+    scanned = np.append(partition.sizes, 0)[probed].sum(axis=1)
+    left_out = np.append(partition.labels, -2)[nearest.skip]
+    scanned -= (probed == left_out[:, None]).any(axis=1)
+    return Found(nearest.distances[:, :k].copy(), nearest.ids[:, :k].copy(), categories, scanned)

@@ -56,19 +56,27 @@ def rival(nearest: Nearest, query: int, row: int) -> int:
     return place
 
 
+@kernel
+def _insert(distances: Array, ids: Ids, place: int, row: int, distance: float) -> None:
+    low, high = 0, place
+    while low < high:
+        middle = (low + high) // 2
+        ahead = (distance < distances[middle]) | ((distance == distances[middle]) & (row < ids[middle]))
+        low, high = (low, middle) if ahead else (middle + 1, high)
+    # Unsigned indexes let each of these loops become one move of memory.
+    for i in range(place, low, -1):
+        distances[np.uint64(i)] = distances[np.uint64(i - 1)]
+    for i in range(place, low, -1):
+        ids[np.uint64(i)] = ids[np.uint64(i - 1)]
+    distances[low], ids[low] = distance, row
+
+
 @inlined
-def offer(nearest: Nearest, query: int, place: int, row: int, distance: float) -> bool:
-    """Puts the row in the query's list if it beats its rival at `place`, and says whether it did."""
-    distances, ids = nearest.distances[query], nearest.ids[query]
-    if distance > distances[place] or (distance == distances[place] and row > ids[place]):
-        return False
-    while place and (
-        distance < distances[place - 1] or (distance == distances[place - 1] and row < ids[place - 1])
-    ):
-        distances[place], ids[place] = distances[place - 1], ids[place - 1]
-        place -= 1
-    distances[place], ids[place] = distance, row
-    return True
+def offer(nearest: Nearest, query: int, place: int, row: int, distance: float) -> None:
+    """Puts the row in the query's list if it beats its rival at `place`."""
+    held = nearest.distances[query, place]
+    if distance < held or (distance == held and row < nearest.ids[query, place]):
+        _insert(nearest.distances[query], nearest.ids[query], place, row, distance)
 
 
 @kernel

@@ -25,7 +25,7 @@ def _scramble(seed: int, row: int, child: int) -> float:
 @inlined
 def _choose(
     tree: Tree, x: Vectors, l1: bool, choice: int, seed: int, node: int, row: int
-) -> tuple[int, float]:
+) -> tuple[int, np.float32]:
     """The entry to descend into, and its distance: by `choice` if any cover the row, or the nearest."""
     chosen, best = 0, (2, 0.0, np.float32(0))
     for slot in range(tree.sizes[node]):

@@ -82,7 +82,7 @@ def new_node(tree: Tree) -> int:
 
 
 @inlined
-def reach(tree: Tree, node: int) -> float:
+def reach(tree: Tree, node: int) -> np.float32:
     """A radius around the node's representative that covers all its entries."""
     radius = np.float32(0)
     for slot in range(tree.sizes[node]):

@@ -8,12 +8,17 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
+from pictier.stages.index.checks import as_vectors
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.engines import fresh
+from pictier.stages.index.exact import ExactIndex
 from pictier.stages.index.graph import GraphRule
 from pictier.stages.index.levels import Found, Levels, as_pair
 from pictier.stages.index.probes import Probes, check_probes
 from pictier.stages.index.radius import RadiusRule
+
+# Building a tree or a graph takes longer than scanning for this many queries.
+_QUERIES_BEFORE_BUILDING = 64
 
 
 class TwoLevelIndex(Estimator):
@@ -27,6 +32,7 @@ class TwoLevelIndex(Estimator):
 
     labels_: Ids
     _levels: Levels | None = None
+    _queries_to_scan = 0
 
     def __init__(
         self,
@@ -53,7 +59,7 @@ class TwoLevelIndex(Estimator):
         """Indexes N images by their class descriptors (N, D) and object descriptors (N, E)."""
         self.check()
         x_category, x_object = as_pair(x_category, x_object)
-        return self.restore(x_category, x_object, self._rule().fit_predict(x_category, self.engine))
+        return self._hold(x_category, x_object, self._rule().fit_predict(x_category, self.engine))
 
     def partial_fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Inserts more images. Those already in keep their ids and categories."""
@@ -68,10 +74,18 @@ class TwoLevelIndex(Estimator):
         x_category = np.concatenate([old.x_category, x_category])
         x_object = x_category if same else np.concatenate([old.x_object, x_object])
         labels = self._rule().extend(x_category, self.labels_, self.engine)
-        return self.restore(x_category, x_object, np.concatenate([self.labels_, labels]))
+        return self._hold(x_category, x_object, np.concatenate([self.labels_, labels]))
 
     def restore(self, x_category: Vectors, x_object: Vectors, labels: Ids) -> Self:
-        """Adopts vectors that were indexed before, with their categories (N,), and reads none of them."""
+        """Adopts vectors that were indexed before, with their categories (N,), and reads none of them.
+
+        The first few queries are scanned, whatever the engine, so that one search builds no tree or graph.
+        """
+        engine = fresh(self.engine)
+        self._queries_to_scan = 0 if engine.l1 or isinstance(engine, ExactIndex) else _QUERIES_BEFORE_BUILDING
+        return self._hold(x_category, x_object, labels)
+
+    def _hold(self, x_category: Vectors, x_object: Vectors, labels: Ids) -> Self:
         levels = Levels(x_category, x_object, self.engine, trusted=True)
         if np.shape(labels) != (len(levels.x_category),):
             raise PictierError(f"Give one category for each of the {len(levels.x_category)} images.")
@@ -80,7 +94,11 @@ class TwoLevelIndex(Estimator):
 
     def find(self, q_category: Vectors | None, q_object: Vectors | None, k: int = 5) -> Found:
         """Neighbours, with each query's category. Without queries, leaves each stored image out in turn."""
-        return self._fitted().search([self.labels_], q_category, q_object, k, self._probes())[0]
+        levels = self._fitted()
+        self._queries_to_scan -= len(self.labels_ if q_category is None else as_vectors(q_category))
+        if self._queries_to_scan > 0:
+            levels = Levels(levels.x_category, levels.x_object, trusted=True)
+        return levels.search([self.labels_], q_category, q_object, k, self._probes())[0]
 
     def search(self, q_category: Vectors, q_object: Vectors, k: int = 5) -> tuple[Array, Ids]:
         """Distances and ids (Q, k). Where the probed categories hold fewer than k, id -1 at infinity."""

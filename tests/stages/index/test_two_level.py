@@ -46,15 +46,26 @@ def test_state_round_trips():
     assert_same(clone(index).set_state(index.get_state()).find(None, None), index.find(None, None))
 
 
-def test_one_query_of_a_restored_index_copies_and_prepares_nothing():
+@pytest.mark.parametrize("engine", ["exact", "slim", "hnsw"])
+def test_one_query_of_a_restored_index_copies_and_builds_nothing(engine):
     x = clustered(4000, 500)
     expected = ExactIndex().add(x).search(x[7:8])
     tracemalloc.start()
-    found = TwoLevelIndex(1.0).restore(x, x, np.zeros(4000, int)).search(x[7:8], x[7:8])
+    index = TwoLevelIndex(1.0, engine=engine).restore(x, x, np.zeros(4000, int))
+    found = index.search(x[7:8], x[7:8])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_same(found, expected)
     assert peak < x.nbytes / 10
+
+
+def test_a_restored_index_builds_its_engine_for_many_queries():
+    x = clustered(200, 5)
+    index = TwoLevelIndex(1.0, engine="slim").restore(x, x, np.zeros(200, int))
+    scanned = index.search(x[:3], x[:3])
+    assert index.statistics()["category_vectors"] == 0
+    assert_same([array[:3] for array in index.search(x, x)], scanned)
+    assert index.statistics()["category_searches"] == 200
 
 
 def test_misuse_is_explained():
