@@ -96,11 +96,15 @@ def _index_and_classify(categories: Search, objects: Search, quantiles: Sequence
 
 
 def radii() -> Iterator[Row]:
-    for name, data in (("Fashion-MNIST", vectors.fashion()), ("five_domains and crops", vectors.photos())):
-        run = partial(_index_and_classify, data, data)
+    fashion, photos = vectors.fashion(), vectors.photos()
+    for name, categories, data in (
+        ("GIST of Fashion-MNIST", fashion, fashion),
+        ("semantic GIST, then GIST, of five_domains and crops", vectors.semantic(photos), photos),
+    ):
+        run = partial(_index_and_classify, categories, data)
         swept, alone = best_seconds(partial(run, AUTO_QUANTILES), partial(run, AUTO_QUANTILES[-1:]))
         yield Row(
-            f"Index and classify at {len(AUTO_QUANTILES)} radii, GIST of {name}: {_size(data)}",
+            f"Index and classify at {len(AUTO_QUANTILES)} radii, {name}: {_size(data)}",
             f"The largest radius alone: {alone:.2f} s",
             f"{swept / alone:.2f}x the time: {swept:.2f} s",
             "at most 1.5x",

@@ -17,6 +17,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.distance import LEAST_DISTANCE, rounding_slack, unit_scale
@@ -63,8 +64,11 @@ def fit_frame(x: Vectors) -> Frame:
     axes, stages = np.empty((0, dimensions, LANES), np.float32), [dimensions]
     # With few rows, the rotation would cost more than a product with all of them.
     if len(x) >= 8 * width and len(trial) >= _TRIAL_QUERIES:
-        principal = _principal_axes(sample, width, random)
-        if _survivors(trial, principal) <= _MOST_SURVIVORS:
+        # On matrices this small, BLAS's threads gain nothing, and on a busy machine they cost seconds.
+        with threadpool_limits(1, "blas"):
+            principal = _principal_axes(sample, width, random)
+            prunes = _survivors(trial, principal) <= _MOST_SURVIVORS
+        if prunes:
             axes = pack(principal, np.arange(width))
             stages = [*(stage for stage in _STAGES if stage < width), width]
     return Frame(centre, scale, axes, 1 + len(stages) + np.array([0, *stages]), rounding_slack(dimensions))
