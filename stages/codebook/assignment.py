@@ -13,7 +13,7 @@ class NearestCentre:
     """|x - c|² = |x|² - 2 (x·c - |c|²/2), so one product and an argmax find the nearest c."""
 
     def __init__(self, centres: Vectors) -> None:
-        self._columns = np.ascontiguousarray(centres.T)
+        self._columns = centres.T
         self._half_norms = squared_norms(centres) / 2
 
     def __call__(self, x: Vectors) -> tuple[Ids, Array]:

@@ -15,8 +15,8 @@ from pictier.stages.codebook.settings import require_choice, require_count
 from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
+from pictier.stages.extract.sift import SAMPLINGS
 
-_SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")
 _BATCH = 256
 _PROJECTION = "projection_"
 
@@ -36,11 +36,11 @@ class LocalDescriptor(Estimator):
         sampling: str | Sequence[str] = ("keypoints",),
         root_sift: bool = False,
         backend: str = "native",
-        patch: int = 16,
+        patch: int = 24,
         step: int = 8,
-        min_working_side: int = 64,
+        min_working_side: int | None = 64,
         max_working_side: int | None = 256,
-        edge_distance: int = 2,
+        edge_distance: float = 2,
         halvings: int | None = None,
         local_pca: int | None = None,
         local_whiten: bool = False,
@@ -108,14 +108,17 @@ class LocalDescriptor(Estimator):
         require_choice("codebook", self.codebook, CODEBOOKS)
         require_choice("encoder", self.encoder, ENCODERS)
         if not self.parts:
-            raise PictierError(f"sampling must name at least one of: {', '.join(_SAMPLINGS)}")
+            raise PictierError(f"sampling must name at least one of: {', '.join(SAMPLINGS)}")
         for part in self.parts:
-            require_choice("sampling", part, _SAMPLINGS)
+            require_choice("sampling", part, SAMPLINGS)
         for name in ("words", "sample_images", "sample_size"):
             require_count(name, getattr(self, name))
         for name in ("local_pca", "pca"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
+        for name in ("root_sift", "local_whiten", "signed_root", "word_l2", "normalise", "whiten"):
+            if getattr(self, name) not in (True, False):
+                raise PictierError(f"{name}={getattr(self, name)} must be true or false")
         require_count("branching", self.branching, 2)
         require_count("seed", self.seed, 0)
         for feature in self.encoding(self.vocabulary()).features:
@@ -163,7 +166,12 @@ class LocalDescriptor(Estimator):
 
     def finish(self, x: Vectors) -> Vectors:
         """The last step, after any merging of words."""
-        return hellinger(x) if self.normalise and self.summable else x
+        if not (self.normalise and self.summable):
+            return x
+        finished = np.empty(x.shape, np.float32)
+        for rows in blocks(len(x), _BATCH):
+            finished[rows] = hellinger(x[rows])
+        return finished
 
     def fit(self, images: Sequence[Image]) -> Self:
         self.check()

@@ -22,7 +22,7 @@ class Encoding:
 
     vocabulary: Vocabulary
     sampling: tuple[str, ...]
-    edge_distance: int | None
+    edge_distance: float | None
     halvings: int | None
     encoder: str
     signed_root: bool
@@ -40,7 +40,10 @@ class Encoding:
     @property
     def features(self) -> list[Sift]:
         """One local feature for each part of the vector."""
-        own = {"edges": {"edge_distance": self.edge_distance}, "pyramid": {"halvings": self.halvings}}
+        own: dict[str, dict[str, float | None]] = {
+            "edges": {"edge_distance": self.edge_distance},
+            "pyramid": {"halvings": self.halvings},
+        }
         return [self.vocabulary.sift(sampling, **own.get(sampling, {})) for sampling in self.sampling]
 
     def identity(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class Vocabulary(Estimator):
         backend: str | None,
         patch: int | None,
         step: int | None,
-        min_working_side: int,
+        min_working_side: int | None,
         max_working_side: int | None,
         local_pca: int | None,
         local_whiten: bool,
@@ -66,7 +66,7 @@ class Vocabulary(Estimator):
     def min_side(self) -> int | None:
         return self.sift(self.sampling[0]).min_side
 
-    def sift(self, sampling: str, **settings: int | None) -> Sift:
+    def sift(self, sampling: str, **settings: float | None) -> Sift:
         """The vocabulary's kind of local feature, at other places."""
         grid = (
             {"backend": self.backend, "patch": self.patch, "step": self.step} if sampling == "dense" else {}

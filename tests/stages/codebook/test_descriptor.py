@@ -61,7 +61,7 @@ def test_any_encoder_goes_with_any_codebook_and_can_be_stored(images, codebook, 
 
 def test_bag_equals_plain_pca_and_nearest_words(images):
     bag = LocalDescriptor("colour_sift", "dense", local_pca=16, words=30, normalise=False).fit(images)
-    local, state = Sift(colour=True, sampling="dense").extract(images[0]), bag.get_state()
+    local, state = Sift(colour=True, sampling="dense", patch=24).extract(images[0]), bag.get_state()
     words = cdist((local - state["mean_"]) @ state["components_"], state["centres_"]).argmin(axis=1)
     counts = np.bincount(words, minlength=30)
     np.testing.assert_array_equal(bag.transform(images[:1])[0], counts)
@@ -93,7 +93,7 @@ def test_edge_vlad_joins_its_halves_from_vlads_vocabulary(images):
 def test_settings_with_no_bearing_stay_out_of_the_keys():
     plain = LocalDescriptor()
     other = LocalDescriptor(
-        patch=24, branching=3, halvings=1, local_whiten=True, signed_root=True, whiten=True
+        patch=32, branching=3, halvings=1, local_whiten=True, signed_root=True, whiten=True
     )
     assert plain.vocabulary().get_params() == other.vocabulary().get_params()
     assert plain.encoding(plain.vocabulary()).identity() == other.encoding(other.vocabulary()).identity()
@@ -102,7 +102,7 @@ def test_settings_with_no_bearing_stay_out_of_the_keys():
 def test_the_sample_is_bounded_but_takes_all_of_a_small_set(images):
     vocabulary = LocalDescriptor(sampling="dense", sample_size=300).vocabulary()
     everything, share = vocabulary.sample(images[0], 2), vocabulary.sample(images[0], 30)
-    np.testing.assert_array_equal(everything, Sift(sampling="dense").extract(images[0]))
+    np.testing.assert_array_equal(everything, Sift(sampling="dense", patch=24).extract(images[0]))
     assert len(share) == 10
     assert not cdist(share, everything).min(axis=1).any()
     np.testing.assert_array_equal(share, vocabulary.sample(images[0].copy(), 30))
@@ -152,6 +152,7 @@ def test_blank_training_images_are_refused_with_a_way_out(sampling):
         {"pca": -1},
         {"branching": 1},
         {"step": 0},
+        {"whiten": "flase"},
     ],
     ids=str,
 )
