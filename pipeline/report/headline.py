@@ -1,7 +1,9 @@
 """A run's outcome in a few lines: the chosen setting beside its baselines."""
 
+import json
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pictier.pipeline.console import counted
@@ -16,6 +18,7 @@ from pictier.pipeline.report.selection import (
     winners,
 )
 from pictier.pipeline.report.text import Table, plain_table, without_empty_columns
+from pictier.stages.evaluate import clustering_scores
 
 _SCORES = ("validation_f", "classification_f", "clustering_f", "harmonic_f", "ari", "nmi", "largest_share")
 _BEST_ROWS = 3
@@ -115,8 +118,18 @@ def _baselines_alone(rows: pd.DataFrame) -> Outcome:
     lines = setting_lines(kmeans)
     runs = max(len(own) for _, own in lines)
     one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
+    if one_cluster.empty:
+        tables = kmeans[kmeans.cluster_table != ""].drop_duplicates("split").cluster_table
+        one_cluster = pd.DataFrame(map(_one_cluster_scores, tables))
     if len(one_cluster):
         lines.append(("one cluster", one_cluster))
     table = score_table(lines, ("accuracy", "clustering_f", "ari", "nmi", "largest_share"), spread=True)
     notes = [f"Mean ± standard deviation of {counted(runs, 'run')}."] if runs > 1 else []
     return Outcome("k-means on each descriptor", "", rows[:0], table, notes)
+
+
+def _one_cluster_scores(cluster_table: str) -> dict[str, float]:
+    """They follow from the classes' sizes, so a run of k-means alone has this baseline too."""
+    sizes = np.sum(json.loads(cluster_table)["counts"], axis=0)
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    return clustering_scores(truth, np.zeros_like(truth))

@@ -77,6 +77,7 @@ def _radii(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
         "blocks": blocks,
         "setting": shown.setting,
         "mark": mark,
+        "by_radius": rows.radius.notna().any(),
         "validated": validated,
         "averaged": len(rows) > len(settings),
         "lsa": None if lsa is None else save(lsa, folder, "lsa"),

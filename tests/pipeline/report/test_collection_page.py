@@ -74,7 +74,7 @@ def test_names_stay_text_on_a_narrow_dark_screen(browser, saved, make_gallery, a
         assert page.locator("h1").inner_text() == spelt[1]
         assert page.locator("#skipped td:first-child").all_inner_texts() == spelt
         assert page.locator("#about dd").all_inner_texts() == spelt
-        assert page.locator(".category .chip").all_inner_texts() == [f"{name} 100%" for name in spelt]
+        assert page.locator(".category .chip").all_inner_texts() == [f"{name} (100%)" for name in spelt]
         assert page.locator("#duplicates td:first-child").all_text_contents() == [f"{n}\n{n}" for n in spelt]
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.locator(".set .tile").first.click()
