@@ -98,8 +98,7 @@ class GraphRule(Estimator):
 
         founders = self._founders(new, distances, ids, labels, near, engine)
         if len(founders):
-            share = len(founders) / (len(founders) + len(labels))
-            founded = unused + self._communities(new[founders], None, engine, share)
+            founded = unused + self._communities(new[founders], None, engine)
             to_founders, founder_ids = fresh(engine).add(new[founders]).search(new, VOTERS)
             distances, voters = nearest_of_both(
                 (distances, voters), (to_founders, founded[founder_ids]), VOTERS
@@ -124,15 +123,13 @@ class GraphRule(Estimator):
         )
         return nodes[of_a_new_kind(*joint, labels, vote(distances[nodes], labels[ids[nodes]]), self.seed)]
 
-    def _communities(
-        self, x: Vectors, categories: int | None, engine: Engine | str, share: float = 1.0
-    ) -> Ids:
+    def _communities(self, x: Vectors, categories: int | None, engine: Engine | str) -> Ids:
         if len(x) == 1:
             return np.zeros(1, np.int64)
         graph, rng = neighbour_graph(x, self.neighbours, engine), np.random.default_rng(self.seed)
         rungs = ladder(graph, rng)
         if categories is None:
-            labels = steadiest(rungs, share)
+            labels = steadiest(rungs)
             if self.granularity == 1:
                 return labels
             # Rounded away from the count found, so that asking always has an effect.

@@ -1,7 +1,5 @@
 """Communities at a ladder of resolutions, and the choice of one partition from it."""
 
-from itertools import product
-
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
@@ -10,8 +8,7 @@ from pictier.stages.index.links import neighbours_within
 
 _OCTAVES = np.arange(4, -7.5, -0.5)  # log2 of the resolutions, fine to coarse
 _RUNGS_EITHER_SIDE = 3
-_USUAL_OCTAVE = -1.5
-_DISCOUNT_PER_SQUARED_OCTAVE = 0.004
+_LOPSIDED_DISCOUNT = 0.25
 _MERGE_CANDIDATES = 10
 
 
@@ -35,19 +32,19 @@ def agreement(a: Ids, b: Ids) -> float:
     return 2 * (in_both * every - in_a * in_b) / room if room else 0.0
 
 
-def steadiest(rungs: list[Ids], share: float = 1.0) -> Ids:
-    """The partition that changes least with the resolution; the coarsest, if they tie.
+def steadiest(rungs: list[Ids]) -> Ids:
+    """The partition that agrees most with those on the rungs around it; the coarsest, if they tie.
 
-    The discount keeps a few islands, which no resolution joins, from beating the categories within them.
-    It centres on a lower resolution where the graph holds only a `share` of all the images.
+    One that only cuts off an island is steady but says little. So the agreement is discounted by the chance
+    that two nodes share a category.
     """
-    total, count = np.zeros(len(rungs)), np.zeros(len(rungs))
-    for rung, step in product(range(len(rungs)), range(1, _RUNGS_EITHER_SIDE + 1)):
-        if rung + step < len(rungs):
-            total[[rung, rung + step]] += agreement(rungs[rung], rungs[rung + step])
-            count[[rung, rung + step]] += 1
-    unusual = _OCTAVES - _USUAL_OCTAVE - np.log2(share)
-    scores = total / count * (1 - _DISCOUNT_PER_SQUARED_OCTAVE * unusual**2)
+    scores = np.zeros(len(rungs))
+    for step in range(1, _RUNGS_EITHER_SIDE + 1):
+        agreements = [agreement(a, b) for a, b in zip(rungs, rungs[step:], strict=False)]
+        scores[:-step] += agreements
+        scores[step:] += agreements
+    together = np.array([((np.bincount(rung) / len(rung)) ** 2).sum() for rung in rungs])
+    scores *= 1 - _LOPSIDED_DISCOUNT * together
     return rungs[::-1][scores[::-1].argmax()]
 
 

@@ -9,7 +9,7 @@ from pictier.stages.index.graph_leiden import Graph, undirected
 from pictier.stages.index.links import find_links, neighbours_within
 
 MOST_NODES = 20_000
-NEAR_COPY_SPACINGS = 0.3
+NEAR_COPY_SPACINGS = 0.4
 VOTERS = 5
 _SPACING_ROWS = 64
 _VOTE_POWER = 8
@@ -45,7 +45,8 @@ def edge_weights(distances: Array) -> Array:
 
 
 def neighbour_graph(x: Vectors, neighbours: int, engine: Engine | str) -> Graph:
-    distances, ids = neighbours_within(x, min(neighbours, len(x) - 1), engine)
+    # Among few rows, that many neighbours would reach across whole categories.
+    distances, ids = neighbours_within(x, min(neighbours, max(len(x) // 4, 3), len(x) - 1), engine)
     sources = np.repeat(np.arange(len(x)), ids.shape[1])
     return undirected(len(x), sources, ids.ravel(), edge_weights(distances).ravel())
 
