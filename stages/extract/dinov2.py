@@ -1,8 +1,9 @@
 """DINOv2's class token as a global descriptor."""
 
 import hashlib
+import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,9 @@ class Dinov2(Estimator):
 
     def check(self) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
-            raise PictierError('dinov2 needs the deep extra. In a clone of pictier, run: pip install ".[deep]"')
+            raise PictierError(
+                'dinov2 needs the deep extra. In a clone of pictier, run: pip install ".[deep]"'
+            )
         if self.side < _PATCH or self.side % _PATCH:
             raise PictierError(f"side={self.side} must be a positive multiple of {_PATCH}")
         if self.batch < 1:
@@ -74,15 +77,22 @@ class Dinov2(Estimator):
 
 @cache
 def _network(model: str, device: str) -> Any:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import torch
     import transformers
 
     transformers.logging.disable_progress_bar()
+    load = partial(transformers.AutoModel.from_pretrained, use_safetensors=True, dtype=torch.float32)
     location = str(Path(model).expanduser())
     try:
-        network = transformers.Dinov2Model.from_pretrained(location, use_safetensors=True, dtype=torch.float32)
+        try:  # the hub is asked only until the model is on this machine
+            network = load(location, local_files_only=True, trust_remote_code=False)
+        except OSError:
+            network = load(location, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise PictierError(f"Can't load the model {model!r}: {str(error).splitlines()[0]}") from error
+    if not network.config.model_type.startswith("dinov2"):
+        raise PictierError(f"model={model} is a {network.config.model_type} model, not DINOv2")
     if device == "auto":
         device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     return network.eval().to(device)
