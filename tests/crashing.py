@@ -3,8 +3,8 @@
     python tests/crashing.py [MOMENTS]
 
 A moment is shortly after the n-th write that the command starts: a file, a rename, a deletion or a database
-commit. The fault is SIGKILL, Ctrl-C, or a full disk, as a file size limit of zero. Commands are forked from this
-process, so that they need not import everything again.
+commit. The fault is SIGKILL, Ctrl-C, or a full disk, as a file size limit of zero. Commands are forked from
+this process, so that they need not import everything again.
 """
 
 import itertools
@@ -18,6 +18,7 @@ import tempfile
 import threading
 from collections import Counter
 from pathlib import Path
+from urllib.parse import unquote
 
 import sqlalchemy
 from running import scores_by_key
@@ -97,11 +98,11 @@ def state(command, folder):
     assert all(count == 1 for count in Counter(run.data.tags[KEY_TAG] for run in runs).values())
     artifacts = {
         run.data.tags[KEY_TAG]: sorted(
-            p.name for p in Path(run.info.artifact_uri.removeprefix("file://")).iterdir()
+            p.name for p in Path(unquote(run.info.artifact_uri.removeprefix("file://"))).iterdir()
         )
         for run in runs
     }
-    scores = scores_by_key(read_results(store).fillna("").to_dict("records"))
+    scores = scores_by_key(read_results(store).map(str).to_dict("records"))
     return {key: (names, scores.get(key)) for key, names in artifacts.items()}
 
 
@@ -110,7 +111,8 @@ def cached_images(folder):
     counts = Counter()
     for path in folder.glob("**/cache/*/*/*.npz"):
         arrays = files.unpack_arrays(files.read_checked(path))
-        counts.update((path.parent.name, name) for name in arrays.get("ids", ["whole"]))
+        is_shard = path.parents[1].name == "extract" and "ids" in arrays
+        counts.update((path.parent.name, name) for name in (arrays["ids"] if is_shard else ["whole"]))
     return counts
 
 
@@ -152,6 +154,7 @@ def check_moments(count, root, seed=0):
 
 
 if __name__ == "__main__":
+    os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # an open connection must not cross a fork
     with tempfile.TemporaryDirectory() as scratch:
         seen = check_moments(int(sys.argv[1]) if sys.argv[1:] else 100, Path(scratch).resolve())
     for outcome, times in sorted(seen.items()):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pictier.pipeline.components import class_of, construct, is_outside
 from pictier.pipeline.describers import make_describer
+from pictier.pipeline.files import absolute
 from pictier.pipeline.images import ImageSet
 from pictier.pipeline.level import Level
 from pictier.pipeline.runner import Runner
@@ -107,11 +108,14 @@ def _algorithm(level: Level) -> dict[str, Any]:
 def _stored_level(level: Level) -> dict[str, Any]:
     describer = level.describer
     outside = is_outside(type(describer.descriptor))
+    arguments = dict(describer.arguments) if outside else describer.descriptor.get_params()
+    if type(describer.descriptor) is Dinov2 and absolute(arguments["model"]).is_dir():
+        arguments["model"] = str(absolute(arguments["model"]))
     return {
         "name": describer.name,
         "kind": _name_in(_DESCRIPTORS, describer.descriptor),
         "algorithm": _algorithm(level),
-        "arguments": dict(describer.arguments) if outside else describer.descriptor.get_params(),
+        "arguments": arguments,
         "semantic_map": level.reduction.get_params() if level.reduction else None,
         "shrunk": level.shrunk,
     }

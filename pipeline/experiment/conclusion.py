@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -39,7 +40,8 @@ def conclude(jobs: Sequence[DoneJob], session: Session) -> None:
     settings = jobs[0][0]
     if settings.tracking_uri is None:
         where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
-        print_text(f"Every row: pictier results{where}\nIn MLflow: pictier ui{where}\n")
+        program = "pictier" if shutil.which("pictier") else shlex.quote(sys.argv[0])
+        print_text(f"Every row: {program} results{where}\nIn MLflow: {program} ui{where}\n")
 
 
 def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> Path:

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from pictier.pipeline.settings import Settings
 from pictier.pipeline.sources import split_of
 from pictier.pipeline.tracking.results import RESULT_KIND, Row, row_of
 from pictier.pipeline.tracking.store import Entry
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Ids, Vectors
 
 SCORES_VERSION = 1
 _PACKAGES = ("pictier", "numpy", "numba", "pillow", "opencv-contrib-python-headless", "faiss-cpu", "mlflow")
@@ -139,7 +139,7 @@ class Trial:
         self.logged += 1
         return row_of(self.session.publish(self.data, entry))
 
-    def names(self, rows: Sequence[int] | Any) -> list[str]:
+    def names(self, rows: Ids) -> list[str]:
         return [self.images.names[row] for row in rows]
 
     def _columns(self, levels: Mapping[str, Level]) -> dict[str, Any]:

@@ -19,6 +19,11 @@ def store_lock(runs_dir: Path) -> FileLock:
     return FileLock(runs_dir / "mlflow.lock")
 
 
+def holds_runs(runs_dir: Path) -> bool:
+    """Also if the first run broke off before it had made the database."""
+    return any((runs_dir / name).exists() for name in (DATABASE, "hydra"))
+
+
 def open_database(runs_dir: Path) -> str:
     """The tracking URI of the folder's database, which is created if need be."""
     database = runs_dir / DATABASE

@@ -58,7 +58,7 @@ class Store:
         self._is_local = tracking_uri is None
         if create:
             self.runs_dir.mkdir(parents=True, exist_ok=True)
-        elif self._is_local and not (self.runs_dir / database.DATABASE).is_file():
+        elif self._is_local and not database.holds_runs(self.runs_dir):
             raise PictierError(
                 f"There are no runs in {self.runs_dir}. Give --runs-dir, or use pictier run first."
             )

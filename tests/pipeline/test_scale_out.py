@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -67,23 +68,13 @@ def test_hydras_launchers_run_a_sweep(runs, photos, launcher):
 def test_a_sweep_logs_to_a_server_and_its_artifacts_read_back(
     pictier, photos, tmp_path, empty_database, monkeypatch
 ):
-    import shutil
-
     from pictier.pipeline.tracking.store import Store
 
     monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     port, backend = free_port(), shutil.copy(empty_database, tmp_path / "server.db")
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", f"sqlite:///{backend}"]
-    command += [
-        "--artifacts-destination",
-        tmp_path / "served",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--workers",
-        1,
-    ]
+    command += ["--artifacts-destination", tmp_path / "served", "--host", "127.0.0.1", "--port", port]
+    command += ["--workers", 1, "--uvicorn-opts", "--log-level warning"]
     with serving(command, port) as uri:
         pictier("run", "-m", "--images", photos, *QUICK, "lsa.k=3,4", f"tracking_uri={uri}")
         row = only(pictier("results", "--tracking-uri", uri).rows, combination="GG 4-100")

@@ -129,3 +129,12 @@ def test_12_bit_tiffs_score_as_their_8_bit_twins(runs, no_report, tmp_path):
     png, tiff = (float(row["classification_f"]) for row in runs.results())
     assert png > 0.8
     assert tiff == pytest.approx(png, abs=0.01)
+
+
+def test_a_vocabulary_folder_never_brings_test_images_in(runs, no_report, photos):
+    runs.run(
+        "--images", photos, f"vocabulary.root={photos}", "descriptor@object=bag", "object.words=9", *QUICK
+    )
+    split = runs.table(runs.logged("stage", stage="split")[0].info.run_id, "split.csv")
+    learned = runs.table(runs.logged("stage", stage="codebook")[0].info.run_id, "images.csv")
+    assert {row["path"] for row in learned} == {row["path"] for row in split if row["split"] != "test"}
