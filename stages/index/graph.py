@@ -98,7 +98,8 @@ class GraphRule(Estimator):
 
         founders = self._founders(new, distances, ids, labels, near, engine)
         if len(founders):
-            founded = unused + self._communities(new[founders], None, engine)
+            share = len(founders) / (len(founders) + len(labels))
+            founded = unused + self._communities(new[founders], None, engine, share)
             to_founders, founder_ids = fresh(engine).add(new[founders]).search(new, VOTERS)
             distances, voters = nearest_of_both(
                 (distances, voters), (to_founders, founded[founder_ids]), VOTERS
@@ -123,13 +124,15 @@ class GraphRule(Estimator):
         )
         return nodes[of_a_new_kind(*joint, labels, vote(distances[nodes], labels[ids[nodes]]), self.seed)]
 
-    def _communities(self, x: Vectors, categories: int | None, engine: Engine | str) -> Ids:
+    def _communities(
+        self, x: Vectors, categories: int | None, engine: Engine | str, share: float = 1.0
+    ) -> Ids:
         if len(x) == 1:
             return np.zeros(1, np.int64)
         graph, rng = neighbour_graph(x, self.neighbours, engine), np.random.default_rng(self.seed)
-        rungs = ladder(graph, rng)
+        rungs = ladder(graph, rng, share)
         if categories is None:
-            labels = steadiest(rungs)
+            labels = steadiest(rungs, graph)
             if self.granularity == 1:
                 return labels
             # Rounded away from the count found, so that asking always has an effect.

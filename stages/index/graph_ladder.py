@@ -3,20 +3,23 @@
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.index.graph_leiden import Graph, leiden
+from pictier.stages.index.graph_leiden import Graph, leiden, modularity
 from pictier.stages.index.links import neighbours_within
 
 _OCTAVES = np.arange(4, -7.5, -0.5)  # log2 of the resolutions, fine to coarse
 _RUNGS_EITHER_SIDE = 3
-_LOPSIDED_DISCOUNT = 0.25
+_JUDGING_RESOLUTION = 0.4
 _MERGE_CANDIDATES = 10
 
 
-def ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
-    """A partition for each resolution, fine to coarse. Each starts from the one before."""
+def ladder(graph: Graph, rng: np.random.Generator, share: float) -> list[Ids]:
+    """A partition for each resolution, fine to coarse. Each starts from the one before.
+
+    A graph of only a `share` of the images is cut no finer than it would be as a part of them all.
+    """
     rungs: list[Ids] = []
     for octave in _OCTAVES:
-        rungs.append(leiden(graph, 2.0**octave, rng, rungs[-1] if rungs else None))
+        rungs.append(leiden(graph, share * 2.0**octave, rng, rungs[-1] if rungs else None))
     return rungs
 
 
@@ -32,19 +35,18 @@ def agreement(a: Ids, b: Ids) -> float:
     return 2 * (in_both * every - in_a * in_b) / room if room else 0.0
 
 
-def steadiest(rungs: list[Ids]) -> Ids:
+def steadiest(rungs: list[Ids], graph: Graph) -> Ids:
     """The partition that agrees most with those on the rungs around it; the coarsest, if they tie.
 
-    One that only cuts off an island is steady but says little. So the agreement is discounted by the chance
-    that two nodes share a category.
+    Agreement alone would favour cutting off one island, or shattering data that has little structure.
+    So it is weighted by modularity, which is low for both.
     """
     scores = np.zeros(len(rungs))
     for step in range(1, _RUNGS_EITHER_SIDE + 1):
         agreements = [agreement(a, b) for a, b in zip(rungs, rungs[step:], strict=False)]
         scores[:-step] += agreements
         scores[step:] += agreements
-    together = np.array([((np.bincount(rung) / len(rung)) ** 2).sum() for rung in rungs])
-    scores *= 1 - _LOPSIDED_DISCOUNT * together
+    scores = scores.clip(0) * [modularity(graph, rung, _JUDGING_RESOLUTION) for rung in rungs]
     return rungs[::-1][scores[::-1].argmax()]
 
 

@@ -9,6 +9,7 @@ from pictier.stages.index.graph_neighbours import NEAR_COPY_SPACINGS, distinct_r
 
 FEWEST_OF_A_KIND = 5
 _MOST_MIXING = 0.5
+_LEAST_RESOLUTION = 0.1
 _SCALE_ROWS = 128
 _SCALE_NEIGHBOURS = 10
 _LONELY_QUANTILE = 0.95
@@ -42,7 +43,9 @@ def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids
     to_old = (weights * ~is_new).sum(axis=1)
     sources, targets = np.nonzero(is_new)[0], ids[is_new] - len(labels)
     graph = undirected(len(ids), sources, targets, weights[is_new])
-    groups = leiden(graph, 1.0, np.random.default_rng(seed))
+    # Where old rows are scarce, a small community could lack them by chance.
+    resolution = max(len(labels) / (len(labels) + len(ids)), _LEAST_RESOLUTION)
+    groups = leiden(graph, resolution, np.random.default_rng(seed))
 
     old_members = np.bincount(labels)[nearest_category]
     expected = old_members / (old_members + np.bincount(nearest_category)[nearest_category] - 1)
