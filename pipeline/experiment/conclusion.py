@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from pictier.pipeline.images import THUMBNAIL_SIDE
 from pictier.pipeline.report.gallery import BestSetting, Gallery, Picture
 from pictier.pipeline.report.headline import headline
 from pictier.pipeline.report.selection import chosen_row
+from pictier.pipeline.report.summary import summary_text
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.tracking.database import store_lock
 from pictier.pipeline.tracking.results import Row, frame_of
@@ -28,6 +30,11 @@ from pictier.pipeline.tracking.store import Entry
 from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import vote
 
+_SUMMARIES: dict[Literal["markdown", "csv", "latex"], str] = {
+    "markdown": ".md",
+    "csv": ".csv",
+    "latex": ".tex",
+}
 DoneJob = tuple[Settings, list[Row]]
 
 
@@ -36,7 +43,10 @@ def conclude(jobs: Sequence[DoneJob], session: Session) -> None:
         own = [(settings, rows) for settings, rows in jobs if rows and rows[0]["data"] == data]
         frame = frame_of(row for _, rows in own for row in rows)
         print_text(f"\n{headline(frame).rstrip()}\n")
-        print_text(f"\nReport: {printable(str(_report(own, frame, session) / 'report.html'))}\n")
+        folder = printable(str(_report(own, frame, session)))
+        print_text(f"\nReport: {folder}/report.html\n")
+        if frame["split"].nunique() > 1:
+            print_text(f"Table with intervals: {folder}/summary.md\n")
     settings = jobs[0][0]
     if settings.tracking_uri is None:
         where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
@@ -54,6 +64,8 @@ def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> P
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
             (written := Path(scratch, "report")).mkdir()
             write_sweep_report(written, frame, _best_setting(jobs, frame, session))
+            for form, suffix in _SUMMARIES.items():
+                (written / f"summary{suffix}").write_text(summary_text(frame, form), encoding="utf-8")
             with store_lock(session.store.runs_dir):
                 shutil.rmtree(folder, ignore_errors=True)
                 written.rename(folder)

@@ -13,6 +13,7 @@ from pictier.pipeline.components import identity_of, make_engine
 from pictier.pipeline.describers import Training
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.files import fingerprint
+from pictier.pipeline.images import ImageSet
 from pictier.pipeline.level import Level, level_pair
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.settings import Settings
@@ -20,6 +21,7 @@ from pictier.pipeline.sources import split_of
 from pictier.pipeline.tracking.results import RESULT_KIND, Row, row_of
 from pictier.pipeline.tracking.store import Entry
 from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.errors import PictierError
 
 SCORES_VERSION = 1
 _PACKAGES = ("pictier", "numpy", "numba", "pillow", "opencv-contrib-python-headless", "faiss-cpu", "mlflow")
@@ -160,9 +162,19 @@ class Trial:
 
     @cached_property
     def _training(self) -> Training:
-        return Training(
-            self.images, self.split.train, self.data.vocabulary, self.settings.seed_of("codebook")
+        vocabulary = self._without_test_images(self.data.vocabulary) if self.data.vocabulary else None
+        return Training(self.images, self.split.train, vocabulary, self.settings.seed_of("codebook"))
+
+    def _without_test_images(self, vocabulary: ImageSet) -> ImageSet:
+        tested = {self.images.sources[row].digest for row in self.split.test}
+        others = vocabulary.take(
+            row for row, each in enumerate(vocabulary.sources) if each.digest not in tested
         )
+        if not others:
+            raise PictierError("vocabulary.root holds only test images, and nothing is learned from those.")
+        if len(others) < len(vocabulary):
+            self.runner.tell("The test images in vocabulary.root are left out of the vocabulary.")
+        return others
 
     @cached_property
     def _vocabulary_key(self) -> str:
