@@ -16,11 +16,11 @@ from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, l
 from pictier.stages.index.locality import local_order, nearest_gaps
 from pictier.stages.index.nearest import Nearest, offer, rival
 from pictier.stages.index.threads import in_slices
-from pictier.stages.index.tiles import TILE, add_products, pack, round_up
+from pictier.stages.index.tiles import TILE, add_products, group_size, pack, round_up
 
 _BLOCK_PANELS = 4
 _BLOCK = _BLOCK_PANELS * LANES
-_GROUP = 16 * TILE
+_GROUP_TILES = 20
 _ERAS = 8
 
 
@@ -147,5 +147,5 @@ class BoundedSearch:
             room = np.full(len(group), np.inf, np.float32), np.empty((TILE, LANES), np.float32)
             measured.append(_search_group(self.frame, self.x, blocks, visits, nearest, queries, group, *room))
 
-        in_slices(work, len(which), _GROUP)
+        in_slices(work, len(which), group_size(len(which), _GROUP_TILES))
         return sum(measured)

@@ -7,10 +7,10 @@ from pictier.stages.index.bounded import consider
 from pictier.stages.index.frame import Frame, floor, project, slabs
 from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, spread
 from pictier.stages.index.nearest import Nearest, rival
-from pictier.stages.index.threads import in_slices, thread_count
-from pictier.stages.index.tiles import TILE, multiply, pack, round_up
+from pictier.stages.index.threads import in_slices
+from pictier.stages.index.tiles import TILE, group_size, multiply, pack, round_up
 
-_GROUP = 40 * TILE
+_GROUP_TILES = 40
 
 
 @inlined
@@ -73,6 +73,5 @@ class DenseSearch:
             best = np.empty(nearest.ids.shape[1], np.float32)
             measured.append(_finish(self.frame, self.x, wanted, nearest, queries, own, scores, best))
 
-        groups = round_up(len(which) // _GROUP + 1, thread_count())
-        in_slices(work, len(which), round_up(len(which) // groups + 1, TILE))
+        in_slices(work, len(which), group_size(len(which), _GROUP_TILES))
         return sum(measured)

@@ -143,7 +143,7 @@ def project(frame: Frame, x: Vectors, rows: Ids) -> Array:
         y = np.empty((height, len(frame.axes) * LANES), np.float32)
         _project(frame, x, rows[part], z, y, out[part])
 
-    in_slices(work, len(rows), 16 * _ROWS_AT_ONCE)
+    in_slices(work, len(rows), 5 * _ROWS_AT_ONCE)
     return out
 
 

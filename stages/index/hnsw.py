@@ -30,7 +30,7 @@ class HnswIndex(Engine):
     _asked: Nearest | None = None
 
     def __init__(
-        self, links: int = 16, build_effort: int = 80, search_effort: int = 96, seed: int = 0
+        self, links: int = 16, build_effort: int = 48, search_effort: int = 96, seed: int = 0
     ) -> None:
         self.links = links
         self.build_effort = build_effort

@@ -127,7 +127,7 @@ def _inherit(answers: _Answers, coarser: _Answers, probed: Ids, k: int) -> Array
         kept |= labels == categories[:, None]
     holds = coarser.whole | (kept.sum(axis=1) >= k)
     kept &= holds[:, None]
-    front = np.arange(kept.shape[1]) < kept.sum(axis=1, keepdims=True)
+    front = np.arange(labels.shape[1]) < kept.sum(axis=1, keepdims=True)
     answers.nearest.distances[front] = coarser.nearest.distances[kept]
     answers.nearest.ids[front] = coarser.nearest.ids[kept]
     answers.whole[:] = coarser.whole

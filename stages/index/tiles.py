@@ -7,11 +7,12 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.distance import LONGEST_SUM
 from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store
-from pictier.stages.index.threads import in_slices
+from pictier.stages.index.threads import in_slices, thread_count
 
 # Six sums of sixteen lanes, and their operands, just fit AVX2's registers.
 TILE = 6
 _CHUNK_PANELS = 4
+_FEWEST_TILES = 3
 _PACKED_AT_ONCE = 256
 
 
@@ -57,6 +58,12 @@ def multiply(rows: Array, panels: Array, out: Array) -> None:
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def group_size(rows: int, most_tiles: int) -> int:
+    """Rows in a group of whole tiles, such that every thread gets as many groups."""
+    groups = round_up(rows // (most_tiles * TILE) + 1, thread_count())
+    return max(round_up(-(-rows // groups), TILE), _FEWEST_TILES * TILE)
 
 
 @kernel
