@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+import pi_heif
 import PIL.Image
 from PIL import ExifTags, ImageFile
 
@@ -29,6 +30,7 @@ from pictier.stages.extract.tiff import TIFF_SIGNATURES, read_tiff
 if PIL.Image.MAX_IMAGE_PIXELS is not None:
     PIL.Image.MAX_IMAGE_PIXELS = max(PIL.Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", module=r"PIL\.")
+pi_heif.register_heif_opener()
 
 # Pillow keeps the high byte of 16-bit colour. Unpacking the same data another way gives the low one:
 # its unpacker -> (another unpacker, the channels of the first result, the channels of the second).

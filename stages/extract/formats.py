@@ -9,11 +9,13 @@ MAX_PIXELS = 200_000_000
 TRUNCATED = "damaged or truncated: the data ends before the picture does"
 
 # Pillow's names. The list is closed because some of its other plug-ins, such as EPS, run outside programs.
-PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "JPEG2000", "PPM")
+PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "HEIF", "JPEG2000", "PPM")
 
-_READABLE = ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .gif .bmp .avif .jp2 .j2k .pbm .pgm .ppm .pnm"
+_READABLE = (
+    ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .gif .bmp .avif .heic .heif .jp2 .j2k .pbm .pgm .ppm .pnm"
+)
 _RAW = ".arw .cr2 .cr3 .crw .dng .nef .nrw .orf .pef .raf .rw2 .srw"
-_OTHER = ".dcm .eps .exr .fits .hdr .heic .heif .ico .jxl .psd .svg .tga"
+_OTHER = ".dcm .eps .exr .fits .hdr .ico .jxl .psd .svg .tga"
 RAW_SUFFIXES = frozenset(_RAW.split())
 UNREADABLE_SUFFIXES = RAW_SUFFIXES | frozenset(_OTHER.split())
 # With the formats that can't be read, so that such files are reported rather than passed over.

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 from scenes import difference, save, scene
+from synthetic import draw
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import (
@@ -137,13 +138,21 @@ def test_files_that_are_not_images(tmp_path):
     for name, content, expected in (
         ("empty.jpg", b"", "empty"),
         ("text.jpg", b"404 Not Found", "not an image"),
-        ("a.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", ".heic files can't be read"),
+        ("a.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "header is damaged"),
+        ("a.PSD", b"8BPS\0\1", ".psd files can't be read"),
         ("program.png", b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 8 8\n%%EndComments\n", "not an image"),
     ):
         (tmp_path / name).write_bytes(content)
         assert expected in reason(tmp_path / name)
     assert ".nef files can't be read" in reason(save(tmp_path / "preview.nef", PICTURE, format="TIFF"))
     assert "No such file" in reason(tmp_path / "missing.jpg")
+
+
+def test_heic_is_read_upright_and_never_in_part(reference, tmp_path):
+    path = reference.parent / "fixtures" / "rotated.heic"  # the picture below, stored on its side
+    assert np.abs(load_image(path).astype(int) - draw(0, 0, (64, 96))).mean() < 6
+    (tmp_path / "cut.heic").write_bytes(path.read_bytes()[:4000])
+    assert "damaged" in reason(tmp_path / "cut.heic")
 
 
 def png_header(width, height):
