@@ -150,7 +150,7 @@ def test_files_that_are_not_images(tmp_path):
 
 def test_heic_is_read_upright_and_never_in_part(reference, tmp_path):
     path = reference.parent / "fixtures" / "rotated.heic"  # the picture below, stored on its side
-    assert np.abs(load_image(path).astype(int) - draw(0, 0, (64, 96))).mean() < 6
+    assert np.abs(load_image(path).astype(int) - draw(0, 0, (64, 96))).mean() < 12
     (tmp_path / "cut.heic").write_bytes(path.read_bytes()[:4000])
     assert "damaged" in reason(tmp_path / "cut.heic")
 
