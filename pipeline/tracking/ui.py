@@ -25,6 +25,7 @@ def serve(store: Store, port: int) -> NoReturn:
         say(f"{experiment.name}: http://{_HOST}:{port}/{page}")
     # One worker and no job runner take 0.5 GB in place of 2.5.
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     options = {
         "--backend-store-uri": store.uri,
         "--default-artifact-root": artifact_location(store.runs_dir, ""),
