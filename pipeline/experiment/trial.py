@@ -18,7 +18,7 @@ from pictier.pipeline.level import Level, level_pair
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.sources import split_of
-from pictier.pipeline.tracking.results import RESULT_KIND, Row, row_of
+from pictier.pipeline.tracking.results import RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.tracking.store import Entry
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
@@ -127,6 +127,7 @@ class Trial:
             **plan.settings,
             **{f"seeds.{name}": value for name, value in plan.seeds.items()},
         }
+        tags = {name: text for name in TAGGED if (text := parameters.pop(name, None))}
         # As metrics too, MLflow can compare them as numbers.
         axes = {name: parameters.get(name) for name in ("radius", "radius_quantile", "lsa_k")}
         entry = Entry(
@@ -136,7 +137,7 @@ class Trial:
             parameters,
             {**measured.scores, **axes},
             lambda: {"config.yaml": self._config, **measured.artifacts()},
-            _versions(),
+            tags | _versions(),
         )
         self.logged += 1
         return row_of(self.session.publish(self.data, entry))

@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 RESULT_KIND = "result"
 
-# What a row is. These are MLflow parameters.
+# What a row is. These are MLflow parameters, but for TAGGED.
 DESCRIPTION: dict[str, type] = {
     "dataset": str,
     "method": str,
@@ -44,6 +44,9 @@ DESCRIPTION: dict[str, type] = {
     "cluster_table": str,
 }
 
+# As parameters, these would crowd the plots that compare runs.
+TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table")
+
 # What was measured. These are MLflow metrics.
 SCORES: dict[str, type] = {"categories": int} | dict.fromkeys(
     [
@@ -74,7 +77,7 @@ _SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.
 
 
 def row_of(run: Run) -> Row:
-    parameters, metrics = run.data.params, run.data.metrics
+    parameters, metrics = run.data.params | run.data.tags, run.data.metrics
     return {
         "key": run.data.tags[KEY_TAG],
         "run_id": run.info.run_id,
