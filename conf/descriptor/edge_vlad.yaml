@@ -7,7 +7,6 @@ name: edge_vlad
 encoder: vlad
 sampling: [edges, pyramid]
 halvings: ${halvings}
-feature: colour_sift
 min_working_side: 128
 local_pca: 64
 words: 64
