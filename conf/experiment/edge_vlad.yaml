@@ -10,6 +10,7 @@ halvings: 2
 category:
   feature: sift
   root_sift: false
+  min_working_side: null
   max_working_side: null
   local_pca: null
   words: 256

@@ -125,7 +125,7 @@ class Trial:
             **plan.columns,
             **measured.columns,
             **plan.settings,
-            **{f"seeds.{name}": value for name, value in plan.seeds.items()},
+            **{f"{name}_seed": value for name, value in plan.seeds.items()},
         }
         tags = {name: text for name in TAGGED if (text := parameters.pop(name, None))}
         # As metrics too, MLflow can compare them as numbers.

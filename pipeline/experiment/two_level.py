@@ -75,7 +75,7 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
     own: dict[str, Any] = {f"index.{name}": value for name, value in rule.items()}
     own |= {"index.rule": index.rule, "index.order": index.order, "index.probes": probes_of(trial)}
     if len(trial.split.validation):
-        seeds["validation"] = fingerprint(trial.split.validation)
+        seeds["split"] = settings.seed_of("split")  # it draws the validation images
         own |= {"evaluate.select_by": settings.evaluate.select_by}
         own |= {"split.validation_share": settings.split.validation_share}
     return trial.plan(

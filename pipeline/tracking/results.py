@@ -31,6 +31,7 @@ DESCRIPTION: dict[str, type] = {
     "k": int,
     "probes": str,
     "engine": str,
+    "codebook_seed": int,
     "fold": int,
     "n_train": int,
     "n_validation": int,
