@@ -92,7 +92,7 @@ class GraphRule(Estimator):
         old = fresh(engine).adopt(x[: len(labels)])
         distinct, places = distinct_rows(x[len(labels) :], self.seed)
         new = x[len(labels) + distinct]
-        near, far = near_and_far(old, self.seed)
+        near, far = near_and_far(old, len(new), self.seed)
         distances, ids = old.search(new, min(self.neighbours, len(labels)))
         voters, unused = labels[ids], labels.max() + 1
 

@@ -14,12 +14,14 @@ _SCALE_ROWS = 128
 _SCALE_NEIGHBOURS = 10
 _LONELY_QUANTILE = 0.95
 _FAR_FACTOR = 1.25
+_FAR_GROWTH = 0.025
 
 
-def near_and_far(old: Engine, seed: int) -> tuple[float, float]:
+def near_and_far(old: Engine, new_rows: int, seed: int) -> tuple[float, float]:
     """Up to the first distance from the stored rows lies a near copy; beyond the second, a stranger.
 
     A stranger is well beyond the distance at which even the lonelier of those rows have a neighbour.
+    The bar rises with the number of new rows, since a large batch holds more outliers by chance.
     """
     sample = old.vectors_[np.random.default_rng(seed).permutation(old.count)[:_SCALE_ROWS]]
     usual = spacing(sample, distinct_rows(sample, seed)[0])
@@ -29,7 +31,7 @@ def near_and_far(old: Engine, seed: int) -> tuple[float, float]:
     distances, _ = old.search(sample, _SCALE_NEIGHBOURS)
     to_another = np.where(distances > near, distances, np.inf).min(axis=1)
     to_another[np.isinf(to_another)] = usual
-    return near, _FAR_FACTOR * float(np.quantile(to_another, _LONELY_QUANTILE))
+    return near, _FAR_FACTOR * new_rows**_FAR_GROWTH * float(np.quantile(to_another, _LONELY_QUANTILE))
 
 
 def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids, seed: int) -> Array:
@@ -49,6 +51,8 @@ def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids
 
     old_members = np.bincount(labels)[nearest_category]
     expected = old_members / (old_members + np.bincount(nearest_category)[nearest_category] - 1)
+    # Of a category with few old rows, all may happen to be outliers that nothing counts as a neighbour.
+    expected *= old_members / (old_members + FEWEST_OF_A_KIND)
     apart = np.bincount(groups, to_old) < _MOST_MIXING * np.bincount(groups, expected)
     in_kind = (apart & (np.bincount(groups) >= FEWEST_OF_A_KIND))[groups]
 

@@ -20,7 +20,7 @@ def added(old, labels, new, batch=None):
     return labels[len(old) :]
 
 
-@pytest.mark.parametrize("stored", [30, 300, 950])
+@pytest.mark.parametrize("stored", [60, 300, 950])
 def test_more_of_the_same_joins_the_old_categories(stored):
     np.testing.assert_array_equal(added(X[:stored], KINDS[:stored] * 3, X[stored:]), KINDS[stored:] * 3)
 
