@@ -12,7 +12,7 @@ NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=p
 
 .PHONY: install sweep hierarchy leaves smoke ui test lint bench
 
-install: $(VENV)/installed
+install: $(VENV)/installed $(VENV)/kernels
 
 sweep: install
 	$(RUN) -m experiment=sweep $(ARGS)
@@ -31,7 +31,7 @@ smoke: install
 ui: install
 	$(BIN)/pictier ui $(ARGS)
 
-test: lint
+test: lint $(VENV)/kernels
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # mypy can't follow setuptools' mapping of the three folders into one package, so it gets links.
@@ -47,6 +47,11 @@ bench: install
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# numba's cache misses an edit to a kernel that is called from another file.
+$(VENV)/kernels: $(wildcard stages/*/*.py) | $(BIN)/python
+	rm -f $(addsuffix __pycache__/*.nb[ic],$(sort $(dir $?)))
+	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

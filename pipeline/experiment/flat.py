@@ -57,8 +57,7 @@ def flat_search(trial: Trial, x: Vectors) -> Arrays:
     train = trial.split.train
 
     def search() -> Mapping[str, Any]:
-        engine = fresh(trial.engine)
-        engine.add(x[train])
+        engine = fresh(trial.engine).adopt(x[train])
         if trial.leave_one_out:
             distances, ids = neighbours_within(x[train], trial.depth, trial.engine)
         else:
