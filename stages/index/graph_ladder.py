@@ -3,12 +3,13 @@
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.index.graph_leiden import Graph, leiden, modularity
+from pictier.stages.index.graph_leiden import Graph, contract, leiden
 from pictier.stages.index.links import neighbours_within
 
 _OCTAVES = np.arange(4, -7.5, -0.5)  # log2 of the resolutions, fine to coarse
 _RUNGS_EITHER_SIDE = 3
-_JUDGING_RESOLUTION = 0.4
+_LOPSIDED_PRICE = 0.8
+_LOPSIDED_POWER = 1.5
 _MERGE_CANDIDATES = 10
 
 
@@ -35,18 +36,28 @@ def agreement(a: Ids, b: Ids) -> float:
     return 2 * (in_both * every - in_a * in_b) / room if room else 0.0
 
 
+def worth(graph: Graph, labels: Ids) -> float:
+    """The share of the weight that stays inside categories, less a price on one category holding most nodes.
+
+    Unlike modularity's, the price is steep enough to tell two halves from an island and all the rest.
+    """
+    communities, total = contract(graph, labels), graph.masses.sum()
+    together = ((communities.masses / total) ** 2).sum()
+    return float(1 - communities.weights.sum() / total - _LOPSIDED_PRICE * together**_LOPSIDED_POWER)
+
+
 def steadiest(rungs: list[Ids], graph: Graph) -> Ids:
     """The partition that agrees most with those on the rungs around it; the coarsest, if they tie.
 
     Agreement alone would favour cutting off one island, or shattering data that has little structure.
-    So it is weighted by modularity, which is low for both.
+    So it is weighted by `worth`, which is low for both.
     """
     scores = np.zeros(len(rungs))
     for step in range(1, _RUNGS_EITHER_SIDE + 1):
         agreements = [agreement(a, b) for a, b in zip(rungs, rungs[step:], strict=False)]
         scores[:-step] += agreements
         scores[step:] += agreements
-    scores = scores.clip(0) * [modularity(graph, rung, _JUDGING_RESOLUTION) for rung in rungs]
+    scores = scores.clip(0) * [worth(graph, rung) for rung in rungs]
     return rungs[::-1][scores[::-1].argmax()]
 
 

@@ -43,13 +43,6 @@ def compact(labels: Ids) -> Ids:
     return np.cumsum(used)[labels] - 1
 
 
-def modularity(graph: Graph, labels: Ids, resolution: float) -> float:
-    communities, total = contract(graph, labels), graph.masses.sum()
-    return float(
-        1 - communities.weights.sum() / total - resolution * ((communities.masses / total) ** 2).sum()
-    )
-
-
 def leiden(graph: Graph, resolution: float, rng: np.random.Generator, start: Ids | None = None) -> Ids:
     """(nodes,) communities 0..C-1, improved from `start` or from singletons."""
     price = resolution / max(graph.masses.sum(), np.finfo(np.float64).tiny)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
-from pictier.stages.index.graph_ladder import agreement
-from pictier.stages.index.graph_leiden import contract, leiden, modularity, undirected
+from pictier.stages.index.graph_ladder import agreement, worth
+from pictier.stages.index.graph_leiden import contract, leiden, undirected
 
 seeds = st.integers(0, 10_000)
 
@@ -30,7 +30,7 @@ def dense_modularity(dense, labels, resolution):
 
 
 @given(seeds)
-def test_contraction_and_modularity_match_dense_algebra(seed):
+def test_contraction_and_worth_match_dense_algebra(seed):
     graph, dense = random_graph(seed)
     labels = np.random.default_rng(seed).permutation(40) % 6
     expected = np.eye(6)[labels].T @ dense @ np.eye(6)[labels]
@@ -38,7 +38,10 @@ def test_contraction_and_modularity_match_dense_algebra(seed):
     found[np.repeat(np.arange(6), np.diff(small.starts)), small.targets] = small.weights
     np.testing.assert_allclose(found, expected)
     np.testing.assert_allclose(small.masses, expected.sum(axis=1))
-    assert modularity(graph, labels, 0.7) == pytest.approx(dense_modularity(dense, labels, 0.7))
+    shares = expected / expected.sum()
+    assert worth(graph, labels) == pytest.approx(
+        shares.trace() - 0.8 * np.linalg.norm(shares.sum(axis=1)) ** 3
+    )
 
 
 @given(seeds, st.sampled_from([0.1, 1.0, 4.0]))
