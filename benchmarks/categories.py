@@ -55,7 +55,8 @@ def _compare(case: Case, seed: int) -> list[float]:
 
 
 def _marked(scores: Array) -> list[str]:
-    return [f"**{score:.2f}**" if score == scores.max() else f"{score:.2f}" for score in scores.round(2)]
+    shown = scores.round(2)
+    return [f"**{score:.2f}**" if score == shown.max() else f"{score:.2f}" for score in shown]
 
 
 def quality_table() -> Iterator[list[str]]:
