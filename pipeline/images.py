@@ -91,6 +91,8 @@ class ImageSet:
     def with_range_from(self, rows: Iterable[int]) -> Self:
         """Fits the range of deep values on these rows, unless the user set one."""
         value_range = self.loading.value_range or extract.fit_value_range(self.facts[list(rows)])
+        if value_range == self.loading.value_range:
+            return self
         return replace(self, loading=replace(self.loading, value_range=value_range))
 
 

@@ -12,7 +12,7 @@ from pictier.pipeline.tables import csv_text
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.evaluate import classification_scores, confusion, retrieval_scores, vote
 
-_TIMED_QUERIES = 256
+_TIMED_QUERIES = 100
 
 
 def score_ranking(trial: Trial, indexed: Ids, ranking: Ids) -> Measured:

@@ -1,6 +1,6 @@
 """What the jobs of one command share in one process: the store, the cache and the data read so far."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from pictier.pipeline.cache import experiments_cache
 from pictier.pipeline.compute import make_compute
 from pictier.pipeline.console import printable
+from pictier.pipeline.datasets import Split
 from pictier.pipeline.files import absolute, fingerprint
 from pictier.pipeline.images import ImageSet, loading_of
 from pictier.pipeline.runner import Runner, StageRecord
 from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import list_dataset, read_vocabulary
+from pictier.pipeline.sources import list_dataset, read_vocabulary, split_of
 from pictier.pipeline.tables import csv_text
 from pictier.pipeline.tracking.store import Entry, Store
 from pictier.stages.arrays import Ids
@@ -27,6 +28,13 @@ class Data:
     key: str
     images: ImageSet
     vocabulary: ImageSet | None
+    _splits: dict[str, Split] = field(default_factory=dict)
+
+    def split(self, settings: Settings, fold: int) -> Split:
+        key = fingerprint(settings.split.model_dump(), settings.seed_of("split"), fold)
+        if key not in self._splits:
+            self._splits[key] = split_of(self.images, settings, fold)
+        return self._splits[key]
 
     @cached_property
     def classes(self) -> list[str]:

@@ -17,7 +17,6 @@ from pictier.pipeline.images import ImageSet
 from pictier.pipeline.level import Level, level_pair
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import split_of
 from pictier.pipeline.tracking.results import RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.tracking.store import Entry
 from pictier.stages.arrays import Ids, Vectors
@@ -57,7 +56,7 @@ class Trial:
         self.data = session.data(settings)
         self.runner = session.tracked_runner(self.data)
         self.leave_one_out = settings.leave_one_out
-        self.split = split_of(self.data.images, settings, fold)
+        self.split = self.data.split(settings, fold)
         self.split_key = fingerprint(self.split.train, self.split.test, self.leave_one_out)
         self.queries = self.split.train if self.leave_one_out else self.split.test
         self.images = self.data.images.with_range_from(self.split.train)
