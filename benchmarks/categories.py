@@ -1,6 +1,5 @@
 """How well the graph rule finds categories, beside rivals that are told about the labels."""
 
-import argparse
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from benchmarks import categories_data as data
 from benchmarks.categories_data import DESCRIPTORS, Labelled
 from benchmarks.categories_rivals import RIVALS
-from benchmarks.harness import Row, best_seconds, print_rows, print_table
+from benchmarks.harness import Row, best_seconds
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.index import ExactIndex, GraphRule, RadiusRule, TwoLevelIndex, find_links, radius_at
@@ -162,22 +161,3 @@ def build_time() -> Iterator[Row]:
 
 
 PARTS = {part.__name__: part for part in (targets, probes, growth, build_time)}
-
-
-def rows(names: Sequence[str] = ()) -> Iterator[Row]:
-    for name in names or PARTS:
-        yield from PARTS[name]()
-
-
-if __name__ == "__main__":
-    known = ["quality", *PARTS]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(known)}; all by default")
-    parts = parser.parse_args().parts or known
-    if unknown := set(parts) - set(known):
-        parser.error(f"{min(unknown)} is not one of {', '.join(known)}")
-    if "quality" in parts:
-        print_table(["set", "descriptor", "images", "classes", "found", "graph", *RIVALS], quality_table())
-        print()
-    if others := [part for part in parts if part in PARTS]:
-        print_rows(rows(others))

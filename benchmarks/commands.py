@@ -1,7 +1,4 @@
-"""Whole commands, from empty caches: start-up, the paper's grid, growth, and a search in a large collection.
-
-python -m benchmarks.commands [start | grid | large_grid | growth | collection]...
-"""
+"""Whole commands, from empty caches: start-up, the paper's grid, scaling, and a large collection."""
 
 import os
 import shutil
@@ -16,7 +13,7 @@ from typing import NamedTuple
 
 import PIL.Image
 
-from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH, Row, best_seconds, print_rows
+from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH, Row, best_seconds
 from pictier.pipeline.datasets import FashionMnist
 from pictier.pipeline.tracking.store import Store
 
@@ -113,12 +110,12 @@ def large_grid() -> Iterator[Row]:
     yield Row(work, "", by_stage(runs, watched), "at most 4 GB", watched.peak_gb <= 4)
 
 
-def growth() -> Iterator[Row]:
+def scaling() -> Iterator[Row]:
     """Ten times the images. A stage may take 10^exponent times as long; memory is linear at most."""
     exponents = {"extract": 1, "codebook": 1, "semantic_map": 1, "index": 2, "evaluate": 2}
     seconds, peaks = [], []
     for size in (7_000, 70_000):
-        runs = emptied("growth")
+        runs = emptied("scaling")
         job = ["descriptor@object=bag", "lsa.object.k=25", f"dataset.subset={size}"]
         watched = watch("run", *FASHION, *job, f"runs_dir={runs}")
         seconds.append(stage_seconds(runs))
@@ -150,13 +147,4 @@ def collection() -> Iterator[Row]:
     yield Row("`pictier report` of them", "", f"{reported.seconds:.0f} s; {page.stat().st_size / 1e6:.1f} MB")
 
 
-PARTS = {part.__name__: part for part in (start, grid, large_grid, growth, collection)}
-
-
-def rows(*names: str) -> Iterator[Row]:
-    for name in names or PARTS:
-        yield from PARTS[name]()
-
-
-if __name__ == "__main__":
-    print_rows(rows(*sys.argv[1:]))
+PARTS = {part.__name__: part for part in (start, grid, large_grid, scaling, collection)}

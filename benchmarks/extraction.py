@@ -12,7 +12,7 @@ import PIL.Image
 from omegaconf import OmegaConf
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import DATA, REPOSITORY, Row, best_seconds, print_rows
+from benchmarks.harness import DATA, REPOSITORY, Row, best_seconds
 from pictier.pipeline.datasets import Folder, make_split
 from pictier.stages.arrays import Ids, Image
 from pictier.stages.codebook import LocalDescriptor
@@ -140,7 +140,7 @@ def decoding_rows() -> Iterator[Row]:
         yield decoding_row("13-megapixel mosaics of Leaves", paths)
 
 
-def rows() -> Iterator[Row]:
+def extraction() -> Iterator[Row]:
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
@@ -153,5 +153,4 @@ def rows() -> Iterator[Row]:
         cv2.setNumThreads(threads)
 
 
-if __name__ == "__main__":
-    print_rows(rows())
+PARTS = {"extraction": extraction}

@@ -1,6 +1,5 @@
-"""The search engines beside faiss, scikit-learn and themselves: `python -m benchmarks.search [PART...]`."""
+"""The search engines beside faiss, scikit-learn and themselves."""
 
-import argparse
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from sklearn.neighbors import BallTree
 
 from benchmarks import vectors
-from benchmarks.harness import Row, best_seconds, print_rows
+from benchmarks.harness import Row, best_seconds
 from benchmarks.vectors import Search
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate import vote
@@ -185,17 +184,3 @@ def hnsw() -> Iterator[Row]:
 
 
 PARTS = {part.__name__: part for part in (exact, radii, slim, semantic, hnsw)}
-
-
-def rows(names: Sequence[str] = ()) -> Iterator[Row]:
-    for name in names or PARTS:
-        yield from PARTS[name]()
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
-    parts = parser.parse_args().parts
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"{min(unknown)} is not one of {', '.join(PARTS)}")
-    print_rows(rows(parts))

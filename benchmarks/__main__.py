@@ -1,0 +1,33 @@
+"""`make bench [ARGS="PART..."]`. With no parts, those that measure speed. Run nothing else meanwhile."""
+
+import argparse
+
+from benchmarks import categories, commands, extraction, search
+from benchmarks.categories_rivals import RIVALS
+from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
+
+PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS
+SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
+
+
+def main() -> None:
+    known = [*PARTS, "quality"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(known))
+    parts = parser.parse_args().parts or SPEED
+    if unknown := set(parts) - set(known):
+        parser.error(f"{min(unknown)} is not one of {', '.join(known)}")
+    for folder in (DATA, FASHION_MNIST):
+        if not folder.is_dir():
+            parser.error(f"{folder} is missing; docs/benchmarks.md says what to put where")
+    if "quality" in parts:
+        print_table(
+            ["set", "descriptor", "images", "classes", "found", "graph", *RIVALS], categories.quality_table()
+        )
+        print()
+    if others := [part for part in parts if part in PARTS]:
+        print_rows(row for part in others for row in PARTS[part]())
+
+
+if __name__ == "__main__":
+    main()
