@@ -23,7 +23,7 @@ evaluate:
   kmeans:
     clusters: 3
     seeds: 10
-    restarts: 10
+    restarts: 100  # so that a score reflects the descriptor, not where k-means started
 
 hydra:
   mode: MULTIRUN
