@@ -30,10 +30,10 @@ def build(
     images: Path,
     folder: Path,
     overrides: Sequence[str],
-    defaults: Sequence[str],
     labels: str | Path | None,
     config_dir: str | Path | None,
     replace_existing: bool,
+    defaults: Sequence[str],
 ) -> None:
     settings = Command(
         overrides, images, config_dir, defaults=["experiment=collection", *defaults]

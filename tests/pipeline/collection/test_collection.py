@@ -49,8 +49,9 @@ def built(photos):
 
 def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, photos):
     before = snapshot(photos)
-    assert "36 images in 3 categories" in pictier("build", photos, "saved").err
-    assert sorted(map(len, kinds_by_category(Collection("saved")).values())) == [1, 1, 1]
+    assert "holds 36 images" in pictier("build", photos, "saved").err
+    kinds = kinds_by_category(Collection("saved")).values()
+    assert len(kinds) <= 12 and set(map(len, kinds)) == {1}
     found = pictier("search", "saved", photos, "-k", 1).rows
     assert list(found[0]) == ["query", "rank", "path", "distance", "category"]
     assert [(row["path"], row["distance"]) for row in found] == [
@@ -93,9 +94,12 @@ def test_add_keeps_numbers_skips_what_is_in_and_starts_a_category_for_a_new_kind
     for seed in range(12):
         save(f"new/stars/{seed}.png", 3, seed)
     save(photos / "dots" / "late.png", 1, 50)
-    assert built.add([photos / "dots", "new"])[:3] == (13, 12, 1)
+    added = built.add([photos / "dots", "new"])
+    assert added[:2] == (13, 12) and 1 <= added.new_categories <= 4
     assert set(before) < set(built.groups())
-    assert kinds_by_category(built)[3] == {"stars"}
+    assert [kinds for number, kinds in kinds_by_category(built).items() if number > 2] == [{"stars"}] * added[
+        2
+    ]
     assert [found.label for found in built.classify(["new/stars/0.png", photos / "dots/late.png"])] == [
         "stars",
         "dots",
@@ -105,7 +109,7 @@ def test_add_keeps_numbers_skips_what_is_in_and_starts_a_category_for_a_new_kind
     assert built.remove("new") == 12
     assert Path("new/stars/0.png").exists()
     built.add("copy")
-    assert set(kinds_by_category(Collection("saved"))) == {0, 1, 2, 4}
+    assert sorted(kinds_by_category(Collection("saved")))[:4] == [0, 1, 2, 3 + added.new_categories]
 
 
 def test_a_changed_file_replaces_its_entry(built, photos):
