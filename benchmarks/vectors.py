@@ -13,8 +13,8 @@ from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from pictier.pipeline.datasets import FashionMnist, list_images
 from pictier.stages.arrays import Image, Vectors
 from pictier.stages.extract import LOADER_VERSION, Gist, load_image
-from pictier.stages.index.threads import thread_count
 from pictier.stages.semantic_map import Lsa, SemanticMap
+from pictier.stages.threads import thread_count
 
 FGCOMP_TRAINING_IMAGES = 49_052
 QUERIES = 10_000

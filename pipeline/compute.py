@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from pictier.pipeline.settings import ComputeSettings
 from pictier.stages.errors import PictierError
-from pictier.stages.index.threads import thread_count
+from pictier.stages.threads import thread_count
 
 Work = Callable[[Any], Any]
 

@@ -21,8 +21,18 @@ class DamagedFile(Exception):
     """A file's bytes don't match the checksum in its name."""
 
 
+def user_path(path: str | Path) -> Path:
+    # Path.expanduser raises on a name such as ~draft.
+    return Path(os.path.expanduser(str(path)))  # noqa: PTH111
+
+
+def encodable(name: str) -> str:
+    """A file name that can be written as UTF-8: any byte that is not UTF-8 is spelled as \\xe9."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def absolute(path: str | Path) -> Path:
-    return Path(path).expanduser().resolve()
+    return Path(os.path.realpath(user_path(path)))
 
 
 def fingerprint(*parts: Any) -> str:

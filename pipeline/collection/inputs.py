@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pictier.pipeline.console import counted
 from pictier.pipeline.datasets import Folder, Item, Manifest, read_labels
-from pictier.pipeline.files import absolute, is_table
+from pictier.pipeline.files import absolute, is_table, user_path
 from pictier.pipeline.sources import Listing, list_items
 from pictier.stages.errors import PictierError
 
@@ -16,8 +16,8 @@ Paths = str | Path | Iterable[str | Path]
 
 def as_paths(paths: Paths) -> list[Path]:
     """Absolute, through real folders. A link to an image keeps its own name."""
-    given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    return [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in given]
+    given = [user_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    return [absolute(path) if path.is_dir() else absolute(path.parent) / path.name for path in given]
 
 
 def list_inputs(paths: Paths, label_depth: int = 0, folders: Sequence[str] = ()) -> Listing:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.datasets.files import data_folder
 from pictier.pipeline.datasets.item import Item
+from pictier.pipeline.datasets.scanning import data_folder
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pictier.pipeline.datasets.files import data_folder
 from pictier.pipeline.datasets.item import Item
+from pictier.pipeline.datasets.scanning import data_folder
 from pictier.pipeline.datasets.sheet import read_text
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Box

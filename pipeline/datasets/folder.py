@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from pictier.pipeline.datasets.files import data_folder, printable, scan_folder
 from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, validation_as_test
+from pictier.pipeline.datasets.scanning import data_folder, scan_folder
+from pictier.pipeline.files import encodable
 from pictier.stages.errors import PictierError
 
 
@@ -24,9 +25,9 @@ class Folder:
         self.notes = [f"{name}/ holds a collection or runs, so it was not searched." for name in scan.outputs]
         if not scan.images:
             cause = " ({}: {})".format(*scan.skipped[0]) if scan.skipped else ""
-            raise PictierError(f"The folder {printable(str(root))} holds no images{cause}.")
+            raise PictierError(f"The folder {encodable(str(root))} holds no images{cause}.")
 
-        names = [printable("/".join(path.parts[len(root.parts) :])) for path in scan.images]
+        names = [encodable("/".join(path.parts[len(root.parts) :])) for path in scan.images]
         splits = _split_folders({name.partition("/")[0] for name in names if "/" in name})
         items, outside = [], 0
         for name, path in zip(names, scan.images, strict=True):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pictier.pipeline.datasets.files import data_folder
 from pictier.pipeline.datasets.item import Item
+from pictier.pipeline.datasets.scanning import data_folder
 from pictier.stages.errors import PictierError
 
 # The set has no label file. These ranges are model-labelled, and their sizes equal the paper's.

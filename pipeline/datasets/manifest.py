@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from unicodedata import normalize
 
-from pictier.pipeline.datasets.files import printable, user_path
 from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, check_own_split, validation_as_test
 from pictier.pipeline.datasets.sheet import Sheet, read_sheet
+from pictier.pipeline.files import encodable, user_path
 from pictier.pipeline.tables import unescape_cell
 from pictier.stages.errors import PictierError
 
@@ -62,7 +62,7 @@ def _items(file: Path, sheet: Sheet, root: str | Path | None) -> list[Item]:
         if split is not None and split.lower() not in SPLIT_SPELLINGS:
             raise PictierError(f"{file}, line {line}: the split {split!r} is not train, validation or test.")
         path = _locate(row["path"], base)
-        name = printable((path.relative_to(base) if path.is_relative_to(base) else path).as_posix())
+        name = encodable((path.relative_to(base) if path.is_relative_to(base) else path).as_posix())
         item = Item(name, path, label, split and SPLIT_SPELLINGS[split.lower()], group)
         first_line, first = listed.setdefault(path, (line, item))
         if first != item:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from pictier.pipeline.files import encodable
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.gallery import Gallery
 from pictier.pipeline.report.layout import map_positions
 from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.text import Table, amount, distance, encodable
+from pictier.pipeline.report.text import Table, amount, distance
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError

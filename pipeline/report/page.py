@@ -6,7 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pictier.pipeline.console import counted
-from pictier.pipeline.report.text import amount, decimal, distance, encodable
+from pictier.pipeline.files import encodable
+from pictier.pipeline.report.text import amount, decimal, distance
 
 COLOURS = (
     *("#3b7ddd", "#ee8a1d", "#2fa866", "#e0484d", "#9467d8", "#1db5c4", "#e668b3"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pictier.pipeline.files import encodable
 from pictier.pipeline.report import cluster_report, mistakes
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.figures import figure_style, save
@@ -16,7 +17,7 @@ from pictier.pipeline.report.radius_figure import radius_figure
 from pictier.pipeline.report.radius_table import blocks_markdown, radius_blocks, settings_csv
 from pictier.pipeline.report.rows import by_setting, prepared
 from pictier.pipeline.report.selection import CHOSEN, ORACLE, chosen_row, oracle_score
-from pictier.pipeline.report.text import encodable, markdown_table
+from pictier.pipeline.report.text import markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.tables import csv_text
 

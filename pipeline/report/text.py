@@ -32,11 +32,6 @@ class Table(NamedTuple):
     text_columns: int = 1  # these come first and align left; the rest hold numbers
 
 
-def encodable(text: str) -> str:
-    """Spells out what a file name that is not UTF-8 leaves in a string, which no page or font can hold."""
-    return text.encode("utf-8", "backslashreplace").decode()
-
-
 def decimal(value: float) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}"
 

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.checks import check_choice, check_count
 from pictier.stages.codebook.blocks import blocks
 from pictier.stages.codebook.encoders import ENCODERS, encoded_size
 from pictier.stages.codebook.encoding import Encoding
 from pictier.stages.codebook.norms import hellinger
 from pictier.stages.codebook.projection import Projection
-from pictier.stages.codebook.settings import require_choice, require_count
 from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
@@ -104,23 +104,23 @@ class LocalDescriptor(Estimator):
         return self.encoder == "bow" and self.pca is None
 
     def check(self) -> None:
-        require_choice("feature", self.feature, FEATURES)
-        require_choice("codebook", self.codebook, CODEBOOKS)
-        require_choice("encoder", self.encoder, ENCODERS)
+        check_choice("feature", self.feature, FEATURES)
+        check_choice("codebook", self.codebook, CODEBOOKS)
+        check_choice("encoder", self.encoder, ENCODERS)
         if not self.parts:
             raise PictierError(f"sampling must name at least one of: {', '.join(SAMPLINGS)}")
         for part in self.parts:
-            require_choice("sampling", part, SAMPLINGS)
+            check_choice("sampling", part, SAMPLINGS)
         for name in ("words", "sample_images", "sample_size"):
-            require_count(name, getattr(self, name))
+            check_count(name, getattr(self, name))
         for name in ("local_pca", "pca"):
             if getattr(self, name) is not None:
-                require_count(name, getattr(self, name))
+                check_count(name, getattr(self, name))
         for name in ("root_sift", "local_whiten", "signed_root", "word_l2", "normalise", "whiten"):
             if getattr(self, name) not in (True, False):
                 raise PictierError(f"{name}={getattr(self, name)} must be true or false")
-        require_count("branching", self.branching, 2)
-        require_count("seed", self.seed, 0)
+        check_count("branching", self.branching, 2)
+        check_count("seed", self.seed, 0)
         for feature in self.encoding(self.vocabulary()).features:
             feature.check()
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.codebook.assignment import NearestCentre, means_by_label, squared_norms
 from pictier.stages.codebook.blocks import Mapper, blas_threads_as_pool, blocks
-from pictier.stages.codebook.settings import require_count
 from pictier.stages.codebook.spectrum import isometric_rows
 from pictier.stages.errors import PictierError
 
@@ -37,8 +37,8 @@ def lloyd(
     C is `clusters`, or less if the rows have fewer distinct values. A run ends when a step lowers the
     squared error by no more than the share `tolerance`. Of `restarts` runs, the least error wins.
     """
-    require_count("clusters", clusters)
-    require_count("restarts", restarts)
+    check_count("clusters", clusters)
+    check_count("restarts", restarts)
     x = np.asarray(x, np.float32)
     if not len(x):
         raise PictierError("k-means needs at least one vector")

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.codebook.product import project_rows
-from pictier.stages.codebook.settings import require_count
 from pictier.stages.codebook.spectrum import singular_directions
 from pictier.stages.errors import SettingTooLarge
 from pictier.stages.estimator import Estimator
@@ -30,7 +30,7 @@ class Pca(Estimator):
         self.seed = seed
 
     def check(self) -> None:
-        require_count("n", self.n)
+        check_count("n", self.n)
 
     def fit(self, x: Vectors) -> Self:
         self.check()

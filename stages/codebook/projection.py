@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.codebook.blocks import blas_threads_as_pool
 from pictier.stages.codebook.norms import unit_length
 from pictier.stages.codebook.product import project_rows
-from pictier.stages.codebook.settings import require_count
 from pictier.stages.codebook.spectrum import singular_directions
 from pictier.stages.errors import SettingTooLarge
 from pictier.stages.estimator import Estimator
@@ -42,7 +42,7 @@ class Projection(Estimator):
         self.seed = seed
 
     def check(self) -> None:
-        require_count("pca", self.pca)
+        check_count("pca", self.pca)
 
     def sample_rows(self, dimensions: int) -> int:
         """How many encodings `fit` should be given, at most."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.checks import check_choice, check_count
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
@@ -76,19 +77,14 @@ class Sift(Estimator):
         return 3 * LENGTH if self.colour else LENGTH
 
     def check(self) -> None:
-        for name, choices in (("sampling", SAMPLINGS), ("backend", BACKENDS)):
-            if getattr(self, name) not in choices:
-                raise PictierError(f"{name}={getattr(self, name)!r} must be one of {', '.join(choices)}")
-        for name, least, optional in (
-            ("patch", 4, False),
-            ("step", 1, False),
-            ("min_working_side", 1, True),
-            ("max_working_side", self.min_working_side or 1, True),
-            ("halvings", 0, True),
-        ):
-            value = getattr(self, name)
-            if not (optional if value is None else isinstance(value, int | np.integer) and value >= least):
-                raise PictierError(f"{name}={value!r} must be a whole number, {least} or more")
+        check_choice("sampling", self.sampling, SAMPLINGS)
+        check_choice("backend", self.backend, BACKENDS)
+        check_count("patch", self.patch, 4)
+        check_count("step", self.step)
+        optional = {"min_working_side": 1, "max_working_side": self.min_working_side or 1, "halvings": 0}
+        for name, least in optional.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
         if not (isinstance(self.edge_distance, int | float) and self.edge_distance >= 0):
             raise PictierError(f"edge_distance={self.edge_distance!r} must be a number, 0 or more")
 

@@ -15,8 +15,8 @@ from pictier.stages.index.frame import Frame, floor, leading_values, project, sl
 from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, lowest_bit, spread, store
 from pictier.stages.index.locality import local_order, nearest_gaps
 from pictier.stages.index.nearest import Nearest, offer, rival
-from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, add_products, group_size, pack, round_up
+from pictier.stages.threads import in_slices
 
 _BLOCK_PANELS = 4
 _BLOCK = _BLOCK_PANELS * LANES

@@ -1,6 +1,5 @@
-"""Checks of what callers pass in."""
+"""Checks of the vectors that callers pass in."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -47,13 +46,3 @@ def _check_values(x: Vectors) -> None:
             raise PictierError(
                 f"Vector {row} holds NaN, infinity or a value beyond ±{_GREATEST_VALUE:g}. Mend or remove it."
             )
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise PictierError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise PictierError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

@@ -7,8 +7,8 @@ from pictier.stages.index.bounded import consider
 from pictier.stages.index.frame import Frame, floor, project, slabs
 from pictier.stages.index.lanes import LANES, at_least, inlined, kernel, load, spread
 from pictier.stages.index.nearest import Nearest, rival
-from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, group_size, multiply, pack, round_up
+from pictier.stages.threads import in_slices
 
 _GROUP_TILES = 40
 

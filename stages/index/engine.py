@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.checks import as_vectors, check_count, read_only
+from pictier.stages.index.checks import as_vectors, read_only
 from pictier.stages.index.nearest import Nearest, nothing_yet
 
 

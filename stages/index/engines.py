@@ -1,6 +1,6 @@
 """The engines by name."""
 
-from pictier.stages.index.checks import check_choice
+from pictier.stages.checks import check_choice
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.exact import ExactIndex
 from pictier.stages.index.hnsw import HnswIndex

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.distance import LEAST_DISTANCE, rounding_slack, unit_scale
 from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, total
-from pictier.stages.index.threads import in_slices
 from pictier.stages.index.tiles import TILE, multiply, pack, round_up
+from pictier.stages.threads import in_slices
 
 _STAGES = (16, 32, 64, 96, 128, 192, 256)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**24

@@ -6,7 +6,8 @@ import numpy as np
 from xxhash import xxh3_128_intdigest
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.checks import check_count, read_only
+from pictier.stages.checks import check_count
+from pictier.stages.index.checks import read_only
 from pictier.stages.index.distance import unit_scale
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.exact import ExactIndex

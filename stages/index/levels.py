@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.errors import PictierError
-from pictier.stages.index.checks import as_vectors, check_count
+from pictier.stages.index.checks import as_vectors
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.engines import fresh
 from pictier.stages.index.exact import ExactIndex

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.checks import as_vectors, check_count
+from pictier.stages.checks import check_count
+from pictier.stages.index.checks import as_vectors
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.engines import fresh
 from pictier.stages.index.nearest import nothing_yet

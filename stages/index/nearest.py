@@ -7,7 +7,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.distance import measure
 from pictier.stages.index.lanes import inlined, kernel
-from pictier.stages.index.threads import in_slices
+from pictier.stages.threads import in_slices
 
 _QUERIES_AT_ONCE = 32
 _ROWS_AT_ONCE = 32

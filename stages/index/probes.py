@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from pictier.stages.arrays import Ids
-from pictier.stages.index.checks import check_count
+from pictier.stages.checks import check_count
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.exact import ExactIndex
 from pictier.stages.index.graph import AUTO_PROBE_NEIGHBOURS

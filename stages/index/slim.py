@@ -10,16 +10,17 @@ from zipfile import BadZipFile
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.checks import check_choice, check_count
 from pictier.stages.errors import PictierError
 from pictier.stages.index import slim_search
-from pictier.stages.index.checks import as_vectors, check_choice, check_count
+from pictier.stages.index.checks import as_vectors
 from pictier.stages.index.engine import Engine
 from pictier.stages.index.nearest import Nearest, nothing_yet
 from pictier.stages.index.slim_down import slim_leaves, tighten
 from pictier.stages.index.slim_insert import CHOICES, insert
 from pictier.stages.index.slim_nodes import HEIGHT, NODES, Tree, empty_tree, is_sound, with_room
 from pictier.stages.index.slim_split import workspace
-from pictier.stages.index.threads import in_slices
+from pictier.stages.threads import in_slices
 
 _FORMAT = 1
 _QUERIES_AT_ONCE = 32

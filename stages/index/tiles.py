@@ -7,7 +7,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.distance import LONGEST_SUM
 from pictier.stages.index.lanes import LANES, inlined, kernel, load, multiply_add, spread, store
-from pictier.stages.index.threads import in_slices, thread_count
+from pictier.stages.threads import in_slices, thread_count
 
 # Six sums of sixteen lanes, and their operands, just fit AVX2's registers.
 TILE = 6

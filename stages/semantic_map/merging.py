@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.codebook.blocks import blocks
 from pictier.stages.codebook.kmeans import lloyd
-from pictier.stages.codebook.settings import require_count
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
 from pictier.stages.semantic_map.lsa import Lsa
@@ -21,7 +21,7 @@ class _Merge(Estimator):
     word_of_term_: Ids
 
     def check(self) -> None:
-        require_count("n", self.n)
+        check_count("n", self.n)
 
     def transform(self, x: Vectors) -> Vectors:
         """(N, terms) -> (N, n). Terms are added in their order, so a row's sums don't depend on its batch."""
@@ -54,7 +54,7 @@ class SemanticMap(_Merge):
         self.seed = seed
 
     def check(self) -> None:
-        require_count("k", self.k)
+        check_count("k", self.k)
         super().check()
 
     def fit(self, x: Vectors) -> Self:

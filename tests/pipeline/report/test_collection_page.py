@@ -68,7 +68,7 @@ def test_names_stay_text_on_a_narrow_dark_screen(browser, saved, make_gallery, a
     gallery.x_object[5:] = gallery.x_object[:5]
     pairs = [(name, name) for name in awkward_names]
     url = saved(collection_page(awkward_names[1], gallery, pairs, dict(pairs)))
-    spelt = [name.replace("\udce9", "\\udce9") for name in awkward_names]
+    spelt = [name.replace("\udce9", "\\xe9") for name in awkward_names]
     with visit(browser, url, width=360, color_scheme="dark") as seen:
         page = seen.page
         assert page.locator("h1").inner_text() == spelt[1]

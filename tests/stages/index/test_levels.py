@@ -102,7 +102,7 @@ def test_mismatched_input_is_refused():
         "4 values, but those in the index have 3": ([labels], x, x, 5),
         "one category for each": ([labels[:9]], x, x[:, :3], 5),
         "both levels": ([labels], x, None, 5),
-        "k must": ([labels], None, None, 0),
+        "k=0 must": ([labels], None, None, 0),
         "probes": ([labels], None, None, 5, "all"),
     }.items():
         with pytest.raises(PictierError, match=message):

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pictier.pipeline.files import encodable, user_path
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import IMAGE_SUFFIXES
 
@@ -37,16 +38,6 @@ class Scan:
     outputs: list[str] = field(default_factory=list)  # collections and runs folders that were passed over
 
 
-def user_path(path: str | Path) -> Path:
-    # Path.expanduser raises on a name such as ~draft.
-    return Path(os.path.expanduser(str(path)))  # noqa: PTH111
-
-
-def printable(name: str) -> str:
-    """A file name that can be written as UTF-8: any byte that is not UTF-8 is spelled as \\xe9."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def data_folder(root: str | Path | None, contents: str) -> Path:
     """The absolute folder that `root` names. `contents` tells the user what it should hold."""
     advice = f"Pass --images (or set dataset.root) with a folder that holds {contents}."
@@ -75,11 +66,11 @@ def _folder_problem(folder: Path) -> str | None:
     try:
         os.scandir(folder).close()
     except FileNotFoundError:
-        return f"The folder {printable(str(folder))} does not exist."
+        return f"The folder {encodable(str(folder))} does not exist."
     except NotADirectoryError:
-        return f"{printable(str(folder))} is not a folder."
+        return f"{encodable(str(folder))} is not a folder."
     except OSError as error:
-        return f"The folder {printable(str(folder))} can't be read: {error.strerror}."
+        return f"The folder {encodable(str(folder))} can't be read: {error.strerror}."
     return None
 
 
@@ -154,4 +145,4 @@ class _Walk:
         self.scan.skipped.append((self._name(path), reason))
 
     def _name(self, path: Path) -> str:
-        return printable(path.relative_to(self.root).as_posix())
+        return encodable(path.relative_to(self.root).as_posix())
