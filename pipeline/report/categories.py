@@ -1,24 +1,27 @@
 """A bounded sample of each category, from its most typical image to its least."""
 
 import math
+import posixpath
 from collections import Counter
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.report.gallery import Gallery
+from pictier.pipeline.report.gallery import Gallery, Picture
 from pictier.stages.arrays import Ids, Vectors
 
 _BLOCK_VALUES = 1 << 22
 _LABELS_NAMED = 3
+_SMALLEST_SHARE = 0.01
 
 
 class Category(NamedTuple):
     number: int
     size: int
     shown: list[int]  # rows of the gallery
-    labels: list[tuple[str, float]]  # the most frequent, with their shares of the labelled images
+    names: list[tuple[str, float]]  # the most frequent labels, or else a folder, with their shares
 
 
 class CategorySample(NamedTuple):
@@ -55,10 +58,27 @@ def sample_categories(
     for position in kept:
         members = by_category[starts[position] : starts[position] + sizes[position]]
         shown = _spread(_most_typical_first(gallery.x_category, members), quota)
-        labels = Counter(label for row in members if (label := gallery.pictures[row].label) is not None)
-        shares = [(label, count / labels.total()) for label, count in labels.most_common(_LABELS_NAMED)]
-        categories.append(Category(int(numbers[position]), len(members), shown, shares))
+        names = _names([gallery.pictures[row] for row in members])
+        categories.append(Category(int(numbers[position]), len(members), shown, names))
     return CategorySample(categories, _spread(alone, quota), sizes[largest])
+
+
+def _names(pictures: Sequence[Picture]) -> list[tuple[str, float]]:
+    labels = Counter(picture.label for picture in pictures if picture.label is not None)
+    shares = [(label, count / labels.total()) for label, count in labels.most_common(_LABELS_NAMED)]
+    return [(name, share) for name, share in shares or _folder(pictures) if share >= _SMALLEST_SHARE]
+
+
+def _folder(pictures: Sequence[Picture]) -> list[tuple[str, float]]:
+    """The deepest folder that holds most of the pictures, or else the one that holds the most, if any."""
+    held: Counter[str] = Counter()
+    for folder, count in Counter(posixpath.dirname(picture.name) for picture in pictures).items():
+        parts = folder.split("/")
+        held.update({"/".join(parts[: depth + 1]): count for depth in range(len(parts)) if parts[depth]})
+        held[""] += 0 if folder else count
+    majority = [folder for folder, count in held.items() if 2 * count > len(pictures)]
+    folder = max(majority, key=len) if majority else held.most_common(1)[0][0]
+    return [(f"{folder}/", held[folder] / len(pictures))] if folder else []
 
 
 def _quota(sizes: Ids, total: int) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pictier.pipeline.files import encodable
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.gallery import Gallery
 from pictier.pipeline.report.layout import map_positions
-from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
+from pictier.pipeline.report.oddities import copies_and_lookalikes, find_twins, outliers, surroundings
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.text import Table, amount, distance
 from pictier.pipeline.report.thumbnails import thumbnails
@@ -25,10 +25,15 @@ _GRID_SHARE = 0.2
 _MAX_CATEGORIES = 60
 _NEIGHBOURS = 6
 _MAX_OUTLIERS = 24
-_MAX_DUPLICATE_SETS = 24
+_MAX_DUPLICATE_SETS = 24  # of each kind
 _MAX_COPIES = 4
 _MAX_LINES = 1000  # of a table of names
 _MAX_NAMES = 20  # on one line
+
+
+class _ShownSet(NamedTuple):
+    members: list[tuple[int, str]]  # row, and distance to the first
+    size: int
 
 
 def collection_page(
@@ -49,11 +54,12 @@ def collection_page(
     # Descriptors differ in what they overlook, so a copy may be close at one level only.
     if not np.array_equal(x, gallery.x_category):
         twins += find_twins(gallery.x_category, surroundings(gallery.x_category))
-    duplicates = linked_sets(twins)
-    shown_duplicates = [(rows[:_MAX_COPIES], len(rows)) for rows in duplicates[:_MAX_DUPLICATE_SETS]]
+    copies, lookalikes = copies_and_lookalikes(twins)
+    shown_copies, shown_lookalikes = _shown_sets(x, copies), _shown_sets(x, lookalikes)
     unusual = outliers(index, x, around, min(_MAX_OUTLIERS, count // 10))
 
-    listed = _distinct([*sample.rows, *unusual, *(row for rows, _ in shown_duplicates for row in rows)])
+    in_sets = [row for members, _ in shown_copies + shown_lookalikes for row, _ in members]
+    listed = _distinct([*sample.rows, *unusual, *in_sets])
     # Every listed picture's nearest neighbour gets a place before any second nearest does.
     pictured = _distinct([*listed, *_neighbours(index, x, listed)[1].T.ravel().tolist()], MAX_PICTURES)
     images = _images(gallery, pictured, *_neighbours(index, x, pictured))
@@ -65,9 +71,11 @@ def collection_page(
         pictured=len(pictured),
         unreadable=sum(images[row]["src"] is None for row in pictured),
         sample=sample,
-        duplicates=duplicates,
-        shown_duplicates=shown_duplicates,
-        duplicate_table=_duplicate_table(gallery, duplicates),
+        copies=copies,
+        lookalikes=lookalikes,
+        shown_copies=shown_copies,
+        shown_lookalikes=shown_lookalikes,
+        duplicate_table=_duplicate_table(gallery, copies, lookalikes),
         outliers=unusual,
         skipped=skipped,
         max_lines=_MAX_LINES,
@@ -83,12 +91,27 @@ def _distinct(rows: Iterable[int], limit: int | None = None) -> list[int]:
     return list(islice(dict.fromkeys(rows), limit))
 
 
-def _duplicate_table(gallery: Gallery, duplicates: list[list[int]]) -> Table:
+def _from_first(x: Vectors, rows: list[int]) -> list[float]:
+    return np.linalg.norm(x[rows] - x[rows[0]], axis=1).tolist()
+
+
+def _shown_sets(x: Vectors, sets: list[list[int]]) -> list[_ShownSet]:
+    shown = []
+    for rows in sets[:_MAX_DUPLICATE_SETS]:
+        first = rows[:_MAX_COPIES]
+        members = zip(first, map(distance, _from_first(x, first)), strict=True)
+        shown.append(_ShownSet(list(members), len(rows)))
+    return shown
+
+
+def _duplicate_table(gallery: Gallery, copies: list[list[int]], lookalikes: list[list[int]]) -> Table:
+    kinds = [("copies", rows) for rows in copies] + [("lookalikes", rows) for rows in lookalikes]
     lines = []
-    for rows in duplicates[:_MAX_LINES]:
+    for kind, rows in kinds[:_MAX_LINES]:
         names = [gallery.pictures[row].name for row in rows[:_MAX_NAMES]] + ["…"] * (len(rows) > _MAX_NAMES)
-        lines.append(["\n".join(names), amount(len(rows))])
-    return Table(["Files", "Images"], lines)
+        farthest = max(_from_first(gallery.x_object, rows))
+        lines.append(["\n".join(names), kind, amount(len(rows)), distance(farthest)])
+    return Table(["Files", "Kind", "Images", "Farthest from the first"], lines, 2)
 
 
 def _neighbours(index: ExactIndex, x: Vectors, rows: list[int]) -> tuple[Array, Ids]:

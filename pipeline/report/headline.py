@@ -37,12 +37,20 @@ class Outcome(NamedTuple):
 def headline(rows: pd.DataFrame) -> str:
     if rows.empty:
         return "No results."
-    title, setting, _, table, notes = outcome(prepared(rows))
+    protocols = prepared(rows).groupby("protocol")
+    return "\n\n".join(
+        f"{protocol}\n{_plain(outcome(own))}" if len(protocols) > 1 else _plain(outcome(own))
+        for protocol, own in protocols
+    )
+
+
+def _plain(result: Outcome) -> str:
+    title, setting, _, table, notes = result
     return "\n".join([f"{title}: {setting}" if setting else title, plain_table(table), *notes])
 
 
 def outcome(rows: pd.DataFrame) -> Outcome:
-    """What to say first about prepared rows."""
+    """What to say first about prepared rows of one protocol."""
     shown = chosen_row(rows)
     if shown is None:
         return _baselines_alone(rows)

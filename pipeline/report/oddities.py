@@ -4,7 +4,7 @@ Each image is measured against a fixed number of landmark images. Its nearest la
 part of the space is, and a copy of it has nearly the same nearest landmarks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _NEIGHBOURS = 9
 _NEIGHBOUR_RATIO = 0.35
 _LANDMARK_RATIO = 0.1
 _COLLECTION_RATIO = 0.04
+_COPY_CLOSENESS = 0.25
 _SHORTLIST = 500
 _OUTLIER_NEIGHBOURS = 3
 
@@ -79,8 +80,24 @@ def linked_sets(twins: Iterable[Twins]) -> list[list[int]]:
     return [sorted(rows) for rows in {id(rows): rows for rows in set_of.values()}.values()]
 
 
+def copies_and_lookalikes(twins: Sequence[Twins]) -> tuple[list[list[int]], list[list[int]]]:
+    """The sets that the closest twins connect, and the sets that need the others. These may hold copies."""
+    copies = linked_sets(pair for pair in twins if pair.closeness <= _COPY_CLOSENESS)
+    known = set(map(tuple, copies))
+    return copies, [rows for rows in linked_sets(twins) if tuple(rows) not in known]
+
+
 def outliers(index: ExactIndex, x: Vectors, around: Surroundings, count: int) -> list[int]:
-    """The rows farthest from their nearest neighbours in `index`, which holds x; the farthest first."""
+    """Up to `count` rows unusually far from their neighbours in `index`, which holds x; the farthest first.
+
+    Unusual is beyond Tukey's fence: the upper quartile plus 1.5 interquartile ranges, here of a sample.
+    """
+
+    def remoteness(rows: Ids) -> Array:
+        return index.search(x[rows], min(_OUTLIER_NEIGHBOURS + 1, len(x)))[0].sum(axis=1)
+
+    low, high = np.percentile(remoteness(np.random.default_rng(0).permutation(len(x))[:_SHORTLIST]), [25, 75])
     shortlist = np.argsort(-around.spacing, kind="stable")[:_SHORTLIST]
-    distances, _ = index.search(x[shortlist], min(_OUTLIER_NEIGHBOURS + 1, len(x)))
-    return shortlist[np.argsort(-distances.sum(axis=1), kind="stable")[:count]].tolist()
+    distances = remoteness(shortlist)
+    farthest = np.argsort(-distances, kind="stable")[:count]
+    return shortlist[farthest[distances[farthest] > high + 1.5 * (high - low)]].tolist()

@@ -30,7 +30,7 @@ _FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
 _NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test"]
 _TEXTS = [
-    *("key", "dataset", "data", "split", "setting", "method", "name", "combination", "options"),
+    *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table"),
 ]
 
@@ -93,8 +93,12 @@ def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def standalone(rows: pd.DataFrame) -> pd.DataFrame:
-    """Leaves out the k-means settings that only match some radius's number of categories."""
-    matched = rows.setting[rows.key.isin(rows.kmeans_key) & (rows.cluster_table == "")]
+    """Leaves out the k-means settings that only match some radius's number of categories.
+
+    One with as many clusters as classes is a baseline in its own right, if it ran on every split.
+    """
+    partial = rows.groupby("setting").split.transform("nunique") < rows.split.nunique()
+    matched = rows.setting[rows.key.isin(rows.kmeans_key) & ((rows.cluster_table == "") | partial)]
     return rows[~rows.setting.isin(matched)]
 
 

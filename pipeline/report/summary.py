@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pictier.pipeline.report.headline import setting_lines
-from pictier.pipeline.report.rows import TITLES, cell, prepared, standalone
+from pictier.pipeline.report.rows import TITLES, cell, joined, prepared, standalone
 from pictier.pipeline.report.selection import CHOSEN, ORACLE, choices, oracle_score, winners
 from pictier.pipeline.report.text import Table, latex_table, markdown, markdown_table, without_empty_columns
 from pictier.pipeline.tables import csv_text
@@ -47,12 +47,12 @@ class _Summary(NamedTuple):
 def summary_text(
     rows: pd.DataFrame, format: str, against: str | None = None, score: str | None = None
 ) -> str:
-    """A table for each `data`. Each line's `score` is compared with flat search's, or with line `against`."""
+    """A table for each `data` and protocol. `score` is compared with flat search's, or line `against`'s."""
     if format not in FORMATS:
         raise PictierError(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
     if score is not None and score not in TITLES:
         raise PictierError(f"There is no score {score!r}. Use one of {', '.join(TITLES)}.")
-    groups = [] if rows.empty else prepared(rows).groupby(["dataset", "data"])
+    groups = [] if rows.empty else prepared(rows).groupby(["dataset", "data", "protocol"])
     summaries = [_summarise(own, against, score) for _, own in groups]
     lines = [line for summary in summaries for line in summary.lines]
     if against is not None and not any(_is_named(line, against) for line in lines):
@@ -129,7 +129,8 @@ def _difference(rows: pd.DataFrame, score: str, reference: pd.Series, against: s
 
 
 def _title(summary: _Summary) -> str:
-    return f"{summary.rows.dataset.iloc[0]} (data {summary.rows.data.iloc[0][:8]})"
+    first = summary.rows.iloc[0]
+    return f"{joined(first.dataset, first.protocol)} (data {first.data[:8]})"
 
 
 def _table(summary: _Summary) -> Table:
@@ -178,7 +179,7 @@ def _notes(summary: _Summary) -> list[str]:
 def _csv(summaries: list[_Summary]) -> str:
     scores = [*TITLES, "kmeans_f"]
     header = [
-        *("dataset", "data", "name", "method", "chosen", "count", "score", "mean", "sd"),
+        *("dataset", "data", "protocol", "name", "method", "chosen", "count", "score", "mean", "sd"),
         *_Difference._fields,
         *(f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")),
     ]
@@ -190,5 +191,5 @@ def _csv_row(line: _Line, score: str, scores: list[str]) -> list[object]:
     values = line.rows[[score, *scores]]
     moments = zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
     mean, sd, *others = (value for pair in moments for value in pair)
-    names = [first.dataset, first.data, line.label, first.method, line.chosen]
+    names = [first.dataset, first.data, first.protocol, line.label, first.method, line.chosen]
     return [*names, len(line.rows), score, mean, sd, *line.paired, *others]

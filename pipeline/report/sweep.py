@@ -36,7 +36,14 @@ def write_sweep_report(folder: Path, rows: pd.DataFrame, best: BestSetting | Non
     """`rows` share one `data`. Parts for which there are no rows, labels or pictures are left out."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = prepared(rows)
+    # Means across protocols would mean nothing, so the page keeps to that of the setting it pictures.
+    shown = chosen_row(rows)
+    protocol = rows.protocol.min() if shown is None else shown.protocol
+    others = ", ".join(sorted(set(rows.protocol) - {protocol}))
+    rows = rows[rows.protocol == protocol]
     result = outcome(rows)
+    if others:
+        result.notes.append(f"This page covers one protocol: {protocol}. summary.md also has: {others}.")
     flat = setting_lines(rows[(rows.method == "flat") & rows.classification_f.notna()])
     searches = [(f"{result.title.lower()}: {result.setting}", result.lead), *flat]
     with figure_style():

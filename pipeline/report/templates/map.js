@@ -66,16 +66,17 @@ function draw() {
 
 function drawPicture(pen, point, size) {
   const image = (point.image ??= element("img", { src: images[point.row].src, onload: redraw }));
-  const within = (centre, extent) => Math.max(3, Math.min(centre - size / 2, extent - size - 3));
-  const [left, top] = [within(point.x, canvas.clientWidth), within(point.y, canvas.clientHeight)];
+  const longer = Math.max(image.naturalWidth, image.naturalHeight);
+  if (!longer) return;
+  const [width, height] = [image.naturalWidth, image.naturalHeight].map((length) => (length * size) / longer);
+  const within = (centre, length, extent) => Math.max(3, Math.min(centre - length / 2, extent - length - 3));
+  const [left, top] = [within(point.x, width, canvas.clientWidth), within(point.y, height, canvas.clientHeight)];
   pen.beginPath();
-  pen.roundRect(left - 2, top - 2, size + 4, size + 4, 4);
+  pen.roundRect(left - 2, top - 2, width + 4, height + 4, 4);
   pen.fill();
-  const { naturalWidth: width, naturalHeight: height } = image;
-  const crop = Math.min(width, height);
-  pen.imageSmoothingEnabled = Math.max(width, height) > TINY_SIDE;
+  pen.imageSmoothingEnabled = longer > TINY_SIDE;
   pen.imageSmoothingQuality = "high";
-  if (crop) pen.drawImage(image, (width - crop) / 2, (height - crop) / 2, crop, crop, left, top, size, size);
+  pen.drawImage(image, left, top, width, height);
 }
 
 function pointAt({ offsetX: x, offsetY: y }) {

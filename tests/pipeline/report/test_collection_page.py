@@ -97,9 +97,9 @@ def test_a_large_collection_is_sampled_but_searched_whole(browser, saved, make_g
     with visit(browser, saved(collection_page("many", gallery, [], {}))) as seen:
         page = seen.page
         assert len(loaded) <= 500
-        expect(page.locator("header")).to_contain_text(f"a sample: {len(loaded)} of the 4,000 images")
+        expect(page.locator("header")).to_contain_text(f"pictures of {len(loaded)} of the 4,000 images")
         expect(page.locator("#categories")).to_contain_text("1,940 smaller categories, with 3,880 images")
-        assert page.locator(".set figcaption").all_inner_texts() == ["2500.png", "3999.png"]
+        assert page.locator("#copies figcaption").all_inner_texts() == ["2500.png", "3999.png\ndistance 0"]
         tile = page.locator(".category .tile").first
         tile.click()
         assert neighbour_names(page) == nearest_names(gallery, int(tile.get_attribute("data-row")))
@@ -118,6 +118,7 @@ def test_tiny_collections_with_a_lost_file_work_in_a_sandboxed_frame(browser, sa
     with visit(browser, url) as seen:
         frame = seen.page.frame_locator("iframe")
         expect(frame.locator("header")).to_contain_text("1 image could not be read")
+        expect(frame.locator("header")).to_contain_text("pictier add with their new folder")
         frame.get_by_role("button", name="Categories").click()
         frame.locator('.tile[data-row="0"]').click()
         expect(frame.locator("#viewer-image")).to_contain_text("can't be read")

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from pictier.pipeline.report.headline import headline
 from pictier.pipeline.report.summary import FORMATS, summary_text
+from pictier.pipeline.report.sweep import write_sweep_report
 from pictier.stages.errors import PictierError
 
 
@@ -92,6 +94,33 @@ def test_data_sets_are_never_pooled(one_split):
     other = one_split.assign(data="d1", key=one_split.key + "'", classification_f=0.1)
     lines = summary(pd.concat([one_split, other])).loc["GG"]
     assert dict(zip(lines.data, lines["mean"], strict=True)) == pytest.approx({"d0": 0.83, "d1": 0.1})
+
+
+def test_protocols_are_never_pooled(one_split, tmp_path):
+    folds = one_split.assign(protocol="3 folds", split="s1", classification_f=0.1, validation_f=0.4)
+    folds[["key", "flat_key", "setting"]] += "'"
+    rows = pd.concat([one_split.assign(protocol="37% test"), folds])
+    lines = summary(rows).loc["chosen on validation"].set_index("protocol")
+    assert dict(lines["mean"]) == pytest.approx({"37% test": 0.83, "3 folds": 0.1})
+    assert list(lines["count"]) == [3, 3]
+    assert "### things, 3 folds (data d0)" in summary_text(rows, "markdown")
+    assert headline(rows) == f"3 folds\n{headline(folds)}\n\n37% test\n{headline(one_split)}"
+    write_sweep_report(tmp_path, rows.assign(rule="graph", categories=3, largest_share=0.5), None)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Means of 3 runs" in page
+    assert "one protocol: 37% test. summary.md also has: 3 folds." in page
+
+
+@pytest.mark.parametrize(
+    ("splits", "referred", "shown"), [("a", True, False), ("ab", True, True), ("a", False, True)]
+)
+def test_kmeans_that_matched_the_classes_by_chance_is_left_out(make_row, splits, referred, shown):
+    kmeans = [make_row("kmeans", "k-means gist", split, cluster_table="{}") for split in splits]
+    key = kmeans[0]["key"] if referred else None
+    rows = pd.DataFrame(
+        [*kmeans, make_row("two_level", "GG", "a", kmeans_key=key), make_row("two_level", "GG", "b")]
+    )
+    assert ("k-means gist" in summary(rows).index) == shown
 
 
 def test_markdown_and_latex_hold_the_numbers_and_escape_names(one_split):

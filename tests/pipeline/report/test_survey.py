@@ -11,7 +11,14 @@ from scipy.spatial.distance import cdist
 
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.layout import map_positions
-from pictier.pipeline.report.oddities import find_twins, linked_sets, outliers, surroundings
+from pictier.pipeline.report.oddities import (
+    Twins,
+    copies_and_lookalikes,
+    find_twins,
+    linked_sets,
+    outliers,
+    surroundings,
+)
 from pictier.stages.extract import Gist, load_image
 from pictier.stages.index import ExactIndex
 
@@ -78,7 +85,40 @@ def test_outliers_are_the_farthest_from_their_neighbours(make_gallery):
     index = ExactIndex()
     index.add(x)
     remoteness = np.sort(cdist(x, x), axis=1)[:, 1:4].mean(axis=1)
-    assert outliers(index, x, surroundings(x), 5) == np.argsort(-remoteness)[:5].tolist()
+    assert outliers(index, x, surroundings(x), 3) == np.argsort(-remoteness)[:3].tolist()
+
+
+def test_only_images_that_stand_out_are_outliers():
+    steps = np.cumsum(np.linspace(1, 2, 40))
+    for far, expected in ([], []), ([200], [40]):
+        x = np.append(steps, far).astype(np.float32)[:, None]
+        x[[0, 39]] = x[[1, 38]]  # an end of the line has neighbours on one side only
+        index = ExactIndex()
+        index.add(x)
+        assert outliers(index, x, surroundings(x), 4) == expected
+
+
+def test_copies_are_told_from_lookalikes():
+    twins = [Twins(0.0, 0, 1), Twins(0.1, 2, 3), Twins(0.8, 3, 4), Twins(0.9, 5, 6), Twins(0.9, 0, 1)]
+    assert copies_and_lookalikes(twins) == ([[0, 1], [2, 3]], [[2, 3, 4], [5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["cars/a/1", "cars/b/2", "cars/c/3", "dogs/4"], [("cars/", 0.75)]),
+        (["cars/a/1", "cars/a/2", "cars/a/3", "cars/4"], [("cars/a/", 0.75)]),
+        (["a/1", "b/2", "b/3", "4"], [("b/", 0.5)]),
+        (["1", "2", "3", "a/4"], []),
+    ],
+)
+def test_a_category_without_labels_is_named_by_its_folder(make_gallery, names, expected):
+    assert sample_categories(make_gallery(4, [None], names), 4, 1).categories[0].names == expected
+
+
+def test_labels_too_rare_to_show_are_dropped(make_gallery):
+    gallery = make_gallery(300, [str(n) for n in range(300)], categories=np.zeros(300, int))
+    assert sample_categories(gallery, 4, 1).categories[0].names == []
 
 
 def test_the_map_keeps_more_groups_apart_than_a_plane_could(make_gallery):
