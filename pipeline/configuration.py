@@ -1,5 +1,6 @@
 """From command-line overrides to checked settings, one for each job of a sweep."""
 
+import difflib
 import os
 import re
 import sys
@@ -12,7 +13,7 @@ from hydra import compose, initialize_config_module
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -110,6 +111,10 @@ def _parse(overrides: Sequence[str]) -> list[Override]:
         try:
             parsed.append(parser.parse_override(override))
         except HydraException as error:
+            if "=" not in override and absolute(override).exists():
+                raise PictierError(
+                    f"{override} is not key=value. To run on it, write --images {override}"
+                ) from error
             raise PictierError(
                 f"Can't read {override!r}: write key=value, with quotes around a value with odd characters."
             ) from error
@@ -135,12 +140,30 @@ def _use_config_dir(config_dir: str | Path) -> Path:
     return folder
 
 
+def _nearest_key(wrong: str) -> str:
+    def keys(section: dict[str, Any], prefix: str) -> Iterator[str]:
+        for name, value in section.items():
+            yield from keys(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+
+    fullest = settings_of(_compose(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"]))
+    known = ["descriptor@category", "descriptor@object", *keys(fullest.model_dump(), "")]
+    if wrong in known:
+        return " It belongs to another descriptor or data set."
+    near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '(.+?)'", str(error)):
-            raise PictierError(f"There is no setting {unknown[1]} here.") from error
+            raise PictierError(f"There is no setting {unknown[1]} here.{_nearest_key(unknown[1])}") from error
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, name = str(error.missing_cfg_file).rpartition("/")
+            raise PictierError(
+                f"There is no {group} {name}. Choose from: {', '.join(error.options)}."
+            ) from error
         message = str(error).partition("Config search path")[0].partition("full_key")[0]
         raise PictierError(" ".join(message.split())) from error

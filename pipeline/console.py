@@ -1,8 +1,10 @@
 """What the user sees: messages and progress on standard error, tables on standard output."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pictier.pipeline.tables import csv_text
@@ -66,4 +68,6 @@ def print_rows(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
 
 
 def _shown(value: Any) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
+    if isinstance(value, str):
+        return printable(value.removeprefix(f"{Path.cwd()}{os.sep}"))  # a terminal is narrow
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -84,6 +84,8 @@ class Runner:
                 if not table.missing:
                     break
             missing = [rows[0] for rows in table.missing.values()]
+            if cached := len(ids) - sum(map(len, table.missing.values())):
+                label += f" ({cached:,} cached)"
             last = time.perf_counter()
             for part, shard in self.spread(label, work, [images[row] for row in missing], uses_all_cores):
                 shard["ids"] = np.array([ids[row] for row in missing[part]])

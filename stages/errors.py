@@ -5,10 +5,6 @@ class PictierError(ValueError):
     """Bad input or a bad setting. The message names the cause."""
 
 
-class NoLocalFeatures(PictierError):
-    """No image gave anything to learn a vocabulary from."""
-
-
 class SettingTooLarge(PictierError):
     """The data can't support `setting=value`; `largest` would work."""
 

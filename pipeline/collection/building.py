@@ -1,6 +1,7 @@
 """Builds a collection with the experiments' config and stages. All of its images are training images."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import numpy as np
 from pictier.pipeline.cache import user_cache
 from pictier.pipeline.collection import storage
 from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.collection.exporting import is_exported
 from pictier.pipeline.collection.inputs import by_file, with_labels
 from pictier.pipeline.collection.model import Model, registered_class, stored_index
 from pictier.pipeline.components import insertion_order, is_outside, make_engine, make_graph_rule, named_under
 from pictier.pipeline.compute import make_compute
 from pictier.pipeline.configuration import Command
+from pictier.pipeline.console import counted
 from pictier.pipeline.describers import Training
 from pictier.pipeline.files import absolute, fingerprint
 from pictier.pipeline.images import ImageSet, loading_of
@@ -25,6 +28,10 @@ from pictier.pipeline.sources import list_dataset, read_vocabulary
 from pictier.stages.errors import PictierError
 from pictier.stages.index import RadiusRule, TwoLevelIndex
 
+# A mixture fitted to fewer photos gives each its own Gaussians, and then none looks like another.
+_FEWEST_TO_LEARN_FROM = 150
+_CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
+
 
 def build(
     images: Path,
@@ -35,9 +42,12 @@ def build(
     replace_existing: bool,
     defaults: Sequence[str],
 ) -> None:
-    settings = Command(
-        overrides, images, config_dir, defaults=["experiment=collection", *defaults]
-    ).settings()
+    def settings_with(defaults: Sequence[str]) -> Settings:
+        return Command(
+            overrides, images, config_dir, defaults=["experiment=collection", *defaults]
+        ).settings()
+
+    settings = settings_with(defaults)
     model, index = Model(*level_pair(settings)), _unfitted_index(settings)
     for level in (model.category, model.object):
         _check_storable(level, config_dir)
@@ -49,8 +59,13 @@ def build(
     found = (with_labels(listing, labels, images) if labels else listing).read(
         loading_of(settings.dataset), runner
     )
+    found = _without_exported_copies(found, runner)
     if len(found) < 2:
         raise PictierError(f"A collection needs two images or more, and {images} has one.")
+    chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
+    if len(found) < _FEWEST_TO_LEARN_FROM and not chosen:
+        runner.tell(f"With under {_FEWEST_TO_LEARN_FROM} images, gist groups them, as it learns no codebook.")
+        model = Model(*level_pair(settings_with(["descriptor@category=gist"])))
     found = found.with_range_from(range(len(found)))
     # Seeded choices go by the names inside the folder, so that its place on disk changes nothing.
     inside = _named_inside(found, images if images.is_dir() else images.parent)
@@ -94,7 +109,24 @@ def build(
         x_category=x_category,
         x_object=x_object,
     )
+    with suppress(PictierError):  # there may be no earlier collection, or a damaged one
+        if dropped := sorted(set(storage.load(folder).paths) - set(found.names)):
+            runner.tell(
+                f"Replacing {folder} leaves out {counted(len(dropped), 'image')} that it had:", dropped
+            )
     storage.create(folder, contents, replace_existing)
+
+
+def _without_exported_copies(images: ImageSet, runner: Runner) -> ImageSet:
+    """An export into the images' own folder would else double them at the next build."""
+    exported = [is_exported(Path(name)) for name in images.names]
+    originals = {image_id for image_id, is_copy in zip(images.ids, exported, strict=True) if not is_copy}
+    kept = images.take(
+        row for row, is_copy in enumerate(exported) if not (is_copy and images.ids[row] in originals)
+    )
+    if len(kept) < len(images):
+        runner.tell(f"Left out {counted(len(images) - len(kept), 'copy', 'copies')} made by pictier export.")
+    return kept
 
 
 def _unfitted_index(settings: Settings) -> TwoLevelIndex:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,11 +12,11 @@ from pictier.pipeline.collection import exporting, growing, storage
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
 from pictier.pipeline.collection.model import Model, restored_index, restored_loading
-from pictier.pipeline.console import say
+from pictier.pipeline.console import counted, say
 from pictier.pipeline.files import absolute, write_atomically
 from pictier.pipeline.runner import Runner
 from pictier.stages.arrays import Vectors
-from pictier.stages.errors import NoLocalFeatures, PictierError
+from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import vote
 from pictier.stages.extract import Loading, has_deep_values
 from pictier.stages.index import TwoLevelIndex
@@ -76,14 +76,7 @@ class Collection:
             from pictier.pipeline.tracking.run_settings import overrides_of_run
 
             defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
-        build_with = partial(build, absolute(images), absolute(path), overrides, labels, config_dir, replace)
-        try:
-            build_with(defaults)
-        except NoLocalFeatures:
-            if defaults or any(override.startswith(("descriptor@", "category.")) for override in overrides):
-                raise
-            say("The images have no local features, so they are grouped by gist.")
-            build_with(["descriptor@category=gist"])
+        build(absolute(images), absolute(path), overrides, labels, config_dir, replace, defaults)
         return cls(path, config_dir)
 
     def __len__(self) -> int:
@@ -166,6 +159,11 @@ class Collection:
             raise PictierError(f"{file} must be an .html file in a folder that exists.")
         page = gallery_page(self.path.name, self._contents)
         write_atomically(file, page.encode("utf-8", "replace"))
+        if missing := [path for path in self._contents.paths if not Path(path).is_file()]:
+            say(
+                f"No picture for {counted(len(missing), 'image')}. If they moved, add their new folder:",
+                missing,
+            )
 
     def _adopt(self, contents: Contents) -> None:
         self._contents = contents

@@ -1,7 +1,10 @@
 """Adds images to a collection's contents, or removes them. Existing category numbers never change."""
 
+import operator
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ import numpy as np
 
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.model import Model, restored_index
+from pictier.pipeline.files import absolute
 from pictier.pipeline.images import ImageSet, Skipped, check_count
 from pictier.pipeline.runner import Runner
 from pictier.stages.errors import PictierError
@@ -18,6 +22,7 @@ class Added(NamedTuple):
     added: int  # including files whose content has changed, which replace their old entry
     already_in: int
     new_categories: int
+    updated: int  # of those already in: given a new path or label
     skipped: list[Skipped]
 
 
@@ -26,7 +31,9 @@ def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runn
     images = images.with_range_from(range(len(images)))
     contents = replace(contents, settings=contents.settings | {"loading": vars(images.loading)})
     offered = dict(zip(images.names, images.ids, strict=True))
+    before = list(zip(contents.paths, contents.labels, strict=True))
     contents = _recognised(contents, images, offered)
+    updated = sum(map(operator.ne, before, zip(contents.paths, contents.labels, strict=True)))
     stored = zip(contents.paths, contents.ids, strict=True)
     contents = contents.keeping(
         row for row, (path, id_) in enumerate(stored) if offered.get(path, id_) == id_
@@ -39,15 +46,22 @@ def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runn
         check_count(len(contents.paths) + len(new))
         grown = _inserted(grown, new, model, runner)
     new_categories = grown.next_category - contents.next_category
-    return grown, Added(len(new), len(images) - len(new), new_categories, images.skipped)
+    return grown, Added(len(new), len(images) - len(new), new_categories, updated, images.skipped)
 
 
 def without_images(contents: Contents, paths: Sequence[Path]) -> Contents:
     """A path is a stored image's, or a folder above some. The files need not exist."""
     unwanted, matched = set(paths), set()
 
+    real_folder = cache(absolute)  # `paths` come through real folders, and stored ones may pass a link
+
+    @cache
+    def above(folder: str) -> list[Path]:
+        return [up for own in (Path(folder), real_folder(folder)) for up in (own, *own.parents)]
+
     def is_kept(stored: str) -> bool:
-        hits = unwanted.intersection([Path(stored), *Path(stored).parents])
+        folder, name = os.path.split(stored)
+        hits = unwanted.intersection([Path(stored), real_folder(folder) / name, *above(folder)])
         matched.update(hits)
         return not hits
 

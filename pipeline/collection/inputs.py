@@ -68,8 +68,13 @@ def with_labels(listing: Listing, csv: str | Path, images: Path) -> Listing:
     labelled = sum(item.label is not None for item in items)
     if not labelled:
         raise PictierError(f"{csv} labels none of these images. Its first path is {rows[0].source}.")
-    note = f"{csv.name} labels {labelled:,} of {counted(len(items), 'image')}."
-    return Listing(items, listing.skipped, [note])
+    note = f"{csv.name} labels {labelled:,} of {counted(len(items), 'image file')}."
+    missing = [
+        (str(row.source), f"in {csv.name}, but there is no such file")
+        for row in rows
+        if not os.path.lexists(str(row.source))
+    ]
+    return Listing(items, listing.skipped + missing, [note])
 
 
 def _within(listing: Listing, path: Path) -> Listing:

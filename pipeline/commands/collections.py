@@ -45,6 +45,8 @@ def build(
     )
     categories = counted(len({member.category for member in built.groups()}), "category", "categories")
     say(f"{collection} holds {counted(len(built), 'image')} in {categories}.")
+    if not overrides and not run:
+        say("For finer or coarser ones, build with --replace and index.granularity=2, or index.categories=N.")
 
 
 @app.command()
@@ -56,6 +58,8 @@ def add(collection: Saved, images: Images, labels: Labels = None, config_dir: Co
         f"{counted(added.new_categories, 'category', 'categories')}; "
         f"{added.already_in:,} already in, {len(added.skipped):,} skipped."
     )
+    if added.updated:
+        say(f"{counted(added.updated, 'image')} got a new path or label.")
 
 
 @app.command()

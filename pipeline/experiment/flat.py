@@ -22,6 +22,7 @@ from pictier.stages.semantic_map import RandomMerge
 
 # Sizes that close this share of the gap between chance and a perfect F give the labels away.
 _LEAK_SHARE = 0.25
+_FEWEST_QUERIES_TO_TELL = 25
 
 
 def flat_rows(trial: Trial) -> Iterator[Row]:
@@ -121,7 +122,8 @@ def _image_size_row(trial: Trial) -> Iterator[Row]:
     plan = _plan(trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
     row = _row(trial, plan, lambda: sizes)
     chance = 1 / len(trial.data.classes)
-    if row.get("classification_f", 0) > chance + _LEAK_SHARE * (1 - chance):
+    leaks = row.get("classification_f", 0) > chance + _LEAK_SHARE * (1 - chance)
+    if leaks and len(trial.queries) >= _FEWEST_QUERIES_TO_TELL:
         trial.runner.tell(
             "Warning: this data set gives its labels away. Width and height alone classify it far above "
             "chance (see the image_size row), so a descriptor that reflects them scores too well."

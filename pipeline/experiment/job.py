@@ -18,6 +18,8 @@ from pictier.pipeline.tracking.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import find_copies
 
+_FEW_VALIDATION_IMAGES = 50
+
 
 def run_job(settings: Settings, session: Session) -> list[Row]:
     return [row for trial in trials_of(settings, session) for row in _run_trial(trial)]
@@ -34,6 +36,7 @@ def _run_trial(trial: Trial) -> list[Row]:
             )
         trial.runner.tell("The images have no labels, so they are clustered but not scored.")
     _record_split(trial)
+    _warn_of_weak_scores(trial)
     rows = two_level_rows(trial) if "two_level" in methods else []
     baselines_start = time.perf_counter()
     if "kmeans" in methods:
@@ -60,6 +63,18 @@ def _run_trial(trial: Trial) -> list[Row]:
         f"in {time.perf_counter() - start:.1f} s"
     )
     return rows
+
+
+def _warn_of_weak_scores(trial: Trial) -> None:
+    if not trial.data.classes or not len(trial.split.test):
+        return
+    if len(np.unique(trial.data.labels[trial.queries])) == 1:
+        trial.runner.tell("Warning: the test images are of one class or have no labels, so F says little.")
+    if 0 < len(trial.split.validation) < _FEW_VALIDATION_IMAGES:
+        trial.runner.tell(
+            f"Warning: with under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is "
+            "largely chance. repeats=5 shows how much."
+        )
 
 
 def _record_split(trial: Trial) -> None:

@@ -96,9 +96,8 @@ class Trial:
             if level.describer.parts and self.data.vocabulary:
                 settings["vocabulary.images"] = self._vocabulary_key
         # Repeats of one protocol belong together, and a split of other proportions is another setting.
-        protocol = self.settings.split.folds or self.leave_one_out or self.settings.split.test_share
         identity = [columns["method"], columns["category"], settings]
-        columns = {**columns, "setting": fingerprint(identity, protocol)}
+        columns = {**columns, "setting": fingerprint(identity, self._protocol)}
         return Plan(
             fingerprint(self.data.key, self.split_key, identity, seeds), columns, levels, settings, seeds
         )
@@ -150,6 +149,7 @@ class Trial:
             "data": self.data.key,
             "split": self.split_key,
             "seed": self.settings.seed,
+            "protocol": self._protocol,
             "fold": self.fold if self.settings.split.folds else None,
             **{f"split.{name}": value for name, value in self.settings.split.model_dump().items()},
             **{f"n_{name}": len(rows) for name, rows in self.split._asdict().items()},
@@ -159,6 +159,16 @@ class Trial:
             columns |= {f"{prefix}lsa_{name}": level.size_used(name) for name in ("k", "n")}
         shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
         return columns | {"shrunk": " ".join(shrunk) or None}
+
+    @property
+    def _protocol(self) -> str:
+        split = self.settings.split
+        if split.folds or self.leave_one_out:
+            return f"{split.folds} folds" if split.folds else "leave-one-out"
+        if not len(self.split.test):
+            return "no test images"
+        given = self.images.items[self.split.test[0]].split == "test"
+        return "own split" if given else f"{100 * split.test_share:g}% test"
 
     @cached_property
     def _training(self) -> Training:

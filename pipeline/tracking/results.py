@@ -32,6 +32,7 @@ DESCRIPTION: dict[str, type] = {
     "probes": str,
     "engine": str,
     "codebook_seed": int,
+    "protocol": str,
     "fold": int,
     "n_train": int,
     "n_validation": int,

@@ -13,7 +13,7 @@ from pictier.stages.codebook.kmeans import count_distinct_rows
 from pictier.stages.codebook.mixture import GaussianMixture
 from pictier.stages.codebook.pca import Pca
 from pictier.stages.codebook.tree import VocabularyTree
-from pictier.stages.errors import NoLocalFeatures, SettingTooLarge
+from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Sift
 
@@ -92,7 +92,7 @@ class Vocabulary(Estimator):
         """Learns from the (m, d) concatenated samples."""
         x = np.asarray(local_descriptors, np.float32)
         if not len(x):
-            raise NoLocalFeatures(
+            raise PictierError(
                 "No image gave a local feature to learn a vocabulary from: they are blank or too smooth. "
                 "Add images with some detail, or use the gist descriptor."
             )

@@ -47,11 +47,12 @@ def built(photos):
     return Collection.build(photos, "saved", GIST)
 
 
-def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, photos):
+def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, tmp_path):
+    write_folder(photos := tmp_path / "photos", ["bricks", "dots", "waves"], per_class=50)
     before = snapshot(photos)
-    assert "holds 36 images" in pictier("build", photos, "saved").err
+    assert "Extracting fisher: 150 images" in pictier("build", photos, "saved").err
     kinds = kinds_by_category(Collection("saved")).values()
-    assert len(kinds) <= 12 and set(map(len, kinds)) == {1}
+    assert len(kinds) <= 15 and set(map(len, kinds)) == {1}
     found = pictier("search", "saved", photos, "-k", 1).rows
     assert list(found[0]) == ["query", "rank", "path", "distance", "category"]
     assert [(row["path"], row["distance"]) for row in found] == [
@@ -93,13 +94,13 @@ def test_add_keeps_numbers_skips_what_is_in_and_starts_a_category_for_a_new_kind
     before = built.groups()
     for seed in range(12):
         save(f"new/stars/{seed}.png", 3, seed)
-    save(photos / "dots" / "late.png", 1, 50)
     added = built.add([photos / "dots", "new"])
-    assert added[:2] == (13, 12) and 1 <= added.new_categories <= 4
+    assert added[:2] == (12, 12) and 1 <= added.new_categories <= 4
     assert set(before) < set(built.groups())
     assert [kinds for number, kinds in kinds_by_category(built).items() if number > 2] == [{"stars"}] * added[
         2
     ]
+    built.add(save(photos / "dots" / "late.png", 1, 99))
     assert [found.label for found in built.classify(["new/stars/0.png", photos / "dots/late.png"])] == [
         "stars",
         "dots",
@@ -242,7 +243,9 @@ def test_two_adds_at_once_lose_nothing(built):
 
 
 def test_search_writes_nothing_and_loads_nothing_slow(photos, tmp_path):
-    Collection.build(photos, "saved").search(query := save("query.png", 0, 99))
+    Collection.build(photos, "saved", ["descriptor@category=fisher"]).search(
+        query := save("query.png", 0, 99)
+    )
     before = snapshot(tmp_path)
     command = [sys.executable, "-X", "importtime", PICTIER, "search", "saved", query]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
@@ -263,3 +266,26 @@ def test_it_takes_the_settings_of_a_run(runs, no_report, pictier, photos):
     assert (
         len(kinds_by_category(Collection.build(photos, "graph", ["index.rule=graph"], run=row["key"]))) == 3
     )
+
+
+def test_a_rebuild_neither_reads_an_export_back_nor_mixes_into_it(built, photos, pictier):
+    built.add(save("elsewhere.png", 0, 50))
+    built.export(photos / "sorted")
+    Path(next((photos / "sorted").rglob("elsewhere.png"))).unlink()
+    said = pictier("build", photos, "saved", "--replace", *GIST, "index.categories=7").err
+    assert "holds 36 images" in said and "elsewhere.png" in said
+    assert "another grouping" in pictier("export", "saved", photos / "sorted", fails=True).err
+    assert len(list((photos / "sorted").rglob("*.png"))) == 36
+
+
+def test_a_linked_folder_is_removed_by_either_name(photos):
+    for seed in range(2):
+        save(f"far/{seed}.png", 3, seed)
+    (photos / "linked").symlink_to(Path("far").absolute())
+    collection = Collection.build(photos, "saved", GIST)
+    assert collection.remove("far/0.png") == collection.remove(photos / "linked") == 1
+
+
+def test_few_images_are_grouped_by_gist_unless_the_user_asks(pictier, photos):
+    assert "Extracting fisher" not in pictier("build", photos, "few").err
+    assert "Extracting fisher" in pictier("build", photos, "asked", "category.words=5").err

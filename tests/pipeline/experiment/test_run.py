@@ -135,7 +135,7 @@ def test_only_a_changed_image_is_extracted_again(runs, no_report, photos):
     runs.run("--images", photos, *QUICK)
     Image.fromarray(draw(4, 0)).save(photos / "dots" / "003.png")
     (photos / "waves" / "000.png").unlink()
-    assert "Extracting gist: 1 image\n" in runs.run("--images", photos, *QUICK).err
+    assert "Extracting gist (34 cached): 1 image\n" in runs.run("--images", photos, *QUICK).err
     rows = [row for row in runs.results() if row["method"] == "flat"]
     assert len({row["dataset"] for row in rows}) == 2
 
