@@ -58,7 +58,7 @@ evaluate:
     clusters: null
     max_clusters: 256
     seeds: 1
-    restarts: 1
+    restarts: 3
 
 # Descriptors interpolate these, so that a preset can set them for only some of the descriptors it sweeps.
 normalise_bag: true

@@ -16,6 +16,7 @@ import signal
 import sys
 import tempfile
 import threading
+import warnings
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
@@ -155,6 +156,7 @@ def check_moments(count, root, seed=0):
 
 if __name__ == "__main__":
     os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # an open connection must not cross a fork
+    warnings.filterwarnings("ignore", ".*use of fork")  # the only other threads are idle ones of BLAS
     with tempfile.TemporaryDirectory() as scratch:
         seen = check_moments(int(sys.argv[1]) if sys.argv[1:] else 100, Path(scratch).resolve())
     for outcome, times in sorted(seen.items()):

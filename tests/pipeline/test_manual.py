@@ -15,6 +15,7 @@ from running import PICTIER, only, parse_csv
 from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
+from pictier.pipeline.datasets import Digits
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -35,7 +36,7 @@ def readers_folder(tmp_path, monkeypatch):
             Image.fromarray(draw(kind, seed)).save(f"pets/{name}_{seed}.jpg")
 
 
-def follow(page, pictier):
+def follow(page, pictier, **names):
     """Returns each command's standard output."""
     printed = {}
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S):
@@ -43,7 +44,7 @@ def follow(page, pictier):
             Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(named[1]).write_text(text)
         elif language == "python":
-            exec(text, {})
+            exec(text, names)
         elif language == "sh":
             for line in text.replace("\\\n", "").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
@@ -67,10 +68,19 @@ def test_experiments(pictier, readers_folder, runs, no_report):
     assert "\\begin{tabular}" in printed["results --summary --format latex"]
 
 
+def test_reports_and_descriptors(pictier, readers_folder, runs, no_report, monkeypatch):
+    """Their commands use the default data set, which is cut short here."""
+    items = Digits().items()[:100]
+    monkeypatch.setattr(Digits, "items", lambda _: items)
+    assert "chosen on validation" in follow("docs/reports.md", pictier)["results --summary"]
+    follow("docs/descriptors.md", pictier, images=[draw(0, seed) for seed in range(4)])
+    assert "fisher+bag" in {row["combination"] for row in runs.results()}
+
+
 def test_extending(pictier, readers_folder, runs, no_report):
     follow("docs/extending.md", pictier)
     rows = runs.results()
-    assert only(rows, method="flat", category="histogram")["index_mb"] == str(23 * 6**3 * 4 / 1e6)
+    assert only(rows, method="flat", category="histogram")["index_mb"] == str(24 * 6**3 * 4 / 1e6)
     assert only(rows, method="flat", dataset="by_prefix")["classification_f"] == "1.0"
     assert "histogram.ColourHistogram" not in "".join(p.read_text() for p in Path("by-colour").glob("*.json"))
 
