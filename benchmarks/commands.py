@@ -115,7 +115,7 @@ def scaling() -> Iterator[Row]:
     exponents = {"extract": 1, "codebook": 1, "semantic_map": 1, "index": 2, "evaluate": 2}
     seconds, peaks = [], []
     for size in (7_000, 70_000):
-        runs = emptied("scaling")
+        runs = emptied(f"scaling-{size}")
         job = ["descriptor@object=bag", "lsa.object.k=25", f"dataset.subset={size}"]
         watched = watch("run", *FASHION, *job, f"runs_dir={runs}")
         seconds.append(stage_seconds(runs))

@@ -134,7 +134,11 @@ class Level:
                 "word_map.csv": csv_text(["term", "word"], enumerate(reduction.word_of_term_.tolist())),
             }
 
-        metrics = {"seconds": words.seconds, "svd_seconds": svd.seconds, "rank": len(lsa.singular_values_)}
+        metrics = {
+            "seconds": svd.seconds + words.seconds,
+            "svd_seconds": svd.seconds,
+            "rank": len(lsa.singular_values_),
+        }
         subject = self.name + self.lsa_suffix
         fitter.runner.record(
             StageRecord("semantic_map", subject, words.key, identity_of(reduction), metrics, artifacts)

@@ -70,7 +70,9 @@ def one_cluster_row(trial: Trial) -> Row:
             **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
         }
         if len(trial.queries):
-            flat = score_ranking(trial, train, flat_search(trial, trial.vectors(level))["ids"]).scores
+            flat = score_ranking(
+                trial, trial.flat_order, flat_search(trial, trial.vectors(level))["ids"]
+            ).scores
             scores |= {name: flat[name] for name in ("classification_f", "weighted_f")}
             scores["harmonic_f"] = harmonic_mean(flat["classification_f"], scores.get("clustering_f", np.nan))
         return Measured(scores)

@@ -54,19 +54,20 @@ def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
 
 
 def flat_search(trial: Trial, x: Vectors) -> Arrays:
-    """`distances` and `ids` among the training images, for the trial's queries."""
-    train = trial.split.train
+    """`distances`, and `ids` as positions in `trial.flat_order`, for the trial's queries."""
+    train = trial.flat_order
 
     def search() -> Mapping[str, Any]:
         engine = fresh(trial.engine).adopt(x[train])
         if trial.leave_one_out:
-            distances, ids = neighbours_within(x[train], trial.depth, trial.engine)
+            found = neighbours_within(x[train], trial.depth, trial.engine)
+            distances, ids = (each[train.argsort()] for each in found)
         else:
             distances, ids = engine.search(x[trial.queries], trial.depth)
         time = ms_per_query(trial.queries, lambda rows: engine.search(x[rows], trial.depth))
         return {"distances": distances, "ids": ids, "ms_per_query": time}
 
-    inputs = ["flat", identity_of(trial.engine), trial.depth, trial.split_key, x]
+    inputs = ["flat", identity_of(trial.engine), trial.depth, trial.split_key, train, x]
     return trial.runner.once("index", inputs, search).arrays
 
 
@@ -88,7 +89,7 @@ def _row(trial: Trial, plan: Plan, vectors: Callable[[], Vectors]) -> Row:
     def measure() -> Measured:
         x = vectors()
         found = flat_search(trial, x)
-        scored = score_ranking(trial, trial.split.train, found["ids"])
+        scored = score_ranking(trial, trial.flat_order, found["ids"])
         costs = {
             "ms_per_query": float(found["ms_per_query"]),
             "scanned_share": 1.0,

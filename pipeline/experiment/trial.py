@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from pictier.pipeline.components import identity_of, make_engine
+from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.describers import Training
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.files import fingerprint
@@ -74,6 +75,11 @@ class Trial:
         if level in (self.category, self.object):
             self._vectors[level] = vectors
         return vectors
+
+    @cached_property
+    def flat_order(self) -> Ids:
+        """The training images in one fixed shuffle. In file order, every tie would go to the first class."""
+        return self.split.train[seeded_order(self.names(self.split.train), 0, "flat")]
 
     @property
     def search_settings(self) -> dict[str, Any]:
