@@ -12,7 +12,7 @@ from servers import free_port, serving
 
 from pictier.pipeline import compute
 
-BAG = ["dataset.subset=400", "descriptor@object=bag", "object.words=60", *QUICK]
+BAG = ["dataset.subset=400", "dataset.size=128", "descriptor@object=bag", "object.words=60", *QUICK]
 
 
 def kill_a_worker_once_bag_is_under_way(cluster, cache):
