@@ -68,8 +68,7 @@ def make_split(
         test = _hold_out(units, test_share)
         if not test and any(len(unit.rows) > 1 for unit in units):
             raise PictierError(
-                "No group can be held out for testing, as each holds all of some class. "
-                "Use smaller groups, or split.test_share=0 to cluster without a test."
+                "No group can be held out for testing, as each holds all of some class. Use smaller groups."
             )
     held = set(test)
     if not validation and validation_share:
