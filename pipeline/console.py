@@ -61,13 +61,14 @@ def print_rows(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     if not sys.stdout.isatty():
         print_text(csv_text(header, rows))
         return
-    lines = [list(header), *([_shown(value) for value in row] for row in rows)]
+    here = f"{Path.cwd()}{os.sep}"
+    lines = [list(header), *([_shown(value, here) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     print_text("".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines))
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, here: str) -> str:
     if isinstance(value, str):
-        return printable(value.removeprefix(f"{Path.cwd()}{os.sep}"))  # a terminal is narrow
+        return printable(value.removeprefix(here))  # a terminal is narrow
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

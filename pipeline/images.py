@@ -105,7 +105,7 @@ def loading_of(dataset: DatasetSettings) -> Loading:
     )
 
 
-def check_count(count: int) -> None:
+def check_image_count(count: int) -> None:
     if count > MAX_IMAGES:
         raise PictierError(f"{count:,} images are more than the limit of {MAX_IMAGES:,}.")
 
@@ -114,7 +114,7 @@ def read_images(
     items: Sequence[Item], loading: Loading, runner: Runner, skipped: Iterable[tuple[str, str]] = ()
 ) -> ImageSet:
     """Proves each image readable first, so that a broken file can't shift the split or a sample."""
-    check_count(len(items))
+    check_image_count(len(items))
     hashed = [source for shard in runner.gather(None, _hash_shard, items) for source in shard]
     sources = [source for source in hashed if isinstance(source, Source)]
     left_out = [*(Skipped(*pair) for pair in skipped), *(s for s in hashed if isinstance(s, Skipped))]

@@ -12,7 +12,7 @@ from pictier.pipeline.cache import Cache, Entry
 from pictier.pipeline.compute import Compute, LocalCompute
 from pictier.pipeline.console import progress, say
 from pictier.pipeline.files import fingerprint
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, blocks
 
 Arrays = dict[str, Array]
 Artifacts = Mapping[str, str | bytes]
@@ -108,7 +108,7 @@ class Runner:
         if not images:
             return
         size = min(_LARGEST_SHARD, -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers)))
-        parts = [slice(start, start + size) for start in range(0, len(images), size)]
+        parts = blocks(len(images), size)
         shards = [images[part] for part in parts]
         bar = progress(label, len(images)) if label and self.show_progress else nullcontext(lambda _: None)
         with bar as advance:

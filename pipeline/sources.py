@@ -1,9 +1,9 @@
 """From the data set and vocabulary settings to readable images."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pictier.pipeline.components import class_of, construct
-from pictier.pipeline.datasets import Folder, Item, Split, make_split, subset
+from pictier.pipeline.datasets import DataSet, Folder, Item, Split, make_split, subset
 from pictier.pipeline.images import ImageSet, loading_of, read_images
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import DatasetSettings, Settings
@@ -24,7 +24,7 @@ class Listing(NamedTuple):
         return read_images(self.items, loading, runner, self.skipped)
 
 
-def list_items(dataset: Any) -> Listing:
+def list_items(dataset: DataSet) -> Listing:
     items = list(dataset.items())
     if len({item.name for item in items}) < len(items):
         raise PictierError(f"{type(dataset).__name__} gives two images the same name.")

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between stages."""
+"""Names for the kinds of array that pass between stages, and slices to work through them by."""
 
 from typing import Any, TypeAlias
 
@@ -8,3 +8,7 @@ Array: TypeAlias = NDArray[Any]
 Image: TypeAlias = NDArray[Any]  # (height, width, 3) uint8 RGB
 Vectors: TypeAlias = NDArray[Any]  # (N, D) float32
 Ids: TypeAlias = NDArray[Any]  # int64 row numbers or category numbers; -1 is "none"
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

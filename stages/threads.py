@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from pictier.stages.arrays import blocks
+
 
 def thread_count() -> int:
     """The cores that this process may use, or OMP_NUM_THREADS, which BLAS and faiss obey too."""
@@ -15,7 +17,7 @@ def thread_count() -> int:
 
 def in_slices(work: Callable[[slice], object], count: int, step: int) -> None:
     """Calls `work` on each slice of `step` items out of `count`."""
-    slices = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    slices = blocks(count, step)
     threads = min(thread_count(), len(slices))
     if threads <= 1:
         for part in slices:

@@ -11,7 +11,7 @@ from pictier.pipeline.cache import user_cache
 from pictier.pipeline.collection import storage
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.exporting import is_exported
-from pictier.pipeline.collection.inputs import by_file, with_labels
+from pictier.pipeline.collection.inputs import by_file, root_of, with_labels
 from pictier.pipeline.collection.model import Model, registered_class, stored_index
 from pictier.pipeline.components import insertion_order, is_outside, make_engine, make_graph_rule, named_under
 from pictier.pipeline.compute import make_compute
@@ -55,7 +55,7 @@ def build(
         storage.check_free(folder)
 
     runner = Runner(user_cache(), make_compute(settings.compute))
-    listing = by_file(list_dataset(settings.dataset), images if images.is_dir() else images.parent)
+    listing = by_file(list_dataset(settings.dataset), root_of(images))
     found = (with_labels(listing, labels, images) if labels else listing).read(
         loading_of(settings.dataset), runner
     )
@@ -68,7 +68,7 @@ def build(
         model = Model(*level_pair(settings_with(["descriptor@category=gist"])))
     found = found.with_range_from(range(len(found)))
     # Seeded choices go by the names inside the folder, so that its place on disk changes nothing.
-    inside = _named_inside(found, images if images.is_dir() else images.parent)
+    inside = _named_inside(found, root_of(images))
     training = Training(
         inside, np.arange(len(found)), read_vocabulary(settings, runner), settings.seed_of("codebook")
     )

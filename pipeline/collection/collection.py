@@ -13,6 +13,7 @@ from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
 from pictier.pipeline.collection.model import Model, restored_index, restored_loading
 from pictier.pipeline.console import counted, say
+from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.files import absolute, write_atomically
 from pictier.pipeline.runner import Runner
 from pictier.stages.arrays import Vectors
@@ -139,10 +140,9 @@ class Collection:
         """Each query's nearest category, and the label that its neighbours vote for, if any has one."""
         names, q_category, q_object = self._describe(images)
         found = self._index.find(q_category, q_object, self._contents.settings["index"]["k"])
-        classes = [*sorted({label for label in self._contents.labels if label is not None}), None]
-        codes = {label: code for code, label in enumerate(classes)} | {None: -1}
-        votes = vote(found.ids, np.array([codes[label] for label in self._contents.labels]))
-        return list(map(Prediction, names, [classes[code] for code in votes], found.categories.tolist()))
+        classes, codes = label_codes(self._contents.labels)
+        labels = [classes[code] if code >= 0 else None for code in vote(found.ids, codes)]
+        return list(map(Prediction, names, labels, found.categories.tolist()))
 
     def export(self, folder: str | Path, *, link: bool = False) -> exporting.Exported:
         """Copies or links the images into a folder per category. A second call adds only what is missing."""

@@ -13,7 +13,7 @@ import numpy as np
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.model import Model, restored_index
 from pictier.pipeline.files import absolute
-from pictier.pipeline.images import ImageSet, Skipped, check_count
+from pictier.pipeline.images import ImageSet, Skipped, check_image_count
 from pictier.pipeline.runner import Runner
 from pictier.stages.errors import PictierError
 
@@ -43,7 +43,7 @@ def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runn
     skipped = {path: reason for path, reason in contents.skipped.items() if path not in offered}
     grown = replace(contents, skipped=skipped | dict(images.skipped))
     if len(new):
-        check_count(len(contents.paths) + len(new))
+        check_image_count(len(contents.paths) + len(new))
         grown = _inserted(grown, new, model, runner)
     new_categories = grown.next_category - contents.next_category
     return grown, Added(len(new), len(images) - len(new), new_categories, updated, images.skipped)

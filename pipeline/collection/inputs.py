@@ -46,6 +46,11 @@ def list_inputs(paths: Paths, label_depth: int = 0, folders: Sequence[str] = ())
     return merged._replace(items=list({item.name: item for item in merged.items}.values()))
 
 
+def root_of(images: Path) -> Path:
+    """Where relative names start: the folder itself, or the one that holds the file."""
+    return images if images.is_dir() else images.parent
+
+
 def by_file(listing: Listing, root: Path) -> Listing:
     """A collection knows an image by its file's path, and has no use for splits."""
     if not all(isinstance(item.source, Path) and item.box is None for item in listing.items):
@@ -60,7 +65,7 @@ def with_labels(listing: Listing, csv: str | Path, images: Path) -> Listing:
     try:
         rows = read_labels(csv)
     except PictierError:
-        rows = read_labels(csv, images if images.is_dir() else images.parent)
+        rows = read_labels(csv, root_of(images))
     labels = {os.path.realpath(str(row.source)): row.label for row in rows}
     if not any(labels.values()):
         raise PictierError(f"{csv} has no labels. It needs the columns path and label.")

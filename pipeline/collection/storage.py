@@ -26,10 +26,6 @@ _OUR_FILE = re.compile(rf"{_DATA_FILE.pattern}|\.[0-9a-f]{{32}}\{files.PARTIAL_S
 _OWN_FILES = ("models", "x_category", "x_object")
 
 
-class DamagedCollection(PictierError):
-    pass
-
-
 def is_collection(folder: Path) -> bool:
     return (folder / MANIFEST).exists()
 
@@ -53,9 +49,7 @@ def locked(folder: Path) -> Iterator[None]:
 def load(folder: Path) -> Contents:
     if not is_collection(folder):
         if any(_DATA_FILE.fullmatch(path.name) for path in folder.glob("*")):
-            raise DamagedCollection(
-                f"The collection {folder} is damaged or unfinished: {MANIFEST} is missing."
-            )
+            raise PictierError(f"The collection {folder} is damaged or unfinished: {MANIFEST} is missing.")
         raise PictierError(f"There is no collection at {folder}. Make one with pictier build.")
     while True:
         manifest = (folder / MANIFEST).read_bytes()
@@ -66,7 +60,7 @@ def load(folder: Path) -> Contents:
         except (FileNotFoundError, files.DamagedFile, ValueError, KeyError, TypeError) as error:
             # A writer may have replaced the files since we read the manifest.
             if (folder / MANIFEST).read_bytes() == manifest:
-                raise DamagedCollection(
+                raise PictierError(
                     f"The collection {folder} is damaged: {error}. "
                     "Restore a copy, or build it again with --replace."
                 ) from error
@@ -141,8 +135,7 @@ def _write_vectors(folder: Path, x: Vectors) -> str:
 def _read_vectors(path: Path) -> Vectors:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         files.verify(path, content)
-    # Copy-on-write, as numba would compile its kernels again for a read-only array.
-    return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
 def _delete_unused(folder: Path) -> None:

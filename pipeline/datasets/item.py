@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from pictier.stages.arrays import Array
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Box
 
@@ -38,6 +40,13 @@ class DataSet(Protocol):
 
     def items(self) -> list[Item]:
         """Every image, in a fixed order."""
+
+
+def label_codes(labels: Sequence[str | None]) -> tuple[list[str], Ids]:
+    """The sorted classes, and each label's place among them, or -1 for none."""
+    classes = sorted({label for label in labels if label is not None})
+    codes: dict[str | None, int] = {label: code for code, label in enumerate(classes)}
+    return classes, np.array([codes.get(label, -1) for label in labels])
 
 
 def check_own_split(items: Sequence[Item]) -> None:

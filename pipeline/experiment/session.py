@@ -1,15 +1,13 @@
 """What the jobs of one command share in one process: the store, the cache and the data read so far."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from pictier.pipeline.cache import experiments_cache
 from pictier.pipeline.compute import make_compute
 from pictier.pipeline.console import printable
 from pictier.pipeline.datasets import Split
+from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.files import absolute, fingerprint
 from pictier.pipeline.images import ImageSet, loading_of
 from pictier.pipeline.runner import Runner, StageRecord
@@ -28,6 +26,8 @@ class Data:
     key: str
     images: ImageSet
     vocabulary: ImageSet | None
+    classes: list[str]
+    labels: Ids
     _splits: dict[str, Split] = field(default_factory=dict)
 
     def split(self, settings: Settings, fold: int) -> Split:
@@ -35,15 +35,6 @@ class Data:
         if key not in self._splits:
             self._splits[key] = split_of(self.images, settings, fold)
         return self._splits[key]
-
-    @cached_property
-    def classes(self) -> list[str]:
-        return sorted({item.label for item in self.images.items if item.label is not None})
-
-    @cached_property
-    def labels(self) -> Ids:
-        codes = {label: code for code, label in enumerate(self.classes)}
-        return np.array([-1 if item.label is None else codes[item.label] for item in self.images.items])
 
 
 class Session:
@@ -108,4 +99,10 @@ def _read_data(settings: Settings, runner: Runner) -> Data:
     name = dataset.name
     if name in ("folder", "manifest"):
         name = f"{printable(absolute(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
-    return Data(name, key, images, read_vocabulary(settings, runner))
+    return Data(
+        name,
+        key,
+        images,
+        read_vocabulary(settings, runner),
+        *label_codes([item.label for item in images.items]),
+    )

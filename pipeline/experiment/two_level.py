@@ -46,9 +46,8 @@ def combination_name(trial: Trial) -> str:
     if trial.category.lsa_suffix != trial.object.lsa_suffix:
         return "+".join(level.name + level.lsa_suffix for level in levels)
     initials = "".join(_INITIALS.get(level.name, "") for level in levels)
-    return (initials if len(initials) == 2 else "+".join(level.name for level in levels)) + levels[
-        0
-    ].lsa_suffix
+    pair = initials if len(initials) == 2 else "+".join(level.name for level in levels)
+    return pair + trial.category.lsa_suffix
 
 
 def two_level_plan(trial: Trial, cut: Cut) -> Plan:

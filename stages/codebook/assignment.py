@@ -3,8 +3,7 @@
 import numpy as np
 from numba import njit
 
-from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.codebook.blocks import blocks
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
 
 _BLOCK_ROWS = 512
 

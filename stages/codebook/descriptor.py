@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.arrays import Array, Image, Vectors, blocks
 from pictier.stages.checks import check_choice, check_count
-from pictier.stages.codebook.blocks import blocks
 from pictier.stages.codebook.encoders import ENCODERS, encoded_size
 from pictier.stages.codebook.encoding import Encoding
 from pictier.stages.codebook.norms import hellinger

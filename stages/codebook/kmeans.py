@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.checks import check_count
 from pictier.stages.codebook.assignment import NearestCentre, means_by_label, squared_norms
-from pictier.stages.codebook.blocks import Mapper, blas_threads_as_pool, blocks
+from pictier.stages.codebook.blas import Mapper, blas_threads_as_pool
 from pictier.stages.codebook.spectrum import isometric_rows
 from pictier.stages.errors import PictierError
 

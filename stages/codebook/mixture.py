@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.codebook.assignment import sums_by_label
-from pictier.stages.codebook.blocks import blas_threads_as_pool, blocks
+from pictier.stages.codebook.blas import blas_threads_as_pool
 from pictier.stages.codebook.flat import WORD_TOLERANCE
 from pictier.stages.codebook.kmeans import lloyd
 from pictier.stages.estimator import Estimator

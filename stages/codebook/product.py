@@ -3,8 +3,7 @@
 import numpy as np
 from numba import njit
 
-from pictier.stages.arrays import Vectors
-from pictier.stages.codebook.blocks import blocks
+from pictier.stages.arrays import Vectors, blocks
 
 _BLOCK_ROWS = 64
 _TILE = 64

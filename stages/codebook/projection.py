@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.checks import check_count
-from pictier.stages.codebook.blocks import blas_threads_as_pool
+from pictier.stages.codebook.blas import blas_threads_as_pool
 from pictier.stages.codebook.norms import unit_length
 from pictier.stages.codebook.product import project_rows
 from pictier.stages.codebook.spectrum import singular_directions

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Vectors
-from pictier.stages.codebook.blocks import Mapper, blas_threads_as_pool, blocks
+from pictier.stages.arrays import Array, Vectors, blocks
+from pictier.stages.codebook.blas import Mapper, blas_threads_as_pool
 
 _BLOCK_VALUES = 1 << 22
 _LARGEST_EXACT = 1024

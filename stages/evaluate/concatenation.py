@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Vectors, blocks
 from pictier.stages.estimator import Estimator
 
 _BLOCK_VALUES = 1 << 20
@@ -36,5 +36,5 @@ def _spread(x: Vectors) -> float:
     """The root mean squared distance from the mean, without a float64 copy of all of `x`."""
     mean = x.mean(axis=0, dtype=np.float64)
     step = max(1, _BLOCK_VALUES // x.shape[1])
-    squares = sum(np.square(x[start : start + step] - mean).sum() for start in range(0, len(x), step))
+    squares = sum(np.square(x[rows] - mean).sum() for rows in blocks(len(x), step))
     return float(np.sqrt(squares / len(x)))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from pictier.stages.arrays import Image, Vectors
+from pictier.stages.arrays import Image, Vectors, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 
@@ -62,8 +62,7 @@ class Dinov2(Estimator):
 
         network = _network(self.model, self.device)
         vectors = np.empty((len(images), network.config.hidden_size), np.float32)
-        for start in range(0, len(images), self.batch):
-            rows = slice(start, start + self.batch)
+        for rows in blocks(len(images), self.batch):
             pixels = torch.from_numpy(np.stack([self._pixels(image) for image in images[rows]]))
             with torch.inference_mode():
                 tokens = network(pixel_values=pixels.to(network.device)).pooler_output

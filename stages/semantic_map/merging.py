@@ -4,9 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.checks import check_count
-from pictier.stages.codebook.blocks import blocks
 from pictier.stages.codebook.kmeans import lloyd
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator

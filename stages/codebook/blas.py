@@ -8,10 +8,6 @@ from typing import Any, TypeAlias
 Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
-def blocks(length: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, length, size)]
-
-
 @contextmanager
 def blas_threads_as_pool() -> Iterator[Mapper]:
     """Holds BLAS to one thread, and gives an ordered `map` over as many threads as BLAS had.
