@@ -1,9 +1,9 @@
 """From files to pixels, and from pixels to global descriptors or local features."""
 
+from pictier.stages.extract.copies import find_copies
 from pictier.stages.extract.dinov2 import Dinov2
 from pictier.stages.extract.facts import (
     FACTS,
-    find_copies,
     fit_value_range,
     has_deep_values,
     image_sizes,
