@@ -82,7 +82,8 @@ class HnswIndex(Engine):
     def collect(self, nearest: Nearest, which: Ids) -> None:
         sample = which[:: -(-len(which) // _RECALL_SAMPLE)]
         if self._asked is None or len(which) >= len(self._asked.queries):
-            self._asked = nothing_yet(read_only(nearest.queries[sample]), 1, skip=nearest.skip[sample])
+            queries = read_only(nearest.queries[sample])
+            self._asked = nothing_yet(queries, 1, skip=nearest.skip[sample], groups=nearest.groups)
         self._propose(nearest, which)
 
     def _propose(self, nearest: Nearest, which: Ids) -> None:
@@ -99,6 +100,9 @@ class HnswIndex(Engine):
                 nodes = self._graph.search(nearest.queries[queries] * self._scale, depth, params=settings)[1]
             # A walk can end early, in a part of the graph that has no way out.
             lost = nodes[:, -1] < 0
+            if len(nearest.groups):  # or find little but the group that the query skips
+                skipped = nearest.groups[self._row_of_node[nodes]] == nearest.skip[queries, None]
+                lost |= skipped.sum(axis=1) > 1
             if lost.any():
                 scan(self.vectors_, np.arange(self.count), nearest, queries[lost])
             copies = [self._row_of_node[nodes[~lost]]]
@@ -134,10 +138,10 @@ class HnswIndex(Engine):
             return super().statistics()
         if self._asked is None:
             skip = np.arange(0, self.count, -(-self.count // _RECALL_SAMPLE))
-            queries = read_only(self.vectors_[skip])
+            queries, groups = read_only(self.vectors_[skip]), None
         else:
-            queries, skip = self._asked.queries, self._asked.skip
-        found = nothing_yet(queries, _RECALL_DEPTH, skip=skip)
+            queries, skip, groups = self._asked.queries, self._asked.skip, self._asked.groups
+        found, exact = (nothing_yet(queries, _RECALL_DEPTH, skip=skip, groups=groups) for _ in range(2))
         self._propose(found, np.arange(len(queries)))
-        true, _ = ExactIndex().adopt(self.vectors_).fill(nothing_yet(queries, _RECALL_DEPTH, skip=skip))
+        true, _ = ExactIndex().adopt(self.vectors_).fill(exact)
         return super().statistics() | {"recall_at_5": float((found.distances <= true[:, -1:]).mean())}

@@ -64,11 +64,13 @@ class Levels:
         q_object: Vectors | None,
         k: int,
         probes: Probes = 1,
+        groups: Ids | None = None,
     ) -> list[Found]:
         """For each partition (N,), each query's k nearest images inside its nearest categories.
 
         `probes` is how many categories, ranked by their nearest member; "auto" takes those of the query's
-        nearest few class descriptors. With no queries, each stored image is one, left out of both levels.
+        nearest few class descriptors. With no queries, each stored image is one, left out of both levels
+        along with the rest of its group, if there are `groups` (N,), which count from 0.
         """
         check_count("k", k)
         check_probes(probes)
@@ -76,7 +78,8 @@ class Levels:
         if any(np.shape(categories) != (count,) for categories in partitions):
             raise PictierError(f"A partition must give one category for each of the {count} images.")
         if q_category is None and q_object is None:
-            q_category, q_object, skip = self.x_category, self.x_object, np.arange(count)
+            q_category, q_object = self.x_category, self.x_object
+            skip = np.arange(count) if groups is None else groups
         elif q_category is None or q_object is None:
             raise PictierError("Give queries for both levels, or for neither to leave one out.")
         else:
@@ -93,7 +96,7 @@ class Levels:
             partition = Partition(partitions[position])
             probed = prober.categories(partition.labels)
             answers = _Answers(
-                partition, nothing_yet(q_object, depth, skip=skip), np.zeros(len(probed), bool)
+                partition, nothing_yet(q_object, depth, skip=skip, groups=skip), np.zeros(len(probed), bool)
             )
             pending = probed[:, 0] >= 0
             if reuse and coarser and partition.refines(coarser.partition):
@@ -139,6 +142,13 @@ def _found(answers: _Answers, probed: Ids, k: int) -> Found:
     partition, nearest, _ = answers
     categories = np.append(partition.numbers, -1)[probed[:, 0]].astype(np.int64)
     scanned = np.append(partition.sizes, 0)[probed].sum(axis=1)
-    left_out = np.append(partition.labels, -2)[nearest.skip]
-    scanned -= (probed == left_out[:, None]).any(axis=1)
+    if len(nearest.groups):
+        scanned -= _left_out_counts(nearest.groups, partition.labels, probed)
     return Found(nearest.distances[:, :k].copy(), nearest.ids[:, :k].copy(), categories, scanned)
+
+
+def _left_out_counts(groups: Ids, labels: Ids, probed: Ids) -> Ids:
+    """How many rows of each query's group lie in its probed categories."""
+    cells = np.sort(groups * len(labels) + labels)
+    wanted = np.where(probed >= 0, groups[:, None] * len(labels) + probed, -1)
+    return (cells.searchsorted(wanted, "right") - cells.searchsorted(wanted)).sum(axis=1)

@@ -23,8 +23,11 @@ def find_links(x: Vectors, engine: Engine | str = "exact", start: int = 0) -> Li
     return Links(parents[:, 0], lengths[:, 0])
 
 
-def neighbours_within(x: Vectors, k: int, engine: Engine | str = "exact") -> tuple[Array, Ids]:
-    """Distances and ids (N, k) of each row's nearest other rows."""
+def neighbours_within(
+    x: Vectors, k: int, engine: Engine | str = "exact", groups: Ids | None = None
+) -> tuple[Array, Ids]:
+    """Distances and ids (N, k) of each row's nearest other rows, outside its own of any `groups` (N,)."""
     check_count("k", k)
     x = as_vectors(x)
-    return fresh(engine).adopt(x).fill(nothing_yet(x, k, skip=np.arange(len(x))))
+    skip = np.arange(len(x)) if groups is None else groups
+    return fresh(engine).adopt(x).fill(nothing_yet(x, k, skip=skip, groups=groups))

@@ -20,12 +20,19 @@ class Nearest(NamedTuple):
     distances: Array  # (Q, k), padded with infinity
     ids: Ids  # (Q, k), padded with -1
     before: Ids  # (Q,) only lower ids count
-    skip: Ids  # (Q,) an id that does not count, or -1
+    skip: Ids  # (Q,) a group whose rows do not count, or -1
+    groups: Ids  # (N,) each row's group; if empty, a row's group is its id
     labels: Ids  # (N,) to keep only the nearest row of each label, or empty
 
 
 def nothing_yet(
-    queries: Vectors, k: int, *, before: Ids | None = None, skip: Ids | None = None, labels: Ids | None = None
+    queries: Vectors,
+    k: int,
+    *,
+    before: Ids | None = None,
+    skip: Ids | None = None,
+    groups: Ids | None = None,
+    labels: Ids | None = None,
 ) -> Nearest:
     count = len(queries)
     return Nearest(
@@ -34,6 +41,7 @@ def nothing_yet(
         np.full((count, k), -1, np.int64),
         np.full(count, np.iinfo(np.int64).max) if before is None else before,
         np.full(count, -1, np.int64) if skip is None else skip,
+        np.empty(0, np.int64) if groups is None else groups,
         np.empty(0, np.int64) if labels is None else labels,
     )
 
@@ -41,7 +49,8 @@ def nothing_yet(
 @inlined
 def rival(nearest: Nearest, query: int, row: int) -> int:
     """The place in the query's list that the row has to win, or -1 if the row is ruled out unmeasured."""
-    if row >= nearest.before[query] or row == nearest.skip[query]:
+    group = nearest.groups[row] if len(nearest.groups) else row
+    if row >= nearest.before[query] or group == nearest.skip[query]:
         return -1
     place = nearest.ids.shape[1] - 1
     if len(nearest.labels):

@@ -61,12 +61,11 @@ class ObjectLevel:
         if self.shared is not None:
             self.shared.collect(nearest, which, None if len(rows) == len(self.x) else rows)
             return
-        skip = nearest.skip[which]
-        places = np.minimum(np.searchsorted(rows, skip), len(rows) - 1)
         own = nothing_yet(
             read_only(nearest.queries[which]),
             nearest.ids.shape[1],
-            skip=np.where(rows[places] == skip, places, -1),
+            skip=nearest.skip[which],
+            groups=nearest.groups[rows] if len(nearest.groups) else rows,
         )
         distances, ids = self._engine_of(rows).fill(own)
         distances = np.hstack([nearest.distances[which], distances])

@@ -32,10 +32,11 @@ def _first_of_each(categories: Ids) -> Ids:
 class Prober:
     """Finds the queries' nearest class descriptors once, since they do not depend on the categories."""
 
-    def __init__(self, engine: Engine, queries: Any, skip: Ids | None, probes: Probes) -> None:
+    def __init__(self, engine: Engine, queries: Any, left_out: Ids | None, probes: Probes) -> None:
+        """With `left_out`, the queries are the stored rows, and these are their groups."""
         self.engine, self.probes = engine, probes
         depth = AUTO_PROBE_NEIGHBOURS if probes == "auto" else 1 if probes == 1 else min(4 * probes, 64)
-        self.nearest: Nearest = nothing_yet(queries, depth, skip=skip)
+        self.nearest: Nearest = nothing_yet(queries, depth, skip=left_out, groups=left_out)
         engine.fill(self.nearest)
 
     def categories(self, labels: Ids) -> Ids:
@@ -50,7 +51,13 @@ class Prober:
             # Deep inside a large category, the next one may be thousands of neighbours away.
             if not self.engine.is_exact:
                 self.engine = ExactIndex().adopt(self.engine.vectors_)
-            members = nothing_yet(self.nearest.queries, wanted, skip=self.nearest.skip, labels=labels)
+            members = nothing_yet(
+                self.nearest.queries,
+                wanted,
+                skip=self.nearest.skip,
+                groups=self.nearest.groups,
+                labels=labels,
+            )
             self.engine.collect(members, short)
             probed[short] = np.append(labels, -1)[members.ids[short]]
         return probed

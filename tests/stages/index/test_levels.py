@@ -71,6 +71,19 @@ def test_leave_one_out_on_unrelated_small_partitions(seed, count, probes):
         assert_same(found, query_one_by_one(labels, distances, distances, 3, probes, AUTO_PROBE_NEIGHBOURS))
 
 
+@pytest.mark.parametrize("engine", [*EXACT_ENGINES, "hnsw"])
+@pytest.mark.parametrize("probes", [1, 3, "auto"])
+def test_leave_one_out_leaves_whole_groups_out(engine, probes):
+    random = np.random.default_rng(0)
+    groups = random.integers(60, size=400)
+    x = on_a_grid(60, 6, side=40)[groups] + on_a_grid(400, 6, seed=1)
+    distances = np.where(groups[:, None] == groups, np.inf, grid_distances(None, x))
+    partitions = [np.arange(400) % 2, np.arange(400) % 20]
+    results = Levels(x, x, engine).search(partitions, None, None, 5, probes, groups)
+    for labels, found in zip(partitions, results, strict=True):
+        assert_same(found, query_one_by_one(labels, distances, distances, 5, probes, AUTO_PROBE_NEIGHBOURS))
+
+
 def test_slim_and_exact_agree_on_values_that_round():
     x_category, x_object = clustered(900, 150), clustered(900, 33, seed=1)
     x_category[300:400] = x_category[:100]
