@@ -83,7 +83,9 @@ class Session:
                 {"images": len(images), "classes": len(data.classes), "skipped": len(images.skipped)},
                 lambda: {"skipped.csv": csv_text(["path", "reason"], images.skipped)},
             )
-            run = self.store.finished(data.key) or self.store.publish(self.store.experiment(data.name), entry)
+            run = self.store.finished(data.key) or self.store.publish(
+                self.store.experiment(data.name, data.key), entry
+            )
             self._parents[data.key] = run.info
         return self._parents[data.key]
 

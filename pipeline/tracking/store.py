@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Metric, Param, Run
+from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -24,6 +24,7 @@ from pictier.stages.errors import PictierError
 
 FORMAT = 1
 FORMAT_TAG = "pictier.format"
+DATA_TAG = "pictier.data"
 KEY_TAG = "pictier.key"
 KIND_TAG = "pictier.kind"
 _OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
@@ -67,15 +68,15 @@ class Store:
         self.experiments = self._our_experiments()
 
     @_plain_errors()
-    def experiment(self, name: str) -> str:
-        """The id of our experiment of that name, made if need be."""
+    def experiment(self, name: str, data: str) -> str:
+        """The id of our experiment of that name for that data key, made if need be."""
         with database.store_lock(self.runs_dir):
-            # A deleted experiment keeps its name, and someone else's may have it too.
+            # A deleted experiment keeps its name, and someone else's, or other data's, may have it too.
             for candidate in itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2))):
                 found = self._client.get_experiment_by_name(candidate)
-                if found is None or (found.lifecycle_stage == "active" and FORMAT_TAG in found.tags):
+                if found is None or (found.lifecycle_stage == "active" and found.tags.get(DATA_TAG) == data):
                     break
-            experiment: str = found.experiment_id if found else self._create_experiment(candidate)
+            experiment: str = found.experiment_id if found else self._create_experiment(candidate, data)
         self.experiments = self._our_experiments()
         return experiment
 
@@ -101,6 +102,22 @@ class Store:
                 if run.info.status == "RUNNING":  # its writer no longer holds the lock, so it is dead
                     self._client.set_terminated(run.info.run_id, "KILLED")
             return self._client.get_run(self._write(experiment, entry, artifacts))
+
+    @_plain_errors()
+    def retag(self, run: Run, tags: Mapping[str, str]) -> Run:
+        """Brings a finished run's tags up to date, and returns the run. An empty value removes the tag."""
+        changed = {name: value for name, value in tags.items() if run.data.tags.get(name, "") != value}
+        if not changed:
+            return run
+        run_id = run.info.run_id
+        with database.store_lock(self.runs_dir):
+            # Another job may have removed a tag since `run` was read, and MLflow refuses to remove it twice.
+            present = self._client.get_run(run_id).data.tags
+            for name in (name for name, value in changed.items() if not value and name in present):
+                self._client.delete_tag(run_id, name)
+            new_tags = [RunTag(name, value) for name, value in changed.items() if value]
+            self._client.log_batch(run_id, tags=new_tags, synchronous=True)
+            return self._client.get_run(run_id)
 
     @_plain_errors()
     def read_artifact(self, run_id: str, name: str) -> bytes:
@@ -133,8 +150,8 @@ class Store:
         self._client.set_terminated(run_id, "FINISHED")
         return run_id
 
-    def _create_experiment(self, name: str) -> str:
-        tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
+    def _create_experiment(self, name: str, data: str) -> str:
+        tags = {FORMAT_TAG: str(FORMAT), DATA_TAG: data, "mlflow.experimentKind": "custom_model_development"}
         location = None
         if self._is_local:
             tags[database.FOLDER_TAG] = uuid.uuid4().hex[:12]

@@ -17,7 +17,7 @@ def statuses(store):
 
 def test_a_run_that_broke_off_never_shows_as_finished_and_is_logged_again(runs, monkeypatch):
     store = runs.store()
-    experiment = store.experiment("set")
+    experiment = store.experiment("set", "data")
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -32,10 +32,12 @@ def test_a_run_that_broke_off_never_shows_as_finished_and_is_logged_again(runs, 
 
 def test_the_folder_works_after_a_move_to_an_odd_path(runs, tmp_path):
     store = runs.store()
-    run_id = store.publish(store.experiment("set"), ENTRY).info.run_id
+    run_id = store.publish(store.experiment("set", "data"), ENTRY).info.run_id
     moved = Store(shutil.move(runs.folder, tmp_path / "why? 100%25 #1 é"))
     assert moved.read_artifact(run_id, "note.txt").decode() == "é"
-    moved.publish(moved.experiment("set"), Entry("result", "def", "another", artifacts=ENTRY.artifacts))
+    moved.publish(
+        moved.experiment("set", "data"), Entry("result", "def", "another", artifacts=ENTRY.artifacts)
+    )
     assert len(list(moved.runs_dir.rglob("note.txt"))) == 2
     assert list(tmp_path.iterdir()) == [moved.runs_dir]
 
@@ -44,11 +46,11 @@ def test_a_deleted_experiment_does_not_block_its_name(runs):
     from mlflow import MlflowClient
 
     store = runs.store()
-    store.publish(deleted := store.experiment("set"), ENTRY)
+    store.publish(deleted := store.experiment("set", "data"), ENTRY)
     MlflowClient(store.uri).delete_experiment(deleted)
     store = runs.store()
     assert store.finished(ENTRY.key) is None
-    assert store.publish(store.experiment("set"), ENTRY).info.experiment_id != deleted
+    assert store.publish(store.experiment("set", "data"), ENTRY).info.experiment_id != deleted
 
 
 def test_a_folder_without_runs_or_with_a_damaged_database_is_named(tmp_path):
@@ -57,3 +59,30 @@ def test_a_folder_without_runs_or_with_a_damaged_database_is_named(tmp_path):
     (tmp_path / "mlflow.db").write_text("not a database" * 100)
     with pytest.raises(PictierError, match="not a database"):
         Store(tmp_path)
+
+
+def test_other_data_of_the_same_name_gets_an_experiment_of_its_own(runs):
+    from mlflow import MlflowClient
+
+    store = runs.store()
+    MlflowClient(store.uri).create_experiment("set", tags={"pictier.format": "1"})
+    made = [store.experiment("set", data) for data in ("all", "subset", "all")]
+    names = {experiment.experiment_id: experiment.name for experiment in store.experiments}
+    assert [names[experiment] for experiment in made] == ["set (2)", "set (3)", "set (2)"]
+
+
+def test_retagging_sets_and_removes_only_what_differs(runs, monkeypatch):
+    store = runs.store()
+    entry = Entry("result", "abc", "a name", tags={"kept": "1", "changed": "1", "removed": "1"})
+    stale = store.publish(store.experiment("set", "data"), entry)
+    wanted = {"kept": "1", "changed": "2", "removed": "", "new": "é", "absent": ""}
+    store.retag(stale, wanted)
+    run = store.retag(stale, wanted)
+    for tags in (run.data.tags, store.finished("abc").data.tags):
+        assert {name: tags[name] for name in wanted if name in tags} == {
+            "kept": "1",
+            "changed": "2",
+            "new": "é",
+        }
+    monkeypatch.setattr(store, "_client", None)
+    assert store.retag(run, wanted) is run
