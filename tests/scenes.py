@@ -1,7 +1,7 @@
 """Smooth colour pictures with no symmetry, for tests of reading and describing images."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 
 def scene(seed=0, height=48, width=64, detail=6):
@@ -29,3 +29,12 @@ def difference(a, b):
     """The mean absolute difference of two pictures of one shape, in grey levels."""
     assert a.shape == b.shape
     return np.abs(a.astype(int) - b).mean()
+
+
+def page(seed):
+    """A page of random words."""
+    random, picture = np.random.default_rng(seed), Image.new("RGB", (600, 750), "white")
+    for top in range(60, 690, 16):
+        line = "".join(random.choice(list("abcdefghijklmnopqrstuvwxyz     "), 90))
+        ImageDraw.Draw(picture).text((60, top), line, "black")
+    return np.array(picture)

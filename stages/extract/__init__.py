@@ -1,6 +1,5 @@
 """From files to pixels, and from pixels to global descriptors or local features."""
 
-from pictier.stages.extract.copies import find_copies
 from pictier.stages.extract.dinov2 import Dinov2
 from pictier.stages.extract.facts import (
     FACTS,
@@ -25,7 +24,6 @@ __all__ = [
     "Sift",
     "UnreadableImage",
     "draw_edge_keypoints",
-    "find_copies",
     "fit_value_range",
     "has_deep_values",
     "image_sizes",

@@ -1,0 +1,1 @@
+"""What a set of images holds besides its categories."""

@@ -1,0 +1,80 @@
+"""Which images show the same picture: thumbnails propose pairs, and pixels confirm them."""
+
+import numpy as np
+import PIL.Image
+
+from pictier.stages.arrays import Array, Ids, Image
+from pictier.stages.extract.facts import thumbnails_of
+from pictier.stages.index import ExactIndex
+from pictier.stages.index.checks import as_vectors
+from pictier.stages.index.nearest import nothing_yet
+
+COPIES_VERSION = 1
+# Enough pixels for two screenshots to differ by a word.
+COMPARED_SIDE = 1024
+
+_CANDIDATES = 3  # for each image
+_LEAST_HALVED_SIDE = 32
+_PATCH = 4
+
+# What resizing and compression may change: as a share of the contrast, or in grey levels.
+_THUMBNAIL_SHARE, _THUMBNAIL_LEVELS = 0.12, 0.5
+_WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
+_PATCH_SHARE, _PATCH_LEVELS = 0.5, 15
+
+
+def copy_candidates(facts: Array) -> Ids:
+    """(M, 2) pairs of an earlier and a later row whose thumbnails are nearly equal.
+
+    Each row looks among the earlier ones, so that a few pairs a row connect a set of copies of any size.
+    """
+    brightness, colour = thumbnails_of(facts)
+    x = as_vectors(np.hstack([brightness, colour]))
+    distances, earlier = ExactIndex().adopt(x).fill(nothing_yet(x, _CANDIDATES, before=np.arange(len(x))))
+    reach = (_THUMBNAIL_SHARE * brightness.std(axis=1) + _THUMBNAIL_LEVELS) * brightness.shape[1] ** 0.5
+    rows, places = np.nonzero(distances <= np.minimum(reach[:, None], reach[earlier]))
+    return np.column_stack([earlier[rows, places], rows])
+
+
+def same_picture(a: Image, b: Image) -> bool:
+    """Do they agree as a whole and in every patch, but for what resizing and compression change?"""
+    height, width = np.minimum(np.minimum(a.shape[:2], b.shape[:2]), COMPARED_SIDE).tolist()
+    tiny = min(height, width) < _LEAST_HALVED_SIDE
+    # At half the coarser one's resolution, little is left of those changes.
+    size = (width, height) if tiny else (width // 2, height // 2)
+    first, second = _ycbcr(a, size), _ycbcr(b, size)
+    difference = first - second
+    contrast = min(first[..., 0].std(), second[..., 0].std())
+    if not contrast:
+        return not difference.any()
+
+    squares, colour = np.square(difference[..., 0]), difference[..., 1:]
+    brightness = (first[..., 0] + second[..., 0]) / 2
+    patch_contrast = np.sqrt(np.abs(_patch_means(brightness**2) - _patch_means(brightness) ** 2))
+    return bool(
+        np.sqrt(squares.mean()) <= (_TINY_WHOLE_SHARE if tiny else _WHOLE_SHARE) * contrast
+        and (_patch_means(squares) <= np.square(_PATCH_SHARE * patch_contrast + _PATCH_LEVELS)).all()
+        and np.abs(colour.mean(axis=(0, 1))).max() <= _WHOLE_COLOUR_LEVELS
+        and np.abs(_patch_means(colour)).max() <= _PATCH_LEVELS
+    )
+
+
+def linked_groups(count: int, pairs: Ids) -> Ids:
+    """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first, second = np.asarray(pairs, np.int64).reshape(-1, 2).T
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def _ycbcr(image: Image, size: tuple[int, int]) -> Array:
+    resized = PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BILINEAR)
+    return np.asarray(resized.convert("YCbCr"), np.float32)
+
+
+def _patch_means(planes: Array) -> Array:
+    import cv2
+
+    return cv2.blur(np.ascontiguousarray(planes), (_PATCH, _PATCH))
