@@ -86,13 +86,15 @@ def is_outside(kind: type) -> bool:
 
 
 def identity_of(part: Any, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The algorithm, its version, the settings that bear on its output and, for outside code, its source."""
+    """What decides its output: its version, those of the algorithms it `uses`, settings, outside source."""
     kind: type = type(part)
     if hasattr(part, "identity"):
         settings = part.identity()
     else:
         settings = dict(arguments) if arguments is not None and is_outside(kind) else part.get_params()
     identity = {"algorithm": kind.__name__, "version": getattr(part, "version", 1), **settings}
+    if hasattr(part, "uses"):
+        identity["uses"] = ",".join(sorted({f"{used.__name__}:{used.version}" for used in part.uses()}))
     return identity | ({"source": _source_digest(kind)} if is_outside(kind) else {})
 
 

@@ -19,11 +19,13 @@ from pictier.pipeline.images import ImageSet, Source, batches
 from pictier.pipeline.precomputed import Precomputed, refuse_images
 from pictier.pipeline.runner import Arrays, Artifacts, Output, Runner, StageRecord
 from pictier.pipeline.tables import csv_text
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Loading, draw_edge_keypoints
+from pictier.stages.extract.flatness import colour_layouts, is_flat
+from pictier.stages.index.featureless import Featureless
 
 _FIT_IMAGES = 1000
 _EDGE_PICTURES = 4
@@ -84,16 +86,17 @@ class Describer:
 
         self._fit_part(fitter, "model", self.descriptor, sample, [], learn)
 
-    def describe(self, runner: Runner, images: ImageSet) -> Vectors:
+    def describe(self, runner: Runner, images: ImageSet) -> tuple[Vectors, Featureless]:
         output = self._extract(runner, images)
         vectors = output.arrays["vectors"]
         refuse_images(
             images.items, ~np.isfinite(vectors).all(axis=1), f"{self.name} gave non-finite values for"
         )
-        blank = self._without_features(images, vectors)
+        mask = self._finds_nothing(vectors, is_flat(images.facts))
+        blank = [images.names[row] for row in np.flatnonzero(mask)]
         if blank:
             runner.tell(
-                f"{self.name} found no local features in {counted(len(blank), 'image')}, which look alike:",
+                f"{self.name} finds no features in {counted(len(blank), 'image')}, kept apart from the rest:",
                 blank,
             )
 
@@ -112,8 +115,9 @@ class Describer:
             "no_features": len(blank),
         }
         settings = {**self.identity(), **vars(images.loading)}
-        runner.record(StageRecord("extract", self.name, output.key, settings, metrics, artifacts))
-        return vectors
+        key = fingerprint(output.key, images.skipped, blank)
+        runner.record(StageRecord("extract", self.name, key, settings, metrics, artifacts))
+        return vectors, Featureless.where(mask, colour_layouts(images.facts[mask]))
 
     def finish(self, vectors: Vectors) -> Vectors:
         return vectors
@@ -136,8 +140,10 @@ class Describer:
         """Vectors are keyed by the model's content, so that two fits can never mix in one table."""
         return {name: part.get_state() for name, part in self.parts.items()}
 
-    def _without_features(self, images: ImageSet, vectors: Vectors) -> list[str]:
-        return []
+    def _finds_nothing(self, vectors: Vectors, flat: Array) -> Array:
+        """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
+        zero = ~vectors.any(axis=1)
+        return zero | flat if getattr(self.descriptor, "sees_only_contrast", False) else zero & flat
 
     def _pictures(self, images: ImageSet) -> Artifacts:
         return {}
@@ -217,9 +223,6 @@ class LocalDescriber(Describer):
 
     def _extraction_identity(self) -> Any:
         return [identity_of(part) for part in (self._vocabulary, *self._steps())]
-
-    def _without_features(self, images: ImageSet, vectors: Vectors) -> list[str]:
-        return [images.names[row] for row in np.flatnonzero(~vectors.any(axis=1))]
 
     def _pictures(self, images: ImageSet) -> Artifacts:
         """The edges and the keypoints kept on them, for a few images from across the set."""

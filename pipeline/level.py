@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pictier.pipeline.components import class_of, construct, identity_of, is_outside
 from pictier.pipeline.describers import Describer, Training, make_describer
@@ -17,11 +17,17 @@ from pictier.stages.arrays import Vectors
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
+from pictier.stages.index.featureless import FEATURELESS_VERSION, Featureless
 from pictier.stages.semantic_map import MAX_TERMS, Lsa, RandomMerge, SemanticMap
 
 Reduction = SemanticMap | RandomMerge | Pca
 _CONTROL_SUFFIXES = {RandomMerge: "/random", Pca: "/pca"}
 MAX_VALUES = 2**31  # 8 GB of vectors
+
+
+class Described(NamedTuple):
+    vectors: Vectors
+    featureless: Featureless
 
 
 class Level:
@@ -70,9 +76,8 @@ class Level:
 
     @property
     def lsa_suffix(self) -> str:
-        sizes = [
-            str(self._reduction_settings[name]) for name in ("k", "n") if name in self._reduction_settings
-        ]
+        """Of the sizes in use, which fitting may shrink."""
+        sizes = [str(size) for size in map(self.size_used, ("k", "n")) if size]
         return f" {'-'.join(sizes)}" if sizes else ""
 
     @property
@@ -83,7 +88,12 @@ class Level:
     def settings(self) -> dict[str, Any]:
         """All that bears on the vectors, but for the data and the seed."""
         reduction = {f"reduction.{name}": value for name, value in self._reduction_settings.items()}
-        return {"name": self.name, **self.describer.identity(), **reduction}
+        return {
+            "name": self.name,
+            "featureless_version": FEATURELESS_VERSION,
+            **self.describer.identity(),
+            **reduction,
+        }
 
     @cached_property
     def key(self) -> str:
@@ -93,7 +103,7 @@ class Level:
         """The reduction's `k` or `n`, after any shrinking."""
         return getattr(self.reduction, name, None)
 
-    def fit_transform(self, runner: Runner, training: Training) -> Vectors:
+    def fit_transform(self, runner: Runner, training: Training) -> Described:
         images = training.images
         dimensions = getattr(self.describer.descriptor, "dimensions", 0)
         if dimensions * len(images) > MAX_VALUES:
@@ -103,13 +113,14 @@ class Level:
             )
         fitter = Fitter(runner, self.user_set, self.shrunk)
         self.describer.fit(fitter, training)
-        vectors = self.describer.describe(runner, images)
+        vectors, featureless = self.describer.describe(runner, images)
         if self.reduction:
             self._fit_reduction(fitter, self.reduction, vectors[training.rows])
-        return self._reduce(vectors)
+        return Described(self._reduce(vectors), featureless)
 
-    def transform(self, runner: Runner, images: ImageSet) -> Vectors:
-        return self._reduce(self.describer.describe(runner, images))
+    def transform(self, runner: Runner, images: ImageSet) -> Described:
+        vectors, featureless = self.describer.describe(runner, images)
+        return Described(self._reduce(vectors), featureless)
 
     def _reduce(self, vectors: Vectors) -> Vectors:
         # Words merge as raw counts. PCA, their control, gets the finished descriptor, as anyone would use it.

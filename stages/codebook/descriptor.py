@@ -28,6 +28,7 @@ class LocalDescriptor(Estimator):
     """
 
     version = Encoding.version
+    sees_only_contrast = True
 
     def __init__(
         self,
@@ -101,6 +102,9 @@ class LocalDescriptor(Estimator):
     def summable(self) -> bool:
         """Do sums of its values mean something? Only those of word counts do."""
         return self.encoder == "bow" and self.pca is None
+
+    def uses(self) -> list[type]:
+        return [Vocabulary, *self.vocabulary().uses(), Encoding, *([Projection] if self.pca else [])]
 
     def check(self) -> None:
         check_choice("feature", self.feature, FEATURES)

@@ -15,6 +15,8 @@ WORD_TOLERANCE = 1e-3
 class KMeans(Estimator):
     """Lloyd's k-means. `centres_` is (words, d)."""
 
+    version = 1  # of `lloyd`, wherever it is used
+
     def __init__(self, words: int, seed: int = 0) -> None:
         self.words = words
         self.seed = seed
@@ -32,6 +34,8 @@ class KMeans(Estimator):
 
 class PointTransfer(KMeans):
     """Hartigan's point transfers, starting where Lloyd's k-means ends."""
+
+    version = 1
 
     def _cluster(self, x: Vectors) -> Clustering:
         return hartigan(x, super()._cluster(x), tolerance=WORD_TOLERANCE / 10)

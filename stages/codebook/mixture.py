@@ -35,6 +35,8 @@ class GaussianMixture(Estimator):
     `tolerance` to the log-likelihood per value.
     """
 
+    version = 1
+
     def __init__(
         self,
         words: int,

@@ -20,6 +20,8 @@ class VocabularyTree(Estimator):
     children `first_child_[i]` up to `first_child_[i + 1]`. `centres_` (words, d) are the leaves' centres.
     """
 
+    version = 1
+
     def __init__(self, words: int, branching: int = 10, seed: int = 0) -> None:
         self.words = words
         self.branching = branching

@@ -66,6 +66,9 @@ class Vocabulary(Estimator):
     def min_side(self) -> int | None:
         return self.sift(self.sampling[0]).min_side
 
+    def uses(self) -> list[type]:
+        return [Sift, KMeans, type(self._new_codebook()), *([Pca] if self.local_pca else [])]
+
     def sift(self, sampling: str, **settings: float | None) -> Sift:
         """The vocabulary's kind of local feature, at other places."""
         grid = (

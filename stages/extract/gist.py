@@ -23,6 +23,7 @@ class Gist(Estimator):
 
     version = 1
     min_side = SIDE
+    sees_only_contrast = True
     dimensions = 3 * _PER_CHANNEL
 
     def transform(self, images: Sequence[Image]) -> Vectors:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.checks import check_count
+from pictier.stages.codebook.flat import KMeans
 from pictier.stages.codebook.kmeans import lloyd
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
@@ -51,6 +52,9 @@ class SemanticMap(_Merge):
         self.k = k
         self.n = n
         self.seed = seed
+
+    def uses(self) -> list[type]:
+        return [Lsa, KMeans]
 
     def check(self) -> None:
         check_count("k", self.k)
