@@ -85,6 +85,7 @@ class IndexSettings(Section):
     order: Literal["shuffle", "file"]
     granularity: Positive
     categories: Count | None
+    blend: bool
     k: Count
     probes: Count | Literal["auto"] | None
     engine: Literal["exact", "slim", "hnsw"]

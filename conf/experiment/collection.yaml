@@ -6,3 +6,4 @@ defaults:
 
 index:
   rule: graph
+  blend: true

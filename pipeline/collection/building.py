@@ -11,6 +11,7 @@ from pictier.pipeline.cache import user_cache
 from pictier.pipeline.collection import storage
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.exporting import is_exported
+from pictier.pipeline.collection.featureless import colours_by_id
 from pictier.pipeline.collection.inputs import by_file, root_of, with_labels
 from pictier.pipeline.collection.model import Model, registered_class, stored_index
 from pictier.pipeline.components import insertion_order, is_outside, make_engine, make_graph_rule, named_under
@@ -26,10 +27,13 @@ from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.sources import list_dataset, read_vocabulary
 from pictier.stages.errors import PictierError
+from pictier.stages.extract.flatness import is_flat
 from pictier.stages.index import RadiusRule, TwoLevelIndex
+from pictier.stages.index.blending import blend_weight, blended
+from pictier.stages.index.featureless import categories_apart
 
-# A mixture fitted to fewer photos gives each its own Gaussians, and then none looks like another.
-_FEWEST_TO_LEARN_FROM = 150
+# Fewer images teach a codebook too little about those that are added or searched for later.
+_FEWEST_TO_LEARN_FROM = 30
 _CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
 
 
@@ -63,8 +67,8 @@ def build(
     if len(found) < 2:
         raise PictierError(f"A collection needs two images or more, and {images} has one.")
     chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
-    if len(found) < _FEWEST_TO_LEARN_FROM and not chosen:
-        runner.tell(f"With under {_FEWEST_TO_LEARN_FROM} images, gist groups them, as it learns no codebook.")
+    if np.count_nonzero(~is_flat(found.facts)) < _FEWEST_TO_LEARN_FROM and not chosen:
+        runner.tell(f"With under {_FEWEST_TO_LEARN_FROM} images to learn from, gist stands in for fisher.")
         model = Model(*level_pair(settings_with(["descriptor@category=gist"])))
     found = found.with_range_from(range(len(found)))
     # Seeded choices go by the names inside the folder, so that its place on disk changes nothing.
@@ -83,17 +87,18 @@ def build(
         return
 
     order = insertion_order(inside.names, settings.index, settings.seed_of("order"))
-    x_category = model.category.fit_transform(runner, training)
-    same = model.object is model.category
-    x_object = x_category if same else model.object.fit_transform(runner, training)
+    (x_category, x_object), featureless = model.fit(runner, training)
+    blend = blend_weight(len(found)) if settings.index.blend and settings.index.rule == "graph" else 0.0
     with named_under("index"):
-        categories = index.rule.fit_predict(x_category[order], index.engine)[order.argsort()]
+        x = blended(x_category, x_object, blend)[order]
+        categories = categories_apart(index.rule, x, featureless.take(order), index.engine)[order.argsort()]
     levels, arrays = model.stored()
     label_depth = 0 if labels else settings.dataset.arguments.get("label_depth", 0)
     contents = Contents(
         settings={
             **levels,
-            "index": stored_index(index, settings.index.k),
+            "index": stored_index(index, settings.index.k) | {"blend": blend},
+            "featureless": colours_by_id(found.ids, featureless),
             "loading": vars(found.loading),
             "label_depth": label_depth,
         },

@@ -10,17 +10,26 @@ import numpy as np
 
 from pictier.pipeline.collection import exporting, growing, storage
 from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.collection.featureless import (
+    colours_by_id,
+    featureless_among,
+    searchable,
+    stored_images,
+    with_colours,
+)
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
 from pictier.pipeline.collection.model import Model, restored_index, restored_loading
 from pictier.pipeline.console import counted, say
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.files import absolute, write_atomically
 from pictier.pipeline.runner import Runner
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import vote
 from pictier.stages.extract import Loading, has_deep_values
-from pictier.stages.index import TwoLevelIndex
+from pictier.stages.index import fresh
+from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.ranking import Pair, rank
 
 _QUIET_QUERIES = 100
 
@@ -42,6 +51,13 @@ class Prediction(NamedTuple):
     query: str
     label: str | None
     category: int
+
+
+class _Neighbours(NamedTuple):
+    queries: list[str]
+    distances: Array
+    ids: Ids
+    voters: Ids  # the ids, or -1
 
 
 class Collection:
@@ -120,29 +136,24 @@ class Collection:
         return sorted(members, key=lambda member: (member.category, member.path))
 
     def search(self, images: Paths, k: int = 5) -> list[Match]:
-        """Each query's k nearest images, from its nearest categories, or from all if those hold too few."""
+        """Each query's k nearest of all the images, by one distance that weighs both levels."""
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
-        contents, k = self._contents, min(k, len(self))
-        names, q_category, q_object = self._describe(images)
-        distances, ids = self._index.search(q_category, q_object, k)
-        if (short := ids[:, -1] < 0).any():
-            flat = self._index_of(np.zeros_like(contents.categories))
-            distances[short], ids[short] = flat.search(q_category[short], q_object[short], k)
+        contents = self._contents
+        names, distances, ids, _ = self._nearest(images, k)
         return [
-            Match(name, rank, contents.paths[row], float(str(distance)), int(contents.categories[row]))
+            Match(name, place, contents.paths[row], float(str(distance)), int(contents.categories[row]))
             for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
-            for rank, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
-            if row >= 0
+            for place, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
         ]
 
     def classify(self, images: Paths) -> list[Prediction]:
-        """Each query's nearest category, and the label that its neighbours vote for, if any has one."""
-        names, q_category, q_object = self._describe(images)
-        found = self._index.find(q_category, q_object, self._contents.settings["index"]["k"])
-        classes, codes = label_codes(self._contents.labels)
-        labels = [classes[code] if code >= 0 else None for code in vote(found.ids, codes)]
-        return list(map(Prediction, names, labels, found.categories.tolist()))
+        """The label that each query's neighbours vote for, if any has one, and the nearest one's category."""
+        contents = self._contents
+        found = self._nearest(images, contents.settings["index"]["k"])
+        classes, codes = label_codes(contents.labels)
+        labels = [classes[code] if code >= 0 else None for code in vote(found.voters, codes)]
+        return list(map(Prediction, found.queries, labels, contents.categories[found.ids[:, 0]].tolist()))
 
     def export(self, folder: str | Path, *, link: bool = False) -> exporting.Exported:
         """Copies or links the images into a folder per category. A second call adds only what is missing."""
@@ -157,7 +168,7 @@ class Collection:
         file = absolute(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise PictierError(f"{file} must be an .html file in a folder that exists.")
-        page = gallery_page(self.path.name, self._contents)
+        page = gallery_page(self.path.name, self._coloured)
         write_atomically(file, page.encode("utf-8", "replace"))
         if missing := [path for path in self._contents.paths if not Path(path).is_file()]:
             say(
@@ -167,7 +178,7 @@ class Collection:
 
     def _adopt(self, contents: Contents) -> None:
         self._contents = contents
-        for derived in ("_index", "_model"):
+        for derived in ("_coloured", "_model"):
             vars(self).pop(derived, None)
 
     def _save(self, contents: Contents) -> None:
@@ -183,18 +194,22 @@ class Collection:
         return Model.restore(self._contents.settings, self._contents.models, self._config_dir)
 
     @cached_property
-    def _index(self) -> TwoLevelIndex:
-        return self._index_of(self._contents.categories)
+    def _coloured(self) -> Contents:
+        return with_colours(self._contents)
 
-    def _index_of(self, categories: np.ndarray) -> TwoLevelIndex:
-        contents = self._contents
-        return restored_index(contents.settings["index"]).restore(
-            contents.x_category, contents.x_object, categories
-        )
+    def _nearest(self, images: Paths, k: int) -> _Neighbours:
+        contents = self._coloured
+        names, queries = self._describe(images)
+        stored = stored_images(contents)
+        l1 = fresh(restored_index(contents.settings["index"]).engine).l1
+        distances, ids = rank(*searchable(contents, stored, queries), min(k, len(self)), l1)
+        # A few blanks must not be outvoted by the photos that fill up their list, nor vote for a photo.
+        alike = stored[1].mask[ids] == queries[1].mask[:, None]
+        return _Neighbours(names, distances, ids, np.where(alike, ids, -1))
 
-    def _describe(self, images: Paths) -> tuple[list[str], Vectors, Vectors]:
+    def _describe(self, images: Paths) -> tuple[list[str], tuple[Pair, Featureless]]:
         """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-        contents, listing = self._contents, list_inputs(images)
+        contents, listing = self._coloured, list_inputs(images)
         runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
         queries = listing.read(self._loading, runner)
         if queries.loading.value_range is None and has_deep_values(queries.facts).any():
@@ -204,6 +219,9 @@ class Collection:
         stored = dict(zip(contents.ids, range(len(self)), strict=True))
         rows = np.array([stored.get(image_id, -1) for image_id in queries.ids])
         q_category, q_object = contents.x_category[rows], contents.x_object[rows]
+        colours = contents.settings["featureless"]
         if (new := rows < 0).any():
-            q_category[new], q_object[new] = self._model.describe(runner, queries.take(np.flatnonzero(new)))
-        return queries.names, q_category, q_object
+            unknown = queries.take(np.flatnonzero(new))
+            (q_category[new], q_object[new]), featureless = self._model.describe(runner, unknown)
+            colours = colours | colours_by_id(unknown.ids, featureless)
+        return queries.names, ((q_category, q_object), featureless_among(queries.ids, colours))

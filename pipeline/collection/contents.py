@@ -30,10 +30,14 @@ class Contents:
         if len(rows) == len(self.paths):
             return self
         x_category = self.x_category[rows]
+        ids, settings = [self.ids[row] for row in rows], dict(self.settings)
+        if colours := settings.get("featureless"):
+            settings["featureless"] = {image_id: colours[image_id] for image_id in ids if image_id in colours}
         return replace(
             self,
+            settings=settings,
             paths=[self.paths[row] for row in rows],
-            ids=[self.ids[row] for row in rows],
+            ids=ids,
             labels=[self.labels[row] for row in rows],
             categories=self.categories[rows],
             x_category=x_category,

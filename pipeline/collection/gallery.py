@@ -6,29 +6,39 @@ from pathlib import Path
 from typing import Any
 
 from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.model import restored_loading
-from pictier.pipeline.images import THUMBNAIL_SIDE
+from pictier.pipeline.collection.featureless import searchable, stored_images
+from pictier.pipeline.collection.model import restored_index, restored_loading
 from pictier.pipeline.report.collection_page import collection_page
 from pictier.pipeline.report.gallery import Gallery, Picture
+from pictier.stages.arrays import Image
 from pictier.stages.extract import load_image
+from pictier.stages.index import fresh
 
 
 def gallery_page(title: str, contents: Contents) -> str:
     settings = contents.settings
-    load = partial(load_image, loading=restored_loading(settings["loading"]), min_side=THUMBNAIL_SIDE)
+    loading = restored_loading(settings["loading"])
+
+    def load(path: str, side: int) -> Image:
+        return load_image(Path(path), loading, min_side=side)
+
     # The page is made to be passed on, so it leaves out the folders that all paths share.
     shared = os.path.commonpath([os.path.split(path)[0] for path in [*contents.paths, *contents.skipped]])
     prefix = shared.rstrip(os.sep) + os.sep
     pictures = [
-        Picture(path.removeprefix(prefix), label, partial(load, Path(path)))
+        Picture(path.removeprefix(prefix), label, partial(load, path))
         for path, label in zip(contents.paths, contents.labels, strict=True)
     ]
+    levels = [_descriptor(level) for level in (settings["category"], settings["object"]) if level]
     about = {
-        "Grouped by": _descriptor(settings["category"]),
-        "Searched by": _descriptor(settings["object"] or settings["category"]),
+        "Grouped by": " and ".join(levels) if settings["index"].get("blend") else levels[0],
+        "Searched by": " and ".join(levels),
         "Rule": settings["index"]["rule"],
     }
-    gallery = Gallery(pictures, contents.categories, contents.x_category, contents.x_object)
+    (vectors,) = searchable(contents, stored_images(contents))
+    gallery = Gallery(
+        pictures, contents.categories, *vectors, fresh(restored_index(settings["index"]).engine).l1
+    )
     skipped = [(path.removeprefix(prefix), reason) for path, reason in contents.skipped.items()]
     return collection_page(title, gallery, skipped, about)
 

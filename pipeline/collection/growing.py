@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.collection.featureless import colours_by_id, featureless_among, with_colours
 from pictier.pipeline.collection.model import Model, restored_index
 from pictier.pipeline.files import absolute
 from pictier.pipeline.images import ImageSet, Skipped, check_image_count
 from pictier.pipeline.runner import Runner
 from pictier.stages.errors import PictierError
+from pictier.stages.index.blending import blended
+from pictier.stages.index.featureless import categories_apart
 
 
 class Added(NamedTuple):
@@ -27,6 +30,7 @@ class Added(NamedTuple):
 
 
 def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runner) -> tuple[Contents, Added]:
+    contents = with_colours(contents)
     # The first deep images to arrive fix the range of all later ones.
     images = images.with_range_from(range(len(images)))
     contents = replace(contents, settings=contents.settings | {"loading": vars(images.loading)})
@@ -90,20 +94,30 @@ def _recognised(contents: Contents, images: ImageSet, offered: dict[str, str]) -
 
 
 def _inserted(contents: Contents, new: ImageSet, model: Model, runner: Runner) -> Contents:
-    index = restored_index(contents.settings["index"])
-    index.restore(contents.x_category, contents.x_object, contents.categories)
-    state = index.partial_fit(*model.describe(runner, new)).get_state()
-    first_new = int(contents.categories.max(initial=-1)) + 1
-    categories = np.where(
-        state["labels"] < first_new, state["labels"], state["labels"] - first_new + contents.next_category
+    (new_category, new_object), featureless = model.describe(runner, new)
+    x_category = np.concatenate([contents.x_category, new_category])
+    same = contents.x_object is contents.x_category and new_object is new_category
+    x_object = x_category if same else np.concatenate([contents.x_object, new_object])
+    ids, colours = (
+        contents.ids + new.ids,
+        contents.settings["featureless"] | colours_by_id(new.ids, featureless),
     )
+
+    stored = contents.settings["index"]
+    index, x = restored_index(stored), blended(x_category, x_object, stored.get("blend", 0))
+    found = categories_apart(
+        index.rule, x, featureless_among(ids, colours), index.engine, contents.categories
+    )
+    first_new = int(contents.categories.max(initial=-1)) + 1
+    categories = np.where(found < first_new, found, found - first_new + contents.next_category)
     return replace(
         contents,
+        settings=contents.settings | {"featureless": colours},
         next_category=max(contents.next_category, int(categories.max()) + 1),
         paths=contents.paths + new.names,
-        ids=contents.ids + new.ids,
+        ids=ids,
         labels=contents.labels + [item.label for item in new.items],
         categories=categories,
-        x_category=state["x_category"],
-        x_object=state["x_object"],
+        x_category=x_category,
+        x_object=x_object,
     )

@@ -1,21 +1,24 @@
 """A collection's fitted levels and index settings, to and from plain values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from pictier.pipeline.components import class_of, construct, is_outside
-from pictier.pipeline.describers import make_describer
+from pictier.pipeline.describers import Training, make_describer
 from pictier.pipeline.files import absolute
 from pictier.pipeline.images import ImageSet
-from pictier.pipeline.level import Level
+from pictier.pipeline.level import Described, Level
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import LEVELS
-from pictier.stages.arrays import Array, Vectors
+from pictier.stages.arrays import Array
 from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import LOADER_VERSION, Dinov2, Gist, Loading
 from pictier.stages.index import ENGINES, GraphRule, RadiusRule, TwoLevelIndex
+from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.ranking import Pair
 from pictier.stages.semantic_map import SemanticMap
 
 # A collection holds these names, never an import path. Any other descriptor is found by its config's name.
@@ -28,11 +31,16 @@ class Model:
     category: Level
     object: Level
 
-    def describe(self, runner: Runner, images: ImageSet) -> tuple[Vectors, Vectors]:
-        x_category = self.category.transform(runner, images)
-        return x_category, x_category if self.object is self.category else self.object.transform(
-            runner, images
-        )
+    def describe(self, runner: Runner, images: ImageSet) -> tuple[Pair, Featureless]:
+        return self._both(lambda level: level.transform(runner, images))
+
+    def fit(self, runner: Runner, training: Training) -> tuple[Pair, Featureless]:
+        return self._both(lambda level: level.fit_transform(runner, training))
+
+    def _both(self, describe: Callable[[Level], Described]) -> tuple[Pair, Featureless]:
+        category = describe(self.category)
+        objects = category if self.object is self.category else describe(self.object)
+        return (category.vectors, objects.vectors), category.featureless.union(objects.featureless)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Settings and learned arrays. An object level that is the category level is stored as null."""

@@ -1,6 +1,8 @@
 """A collection's report: one offline HTML page."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,9 +16,11 @@ from pictier.pipeline.report.oddities import copies_and_lookalikes, find_twins, 
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.text import Table, amount, distance
 from pictier.pipeline.report.thumbnails import thumbnails
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.copies import COMPARED_SIDE, same_picture
 from pictier.stages.index import ExactIndex
+from pictier.stages.threads import thread_count
 
 # A collection up to this size is shown whole. In a larger one, the categories' grids take a share of the
 # pictures, and the rest go to those pictures' neighbours.
@@ -54,15 +58,15 @@ def collection_page(
     # Descriptors differ in what they overlook, so a copy may be close at one level only.
     if not np.array_equal(x, gallery.x_category):
         twins += find_twins(gallery.x_category, surroundings(gallery.x_category))
-    copies, lookalikes = copies_and_lookalikes(twins)
-    shown_copies, shown_lookalikes = _shown_sets(x, copies), _shown_sets(x, lookalikes)
+    copies, lookalikes = copies_and_lookalikes(twins, partial(_same_pictures, gallery))
+    shown_copies, shown_lookalikes = _shown_sets(gallery, copies), _shown_sets(gallery, lookalikes)
     unusual = outliers(index, x, around, min(_MAX_OUTLIERS, count // 10))
 
     in_sets = [row for members, _ in shown_copies + shown_lookalikes for row, _ in members]
     listed = _distinct([*sample.rows, *unusual, *in_sets])
     # Every listed picture's nearest neighbour gets a place before any second nearest does.
-    pictured = _distinct([*listed, *_neighbours(index, x, listed)[1].T.ravel().tolist()], MAX_PICTURES)
-    images = _images(gallery, pictured, *_neighbours(index, x, pictured))
+    pictured = _distinct([*listed, *_neighbours(gallery, listed)[1].T.ravel().tolist()], MAX_PICTURES)
+    images = _images(gallery, pictured, *_neighbours(gallery, pictured))
     return render(
         "collection.html",
         title=title,
@@ -91,15 +95,29 @@ def _distinct(rows: Iterable[int], limit: int | None = None) -> list[int]:
     return list(islice(dict.fromkeys(rows), limit))
 
 
-def _from_first(x: Vectors, rows: list[int]) -> list[float]:
-    return np.linalg.norm(x[rows] - x[rows[0]], axis=1).tolist()
+def _same_pictures(gallery: Gallery, pairs: list[tuple[int, int]]) -> list[bool]:
+    """By the files as they are now. What can't be read can't be confirmed."""
+
+    def compare(pair: tuple[int, int]) -> bool:
+        try:
+            return same_picture(*(gallery.pictures[row].load(COMPARED_SIDE) for row in pair))
+        except (PictierError, OSError):
+            return False
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(compare, pairs))
 
 
-def _shown_sets(x: Vectors, sets: list[list[int]]) -> list[_ShownSet]:
+def _from_first(gallery: Gallery, rows: list[int]) -> list[float]:
+    distances, places = gallery.nearest(rows[:1], len(rows), among=rows)
+    return distances[0, places[0].argsort()].tolist()
+
+
+def _shown_sets(gallery: Gallery, sets: list[list[int]]) -> list[_ShownSet]:
     shown = []
     for rows in sets[:_MAX_DUPLICATE_SETS]:
         first = rows[:_MAX_COPIES]
-        members = zip(first, map(distance, _from_first(x, first)), strict=True)
+        members = zip(first, map(distance, _from_first(gallery, first)), strict=True)
         shown.append(_ShownSet(list(members), len(rows)))
     return shown
 
@@ -109,14 +127,14 @@ def _duplicate_table(gallery: Gallery, copies: list[list[int]], lookalikes: list
     lines = []
     for kind, rows in kinds[:_MAX_LINES]:
         names = [gallery.pictures[row].name for row in rows[:_MAX_NAMES]] + ["…"] * (len(rows) > _MAX_NAMES)
-        farthest = max(_from_first(gallery.x_object, rows))
+        farthest = max(_from_first(gallery, rows))
         lines.append(["\n".join(names), kind, amount(len(rows)), distance(farthest)])
     return Table(["Files", "Kind", "Images", "Farthest from the first"], lines, 2)
 
 
-def _neighbours(index: ExactIndex, x: Vectors, rows: list[int]) -> tuple[Array, Ids]:
+def _neighbours(gallery: Gallery, rows: list[int]) -> tuple[Array, Ids]:
     """Each row's nearest other rows."""
-    distances, ids = index.search(x[rows], min(_NEIGHBOURS + 1, len(x)))
+    distances, ids = gallery.nearest(rows, min(_NEIGHBOURS + 1, len(gallery.pictures)))
     # Among copies a row need not come first in its own list, or be in it at all.
     others = np.argsort(ids == np.array(rows)[:, None], axis=1, kind="stable")[:, :-1]
     return np.take_along_axis(distances, others, axis=1), np.take_along_axis(ids, others, axis=1)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pictier.stages.arrays import Array, Ids, Image, Vectors
+from pictier.stages.index.ranking import rank
 
 
 class Picture(NamedTuple):
     name: str
     label: str | None
-    load: Callable[[], Image]  # called from several threads, and only if the picture is shown
+    load: Callable[[int], Image]  # given the least side that is needed; called from several threads
 
 
 @dataclass
@@ -21,6 +22,16 @@ class Gallery:
     categories: Ids
     x_category: Vectors
     x_object: Vectors
+    l1: bool = False
+
+    def nearest(self, rows: list[int], k: int, among: list[int] | None = None) -> tuple[Array, Ids]:
+        """As a collection's search ranks them. With `among`, ids are places in it."""
+        images = (
+            (self.x_category, self.x_object)
+            if among is None
+            else (self.x_category[among], self.x_object[among])
+        )
+        return rank(images, (self.x_category[rows], self.x_object[rows]), k, self.l1)
 
 
 @dataclass

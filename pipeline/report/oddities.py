@@ -4,7 +4,8 @@ Each image is measured against a fixed number of landmark images. Its nearest la
 part of the space is, and a copy of it has nearly the same nearest landmarks.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _NEIGHBOURS = 9
 _NEIGHBOUR_RATIO = 0.35
 _LANDMARK_RATIO = 0.1
 _COLLECTION_RATIO = 0.04
-_COPY_CLOSENESS = 0.25
+_COMPARED_TWINS = 3  # of each image, among the earlier ones
 _SHORTLIST = 500
 _OUTLIER_NEIGHBOURS = 3
 
@@ -48,10 +49,8 @@ def find_twins(x: Vectors, around: Surroundings) -> list[Twins]:
     The ninth neighbour of a much-copied image is a copy too, so pairs that are closer still, on the scale
     of its landmarks or of the whole collection, also count.
     """
-    # An image without local features is all zeros, whatever it shows.
-    rows = np.flatnonzero(x.any(axis=1))
-    cells = around.landmarks[rows].ravel()
-    members = np.repeat(rows, around.landmarks.shape[1])[np.argsort(cells, kind="stable")]
+    cells = around.landmarks.ravel()
+    members = np.repeat(np.arange(len(x)), around.landmarks.shape[1])[np.argsort(cells, kind="stable")]
     room, searched = around.spacing.copy(), []
     for cell in np.split(members, np.cumsum(np.bincount(cells))):
         if len(cell) > 1:
@@ -80,9 +79,19 @@ def linked_sets(twins: Iterable[Twins]) -> list[list[int]]:
     return [sorted(rows) for rows in {id(rows): rows for rows in set_of.values()}.values()]
 
 
-def copies_and_lookalikes(twins: Sequence[Twins]) -> tuple[list[list[int]], list[list[int]]]:
-    """The sets that the closest twins connect, and the sets that need the others. These may hold copies."""
-    copies = linked_sets(pair for pair in twins if pair.closeness <= _COPY_CLOSENESS)
+def copies_and_lookalikes(
+    twins: Sequence[Twins], confirm: Callable[[list[tuple[int, int]]], list[bool]]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """The sets that confirmed twins connect, and the sets that need the others. These may hold copies."""
+    closest: dict[int, dict[int, float]] = {}
+    for closeness, *pair in sorted(twins):
+        earlier = closest.setdefault(max(pair), {})
+        if len(earlier) < _COMPARED_TWINS:
+            earlier.setdefault(min(pair), closeness)
+    pairs = [(other, row) for row, earlier in closest.items() for other in earlier]
+    copies = linked_sets(
+        Twins(closest[row][other], other, row) for other, row in compress(pairs, confirm(pairs))
+    )
     known = set(map(tuple, copies))
     return copies, [rows for rows in linked_sets(twins) if tuple(rows) not in known]
 

@@ -21,7 +21,7 @@ def thumbnails(pictures: Sequence[Picture], side: int) -> list[str | None]:
 
 def _thumbnail(picture: Picture, side: int) -> str | None:
     try:
-        image = PIL.Image.fromarray(picture.load())
+        image = PIL.Image.fromarray(picture.load(side))
     except (PictierError, OSError):
         return None
     longer = round(side * min(max(image.size) / min(image.size), 4) ** 0.5)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from pictier.pipeline.report import collection_page as module
 from pictier.pipeline.report.collection_page import collection_page
+from pictier.stages.explore.copies import COMPARED_SIDE
 
 
 @pytest.fixture
@@ -22,7 +23,9 @@ def saved(tmp_path):
 
 
 def nearest_names(gallery, row):
-    order = np.argsort(cdist(gallery.x_object[[row]], gallery.x_object)[0])
+    order = np.argsort(
+        np.prod([cdist(x[[row]], x)[0] for x in (gallery.x_category, gallery.x_object)], axis=0)
+    )
     return [gallery.pictures[other].name for other in order[1:7]]
 
 
@@ -89,13 +92,15 @@ def test_a_large_collection_is_sampled_but_searched_whole(browser, saved, make_g
     monkeypatch.setattr(module, "MAX_PICTURES", 500)
     gallery = make_gallery(4000, categories=np.arange(4000) // 2)
     gallery.x_object[3999] = gallery.x_object[2500]
+    gallery.pictures[3999] = gallery.pictures[2500]._replace(name="3999.png")
     loaded = []
     gallery.pictures = [
-        picture._replace(load=lambda load=picture.load: loaded.append(1) or load())
+        picture._replace(load=lambda side, load=picture.load: loaded.append(side) or load(side))
         for picture in gallery.pictures
     ]
     with visit(browser, saved(collection_page("many", gallery, [], {}))) as seen:
         page = seen.page
+        loaded = [side for side in loaded if side != COMPARED_SIDE]
         assert len(loaded) <= 500
         expect(page.locator("header")).to_contain_text(f"pictures of {len(loaded)} of the 4,000 images")
         expect(page.locator("#categories")).to_contain_text("1,940 smaller categories, with 3,880 images")
@@ -108,7 +113,7 @@ def test_a_large_collection_is_sampled_but_searched_whole(browser, saved, make_g
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_tiny_collections_with_a_lost_file_work_in_a_sandboxed_frame(browser, saved, make_gallery, count):
-    def moved():
+    def moved(side):
         raise FileNotFoundError
 
     gallery = make_gallery(count, labels=[None, None])

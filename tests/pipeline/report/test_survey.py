@@ -59,10 +59,9 @@ def test_planted_copies_and_nothing_else_are_found_at_any_scale(make_gallery, co
     assert found[0] == [0, count]
 
 
-def test_a_much_copied_image_is_one_set_and_featureless_images_are_none():
+def test_a_much_copied_image_is_one_set():
     x = noise(100, 24)
     x[:30] = x[0] + 0.005 * noise(30, 24, seed=2)
-    x[30:35] = 0
     assert near_duplicates(x) == [list(range(30))]
 
 
@@ -100,7 +99,8 @@ def test_only_images_that_stand_out_are_outliers():
 
 def test_copies_are_told_from_lookalikes():
     twins = [Twins(0.0, 0, 1), Twins(0.1, 2, 3), Twins(0.8, 3, 4), Twins(0.9, 5, 6), Twins(0.9, 0, 1)]
-    assert copies_and_lookalikes(twins) == ([[0, 1], [2, 3]], [[2, 3, 4], [5, 6]])
+    found = copies_and_lookalikes(twins, lambda pairs: [pair in {(2, 3), (5, 6)} for pair in pairs])
+    assert found == ([[2, 3], [5, 6]], [[0, 1], [2, 3, 4]])
 
 
 @pytest.mark.parametrize(
