@@ -7,6 +7,7 @@ from pictier.pipeline.datasets import DataSet, Folder, Item, Split, make_split, 
 from pictier.pipeline.images import ImageSet, loading_of, read_images
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import DatasetSettings, Settings
+from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
 
@@ -54,11 +55,12 @@ def read_vocabulary(settings: Settings, runner: Runner) -> ImageSet | None:
     return images.with_range_from(range(len(images)))
 
 
-def split_of(images: ImageSet, settings: Settings, fold: int = 0) -> Split:
+def split_of(images: ImageSet, copies: Ids, settings: Settings, fold: int = 0) -> Split:
     return make_split(
         images.items,
         settings.seed_of("split"),
         **settings.split.model_dump(),
         fold=fold,
         leave_one_out=settings.leave_one_out,
+        copies=copies,
     )

@@ -1,7 +1,7 @@
-"""Seeded train, validation and test splits: stratified by class, with groups kept whole."""
+"""Seeded train, validation and test splits: stratified by class, with groups and copies kept whole."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from pictier.pipeline.datasets.item import Item, check_own_split
 from pictier.pipeline.datasets.order import hash_order, without_suffix
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.copies import linked_groups
 
 _GAIN = 1e-9  # a move must gain more than rounding could, or two equal states would alternate for ever
 
@@ -23,7 +24,7 @@ class Split(NamedTuple):
 
 
 class _Unit(NamedTuple):
-    """What a split can't divide: a group, or an image that is in none."""
+    """What a split can't divide: an image, with its copies and its group."""
 
     rows: list[int]
     counts: dict[str, int]  # labelled images by class
@@ -37,23 +38,23 @@ def make_split(
     folds: int | None = None,
     fold: int = 0,
     leave_one_out: bool = False,
+    copies: Ids | None = None,
 ) -> Split:
     """Keeps what the items say of their splits, and draws the rest.
 
     `validation_share` is a share of the training images. With `folds`, the test split is fold number
     `fold`. With no labels, or `leave_one_out` and no folds, everything is for training.
+    `copies` (N,) is equal for the items that show one picture.
     """
     for name, share in (("test_share", test_share), ("validation_share", validation_share)):
         if not 0 <= share < 1:
             raise PictierError(f"split.{name}={share} must be at least 0 and below 1.")
     everything = range(len(items))
-    if all(item.label is None for item in items):
-        return _split(everything, [], [])
-    if leave_one_out and folds is None:
-        _refuse_groups(items)
+    if all(item.label is None for item in items) or (leave_one_out and folds is None):
         return _split(everything, [], [])
 
     check_own_split(items)
+    units_of = partial(_units, items, inseparable(items, copies), seed)
     validation = [row for row in everything if items[row].split == "validation"]
     test = [row for row in everything if items[row].split == "test"]
     free = [row for row in everything if items[row].split in (None, "train")]
@@ -62,45 +63,45 @@ def make_split(
             raise PictierError(
                 "split.folds can't be used: this data set has a split of its own. Use repeats."
             )
-        test = _fold(_units(items, free, seed, "test"), folds, fold)
+        test = _fold(units_of("test", free), folds, fold)
     elif not test and test_share:
-        units = _units(items, free, seed, "test")
+        units = units_of("test", free)
         test = _hold_out(units, test_share)
         if not test and any(len(unit.rows) > 1 for unit in units):
             raise PictierError(
-                "No group can be held out for testing, as each holds all of some class. Use smaller groups."
+                "No group can be held out for testing, as each holds all of some class. An image's copies "
+                "count as its group. Use smaller groups, or more different images."
             )
     held = set(test)
     if not validation and validation_share:
-        units = _units(items, (row for row in free if row not in held), seed, "validation")
+        units = units_of("validation", (row for row in free if row not in held))
         validation = _hold_out(units, validation_share)
     return _split((row for row in everything if row not in held), validation, test)
+
+
+def inseparable(items: Sequence[Item], copies: Ids | None = None) -> Ids:
+    """(N,) numbers from 0 that are equal for the items that groups and copies tie together."""
+    first: dict[str | int, int] = {}
+    pictures = [] if copies is None else copies.tolist()
+    ties = [*enumerate(item.group for item in items), *enumerate(pictures)]
+    pairs = [(first.setdefault(tie, row), row) for row, tie in ties if tie is not None]
+    return linked_groups(len(items), np.array(pairs))
 
 
 def _split(*parts: Iterable[int]) -> Split:
     return Split(*(np.array(sorted(rows), np.int64) for rows in parts))
 
 
-def _refuse_groups(items: Sequence[Item]) -> None:
-    for group, size in Counter(item.group for item in items).items():
-        if group is not None and size > 1:
-            raise PictierError(
-                f"dataset.leave_one_out would let the images of group {group!r} vote for each other. "
-                "Use split.folds, which keeps groups whole."
-            )
-
-
-def _units(items: Sequence[Item], rows: Iterable[int], seed: int, purpose: str) -> list[_Unit]:
+def _units(items: Sequence[Item], together: Ids, seed: int, purpose: str, rows: Iterable[int]) -> list[_Unit]:
     """The units that have labels, in seeded order. The others are never held out."""
-    units: dict[str | int, _Unit] = {}
-    keys = []
+    units: dict[int, _Unit] = {}
+    keys, numbers = [], together.tolist()
     for row in rows:
         item = items[row]
-        identity = row if item.group is None else item.group
-        if identity not in units:
-            units[identity] = _Unit([], {})
+        if numbers[row] not in units:
+            units[numbers[row]] = _Unit([], {})
             keys.append(without_suffix(item.name) if item.group is None else item.group)
-        members, counts = units[identity]
+        members, counts = units[numbers[row]]
         members.append(row)
         if item.label is not None:
             counts[item.label] = counts.get(item.label, 0) + 1

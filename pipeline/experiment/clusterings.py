@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from pictier.pipeline.experiment.flat import flat_plan, flat_search
-from pictier.pipeline.experiment.scoring import score_ranking
+from pictier.pipeline.experiment.scoring import score_ranking, with_harmonic_f
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.tables import csv_text
 from pictier.pipeline.tracking.results import Row
-from pictier.stages.codebook import Vocabulary, lloyd
+from pictier.stages.codebook import KMeans, lloyd
 from pictier.stages.errors import SettingTooLarge
-from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores, harmonic_mean
+from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores
 
 _LARGEST_TABLE = 20
 _LONGEST_TABLE_TEXT = 5000
@@ -32,7 +32,7 @@ def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0) -> Plan:
     settings = {
         "evaluate.kmeans.clusters": clusters,
         "evaluate.kmeans.restarts": trial.settings.evaluate.kmeans.restarts,
-        "evaluate.kmeans.version": Vocabulary.version,
+        "evaluate.kmeans.version": KMeans.version,
     }
     return trial.plan(columns, {"category": level}, settings, {"clustering": seed})
 
@@ -49,20 +49,25 @@ def kmeans_rows(trial: Trial, category_counts: Iterable[int]) -> Iterator[Row]:
         counts = {settings.clusters}
     for clusters in sorted(counts):
         for repeat in range(settings.seeds):
-            plan = kmeans_plan(trial, clusters, repeat)
-            yield trial.result(plan, partial(_measure_kmeans, trial, clusters, plan.columns["seed"]))
+            seed = trial.settings.seed_of("clustering") + repeat
+            yield trial.result(
+                partial(kmeans_plan, trial, clusters, repeat), partial(_measure_kmeans, trial, clusters, seed)
+            )
 
 
 def one_cluster_row(trial: Trial) -> Row:
     """What the index becomes at an infinite radius: one category, searched flat."""
     level, train = trial.object, trial.split.train
-    columns = {
-        "method": "one_cluster",
-        "category": level.name,
-        "name": f"one cluster, {level.name}{level.lsa_suffix}",
-        "k": trial.settings.index.k,
-        "flat_key": flat_plan(trial, level).key,
-    }
+
+    def plan() -> Plan:
+        columns = {
+            "method": "one_cluster",
+            "category": level.name,
+            "name": f"one cluster, {level.name}{level.lsa_suffix}",
+            "k": trial.settings.index.k,
+            "flat_key": flat_plan(trial, level).key,
+        }
+        return trial.plan(columns, {"category": level}, trial.search_settings)
 
     def measure() -> Measured:
         scores = {
@@ -73,11 +78,14 @@ def one_cluster_row(trial: Trial) -> Row:
             flat = score_ranking(
                 trial, trial.flat_order, flat_search(trial, trial.vectors(level))["ids"]
             ).scores
-            scores |= {name: flat[name] for name in ("classification_f", "weighted_f")}
-            scores["harmonic_f"] = harmonic_mean(flat["classification_f"], scores.get("clustering_f", np.nan))
-        return Measured(scores)
+            scores |= {
+                name: value
+                for name, value in flat.items()
+                if name.startswith(("classification_f", "weighted_f"))
+            }
+        return Measured(with_harmonic_f(scores))
 
-    return trial.result(trial.plan(columns, {"category": level}, trial.search_settings), measure)
+    return trial.result(plan, measure)
 
 
 def _measure_kmeans(trial: Trial, clusters: int, seed: int) -> Measured:

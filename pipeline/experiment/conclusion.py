@@ -18,18 +18,18 @@ from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.experiment.two_level import two_level_plan
 from pictier.pipeline.files import fingerprint
-from pictier.pipeline.images import THUMBNAIL_SIDE
 from pictier.pipeline.report.gallery import BestSetting, Gallery, Picture
 from pictier.pipeline.report.headline import headline
 from pictier.pipeline.report.selection import chosen_row
 from pictier.pipeline.report.summary import summary_text
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.tracking.database import store_lock
-from pictier.pipeline.tracking.results import Row, frame_of
+from pictier.pipeline.tracking.results import TAGGED, Row, frame_of
 from pictier.pipeline.tracking.store import Entry
 from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import vote
 
+REPORT_VERSION = 2
 _SUMMARIES: dict[Literal["markdown", "csv", "latex"], str] = {
     "markdown": ".md",
     "csv": ".csv",
@@ -55,7 +55,9 @@ def conclude(jobs: Sequence[DoneJob], session: Session) -> None:
 
 
 def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> Path:
-    key = fingerprint("report", sorted(frame["key"]))
+    key = fingerprint(
+        "report", REPORT_VERSION, frame.sort_values("key")[["key", *TAGGED]].to_csv(index=False)
+    )
     folder = session.store.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
         from pictier.pipeline.report.sweep import write_sweep_report
@@ -112,7 +114,7 @@ def _pictures(trial: Trial, rows: Ids) -> list[Picture]:
         Picture(
             sources[row].item.name,
             sources[row].item.label,
-            partial(sources[row].load, loading, THUMBNAIL_SIDE),
+            partial(sources[row].load, loading),
         )
         for row in rows
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from pictier.pipeline.components import identity_of
 from pictier.pipeline.experiment.scoring import megabytes, ms_per_query, score_ranking
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
-from pictier.pipeline.level import Level
+from pictier.pipeline.level import Described, Level
 from pictier.pipeline.runner import Arrays
 from pictier.pipeline.settings import LEVELS
 from pictier.pipeline.tracking.results import Row
@@ -19,10 +19,6 @@ from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
 from pictier.stages.index import fresh, neighbours_within
 from pictier.stages.semantic_map import RandomMerge
-
-# Sizes that close this share of the gap between chance and a perfect F give the labels away.
-_LEAK_SHARE = 0.25
-_FEWEST_QUERIES_TO_TELL = 25
 
 
 def flat_rows(trial: Trial) -> Iterator[Row]:
@@ -39,7 +35,7 @@ def flat_rows(trial: Trial) -> Iterator[Row]:
             for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
                 yield flat_row(trial, Level.control(settings, role, reduction), reference["key"])
     if trial.category is not trial.object:
-        for balanced in (False, True)[: 1 + settings.evaluate.controls]:
+        for balanced in [False, True] if settings.evaluate.controls else [False]:
             yield _concatenated_row(trial, balanced)
     if settings.evaluate.controls:
         yield from _image_size_row(trial)
@@ -50,7 +46,7 @@ def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
 
 
 def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
-    return _row(trial, flat_plan(trial, level, flat_key), partial(trial.vectors, level))
+    return _row(trial, partial(flat_plan, trial, level, flat_key), partial(trial.vectors, level))
 
 
 def flat_search(trial: Trial, x: Vectors) -> Arrays:
@@ -59,8 +55,8 @@ def flat_search(trial: Trial, x: Vectors) -> Arrays:
 
     def search() -> Mapping[str, Any]:
         engine = fresh(trial.engine).adopt(x[train])
-        if trial.leave_one_out:
-            found = neighbours_within(x[train], trial.depth, trial.engine)
+        if trial.left_out is not None:
+            found = neighbours_within(x[train], trial.depth, trial.engine, trial.left_out[train])
             distances, ids = (each[train.argsort()] for each in found)
         else:
             distances, ids = engine.search(x[trial.queries], trial.depth)
@@ -72,7 +68,12 @@ def flat_search(trial: Trial, x: Vectors) -> Arrays:
 
 
 def _plan(
-    trial: Trial, descriptor: str, suffix: str, levels: Mapping[str, Level], flat_key: str | None
+    trial: Trial,
+    descriptor: str,
+    suffix: str,
+    levels: Mapping[str, Level],
+    flat_key: str | None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Plan:
     columns = {
         "method": "flat",
@@ -82,10 +83,10 @@ def _plan(
         "engine": trial.settings.index.engine,
         "flat_key": flat_key,
     }
-    return trial.plan(columns, levels, trial.search_settings)
+    return trial.plan(columns, levels, {**trial.search_settings, **(settings or {})})
 
 
-def _row(trial: Trial, plan: Plan, vectors: Callable[[], Vectors]) -> Row:
+def _row(trial: Trial, plan: Callable[[], Plan], vectors: Callable[[], Vectors]) -> Row:
     def measure() -> Measured:
         x = vectors()
         found = flat_search(trial, x)
@@ -107,26 +108,23 @@ def _concatenated_row(trial: Trial, balanced: bool) -> Row:
     )
 
     def vectors() -> Vectors:
-        a, b = map(trial.vectors, pair)
-        return Concatenation(balanced).fit(a[trial.split.train], b[trial.split.train]).transform(a, b)
+        a, b = map(trial.described, pair)
+        joining = Concatenation(balanced).fit(a.vectors[trial.split.train], b.vectors[trial.split.train])
+        joined = joining.transform(a.vectors, b.vectors)
+        return trial.searchable(Described(joined, a.featureless.union(b.featureless)))
 
-    descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
-    suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
-    levels = {"category": pair[0], "object": pair[1]}
-    return _row(trial, _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key), vectors)
+    def plan() -> Plan:
+        descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
+        suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
+        levels = {"category": pair[0], "object": pair[1]}
+        version = {"evaluate.concatenation.version": Concatenation.version}
+        return _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key, version)
+
+    return _row(trial, plan, vectors)
 
 
 def _image_size_row(trial: Trial) -> Iterator[Row]:
     sizes = image_sizes(trial.images.facts).astype(np.float32)
-    if (sizes == sizes[0]).all():
-        return
-    plan = _plan(trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
-    row = _row(trial, plan, lambda: sizes)
-    chance = 1 / len(trial.data.classes)
-    leaks = row.get("classification_f", 0) > chance + _LEAK_SHARE * (1 - chance)
-    if leaks and len(trial.queries) >= _FEWEST_QUERIES_TO_TELL:
-        trial.runner.tell(
-            "Warning: this data set gives its labels away. Width and height alone classify it far above "
-            "chance (see the image_size row), so a descriptor that reflects them scores too well."
-        )
-    yield row
+    if (sizes != sizes[0]).any():
+        plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
+        yield _row(trial, plan, lambda: sizes)

@@ -5,20 +5,18 @@ import time
 import numpy as np
 
 from pictier.pipeline.console import counted, say
-from pictier.pipeline.experiment.clusterings import kmeans_rows, one_cluster_row
+from pictier.pipeline.experiment.caveats import find_caveats
+from pictier.pipeline.experiment.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
 from pictier.pipeline.experiment.flat import flat_rows
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.experiment.two_level import combination_name, two_level_rows
+from pictier.pipeline.experiment.two_level import two_level_rows
 from pictier.pipeline.files import fingerprint
 from pictier.pipeline.runner import Artifacts, StageRecord
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.tables import csv_text
 from pictier.pipeline.tracking.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import find_copies
-
-_FEW_VALIDATION_IMAGES = 50
 
 
 def run_job(settings: Settings, session: Session) -> list[Row]:
@@ -36,17 +34,19 @@ def _run_trial(trial: Trial) -> list[Row]:
             )
         trial.runner.tell("The images have no labels, so they are clustered but not scored.")
     _record_split(trial)
-    _warn_of_weak_scores(trial)
+    trial.caveats = find_caveats(trial)
     rows = two_level_rows(trial) if "two_level" in methods else []
     baselines_start = time.perf_counter()
     if "kmeans" in methods:
+        # Its settings do not bear on the index's rows, so those may have been logged beside other k-means.
+        rows = [trial.linked(row, kmeans_key=kmeans_plan(trial, row["categories"]).key) for row in rows]
         rows += kmeans_rows(trial, [row["categories"] for row in rows])
     if "flat" in methods and len(trial.queries):
         rows += flat_rows(trial)
     if "one_cluster" in methods:
         rows.append(one_cluster_row(trial))
 
-    subject = combination_name(trial) if "two_level" in methods else trial.category.name
+    subject = rows[0]["combination"] if "two_level" in methods else trial.category.name
     trial.runner.record(
         StageRecord(
             "evaluate",
@@ -65,33 +65,14 @@ def _run_trial(trial: Trial) -> list[Row]:
     return rows
 
 
-def _warn_of_weak_scores(trial: Trial) -> None:
-    if not trial.data.classes or not len(trial.split.test):
-        return
-    if len(np.unique(trial.data.labels[trial.queries])) == 1:
-        trial.runner.tell("Warning: the test images are of one class or have no labels, so F says little.")
-    if 0 < len(trial.split.validation) < _FEW_VALIDATION_IMAGES:
-        trial.runner.tell(
-            f"Warning: with under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is "
-            "largely chance. repeats=5 shows how much."
-        )
-
-
 def _record_split(trial: Trial) -> None:
     """Logs the split as a manifest, and the pictures that are on both sides of it."""
-    split, items, facts = trial.split, trial.images.items, trial.images.facts
-    inputs = ["copies", trial.data.key, trial.split_key]
-    found = trial.runner.once(
-        "extract", inputs, lambda: {"pairs": find_copies(facts[split.train], facts[split.test])}
-    )
-    copies = [(items[split.train[a]].name, items[split.test[b]].name) for a, b in found.arrays["pairs"]]
-    if copies:
-        trial.runner.tell(
-            f"Warning: the training split has copies of "
-            f"{counted(len({b for _, b in copies}), 'test image')}. "
-            "Remove them, or give them one group in a manifest. copies.csv in the split's run lists them.",
-            [" = ".join(pair) for pair in copies[:3]],
-        )
+    split, items, copies = trial.split, trial.images.items, trial.data.copies
+    first_in_training = {copies[row]: row for row in reversed(split.train)}
+    leaks = [
+        (items[first_in_training[copies[row]]].name, items[row].name)
+        for row in split.test[trial.has_training_copy]
+    ]
 
     def artifacts() -> Artifacts:
         sides = np.full(len(items), "train", object)
@@ -99,10 +80,10 @@ def _record_split(trial: Trial) -> None:
         rows = ((item.name, item.label, side, item.group) for item, side in zip(items, sides, strict=True))
         return {
             "split.csv": csv_text(["path", "label", "split", "group"], rows),
-            "copies.csv": csv_text(["train", "test"], copies),
+            "copies.csv": csv_text(["train", "test"], leaks),
         }
 
     settings = {"split": trial.split_key, "value_range": trial.images.loading.value_range}
-    metrics = {f"n_{name}": len(rows) for name, rows in split._asdict().items()} | {"copies": len(copies)}
+    metrics = {f"n_{name}": len(rows) for name, rows in split._asdict().items()} | {"copies": len(leaks)}
     key = fingerprint(trial.split_key, split.validation)
     trial.runner.record(StageRecord("split", trial.split_key[:8], key, settings, metrics, artifacts))

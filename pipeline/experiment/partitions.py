@@ -20,6 +20,8 @@ from pictier.stages.index import (
     find_links,
     radius_at,
 )
+from pictier.stages.index.blending import blend_weight, blended
+from pictier.stages.index.featureless import FEATURELESS_VERSION, categories_apart
 from pictier.stages.index.probes import Probes
 
 
@@ -50,6 +52,12 @@ def probes_of(trial: Trial) -> Probes:
     return index.probes or rule.default_probes
 
 
+def blend_of(trial: Trial) -> float:
+    """The object level's weight in the graph rule's categories."""
+    blends = trial.settings.index.blend and trial.object is not trial.category
+    return blend_weight(len(trial.split.train)) if blends else 0.0
+
+
 class Index:
     """Both levels over the images `rows`, inserted in that order."""
 
@@ -70,10 +78,16 @@ class Index:
             inputs = ["links", RadiusRule.version, identity_of(engine), x]
             return self.trial.runner.once("index", inputs, lambda: find_links(x, engine)._asdict())
         rule = make_graph_rule(settings.index, settings.seed_of("clustering"))
+        trial, weight = self.trial, blend_of(self.trial)
+        category, objects = (
+            trial.described(level) for level in (trial.category, trial.object if weight else trial.category)
+        )
+        x = blended(category.vectors[self.rows], objects.vectors[self.rows], weight)
+        featureless = category.featureless.union(objects.featureless).take(self.rows)
         with named_under("index"):
-            inputs = [identity_of(rule), identity_of(engine), x]
-            return self.trial.runner.once(
-                "index", inputs, lambda: {"categories": rule.fit_predict(x, engine)}
+            inputs = [identity_of(rule), identity_of(engine), FEATURELESS_VERSION, x, featureless]
+            return trial.runner.once(
+                "index", inputs, lambda: {"categories": categories_apart(rule, x, featureless, engine)}
             )
 
     @property
@@ -91,10 +105,10 @@ class Index:
 
     def search_test(self, partitions: Sequence[Ids], k: int) -> list[Found]:
         """For the trial's queries, in their order."""
-        if not self.trial.leave_one_out:
+        if (left_out := self.trial.left_out) is None:
             return self.search(partitions, self.trial.queries, k)
         by_row = self.rows.argsort()
-        found = self.levels.search(partitions, None, None, k, probes_of(self.trial))
+        found = self.levels.search(partitions, None, None, k, probes_of(self.trial), left_out[self.rows])
         return [Found(*(column[by_row] for column in each)) for each in found]
 
 

@@ -1,7 +1,7 @@
 """The evaluate stage for one search: its scores and artifacts."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pictier.pipeline.files import pack_arrays
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.tables import csv_text
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.evaluate import classification_scores, confusion, retrieval_scores, vote
+from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores, vote
 
 _TIMED_QUERIES = 100
 
@@ -21,7 +21,13 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids) -> Measured:
     truth = labels[trial.queries]
     predicted = vote(ranking[:, :k], labels[indexed])
     scores = classification_scores(truth, predicted)
-    scores |= retrieval_scores(ranking, truth, labels[indexed], k, trial.leave_one_out)
+    scores |= retrieval_scores(ranking, truth, labels[indexed], k, _left_out_of_class(trial))
+
+    if trial.has_training_copy.any():
+        unseen = ~trial.has_training_copy
+        honest = classification_scores(truth[unseen], predicted[unseen])
+        honest |= retrieval_scores(ranking[unseen], truth[unseen], labels[indexed], k)
+        scores |= {f"{name}_without_copies": honest[name] for name in ("classification_f", "map")}
 
     def artifacts() -> Artifacts:
         names, label_names = trial.names(trial.queries), np.array([*classes, None], object)
@@ -44,6 +50,14 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids) -> Measured:
     return Measured(scores, artifacts)
 
 
+def with_harmonic_f(scores: Mapping[str, float]) -> dict[str, float]:
+    clustering_f = scores.get("clustering_f", np.nan)
+    return dict(scores) | {
+        f"harmonic_f{variant}": harmonic_mean(scores.get(f"classification_f{variant}", np.nan), clustering_f)
+        for variant in ("", "_without_copies")
+    }
+
+
 def ms_per_query(queries: Ids, search: Callable[[Ids], object]) -> float:
     """Times one batch from across the queries. A first call builds whatever is built on demand."""
     batch = queries[:: -(-len(queries) // _TIMED_QUERIES)]
@@ -55,3 +69,12 @@ def ms_per_query(queries: Ids, search: Callable[[Ids], object]) -> float:
 
 def megabytes(*vectors: Vectors) -> float:
     return sum(x.nbytes for x in vectors) / 1e6
+
+
+def _left_out_of_class(trial: Trial) -> Ids | int:
+    """How many indexed images of its own class each query can't find."""
+    if trial.left_out is None:
+        return 0
+    cells = np.column_stack([trial.left_out, trial.data.labels])
+    _, places, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+    return counts[places]

@@ -3,27 +3,32 @@
 import importlib.metadata
 import platform
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 
 from pictier.pipeline.components import identity_of, make_engine
+from pictier.pipeline.copies import find_copies
 from pictier.pipeline.datasets import seeded_order
+from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.describers import Training
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.files import fingerprint
 from pictier.pipeline.images import ImageSet
-from pictier.pipeline.level import Level, level_pair
+from pictier.pipeline.level import Described, Level, level_pair
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.settings import Settings
 from pictier.pipeline.tracking.results import RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.tracking.store import Entry
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
+from pictier.stages.index.featureless import reach_of
 
-SCORES_VERSION = 1
+SCORES_VERSION = 2
+_LONGEST_TAG = 5000
 _PACKAGES = ("pictier", "numpy", "numba", "pillow", "opencv-contrib-python-headless", "faiss-cpu", "mlflow")
 
 
@@ -58,23 +63,41 @@ class Trial:
         self.runner = session.tracked_runner(self.data)
         self.leave_one_out = settings.leave_one_out
         self.split = self.data.split(settings, fold)
-        self.split_key = fingerprint(self.split.train, self.split.test, self.leave_one_out)
-        self.queries = self.split.train if self.leave_one_out else self.split.test
+        train, test, copies = self.split.train, self.split.test, self.data.copies
+        self.queries = train if self.leave_one_out else test
+        # With leave-one-out, a query leaves out the images that have its number here.
+        self.left_out = inseparable(self.data.images.items, copies) if self.leave_one_out else None
+        self.has_training_copy: Array = np.isin(copies[test], copies[train])
+        self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
         self.images = self.data.images.with_range_from(self.split.train)
         self.category, self.object = level_pair(settings)
         self.engine = make_engine(settings.index)
         self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
         self.logged = 0
+        self.caveats: list[str] = []
+        self._described: dict[Level, Described] = {}
         self._vectors: dict[Level, Vectors] = {}
 
-    def vectors(self, level: Level) -> Vectors:
+    def described(self, level: Level) -> Described:
         """A row for every image. Only the trial's own two levels stay in memory."""
-        if level in self._vectors:
-            return self._vectors[level]
-        vectors = level.fit_transform(self.runner, self._training)
+        if level in self._described:
+            return self._described[level]
+        described = level.fit_transform(self.runner, self._training)
         if level in (self.category, self.object):
-            self._vectors[level] = vectors
-        return vectors
+            self._described[level] = described
+        return described
+
+    def vectors(self, level: Level) -> Vectors:
+        """To search among: featureless images are set apart."""
+        if level not in (self.category, self.object):
+            return self.searchable(self.described(level))
+        if level not in self._vectors:
+            self._vectors[level] = self.searchable(self.described(level))
+        return self._vectors[level]
+
+    def searchable(self, described: Described) -> Vectors:
+        x, featureless = described
+        return featureless.set_apart(x, reach_of(x[self.split.train])) if featureless.mask.any() else x
 
     @cached_property
     def flat_order(self) -> Ids:
@@ -92,6 +115,7 @@ class Trial:
         levels: Mapping[str, Level],
         settings: Mapping[str, Any],
         seeds: Mapping[str, Any] | None = None,
+        validation: Ids | None = None,
     ) -> Plan:
         settings = {**settings, "scores_version": SCORES_VERSION}
         seeds = dict(seeds or {})
@@ -104,24 +128,34 @@ class Trial:
         # Repeats of one protocol belong together, and a split of other proportions is another setting.
         identity = [columns["method"], columns["category"], settings]
         columns = {**columns, "setting": fingerprint(identity, self._protocol)}
-        return Plan(
-            fingerprint(self.data.key, self.split_key, identity, seeds), columns, levels, settings, seeds
-        )
+        key = fingerprint(self.data.key, self.split_key, identity, seeds, validation)
+        return Plan(key, columns, levels, settings, seeds)
 
     def finished(self, plan: Plan) -> Row | None:
         run = self.session.store.finished(plan.key)
         if run is None:
             return None
-        row = row_of(run)
+        # A file that is skipped, say, changes the caveats and no key.
+        row = row_of(self.session.store.retag(run, {"caveats": self._caveats_text}))
         if row.get("shrunk"):
             # A default shrank for this row. If the user has now set that value, fitting refuses it.
             for level in plan.levels.values():
                 if level.user_set:
-                    self.vectors(level)
+                    self.described(level)
         return row
 
-    def result(self, plan: Plan, measure: Callable[[], Measured]) -> Row:
-        return self.finished(plan) or self.publish(plan, measure())
+    def result(self, planned: Callable[[], Plan], measure: Callable[[], Measured]) -> Row:
+        """A new row is planned again once it is measured, so that its name has the sizes that were used."""
+        if row := self.finished(planned()):
+            return row
+        measured = measure()
+        return self.publish(planned(), measured)
+
+    def linked(self, row: Row, **keys: str) -> Row:
+        """The row, pointing to these baselines from now on."""
+        if all(row.get(name) == key for name, key in keys.items()):
+            return row
+        return row_of(self.session.store.retag(self.session.store.finished(row["key"]), keys))
 
     def publish(self, plan: Plan, measured: Measured) -> Row:
         parameters = {
@@ -156,6 +190,10 @@ class Trial:
             "split": self.split_key,
             "seed": self.settings.seed,
             "protocol": self._protocol,
+            "caveats": self._caveats_text,
+            "n_images": len(self.images),
+            "n_test_with_copy": int(self.has_training_copy.sum()),
+            **{f"dataset.{name}": value for name, value in self.data.variation.items()},
             "fold": self.fold if self.settings.split.folds else None,
             **{f"split.{name}": value for name, value in self.settings.split.model_dump().items()},
             **{f"n_{name}": len(rows) for name, rows in self.split._asdict().items()},
@@ -165,6 +203,10 @@ class Trial:
             columns |= {f"{prefix}lsa_{name}": level.size_used(name) for name in ("k", "n")}
         shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
         return columns | {"shrunk": " ".join(shrunk) or None}
+
+    @property
+    def _caveats_text(self) -> str:
+        return "\n".join(self.caveats)[:_LONGEST_TAG]
 
     @property
     def _protocol(self) -> str:
@@ -178,14 +220,24 @@ class Trial:
 
     @cached_property
     def _training(self) -> Training:
-        vocabulary = self._without_test_images(self.data.vocabulary) if self.data.vocabulary else None
-        return Training(self.images, self.split.train, vocabulary, self.settings.seed_of("codebook"))
+        return Training(self.images, self.split.train, self._vocabulary, self.settings.seed_of("codebook"))
 
-    def _without_test_images(self, vocabulary: ImageSet) -> ImageSet:
-        tested = {self.images.sources[row].digest for row in self.split.test}
-        others = vocabulary.take(
-            row for row, each in enumerate(vocabulary.sources) if each.digest not in tested
+    @cached_property
+    def _vocabulary(self) -> ImageSet | None:
+        """Without the test images and their copies."""
+        vocabulary, tested = self.data.vocabulary, self.images.take(self.split.test)
+        if not vocabulary or not tested:
+            return vocabulary
+        # An image is tested whatever box is cut from it.
+        digests = {source.digest for source in tested.sources}
+        both = replace(
+            tested,
+            sources=tested.sources + vocabulary.sources,
+            facts=np.vstack([tested.facts, vocabulary.facts]),
         )
+        of_tested, of_vocabulary = np.split(find_copies(both, self.runner), [len(tested)])
+        unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested))
+        others = vocabulary.take(row for row in unseen if vocabulary.sources[row].digest not in digests)
         if not others:
             raise PictierError("vocabulary.root holds only test images, and nothing is learned from those.")
         if len(others) < len(vocabulary):

@@ -1,7 +1,7 @@
 """The two-level index's rows: one for each radius, or one for the graph rule."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from pictier.pipeline.components import identity_of, make_graph_rule
 from pictier.pipeline.experiment.clusterings import kmeans_plan
 from pictier.pipeline.experiment.flat import flat_plan, flat_search
-from pictier.pipeline.experiment.partitions import Cut, Index, cuts_of, probes_of, training_index
-from pictier.pipeline.experiment.scoring import megabytes, ms_per_query, score_ranking
+from pictier.pipeline.experiment.partitions import Cut, Index, blend_of, cuts_of, probes_of, training_index
+from pictier.pipeline.experiment.scoring import megabytes, ms_per_query, score_ranking, with_harmonic_f
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.files import fingerprint
 from pictier.pipeline.runner import Artifacts, StageRecord
@@ -18,13 +18,13 @@ from pictier.pipeline.tables import csv_text
 from pictier.pipeline.tracking.results import Row
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate import (
+    Concatenation,
     classification_scores,
     clustering_scores,
-    harmonic_mean,
     neighbour_recall,
     vote,
 )
-from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, radius_at
+from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, TwoLevelIndex, radius_at
 
 _INITIALS = {"gist": "G", "bag": "B"}
 
@@ -36,7 +36,7 @@ def two_level_rows(trial: Trial) -> list[Row]:
     if pending:
         index = training_index(trial)
         for cut, measured in zip(pending, _measure(trial, index, pending), strict=True):
-            rows[cut] = trial.publish(plans[cut], measured)
+            rows[cut] = trial.publish(two_level_plan(trial, cut), measured)  # named by the sizes now in use
     return [rows[cut] for cut in plans]
 
 
@@ -71,14 +71,21 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
     if index.rule == "graph":
         rule = identity_of(make_graph_rule(index, settings.seed_of("clustering")))
         seeds["clustering"] = rule.pop("seed")
+        if blend_of(trial):
+            rule |= {"blend": True, "blend_version": Concatenation.version}
     own: dict[str, Any] = {f"index.{name}": value for name, value in rule.items()}
     own |= {"index.rule": index.rule, "index.order": index.order, "index.probes": probes_of(trial)}
+    own |= {"index.search_version": TwoLevelIndex.version}
     if len(trial.split.validation):
         seeds["split"] = settings.seed_of("split")  # it draws the validation images
         own |= {"evaluate.select_by": settings.evaluate.select_by}
         own |= {"split.validation_share": settings.split.validation_share}
     return trial.plan(
-        columns, {"category": trial.category, "object": trial.object}, trial.search_settings | own, seeds
+        columns,
+        {"category": trial.category, "object": trial.object},
+        trial.search_settings | own,
+        seeds,
+        trial.split.validation,
     )
 
 
@@ -88,7 +95,7 @@ def _measure(trial: Trial, index: Index, cuts: Sequence[Cut]) -> list[Measured]:
     start = time.perf_counter()
     searches = index.search_test(partitions, trial.depth) if len(trial.queries) else [None] * len(cuts)
     searched = time.perf_counter()
-    validation = _validation_scores(trial, index.rows, radii)
+    validation = _validation_scores(trial, index, partitions)
     _record(
         trial,
         index,
@@ -97,18 +104,18 @@ def _measure(trial: Trial, index: Index, cuts: Sequence[Cut]) -> list[Measured]:
 
     flat = flat_search(trial, trial.vectors(trial.object))["distances"] if len(trial.queries) else np.empty(0)
     measured = []
-    for cut, radius, categories, found, validation_f in zip(
+    for cut, radius, categories, found, validated in zip(
         cuts, radii, partitions, searches, validation, strict=True
     ):
         count = int(categories.max()) + 1
         if cut.radius and count in (1, len(categories)):
             _warn_of_scale(trial, index, cut.radius, count)
         test = _test_scores(trial, index, categories, found, flat) if found else Measured({})
-        scores = {**clustering_scores(trial.data.labels[index.rows], categories), **test.scores}
+        clustering = clustering_scores(trial.data.labels[index.rows], categories)
+        scores = with_harmonic_f({**clustering, **test.scores})
         scores |= {
             "categories": count,
-            "harmonic_f": _harmonic_f(scores),
-            "validation_f": validation_f,
+            "validation_f": _validation_f(trial, clustering, validated),
             "index_mb": megabytes(index.levels.x_category, index.levels.x_object),
         }
         columns = {"radius": radius, "kmeans_key": kmeans_plan(trial, count).key}
@@ -135,23 +142,25 @@ def _test_scores(
     return Measured(scores, ranked.artifacts)
 
 
-def _validation_scores(trial: Trial, train: Ids, radii: Sequence[float | None]) -> list[float]:
-    """Indexes the other training images, and scores the validation images' votes and categories."""
-    validation, labels, settings = trial.split.validation, trial.data.labels, trial.settings
-    rest = train[~np.isin(train, validation)]
-    if not len(validation) or len(rest) < (settings.index.categories or 1):
-        return [np.nan] * len(radii)
-    index = Index(trial, rest)
-    chosen = []
-    for found in index.search([index.categories(radius) for radius in radii], validation, settings.index.k):
-        scores = classification_scores(labels[validation], vote(found.ids, labels[rest]))
-        scores |= clustering_scores(labels[validation], found.categories)
-        chosen.append((scores | {"harmonic_f": _harmonic_f(scores)}).get(settings.evaluate.select_by, np.nan))
-    return chosen
+def _validation_scores(trial: Trial, index: Index, partitions: Sequence[Ids]) -> list[dict[str, float]]:
+    """Classifies the validation images in each partition, with them and their copies taken out of it."""
+    validation, labels, copies = trial.split.validation, trial.data.labels, trial.data.copies
+    if not len(validation):
+        return [{} for _ in partitions]
+    kept = ~np.isin(copies[index.rows], copies[validation])
+    rest = Index(trial, index.rows[kept])
+    searches = rest.search(
+        [categories[kept] for categories in partitions], validation, trial.settings.index.k
+    )
+    return [
+        classification_scores(labels[validation], vote(found.ids, labels[rest.rows])) for found in searches
+    ]
 
 
-def _harmonic_f(scores: dict[str, float]) -> float:
-    return harmonic_mean(scores.get("classification_f", np.nan), scores.get("clustering_f", np.nan))
+def _validation_f(trial: Trial, clustering: Mapping[str, float], validated: Mapping[str, float]) -> float:
+    """Clustering is scored on training images anyway, so only classification needs a stand-in."""
+    scores = with_harmonic_f({**clustering, **validated}) if validated else {}
+    return scores.get(trial.settings.evaluate.select_by, np.nan)
 
 
 def _warn_of_scale(trial: Trial, index: Index, radius: float, count: int) -> None:

@@ -5,12 +5,11 @@ from pathlib import Path
 from pictier.pipeline.cache import experiments_cache
 from pictier.pipeline.compute import make_compute
 from pictier.pipeline.describers import Training
-from pictier.pipeline.images import loading_of
+from pictier.pipeline.experiment.data import read_data
 from pictier.pipeline.level import Level
 from pictier.pipeline.precomputed import save_vectors
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import list_dataset, read_vocabulary, split_of
 from pictier.stages.errors import PictierError
 
 
@@ -20,9 +19,9 @@ def export_vectors(settings: Settings, output: Path) -> int:
         raise PictierError(f"{output} must be an .npz file in a folder that exists.")
     level = Level.from_settings(settings, "category")
     runner = Runner(experiments_cache(settings.runs_dir), make_compute(settings.compute))
-    images = list_dataset(settings.dataset).read(loading_of(settings.dataset), runner)
-    train = split_of(images, settings).train
-    images = images.with_range_from(train)
-    training = Training(images, train, read_vocabulary(settings, runner), settings.seed_of("codebook"))
-    save_vectors(output, images.names, level.fit_transform(runner, training))
+    data = read_data(settings, runner)
+    train = data.split(settings, 0).train
+    images = data.images.with_range_from(train)
+    training = Training(images, train, data.vocabulary, settings.seed_of("codebook"))
+    save_vectors(output, images.names, level.fit_transform(runner, training).vectors)
     return len(images)

@@ -7,12 +7,22 @@ import numpy as np
 import pandas as pd
 
 from pictier.pipeline.console import counted
-from pictier.pipeline.report.rows import TITLES, by_setting, cell, in_reading_order, prepared, standalone
+from pictier.pipeline.report.rows import (
+    TITLES,
+    by_setting,
+    caveats,
+    cell,
+    in_reading_order,
+    prepared,
+    standalone,
+    titles,
+)
 from pictier.pipeline.report.selection import (
-    CHOSEN,
     ORACLE,
+    by_criterion,
     choices,
     chosen_row,
+    chosen_rows,
     oracle_score,
     ranked,
     winners,
@@ -20,7 +30,10 @@ from pictier.pipeline.report.selection import (
 from pictier.pipeline.report.text import Table, plain_table, without_empty_columns
 from pictier.stages.evaluate import clustering_scores
 
-_SCORES = ("validation_f", "classification_f", "clustering_f", "harmonic_f", "ari", "nmi", "largest_share")
+_SCORES = (
+    *("validation_f", "classification_f", "clustering_f", "harmonic_f"),
+    *("classification_f_without_copies", "harmonic_f_without_copies", "ari", "nmi", "largest_share"),
+)
 _BEST_ROWS = 3
 
 
@@ -39,13 +52,13 @@ def headline(rows: pd.DataFrame) -> str:
         return "No results."
     protocols = prepared(rows).groupby("protocol")
     return "\n\n".join(
-        f"{protocol}\n{_plain(outcome(own))}" if len(protocols) > 1 else _plain(outcome(own))
-        for protocol, own in protocols
+        f"{protocol}\n{_plain(own)}" if len(protocols) > 1 else _plain(own) for protocol, own in protocols
     )
 
 
-def _plain(result: Outcome) -> str:
-    title, setting, _, table, notes = result
+def _plain(rows: pd.DataFrame) -> str:
+    title, setting, _, table, notes = outcome(rows)
+    notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
     return "\n".join([f"{title}: {setting}" if setting else title, plain_table(table), *notes])
 
 
@@ -56,13 +69,14 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         return _baselines_alone(rows)
     settings = by_setting(rows[rows.method == "two_level"])
     score = oracle_score(settings)
-    chosen, oracle = winners(rows, "validation_f"), winners(rows, score)
+    (name, chosen), *other_criteria = chosen_rows(rows).items()
+    oracle = winners(rows, score)
     lines, notes = [], []
     if len(chosen):
-        title, lead = CHOSEN.capitalize(), chosen
-        lines.append((CHOSEN, lead))
+        title, lead = name[0].upper() + name[1:], chosen
+        lines += [(name, lead), *other_criteria]
         if len(settings) > 1:
-            best = ranked(settings, "validation_f").head(_BEST_ROWS)
+            best = ranked(by_criterion(settings)[name], "validation_f").head(_BEST_ROWS)
             for rank, row in enumerate(best.itertuples(), 1):
                 if (lead.setting != row.setting).any():
                     lines.append((f"  rank {rank}: {row.label}", rows[rows.setting == row.setting]))
@@ -89,7 +103,8 @@ def score_table(
     lines: list[tuple[str, pd.DataFrame]], scores: tuple[str, ...], spread: bool = False
 ) -> Table:
     cells = [[label, *(cell(score, rows[score], spread) for score in scores)] for label, rows in lines]
-    return without_empty_columns(Table(["", *(TITLES[score] for score in scores)], cells))
+    headings = titles(pd.concat([rows for _, rows in lines]))
+    return without_empty_columns(Table(["", *(headings[score] for score in scores)], cells))
 
 
 def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -108,6 +123,8 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
             validation_f=float("nan"),
             classification_f=lead.flat_f.to_numpy(),
             harmonic_f=lead.one_cluster_harmonic_f.to_numpy(),
+            classification_f_without_copies=float("nan"),
+            harmonic_f_without_copies=float("nan"),
         )
     lines = [
         (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
@@ -128,7 +145,7 @@ def _baselines_alone(rows: pd.DataFrame) -> Outcome:
     one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
     if one_cluster.empty:
         tables = kmeans[kmeans.cluster_table != ""].drop_duplicates("split").cluster_table
-        one_cluster = pd.DataFrame(map(_one_cluster_scores, tables))
+        one_cluster = prepared(pd.DataFrame(map(_one_cluster_scores, tables)).assign(key=range(len(tables))))
     if len(one_cluster):
         lines.append(("one cluster", one_cluster))
     table = score_table(lines, ("accuracy", "clustering_f", "ari", "nmi", "largest_share"), spread=True)

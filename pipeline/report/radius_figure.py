@@ -36,8 +36,8 @@ _PLOTS = {
 _RING = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "color": INK, "linestyle": ""}
 
 
-def radius_figure(settings: pd.DataFrame, score: str, marked: str, mark_name: str) -> Figure:
-    """`settings` are two-level rows averaged by setting; the setting `marked` is ringed."""
+def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark_name: str) -> Figure:
+    """`settings` are two-level rows averaged by setting. Rows in `marked` are ringed at their own scores."""
     plot = _PLOTS[score]
     settings = settings.assign(
         series=[_series(row) if plot.by_object else "" for row in settings.itertuples()]
@@ -60,7 +60,7 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: str, mark_name: st
         x = "radius" if level.radius.notna().all() else "categories"
         for name, line in level.sort_values(x).groupby("series"):
             _draw_line(ax, line.drop_duplicates(x), x, score, colours[name])
-        ring = level[level.setting == marked]
+        ring = marked[marked.setting.isin(level.setting)]
         ax.plot(ring[x], ring[score], **_RING, clip_on=False, zorder=4)  # type: ignore[arg-type]
         ax.set(title=short(f"categories by {title}", round(size[0] * 15)), xlabel=x)
         ax.set_ylabel(plot.title if position % columns == 0 else "")

@@ -19,7 +19,13 @@ from pictier.pipeline.tables import csv_text
 _CSV_COLUMNS = [
     *("combination", "options", "category", "object", "rule", "radius_quantile", "radius", "categories"),
     *("classification_f", "clustering_f", "kmeans_f", "harmonic_f", "ari", "nmi", "largest_share"),
-    *("one_cluster_f", "flat_f", "validation_f"),
+    *(
+        "one_cluster_f",
+        "flat_f",
+        "validation_f",
+        "classification_f_without_copies",
+        "harmonic_f_without_copies",
+    ),
 ]
 
 

@@ -10,28 +10,31 @@ TITLES = {
     "harmonic_f": "Harm. F",
     "ari": "ARI",
     "nmi": "NMI",
-    "accuracy": "Accuracy",
+    "accuracy": "Clust. accuracy",
     "largest_share": "Largest",
     "categories": "Categories",
-    "validation_f": "Valid. F",
+    "validation_f": "Valid. score",
     "weighted_f": "Weighted F",
     "test_ari": "Test ARI",
-    "map": "mAP",
-    "precision_at_k": "Precision at K",
-    "recall_at_k": "Recall at K",
+    "map": "mAP at {depth}",
+    "precision_at_k": "Precision at {k}",
+    "recall_at_k": "Recall at {k}",
     "flat_recall": "Flat recall",
     "scanned_share": "Scanned",
     "ms_per_query": "ms a query",
     "index_mb": "Index MB",
+    "classification_f_without_copies": "Class. F without copies",
+    "harmonic_f_without_copies": "Harm. F without copies",
+    "map_without_copies": "mAP at {depth} without copies",
 }
 _METHODS = ("two_level", "flat", "one_cluster", "kmeans")
 
 _FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
-_NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test"]
+_NUMBERS = [*TITLES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test", "k", "depth"]
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
-    *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table"),
+    *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
 ]
 
 
@@ -56,6 +59,22 @@ def prepared(rows: pd.DataFrame) -> pd.DataFrame:
         one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
         kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
     )
+
+
+def titles(rows: pd.DataFrame) -> dict[str, str]:
+    """Each score's heading, with the depth, K and validation score that these prepared rows used."""
+    sizes = {
+        name: " or ".join(f"{size:.0f}" for size in sorted(rows[name].dropna().unique())) or name
+        for name in ("depth", "k")
+    }
+    headings = {score: title.format(**sizes) for score, title in TITLES.items()}
+    if len(criteria := set(rows.select_by) - {""}) == 1:
+        headings["validation_f"] = f"Valid. {headings[criteria.pop()]}"
+    return headings
+
+
+def caveats(rows: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(line for text in rows.caveats.unique() for line in text.splitlines()))
 
 
 def by_setting(rows: pd.DataFrame) -> pd.DataFrame:

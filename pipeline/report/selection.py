@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pictier.pipeline.report.rows import prepared
+from pictier.pipeline.report.rows import TITLES, prepared
 
 CHOSEN = "chosen on validation"
 ORACLE = "oracle"
@@ -22,7 +22,7 @@ def chosen_row(rows: pd.DataFrame) -> pd.Series | None:
     candidates = _two_level(prepared(rows))
     if candidates.empty:
         return None
-    ranking = ranked(candidates, "validation_f")
+    ranking = ranked(next(iter(by_criterion(candidates).values())), "validation_f")
     if ranking.empty:
         ranking = ranked(candidates, oracle_score(candidates))
     if ranking.empty:
@@ -30,6 +30,21 @@ def chosen_row(rows: pd.DataFrame) -> pd.Series | None:
             by_radius=candidates.rule != "graph", excess=candidates.largest_share.clip(lower=_DOMINANT_SHARE)
         ).sort_values(["by_radius", "excess", *_TIE_BREAKS])
     return rows[rows.key == ranking.key.iloc[0]].iloc[0]
+
+
+def by_criterion(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The two-level rows, by the name of their choice: validation scores of two kinds never compete."""
+    rows = _two_level(rows)
+    validated = rows[rows.validation_f.notna()]
+    criteria = sorted(validated.select_by.unique(), key=lambda score: (score != "harmonic_f", score))
+    if len(criteria) < 2:
+        return {CHOSEN: rows}
+    return {f"{CHOSEN} by {TITLES[score]}": validated[validated.select_by == score] for score in criteria}
+
+
+def chosen_rows(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The row that each split and seed chooses on its own validation images, for each criterion."""
+    return {name: winners(own, "validation_f") for name, own in by_criterion(rows).items()}
 
 
 def winners(rows: pd.DataFrame, score: str) -> pd.DataFrame:

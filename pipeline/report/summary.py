@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from pictier.pipeline.report.headline import setting_lines
-from pictier.pipeline.report.rows import TITLES, cell, joined, prepared, standalone
-from pictier.pipeline.report.selection import CHOSEN, ORACLE, choices, oracle_score, winners
+from pictier.pipeline.report.rows import TITLES, caveats, cell, joined, prepared, standalone, titles
+from pictier.pipeline.report.selection import ORACLE, choices, chosen_rows, oracle_score, winners
 from pictier.pipeline.report.text import Table, latex_table, markdown, markdown_table, without_empty_columns
 from pictier.pipeline.tables import csv_text
 from pictier.stages.errors import PictierError
@@ -17,7 +17,7 @@ FORMATS = ("markdown", "csv", "latex")
 
 _MAIN_SCORES = (
     *("classification_f", "clustering_f", "harmonic_f", "ari", "nmi", "accuracy", "largest_share"),
-    *("categories", "map", "scanned_share"),
+    *("categories", "map", "scanned_share", "classification_f_without_copies", "harmonic_f_without_copies"),
 )
 # Higher is not better for these, so the oracle is not picked by them.
 _NOT_MERITS = ("largest_share", "categories", "validation_f", "scanned_share", "ms_per_query", "index_mb")
@@ -74,8 +74,8 @@ def _summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> _S
         score = "classification_f" if (rows.method == "two_level").any() else "accuracy"
     best_by = oracle_score(rows) if score in _NOT_MERITS else score
     picks = {
-        CHOSEN: winners(rows, "validation_f"),
-        f"{ORACLE} (best test {TITLES[best_by]})": winners(rows, best_by),
+        **chosen_rows(rows),
+        f"{ORACLE} (best test {titles(rows)[best_by]})": winners(rows, best_by),
     }
     lines = [_Line(label, choices(own), own, _Difference()) for label, own in picks.items() if len(own)]
     lines += [_Line(label, "", own, _Difference()) for label, own in setting_lines(standalone(rows))]
@@ -134,9 +134,9 @@ def _title(summary: _Summary) -> str:
 
 
 def _table(summary: _Summary) -> Table:
-    score = summary.score
+    score, headings = summary.score, titles(summary.rows)
     others = [other for other in _MAIN_SCORES if other != score]
-    header = ["Setting", "Against", "n", TITLES[score], "Difference", "95% interval"]
+    header = ["Setting", "Against", "n", headings[score], "Difference", "95% interval"]
     cells = [
         [
             line.label,
@@ -152,7 +152,7 @@ def _table(summary: _Summary) -> Table:
         ]
         for line in summary.lines
     ]
-    return without_empty_columns(Table([*header, *map(TITLES.__getitem__, others), "k-means F"], cells, 2))
+    return without_empty_columns(Table([*header, *map(headings.__getitem__, others), "k-means F"], cells, 2))
 
 
 def _signed(value: float) -> str:
@@ -165,23 +165,26 @@ def _notes(summary: _Summary) -> list[str]:
         if line.chosen:
             notes.append(f"{line.label[0].upper()}{line.label[1:]}: {line.chosen}.")
     if any(line.paired.pairs > 1 for line in summary.lines):
+        title = titles(summary.rows)[summary.score]
         notes.append(
-            f"Differences in {TITLES[summary.score]} are paired. Intervals are Student's t over splits, with "
+            f"Differences in {title} are paired. Intervals are Student's t over splits, with "
             "Nadeau and Bengio's correction for overlapping training sets; "
             "for a setting that ran on one split only, they cover the variation between seeds alone."
             if summary.rows.split.nunique() > 1
-            else f"Differences in {TITLES[summary.score]} are paired. There is one split, so the intervals "
+            else f"Differences in {title} are paired. There is one split, so the intervals "
             "(Student's t) cover the variation between seeds, not between test sets."
         )
-    return notes
+    return notes + [f"Caution: {caveat}" for caveat in caveats(summary.rows)]
 
 
 def _csv(summaries: list[_Summary]) -> str:
-    scores = [*TITLES, "kmeans_f"]
+    scores = list(TITLES)
+    scores.insert(scores.index("index_mb") + 1, "kmeans_f")  # columns keep their places
     header = [
         *("dataset", "data", "protocol", "name", "method", "chosen", "count", "score", "mean", "sd"),
         *_Difference._fields,
         *(f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")),
+        "caveats",
     ]
     return csv_text(header, (_csv_row(line, s.score, scores) for s in summaries for line in s.lines))
 
@@ -192,4 +195,4 @@ def _csv_row(line: _Line, score: str, scores: list[str]) -> list[object]:
     moments = zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
     mean, sd, *others = (value for pair in moments for value in pair)
     names = [first.dataset, first.data, first.protocol, line.label, first.method, line.chosen]
-    return [*names, len(line.rows), score, mean, sd, *line.paired, *others]
+    return [*names, len(line.rows), score, mean, sd, *line.paired, *others, "\n".join(caveats(line.rows))]

@@ -15,14 +15,15 @@ from pictier.pipeline.report.lsa_figure import lsa_figure
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.radius_figure import radius_figure
 from pictier.pipeline.report.radius_table import blocks_markdown, radius_blocks, settings_csv
-from pictier.pipeline.report.rows import by_setting, prepared
-from pictier.pipeline.report.selection import CHOSEN, ORACLE, chosen_row, oracle_score
+from pictier.pipeline.report.rows import by_setting, caveats, prepared
+from pictier.pipeline.report.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.report.text import markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.tables import csv_text
 
 _FLAT_SCORES = (
     *("classification_f", "weighted_f", "map", "precision_at_k", "recall_at_k", "flat_recall"),
+    *("classification_f_without_copies", "map_without_copies"),
     *("scanned_share", "ms_per_query", "index_mb"),
 )
 _MAX_CATEGORIES = 12
@@ -53,18 +54,19 @@ def write_sweep_report(folder: Path, rows: pd.DataFrame, best: BestSetting | Non
             sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
             splits=rows.split.nunique(),
             outcome=result,
+            caveats=caveats(rows),
             lead=result.lead.mean(numeric_only=True, skipna=False).dropna().to_dict(),
             searches=score_table([line for line in searches if len(line[1])], _FLAT_SCORES) if flat else None,
-            radii=_radii(folder, rows),
+            radii=_radii(folder, rows, result.lead),
             clusters=_clusters(folder, rows),
             best=None if best is None else _best(folder, rows, best),
         )
     _write(folder / "report.html", page)
 
 
-def _radii(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
-    shown = chosen_row(rows)
-    if shown is None:
+def _radii(folder: Path, rows: pd.DataFrame, lead: pd.DataFrame) -> dict[str, Any] | None:
+    """`lead` holds the headline's rows, one for each split and seed."""
+    if lead.empty:
         return None
     rows = rows[rows.method == "two_level"]
     settings = by_setting(rows)
@@ -76,14 +78,20 @@ def _radii(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
     ]
     validated = rows.validation_f.notna().any()
     mark = CHOSEN if validated else f"the {ORACLE}" if scores and len(settings) > 1 else "the setting shown"
-    lsa = lsa_figure(rows, "validation_f" if validated else oracle_score(rows))
+    lsa = lsa_figure(
+        next(iter(by_criterion(rows).values())), "validation_f" if validated else oracle_score(rows)
+    )
     return {
         "figures": {
-            score: save(radius_figure(settings, score, shown.setting, mark), folder, score)
+            score: save(
+                radius_figure(settings, score, lead, mark if len(lead) == 1 else f"{mark}, in each run"),
+                folder,
+                score,
+            )
             for score in scores or ["largest_share"]
         },
         "blocks": blocks,
-        "setting": shown.setting,
+        "leading": set(lead.setting),
         "mark": mark,
         "by_radius": rows.radius.notna().any(),
         "validated": validated,

@@ -44,10 +44,14 @@ DESCRIPTION: dict[str, type] = {
     "flat_key": str,
     "kmeans_key": str,
     "cluster_table": str,
+    "n_test_with_copy": int,
+    "select_by": str,
+    "depth": int,
+    "caveats": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
-TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table")
+TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table", "caveats")
 
 # What was measured. These are MLflow metrics.
 SCORES: dict[str, type] = {"categories": int} | dict.fromkeys(
@@ -69,17 +73,29 @@ SCORES: dict[str, type] = {"categories": int} | dict.fromkeys(
         "scanned_share",
         "ms_per_query",
         "index_mb",
+        "classification_f_without_copies",
+        "harmonic_f_without_copies",
+        "map_without_copies",
     ],
     float,
 )
 
-_LEADING = list(DESCRIPTION)[: list(DESCRIPTION).index("name")]
-COLUMNS = ["key", *_LEADING, *SCORES, "options", *list(DESCRIPTION)[len(_LEADING) :], "run_id"]
+# Programs read these by position, so a new column goes at the end.
+COLUMNS = """
+    key dataset method category object lsa_k lsa_n rule radius seed categories classification_f clustering_f
+    harmonic_f ari nmi accuracy largest_share weighted_f validation_f test_ari map precision_at_k recall_at_k
+    flat_recall scanned_share ms_per_query index_mb options name combination radius_quantile object_lsa_k
+    object_lsa_n k probes engine codebook_seed protocol fold n_train n_validation n_test shrunk split data
+    setting flat_key kmeans_key cluster_table run_id n_test_with_copy classification_f_without_copies
+    harmonic_f_without_copies map_without_copies select_by depth caveats
+""".split()  # noqa: SIM905
+_FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
 _SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.")
 
 
 def row_of(run: Run) -> Row:
     parameters, metrics = run.data.params | run.data.tags, run.data.metrics
+    parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
     return {
         "key": run.data.tags[KEY_TAG],
         "run_id": run.info.run_id,

@@ -9,18 +9,18 @@ _TIE = 1e-6  # relative; two searches may round one float32 distance differently
 
 
 def retrieval_scores(
-    ranking: Ids, query_labels: Ids, labels: Ids, k: int, leave_one_out: bool = False
+    ranking: Ids, query_labels: Ids, labels: Ids, k: int, left_out: Ids | int = 0
 ) -> dict[str, float]:
     """Means over the queries of a (Q, depth) ranking of rows of `labels`. Padding counts as misses.
 
     With R images of the query's class in the index, and h(i) of them among the first i results:
     precision = h(k) / k, recall = h(k) / R, and AP = Σ h(i) / i over the hits, over min(depth, R).
-    With `leave_one_out` the queries are in the index, and neither in their own ranking nor in R.
+    `left_out` images of a query's class, such as itself, are in the index but not in its ranking or R.
     Queries with no label or with R = 0 are left out; if none remains, the scores are NaN.
     """
     query_labels, labels = np.asarray(query_labels, np.int32), np.asarray(labels, np.int64)
     class_sizes = np.bincount(labels[labels >= 0], minlength=query_labels.max(initial=0) + 1)
-    relevant = class_sizes[query_labels] - leave_one_out
+    relevant = class_sizes[query_labels] - left_out
     scored = (query_labels >= 0) & (relevant > 0)
     if not scored.any():
         return dict.fromkeys(("map", "precision_at_k", "recall_at_k"), np.nan)

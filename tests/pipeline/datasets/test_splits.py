@@ -138,7 +138,6 @@ def test_test_labels_have_no_bearing_on_training(seed, shares):
         (make_items({"a": 3}), {"folds": 2, "fold": 2}, "Fold 2"),
         (make_items({"a": 3}, "train") + make_items({"a": 3}, "test"), {"folds": 2}, "split of its own"),
         (make_items({"a": 3}, "dev"), {}, "the split 'dev'"),
-        (grouped_items(0), {"leave_one_out": True}, "vote for each other"),
         (grouped_items(0, groups=1), {}, "No group can be held out"),
     ],
 )

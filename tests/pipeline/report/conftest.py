@@ -114,7 +114,7 @@ def _gallery(count, labels=("a", "b", "c"), names=None, categories=None):
         Picture(
             names[row] if names else f"{row}.png",
             labels[blob],
-            partial(np.full, (8, 8, 3), (row % 256, blob % 3 * 100, 90), np.uint8),
+            lambda side, colour=(row % 256, blob % 3 * 100, 90): np.full((8, 8, 3), colour, np.uint8),
         )
         for row, blob in enumerate(blobs)
     ]

@@ -80,7 +80,7 @@ def test_table_2_has_the_papers_layout_and_lines_seeds_up(sweep_rows):
 
 def test_each_radius_scale_has_a_panel_with_its_baselines(sweep_rows):
     rows = sweep_rows(("gist", "bag"))
-    gist, bag = radius_figure(by_setting(two_level(rows)), "harmonic_f", "", "").axes
+    gist, bag = radius_figure(by_setting(two_level(rows)), "harmonic_f", two_level(rows)[:0], "").axes
     assert gist.get_xlim()[1] < 4 < bag.get_xlim()[0]
     kmeans = np.array([0.1, 0.2, 0.3])
     curves = [rows.harmonic_f[rows.combination == name] for name in ("BB", "BG")]
@@ -88,6 +88,24 @@ def test_each_radius_scale_has_a_panel_with_its_baselines(sweep_rows):
         curves += [2 * flat * kmeans / (flat + kmeans), [2 * flat * 0.3 / (flat + 0.3)] * 2]
     for curve in curves:
         assert any(list(line.get_ydata()) == pytest.approx(list(curve)) for line in bag.lines)
+
+
+def test_with_repeats_the_rings_are_the_headlines_runs_and_no_line_claims_to_be(
+    tmp_path, sweep_rows, monkeypatch
+):
+    figures = {}
+    monkeypatch.setattr(
+        sweep, "save", lambda figure, _, name: figures.update({name: figure}) or Saved(name, "", 0)
+    )
+    rows = sweep_rows(seeds=(0, 1, 2))
+    chosen = rows.loc[rows.dropna(subset="validation_f").groupby("split").validation_f.idxmax()]
+    assert chosen.setting.nunique() > 1
+    write_sweep_report(tmp_path, rows, None)
+    (rings,) = (line for line in figures["classification_f"].axes[0].lines if line.get_markersize() == 9)
+    assert list(rings.get_ydata()) == list(chosen.classification_f)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f"<dd>{chosen.classification_f.mean():.3f}</dd>" in page
+    assert 'class="marked"' not in page.partition('id="table"')[2]
 
 
 def test_the_lsa_figure_takes_each_radius_from_validation(sweep_rows):

@@ -1,0 +1,95 @@
+"""What undermines a trial's scores. Each caveat is a sentence that is logged and shown with them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pictier.pipeline.console import counted, printable
+from pictier.pipeline.experiment.flat import flat_search
+from pictier.pipeline.experiment.trial import Trial
+from pictier.stages.evaluate import classification_scores, vote
+from pictier.stages.extract import image_sizes
+
+_FEW_VALIDATION_IMAGES = 50
+# Sizes that close this share of the gap between chance and a perfect F give the labels away.
+_LEAK_SHARE = 0.25
+_FEWEST_QUERIES_TO_TELL = 25
+_NAMED = 3
+
+
+def find_caveats(trial: Trial) -> list[str]:
+    """Also tells the user those that reading the data has not."""
+    caveats = [*_of_copies(trial), *_of_classes(trial), *_of_validation(trial), *_of_sizes(trial)]
+    for caveat in caveats:
+        trial.runner.tell(f"Warning: {caveat}")
+    if skipped := trial.images.skipped:
+        names = _some([name for name, _ in skipped])
+        caveats.append(f"Skipped {counted(len(skipped), 'file')} ({names}); skipped.csv gives the reasons.")
+    return [printable(caveat) for caveat in (*caveats, *trial.data.notes)]
+
+
+def _of_copies(trial: Trial) -> Iterator[str]:
+    copies, split = trial.data.copies, trial.split
+    if not trial.data.classes:
+        return
+    if leaked := int(trial.has_training_copy.sum()):
+        remedy = "Scores without copies leave them out" if leaked < len(split.test) else "That is all of them"
+        yield (
+            f"The training split has copies of {counted(leaked, 'test image')}, which flatters the scores. "
+            f"{remedy}; copies.csv lists them."
+        )
+    rest = np.setdiff1d(split.train, split.validation)
+    if leaked := int(np.isin(copies[split.validation], copies[rest]).sum()):
+        yield (
+            f"The training split has copies of {counted(leaked, 'validation image')}. "
+            "Those copies do not vote in the validation score."
+        )
+    if repeats := sum(len(rows) - len(np.unique(copies[rows])) for rows in (split.train, split.test)):
+        handling = "are left out with it" if trial.leave_one_out else "are on its side of the split"
+        yield (
+            f"{counted(repeats, 'image repeats', 'images repeat')} another. "
+            f"These copies {handling}, but each counts in the scores."
+        )
+
+
+def _of_classes(trial: Trial) -> Iterator[str]:
+    labels, classes = trial.data.labels, trial.data.classes
+    if not classes or not len(trial.split.test):
+        return
+    tested = np.setdiff1d(labels[trial.split.test], [-1])
+    if not len(tested):
+        yield "The test images have no labels, so classification is not scored."
+    elif len(tested) == 1:
+        yield f"The test images are all of one class, {classes[tested[0]]!r}, so F says little."
+    if unseen := [classes[code] for code in np.setdiff1d(tested, labels[trial.split.train])]:
+        advice = " Are the splits' folders laid out alike?" if len(unseen) == len(tested) else ""
+        yield (
+            f"{counted(len(unseen), 'class has', 'classes have')} test images but no training image, "
+            f"and can never be predicted: {_some(unseen)}.{advice}"
+        )
+
+
+def _of_validation(trial: Trial) -> Iterator[str]:
+    if 0 < len(trial.split.validation) < _FEW_VALIDATION_IMAGES:
+        yield (
+            f"With under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is partly chance. "
+            "repeats=5 shows how much."
+        )
+
+
+def _of_sizes(trial: Trial) -> Iterator[str]:
+    sizes, labels = image_sizes(trial.images.facts).astype(np.float32), trial.data.labels
+    if not trial.data.classes or len(trial.queries) < _FEWEST_QUERIES_TO_TELL or (sizes == sizes[0]).all():
+        return
+    neighbours = flat_search(trial, sizes)["ids"][:, : trial.settings.index.k]
+    scores = classification_scores(labels[trial.queries], vote(neighbours, labels[trial.flat_order]))
+    chance = 1 / len(trial.data.classes)
+    if scores["classification_f"] > chance + _LEAK_SHARE * (1 - chance):
+        yield (
+            "This data set gives its labels away. Width and height alone classify it far above chance, "
+            "so a descriptor that reflects their size scores too well."
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*map(repr, names[:_NAMED]), *(["..."] if len(names) > _NAMED else [])])
