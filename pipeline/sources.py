@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from pictier.pipeline.components import class_of, construct
-from pictier.pipeline.datasets import DataSet, Folder, Item, Split, make_split, subset
+from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
+from pictier.pipeline.datasets.sheet import MAX_ROWS, MAX_ROWS_TO_SUBSET
 from pictier.pipeline.images import ImageSet, loading_of, read_images
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import DatasetSettings, Settings
@@ -31,9 +32,16 @@ def list_items(dataset: DataSet) -> Listing:
     return Listing(items, list(getattr(dataset, "skipped", ())), list(getattr(dataset, "notes", ())))
 
 
-def list_dataset(settings: DatasetSettings) -> Listing:
-    listing = list_items(construct(class_of(settings), settings.arguments, "dataset"))
-    if settings.subset or settings.shares:
+def list_dataset(settings: DatasetSettings, splits: bool = True) -> Listing:
+    """Without `splits`, a table's own split need not be one that an experiment could use."""
+    dataset = construct(class_of(settings), settings.arguments, "dataset")
+    is_cut = settings.subset or settings.shares
+    if type(dataset) is Manifest:  # a user's subclass has its own items()
+        table = dataset.read(splits, MAX_ROWS_TO_SUBSET if is_cut else MAX_ROWS)
+        listing = Listing(table.items, [], table.notes)
+    else:
+        listing = list_items(dataset)
+    if is_cut:
         return listing._replace(
             items=subset(listing.items, settings.subset, settings.shares, settings.subset_seed)
         )

@@ -1,5 +1,6 @@
 """Data sets, and their seeded subsets and splits. Nothing here opens an image file."""
 
+from pictier.pipeline.datasets.columns import Columns
 from pictier.pipeline.datasets.digits import Digits
 from pictier.pipeline.datasets.fashion_mnist import FashionMnist
 from pictier.pipeline.datasets.fgcomp2013 import FgComp2013
@@ -13,6 +14,7 @@ from pictier.pipeline.datasets.splits import Split, make_split
 from pictier.pipeline.datasets.subsets import subset
 
 __all__ = [
+    "Columns",
     "DataSet",
     "Digits",
     "FashionMnist",

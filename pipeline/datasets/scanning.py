@@ -5,6 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pictier.pipeline.datasets.hard_links import file_identity
+from pictier.pipeline.datasets.libraries import ORIGINALS, is_library
 from pictier.pipeline.files import encodable, user_path
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import IMAGE_SUFFIXES
@@ -20,6 +22,7 @@ _LITTER = frozenset(
         "@recycle",
         "__macosx",
         "__pycache__",
+        "ipod photo cache",
         "lost+found",
         "network trash folder",
         "recycler",
@@ -36,6 +39,7 @@ class Scan:
     images: list[Path] = field(default_factory=list)  # sorted
     skipped: list[tuple[str, str]] = field(default_factory=list)  # name under the root, and reason
     outputs: list[str] = field(default_factory=list)  # collections and runs folders that were passed over
+    libraries: list[str] = field(default_factory=list)  # of photo managers; only their originals were read
 
 
 def data_folder(root: str | Path | None, contents: str) -> Path:
@@ -51,11 +55,12 @@ def data_folder(root: str | Path | None, contents: str) -> Path:
 
 def list_images(root: str | Path) -> list[Path]:
     """The image files under `root`, sorted, without litter, and each real file once."""
-    return scan_folder(root).images
+    first_names = {file_identity(path): path for path in reversed(scan_folder(root).images)}
+    return sorted(first_names.values(), key=lambda path: path.parts)
 
 
 def scan_folder(root: str | Path) -> Scan:
-    """As `list_images`, with what was left out and why."""
+    """As `list_images`, with what was left out and why. Hard links stay, as their folders may be splits."""
     root = user_path(root)
     if problem := _folder_problem(root):
         raise PictierError(problem)
@@ -104,6 +109,9 @@ class _Walk:
         if folder != self.root and any(entry.name in _OUTPUT_MARKERS for entry in entries):
             self.scan.outputs.append(self._name(folder))
             return
+        if is_library(real.name):
+            self.scan.libraries.append(encodable(real.name))
+            entries = [entry for entry in entries if entry.name.lower() in ORIGINALS]
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _LITTER:
                 continue

@@ -165,3 +165,57 @@ def test_bad_settings_are_named(tmp_path):
         Folder(None).items()
     with pytest.raises(PictierError, match="label_depth=-1"):
         Folder(tmp_path, -1).items()
+
+
+@pytest.mark.parametrize(
+    ("library", "original", "previews"),
+    [
+        ("Photos Library.photoslibrary", "originals/A", ["resources/derivatives/masters", "scopes/x"]),
+        ("Old.photoslibrary", "Masters/2016", ["Thumbnails", "resources/proxies"]),
+        ("Work.aplibrary", "Masters/2012", ["Previews", "Thumbnails"]),
+        ("iPhoto Library", "Originals/2008", ["Data", "Modified"]),
+    ],
+)
+def test_only_a_photo_librarys_originals_are_read(tmp_path, library, original, previews):
+    touch(tmp_path / library, *(f"{folder}/1.jpg" for folder in [original, *previews]))
+    touch(tmp_path, "Catalog Previews.lrdata/0/1.jpg", "Previews/1.jpg")
+    assert labels(Folder(tmp_path)) == {f"{library}/{original}/1.jpg": None, "Previews/1.jpg": "Previews"}
+    assert labels(Folder(tmp_path / library)) == {f"{original}/1.jpg": None}
+
+
+def test_a_library_of_previews_alone_is_named(tmp_path):
+    with pytest.raises(PictierError, match="photo library without originals"):
+        Folder(touch(tmp_path / "Cloud.photoslibrary", "resources/derivatives/1.jpg")).items()
+
+
+def link(root, target, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).hardlink_to(root / target)
+
+
+def test_a_hard_link_is_another_name(tmp_path):
+    link(touch(tmp_path, "cat/1.jpg", "cat/2.jpg"), "cat/1.jpg", "0.jpg", "dog/1.jpg")
+    folder = Folder(tmp_path)
+    assert labels(folder) == {"cat/1.jpg": "cat", "cat/2.jpg": "cat"}
+    assert dict(folder.skipped) == dict.fromkeys(["0.jpg", "dog/1.jpg"], "another name for cat/1.jpg")
+    assert "cat/1.jpg is also dog/1.jpg" in folder.notes[0]
+    assert list_images(tmp_path) == [tmp_path / "0.jpg", tmp_path / "cat/2.jpg"]
+
+
+def test_a_split_made_of_hard_links_is_kept(tmp_path):
+    link(touch(tmp_path, "all/1.jpg", "all/2.jpg"), "all/1.jpg", "train/a/1.jpg", "test/a/1.jpg")
+    link(tmp_path, "all/2.jpg", "test/b/2.jpg")
+    assert splits(Folder(tmp_path)) == {
+        "test/a/1.jpg": ("a", "test"),
+        "test/b/2.jpg": ("b", "test"),
+        "train/a/1.jpg": ("a", "train"),
+    }
+
+
+@pytest.mark.parametrize(("inode", "links"), [(0, 2), (7, 1)])
+def test_made_up_inodes_merge_nothing(tmp_path, monkeypatch, inode, links):
+    touch(tmp_path, "a.jpg", "b.jpg")
+    made_up, real = os.stat_result((0o100644, inode, 1, links, 0, 0, 0, 0, 0, 0)), Path.stat
+    monkeypatch.setattr(Path, "stat", lambda p, **kw: made_up if p.suffix == ".jpg" else real(p, **kw))
+    assert list(labels(Folder(tmp_path))) == ["a.jpg", "b.jpg"]

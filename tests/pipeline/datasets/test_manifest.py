@@ -47,6 +47,10 @@ def fields(items):
         pytest.param(CLEAN.replace("x/", ".\\x\\"), id="backslashes"),
         pytest.param(CLEAN.replace("x/", "x/../x/"), id="roundabout paths"),
         pytest.param('"' + CLEAN.strip().replace(",", '", "').replace("\n", '"\n"') + '"', id="quotes"),
+        pytest.param("Photos\nName,Ann\n" + CLEAN, id="a title like a header"),
+        pytest.param(CLEAN.replace(",", "\u200b,\xa0").replace("\n", "\u200e\n"), id="invisible characters"),
+        pytest.param(CLEAN + "\ufeff" + CLEAN, id="joined to a file with a byte-order mark"),
+        pytest.param(CLEAN.replace("path,label", "File Name,Class").replace(".jpg", ""), id="other headers"),
         pytest.param(CLEAN + CLEAN, id="pasted twice"),
     ],
 )
@@ -60,7 +64,8 @@ def test_spreadsheet_forms_read_like_a_clean_file(write, tmp_path, text):
     ("content", "message"),
     [
         ("", "It is empty"),
-        ("file,class\nx/a.jpg,cat\n", "no header with a column named 'path'.*'file,class'"),
+        ("x/a.jpg;cat\nREADME\nx/b.jpg;dog\n", "no header: it starts with 'x/a.jpg;cat'"),
+        ("a,cat\nb,dog\n", "no header: it starts with 'a,cat'"),
         ("path,label\n", "lists no images"),
         ("path,label,Label\nx/a.jpg,a,b\n", "two columns named 'label'"),
         ("path,label\nx/a.jpg,café\n".encode("cp1252"), "line 2: not UTF-8"),
@@ -79,7 +84,7 @@ def test_spreadsheet_forms_read_like_a_clean_file(write, tmp_path, text):
         ("path,split\nx/a.jpg,train\nx/b.jpg,\n", "'x/b.jpg' has no split"),
         ("path,split\nx/a.jpg,test\n", "No image is in the train split"),
         ("path,split,group\nx/a.jpg,train,g\nx/b.jpg,test,g\n", "Group 'g' straddles.*x/a.jpg.*x/b.jpg"),
-        ("path\na.jpg\nb.jpg\n", "None of the files.*a.jpg"),
+        ("path\nd.jpg\ne.jpg\n", "None of the files.*d.jpg"),
     ],
 )
 def test_faults_are_named(write, content, message):
