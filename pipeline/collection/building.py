@@ -11,7 +11,7 @@ from pictier.pipeline.cache import user_cache
 from pictier.pipeline.collection import storage
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.exporting import is_exported
-from pictier.pipeline.collection.inputs import by_file, root_of, with_labels
+from pictier.pipeline.collection.inputs import list_to_build, root_of
 from pictier.pipeline.collection.model import Model, registered_class, stored_index
 from pictier.pipeline.components import insertion_order, is_outside, make_engine, make_graph_rule, named_under
 from pictier.pipeline.compute import make_compute
@@ -24,7 +24,7 @@ from pictier.pipeline.level import Level, level_pair
 from pictier.pipeline.precomputed import Precomputed
 from pictier.pipeline.runner import Runner
 from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import list_dataset, read_vocabulary
+from pictier.pipeline.sources import read_vocabulary
 from pictier.stages.errors import PictierError
 from pictier.stages.index import RadiusRule, TwoLevelIndex
 
@@ -55,10 +55,7 @@ def build(
         storage.check_free(folder)
 
     runner = Runner(user_cache(), make_compute(settings.compute))
-    listing = by_file(list_dataset(settings.dataset), root_of(images))
-    found = (with_labels(listing, labels, images) if labels else listing).read(
-        loading_of(settings.dataset), runner
-    )
+    found = list_to_build(settings.dataset, images, labels).read(loading_of(settings.dataset), runner)
     found = _without_exported_copies(found, runner)
     if len(found) < 2:
         raise PictierError(f"A collection needs two images or more, and {images} has one.")

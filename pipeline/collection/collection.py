@@ -10,9 +10,10 @@ import numpy as np
 
 from pictier.pipeline.collection import exporting, growing, storage
 from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
+from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
 from pictier.pipeline.collection.model import Model, restored_index, restored_loading
 from pictier.pipeline.console import counted, say
+from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.files import absolute, write_atomically
 from pictier.pipeline.runner import Runner
@@ -88,7 +89,14 @@ class Collection:
         """Why each file that could not be read was left out."""
         return dict(self._contents.skipped)
 
-    def add(self, images: Paths, *, labels: str | Path | None = None) -> growing.Added:
+    def add(
+        self,
+        images: Paths,
+        *,
+        labels: str | Path | None = None,
+        path_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+    ) -> growing.Added:
         """Inserts the images whose content is not in yet."""
         from pictier.pipeline.cache import user_cache
 
@@ -96,9 +104,8 @@ class Collection:
         with storage.locked(self.path):
             self._adopt(storage.load(self.path))  # another process may have changed it
             contents = self._contents
-            listing = list_inputs(paths, contents.settings["label_depth"], contents.folders)
-            if labels:
-                listing = with_labels(listing, labels, paths[0])
+            columns = Columns(path_column, label_column)
+            listing = list_to_add(paths, contents.settings["label_depth"], contents.folders, labels, columns)
             found = listing.read(self._loading, runner)
             contents, added = growing.with_images(contents, found, self._model, runner)
             known = [Path(folder) for folder in contents.folders]
@@ -119,12 +126,12 @@ class Collection:
         members = map(Member, self._contents.paths, self._contents.categories.tolist())
         return sorted(members, key=lambda member: (member.category, member.path))
 
-    def search(self, images: Paths, k: int = 5) -> list[Match]:
+    def search(self, images: Paths, k: int = 5, *, path_column: str | None = None) -> list[Match]:
         """Each query's k nearest images, from its nearest categories, or from all if those hold too few."""
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         contents, k = self._contents, min(k, len(self))
-        names, q_category, q_object = self._describe(images)
+        names, q_category, q_object = self._describe(images, path_column)
         distances, ids = self._index.search(q_category, q_object, k)
         if (short := ids[:, -1] < 0).any():
             flat = self._index_of(np.zeros_like(contents.categories))
@@ -136,9 +143,9 @@ class Collection:
             if row >= 0
         ]
 
-    def classify(self, images: Paths) -> list[Prediction]:
+    def classify(self, images: Paths, *, path_column: str | None = None) -> list[Prediction]:
         """Each query's nearest category, and the label that its neighbours vote for, if any has one."""
-        names, q_category, q_object = self._describe(images)
+        names, q_category, q_object = self._describe(images, path_column)
         found = self._index.find(q_category, q_object, self._contents.settings["index"]["k"])
         classes, codes = label_codes(self._contents.labels)
         labels = [classes[code] if code >= 0 else None for code in vote(found.ids, codes)]
@@ -192,9 +199,9 @@ class Collection:
             contents.x_category, contents.x_object, categories
         )
 
-    def _describe(self, images: Paths) -> tuple[list[str], Vectors, Vectors]:
+    def _describe(self, images: Paths, path_column: str | None) -> tuple[list[str], Vectors, Vectors]:
         """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-        contents, listing = self._contents, list_inputs(images)
+        contents, listing = self._contents, list_queries(images, path_column)
         runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
         queries = listing.read(self._loading, runner)
         if queries.loading.value_range is None and has_deep_values(queries.facts).any():

@@ -16,7 +16,11 @@ Saved = Annotated[Path, Argument(metavar="COLLECTION", help="The collection's fo
 Images = Annotated[
     list[Path], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
 ]
-Labels = Annotated[Path | None, Option(help="A CSV with path and label, in place of folder names.")]
+Labels = Annotated[Path | None, Option(help="A CSV of images and labels, in place of folder names.")]
+PathColumn = Annotated[str | None, Option(help="The CSV's column that names the images.")]
+LabelColumn = Annotated[
+    list[str] | None, Option(help="The CSV's column of labels, or none. Repeat it for one-hot columns.")
+]
 
 
 @app.command()
@@ -50,9 +54,18 @@ def build(
 
 
 @app.command()
-def add(collection: Saved, images: Images, labels: Labels = None, config_dir: ConfigDir = None) -> None:
+def add(
+    collection: Saved,
+    images: Images,
+    labels: Labels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    config_dir: ConfigDir = None,
+) -> None:
     """Insert images, without a rebuild."""
-    added = pipeline.Collection(collection, config_dir).add(images, labels=labels)
+    added = pipeline.Collection(collection, config_dir).add(
+        images, labels=labels, path_column=path_column, label_column=label_column
+    )
     say(
         f"Added {counted(added.added, 'image')} and "
         f"{counted(added.new_categories, 'category', 'categories')}; "
@@ -82,17 +95,20 @@ def search(
     collection: Saved,
     images: Images,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
+    path_column: PathColumn = None,
     config_dir: ConfigDir = None,
 ) -> None:
     """Find the images most like each query."""
-    matches = pipeline.Collection(collection, config_dir).search(images, k)
+    matches = pipeline.Collection(collection, config_dir).search(images, k, path_column=path_column)
     print_rows(["query", "rank", "path", "distance", "category"], matches)
 
 
 @app.command()
-def classify(collection: Saved, images: Images, config_dir: ConfigDir = None) -> None:
+def classify(
+    collection: Saved, images: Images, path_column: PathColumn = None, config_dir: ConfigDir = None
+) -> None:
     """Give each query a category, and the label that its neighbours vote for."""
-    predictions = pipeline.Collection(collection, config_dir).classify(images)
+    predictions = pipeline.Collection(collection, config_dir).classify(images, path_column=path_column)
     if unlabelled := sum(prediction.label is None for prediction in predictions):
         say(f"No label for {counted(unlabelled, 'query', 'queries')}: none of the nearest images has one.")
     print_rows(["query", "label", "category"], predictions)
