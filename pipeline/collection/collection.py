@@ -17,9 +17,10 @@ from pictier.pipeline.collection.featureless import (
     stored_images,
     with_colours,
 )
-from pictier.pipeline.collection.inputs import Paths, as_paths, list_inputs, with_labels
+from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
 from pictier.pipeline.collection.model import Model, restored_index, restored_loading
 from pictier.pipeline.console import counted, say
+from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.files import absolute, write_atomically
 from pictier.pipeline.runner import Runner
@@ -104,7 +105,14 @@ class Collection:
         """Why each file that could not be read was left out."""
         return dict(self._contents.skipped)
 
-    def add(self, images: Paths, *, labels: str | Path | None = None) -> growing.Added:
+    def add(
+        self,
+        images: Paths,
+        *,
+        labels: str | Path | None = None,
+        path_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+    ) -> growing.Added:
         """Inserts the images whose content is not in yet."""
         from pictier.pipeline.cache import user_cache
 
@@ -112,9 +120,8 @@ class Collection:
         with storage.locked(self.path):
             self._adopt(storage.load(self.path))  # another process may have changed it
             contents = self._contents
-            listing = list_inputs(paths, contents.settings["label_depth"], contents.folders)
-            if labels:
-                listing = with_labels(listing, labels, paths[0])
+            columns = Columns(path_column, label_column)
+            listing = list_to_add(paths, contents.settings["label_depth"], contents.folders, labels, columns)
             found = listing.read(self._loading, runner)
             contents, added = growing.with_images(contents, found, self._model, runner)
             known = [Path(folder) for folder in contents.folders]
@@ -135,22 +142,22 @@ class Collection:
         members = map(Member, self._contents.paths, self._contents.categories.tolist())
         return sorted(members, key=lambda member: (member.category, member.path))
 
-    def search(self, images: Paths, k: int = 5) -> list[Match]:
+    def search(self, images: Paths, k: int = 5, *, path_column: str | None = None) -> list[Match]:
         """Each query's k nearest of all the images, by one distance that weighs both levels."""
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         contents = self._contents
-        names, distances, ids, _ = self._nearest(images, k)
+        names, distances, ids, _ = self._nearest(images, path_column, k)
         return [
             Match(name, place, contents.paths[row], float(str(distance)), int(contents.categories[row]))
             for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
             for place, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
         ]
 
-    def classify(self, images: Paths) -> list[Prediction]:
+    def classify(self, images: Paths, *, path_column: str | None = None) -> list[Prediction]:
         """The label that each query's neighbours vote for, if any has one, and the nearest one's category."""
         contents = self._contents
-        found = self._nearest(images, contents.settings["index"]["k"])
+        found = self._nearest(images, path_column, contents.settings["index"]["k"])
         classes, codes = label_codes(contents.labels)
         labels = [classes[code] if code >= 0 else None for code in vote(found.voters, codes)]
         return list(map(Prediction, found.queries, labels, contents.categories[found.ids[:, 0]].tolist()))
@@ -197,9 +204,9 @@ class Collection:
     def _coloured(self) -> Contents:
         return with_colours(self._contents)
 
-    def _nearest(self, images: Paths, k: int) -> _Neighbours:
+    def _nearest(self, images: Paths, path_column: str | None, k: int) -> _Neighbours:
         contents = self._coloured
-        names, queries = self._describe(images)
+        names, queries = self._describe(images, path_column)
         stored = stored_images(contents)
         l1 = fresh(restored_index(contents.settings["index"]).engine).l1
         distances, ids = rank(*searchable(contents, stored, queries), min(k, len(self)), l1)
@@ -207,9 +214,9 @@ class Collection:
         alike = stored[1].mask[ids] == queries[1].mask[:, None]
         return _Neighbours(names, distances, ids, np.where(alike, ids, -1))
 
-    def _describe(self, images: Paths) -> tuple[list[str], tuple[Pair, Featureless]]:
+    def _describe(self, images: Paths, path_column: str | None) -> tuple[list[str], tuple[Pair, Featureless]]:
         """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-        contents, listing = self._coloured, list_inputs(images)
+        contents, listing = self._coloured, list_queries(images, path_column)
         runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
         queries = listing.read(self._loading, runner)
         if queries.loading.value_range is None and has_deep_values(queries.facts).any():
