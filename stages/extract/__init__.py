@@ -9,9 +9,9 @@ from pictier.stages.extract.facts import (
     image_sizes,
     inspect_image,
 )
-from pictier.stages.extract.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
 from pictier.stages.extract.gist import Gist
-from pictier.stages.extract.loader import LOADER_VERSION, load_image
+from pictier.stages.extract.loading.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
+from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 
 __all__ = [

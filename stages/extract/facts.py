@@ -6,9 +6,9 @@ import numpy as np
 from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.formats import AS_STORED, Box, Loading, ValueRange
-from pictier.stages.extract.loader import clip_box, open_source, render
-from pictier.stages.extract.raster import Raster, range_around
+from pictier.stages.extract.loading.formats import AS_STORED, Box, Loading, ValueRange
+from pictier.stages.extract.loading.loader import clip_box, open_source, render
+from pictier.stages.extract.loading.raster import Raster, range_around
 
 _SIDE, _CHROMA_SIDE = 16, 4
 _DECODED_SIDE = 6 * _SIDE

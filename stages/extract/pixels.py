@@ -3,7 +3,7 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.extract.formats import UnreadableImage
+from pictier.stages.extract.loading.formats import UnreadableImage
 
 
 def as_rgb(image: Array) -> Image:

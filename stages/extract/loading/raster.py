@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.formats import ValueRange
+from pictier.stages.extract.loading.formats import ValueRange
 
 _FULL_SCALES = (1.0, 255.0, 4095.0, 65535.0)
 _CHUNK_PIXELS = 1 << 20

@@ -6,8 +6,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.formats import TRUNCATED, Loading, UnreadableImage, check_size
-from pictier.stages.extract.raster import Raster, type_range
+from pictier.stages.extract.loading.formats import TRUNCATED, Loading, UnreadableImage, check_size
+from pictier.stages.extract.loading.raster import Raster, type_range
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 

@@ -8,11 +8,11 @@ import PIL.Image
 from PIL.Image import Resampling, Transpose
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.extract.colour import as_shown
-from pictier.stages.extract.decoding import Decoded, Size, decode
-from pictier.stages.extract.formats import AS_STORED, Box, Loading, UnreadableImage, ValueRange
+from pictier.stages.extract.loading.colour import as_shown
+from pictier.stages.extract.loading.decoding import Decoded, Size, decode
+from pictier.stages.extract.loading.formats import AS_STORED, Box, Loading, UnreadableImage, ValueRange
+from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.pixels import as_rgb
-from pictier.stages.extract.raster import Raster
 
 LOADER_VERSION = 1
 

@@ -11,7 +11,7 @@ import pi_heif
 import PIL.Image
 from PIL import ExifTags, ImageFile
 
-from pictier.stages.extract.formats import (
+from pictier.stages.extract.loading.formats import (
     MAX_PIXELS,
     PILLOW_FORMATS,
     RAW_SUFFIXES,
@@ -22,8 +22,8 @@ from pictier.stages.extract.formats import (
     check_size,
     too_large,
 )
-from pictier.stages.extract.raster import Raster
-from pictier.stages.extract.tiff import TIFF_SIGNATURES, read_tiff
+from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.readers.tiff import TIFF_SIGNATURES, read_tiff
 
 # Pillow has these settings only for the whole process. Its limit is raised to ours, and its warnings, about
 # size or damaged metadata, name no file.
