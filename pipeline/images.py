@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import PIL
 
 from pictier.pipeline.console import counted
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.files import file_digest
-from pictier.pipeline.runner import Arrays, Runner
+from pictier.pipeline.runner import FAILURES, Arrays, Runner
 from pictier.pipeline.settings import DatasetSettings
 from pictier.stages import extract
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, UnreadableImage
+from pictier.stages.extract.loading.formats import check_suffix
 
 MAX_IMAGES = 1_000_000
 THUMBNAIL_SIDE = 200
@@ -75,8 +75,9 @@ class ImageSet:
     def ids(self) -> list[str]:
         """Equal ids load as equal pixels, given equal `pixel_settings`."""
         deep = extract.has_deep_values(self.facts)
+        scaling = f" {self.loading.value_range}" + (" clipped" if self.loading.clips else "")
         return [
-            _content_id(source) + (f" {self.loading.value_range}" if is_deep else "")
+            _content_id(source) + (scaling if is_deep else "")
             for source, is_deep in zip(self.sources, deep, strict=True)
         ]
 
@@ -120,10 +121,10 @@ def read_images(
     left_out = [*(Skipped(*pair) for pair in skipped), *(s for s in hashed if isinstance(s, Skipped))]
     readable: list[int] = []
     if sources:
-        inputs = ["facts", extract.LOADER_VERSION, PIL.__version__, loading.bands, loading.nodata]
+        inputs = ["facts", extract.LOADER_VERSION, loading.bands, loading.nodata]
         ids = [_content_id(source) for source in sources]
         found = runner.per_image("Checking", inputs, ids, sources, partial(_inspect_shard, loading)).arrays
-        reasons = found["reasons"].tolist()
+        reasons = found[FAILURES].tolist()
         left_out += [
             Skipped(s.item.name, reason) for s, reason in zip(sources, reasons, strict=True) if reason
         ]
@@ -168,8 +169,11 @@ def _hash(item: Item) -> Source | Skipped:
         pixels = f"{item.source.shape} {item.source.dtype}".encode() + item.source.tobytes()
         return Source(item, hashlib.sha256(pixels).hexdigest()[:32], None)
     try:
+        check_suffix(item.source)  # here, as from now on files of equal content share one fate
         stamp = _stamp(item.source)
         return Source(item, file_digest(item.source), stamp)
+    except UnreadableImage as error:
+        return Skipped(item.name, str(error))
     except OSError as error:
         return Skipped(item.name, str(error.strerror))
 
@@ -183,4 +187,4 @@ def _inspect_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
         except UnreadableImage as error:
             reasons[row] = str(error)
         source.check_unchanged()
-    return {"facts": facts, "reasons": np.array(reasons)}
+    return {"facts": facts, FAILURES: np.array(reasons)}

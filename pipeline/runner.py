@@ -13,9 +13,13 @@ from pictier.pipeline.compute import Compute, LocalCompute
 from pictier.pipeline.console import progress, say
 from pictier.pipeline.files import fingerprint
 from pictier.stages.arrays import Array, blocks
+from pictier.stages.errors import PictierError
 
 Arrays = dict[str, Array]
 Artifacts = Mapping[str, str | bytes]
+
+# A column of `per_image`'s work: why an image failed, or "". The cause may pass, so such rows aren't cached.
+FAILURES = "failures"
 
 _LARGEST_SHARD = 256
 _SHARDS_PER_WORKER = 8
@@ -91,8 +95,8 @@ class Runner:
                 shard["ids"] = np.array([ids[row] for row in missing[part]])
                 spent, last = time.perf_counter() - last, time.perf_counter()
                 shard["seconds"] = np.full(len(shard["ids"]), spent / len(shard["ids"]))
-                if entry:
-                    entry.write(shard)
+                if entry and (sound := _without_failures(shard))["ids"].size:
+                    entry.write(sound)
                 table.fill(shard)
         seconds = float(table.columns.pop("seconds").sum())
         return Output(table.columns, fingerprint(key, list(ids)), seconds)
@@ -112,9 +116,15 @@ class Runner:
         shards = [images[part] for part in parts]
         bar = progress(label, len(images)) if label and self.show_progress else nullcontext(lambda _: None)
         with bar as advance:
-            for position, result in self.compute.map(work, shards, uses_all_cores):
-                yield parts[position], result
-                advance(len(shards[position]))
+            try:
+                for position, result in self.compute.map(work, shards, uses_all_cores):
+                    yield parts[position], result
+                    advance(len(shards[position]))
+            except MemoryError as error:
+                raise PictierError(
+                    "There is not enough memory. Free some, shrink the largest images, or use fewer "
+                    "threads (OMP_NUM_THREADS), then run the same command again."
+                ) from error
 
     def gather(self, label: str | None, work: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
         """The results of `spread`, in the images' order."""
@@ -122,6 +132,12 @@ class Runner:
 
     def _entry(self, stage: str, key: str) -> AbstractContextManager[Entry | None]:
         return self.cache.entry(stage, key) if self.cache else nullcontext()
+
+
+def _without_failures(shard: Arrays) -> Arrays:
+    if FAILURES not in shard:
+        return shard
+    return {name: column[shard[FAILURES] == ""] for name, column in shard.items()}
 
 
 class _Table:

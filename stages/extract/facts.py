@@ -6,9 +6,11 @@ import numpy as np
 from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.loading.formats import AS_STORED, Box, Loading, ValueRange
+from pictier.stages.extract.loading.formats import AS_STORED, Box, FittedRange, Loading
 from pictier.stages.extract.loading.loader import clip_box, open_source, render
-from pictier.stages.extract.loading.raster import Raster, range_around
+from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.readers.request import Decoded
+from pictier.stages.extract.loading.value_range import range_around
 
 _SIDE, _CHROMA_SIDE = 16, 4
 _DECODED_SIDE = 6 * _SIDE
@@ -21,7 +23,11 @@ FACTS = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 
 def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None) -> Array:
     """A (FACTS,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
-    decoded = open_source(source, loading, box, _DECODED_SIDE)
+    with open_source(source, loading, box, _DECODED_SIDE) as decoded:
+        return _facts_of(decoded, box)
+
+
+def _facts_of(decoded: Decoded, box: Box | None) -> Array:
     left, top, right, bottom = clip_box(box, decoded.size)
     facts = np.zeros(FACTS, np.float32)
     facts[_WIDTH], facts[_HEIGHT] = right - left, bottom - top
@@ -30,9 +36,9 @@ def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Bo
         largest = np.finfo(np.float32).max
         low, high = np.clip(decoded.pixels.extremes(), -largest, largest)
         facts[_DEEP], facts[_LOW], facts[_HIGH] = 1, low, high
-        own_range = None if np.isnan(low) else range_around(low, high)
+        own_range = None if np.isnan(low) else range_around(float(low), float(high))
 
-    picture, window = render(decoded, own_range, box)
+    picture, window = render(decoded, Loading(value_range=own_range), box)
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ _YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
@@ -51,14 +57,14 @@ def has_deep_values(facts: Array) -> Array:
     return facts[:, _DEEP] > 0
 
 
-def fit_value_range(facts: Array) -> ValueRange | None:
+def fit_value_range(facts: Array) -> FittedRange | None:
     """One range for all images deeper than 8 bits, or None if there are none."""
     measured = facts[has_deep_values(facts) & ~np.isnan(facts[:, _LOW])]
     if not len(measured):
         return None
     spared = len(measured) // 50  # a few overexposed images must not darken the rest
     low, high = np.sort(measured[:, _LOW])[spared], np.sort(measured[:, _HIGH])[-1 - spared]
-    return range_around(float(low), float(high))
+    return FittedRange(*range_around(float(low), float(high)))
 
 
 def thumbnails_of(facts: Array) -> tuple[Array, Array]:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from pictier.stages.extract.loading.transparency import on_ground
+
 
 def as_shown(picture: PIL.Image.Image, profile: bytes | None) -> PIL.Image.Image:
-    """Mode RGB: through the ICC `profile` if there is one, and composited on white."""
+    """Mode RGB: through the ICC `profile` if there is one, and composited on a ground."""
     alpha = None
     if picture.has_transparency_data:
         picture = picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA")
@@ -22,9 +24,7 @@ def as_shown(picture: PIL.Image.Image, profile: bytes | None) -> PIL.Image.Image
         picture = transform.apply(picture)
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
-    if alpha is None:
-        return picture
-    return PIL.Image.composite(picture, PIL.Image.new("RGB", picture.size, "white"), alpha)
+    return picture if alpha is None else on_ground(picture, alpha)
 
 
 @lru_cache(maxsize=32)

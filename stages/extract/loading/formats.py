@@ -2,27 +2,44 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from pictier.stages.errors import PictierError
 
 MAX_PIXELS = 200_000_000
 TRUNCATED = "damaged or truncated: the data ends before the picture does"
+NO_MEMORY = "not enough memory to read it; free some, or shrink or tile it"
 
-# Pillow's names. The list is closed because some of its other plug-ins, such as EPS, run outside programs.
-PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "HEIF", "JPEG2000", "PPM")
-
-_READABLE = (
-    ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .gif .bmp .avif .heic .heif .jp2 .j2k .pbm .pgm .ppm .pnm"
-)
-_RAW = ".arw .cr2 .cr3 .crw .dng .nef .nrw .orf .pef .raf .rw2 .srw"
-_OTHER = ".dcm .eps .exr .fits .hdr .ico .jxl .psd .svg .tga"
+_READABLE = """
+    .jpg .jpeg .jpe .jfif .jfi .jif .pjpeg .pjp .mpo .jps .insp .thm .png .apng .tif .tiff .btf .tf8
+    .webp .gif .bmp .avif .avifs .heic .heics .heif .heifs .hif .jxl .jp2 .j2k .j2c .jpc .jpf .jpx
+    .pbm .pgm .ppm .pnm
+"""
+_RAW = """
+    .3fr .ari .arq .arw .bay .cr2 .cr3 .crw .cs1 .dc2 .dcr .dcs .dng .drf .eip .erf .fff .gpr .iiq .k25 .kc2
+    .kdc .lfp .lfr .lri .mdc .mef .mos .mrw .nef .nefx .nrw .orf .ori .pef .ptx .pxn .qtk .raf .raw .rdc .rw2
+    .rwl .rwz .sr2 .srf .srw .sti .x3f .x3i
+"""
+_OTHER = """
+    .bpg .czi .dcm .dds .dib .dpx .eps .exr .fit .fits .fpx .hdp .hdr .ico .jls .jxr .lif .nd2 .ndpi .pcd .pcx
+    .pam .pfm .psb .psd .qoi .svg .svs .tga .wdp .xcf
+"""
 RAW_SUFFIXES = frozenset(_RAW.split())
 UNREADABLE_SUFFIXES = RAW_SUFFIXES | frozenset(_OTHER.split())
 # With the formats that can't be read, so that such files are reported rather than passed over.
 IMAGE_SUFFIXES = UNREADABLE_SUFFIXES | frozenset(_READABLE.split())
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom in the upright image; zero-based, end exclusive
+Size = tuple[int, int]  # width, height
 ValueRange = tuple[float, float]  # the values that become black and white
+
+
+class FittedRange(NamedTuple):
+    """A range that was fitted to some images, rather than set by the user. It clips no image away."""
+
+    low: float
+    high: float
 
 
 class UnreadableImage(PictierError):
@@ -37,6 +54,7 @@ class Loading:
     bands: tuple[int, ...] | None = None  # 1 or 3 zero-based bands of TIFFs
     nodata: float | None = None  # in TIFFs and 16-bit images; None: what the file declares
     value_range: ValueRange | None = None  # of images deeper than 8 bits; None: the type's own
+    range_is_fitted: bool = False  # a `FittedRange` sets this
 
     def __post_init__(self) -> None:
         if self.size is not None and not 1 <= self.size <= math.isqrt(MAX_PIXELS):
@@ -46,9 +64,33 @@ class Loading:
         span = self.value_range
         if span is not None and not (len(span) == 2 and -math.inf < span[0] < span[1] < math.inf):
             raise PictierError(f"value_range={list(span)} must be two finite numbers, the lower one first")
+        if isinstance(span, FittedRange):
+            object.__setattr__(self, "value_range", tuple(span))
+            object.__setattr__(self, "range_is_fitted", True)
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> Self:
+        """From its `vars`, as JSON keeps them. A range counts as fitted unless they say otherwise."""
+        values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        return cls(**{"range_is_fitted": True, **values})
+
+    @property
+    def clips(self) -> bool:
+        """Whether the user set the range, so that it holds for every image."""
+        return self.value_range is not None and not self.range_is_fitted
 
 
 AS_STORED = Loading()
+
+
+def unsupported(suffix: str) -> UnreadableImage:
+    return UnreadableImage(f"{suffix} files can't be read; convert it to JPEG, PNG or TIFF")
+
+
+def check_suffix(path: Path) -> None:
+    """Most raw files are TIFFs whose first page is a small preview, so their content would pass."""
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise unsupported(path.suffix.lower())
 
 
 def too_large() -> UnreadableImage:

@@ -1,6 +1,8 @@
 """One way from any source to upright 8-bit sRGB."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,14 @@ from PIL.Image import Resampling, Transpose
 
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.loading.colour import as_shown
-from pictier.stages.extract.loading.decoding import Decoded, Size, decode
-from pictier.stages.extract.loading.formats import AS_STORED, Box, Loading, UnreadableImage, ValueRange
+from pictier.stages.extract.loading.decoding import decode
+from pictier.stages.extract.loading.formats import AS_STORED, NO_MEMORY, Box, Loading, Size, UnreadableImage
 from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.value_range import range_for
 from pictier.stages.extract.pixels import as_rgb
 
-LOADER_VERSION = 1
+LOADER_VERSION = 2
 
 # Reduced decoding keeps this many pixels more than are asked for, so that the caller's own resizing, not
 # the decoder's, decides the result.
@@ -43,24 +47,36 @@ def load_image(
     come smaller than it is. Raises `UnreadableImage`.
     """
     needed = loading.size or min_side
-    decoded = open_source(source, loading, box, needed and needed + _SPARE_PIXELS)
-    picture, window = render(decoded, loading.value_range, box)
-    if loading.size:
-        return np.array(picture.resize((loading.size, loading.size), Resampling.BICUBIC, window))
-    return np.array(_crop(picture, window))
+    with open_source(source, loading, box, needed and needed + _SPARE_PIXELS) as decoded:
+        picture, window = render(decoded, loading, box)
+        del decoded  # a large image's stored values need not stay beside two more copies
+        if loading.size:
+            return np.array(picture.resize((loading.size, loading.size), Resampling.BICUBIC, window))
+        return np.array(_crop(picture, window))
 
 
-def open_source(source: Path | Array, loading: Loading, box: Box | None, side: int | None) -> Decoded:
-    """Decodes at a resolution that leaves the box `side` pixels or more on its shorter side."""
+@contextmanager
+def open_source(
+    source: Path | Array, loading: Loading, box: Box | None, side: int | None
+) -> Iterator[Decoded]:
+    """Decodes at a resolution that leaves the box `side` pixels or more on its shorter side.
+
+    The image counts against the memory budget until the block ends.
+    """
 
     def spare_factor(size: Size) -> int:
         left, top, right, bottom = clip_box(box, size)
         return min(right - left, bottom - top) // side if side else 1
 
-    if not isinstance(source, np.ndarray):
-        return decode(Path(source), loading, spare_factor)
-    picture = PIL.Image.fromarray(as_rgb(source))
-    return Decoded(picture, picture.size)
+    try:
+        with ExitStack() as reservations:
+            if isinstance(source, np.ndarray):
+                picture = PIL.Image.fromarray(as_rgb(source))
+                yield Decoded(picture, picture.size)
+            else:
+                yield decode(Path(source), Request(loading, spare_factor, reservations))
+    except MemoryError as error:
+        raise UnreadableImage(NO_MEMORY) from error
 
 
 def clip_box(box: Box | None, size: Size) -> Box:
@@ -73,12 +89,10 @@ def clip_box(box: Box | None, size: Size) -> Box:
     return left, top, right, bottom
 
 
-def render(
-    decoded: Decoded, value_range: ValueRange | None, box: Box | None
-) -> tuple[PIL.Image.Image, Window]:
+def render(decoded: Decoded, loading: Loading, box: Box | None) -> tuple[PIL.Image.Image, Window]:
     """The box as an upright RGB picture, and its exact place in that: reduction leaves parts of pixels."""
     pixels = decoded.pixels
-    picture = pixels.picture(value_range) if isinstance(pixels, Raster) else pixels
+    picture = pixels.picture(range_for(pixels, loading)) if isinstance(pixels, Raster) else pixels
     turn, from_right, from_bottom = _TURNS.get(decoded.orientation, (None, False, False))
     if turn is not None:
         picture = picture.transpose(turn)

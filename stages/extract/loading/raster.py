@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import PIL.Image
 
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, blocks
 from pictier.stages.extract.loading.formats import ValueRange
 
-_FULL_SCALES = (1.0, 255.0, 4095.0, 65535.0)
 _CHUNK_PIXELS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Raster:
     values: Array  # (H, W, 1 or 3), of the file's type
-    bits: int
+    full_scale: ValueRange  # black and white by the file's own account
     nodata: float | None = None
     alpha: Array | None = None  # (H, W), of the same type; 0 is transparent
     premultiplied: bool = False
@@ -23,11 +22,11 @@ class Raster:
 
     @property
     def deep(self) -> bool:
-        return self.bits > 8
+        return self.values.itemsize > 1
 
-    def extremes(self) -> ValueRange:
+    def extremes(self, outer_share: float = 0.001) -> ValueRange:
         """The least and greatest visible values, less a few hot and dead pixels. NaN if none is visible."""
-        stride = max(1, round((self.values[..., 0].size / _CHUNK_PIXELS) ** 0.5))
+        stride = sampling_stride(self.values)
         values = self.values[::stride, ::stride]
         counts = np.isfinite(values) & ~self._is_nodata(values)
         if self.alpha is not None:
@@ -35,49 +34,62 @@ class Raster:
         visible = values[counts]
         if not visible.size:
             return np.nan, np.nan
-        spared = min(max(8 * values.shape[2], visible.size // 1000), visible.size // 16)
+        spared = min(max(8 * values.shape[2], int(visible.size * outer_share)), visible.size // 16)
         visible.partition([spared, -1 - spared])
         return float(visible[spared]), float(visible[-1 - spared])
 
-    def picture(self, value_range: ValueRange | None) -> PIL.Image.Image:
-        """Mode L or RGB, with `value_range` spread over 0..255 and hidden pixels white."""
-        low, high = self._range(value_range)
+    def picture(self, value_range: ValueRange) -> PIL.Image.Image:
+        """Mode L, LA, RGB or RGBA, with `value_range` spread over 0..255 and missing pixels transparent."""
         height, width, bands = self.values.shape
-        pixels = np.empty(self.values.shape, np.uint8)
-        chunk = max(1, _CHUNK_PIXELS // width)
-        for top in range(0, height, chunk):
-            rows = slice(top, top + chunk)
-            pixels[rows] = np.rint(255 * self._shades(rows, low, high))
-        return PIL.Image.fromarray(pixels if bands == 3 else pixels[..., 0])
-
-    def _range(self, value_range: ValueRange | None) -> ValueRange:
-        if value_range is None or not self.deep:
-            return type_range(self.values.dtype, self.bits)
-        # Floats of 0..1 in a data set of counts would come out black.
-        if self.values.dtype.kind == "f" and value_range[1] >= 255:
-            low, high = self.extremes()
-            if low >= 0 and high <= 1:
-                return 0.0, 1.0
-        return value_range
+        may_hide = self.alpha is not None or self.nodata is not None or self.values.dtype.kind == "f"
+        pixels = np.empty((height, width, bands + may_hide), np.uint8)
+        for rows in row_chunks(self.values):
+            shades = self._shades(rows, *value_range)
+            if may_hide:
+                opacity = self._opacity(rows)
+                if self.premultiplied:
+                    shades = np.minimum(1, shades / np.maximum(opacity, 1e-9))
+                shades = np.dstack([np.nan_to_num(shades), opacity])
+            pixels[rows] = np.rint(255 * shades)
+        return as_picture(pixels)
 
     def _shades(self, rows: slice, low: float, high: float) -> Array:
+        shades = (np.clip(self.values[rows].astype(np.float64), low, high) - low) / (high - low)
+        return 1 - shades if self.min_is_white else shades
+
+    def _opacity(self, rows: slice) -> Array:
         values = self.values[rows]
-        shades = (np.clip(values.astype(np.float64), low, high) - low) / (high - low)
-        if self.min_is_white:
-            shades = 1 - shades
-        if self.alpha is not None:
-            opaque = type_range(self.alpha.dtype, self.bits)[1]
-            opacity = np.clip(np.nan_to_num(self.alpha[rows, :, None]) / opaque, 0, 1)
-            shades = np.minimum(1, (shades if self.premultiplied else shades * opacity) + 1 - opacity)
-        if self.nodata is not None:
-            shades[self._is_nodata(values).all(axis=2)] = 1
-        if values.dtype.kind == "f":
-            shades[~np.isfinite(values).all(axis=2)] = 1
-        return shades
+        present = np.asarray(np.isfinite(values).all(axis=2) & ~self._is_nodata(values).all(axis=2))
+        if self.alpha is None:
+            return present[..., None]
+        return (present * np.clip(np.nan_to_num(self.alpha[rows]) / self.full_scale[1], 0, 1))[..., None]
 
     def _is_nodata(self, values: Array) -> Array:
         with np.errstate(over="ignore"):  # a value beyond the type matches nothing
             return values == (np.nan if self.nodata is None else float(self.nodata))
+
+
+def from_samples(
+    samples: Array, full_scale: ValueRange, nodata: float | None = None, premultiplied: bool = False
+) -> PIL.Image.Image | Raster:
+    """Grey or RGB, with or without alpha. `nodata` bears only on samples of more than 8 bits."""
+    if samples.dtype == np.uint8 and full_scale == (0, 255) and not premultiplied:
+        return as_picture(samples)
+    values, alpha = split_alpha(samples)
+    return Raster(values, full_scale, nodata if values.itemsize > 1 else None, alpha, premultiplied)
+
+
+def split_alpha(samples: Array) -> tuple[Array, Array | None]:
+    """(H, W) or (H, W, channels) -> (H, W, 1 or 3) colour, and the (H, W) alpha of two or four channels."""
+    samples = np.atleast_3d(samples)
+    return (samples[..., :-1], samples[..., -1]) if samples.shape[2] in (2, 4) else (samples[..., :3], None)
+
+
+def as_picture(pixels: Array) -> PIL.Image.Image:
+    colour, alpha = split_alpha(pixels)
+    if alpha is not None:
+        return PIL.Image.fromarray(pixels)
+    return PIL.Image.fromarray(colour if colour.shape[2] == 3 else colour[..., 0])
 
 
 def type_range(dtype: np.dtype, bits: int) -> ValueRange:
@@ -87,9 +99,10 @@ def type_range(dtype: np.dtype, bits: int) -> ValueRange:
     return low, low + 2.0**bits - 1
 
 
-def range_around(low: float, high: float) -> ValueRange:
-    """The usual full scale that data from `low` to `high` fills a quarter of, or else just that interval."""
-    for top in _FULL_SCALES:
-        if low >= 0 and high <= top and (high - low >= top / 4 or high == low):
-            return 0.0, top
-    return (low, high) if low < high else (low - max(1, abs(low)), high + max(1, abs(high)))
+def row_chunks(values: Array) -> list[slice]:
+    """Few enough rows at a time that working on them as floats takes little memory."""
+    return blocks(len(values), max(1, _CHUNK_PIXELS // values.shape[1]))
+
+
+def sampling_stride(values: Array) -> int:
+    return max(1, round((values.shape[0] * values.shape[1] / _CHUNK_PIXELS) ** 0.5))

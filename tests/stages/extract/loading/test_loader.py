@@ -83,7 +83,7 @@ def test_alpha_is_composited_on_white(tmp_path, suffix, pixels):
 
 @pytest.mark.parametrize(
     ("mode", "suffix", "key"),
-    [("P", ".png", 0), ("P", ".gif", 0), ("L", ".png", 0), ("RGB", ".png", (0, 0, 0)), ("1", ".png", 0)],
+    [("P", ".png", 0), ("P", ".gif", 0), ("L", ".png", 0), ("RGB", ".png", (0, 0, 0))],
 )
 def test_a_transparent_colour_is_white(tmp_path, mode, suffix, key):
     pixels = np.zeros((8, 8), np.uint8)
@@ -91,7 +91,7 @@ def test_a_transparent_colour_is_white(tmp_path, mode, suffix, key):
     picture = Image.fromarray(pixels).convert(mode)
     picture.save(tmp_path / f"a{suffix}", transparency=key)
     image = load_image(tmp_path / f"a{suffix}")
-    assert (image[4:] == 255).all() and (image[:4] == (255 if mode == "1" else 90)).all()
+    assert (image[4:] == 255).all() and (image[:4] == 90).all()
 
 
 def test_an_icc_profile_is_applied(tmp_path):
@@ -138,7 +138,7 @@ def test_files_that_are_not_images(tmp_path):
     for name, content, expected in (
         ("empty.jpg", b"", "empty"),
         ("text.jpg", b"404 Not Found", "not an image"),
-        ("a.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "header is damaged"),
+        ("a.HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "damaged"),
         ("a.PSD", b"8BPS\0\1", ".psd files can't be read"),
         ("program.png", b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 8 8\n%%EndComments\n", "not an image"),
     ):

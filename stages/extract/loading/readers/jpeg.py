@@ -1,0 +1,81 @@
+"""JPEG, by Pillow, at a reduced size where that is enough."""
+
+import io
+import re
+from typing import IO
+
+import PIL.Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage, check_size
+from pictier.stages.extract.loading.readers.pillow import orientation_of
+from pictier.stages.extract.loading.readers.request import Decoded, Request, upright
+
+_START, _END, _START_OF_SCAN = b"\xff\xd8", b"\xff\xd9", b"\xff\xda"
+_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # not a stuffed byte, a restart or padding
+# Scrambled data, also after each of the eight restart markers, as the decoder may be waiting for any.
+_SCRAMBLED = bytes(151 * n % 255 for n in range(1, 255))
+_FILLER = b"".join(_SCRAMBLED + bytes([0xFF, 0xD0 + n % 8]) for n in range(9))
+_COEFFICIENTS = 64
+
+
+def read(file: IO[bytes], request: Request) -> Decoded:
+    picture: PIL.Image.Image = PIL.Image.open(file, formats=["JPEG"])
+    size, orientation = picture.size, orientation_of(picture)
+    check_size(*size)
+    spare_factor = request.spare_factor(upright(size, orientation))
+    reduction = next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
+    file.seek(0)
+    data = file.read()
+    components = len(picture.getbands())
+    if not data.endswith(_END) and not data.startswith(_END, end := _end_of_scans(data, components)):
+        request.admit(size, bytes_per_pixel=8)
+        data = _with_end_marker(data[:end])
+    else:
+        coefficients = 6 if picture.info.get("progressive") else 0  # these are kept at full size
+        request.admit(size, coefficients + 4 / reduction**2, reduction)
+
+    picture = _decoded(data, reduction)
+    # Where a cut file has been given an end marker, the decoder silently fills in mid-grey.
+    if picture.getpixel((picture.width - 1, picture.height - 1)) in (128, (128, 128, 128)):
+        _check_needs_no_more(data[: _end_of_scans(data, components)], picture, reduction)
+    return Decoded(picture, size, orientation, picture.info.get("icc_profile"), reduction)
+
+
+def _decoded(data: bytes, reduction: int) -> PIL.Image.Image:
+    picture = JpegImageFile(io.BytesIO(data))
+    picture.draft(None, (picture.width // reduction, picture.height // reduction))
+    picture.load()
+    return picture
+
+
+def _with_end_marker(data: bytes) -> bytes:
+    """Some cameras leave the marker out. Raises if more than that is missing."""
+    unpadded = data.rstrip(b"\0")  # an unfinished download may be filled up with zeros
+    if unpadded.endswith(b"\xff"):  # a byte of data if a zero follows, and else half of a marker
+        unpadded = unpadded + b"\0" if len(unpadded) < len(data) else unpadded[:-1]
+    _check_needs_no_more(unpadded, _decoded(unpadded + _END, 1), 1)
+    return unpadded + _END
+
+
+def _check_needs_no_more(before_end: bytes, picture: PIL.Image.Image, reduction: int) -> None:
+    """More data before the end marker changes a picture that was cut, but not a whole one."""
+    if _decoded(before_end + _FILLER + _END, reduction).tobytes() != picture.tobytes():
+        raise UnreadableImage(TRUNCATED)
+
+
+def _end_of_scans(data: bytes, components: int) -> int:
+    """Where the first picture's end marker is, or belongs. Raises if scans are missing."""
+    unfinished = components * _COEFFICIENTS
+    position = len(_START)
+    while marker := _MARKER.search(data, position):
+        if marker[0] == _END or unfinished <= 0:
+            return marker.start()
+        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        if marker[0] == _START_OF_SCAN and position < len(data):
+            first, last, bit_positions = data[position - 3 : position]
+            if bit_positions & 0xF == 0:  # it brings these coefficients' last bit
+                unfinished -= data[marker.end() + 2] * (last - first + 1)
+    if unfinished > 0:
+        raise UnreadableImage(TRUNCATED)
+    return len(data)

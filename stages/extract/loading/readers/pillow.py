@@ -1,0 +1,30 @@
+"""WebP, GIF and BMP, and what the other readers that use Pillow share."""
+
+import warnings
+from typing import IO
+
+import PIL.Image
+from PIL import ExifTags
+
+from pictier.stages.extract.loading.formats import MAX_PIXELS
+from pictier.stages.extract.loading.readers.request import Decoded, Request
+
+# Pillow has these settings only for the whole process. Its limit is raised to ours, and its warnings, about
+# size or damaged metadata, name no file.
+if PIL.Image.MAX_IMAGE_PIXELS is not None:
+    PIL.Image.MAX_IMAGE_PIXELS = max(PIL.Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+def read(file: IO[bytes], request: Request, formats: tuple[str, ...] = ("WEBP", "GIF", "BMP")) -> Decoded:
+    picture = PIL.Image.open(file, formats=formats)
+    request.admit(picture.size, bytes_per_pixel=8)
+    picture.load()
+    return Decoded(picture, picture.size, orientation_of(picture), picture.info.get("icc_profile"))
+
+
+def orientation_of(picture: PIL.Image.Image) -> int:
+    try:
+        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # damaged metadata does not make the pixels unreadable
+        return 1
