@@ -1,0 +1,70 @@
+"""Gives a file to the one reader of its format, and says why if that fails."""
+
+import re
+from pathlib import Path
+from typing import IO
+
+import PIL.Image
+
+from pictier.stages.extract.loading.formats import (
+    UNREADABLE_SUFFIXES,
+    UnreadableImage,
+    check_suffix,
+    too_large,
+    unsupported,
+)
+from pictier.stages.extract.loading.readers import (
+    avif,
+    heif,
+    jpeg,
+    jpeg2000,
+    jpegxl,
+    netpbm,
+    pillow,
+    png,
+    tiff,
+)
+from pictier.stages.extract.loading.readers.request import Decoded, Request
+
+_SIGNATURE_BYTES = 48
+_READERS = {
+    rb"\xff\xd8\xff": jpeg.read,
+    rb"\x89PNG\r\n\x1a\n": png.read,
+    rb"II[*+]\0|MM\0[*+]": tiff.read,
+    rb"RIFF....WEBP|GIF8[79]a|BM": pillow.read,
+    rb"....ftyp(....)*avi[fs]": avif.read,  # before HEIF, whose brands it may list too
+    rb"....ftyp(....)*(he[iv][cxms]|mif1|msf1)": heif.read,
+    rb"\xff\x0a|\0\0\0\x0cJXL ": jpegxl.read,
+    rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ": jpeg2000.read,
+    rb"P[1-6][\s#]": netpbm.read,
+}
+
+
+def decode(path: Path, request: Request) -> Decoded:
+    check_suffix(path)
+    try:
+        with path.open("rb") as file:
+            return _decode_file(file, request)
+    except (UnreadableImage, MemoryError):
+        raise
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
+        raise too_large() from error
+    except PIL.UnidentifiedImageError as error:
+        if path.suffix.lower() in UNREADABLE_SUFFIXES:
+            raise unsupported(path.suffix.lower()) from error
+        raise UnreadableImage("not an image of a known format, or its header is damaged") from error
+    except Exception as error:  # on damaged data, decoders raise errors of any class
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableImage(f"can't be read: {error.strerror}") from error
+        raise UnreadableImage(f"damaged or truncated: {' '.join(str(error).split())}") from error
+
+
+def _decode_file(file: IO[bytes], request: Request) -> Decoded:
+    start = file.read(_SIGNATURE_BYTES)
+    if not start:
+        raise UnreadableImage("the file is empty")
+    file.seek(0)
+    for signature, read in _READERS.items():
+        if re.match(signature, start, re.DOTALL):
+            return read(file, request)
+    raise PIL.UnidentifiedImageError
