@@ -1,9 +1,9 @@
 """Nearest centres, and sums over each centre's rows."""
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.kernels import compiled
 
 _BLOCK_ROWS = 512
 
@@ -44,7 +44,7 @@ def means_by_label(x: Vectors, labels: Ids, count: int) -> Vectors:
     return (sums_by_label(x, labels, count) / sizes[:, None]).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_rows(x: Vectors, labels: Ids, sums: Array) -> None:
     for i in range(len(x)):
         row, total = x[i], sums[labels[i]]

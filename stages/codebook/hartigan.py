@@ -1,11 +1,11 @@
 """Hartigan's k-means: move one point at a time, whenever that lowers the squared error."""
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook.assignment import means_by_label, sums_by_label
 from pictier.stages.codebook.kmeans import Clustering
+from pictier.stages.kernels import compiled
 
 # A move must win by more than float32 rounding, or a point could pass back and forth for ever.
 _MARGIN = 1 - 1e-5
@@ -27,7 +27,7 @@ def hartigan(x: Vectors, start: Clustering, *, tolerance: float = 0.0, passes: i
     return Clustering(means_by_label(x, labels, len(centres)), labels)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def squared_distance(a: Vectors, i: int, b: Vectors, j: int) -> np.float32:
     total = np.float32(0)
     for column in range(a.shape[1]):
@@ -38,7 +38,7 @@ def squared_distance(a: Vectors, i: int, b: Vectors, j: int) -> np.float32:
 
 # Taking x out of its cluster i saves N_i / (N_i - 1) |x - c_i|². Putting it in j costs
 # N_j / (N_j + 1) |x - c_j|². If neither cluster changed since x's last turn, the answer is still no.
-@njit(cache=True, nogil=True)
+@compiled()
 def _transfer_pass(
     x: Vectors, labels: Ids, centres: Vectors, sums: Array, sizes: Ids, changed_at: Ids, clock: int
 ) -> float:

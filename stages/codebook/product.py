@@ -1,9 +1,9 @@
 """A matrix product whose every row is the same, bit for bit, whatever rows come with it."""
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Vectors, blocks
+from pictier.stages.kernels import compiled
 
 _BLOCK_ROWS = 64
 _TILE = 64
@@ -19,7 +19,7 @@ def project_rows(x: Vectors, centre: Vectors, matrix: Vectors) -> Vectors:
 
 # A tile of the matrix stays in cache for all rows. Four of its rows at a time save loads and stores of
 # the output; vector lanes run across the output, so no sum is reordered.
-@njit(cache=True, nogil=True)
+@compiled()
 def _accumulate(x: Vectors, matrix: Vectors, out: Vectors) -> None:
     depth = x.shape[1]
     whole = depth - depth % 4

@@ -4,13 +4,13 @@ from collections import deque
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.codebook.flat import WORD_TOLERANCE
 from pictier.stages.codebook.hartigan import squared_distance
 from pictier.stages.codebook.kmeans import count_distinct_rows, lloyd
 from pictier.stages.estimator import Estimator
+from pictier.stages.kernels import compiled
 
 
 class VocabularyTree(Estimator):
@@ -66,7 +66,7 @@ def _share_leaves(children: list[Vectors], leaves: int) -> list[int]:
     return shares
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _descend(x: Vectors, nodes: Vectors, first_child: Ids, reached: Ids) -> None:
     for row in range(len(x)):
         while first_child[reached[row]] < first_child[reached[row] + 1]:

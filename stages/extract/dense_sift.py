@@ -8,9 +8,9 @@ maps of the gradient by orientation. Each pixel's gradient is found once, not on
 from functools import cache
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array, Vectors
+from pictier.stages.kernels import compiled
 
 CELLS, BINS = 4, 8
 LENGTH = CELLS * CELLS * BINS
@@ -24,7 +24,7 @@ _NO_CONTRAST = np.float32(1e-3)  # as a share of that: rounding noise
 # atan(t) in bins, as t times a polynomial in t² for 0 <= t <= 1; within 2e-5 of a bin.
 _ATAN = tuple(np.float32(c * 4 / np.pi) for c in (0.9998660, -0.3302995, 0.1801410, -0.0851330, 0.0208351))
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nnan", "nsz"}, error_model="numpy")
+_kernel = compiled(fastmath={"contract", "reassoc", "nnan", "nsz"}, error_model="numpy")
 
 
 def grid(side: int, patch: int, step: int) -> Array:

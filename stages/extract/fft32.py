@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from pictier.stages.arrays import Array
+from pictier.stages.kernels import compiled
 
 SIDE = 32
 AREA = SIDE * SIDE
@@ -16,7 +17,7 @@ AREA = SIDE * SIDE
 _TWIDDLES = np.exp(2j * np.pi * np.arange(SIDE) / SIDE).astype(np.complex64)
 _HALF_ROOT = np.float32(0.5**0.5)
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract"})
+_kernel = compiled(fastmath={"contract"})
 _inlined = njit(forceinline=True, fastmath={"contract"})
 
 

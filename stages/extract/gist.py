@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.fft32 import AREA, SIDE, inverse_dft_transposed
 from pictier.stages.extract.pixels import as_rgb
+from pictier.stages.kernels import compiled
 
 _PAD = 5
 _ORIENTATIONS = (8, 8, 4)  # by scale
@@ -39,7 +39,7 @@ class Gist(Estimator):
         return vectors.reshape(len(images), self.dimensions)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _area_resize(image: Image) -> Array:
     """(H, W, 3) -> (3, 32, 32) float32; each pixel is the mean over the area that it covers.
 
@@ -112,7 +112,7 @@ def _gabor_gains() -> Array:
     return (flat / (AREA * _BLOCK_SIDE**2)).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _filter_energies(planes: Array, gains: Array) -> Array:
     """(N, 1024) -> (N, 20, 4, 4): each block's mean of |IDFT(gain · DFT(plane))|.
 

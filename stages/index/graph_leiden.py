@@ -7,9 +7,9 @@ is the weight inside community c, counted from both ends, and a node's mass is i
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.kernels import compiled
 
 
 class Graph(NamedTuple):
@@ -62,7 +62,7 @@ def leiden(graph: Graph, resolution: float, rng: np.random.Generator, start: Ids
 
 
 # Putting a lone node v into community c gains weight(v, c) - price · mass_v · mass_c.
-@njit(cache=True, nogil=True)
+@compiled()
 def _move(
     starts: Ids, targets: Ids, weights: Array, masses: Array, labels: Ids, order: Ids, price: float
 ) -> None:
@@ -108,7 +108,7 @@ def _move(
                     queued[other], waiting = True, waiting + 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _refine(
     starts: Ids, targets: Ids, weights: Array, masses: Array, labels: Ids, order: Ids, price: float
 ) -> Ids:
@@ -135,7 +135,7 @@ def _refine(
     return parts
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _contract(
     starts: Ids, targets: Ids, weights: Array, masses: Array, labels: Ids
 ) -> tuple[Ids, Ids, Array, Array]:

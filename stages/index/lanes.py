@@ -13,10 +13,12 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from pictier.stages.kernels import compiled
+
 LANES = 16
 
 # For code that allocates nothing. Without reference counts, threads don't contend for the arrays they share.
-kernel = njit(cache=True, nogil=True, _nrt=False)
+kernel = compiled(_nrt=False)
 inlined = njit(forceinline=True, _nrt=False)
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
