@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from pictier.pipeline.collection.parameter_hashes import parameter_hashes
 from pictier.pipeline.components import class_of, construct, is_outside
 from pictier.pipeline.describers import make_describer
-from pictier.pipeline.files import absolute
 from pictier.pipeline.images import ImageSet
 from pictier.pipeline.level import Level
 from pictier.pipeline.runner import Runner
@@ -14,7 +14,7 @@ from pictier.pipeline.settings import LEVELS
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import LOADER_VERSION, Dinov2, Gist, Loading
+from pictier.stages.extract import Dinov2, Gist, Loading
 from pictier.stages.index import ENGINES, GraphRule, RadiusRule, TwoLevelIndex
 from pictier.stages.semantic_map import SemanticMap
 
@@ -98,24 +98,38 @@ def _name_in(kinds: dict[str, Any], value: object) -> str | None:
 
 
 def _algorithm(level: Level) -> dict[str, Any]:
-    """What, beside the stored arguments and arrays, decides the vectors."""
+    """What, beside the stored arguments and arrays, decides the vectors.
+
+    Not the loader's version: a new loader only mends how files are read.
+    """
     identity = level.describer.identity()
-    return {"loader": LOADER_VERSION} | {
-        name: identity.get(name) for name in ("version", "source", "weights")
-    }
+    return {name: identity.get(name) for name in ("version", "source", "weights")}
+
+
+def _is_unchanged(level: Level, stored: dict[str, Any]) -> bool:
+    descriptor = level.describer.descriptor
+    changed = {name for name, value in _algorithm(level).items() if value != stored["algorithm"].get(name)}
+    if changed == {"weights"} and type(descriptor) is Dinov2 and "revision" not in stored["arguments"]:
+        return stored["algorithm"]["weights"] in parameter_hashes(descriptor.files())
+    return not changed
+
+
+def _for_any_machine(kind: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    left_out = Dinov2.machine_settings if kind is Dinov2 else ()
+    return {name: value for name, value in arguments.items() if name not in left_out}
 
 
 def _stored_level(level: Level) -> dict[str, Any]:
     describer = level.describer
     outside = is_outside(type(describer.descriptor))
     arguments = dict(describer.arguments) if outside else describer.descriptor.get_params()
-    if type(describer.descriptor) is Dinov2 and absolute(arguments["model"]).is_dir():
-        arguments["model"] = str(absolute(arguments["model"]))
+    if type(describer.descriptor) is Dinov2:
+        arguments |= describer.descriptor.provenance()
     return {
         "name": describer.name,
         "kind": _name_in(_DESCRIPTORS, describer.descriptor),
         "algorithm": _algorithm(level),
-        "arguments": arguments,
+        "arguments": _for_any_machine(type(describer.descriptor), arguments),
         "semantic_map": level.reduction.get_params() if level.reduction else None,
         "shrunk": level.shrunk,
     }
@@ -124,11 +138,12 @@ def _stored_level(level: Level) -> dict[str, Any]:
 def _restored_level(
     role: str, stored: dict[str, Any], arrays: dict[str, Array], config_dir: str | Path | None
 ) -> Level:
-    name, arguments = stored["name"], stored["arguments"]
+    name = stored["name"]
     kind = _DESCRIPTORS[stored["kind"]] if stored["kind"] else registered_class(name, config_dir)
+    arguments = _for_any_machine(kind, stored["arguments"])
     describer = make_describer(name, construct(kind, arguments, role), arguments)
     level = Level(describer, SemanticMap(**stored["semantic_map"]) if stored["semantic_map"] else None)
-    if _algorithm(level) != stored["algorithm"]:
+    if not _is_unchanged(level, stored):
         raise PictierError(
             f"The code or weights of {name} have changed since this collection was built, so new vectors "
             "would not match the stored ones. Use the earlier ones, or build it again with --replace."
