@@ -1,5 +1,6 @@
 """The stage cache: `<stage>/<key>/<checksum>.npz`. A damaged file counts as absent."""
 
+import errno
 import os
 import shutil
 import time
@@ -17,6 +18,7 @@ from pictier.stages.arrays import Array
 
 STAGES = ("extract", "codebook", "semantic_map", "index")
 _LOCK = ".lock"
+_UNWRITABLE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT}
 
 
 class Entry:
@@ -46,12 +48,18 @@ class Usage(NamedTuple):
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._told_unwritable = False
 
     @contextmanager
-    def entry(self, stage: str, key: str) -> Iterator[Entry]:
-        """Holds the entry's lock, so that parallel jobs wait for one result instead of each computing it."""
+    def entry(self, stage: str, key: str) -> Iterator[Entry | None]:
+        """Holds the entry's lock, so that parallel jobs wait for one result instead of each computing it.
+
+        None where the cache can't be written, as for a user without a home.
+        """
         folder = self.folder / stage / key
-        folder.mkdir(parents=True, exist_ok=True)
+        if not self._make_writable(folder):
+            yield None
+            return
         with FileLock(folder / _LOCK):
             os.utime(folder)  # pruning goes by last use
             for leftover in folder.glob(f"*{files.PARTIAL_SUFFIX}"):
@@ -67,10 +75,21 @@ class Cache:
         freed = 0
         for folder in (folder for stage in STAGES for folder in self._entries(stage)):
             if folder.stat().st_mtime <= time.time() - unused_days * 86400:
-                with suppress(Timeout), FileLock(folder / _LOCK, timeout=0):
-                    freed += _size(folder)
-                    shutil.rmtree(folder)
+                with suppress(Timeout):
+                    freed += _delete(folder)
         return freed
+
+    def _make_writable(self, folder: Path) -> bool:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            if error.errno not in _UNWRITABLE:
+                raise
+        writable = os.access(folder, os.W_OK)
+        if not writable and not self._told_unwritable:
+            self._told_unwritable = True
+            say(f"{self.folder} can't be written, so nothing is cached.")
+        return writable
 
     def _entries(self, stage: str) -> list[Path]:
         # Only folders named as keys are ours, whatever folder the user pointed at.
@@ -86,6 +105,18 @@ def user_cache() -> Cache:
     return Cache(
         files.absolute(os.environ.get("PICTIER_CACHE_DIR") or platformdirs.user_cache_dir("pictier"))
     )
+
+
+def _delete(folder: Path) -> int:
+    with FileLock(folder / _LOCK, timeout=0):
+        size = _size(folder)
+        for path in folder.glob("*.npz"):
+            path.unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+        lock_is_left = folder.exists()  # Windows deletes no open file
+    if lock_is_left:
+        shutil.rmtree(folder, ignore_errors=True)
+    return size
 
 
 def _size(folder: Path) -> int:

@@ -2,19 +2,24 @@
 
 import atexit
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
+from pictier.pipeline import gpus
+from pictier.pipeline.environment import borrowed_environment
 from pictier.pipeline.settings import ComputeSettings
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
 
 Work = Callable[[Any], Any]
+
+_POLL_SECONDS = 0.1
 
 
 class Compute(Protocol):
@@ -69,14 +74,21 @@ class DaskCompute:
         import distributed
 
         client = _client(*self._cluster)
+        visible = client.run(gpus.visible_gpus) if uses_all_cores else {}
+        devices = gpus.share_out(visible) if any(visible.values()) else {}
         # A task, not scattered data: it travels once to each worker, and outlives the one that held it.
         shared_work = client.submit(_Parcel(work).open, pure=False)
-        positions = {
-            client.submit(_apply, shared_work, _Parcel(shard), pure=False): position
-            for position, shard in enumerate(shards)
-        }
+        submit = partial(client.submit, _apply, _Parcel(devices), workers=list(devices) or None, pure=False)
+        positions = {submit(shared_work, _Parcel(shard)): position for position, shard in enumerate(shards)}
+        finished = distributed.as_completed(positions)
         try:
-            for future in distributed.as_completed(positions):
+            while positions:
+                # Shards that are bound to workers would wait for ever once those are gone.
+                while devices and not finished.has_ready():
+                    if devices.keys().isdisjoint(client.nthreads()):
+                        raise PictierError("The Dask workers with the GPUs died. Run the same command again.")
+                    time.sleep(_POLL_SECONDS)
+                future = next(finished)
                 yield positions.pop(future), future.result()
         except distributed.KilledWorker as error:
             raise PictierError("Dask workers keep dying on one shard. Give them more memory.") from error
@@ -94,7 +106,11 @@ class _Parcel:
         return self._content
 
 
-def _apply(work: Work, shard: _Parcel) -> Any:
+def _apply(devices: _Parcel, work: Work, shard: _Parcel) -> Any:
+    import distributed
+
+    if (index := devices.open().get(distributed.get_worker().address)) is not None:
+        gpus.use_gpu(index)
     return work(shard.open())
 
 
@@ -104,6 +120,21 @@ def _client(address: str | None, workers: int) -> Any:
     import distributed
 
     if address is None:
+        client = _local_client(workers)
+    else:
+        try:
+            client = distributed.Client(address)
+        except (OSError, ValueError) as error:
+            raise PictierError(f"compute.address={address} can't be reached: {error}") from error
+    atexit.register(client.close)
+    return client
+
+
+def _local_client(workers: int) -> Any:
+    import distributed
+
+    # Dask's nannies set a worker's variables, such as OMP_NUM_THREADS=1, in this process's own environment.
+    with borrowed_environment({"OMP_NUM_THREADS": "1"}):
         client = distributed.Client(
             n_workers=workers,
             threads_per_worker=1,
@@ -112,10 +143,6 @@ def _client(address: str | None, workers: int) -> Any:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.ERROR,
         )
-    else:
-        try:
-            client = distributed.Client(address)
-        except (OSError, ValueError) as error:
-            raise PictierError(f"compute.address={address} can't be reached: {error}") from error
-    atexit.register(client.close)
+    for nanny in client.cluster.workers.values():
+        nanny.pre_spawn_env.clear()  # or a restart would set them again; the worker also sets them itself
     return client

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_module
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
@@ -20,6 +23,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pictier.pipeline.files import absolute, is_table
+from pictier.pipeline.passwords import without_passwords
 from pictier.pipeline.settings import Settings
 from pictier.stages.errors import PictierError
 
@@ -57,8 +61,9 @@ class Command:
         own = [_with_path_quoted(override, multirun) for override in overrides]
         keys = [override.key_or_group for override in _parse(own)]
         self.overrides = [*defaults, *own, f"user_set=[{','.join(map(quoted, keys))}]"]
-        if config_dir is not None:
-            self.overrides.append(f"hydra.searchpath=[{quoted(f'file://{_use_config_dir(config_dir)}')}]")
+        self.config_dir = None if config_dir is None else _use_config_dir(config_dir)
+        if self.config_dir:
+            self.overrides.append(f"hydra.searchpath=[{quoted(f'file://{self.config_dir}')}]")
         if images is not None:
             if "dataset" not in keys and self._sweep_config().hydra.runtime.choices.dataset == "digits":
                 self.overrides.insert(0, f"dataset={'manifest' if is_table(absolute(images)) else 'folder'}")
@@ -67,22 +72,33 @@ class Command:
 
     def jobs(self) -> list[Settings]:
         """Every job's settings, so that a mistake shows before the first job starts."""
-        overrides = _parse(self.overrides)
         if not self.multirun:
-            for override in overrides:
+            for override in _parse(self.overrides):
                 if override.is_sweep_override():
                     raise PictierError(f"{override.input_line} is a sweep: use run -m, or write [a,b].")
             return [settings_of(_compose(self.overrides))]
         presets = self._sweep_config().hydra.sweeper.get("params") or {}
-        swept = _parse([f"{key}={values}" for key, values in presets.items()])
+        swept = [f"{key}={values}" for key, values in presets.items()]
+        overrides = _parse([*swept, *self.overrides], self._config_loader())
         with _plain_errors():
-            (batch,) = BasicSweeper.split_arguments([*swept, *overrides], None)
+            (batch,) = BasicSweeper.split_arguments(overrides, None)
+        if not batch:
+            sweeps = [override for override in overrides if override.is_sweep_override()]
+            empty = next(sweep for sweep in sweeps if not list(sweep.sweep_string_iterator()))
+            raise PictierError(f"{empty.input_line} matches nothing, so there is no job to run.")
         return [settings_of(_compose(job)) for job in batch]
 
     def settings(self) -> Settings:
         if self.multirun:
             raise PictierError("This command takes one setting, not a preset that holds a sweep.")
         return self.jobs()[0]
+
+    def _config_loader(self) -> ConfigLoader:
+        """Lists a group's options for glob(), which doesn't look in hydra.searchpath."""
+        search_path = create_config_search_path(f"pkg://{CONFIG_MODULE}")
+        if self.config_dir:
+            search_path.append("command-line", f"file://{self.config_dir}")
+        return ConfigLoaderImpl(search_path)
 
     def _sweep_config(self) -> DictConfig:
         """Hydra's own settings, which depend on the config groups chosen."""
@@ -104,26 +120,28 @@ def _compose(overrides: Sequence[str]) -> DictConfig:
         return compose("config", list(overrides), return_hydra_config=True)
 
 
-def _parse(overrides: Sequence[str]) -> list[Override]:
-    parser = OverridesParser.create()
+def _parse(overrides: Sequence[str], config_loader: ConfigLoader | None = None) -> list[Override]:
+    parser = OverridesParser.create(config_loader)
     parsed = []
     for override in overrides:
         try:
-            parsed.append(parser.parse_override(override))
+            parsed += parser.parse_overrides([override])
         except HydraException as error:
             if "=" not in override and absolute(override).exists():
                 raise PictierError(
                     f"{override} is not key=value. To run on it, write --images {override}"
                 ) from error
             raise PictierError(
-                f"Can't read {override!r}: write key=value, with quotes around a value with odd characters."
+                f"Can't read {without_passwords(override)!r}: "
+                "write key=value, with quotes around a value with odd characters."
             ) from error
     return parsed
 
 
 def _with_path_quoted(override: str, multirun: bool) -> str:
     key, _, value = override.partition("=")
-    is_sweep = multirun and "," in value and key != "runs_dir" and not absolute(value).exists()
+    can_be_swept = multirun and key not in ("runs_dir", "tracking_uri")
+    is_sweep = can_be_swept and "," in value and not absolute(value).exists()
     if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"', "${")) or is_sweep:
         return override
     return f"{key}={quoted(value)}"
@@ -166,4 +184,4 @@ def _plain_errors() -> Iterator[None]:
                 f"There is no {group} {name}. Choose from: {', '.join(error.options)}."
             ) from error
         message = str(error).partition("Config search path")[0].partition("full_key")[0]
-        raise PictierError(" ".join(message.split())) from error
+        raise PictierError(without_passwords(" ".join(message.split()))) from error

@@ -1,5 +1,6 @@
 """Hashes, and files that are either whole or absent."""
 
+import errno
 import hashlib
 import io
 import json
@@ -15,6 +16,8 @@ import xxhash
 from pictier.stages.arrays import Array
 
 PARTIAL_SUFFIX = ".partial"
+# Windows can't open a folder, and CIFS, Ceph and some FUSE file systems can't sync one.
+_NO_FOLDER_SYNC = {errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
 class DamagedFile(Exception):
@@ -59,12 +62,16 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes the renames in a folder last through a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Makes the renames in a folder last through a power cut, where the system has a way."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _NO_FOLDER_SYNC:
+            raise
 
 
 def is_table(path: Path) -> bool:
@@ -74,7 +81,8 @@ def is_table(path: Path) -> bool:
 def write_checked(folder: Path, content: bytes | memoryview, suffix: str) -> Path:
     """Writes a file that is named by its own checksum."""
     path = folder / (xxhash.xxh3_128_hexdigest(content) + suffix)
-    write_atomically(path, content)
+    if not _is_whole(path):  # a reader may have it mapped, and then Windows lets nothing replace it
+        write_atomically(path, content)
     return path
 
 
@@ -98,6 +106,15 @@ def pack_arrays(arrays: Mapping[str, Any], compress: bool = False) -> bytes:
 def unpack_arrays(content: bytes) -> dict[str, Array]:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         return dict(archive)
+
+
+def _is_whole(path: Path) -> bool:
+    checksum: Any = xxhash.xxh3_128
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, checksum).hexdigest() == path.stem
+    except FileNotFoundError:
+        return False
 
 
 def _array_identity(value: Any) -> Any:

@@ -5,7 +5,7 @@ import json
 import mmap
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -93,18 +93,29 @@ def save(folder: Path, contents: Contents, location: Path | None = None) -> None
 
 def create(folder: Path, contents: Contents, replace: bool) -> None:
     """A new collection appears whole, by a rename. In a folder that exists, the manifest comes last."""
-    if not folder.exists():
-        staging = folder.with_name(f".{folder.name}{files.PARTIAL_SUFFIX}")
-        staging.mkdir(parents=True, exist_ok=True)
-        with locked(staging):
-            if not folder.exists():
-                save(staging, contents, folder)
-                staging.rename(folder)
-                return
+    if not folder.exists() and _create_by_rename(folder, contents):
+        return
     with locked(folder):
         if is_collection(folder) and not replace:
             raise PictierError(f"Another build has made {folder} meanwhile.")
         save(folder, contents)
+
+
+def _create_by_rename(folder: Path, contents: Contents) -> bool:
+    """False if the folder appeared while we waited for another build."""
+    staging = folder.with_name(f".{folder.name}{files.PARTIAL_SUFFIX}")
+    # Beside the staging folder, as Windows can't rename a folder with an open file in it.
+    lock = staging.with_name(staging.name + _LOCK)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        if is_first := not folder.exists():
+            staging.mkdir(exist_ok=True)
+            save(staging, contents, folder)
+            staging.rename(folder)
+            files.sync_folder(folder.parent)
+    with suppress(OSError):  # it guards nothing once the folder is there
+        lock.unlink()
+    return is_first
 
 
 def _read(folder: Path, manifest: dict[str, Any]) -> Contents:
@@ -145,4 +156,5 @@ def _delete_unused(folder: Path) -> None:
         return
     for path in folder.iterdir():
         if _OUR_FILE.fullmatch(path.name) and path.name not in used:
-            path.unlink()
+            with suppress(PermissionError):  # Windows keeps a mapped file, so a later save deletes it
+                path.unlink()

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import uuid
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,10 @@ def run(command: Command) -> None:
         absolute(jobs[0].runs_dir) / "hydra" / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{uuid.uuid4().hex[:6]}"
     )
     arguments = [*command.overrides, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
+    if command.config_dir:
+        arguments.insert(0, f"--config-dir={command.config_dir}")  # for glob()
+    if jobs[0].tracking_uri:
+        _session(str(folder), jobs[0])  # a wrong URI fails here, once, and not in each job
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
@@ -56,7 +61,9 @@ def _job(config: DictConfig) -> None:
 
     settings, running = settings_of(config), HydraConfig.get()
     try:
-        rows = run_job(settings, _session(running.sweep.dir, settings))
+        # Any setting may be a path from where the command was given, even one of the user's own class.
+        with chdir(running.runtime.cwd) if running.job.chdir else nullcontext():
+            rows = run_job(settings, _session(running.sweep.dir, settings))
     except Exception as error:
         if running.runtime.choices["hydra/launcher"] == "basic":
             raise _Stop(error) from error

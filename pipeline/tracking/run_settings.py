@@ -8,9 +8,10 @@ import yaml
 
 from pictier.pipeline.configuration import quoted
 from pictier.pipeline.settings import LEVELS
-from pictier.pipeline.tracking.results import RESULT_KIND, row_of
+from pictier.pipeline.tracking.results import RESULT_KIND, Row, row_of
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Dinov2
 
 _LOADING = ("size", "bands", "nodata", "value_range")
 
@@ -47,8 +48,20 @@ def overrides_of_run(
         if f"descriptor@{level}" not in named:
             # The class comes from the config of that name, not from the logged import path.
             groups.append(f"descriptor@{level}={quoted(config[level]['name'])}")
-            values[level] = {name: value for name, value in config[level].items() if name != "_target_"}
+            values[level] = _descriptor_values(config[level], row, level, named)
     return [*groups, *_overrides("", values)]
+
+
+def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:
+    values = {name: value for name, value in config.items() if name != "_target_"}
+    if config["name"] != "dinov2":
+        return values
+    values = {name: value for name, value in values.items() if name not in Dinov2.machine_settings}
+    if f"{level}.model" in named:
+        return values | {"revision": None}
+    # The very model that was scored, though the hub may have a newer one by now.
+    logged = {name: row["settings"].get(f"{level}.{name}") for name in ("model", "revision")}
+    return values | {name: value for name, value in logged.items() if value}
 
 
 def _overrides(prefix: str, values: dict[str, Any]) -> Iterator[str]:

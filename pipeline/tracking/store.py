@@ -2,24 +2,21 @@
 
 import itertools
 import math
-import sqlite3
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, Run, RunTag
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import SQLAlchemyError
 
 from pictier.pipeline.files import absolute
 from pictier.pipeline.runner import Artifacts
 from pictier.pipeline.tracking import database
+from pictier.pipeline.tracking.connection import connect, mlflow_call
 from pictier.stages.errors import PictierError
 
 FORMAT = 1
@@ -44,30 +41,25 @@ class Entry:
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-        raise PictierError(f"The MLflow store failed: {str(error).strip().splitlines()[0]}") from error
-
-
 class Store:
-    @_plain_errors()
+    @mlflow_call()
     def __init__(self, runs_dir: str | Path, tracking_uri: str | None = None, create: bool = True) -> None:
         self.runs_dir = absolute(runs_dir)
-        self._is_local = tracking_uri is None
+        self._is_local = not tracking_uri
         if create:
             self.runs_dir.mkdir(parents=True, exist_ok=True)
         elif self._is_local and not database.holds_runs(self.runs_dir):
             raise PictierError(
                 f"There are no runs in {self.runs_dir}. Give --runs-dir, or use pictier run first."
             )
-        self.uri = tracking_uri or database.open_database(self.runs_dir)
-        self._client = MlflowClient(self.uri)
+        if tracking_uri:
+            self._client = connect(tracking_uri, create)
+        else:
+            self._client = MlflowClient(database.open_database(self.runs_dir))
+        self.uri: str = self._client.tracking_uri
         self.experiments = self._our_experiments()
 
-    @_plain_errors()
+    @mlflow_call()
     def experiment(self, name: str, data: str) -> str:
         """The id of our experiment of that name for that data key, made if need be."""
         with database.store_lock(self.runs_dir):
@@ -80,16 +72,16 @@ class Store:
         self.experiments = self._our_experiments()
         return experiment
 
-    @_plain_errors()
+    @mlflow_call()
     def finished(self, key: str) -> Run | None:
         return next((run for run in self._with_key(key) if run.info.status == "FINISHED"), None)
 
-    @_plain_errors()
+    @mlflow_call()
     def runs_of_kind(self, kind: str) -> list[Run]:
         """The finished ones, oldest first."""
         return list(self._search(f"tags.`{KIND_TAG}` = '{kind}' AND attributes.status = 'FINISHED'"))
 
-    @_plain_errors()
+    @mlflow_call()
     def publish(self, experiment: str, entry: Entry) -> Run:
         """Returns the one finished run with the entry's key."""
         if run := self.finished(entry.key):
@@ -103,7 +95,7 @@ class Store:
                     self._client.set_terminated(run.info.run_id, "KILLED")
             return self._client.get_run(self._write(experiment, entry, artifacts))
 
-    @_plain_errors()
+    @mlflow_call()
     def retag(self, run: Run, tags: Mapping[str, str]) -> Run:
         """Brings a finished run's tags up to date, and returns the run. An empty value removes the tag."""
         changed = {name: value for name, value in tags.items() if run.data.tags.get(name, "") != value}
@@ -119,7 +111,7 @@ class Store:
             self._client.log_batch(run_id, tags=new_tags, synchronous=True)
             return self._client.get_run(run_id)
 
-    @_plain_errors()
+    @mlflow_call()
     def read_artifact(self, run_id: str, name: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             return Path(self._client.download_artifacts(run_id, name, folder)).read_bytes()

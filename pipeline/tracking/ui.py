@@ -2,10 +2,12 @@
 
 import os
 import socket
+import subprocess
 import sys
 from typing import NoReturn
 
 from pictier.pipeline.console import say
+from pictier.pipeline.tracking.connection import NO_CATALOG
 from pictier.pipeline.tracking.database import artifact_location
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
@@ -26,6 +28,8 @@ def serve(store: Store, port: int) -> NoReturn:
     # One worker and no job runner take 0.5 GB in place of 2.5.
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
+    os.environ.update(NO_CATALOG)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     options = {
         "--backend-store-uri": store.uri,
         "--default-artifact-root": artifact_location(store.runs_dir, ""),
@@ -35,4 +39,7 @@ def serve(store: Store, port: int) -> NoReturn:
         "--uvicorn-opts": "--log-level warning",
     }
     arguments = [f"{name}={value}" for name, value in options.items()]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *arguments])
+    command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *arguments]
+    if sys.platform == "win32":  # its exec splits arguments at spaces, and returns to the prompt
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)

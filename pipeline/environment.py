@@ -1,0 +1,20 @@
+"""Libraries that are steered by environment variables, in a process that may be the user's own."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+
+@contextmanager
+def borrowed_environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Sets the variables for the block, then undoes that, and whatever else the block has set."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in dict(os.environ).items():
+            if name not in before:
+                os.environ.pop(name, None)
+            elif value != before[name]:
+                os.environ[name] = before[name]

@@ -1,0 +1,134 @@
+"""Collections and the cache under the rules of Windows and of network file systems, which mocks impose."""
+
+import errno
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from pictier.pipeline import Collection
+from pictier.pipeline.cache import Cache
+from pictier.pipeline.collection import storage
+from pictier.pipeline.describers import Describer
+from pictier.pipeline.runner import Runner
+from pictier.stages.errors import PictierError
+
+GIST = ["descriptor@category=gist", "descriptor@object=gist"]
+
+
+def held_files():
+    """Those that this process has open or mapped."""
+    held = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            held.add(str(descriptor.readlink()))
+    return held
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """No folder can be opened, and nothing that is held, or has a held file in it, can move or go."""
+    if not Path("/proc/self/maps").exists():
+        pytest.skip("needs /proc")
+
+    def refusing(call, is_refused):
+        def guarded(*arguments, **options):
+            if is_refused(*arguments, **options):
+                raise PermissionError(errno.EACCES, "Access is denied", str(arguments[0]))
+            return call(*arguments, **options)
+
+        monkeypatch.setattr(os, call.__name__, guarded)
+
+    def is_held(*paths, dir_fd=None):
+        folder = Path(f"/proc/self/fd/{dir_fd}").readlink() if dir_fd else Path.cwd()
+        return any(Path(held).is_relative_to(folder / path) for held in held_files() for path in paths)
+
+    for call in (os.rename, os.replace, os.unlink):
+        refusing(call, is_held)
+    refusing(os.open, lambda path, flags, *_, **__: flags == os.O_RDONLY and Path(path).is_dir())
+    monkeypatch.setattr("shutil._use_fd_functions", False)
+
+
+def fail_to_sync_folders(monkeypatch, code):
+    sync = os.fsync
+
+    def sync_files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(code, os.strerror(code))
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", sync_files_only)
+
+
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOTSUP])
+def test_a_file_system_that_cannot_sync_a_folder_holds_a_collection(photos, monkeypatch, code):
+    fail_to_sync_folders(monkeypatch, code)
+    Collection.build(photos / "dots", "saved", GIST).add(photos / "waves")
+    assert len(Collection("saved")) == 24
+
+
+def test_a_failing_disk_is_still_reported(pictier, photos, monkeypatch):
+    fail_to_sync_folders(monkeypatch, errno.EIO)
+    assert os.strerror(errno.EIO) in pictier("build", photos, "saved", *GIST, fails=True).err
+    assert not Path("saved").exists()
+
+
+def test_on_windows_a_collection_changes_while_a_reader_has_it_mapped(photos, windows):
+    reader = Collection.build(photos / "dots", "out/saved", GIST)
+    writer, query = Collection("out/saved"), photos / "dots" / "003.png"
+    assert writer.add(photos / "dots").added == 0  # the very files that are mapped are saved again
+    assert writer.add(photos / "waves").added == 12
+    assert writer.remove(photos / "waves") == 12
+    assert len(Collection.build(photos, "out/saved", GIST, replace=True)) == 36
+    assert reader.search(query, 1)[0].path == str(query)
+
+    del reader, writer
+    Collection("out/saved").add(photos)
+    assert len(list(Path("out/saved").glob("*.npy"))) == 1
+    assert [path.name for path in Path("out").iterdir()] == ["saved"]
+
+
+def test_on_windows_the_cache_is_pruned(tmp_path, windows):
+    cache = Cache(tmp_path / "cache")
+    Runner(cache).once("index", 0, lambda: {"x": [1]})
+    assert cache.prune() > 0
+    assert list((cache.folder / "index").iterdir()) == []
+
+
+def test_of_builds_that_finish_together_just_one_makes_the_collection(photos, tmp_path):
+    contents = storage.load(Collection.build(photos, "first", GIST).path)
+    with ThreadPoolExecutor(4) as pool:
+        builds = [pool.submit(storage.create, tmp_path / "out" / "saved", contents, False) for _ in range(4)]
+    errors = [build.exception() for build in builds]
+    assert errors.count(None) == 1 and sum(isinstance(error, PictierError) for error in errors) == 3
+    assert len(Collection("out/saved")) == 36
+    assert [path.name for path in Path("out").iterdir()] == ["saved"]
+
+
+def test_saving_again_mends_a_damaged_file_of_the_same_name(photos):
+    folder = Collection.build(photos, "saved", GIST).path
+    next(folder.glob("*.npy")).write_bytes(b"damaged")
+    assert len(Collection.build(photos, "saved", GIST, replace=True)) == 36
+
+
+def test_without_a_place_for_the_cache_a_collection_is_built_and_grows(pictier, photos, monkeypatch):
+    monkeypatch.setenv("PICTIER_CACHE_DIR", f"{os.devnull}/cache")
+    assert pictier("build", photos / "dots", "saved", *GIST).err.count("nothing is cached") == 1
+    assert Collection("saved").add(photos).added == 24
+
+
+def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, monkeypatch):
+    folder = Collection.build(photos / "dots", "saved", GIST).path
+    contents = storage.load(folder)
+    contents.settings["category"]["algorithm"]["loader"] = 0
+    storage.save(folder, contents)
+    identity = Describer.identity
+    monkeypatch.setattr(Describer, "identity", lambda self: identity(self) | {"another": 2})
+    assert Collection("saved").add(photos / "waves").added == 12
+
+    monkeypatch.setattr(Describer, "identity", lambda self: identity(self) | {"version": 99})
+    with pytest.raises(PictierError, match="have changed"):
+        Collection("saved").search(photos / "bricks")
