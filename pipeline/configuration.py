@@ -59,7 +59,9 @@ class Command:
     ) -> None:
         """`defaults` are overrides too, but give way to the user's, and may shrink to fit the data."""
         own = [_with_path_quoted(override, multirun) for override in overrides]
-        keys = [override.key_or_group for override in _parse(own)]
+        keys = [override.get_key_element().lstrip("+~") for override in _parse(own)]
+        if "descriptor@category" in keys:
+            defaults = [*defaults, "index.blend=false"]  # the descriptor that was asked for groups alone
         self.overrides = [*defaults, *own, f"user_set=[{','.join(map(quoted, keys))}]"]
         self.config_dir = None if config_dir is None else _use_config_dir(config_dir)
         if self.config_dir:

@@ -22,7 +22,6 @@ from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.loading.formats import check_suffix
 
 MAX_IMAGES = 1_000_000
-THUMBNAIL_SIDE = 200
 _BATCH_IMAGES = 32
 _BATCH_PIXELS = 16_000_000
 

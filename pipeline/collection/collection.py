@@ -18,7 +18,7 @@ from pictier.pipeline.collection.featureless import (
     with_colours,
 )
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
-from pictier.pipeline.collection.model import Model, restored_index, restored_loading
+from pictier.pipeline.collection.model import Model, restored_index
 from pictier.pipeline.console import counted, say
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.item import label_codes
@@ -194,7 +194,7 @@ class Collection:
 
     @property
     def _loading(self) -> Loading:
-        return restored_loading(self._contents.settings["loading"])
+        return Loading.restore(self._contents.settings["loading"])
 
     @cached_property
     def _model(self) -> Model:
@@ -209,7 +209,8 @@ class Collection:
         names, queries = self._describe(images, path_column)
         stored = stored_images(contents)
         l1 = fresh(restored_index(contents.settings["index"]).engine).l1
-        distances, ids = rank(*searchable(contents, stored, queries), min(k, len(self)), l1)
+        x, q = searchable(contents, stored, queries)
+        distances, ids = rank(x, q, min(k, len(self)), l1)
         # A few blanks must not be outvoted by the photos that fill up their list, nor vote for a photo.
         alike = stored[1].mask[ids] == queries[1].mask[:, None]
         return _Neighbours(names, distances, ids, np.where(alike, ids, -1))

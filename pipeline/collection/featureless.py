@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.model import restored_loading
 from pictier.pipeline.files import file_digest
-from pictier.stages.extract import UnreadableImage, inspect_image
+from pictier.stages.extract import Loading, UnreadableImage, inspect_image
 from pictier.stages.extract.flatness import LAYOUT_VALUES, colour_layouts
 from pictier.stages.index.featureless import Featureless, reach_of
 from pictier.stages.index.ranking import Pair
@@ -19,12 +18,12 @@ Colours = dict[str, list[float]]
 
 
 def colours_by_id(ids: Sequence[str], featureless: Featureless) -> Colours:
-    return {ids[row]: featureless.colours[row].tolist() for row in np.flatnonzero(featureless.mask)}
+    return {ids[row]: featureless.colours[row].tolist() for row in np.flatnonzero(featureless.mask).tolist()}
 
 
 def featureless_among(ids: Sequence[str], colours: Colours) -> Featureless:
     mask = np.array([image_id in colours for image_id in ids], bool)
-    found = np.array([colours[ids[row]] for row in np.flatnonzero(mask)], np.float32)
+    found = np.array([colours[image_id] for image_id in ids if image_id in colours], np.float32)
     return Featureless.where(mask, found.reshape(-1, LAYOUT_VALUES))
 
 
@@ -33,7 +32,7 @@ def with_colours(contents: Contents) -> Contents:
     if "featureless" in contents.settings:
         return contents
     zero = ~(contents.x_category.any(axis=1) & contents.x_object.any(axis=1))
-    colours = {contents.ids[row]: _read_colours(contents, row) for row in np.flatnonzero(zero)}
+    colours = {contents.ids[row]: _read_colours(contents, row) for row in np.flatnonzero(zero).tolist()}
     return replace(contents, settings=contents.settings | {"featureless": colours})
 
 
@@ -63,6 +62,6 @@ def _read_colours(contents: Contents, row: int) -> list[float]:
     path = Path(contents.paths[row])
     with suppress(OSError, UnreadableImage):
         if path.is_file() and contents.ids[row].startswith(file_digest(path)):
-            facts = inspect_image(path, restored_loading(contents.settings["loading"]))
+            facts = inspect_image(path, Loading.restore(contents.settings["loading"]))
             return colour_layouts(facts[None])[0].tolist()
     return [0.0] * LAYOUT_VALUES

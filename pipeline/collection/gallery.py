@@ -7,17 +7,17 @@ from typing import Any
 
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.featureless import searchable, stored_images
-from pictier.pipeline.collection.model import restored_index, restored_loading
+from pictier.pipeline.collection.model import restored_index
 from pictier.pipeline.report.collection_page import collection_page
 from pictier.pipeline.report.gallery import Gallery, Picture
 from pictier.stages.arrays import Image
-from pictier.stages.extract import load_image
+from pictier.stages.extract import Loading, load_image
 from pictier.stages.index import fresh
 
 
 def gallery_page(title: str, contents: Contents) -> str:
     settings = contents.settings
-    loading = restored_loading(settings["loading"])
+    loading = Loading.restore(settings["loading"])
 
     def load(path: str, side: int) -> Image:
         return load_image(Path(path), loading, min_side=side)

@@ -15,7 +15,7 @@ from pictier.pipeline.settings import LEVELS
 from pictier.stages.arrays import Array
 from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Dinov2, Gist, Loading
+from pictier.stages.extract import Dinov2, Gist
 from pictier.stages.index import ENGINES, GraphRule, RadiusRule, TwoLevelIndex
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair
@@ -81,11 +81,6 @@ def restored_index(stored: dict[str, Any]) -> TwoLevelIndex:
         engine=ENGINES[stored["engine"]](**stored["engine_arguments"]),
         probes=stored["probes"],
     )
-
-
-def restored_loading(stored: dict[str, Any]) -> Loading:
-    values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
-    return Loading(**values)
 
 
 def registered_class(name: str, config_dir: str | Path | None) -> type:

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from pictier.pipeline import files
 from pictier.pipeline.collection.contents import Contents
+from pictier.pipeline.datasets.spelling import as_seen
 from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError
 
@@ -129,8 +130,9 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Contents:
     table = json.loads(files.read_checked(paths["table"]))
     location = Path(table.pop("location"))
     x_category = _read_vectors(paths["x_category"])
+    labels = [as_seen(label or "") or None for label in table["labels"]]  # as new labels are spelt
     return Contents(
-        **(table | {"categories": np.array(table["categories"], np.int64)}),
+        **(table | {"categories": np.array(table["categories"], np.int64), "labels": labels}),
         models=files.unpack_arrays(files.read_checked(paths["models"])),
         x_category=x_category,
         x_object=x_category if paths["x_object"] == paths["x_category"] else _read_vectors(paths["x_object"]),

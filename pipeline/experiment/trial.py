@@ -236,7 +236,7 @@ class Trial:
             facts=np.vstack([tested.facts, vocabulary.facts]),
         )
         of_tested, of_vocabulary = np.split(find_copies(both, self.runner), [len(tested)])
-        unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested))
+        unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested)).tolist()
         others = vocabulary.take(row for row in unseen if vocabulary.sources[row].digest not in digests)
         if not others:
             raise PictierError("vocabulary.root holds only test images, and nothing is learned from those.")

@@ -13,6 +13,7 @@ from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 
+_FOR_ANY_RULE = ("k", "order", "blend", "engine", "slim", "hnsw")
 _LOADING = ("size", "bands", "nodata", "value_range")
 
 
@@ -30,11 +31,9 @@ def overrides_of_run(
     config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
     named = {override.partition("=")[0] for override in user_overrides}
 
-    index = config["index"] | ({"radii": [row["radius"]]} if "radius" in row else {})
+    index = {"blend": False} | config["index"] | ({"radii": [row["radius"]]} if "radius" in row else {})
     if "index.rule" in named:
-        index = {
-            name: value for name, value in index.items() if name in ("k", "order", "engine", "slim", "hnsw")
-        }
+        index = {name: value for name, value in index.items() if name in _FOR_ANY_RULE}
     lsa = config["lsa"]
     own_lsa = {level: {name: v for name, v in lsa[level].items() if v != lsa[name]} for level in LEVELS}
     values = {

@@ -14,10 +14,11 @@ from pictier.stages.extract.loading.value_range import range_around
 
 _SIDE, _CHROMA_SIDE = 16, 4
 _DECODED_SIDE = 6 * _SIDE
+_CONTRAST_SIDE = 256  # about what the descriptors see
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 # A row of facts. The thumbnail is 16x16 values of brightness, then 4x4x2 of colour.
-_WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _THUMBNAIL = range(6)
+_WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _CONTRAST, _THUMBNAIL = range(7)
 FACTS = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 
 
@@ -39,6 +40,8 @@ def _facts_of(decoded: Decoded, box: Box | None) -> Array:
         own_range = None if np.isnan(low) else range_around(float(low), float(high))
 
     picture, window = render(decoded, Loading(value_range=own_range), box)
+    size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
+    facts[_CONTRAST] = np.std(picture.convert("L").resize(size, Resampling.BOX, window))
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ _YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
@@ -65,6 +68,11 @@ def fit_value_range(facts: Array) -> FittedRange | None:
     spared = len(measured) // 50  # a few overexposed images must not darken the rest
     low, high = np.sort(measured[:, _LOW])[spared], np.sort(measured[:, _HIGH])[-1 - spared]
     return FittedRange(*range_around(float(low), float(high)))
+
+
+def contrasts_of(facts: Array) -> Array:
+    """(N,) the standard deviation of brightness, with the fine texture that a thumbnail loses."""
+    return facts[:, _CONTRAST]
 
 
 def thumbnails_of(facts: Array) -> tuple[Array, Array]:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.facts import thumbnails_of
+from pictier.stages.extract.facts import contrasts_of, thumbnails_of
 
 LAYOUT_VALUES = 48
 # In grey levels: more than noise and compression leave in a thumbnail, and less than a white shoe on white.
 _FLAT_DEVIATION = 3
+_NOISE_DEVIATION = 5  # of single pixels
 
 
 def colour_layouts(facts: Array) -> Array:
@@ -21,4 +22,5 @@ def is_flat(facts: Array) -> Array:
     """(N,) bool: one colour, but for noise."""
     brightness, colour = thumbnails_of(facts)
     planes = (brightness, colour[:, 0::2] / 4, colour[:, 1::2] / 4)
-    return np.all([np.ptp(plane, axis=1) <= 2 * _FLAT_DEVIATION for plane in planes], axis=0)
+    even = np.all([np.ptp(plane, axis=1) <= 2 * _FLAT_DEVIATION for plane in planes], axis=0)
+    return even & (contrasts_of(facts) <= _NOISE_DEVIATION)
