@@ -2,11 +2,11 @@
 
 import argparse
 
-from benchmarks import categories, commands, extraction, search
+from benchmarks import categories, commands, defaults, extraction, search
 from benchmarks.categories_rivals import RIVALS
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
-PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS
+PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS | defaults.PARTS
 SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
 
 

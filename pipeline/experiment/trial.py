@@ -201,6 +201,9 @@ class Trial:
         for role, level in levels.items():
             prefix = "" if role == "category" else "object_"
             columns |= {f"{prefix}lsa_{name}": level.size_used(name) for name in ("k", "n")}
+            # Logged but in no key: equal weights give equal results, wherever they came from.
+            provenance = getattr(level.describer.descriptor, "provenance", dict)()
+            columns |= {f"{role}.{name}": value for name, value in provenance.items()}
         shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
         return columns | {"shrunk": " ".join(shrunk) or None}
 

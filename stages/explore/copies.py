@@ -14,7 +14,7 @@ COPIES_VERSION = 1
 COMPARED_SIDE = 1024
 
 _CANDIDATES = 3  # for each image
-_LEAST_HALVED_SIDE = 32
+_FEWEST_HALVED_PIXELS = 32 * 32
 _PATCH = 4
 
 # What resizing and compression may change: as a share of the contrast, or in grey levels.
@@ -39,9 +39,9 @@ def copy_candidates(facts: Array) -> Ids:
 def same_picture(a: Image, b: Image) -> bool:
     """Do they agree as a whole and in every patch, but for what resizing and compression change?"""
     height, width = np.minimum(np.minimum(a.shape[:2], b.shape[:2]), COMPARED_SIDE).tolist()
-    tiny = min(height, width) < _LEAST_HALVED_SIDE
+    tiny = height * width < _FEWEST_HALVED_PIXELS
     # At half the coarser one's resolution, little is left of those changes.
-    size = (width, height) if tiny else (width // 2, height // 2)
+    size = (width, height) if tiny else (max(1, width // 2), max(1, height // 2))
     first, second = _ycbcr(a, size), _ycbcr(b, size)
     difference = first - second
     contrast = min(first[..., 0].std(), second[..., 0].std())

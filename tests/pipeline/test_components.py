@@ -42,7 +42,9 @@ def test_editing_a_module_that_the_descriptor_imports_changes_its_identity(mine)
 def test_what_an_outside_descriptor_learns_is_saved_with_the_collection(mine, photos):
     from PIL import Image
 
-    Collection.build(photos, "saved", ["descriptor@object=centred"], config_dir=mine)
+    Collection.build(
+        photos, "saved", ["descriptor@category=centred", "descriptor@object=centred"], config_dir=mine
+    )
     Image.open(photos / "dots" / "000.png").save("twin.bmp")
     matches = Collection("saved", config_dir=mine).search("twin.bmp", 36)
     means = {str(p): np.asarray(Image.open(p)).mean(axis=(0, 1)) for p in photos.rglob("*.png")}

@@ -66,6 +66,7 @@ def cluster(monkeypatch):
     options = {
         "n_workers": 4,
         "threads_per_worker": 1,
+        "protocol": "tcp",
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
     }
@@ -80,7 +81,7 @@ def test_four_workers_put_one_model_on_each_of_two_gpus(two_gpus, cluster):
 
         from pictier.stages.extract.dinov2 import _device
 
-        time.sleep(0.02)
+        time.sleep(0.1)  # long enough for idle workers to take some over
         return distributed.get_worker().address, _device("auto")
 
     assert [gpu.name for gpu in gpus.visible_gpus()] == ["5", "3"]
@@ -92,6 +93,6 @@ def test_four_workers_put_one_model_on_each_of_two_gpus(two_gpus, cluster):
 
 
 def test_losing_the_workers_with_the_gpus_is_an_error_not_a_wait(two_gpus, cluster, monkeypatch):
-    monkeypatch.setattr(gpus, "share_out", lambda _: {"inproc://127.0.0.1/0/0": 0})
+    monkeypatch.setattr(gpus, "share_out", lambda _: {"gone": 0})
     with pytest.raises(PictierError, match="GPUs died"):
         list(compute.DaskCompute(None, 4).map(abs, range(4), uses_all_cores=True))

@@ -47,10 +47,9 @@ def test_bright_images_among_dim_ones_stay_apart(pictier, tmp_path, arrival):
 
 def test_a_range_that_the_user_set_still_clips_in_a_collection(pictier, tmp_path):
     deep(tmp_path / "images", range(4), 100, 700)
-    bright = deep(tmp_path / "later", (4, 5), 1000, 4000)
+    deep(tmp_path / "later", (4, 5), 1000, 4000)
     pictier("build", "images", "c", *GIST, "dataset.value_range=[100,700]")
-    pictier("add", "c", "later")
-    assert distances(pictier, bright[0])[str(bright[1])] == 0
+    assert "no features in 2 images" in pictier("add", "c", "later").err
 
 
 def test_a_set_range_and_an_equal_fitted_one_share_no_cache_entry(tmp_path):
@@ -67,7 +66,7 @@ def test_an_experiment_keeps_test_images_beyond_the_training_range(pictier, tmp_
     for label, seeds in (("a", (0, 1)), ("b", (2, 3))):
         deep(tmp_path / "images" / "train" / label, seeds, 0, 4095)
         deep(tmp_path / "images" / "test" / label, seeds, 0, 65_535)
-    pictier("vectors", "images", "-o", "x.npz", "descriptor@category=gist")
+    pictier("vectors", "x.npz", "--images", "images", "descriptor@category=gist")
     with np.load("x.npz") as saved:
         vectors = dict(zip(saved["paths"].tolist(), saved["vectors"], strict=True))
     for name in ("a/0.png", "b/3.png"):

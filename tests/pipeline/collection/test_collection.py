@@ -15,6 +15,7 @@ from running import PICTIER, QUICK, only
 from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
+from pictier.pipeline.collection import storage
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Gist, load_image
 
@@ -191,15 +192,19 @@ def test_build_never_takes_a_folder_or_collection_unasked(built, photos):
     assert len(list(Path("saved").glob("*.np?"))) == 2
 
 
-@pytest.mark.parametrize("blank", [False, True])
-def test_two_images_are_enough(blank):
+def test_two_images_are_enough():
     paths = [save(f"two/{kind}.png", kind, 0) for kind in range(2)]
-    if blank:
-        Image.new("RGB", (1, 1)).save(paths[0])
-        Image.new("RGB", (30, 30), "red").save(paths[1])
     matches = Collection.build("two", "saved").search(save("query.png", 1, 1))
-    assert len(matches) == 2
-    assert blank or matches[0].path == str(paths[1])
+    assert [match.path for match in matches] == [str(paths[1]), str(paths[0])]
+
+
+def test_two_blank_images_are_enough():
+    Path("two").mkdir()
+    Image.new("RGB", (1, 1)).save("two/black.png")
+    Image.new("RGB", (30, 30), "red").save("two/red.png")
+    Image.new("RGB", (50, 20), (230, 10, 10)).save("query.png")
+    near, far = Collection.build("two", "saved").search("query.png")
+    assert Path(near.path).stem == "red" and 0 < near.distance < far.distance / 3
 
 
 def test_unreadable_files_are_skipped_and_listed_by_every_command(pictier, photos):
@@ -287,5 +292,16 @@ def test_a_linked_folder_is_removed_by_either_name(photos):
 
 
 def test_few_images_are_grouped_by_gist_unless_the_user_asks(pictier, photos):
-    assert "Extracting fisher" not in pictier("build", photos, "few").err
-    assert "Extracting fisher" in pictier("build", photos, "asked", "category.words=5").err
+    said = pictier("build", photos / "dots", "few").err
+    assert "gist stands in" in said and "Extracting fisher" not in said
+    for name, asked in [("fisher", "category.words=5"), ("bow", "descriptor@category=bow")]:
+        said = pictier("build", photos / "dots", name, asked).err
+        assert f"Extracting {name}" in said and "gist stands in" not in said
+
+
+def test_a_descriptor_that_the_user_names_groups_alone(photos):
+    def blend(name, *overrides):
+        return storage.load(Collection.build(photos, name, overrides).path).settings["index"]["blend"]
+
+    assert blend("default") == blend("asked", "descriptor@category=fisher", "index.blend=true") == 1
+    assert blend("named", "descriptor@category=fisher") == 0

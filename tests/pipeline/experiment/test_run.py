@@ -116,8 +116,14 @@ def test_the_papers_grid_runs_on_a_small_fgcomp_tree_and_extracts_once(runs, tmp
     said = runs.run("-m", *arguments[:2], *QUICK, "--images", "fgcomp").err
     assert "Extracting gist" not in said and said.count("Extracting bag") == 1
     rows = [row for row in runs.results() if row["method"] == "two_level"]
-    assert len({row["combination"] for row in rows}) == 20
-    assert {row["lsa_k"] for row in rows if row["combination"] == "GG 100-100"} == {"30"}
+    assert len([row for row in rows if row["radius"] == "1.5"]) >= 20
+    # With 30 training images, k=50 and k=100 both shrink to 30, and are named so.
+    assert {row["combination"] for row in rows if row["category"] == row["object"] == "gist"} == {
+        "GG",
+        "GG 5-100",
+        "GG 25-100",
+        "GG 30-100",
+    }
     assert {"1.0", "2.25", "3.2"} <= {row["radius"] for row in rows if row["combination"] == "GG"}
 
 
@@ -169,7 +175,7 @@ def test_without_labels_it_clusters_and_leaves_scores_empty(runs, photos):
 def test_blank_images_are_listed(runs, no_report, photos):
     Image.new("RGB", (1, 1), "red").save(photos / "dots" / "blank.png")
     said = runs.run("--images", photos, "descriptor@object=bow", "object.words=8", *QUICK).err
-    assert "no local features" in said and "dots/blank.png" in said
+    assert "finds no features" in said and "dots/blank.png" in said
 
 
 def test_a_radius_of_another_scale_says_what_would_suit(runs, no_report, photos):
