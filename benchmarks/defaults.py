@@ -77,7 +77,7 @@ def small_sets() -> Iterator[Row]:
 
 def validation() -> Iterator[Row]:
     for size in (300, 1000):
-        runs = emptied("validation")
+        runs = emptied(f"validation-{size}")
         for seed in SEEDS:
             settings = [
                 f"dataset.subset={size}",
