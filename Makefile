@@ -34,27 +34,32 @@ ui: install
 test: lint $(VENV)/kernels
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-# mypy can't follow setuptools' mapping of the three folders into one package, so it gets links.
+# mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
 lint: $(VENV)/installed-all
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	mkdir -p build/mypy/pictier
 	for folder in conf pipeline stages; do ln -sfn ../../../$$folder build/mypy/pictier/$$folder; done
+	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
-bench: install
+bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # numba's cache misses an edit to a kernel that is called from another file.
-$(VENV)/kernels: $(wildcard stages/*/*.py) | $(BIN)/python
+$(VENV)/kernels: $(shell find stages -name '*.py') | $(BIN)/python
 	rm -f $(addsuffix __pycache__/*.nb[ic],$(sort $(dir $?)))
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	touch $@
+
+$(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[bench]"
 	touch $@
 
 $(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/python

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.commands import PICTIER, emptied
 from benchmarks.harness import DATA, SCRATCH, Row
 from pictier.pipeline import Collection
-from pictier.pipeline.tracking.results import read_results
+from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.tracking.store import Store
 
 PHOTOS = DATA / "five_domains"

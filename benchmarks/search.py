@@ -21,8 +21,8 @@ from pictier.stages.index import (
     Engine,
     ExactIndex,
     HnswIndex,
-    Levels,
     SlimTree,
+    TwoLevelSearch,
     categories_at,
     find_links,
     radius_at,
@@ -89,7 +89,7 @@ def _index_and_classify(categories: Search, objects: Search, quantiles: Sequence
     labels = np.arange(len(categories.stored)) % 10
     links = find_links(categories.stored)
     partitions = [categories_at(links, radius_at(links, quantile)) for quantile in quantiles]
-    levels = Levels(categories.stored, objects.stored)
+    levels = TwoLevelSearch(categories.stored, objects.stored)
     for found in levels.search(partitions, categories.queries, objects.queries, K):
         vote(found.ids, labels)
 

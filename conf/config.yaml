@@ -1,6 +1,7 @@
 # Every setting and its default. docs/configuration.md explains them.
 defaults:
   - _self_
+  - controls/hidden
   - dataset: digits
   - descriptor@category: gist
   - descriptor@object: gist
@@ -60,14 +61,7 @@ evaluate:
     seeds: 1
     restarts: 3
 
-# Descriptors interpolate these, so that a preset can set them for only some of the descriptors it sweeps.
-normalise_bag: true
-aggregate_sampling: dense
-halvings: null
-
-# Filled in by pictier: the keys given on the command line, which are refused rather than shrunk to fit.
-user_set: []
-
 hydra:
+  searchpath: [pkg://pictier.conf.controls]
   job:
     chdir: false

@@ -1,28 +1,50 @@
-"""The base of every estimator: scikit-learn's conventions, and learned state as plain arrays."""
+"""scikit-learn's estimator interface, with learned state as plain arrays.
+
+These stand in for `sklearn.base`, whose import takes longer than a whole search.
+"""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, Image, Vectors
+
+_OF_THE_INPUT = ("n_features_in_", "feature_names_in_")
 
 
 class Estimator:
-    """Constructors only store, and learned attributes end in `_`.
+    """Constructors only store, and learned attributes end in `_`."""
 
-    This stands in for `sklearn.base.BaseEstimator`, whose import takes longer than a whole search.
-    """
+    # Raised whenever the algorithm's values change, so that nothing cached from it is used again.
+    version: ClassVar[int] = 1
+    requires_fit: ClassVar[bool] = True
+
+    def check(self) -> None:
+        """Refuses bad parameters, before any work."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        nested = {
+            f"{name}__{inner}": value
+            for name, part in params.items()
+            if deep and hasattr(part, "get_params") and not isinstance(part, type)
+            for inner, value in part.get_params().items()
+        }
+        return params | nested
 
     def set_params(self, **params: Any) -> Self:
-        unknown = params.keys() - self.get_params().keys()
-        if unknown:
-            raise ValueError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
-        vars(self).update(params)
+        own = self.get_params(deep=False)
+        # A part is replaced before its own parameters are set.
+        for key in sorted(params, key=len):
+            name, _, inner = key.partition("__")
+            if name not in own:
+                raise ValueError(f"{type(self).__name__} has no parameter {name!r}")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
         return self
 
     def get_state(self) -> dict[str, Array]:
@@ -30,7 +52,7 @@ class Estimator:
         return {
             name: np.asarray(value)
             for name, value in vars(self).items()
-            if name.endswith("_") and not name.startswith("_") and value is not None
+            if name.endswith("_") and name[0] != "_" and name not in _OF_THE_INPUT and value is not None
         }
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
@@ -40,10 +62,65 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items())
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.get_params(deep=False).items())
         return f"{type(self).__name__}({settings})"
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags
 
-        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+        return Tags(None, TargetTags(required=False), requires_fit=self.requires_fit)
+
+    def _validated(self, x: Any, fitting: bool = False) -> Vectors:
+        """Finite float32 rows. scikit-learn is imported only to convert other input, or to refuse it."""
+        is_ready = type(x) is np.ndarray and x.dtype == np.float32 and x.ndim == 2 and x.size > 0
+        if is_ready and np.isfinite([x.min(), x.max()]).all():
+            if fitting:
+                self.n_features_in_ = x.shape[1]
+            if x.shape[1] == getattr(self, "n_features_in_", x.shape[1]):
+                return x
+        from sklearn.utils.validation import validate_data
+
+        return validate_data(self, x, reset=fitting, dtype=np.float32)
+
+    def _require_fitted(self, attribute: str) -> None:
+        if not hasattr(self, attribute):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+
+class Transformer(Estimator):
+    def fit(self, x: Any, y: object = None) -> Self:
+        raise NotImplementedError
+
+    def transform(self, x: Any) -> Vectors:
+        raise NotImplementedError
+
+    def fit_transform(self, x: Any, y: object = None) -> Vectors:
+        return self.fit(x).transform(x)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float32"])
+        return tags
+
+
+class ImageTransformer(Transformer):
+    """A descriptor: it takes a sequence of images, which may differ in size."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+class FixedDescriptor(ImageTransformer):
+    """A descriptor that learns nothing."""
+
+    requires_fit = False
+
+    def fit(self, x: Sequence[Image], y: object = None) -> Self:
+        self.check()
+        return self

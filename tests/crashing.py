@@ -26,11 +26,13 @@ from running import scores_by_key
 from synthetic import write_folder
 
 import pictier.pipeline.collection.building
-import pictier.pipeline.experiment.conclusion
 import pictier.pipeline.experiment.job
-import pictier.pipeline.report.sweep  # noqa: F401
-from pictier.pipeline import Collection, cli, files
-from pictier.pipeline.tracking.results import read_results
+import pictier.pipeline.report.sweep.conclusion
+import pictier.pipeline.report.sweep.sweep_page  # noqa: F401
+from pictier.pipeline import Collection
+from pictier.pipeline.commands import cli
+from pictier.pipeline.experiment.results import read_results
+from pictier.pipeline.runtime import files
 from pictier.pipeline.tracking.store import KEY_TAG, Store
 
 SMALL_BAG = ["descriptor@category=gist", "descriptor@object=bag", "object.words=30", "lsa.k=4", "lsa.n=10"]

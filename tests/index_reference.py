@@ -2,9 +2,11 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 
-from pictier.stages.index.checks import as_vectors
-from pictier.stages.index.distance import euclidean
+from pictier.stages.index import Engine, ExactIndex, HnswIndex, SlimTree
+from pictier.stages.index.engines.distance import euclidean
+from pictier.stages.index.engines.vectors import as_vectors
 
 
 def true_distances(queries, x, order=2):
@@ -101,3 +103,20 @@ AWKWARD = {
 }
 
 seeds = st.integers(0, 2**16)
+
+
+class KdTree(Engine):
+    """An engine as a user would write it."""
+
+    def __init__(self, leaf_size: int = 16):
+        self.leaf_size = leaf_size
+
+    def build(self, start):
+        self.tree = KDTree(self.vectors_, self.leaf_size)
+
+    def candidates(self, queries, k):
+        return self.tree.query(queries, k)[1]
+
+
+EXACT_ENGINES = [ExactIndex(), SlimTree()]
+ENGINES = [*EXACT_ENGINES, HnswIndex()]

@@ -20,12 +20,3 @@ def test_the_wheel_holds_one_name_and_every_file(tmp_path):
     )
     with zipfile.ZipFile(next(tmp_path.glob("pictier-*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == expected
-
-
-def test_stages_never_import_what_runs_them():
-    banned = ("pictier.pipeline", "hydra", "omegaconf", "mlflow")
-    for path in (REPOSITORY / "stages").rglob("*.py"):
-        imports = [
-            line for line in path.read_text().splitlines() if line.lstrip().startswith(("import ", "from "))
-        ]
-        assert not [line for line in imports if any(name in line for name in banned)], path

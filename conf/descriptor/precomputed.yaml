@@ -1,3 +1,3 @@
 name: precomputed
-_target_: pictier.pipeline.precomputed.Precomputed
+_target_: pictier.pipeline.describe.precomputed.Precomputed
 path: null  # an .npz with `paths` and `vectors`

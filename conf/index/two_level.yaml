@@ -1,11 +1,9 @@
-rule: radius
+rule: radius  # a file in rule/, whose settings are overridden as index.NAME.SETTING
+engine: exact  # likewise, a file in engine/
 radii: auto
 order: shuffle
 granularity: 1.0
 categories: null
 blend: false
 k: 5
-probes: null  # 1 for the radius rule, auto for the graph rule
-engine: exact
-slim: {}
-hnsw: {}
+probes: null  # the rule's own: 1 for radius, auto for the others

@@ -7,30 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.cache import user_cache
 from pictier.pipeline.collection import storage
+from pictier.pipeline.collection.colours import colours_by_id
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.exporting import is_exported
-from pictier.pipeline.collection.featureless import colours_by_id
 from pictier.pipeline.collection.inputs import list_to_build, root_of
-from pictier.pipeline.collection.model import Model, registered_class, stored_index
-from pictier.pipeline.components import insertion_order, is_outside, make_engine, make_graph_rule, named_under
-from pictier.pipeline.compute import make_compute
-from pictier.pipeline.configuration import Command
-from pictier.pipeline.console import counted
-from pictier.pipeline.describers import Training
-from pictier.pipeline.files import absolute, fingerprint
-from pictier.pipeline.images import ImageSet, loading_of
-from pictier.pipeline.level import Level, level_pair
-from pictier.pipeline.precomputed import Precomputed
-from pictier.pipeline.runner import Runner
-from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import read_vocabulary
+from pictier.pipeline.collection.model import Model, stored_index
+from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.parts import Part, class_of, make_engine, make_rule, named_under, takes_radii
+from pictier.pipeline.config.registry import Group, Registry
+from pictier.pipeline.config.schema import Component, Settings
+from pictier.pipeline.datasets.images import ImageSet, loading_of
+from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.datasets.sources import Listings
+from pictier.pipeline.describe.level import level_pair
+from pictier.pipeline.describe.precomputed import Precomputed
+from pictier.pipeline.describe.training import Training
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.compute import make_compute
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import absolute, fingerprint
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.flatness import is_flat
-from pictier.stages.index import RadiusRule, TwoLevelIndex
 from pictier.stages.index.blending import blend_weight, blended
 from pictier.stages.index.featureless import categories_apart
+from pictier.stages.protocols import Rule
 
 # Fewer images teach a codebook too little about those that are added or searched for later.
 _FEWEST_TO_LEARN_FROM = 30
@@ -52,13 +54,12 @@ def build(
         ).settings()
 
     settings = settings_with(defaults)
-    model, index = Model(*level_pair(settings)), _unfitted_index(settings)
-    for level in (model.category, model.object):
-        _check_storable(level, config_dir)
+    model, rule = Model(*level_pair(settings)), _rule_of(settings)
+    _check_storable(settings, Registry(config_dir))
     if not storage.is_collection(folder):
         storage.check_free(folder)
 
-    runner = Runner(user_cache(), make_compute(settings.compute))
+    runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
     found = list_to_build(settings.dataset, images, labels).read(loading_of(settings.dataset), runner)
     found = _without_exported_copies(found, runner)
     if len(found) < 2:
@@ -71,7 +72,10 @@ def build(
     # Seeded choices go by the names inside the folder, so that its place on disk changes nothing.
     inside = _named_inside(found, root_of(images))
     training = Training(
-        inside, np.arange(len(found)), read_vocabulary(settings, runner), settings.seed_of("codebook")
+        inside,
+        np.arange(len(found)),
+        Listings().read_vocabulary(settings, runner),
+        settings.seed_of("codebook"),
     )
 
     origin = _origin(settings, model, training)
@@ -83,18 +87,18 @@ def build(
         runner.tell(f"{folder} is already built from these images and settings.")
         return
 
-    order = insertion_order(inside.names, settings.index, settings.seed_of("order"))
+    order = insertion_order(inside.names, settings.index.order, settings.seed_of("order"))
     (x_category, x_object), featureless = model.fit(runner, training)
-    blend = blend_weight(len(found)) if settings.index.blend and settings.index.rule == "graph" else 0.0
+    blend = blend_weight(len(found)) if settings.index.blend and not takes_radii(settings) else 0.0
     with named_under("index"):
         x = blended(x_category, x_object, blend)[order]
-        categories = categories_apart(index.rule, x, featureless.take(order), index.engine)[order.argsort()]
+        categories = categories_apart(rule.instance, x, featureless.take(order))[order.argsort()]
     levels, arrays = model.stored()
     label_depth = 0 if labels else settings.dataset.arguments.get("label_depth", 0)
     contents = Contents(
         settings={
             **levels,
-            "index": stored_index(index, settings.index.k) | {"blend": blend},
+            "index": stored_index(rule, make_engine(settings), settings.index, blend),
             "featureless": colours_by_id(found.ids, featureless),
             "loading": vars(found.loading),
             "label_depth": label_depth,
@@ -131,26 +135,30 @@ def _without_exported_copies(images: ImageSet, runner: Runner) -> ImageSet:
     return kept
 
 
-def _unfitted_index(settings: Settings) -> TwoLevelIndex:
-    index = settings.index
-    radii = index.radii if isinstance(index.radii, list) else [index.radii]
-    if index.rule == "graph":
-        rule: object = make_graph_rule(index, settings.seed_of("clustering"))
-    elif len(radii) == 1 and not isinstance(radii[0], str):
-        rule = RadiusRule(radii[0])
-    else:
+def _rule_of(settings: Settings) -> Part[Rule]:
+    if not takes_radii(settings):
+        return make_rule(settings)
+    radii = settings.index.radii if isinstance(settings.index.radii, list) else [settings.index.radii]
+    if len(radii) > 1 or isinstance(radii[0], str):
         raise PictierError("A collection with index.rule=radius needs one radius, such as index.radii=[1.5].")
-    return TwoLevelIndex(rule=rule, engine=make_engine(index), probes=index.probes)
+    return make_rule(settings, radii[0])
 
 
-def _check_storable(level: Level, config_dir: str | Path | None) -> None:
-    kind = type(level.describer.descriptor)
-    if kind is Precomputed:
-        raise PictierError("A collection can't use precomputed: it could not describe a new image.")
-    if is_outside(kind) and registered_class(level.describer.name, config_dir) is not kind:
-        raise PictierError(
-            f"descriptor/{level.describer.name}.yaml must name {kind.__name__} as its _target_."
-        )
+def _check_storable(settings: Settings, registry: Registry) -> None:
+    """A collection finds each part again by its name alone."""
+    parts: list[tuple[Group, Component]] = [
+        ("descriptor", settings.category),
+        ("descriptor", settings.object),
+        ("rule", settings.rule),
+        ("engine", settings.engine),
+    ]
+    for group, component in parts:
+        kind = class_of(component)
+        if kind is Precomputed:
+            raise PictierError("A collection can't use precomputed: it could not describe a new image.")
+        is_ours = group == "descriptor" and registry.built_in_name(group, kind)
+        if not is_ours and registry.class_named(group, component.name) is not kind:
+            raise PictierError(f"{group}/{component.name}.yaml must name {kind.__name__} as its _target_.")
 
 
 def _named_inside(images: ImageSet, root: Path) -> ImageSet:
@@ -166,7 +174,7 @@ def _origin(settings: Settings, model: Model, training: Training) -> str:
     return fingerprint(
         [images.names, images.ids, [item.label for item in images.items], images.pixel_settings],
         [model.category.key, model.object.key, vocabulary.ids if vocabulary else None],
-        settings.model_dump(include={"index", "seed", "seeds"}),
+        settings.model_dump(include={"index", "rule", "engine", "seed", "seeds"}),
     )
 
 

@@ -9,26 +9,26 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pictier.pipeline.collection import exporting, growing, storage
-from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.featureless import (
+from pictier.pipeline.collection.colours import (
     colours_by_id,
     featureless_among,
     searchable,
     stored_images,
     with_colours,
 )
+from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
-from pictier.pipeline.collection.model import Model, restored_index
-from pictier.pipeline.console import counted, say
+from pictier.pipeline.collection.model import Model, restored_rule, uses_l1
+from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.item import label_codes
-from pictier.pipeline.files import absolute, write_atomically
-from pictier.pipeline.runner import Runner
+from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.files import absolute, write_atomically
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import vote
 from pictier.stages.extract import Loading, has_deep_values
-from pictier.stages.index import fresh
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair, rank
 
@@ -65,7 +65,7 @@ class Collection:
     """Opens the collection saved at `path`. Every change is saved at once, whole or not at all.
 
     Wherever images are taken, they are one path or several, of files, folders or CSV lists.
-    `config_dir` is only needed for a descriptor from outside the package.
+    `config_dir` is only needed for a descriptor, rule or engine from outside the package.
     """
 
     def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
@@ -91,7 +91,7 @@ class Collection:
 
         defaults: list[str] = []
         if run is not None:
-            from pictier.pipeline.tracking.run_settings import overrides_of_run
+            from pictier.pipeline.experiment.run_settings import overrides_of_run
 
             defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
         build(absolute(images), absolute(path), overrides, labels, config_dir, replace, defaults)
@@ -114,7 +114,7 @@ class Collection:
         label_column: str | Sequence[str] | None = None,
     ) -> growing.Added:
         """Inserts the images whose content is not in yet."""
-        from pictier.pipeline.cache import user_cache
+        from pictier.pipeline.runtime.cache import user_cache
 
         paths, runner = as_paths(images), Runner(user_cache())
         with storage.locked(self.path):
@@ -123,7 +123,8 @@ class Collection:
             columns = Columns(path_column, label_column)
             listing = list_to_add(paths, contents.settings["label_depth"], contents.folders, labels, columns)
             found = listing.read(self._loading, runner)
-            contents, added = growing.with_images(contents, found, self._model, runner)
+            rule = restored_rule(contents.settings["index"], Registry(self._config_dir))
+            contents, added = growing.with_images(contents, found, self._model, rule, runner)
             known = [Path(folder) for folder in contents.folders]
             folders = [
                 str(path) for path in paths if path.is_dir() and not any(map(path.is_relative_to, known))
@@ -170,7 +171,7 @@ class Collection:
 
     def report(self, file: str | Path) -> None:
         """Writes the gallery: one HTML file that needs nothing else."""
-        from pictier.pipeline.collection.gallery import gallery_page
+        from pictier.pipeline.collection.reporting import gallery_page
 
         file = absolute(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
@@ -198,7 +199,7 @@ class Collection:
 
     @cached_property
     def _model(self) -> Model:
-        return Model.restore(self._contents.settings, self._contents.models, self._config_dir)
+        return Model.restore(self._contents.settings, self._contents.models, Registry(self._config_dir))
 
     @cached_property
     def _coloured(self) -> Contents:
@@ -208,7 +209,7 @@ class Collection:
         contents = self._coloured
         names, queries = self._describe(images, path_column)
         stored = stored_images(contents)
-        l1 = fresh(restored_index(contents.settings["index"]).engine).l1
+        l1 = uses_l1(contents.settings["index"])
         x, q = searchable(contents, stored, queries)
         distances, ids = rank(x, q, min(k, len(self)), l1)
         # A few blanks must not be outvoted by the photos that fill up their list, nor vote for a photo.

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.files import PARTIAL_SUFFIX
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX
 from pictier.stages.errors import PictierError
 
 _LONGEST_STEM_BYTES = 230  # leaves room for a number and a suffix in 255

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.colours import colours_by_id, featureless_among, with_colours
 from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.featureless import colours_by_id, featureless_among, with_colours
-from pictier.pipeline.collection.model import Model, restored_index
-from pictier.pipeline.files import absolute
-from pictier.pipeline.images import ImageSet, Skipped, check_image_count
-from pictier.pipeline.runner import Runner
+from pictier.pipeline.collection.model import Model
+from pictier.pipeline.datasets.images import ImageSet, Skipped, check_image_count
+from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 from pictier.stages.index.blending import blended
 from pictier.stages.index.featureless import categories_apart
+from pictier.stages.protocols import Rule
 
 
 class Added(NamedTuple):
@@ -29,7 +30,9 @@ class Added(NamedTuple):
     skipped: list[Skipped]
 
 
-def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runner) -> tuple[Contents, Added]:
+def with_images(
+    contents: Contents, images: ImageSet, model: Model, rule: Rule, runner: Runner
+) -> tuple[Contents, Added]:
     contents = with_colours(contents)
     # The first deep images to arrive fix the range of all later ones.
     images = images.with_range_from(range(len(images)))
@@ -48,7 +51,7 @@ def with_images(contents: Contents, images: ImageSet, model: Model, runner: Runn
     grown = replace(contents, skipped=skipped | dict(images.skipped))
     if len(new):
         check_image_count(len(contents.paths) + len(new))
-        grown = _inserted(grown, new, model, runner)
+        grown = _inserted(grown, new, model, rule, runner)
     new_categories = grown.next_category - contents.next_category
     return grown, Added(len(new), len(images) - len(new), new_categories, updated, images.skipped)
 
@@ -93,7 +96,7 @@ def _recognised(contents: Contents, images: ImageSet, offered: dict[str, str]) -
     return replace(contents, paths=paths, labels=labels)
 
 
-def _inserted(contents: Contents, new: ImageSet, model: Model, runner: Runner) -> Contents:
+def _inserted(contents: Contents, new: ImageSet, model: Model, rule: Rule, runner: Runner) -> Contents:
     (new_category, new_object), featureless = model.describe(runner, new)
     x_category = np.concatenate([contents.x_category, new_category])
     same = contents.x_object is contents.x_category and new_object is new_category
@@ -103,11 +106,8 @@ def _inserted(contents: Contents, new: ImageSet, model: Model, runner: Runner) -
         contents.settings["featureless"] | colours_by_id(new.ids, featureless),
     )
 
-    stored = contents.settings["index"]
-    index, x = restored_index(stored), blended(x_category, x_object, stored.get("blend", 0))
-    found = categories_apart(
-        index.rule, x, featureless_among(ids, colours), index.engine, contents.categories
-    )
+    x = blended(x_category, x_object, contents.settings["index"].get("blend", 0))
+    found = categories_apart(rule, x, featureless_among(ids, colours), contents.categories)
     first_new = int(contents.categories.max(initial=-1)) + 1
     categories = np.where(found < first_new, found, found - first_new + contents.next_category)
     return replace(

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pictier.pipeline.console import counted
+from pictier.pipeline.config.schema import DatasetSettings
 from pictier.pipeline.datasets import Columns, Folder, Item
-from pictier.pipeline.datasets.columns import NO_LABELS
-from pictier.pipeline.datasets.hard_links import file_identity, without_hard_links
-from pictier.pipeline.datasets.locating import Locator
-from pictier.pipeline.datasets.manifest import read_table
-from pictier.pipeline.files import absolute, is_table, user_path
-from pictier.pipeline.settings import DatasetSettings
-from pictier.pipeline.sources import Listing, list_dataset, list_items
+from pictier.pipeline.datasets.folders.hard_links import file_identity, without_hard_links
+from pictier.pipeline.datasets.sources import Listing, list_dataset, list_items
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.datasets.tables.locating import Locator
+from pictier.pipeline.datasets.tables.manifest import read_table
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import absolute, is_table, user_path
 from pictier.stages.errors import PictierError
 
 Paths = str | Path | Iterable[str | Path]

@@ -2,28 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from pictier.pipeline.collection.parameter_hashes import parameter_hashes
-from pictier.pipeline.components import class_of, construct, is_outside
-from pictier.pipeline.describers import Training, make_describer
-from pictier.pipeline.images import ImageSet
-from pictier.pipeline.level import Described, Level
-from pictier.pipeline.runner import Runner
-from pictier.pipeline.settings import LEVELS
+from pictier.pipeline.config.parts import Part, make_part, with_engine
+from pictier.pipeline.config.registry import Group, Registry
+from pictier.pipeline.config.schema import LEVELS, IndexSettings
+from pictier.pipeline.datasets.images import ImageSet
+from pictier.pipeline.describe.describer import make_describer
+from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.describe.training import Training
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array
-from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Dinov2, Gist
-from pictier.stages.index import ENGINES, GraphRule, RadiusRule, TwoLevelIndex
+from pictier.stages.extract import Dinov2
+from pictier.stages.extract.steps import restore_state, state_of
+from pictier.stages.index import Engine
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair
+from pictier.stages.protocols import DescriptorTraits, Downloaded, Rule
 from pictier.stages.semantic_map import SemanticMap
-
-# A collection holds these names, never an import path. Any other descriptor is found by its config's name.
-_DESCRIPTORS: dict[str, type] = {"gist": Gist, "dinov2": Dinov2, "local": LocalDescriptor}
-_RULES: dict[str, type] = {"graph": GraphRule, "radius": RadiusRule}
 
 
 @dataclass(frozen=True)
@@ -45,59 +43,50 @@ class Model:
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Settings and learned arrays. An object level that is the category level is stored as null."""
         levels = {role: getattr(self, role) for role in LEVELS[: 1 if self.object is self.category else 2]}
-        arrays = {
-            f"{role}.{part_name}.{name}": value
-            for role, level in levels.items()
-            for part_name, part in level.parts.items()
-            for name, value in part.get_state().items()
-        }
+        arrays = state_of(
+            {
+                f"{role}.{name}": part
+                for role, level in levels.items()
+                for name, part in level.learners.items()
+            }
+        )
         return {role: _stored_level(levels[role]) if role in levels else None for role in LEVELS}, arrays
 
     @classmethod
-    def restore(
-        cls, settings: dict[str, Any], arrays: dict[str, Array], config_dir: str | Path | None
-    ) -> Self:
+    def restore(cls, settings: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Self:
         levels = [
-            _restored_level(role, settings[role], arrays, config_dir) for role in LEVELS if settings[role]
+            _restored_level(role, settings[role], arrays, registry) for role in LEVELS if settings[role]
         ]
         return cls(levels[0], levels[-1])
 
 
-def stored_index(index: TwoLevelIndex, k: int) -> dict[str, Any]:
-    engine: Any = index.engine
+def stored_index(
+    rule: Part[Rule], engine: Part[Engine], index: IndexSettings, blend: float
+) -> dict[str, Any]:
     return {
-        "rule": _name_in(_RULES, index.rule),
-        "rule_arguments": index.rule.get_params(),
-        "engine": _name_in(ENGINES, engine),
-        "engine_arguments": engine.get_params(),
-        "probes": index.probes,
-        "k": k,
+        "rule": rule.name,
+        "rule_arguments": rule.parameters,
+        "engine": engine.name,
+        "engine_arguments": engine.parameters,
+        "l1": engine.instance.l1,
+        "blend": blend,
+        "k": index.k,
     }
 
 
-def restored_index(stored: dict[str, Any]) -> TwoLevelIndex:
-    return TwoLevelIndex(
-        rule=_RULES[stored["rule"]](**stored["rule_arguments"]),
-        engine=ENGINES[stored["engine"]](**stored["engine_arguments"]),
-        probes=stored["probes"],
-    )
-
-
-def registered_class(name: str, config_dir: str | Path | None) -> type:
-    from pictier.pipeline.configuration import Command, quoted
-
-    try:
-        return class_of(
-            Command([f"descriptor@category={quoted(name)}"], config_dir=config_dir).settings().category
+def restored_rule(stored: dict[str, Any], registry: Registry) -> Rule:
+    def part(group: Group) -> Part[Any]:
+        name = stored[group]
+        return make_part(
+            name, registry.class_named(group, name), stored[f"{group}_arguments"], f"index.{name}"
         )
-    except PictierError as error:
-        raise PictierError(
-            f"The descriptor {name} is not registered. Give --config-dir with descriptor/{name}.yaml in it."
-        ) from error
+
+    return with_engine(part("rule"), part("engine").instance).instance
 
 
-def _name_in(kinds: dict[str, Any], value: object) -> str | None:
-    return next((name for name, kind in kinds.items() if type(value) is kind), None)
+def uses_l1(stored: dict[str, Any]) -> bool:
+    """A collection from 0.1.0 says so only in the Slim-tree's arguments."""
+    return bool(stored.get("l1", stored["engine_arguments"].get("metric") == "l1"))
 
 
 def _algorithm(level: Level) -> dict[str, Any]:
@@ -105,12 +94,12 @@ def _algorithm(level: Level) -> dict[str, Any]:
 
     Not the loader's version: a new loader only mends how files are read.
     """
-    identity = level.describer.identity()
+    identity = level.describer.descriptor.identity()
     return {name: identity.get(name) for name in ("version", "source", "weights")}
 
 
 def _is_unchanged(level: Level, stored: dict[str, Any]) -> bool:
-    descriptor = level.describer.descriptor
+    descriptor = level.describer.descriptor.instance
     changed = {name for name, value in _algorithm(level).items() if value != stored["algorithm"].get(name)}
     if changed == {"weights"} and type(descriptor) is Dinov2 and "revision" not in stored["arguments"]:
         return stored["algorithm"]["weights"] in parameter_hashes(descriptor.files())
@@ -118,43 +107,36 @@ def _is_unchanged(level: Level, stored: dict[str, Any]) -> bool:
 
 
 def _for_any_machine(kind: type, arguments: dict[str, Any]) -> dict[str, Any]:
-    left_out = Dinov2.machine_settings if kind is Dinov2 else ()
+    left_out = DescriptorTraits.of(kind).machine_settings
     return {name: value for name, value in arguments.items() if name not in left_out}
 
 
 def _stored_level(level: Level) -> dict[str, Any]:
-    describer = level.describer
-    outside = is_outside(type(describer.descriptor))
-    arguments = dict(describer.arguments) if outside else describer.descriptor.get_params()
-    if type(describer.descriptor) is Dinov2:
-        arguments |= describer.descriptor.provenance()
+    descriptor = level.describer.descriptor
+    kind, arguments = type(descriptor.instance), descriptor.parameters
+    if isinstance(descriptor.instance, Downloaded):
+        arguments = arguments | descriptor.instance.provenance()
     return {
-        "name": describer.name,
-        "kind": _name_in(_DESCRIPTORS, describer.descriptor),
+        "name": descriptor.name,
+        "kind": Registry().built_in_name("descriptor", kind),
         "algorithm": _algorithm(level),
-        "arguments": _for_any_machine(type(describer.descriptor), arguments),
+        "arguments": _for_any_machine(kind, arguments),
         "semantic_map": level.reduction.get_params() if level.reduction else None,
         "shrunk": level.shrunk,
     }
 
 
-def _restored_level(
-    role: str, stored: dict[str, Any], arrays: dict[str, Array], config_dir: str | Path | None
-) -> Level:
+def _restored_level(role: str, stored: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Level:
     name = stored["name"]
-    kind = _DESCRIPTORS[stored["kind"]] if stored["kind"] else registered_class(name, config_dir)
-    arguments = _for_any_machine(kind, stored["arguments"])
-    describer = make_describer(name, construct(kind, arguments, role), arguments)
+    kind = registry.class_named("descriptor", stored["kind"] or name)
+    describer = make_describer(make_part(name, kind, _for_any_machine(kind, stored["arguments"]), role))
     level = Level(describer, SemanticMap(**stored["semantic_map"]) if stored["semantic_map"] else None)
     if not _is_unchanged(level, stored):
         raise PictierError(
             f"The code or weights of {name} have changed since this collection was built, so new vectors "
             "would not match the stored ones. Use the earlier ones, or build it again with --replace."
         )
-    for part_name, part in level.parts.items():
+    for part in level.learners.values():
         part.set_params(**{key: value for key, value in stored["shrunk"].items() if key in part.get_params()})
-        prefix = f"{role}.{part_name}."
-        part.set_state(
-            {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
-        )
+    restore_state({f"{role}.{name}": part for name, part in level.learners.items()}, arrays)
     return level

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from pictier.pipeline import files
 from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.datasets.spelling import as_seen
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError
 

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from pictier import pipeline
 from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
-from pictier.pipeline.console import counted, print_rows, say
+from pictier.pipeline.runtime.console import counted, print_rows, say
 from pictier.stages.errors import PictierError
 
 app = Typer()

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
-from pictier.pipeline.console import counted, print_rows, print_text, say
-from pictier.pipeline.tables import csv_text
+from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
+from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.errors import PictierError
 
 app = Typer()
@@ -30,15 +30,19 @@ def run(
     """Run an experiment or a sweep, and log it to MLflow."""
     import yaml
 
-    from pictier.pipeline.configuration import Command
+    from pictier.pipeline.config.composing import Command
 
     command = Command(overrides or [], images, config_dir, multirun)
     if print_config:
         print_text(yaml.safe_dump_all([job.model_dump() for job in command.jobs()], sort_keys=False))
         return
-    from pictier.pipeline.experiment import launch
+    from pictier.pipeline.experiment.launch import run_jobs
 
-    launch.run(command)
+    done, session = run_jobs(command)
+
+    from pictier.pipeline.report.sweep.conclusion import conclude
+
+    conclude(done, session)
 
 
 @app.command()
@@ -56,12 +60,12 @@ def results(
     """Print every finished result as CSV, or a summary."""
     if not summary and (form not in (None, "csv") or against or score):
         raise PictierError("--format, --against and --score go with --summary.")
-    from pictier.pipeline.tracking.results import plain_rows, read_results
+    from pictier.pipeline.experiment.results import plain_rows, read_results
     from pictier.pipeline.tracking.store import Store
 
     rows = read_results(Store(runs_dir, tracking_uri, create=False))
     if summary:
-        from pictier.pipeline.report.summary import summary_text
+        from pictier.pipeline.report.sweep.summary import summary_text
 
         print_text(summary_text(rows, form or "markdown", against, score))
     else:
@@ -88,8 +92,8 @@ def vectors(
     config_dir: ConfigDir = None,
 ) -> None:
     """Save the category level's vectors in the form that `precomputed` reads."""
-    from pictier.pipeline.configuration import Command
-    from pictier.pipeline.experiment.vectors import export_vectors
+    from pictier.pipeline.config.composing import Command
+    from pictier.pipeline.experiment.vector_export import export_vectors
 
     count = export_vectors(Command(overrides or [], images, config_dir).settings(), output)
     say(f"Saved {counted(count, 'vector')} to {output}")
@@ -104,7 +108,7 @@ def cache(
     unused_days: Annotated[float, Option(min=0, help="Prune only what has not been used for this long.")] = 0,
 ) -> None:
     """Show the size of the experiments' cache and the collections' cache, or prune them."""
-    from pictier.pipeline.cache import Cache, experiments_cache, user_cache
+    from pictier.pipeline.runtime.cache import Cache, experiments_cache, user_cache
 
     caches: list[Cache] = [experiments_cache(runs_dir), user_cache()]
     if prune:

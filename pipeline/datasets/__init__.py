@@ -1,17 +1,17 @@
 """Data sets, and their seeded subsets and splits. Nothing here opens an image file."""
 
-from pictier.pipeline.datasets.columns import Columns
-from pictier.pipeline.datasets.digits import Digits
-from pictier.pipeline.datasets.fashion_mnist import FashionMnist
-from pictier.pipeline.datasets.fgcomp2013 import FgComp2013
-from pictier.pipeline.datasets.folder import Folder
+from pictier.pipeline.datasets.folders.folder import Folder
+from pictier.pipeline.datasets.folders.scanning import list_images, scan_folder
 from pictier.pipeline.datasets.item import DataSet, Item
-from pictier.pipeline.datasets.leaves import Leaves
-from pictier.pipeline.datasets.manifest import Manifest, read_labels
 from pictier.pipeline.datasets.order import seeded_order
-from pictier.pipeline.datasets.scanning import list_images, scan_folder
+from pictier.pipeline.datasets.published.digits import Digits
+from pictier.pipeline.datasets.published.fashion_mnist import FashionMnist
+from pictier.pipeline.datasets.published.fgcomp2013 import FgComp2013
+from pictier.pipeline.datasets.published.leaves import Leaves
 from pictier.pipeline.datasets.splits import Split, make_split
 from pictier.pipeline.datasets.subsets import subset
+from pictier.pipeline.datasets.tables.columns import Columns
+from pictier.pipeline.datasets.tables.manifest import Manifest, read_labels
 
 __all__ = [
     "Columns",

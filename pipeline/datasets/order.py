@@ -1,7 +1,7 @@
 """Seeded shuffles that hold still when images come and go."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import xxhash
@@ -24,3 +24,8 @@ def hash_order(keys: Iterable[str], seed: int, purpose: str) -> Ids:
 
 def without_suffix(name: str) -> str:
     return posixpath.splitext(name)[0]
+
+
+def insertion_order(names: Sequence[str], order: str, seed: int) -> Ids:
+    """Shuffled by default, since a folder sorted by class would leak its labels into the categories."""
+    return seeded_order(names, seed, "insertion") if order == "shuffle" else np.arange(len(names))

@@ -9,8 +9,8 @@ import numpy as np
 from pictier.pipeline.datasets.item import Item, check_own_split
 from pictier.pipeline.datasets.order import hash_order, without_suffix
 from pictier.stages.arrays import Ids
+from pictier.stages.connectivity import linked_groups
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.copies import linked_groups
 
 _GAIN = 1e-9  # a move must gain more than rounding could, or two equal states would alternate for ever
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pictier.pipeline.console import counted, printable
-from pictier.pipeline.experiment.flat import flat_search
+from pictier.pipeline.experiment.methods.flat import flat_search
 from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.runtime.console import counted, printable
 from pictier.stages.evaluate import classification_scores, vote
 from pictier.stages.extract import image_sizes
 

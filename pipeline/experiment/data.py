@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pictier.pipeline.console import printable
-from pictier.pipeline.copies import find_copies
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import Split
+from pictier.pipeline.datasets.copy_sets import find_copies
+from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
-from pictier.pipeline.files import absolute, fingerprint
-from pictier.pipeline.images import ImageSet, loading_of
-from pictier.pipeline.runner import Runner
-from pictier.pipeline.settings import Settings
-from pictier.pipeline.sources import list_dataset, read_vocabulary, split_of
+from pictier.pipeline.datasets.sources import Listings, split_of
+from pictier.pipeline.runtime.console import printable
+from pictier.pipeline.runtime.files import absolute, fingerprint
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids
 
 _VARIATIONS = ("subset", "subset_seed", "shares", "size", "bands", "nodata", "value_range")
@@ -43,9 +43,9 @@ class Data:
         return self._splits[key]
 
 
-def read_data(settings: Settings, runner: Runner) -> Data:
+def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     dataset = settings.dataset
-    listing = list_dataset(dataset)
+    listing = listings.of_dataset(dataset)
     images, notes = listing.read(loading_of(dataset), runner), list(listing.notes)
     content: list[Any] = [
         (item.name, digest, item.label, item.split, item.group, item.box)
@@ -70,6 +70,6 @@ def read_data(settings: Settings, runner: Runner) -> Data:
         notes,
         images,
         find_copies(images, runner),
-        read_vocabulary(settings, runner),
+        listings.read_vocabulary(settings, runner),
         *label_codes([item.label for item in images.items]),
     )

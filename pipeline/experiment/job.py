@@ -4,18 +4,18 @@ import time
 
 import numpy as np
 
-from pictier.pipeline.console import counted, say
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
-from pictier.pipeline.experiment.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
-from pictier.pipeline.experiment.flat import flat_rows
+from pictier.pipeline.experiment.methods.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
+from pictier.pipeline.experiment.methods.flat import flat_rows
+from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
+from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.experiment.two_level import two_level_rows
-from pictier.pipeline.files import fingerprint
-from pictier.pipeline.runner import Artifacts, StageRecord
-from pictier.pipeline.settings import Settings
-from pictier.pipeline.tables import csv_text
-from pictier.pipeline.tracking.results import COLUMNS, Row, frame_of, plain_rows
+from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.runner import Artifacts, StageRecord
 from pictier.stages.errors import PictierError
 
 

@@ -1,4 +1,4 @@
-"""`pictier run`: checks every job, hands them to Hydra's launcher, and reports on their results."""
+"""`pictier run`: checks every job, hands them to Hydra's launcher, and gathers their results."""
 
 import json
 import os
@@ -7,20 +7,22 @@ import time
 import uuid
 from contextlib import chdir, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from pictier.pipeline.configuration import CONFIG_MODULE, Command, quoted, settings_of
-from pictier.pipeline.experiment.checks import check_jobs
-from pictier.pipeline.files import absolute, write_atomically
-from pictier.pipeline.settings import Settings
+from pictier.pipeline.config.composing import CONFIG_MODULE, Command, quoted, settings_of
+from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.datasets.sources import Listings
+from pictier.pipeline.experiment.preflight import check_jobs
+from pictier.pipeline.runtime.files import absolute, write_atomically
 
 if TYPE_CHECKING:
     from pictier.pipeline.experiment.session import Session
 
+DoneJob = tuple[Settings, list[dict[str, Any]]]  # with its result rows
 _JOB_RECORD = "results.json"
 
 
@@ -28,17 +30,16 @@ class _Stop(BaseException):
     """Carries a job's error past Hydra's basic launcher, which would run the other jobs before raising it."""
 
 
-def run(command: Command) -> None:
+def run_jobs(command: Command) -> tuple[list[DoneJob], "Session"]:
     jobs = command.jobs()
-    check_jobs(jobs)
+    listings = check_jobs(jobs)
     folder = (
         absolute(jobs[0].runs_dir) / "hydra" / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{uuid.uuid4().hex[:6]}"
     )
     arguments = [*command.overrides, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
     if command.config_dir:
         arguments.insert(0, f"--config-dir={command.config_dir}")  # for glob()
-    if jobs[0].tracking_uri:
-        _session(str(folder), jobs[0])  # a wrong URI fails here, once, and not in each job
+    session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
@@ -49,11 +50,8 @@ def run(command: Command) -> None:
     finally:
         sys.argv = argv
 
-    from pictier.pipeline.experiment.conclusion import conclude
-
     records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
-    done = [(Settings.parse(record["settings"]), record["rows"]) for record in records]
-    conclude(done, _session(str(folder), jobs[0]))
+    return [(Settings.parse(record["settings"]), record["rows"]) for record in records], session
 
 
 def _job(config: DictConfig) -> None:
@@ -63,7 +61,7 @@ def _job(config: DictConfig) -> None:
     try:
         # Any setting may be a path from where the command was given, even one of the user's own class.
         with chdir(running.runtime.cwd) if running.job.chdir else nullcontext():
-            rows = run_job(settings, _session(running.sweep.dir, settings))
+            rows = run_job(settings, _session(running.sweep.dir, settings, Listings()))
     except Exception as error:
         if running.runtime.choices["hydra/launcher"] == "basic":
             raise _Stop(error) from error
@@ -76,11 +74,11 @@ def _job(config: DictConfig) -> None:
 _sessions: dict[str, "Session"] = {}
 
 
-def _session(sweep: str, settings: Settings) -> "Session":
+def _session(sweep: str, settings: Settings, listings: Listings) -> "Session":
     """One for all the jobs of a sweep that run in this process."""
     from pictier.pipeline.experiment.session import Session
 
     if sweep not in _sessions:
         _sessions.clear()
-        _sessions[sweep] = Session(settings)
+        _sessions[sweep] = Session(settings, listings)
     return _sessions[sweep]

@@ -3,20 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
-from pictier.pipeline.cache import experiments_cache
-from pictier.pipeline.compute import make_compute
+from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
-from pictier.pipeline.files import fingerprint
-from pictier.pipeline.runner import Runner, StageRecord
-from pictier.pipeline.settings import Settings
-from pictier.pipeline.tables import csv_text
-from pictier.pipeline.tracking.store import Entry, Store
+from pictier.pipeline.runtime.cache import experiments_cache
+from pictier.pipeline.runtime.compute import make_compute
+from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.runner import Runner, StageRecord
+from pictier.pipeline.tracking.store import RunRecord, Store
 
 
 class Session:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, listings: Listings) -> None:
+        self._listings = listings
         self.store = Store(settings.runs_dir, settings.tracking_uri)
-        self.runner = Runner(experiments_cache(settings.runs_dir), make_compute(settings.compute))
+        self.runner = Runner(
+            experiments_cache(settings.runs_dir), make_compute(**settings.compute.model_dump())
+        )
         self._data: dict[str, Data] = {}
         self._parents: dict[str, Any] = {}
 
@@ -24,17 +28,17 @@ class Session:
         """Keeps the last one, so that a sweep hashes its files once."""
         wanted = fingerprint(settings.dataset.model_dump(), settings.vocabulary.root)
         if wanted not in self._data:
-            self._data = {wanted: read_data(settings, self.runner)}
+            self._data = {wanted: read_data(settings, self.runner, self._listings)}
         return self._data[wanted]
 
-    def publish(self, data: Data, entry: Entry) -> Any:
+    def publish(self, data: Data, entry: RunRecord) -> Any:
         return self.store.publish(self._parent(data).experiment_id, entry)
 
     def tracked_runner(self, data: Data) -> Runner:
         """Logs each stage as a run under the data set's own, so that results stand alone in MLflow's list."""
 
         def record(stage: StageRecord) -> None:
-            entry = Entry(
+            entry = RunRecord(
                 "stage",
                 fingerprint(data.key, stage.stage, stage.key),
                 f"{stage.stage}: {stage.subject}",
@@ -51,7 +55,7 @@ class Session:
         """The data set's own run. Its experiment holds all the others, whatever the folder is called now."""
         if data.key not in self._parents:
             images = data.images
-            entry = Entry(
+            entry = RunRecord(
                 "data",
                 data.key,
                 "stages",

@@ -10,22 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from pictier.pipeline.components import identity_of, make_engine
-from pictier.pipeline.copies import find_copies
+from pictier.pipeline.config.parts import make_engine, make_rule
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
+from pictier.pipeline.datasets.copy_sets import find_copies
+from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.splits import inseparable
-from pictier.pipeline.describers import Training
+from pictier.pipeline.describe.level import Described, Level, level_pair
+from pictier.pipeline.describe.training import Training
+from pictier.pipeline.experiment.results import RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.files import fingerprint
-from pictier.pipeline.images import ImageSet
-from pictier.pipeline.level import Described, Level, level_pair
-from pictier.pipeline.runner import Artifacts
-from pictier.pipeline.settings import Settings
-from pictier.pipeline.tracking.results import RESULT_KIND, TAGGED, Row, row_of
-from pictier.pipeline.tracking.store import Entry
+from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.runner import Artifacts
+from pictier.pipeline.tracking.store import RunRecord
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.featureless import reach_of
+from pictier.stages.protocols import Downloaded
 
 SCORES_VERSION = 2
 _LONGEST_TAG = 5000
@@ -71,7 +72,7 @@ class Trial:
         self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
         self.images = self.data.images.with_range_from(self.split.train)
         self.category, self.object = level_pair(settings)
-        self.engine = make_engine(settings.index)
+        self.rule, self.engine = make_rule(settings), make_engine(settings)
         self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
         self.logged = 0
         self.caveats: list[str] = []
@@ -106,7 +107,7 @@ class Trial:
 
     @property
     def search_settings(self) -> dict[str, Any]:
-        engine = {f"index.engine.{name}": value for name, value in identity_of(self.engine).items()}
+        engine = {f"index.engine.{name}": value for name, value in self.engine.identity().items()}
         return {"index.k": self.settings.index.k, "evaluate.depth": self.settings.evaluate.depth, **engine}
 
     def plan(
@@ -121,9 +122,9 @@ class Trial:
         seeds = dict(seeds or {})
         for role, level in levels.items():
             settings |= {f"{role}.{name}": value for name, value in level.settings.items()}
-            if level.parts:
+            if level.learners or level.describer.descriptor.seed_parameter:
                 seeds["codebook"] = self.settings.seed_of("codebook")
-            if level.describer.parts and self.data.vocabulary:
+            if level.describer.steps.fits and self.data.vocabulary:
                 settings["vocabulary.images"] = self._vocabulary_key
         # Repeats of one protocol belong together, and a split of other proportions is another setting.
         identity = [columns["method"], columns["category"], settings]
@@ -168,7 +169,7 @@ class Trial:
         tags = {name: text for name in TAGGED if (text := parameters.pop(name, None))}
         # As metrics too, MLflow can compare them as numbers.
         axes = {name: parameters.get(name) for name in ("radius", "radius_quantile", "lsa_k")}
-        entry = Entry(
+        entry = RunRecord(
             RESULT_KIND,
             plan.key,
             plan.columns["name"],
@@ -202,8 +203,8 @@ class Trial:
             prefix = "" if role == "category" else "object_"
             columns |= {f"{prefix}lsa_{name}": level.size_used(name) for name in ("k", "n")}
             # Logged but in no key: equal weights give equal results, wherever they came from.
-            provenance = getattr(level.describer.descriptor, "provenance", dict)()
-            columns |= {f"{role}.{name}": value for name, value in provenance.items()}
+            if isinstance(descriptor := level.describer.descriptor.instance, Downloaded):
+                columns |= {f"{role}.{name}": value for name, value in descriptor.provenance().items()}
         shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
         return columns | {"shrunk": " ".join(shrunk) or None}
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.report.gallery import Gallery, Picture
-from pictier.stages.arrays import Ids, Vectors
+from pictier.pipeline.report.pictures import Gallery, Picture
+from pictier.stages.arrays import Ids
+from pictier.stages.explore.typicality import most_typical_first
 
-_BLOCK_VALUES = 1 << 22
 _LABELS_NAMED = 3
 _SMALLEST_SHARE = 0.01
 
@@ -57,7 +57,7 @@ def sample_categories(
     categories = []
     for position in kept:
         members = by_category[starts[position] : starts[position] + sizes[position]]
-        shown = _spread(_most_typical_first(gallery.x_category, members), quota)
+        shown = _spread(most_typical_first(gallery.x_category, members), quota)
         names = _names([gallery.pictures[row] for row in members])
         categories.append(Category(int(numbers[position]), len(members), shown, names))
     return CategorySample(categories, _spread(alone, quota), sizes[largest])
@@ -85,16 +85,6 @@ def _quota(sizes: Ids, total: int) -> int:
     """The largest q for which min(size, q) sums to `total` at most."""
     quotas = np.arange(1, total + 1)
     return max(1, int((np.minimum(sizes[:, None], quotas).sum(axis=0) <= total).sum()))
-
-
-def _most_typical_first(x: Vectors, members: Ids) -> Ids:
-    """Typical is near the members' mean."""
-    blocks = np.array_split(members, 1 + len(members) * x.shape[1] // _BLOCK_VALUES)
-    mean = np.sum([x[block].sum(axis=0, dtype=np.float64) for block in blocks], axis=0) / len(members)
-    distances = np.concatenate(
-        [np.linalg.norm(x[block] - mean.astype(np.float32), axis=1) for block in blocks]
-    )
-    return members[np.argsort(distances, kind="stable")]
 
 
 def _spread(rows: Ids, count: int) -> list[int]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pictier.pipeline.console import counted
-from pictier.pipeline.files import encodable
 from pictier.pipeline.report.text import amount, decimal, distance
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import encodable
 
 COLOURS = (
     *("#3b7ddd", "#ee8a1d", "#2fa866", "#e0484d", "#9467d8", "#1db5c4", "#e668b3"),

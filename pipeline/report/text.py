@@ -1,11 +1,11 @@
-"""Numbers, names and small tables as plain text, Markdown and LaTeX."""
+"""Numbers, names and small tables as Markdown and LaTeX."""
 
 import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pictier.pipeline.console import printable
+from pictier.pipeline.runtime.console import printable
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -54,18 +54,6 @@ def without_empty_columns(table: Table) -> Table:
         [table.header[column] for column in kept],
         [[row[column] for column in kept] for row in table.rows],
         sum(column < table.text_columns for column in kept),
-    )
-
-
-def plain_table(table: Table) -> str:
-    lines = [[printable(cell) for cell in line] for line in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(widths[column]) if column < table.text_columns else cell.rjust(widths[column])
-            for column, cell in enumerate(line)
-        ).rstrip()
-        for line in lines
     )
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import PIL.Image
 
-from pictier.pipeline.report.gallery import Picture
 from pictier.pipeline.report.page import image_uri
+from pictier.pipeline.report.pictures import Picture
 from pictier.stages.errors import PictierError
 
 _THREADS = 4  # each may hold a full-size image

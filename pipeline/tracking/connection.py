@@ -15,9 +15,9 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
 from sqlalchemy.exc import SQLAlchemyError
 
-from pictier.pipeline.environment import borrowed_environment
-from pictier.pipeline.files import absolute
-from pictier.pipeline.passwords import without_passwords
+from pictier.pipeline.runtime.environment import borrowed_environment
+from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.passwords import without_passwords
 from pictier.stages.errors import PictierError
 
 NO_CATALOG = {"MLFLOW_MODEL_CATALOG_URI": ""}  # or MLflow may fetch a price list

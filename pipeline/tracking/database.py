@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import URL
 
-from pictier.pipeline.files import PARTIAL_SUFFIX
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"

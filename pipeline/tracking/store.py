@@ -13,8 +13,8 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 
-from pictier.pipeline.files import absolute
-from pictier.pipeline.runner import Artifacts
+from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking import database
 from pictier.pipeline.tracking.connection import connect, mlflow_call
 from pictier.stages.errors import PictierError
@@ -29,7 +29,7 @@ _LONGEST_PARAMETER = 6000
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunRecord:
     """What becomes one MLflow run. `artifacts` is only called if the run is not there yet."""
 
     kind: str
@@ -82,7 +82,7 @@ class Store:
         return list(self._search(f"tags.`{KIND_TAG}` = '{kind}' AND attributes.status = 'FINISHED'"))
 
     @mlflow_call()
-    def publish(self, experiment: str, entry: Entry) -> Run:
+    def publish(self, experiment: str, entry: RunRecord) -> Run:
         """Returns the one finished run with the entry's key."""
         if run := self.finished(entry.key):
             return run
@@ -116,7 +116,7 @@ class Store:
         with tempfile.TemporaryDirectory() as folder:
             return Path(self._client.download_artifacts(run_id, name, folder)).read_bytes()
 
-    def _write(self, experiment: str, entry: Entry, artifacts: Artifacts) -> str:
+    def _write(self, experiment: str, entry: RunRecord, artifacts: Artifacts) -> str:
         tags = {KEY_TAG: entry.key, KIND_TAG: entry.kind, "mlflow.source.name": "pictier", **entry.tags}
         run_id: str = self._client.create_run(experiment, tags=tags, run_name=entry.name).info.run_id
         now = int(time.time() * 1000)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from typing import NoReturn
 
-from pictier.pipeline.console import say
+from pictier.pipeline.runtime.console import say
 from pictier.pipeline.tracking.connection import NO_CATALOG
 from pictier.pipeline.tracking.database import artifact_location
 from pictier.pipeline.tracking.store import Store

@@ -1,6 +1,7 @@
 """A global descriptor made of any local feature and any encoder."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,22 +11,18 @@ from pictier.stages.checks import check_choice, check_count
 from pictier.stages.codebook.encoders import ENCODERS, encoded_size
 from pictier.stages.codebook.encoding import Encoding
 from pictier.stages.codebook.norms import hellinger
-from pictier.stages.codebook.projection import Projection
+from pictier.stages.codebook.reduction.projection import Projection
 from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
 from pictier.stages.errors import PictierError
-from pictier.stages.estimator import Estimator
-from pictier.stages.extract.sift import SAMPLINGS
+from pictier.stages.estimator import ImageTransformer
+from pictier.stages.extract.sift import SAMPLINGS, draw_edge_keypoints
+from pictier.stages.extract.steps import FitStep, Steps, restore_state, run_chain, state_of
 
 _BATCH = 256
-_PROJECTION = "projection_"
 
 
-class LocalDescriptor(Estimator):
-    """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting.
-
-    `fit` and `transform` compose four steps, which can also be run and cached one by one:
-    `vocabulary`, `encoding`, `projection` and `finish`.
-    """
+class LocalDescriptor(ImageTransformer):
+    """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting."""
 
     version = Encoding.version
     sees_only_contrast = True
@@ -176,37 +173,51 @@ class LocalDescriptor(Estimator):
             finished[rows] = hellinger(x[rows])
         return finished
 
-    def fit(self, images: Sequence[Image]) -> Self:
-        self.check()
-        if not len(images):
-            raise PictierError("A descriptor needs at least one image to learn from")
-        order = np.random.default_rng(self.seed).permutation(len(images))
-        vocabulary, chosen = self.vocabulary(), order[: self.sample_images]
-        vocabulary.fit(np.concatenate([vocabulary.sample(images[row], len(chosen)) for row in chosen]))
-        encoding, projection = self.encoding(vocabulary), self.projection()
-        if projection is not None:
-            chosen = order[: projection.sample_rows(encoding.dimensions)]
-            projection.fit(encoding.transform([images[row] for row in chosen]))
-        self.vocabulary_, self.projection_ = vocabulary, projection
-        return self
+    def make_steps(self) -> Steps:
+        vocabulary, projection = self.vocabulary(), self.projection()
+        encoding = self.encoding(vocabulary)
+        fits = [FitStep("codebook", vocabulary, lambda: self.sample_images, vocabulary.sample)]
+        if projection:
+            size = partial(_projection_sample_size, projection, encoding)
+            fits.append(FitStep("projection", projection, size, partial(_encoded, encoding), False))
+        drawings = {
+            feature.sampling: partial(draw_edge_keypoints, feature=feature)
+            for feature in encoding.features
+            if feature.sampling == "edges"
+        }
+        return Steps(fits, [encoding, projection] if projection else [encoding], self.finish, drawings)
 
-    def transform(self, images: Sequence[Image]) -> Vectors:
-        encoding, batches = self.encoding(self.vocabulary_), []
-        for rows in blocks(max(len(images), 1), _BATCH):
-            x = encoding.transform(images[rows])
-            batches.append(self.finish(x if self.projection_ is None else self.projection_.transform(x)))
-        return np.concatenate(batches)
+    def fit(self, x: Sequence[Image], y: object = None) -> Self:
+        self.check()
+        if not len(x):
+            raise PictierError("A descriptor needs at least one image to learn from")
+        steps, order = self.make_steps(), np.random.default_rng(self.seed).permutation(len(x))
+        for step in steps.fits:
+            sample = [x[row] for row in order[: step.sample_size()]]
+            step.part.fit(step.features(sample, len(sample)) if step.features else sample)
+        return self._adopt(steps)
+
+    def transform(self, x: Sequence[Image]) -> Vectors:
+        self._require_fitted("chain_")
+        batches = blocks(max(len(x), 1), _BATCH)
+        return np.concatenate([self.finish(run_chain(self.chain_, x[rows])) for rows in batches])
 
     def get_state(self) -> dict[str, Array]:
-        projected = {} if self.projection_ is None else self.projection_.get_state()
-        return self.vocabulary_.get_state() | {_PROJECTION + name: value for name, value in projected.items()}
+        return state_of(self.learned_)
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
-        projected = {name for name in state if name.startswith(_PROJECTION)}
-        self.vocabulary_ = self.vocabulary().set_state(
-            {name: state[name] for name in state.keys() - projected}
-        )
-        self.projection_ = self.projection()
-        if self.projection_ is not None:
-            self.projection_.set_state({name.removeprefix(_PROJECTION): state[name] for name in projected})
+        self._adopt(self.make_steps())
+        restore_state(self.learned_, state)
         return self
+
+    def _adopt(self, steps: Steps) -> Self:
+        self.learned_, self.chain_ = steps.learners, steps.chain
+        return self
+
+
+def _projection_sample_size(projection: Projection, encoding: Encoding) -> int:
+    return projection.sample_rows(encoding.dimensions)
+
+
+def _encoded(encoding: Encoding, images: Sequence[Image], _sample_size: int) -> Vectors:
+    return encoding.transform(images)

@@ -5,11 +5,11 @@ from typing import TypeAlias
 import numpy as np
 
 from pictier.stages.arrays import Array, Vectors
-from pictier.stages.codebook.assignment import sums_by_label
-from pictier.stages.codebook.flat import KMeans
-from pictier.stages.codebook.mixture import GaussianMixture
 from pictier.stages.codebook.norms import signed_sqrt, unit_length
-from pictier.stages.codebook.tree import VocabularyTree
+from pictier.stages.codebook.words.assignment import sums_by_label
+from pictier.stages.codebook.words.centres import KMeans
+from pictier.stages.codebook.words.mixture import GaussianMixture
+from pictier.stages.codebook.words.tree import VocabularyTree
 
 Codebook: TypeAlias = KMeans | VocabularyTree | GaussianMixture
 

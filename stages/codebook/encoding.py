@@ -8,9 +8,9 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.codebook.encoders import bag_of_words, encoded_size, fisher, vlad
-from pictier.stages.codebook.mixture import GaussianMixture
 from pictier.stages.codebook.norms import hellinger, unit_length
 from pictier.stages.codebook.vocabulary import Vocabulary
+from pictier.stages.codebook.words.mixture import GaussianMixture
 from pictier.stages.extract import Sift
 
 

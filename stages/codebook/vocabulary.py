@@ -8,11 +8,11 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.codebook.encoders import Codebook
-from pictier.stages.codebook.flat import KMeans, PointTransfer
-from pictier.stages.codebook.kmeans import count_distinct_rows
-from pictier.stages.codebook.mixture import GaussianMixture
-from pictier.stages.codebook.pca import Pca
-from pictier.stages.codebook.tree import VocabularyTree
+from pictier.stages.codebook.reduction.pca import Pca
+from pictier.stages.codebook.words.centres import KMeans, PointTransfer
+from pictier.stages.codebook.words.kmeans import count_distinct_rows
+from pictier.stages.codebook.words.mixture import GaussianMixture
+from pictier.stages.codebook.words.tree import VocabularyTree
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Sift
@@ -82,8 +82,11 @@ class Vocabulary(Estimator):
             max_working_side=self.max_working_side,
         ).set_params(**grid, **settings)
 
-    def sample(self, image: Image, images_in_sample: int) -> Vectors:
-        """(m, d): this image's share of `sample_size`. The draw depends on the seed and the pixels alone."""
+    def sample(self, images: Sequence[Image], images_in_sample: int) -> Vectors:
+        """(m, d): their share of `sample_size`. An image's draw depends on the seed and its pixels alone."""
+        return np.concatenate([self._share_of(image, images_in_sample) for image in images])
+
+    def _share_of(self, image: Image, images_in_sample: int) -> Vectors:
         local = np.concatenate([self.sift(sampling).extract(image) for sampling in self.sampling])
         share = -(-self.sample_size // images_in_sample)
         if len(local) <= share:

@@ -27,19 +27,24 @@ def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
     cells, counts = np.unique(truth * len(category_sizes) + categories, return_counts=True)
     matched = _match(*np.divmod(cells, len(category_sizes)), counts)
 
-    # Python integers, as a product of two pair counts passes 64 bits from about 80,000 images.
-    both, same_class, same_category = _pairs(counts), _pairs(class_sizes), _pairs(category_sizes)
-    pairs = len(truth) * (len(truth) - 1) // 2
-    either, chance = same_class + same_category, 2 * same_class * same_category
     entropies = _entropy(class_sizes) + _entropy(category_sizes)
     # Each denominator is 0 only where the two partitions are the same.
     return {
-        "clustering_f": _ratio(2 * both, either),
-        "ari": _ratio(2 * both * pairs - chance, either * pairs - chance),
+        "clustering_f": _ratio(2 * _pairs(counts), _pairs(class_sizes) + _pairs(category_sizes)),
+        "ari": adjusted_rand_index(truth, categories),
         "nmi": min(1.0, _ratio(2 * max(0.0, entropies - _entropy(counts)), entropies)),
         "accuracy": float(counts[matched].sum() / len(truth)),
         **largest,
     }
+
+
+def adjusted_rand_index(a: Ids, b: Ids, trivial: float = 1.0) -> float:
+    """Of two partitions. It is `trivial` where both are one category, or both only singletons."""
+    # Python integers, as a product of two pair counts passes 64 bits from about 80,000 images.
+    in_a, in_b, every = _pairs(np.bincount(a)), _pairs(np.bincount(b)), len(a) * (len(a) - 1) // 2
+    in_both = _pairs(np.unique(a * (b.max() + 1) + b, return_counts=True)[1])
+    room = (in_a + in_b) * every - 2 * in_a * in_b
+    return 2 * (in_both * every - in_a * in_b) / room if room else trivial
 
 
 def cluster_table(truth: Ids, categories: Ids) -> Array:

@@ -6,8 +6,8 @@ import PIL.Image
 from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.extract.facts import thumbnails_of
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.checks import as_vectors
-from pictier.stages.index.nearest import nothing_yet
+from pictier.stages.index.engines.nearest import nothing_yet
+from pictier.stages.index.engines.vectors import as_vectors
 
 COPIES_VERSION = 1
 # Enough pixels for two screenshots to differ by a word.
@@ -57,16 +57,6 @@ def same_picture(a: Image, b: Image) -> bool:
         and np.abs(colour.mean(axis=(0, 1))).max() <= _WHOLE_COLOUR_LEVELS
         and np.abs(_patch_means(colour)).max() <= _PATCH_LEVELS
     )
-
-
-def linked_groups(count: int, pairs: Ids) -> Ids:
-    """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    first, second = np.asarray(pairs, np.int64).reshape(-1, 2).T
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
 
 
 def _ycbcr(image: Image, size: tuple[int, int]) -> Array:

@@ -11,7 +11,7 @@ import PIL.Image
 
 from pictier.stages.arrays import Image, Vectors, blocks
 from pictier.stages.errors import PictierError
-from pictier.stages.estimator import Estimator
+from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.model_files import ModelFiles, find_model
 
 _PATCH = 14
@@ -19,7 +19,7 @@ _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
-class Dinov2(Estimator):
+class Dinov2(FixedDescriptor):
     """uint8 RGB images -> (N, hidden size) unit vectors; 384 values for `facebook/dinov2-small`.
 
     `model` is a name on huggingface.co or a folder, and `revision` a commit, branch or tag of that name.

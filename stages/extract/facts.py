@@ -41,7 +41,7 @@ def _facts_of(decoded: Decoded, box: Box | None) -> Array:
 
     picture, window = render(decoded, Loading(value_range=own_range), box)
     size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
-    facts[_CONTRAST] = np.std(picture.convert("L").resize(size, Resampling.BOX, window))
+    facts[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ _YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
-from pictier.stages.estimator import Estimator
+from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.fft32 import AREA, SIDE, inverse_dft_transposed
 from pictier.stages.extract.pixels import as_rgb
 from pictier.stages.kernels import compiled
@@ -18,7 +18,7 @@ _PER_CHANNEL = sum(_ORIENTATIONS) * _BLOCKS**2
 _CHUNK = 16  # images whose intermediate arrays fit in the processor's cache
 
 
-class Gist(Estimator):
+class Gist(FixedDescriptor):
     """uint8 RGB images of any size -> (N, 960) float32, by channel, filter, block column and block row."""
 
     version = 1

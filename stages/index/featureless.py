@@ -4,12 +4,14 @@ Their vectors are zero or nearly so, and the origin lies near every other vector
 beyond the reach of all other images, and from each other by the layout of their colours.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.engine import Engine
+from pictier.stages.index.rules.applying import categorise
+from pictier.stages.index.rules.graph.graph_rule import GraphRule
+from pictier.stages.protocols import Rule
 
 FEATURELESS_VERSION = 1
 
@@ -43,18 +45,10 @@ def reach_of(x: Vectors) -> float:
     return 2 * float(np.sqrt(np.einsum("ij,ij->i", x, x).max(initial=0))) or 1.0
 
 
-def categories_apart(
-    rule: Any, x: Vectors, featureless: Featureless, engine: Engine | str, labels: Ids | None = None
-) -> Ids:
-    """Categories (N,) that never mix featureless images with others. The first rows keep any `labels`.
-
-    A number of categories that the rule asks for is that of the larger side.
-    """
+def categories_apart(rule: Rule, x: Vectors, featureless: Featureless, labels: Ids | None = None) -> Ids:
+    """Categories (N,) that never mix featureless images with others. The first rows keep any `labels`."""
     old = np.empty(0, np.int64) if labels is None else labels
     categories = np.concatenate([old, np.full(len(x) - len(old), -1)])
-    uncounted = type(rule)(
-        **{name: value for name, value in rule.get_params().items() if name != "categories"}
-    )
     sides = sorted(
         (np.flatnonzero(~featureless.mask), np.flatnonzero(featureless.mask)), key=len, reverse=True
     )
@@ -65,8 +59,9 @@ def categories_apart(
         own = x if len(rows) == len(x) else x[rows]
         if featureless.mask[rows[0]]:
             own = featureless.take(rows).set_apart(own, reach_of(x))
-        side_rule = rule if labels is None and rows is sides[0] else uncounted
-        found = side_rule.extend(own, known, engine)
+        # The rule's settings, such as a number of categories, are meant for the larger side of a build.
+        is_meant = len(known) or (labels is None and rows is sides[0])
+        found = categorise(rule if is_meant else GraphRule(), own, known)
         first_new = known.max(initial=-1) + 1
         categories[rows[len(known) :]] = np.where(
             found < first_new, found, found - first_new + categories.max() + 1

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.distance import measure
-from pictier.stages.index.exact import ExactIndex
-from pictier.stages.index.lanes import kernel
-from pictier.stages.index.levels import as_pair
-from pictier.stages.index.nearest import Nearest, nothing_yet, offer
+from pictier.stages.index.engines.distance import measure
+from pictier.stages.index.engines.exact.exact_index import ExactIndex
+from pictier.stages.index.engines.lanes import kernel
+from pictier.stages.index.engines.nearest import Nearest, nothing_yet, offer
+from pictier.stages.index.search import as_pair
 from pictier.stages.threads import in_slices
 
 Pair = tuple[Vectors, Vectors]  # category vectors and object vectors

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Vectors
-from pictier.stages.codebook.spectrum import singular_directions
+from pictier.stages.codebook.reduction.spectrum import singular_directions
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 

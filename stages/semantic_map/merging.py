@@ -6,49 +6,56 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.checks import check_count
-from pictier.stages.codebook.flat import KMeans
-from pictier.stages.codebook.kmeans import lloyd
+from pictier.stages.codebook.words.centres import KMeans
+from pictier.stages.codebook.words.kmeans import lloyd
 from pictier.stages.errors import PictierError, SettingTooLarge
-from pictier.stages.estimator import Estimator
+from pictier.stages.estimator import Transformer
 from pictier.stages.semantic_map.lsa import Lsa
 
 _BLOCK_ROWS = 1024
 _RESTARTS = 4
+_PAPERS_CONCEPTS, _PAPERS_WORDS = 25, 100
 
 
-class _Merge(Estimator):
-    n: int
+class _Merge(Transformer):
+    n: int | None
     word_of_term_: Ids
 
     def check(self) -> None:
-        check_count("n", self.n)
+        if self.n is not None:
+            check_count("n", self.n)
 
     def transform(self, x: Vectors) -> Vectors:
         """(N, terms) -> (N, n). Terms are added in their order, so a row's sums don't depend on its batch."""
-        if x.shape[1] != len(self.word_of_term_):
-            raise PictierError(f"The map was fitted on {len(self.word_of_term_)} terms, not {x.shape[1]}")
-        merged = np.empty((len(x), self.n), np.float32)
+        self._require_fitted("word_of_term_")
+        x, terms = self._validated(x), len(self.word_of_term_)
+        if x.shape[1] != terms:
+            raise PictierError(f"The map was fitted on {terms} terms, not {x.shape[1]}")
+        words = self._words(terms)
+        merged = np.empty((len(x), words), np.float32)
         for rows in blocks(len(x), _BLOCK_ROWS):
             block = x[rows]
-            cells = np.arange(len(block))[:, None] * self.n + self.word_of_term_
-            merged[rows] = np.bincount(cells.ravel(), block.ravel(), len(block) * self.n).reshape(-1, self.n)
+            cells = np.arange(len(block))[:, None] * words + self.word_of_term_
+            merged[rows] = np.bincount(cells.ravel(), block.ravel(), len(block) * words).reshape(-1, words)
         return merged
 
-    def _check_terms(self, terms: int) -> None:
+    def _words(self, terms: int) -> int:
         self.check()
-        if self.n > terms:
+        if self.n is not None and self.n > terms:
             raise SettingTooLarge("n", self.n, terms, f"the descriptor has {terms} terms to merge")
+        return self.n or min(_PAPERS_WORDS, terms)
 
 
 class SemanticMap(_Merge):
     """Groups terms into `n` semantic words by k-means on their `k` LSA concepts, the rows of U_k.
 
+    By default `k` is 25 and `n` is 100, or as many as the data supports.
     `word_of_term_` is (terms,). If fewer than `n` terms differ in their concepts, the last words are empty.
     """
 
     version = 1
 
-    def __init__(self, k: int, n: int = 100, seed: int = 0) -> None:
+    def __init__(self, k: int | None = None, n: int | None = None, seed: int = 0) -> None:
         self.k = k
         self.n = n
         self.seed = seed
@@ -57,20 +64,26 @@ class SemanticMap(_Merge):
         return [Lsa, KMeans]
 
     def check(self) -> None:
-        check_count("k", self.k)
+        if self.k is not None:
+            check_count("k", self.k)
         super().check()
 
-    def fit(self, x: Vectors) -> Self:
-        self._check_terms(x.shape[1])
-        return self.fit_concepts(Lsa().fit(x))
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        x = self._validated(x, fitting=True)
+        try:
+            self._words(x.shape[1])
+            return self.fit_concepts(Lsa().fit(x))
+        except SettingTooLarge as limit:
+            limit.reason += f" (n_samples={len(x)}, n_features={x.shape[1]})"
+            raise
 
     def fit_concepts(self, lsa: Lsa) -> Self:
         terms, rank = lsa.term_vectors_.shape
-        self._check_terms(terms)
-        if self.k > rank:
+        words = self._words(terms)
+        if self.k is not None and self.k > rank:
             raise SettingTooLarge("k", self.k, rank, f"the training descriptors have rank {rank}")
-        concepts = lsa.term_vectors_[:, : self.k]
-        self.word_of_term_ = lloyd(concepts, self.n, self.seed, restarts=_RESTARTS, tolerance=0).labels
+        concepts = lsa.term_vectors_[:, : self.k or _PAPERS_CONCEPTS]
+        self.word_of_term_ = lloyd(concepts, words, self.seed, restarts=_RESTARTS, tolerance=0).labels
         return self
 
 
@@ -79,11 +92,11 @@ class RandomMerge(_Merge):
 
     version = 1
 
-    def __init__(self, n: int = 100, seed: int = 0) -> None:
+    def __init__(self, n: int | None = None, seed: int = 0) -> None:
         self.n = n
         self.seed = seed
 
-    def fit(self, x: Vectors) -> Self:
-        self._check_terms(x.shape[1])
-        self.word_of_term_ = np.random.default_rng(self.seed).permutation(x.shape[1]) % self.n
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        terms = self._validated(x, fitting=True).shape[1]
+        self.word_of_term_ = np.random.default_rng(self.seed).permutation(terms) % self._words(terms)
         return self

@@ -5,7 +5,7 @@ import pytest
 from running import Outcome, parse_csv
 from synthetic import write_folder
 
-from pictier.pipeline.cli import main
+from pictier.pipeline.commands.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def runs(new_runs):
 @pytest.fixture
 def no_report(monkeypatch):
     """Skips the figures at the end of a run, which take longer than a small experiment."""
-    monkeypatch.setattr("pictier.pipeline.experiment.conclusion.conclude", lambda *_: None)
+    monkeypatch.setattr("pictier.pipeline.report.sweep.conclusion.conclude", lambda *_: None)
 
 
 @pytest.fixture

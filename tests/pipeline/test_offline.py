@@ -15,7 +15,7 @@ def watch(event, arguments):
         print("NETWORK", event, arguments)
 
 sys.addaudithook(watch)
-from pictier.pipeline.cli import app
+from pictier.pipeline.commands.cli import app
 
 app(["run", "dataset.subset=150"], standalone_mode=False)
 app(["build", "photos", "saved"], standalone_mode=False)

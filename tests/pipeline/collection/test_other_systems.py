@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from pictier.pipeline import Collection
-from pictier.pipeline.cache import Cache
 from pictier.pipeline.collection import storage
-from pictier.pipeline.describers import Describer
-from pictier.pipeline.runner import Runner
+from pictier.pipeline.describe.describer import Describer
+from pictier.pipeline.runtime.cache import Cache
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 
 GIST = ["descriptor@category=gist", "descriptor@object=gist"]

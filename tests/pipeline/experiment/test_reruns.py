@@ -3,11 +3,11 @@
 import pytest
 from running import QUICK, only
 
-from pictier.pipeline import level
+from pictier.pipeline.describe import level
 from pictier.pipeline.experiment import trial
 from pictier.stages import codebook, extract, index
 from pictier.stages.codebook.encoding import Encoding
-from pictier.stages.codebook.projection import Projection
+from pictier.stages.codebook.reduction.projection import Projection
 from pictier.stages.codebook.vocabulary import Vocabulary
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.semantic_map import RandomMerge, SemanticMap

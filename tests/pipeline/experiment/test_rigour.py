@@ -10,8 +10,8 @@ from running import QUICK, only
 from synthetic import draw, write_folder
 
 from pictier.pipeline.datasets import Digits
-from pictier.pipeline.report.selection import chosen_row
-from pictier.pipeline.tracking.results import read_results
+from pictier.pipeline.experiment.results import read_results
+from pictier.pipeline.experiment.selection import chosen_row
 
 
 def write_digits(root, count, save):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from browser import chromium
 
-from pictier.pipeline.report.gallery import BestSetting, Gallery, Picture
+from pictier.pipeline.report.pictures import BestSetting, Gallery, Picture
 
 QUANTILES = (0.5, 0.9, 0.99)
 # The edge-VLAD paper's Table 1.

@@ -19,10 +19,10 @@ from pictier.stages.errors import PictierError
 USERS_PROGRAM = """
 import json, logging, os
 before = dict(os.environ)
-from pictier.pipeline.tracking.store import Entry, Store
+from pictier.pipeline.tracking.store import RunRecord, Store
 levels = lambda: [logging.getLogger(name).level for name in ("mlflow", "alembic", "sqlalchemy")]
 imported, store = levels(), Store("runs")
-store.publish(store.experiment("set", "data"), Entry("result", "key", "name"))
+store.publish(store.experiment("set", "data"), RunRecord("result", "key", "name"))
 changed = [name for name, value in os.environ.items() if before.get(name) != value and "MLFLOW" in name]
 print(json.dumps([changed, imported, levels()]))
 """

@@ -2,10 +2,12 @@ import shutil
 
 import pytest
 
-from pictier.pipeline.tracking.store import Entry, Store
+from pictier.pipeline.tracking.store import RunRecord, Store
 from pictier.stages.errors import PictierError
 
-ENTRY = Entry("result", "abc", "a name", {"k": 5}, {"f": 0.5, "g": float("nan")}, lambda: {"note.txt": "é"})
+ENTRY = RunRecord(
+    "result", "abc", "a name", {"k": 5}, {"f": 0.5, "g": float("nan")}, lambda: {"note.txt": "é"}
+)
 
 
 def statuses(store):
@@ -36,7 +38,7 @@ def test_the_folder_works_after_a_move_to_an_odd_path(runs, tmp_path):
     moved = Store(shutil.move(runs.folder, tmp_path / "why? 100%25 #1 é"))
     assert moved.read_artifact(run_id, "note.txt").decode() == "é"
     moved.publish(
-        moved.experiment("set", "data"), Entry("result", "def", "another", artifacts=ENTRY.artifacts)
+        moved.experiment("set", "data"), RunRecord("result", "def", "another", artifacts=ENTRY.artifacts)
     )
     assert len(list(moved.runs_dir.rglob("note.txt"))) == 2
     assert list(tmp_path.iterdir()) == [moved.runs_dir]
@@ -73,7 +75,7 @@ def test_other_data_of_the_same_name_gets_an_experiment_of_its_own(runs):
 
 def test_retagging_sets_and_removes_only_what_differs(runs, monkeypatch):
     store = runs.store()
-    entry = Entry("result", "abc", "a name", tags={"kept": "1", "changed": "1", "removed": "1"})
+    entry = RunRecord("result", "abc", "a name", tags={"kept": "1", "changed": "1", "removed": "1"})
     stale = store.publish(store.experiment("set", "data"), entry)
     wanted = {"kept": "1", "changed": "2", "removed": "", "new": "é", "absent": ""}
     store.retag(stale, wanted)

@@ -9,7 +9,7 @@ from running import PICTIER
 from servers import free_port, serving
 
 from pictier.pipeline import Collection
-from pictier.pipeline.tracking.store import Entry
+from pictier.pipeline.tracking.store import RunRecord
 
 STAGE_ARTIFACTS = {
     "extract": "skipped.csv",
@@ -26,7 +26,7 @@ def test_it_compares_runs_and_shows_every_stages_artifacts_and_both_reports(runs
         Collection.build(photos, "saved").report("gallery.html")
         store, compared = runs.store(), [row["run_id"] for row in runs.results() if row["radius"]]
         experiment = store.experiments[0].experiment_id
-        gallery = Entry(
+        gallery = RunRecord(
             "note", "a", "gallery", artifacts=lambda: {"report.html": Path("gallery.html").read_bytes()}
         )
         reports = {"collection": store.publish(experiment, gallery), "sweep": runs.logged("report")[0]}

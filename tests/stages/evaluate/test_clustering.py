@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores
+from pictier.stages.evaluate.clustering import adjusted_rand_index
 
 # The edge-VLAD paper's Table 1 (a row per cluster), then the accuracy, AR and ER that follow from it.
 TABLE_1 = {
@@ -84,3 +85,9 @@ def test_unlabelled_images_count_only_for_the_largest_share():
 def test_a_class_without_a_cluster():
     rates = class_rates([[6, 2], [0, 0]])
     assert (rates.cluster.tolist(), rates.ar.tolist(), rates.er.tolist()) == ([0, -1], [0.75, 0], [0.125, 1])
+
+
+@pytest.mark.parametrize("labels", [np.zeros(9, np.int64), np.arange(9)])
+def test_the_ari_of_equal_trivial_partitions_is_the_callers_choice(labels):
+    assert adjusted_rand_index(labels, labels) == 1
+    assert adjusted_rand_index(labels, labels, trivial=0) == 0

@@ -6,7 +6,8 @@ from PIL import Image, ImageDraw
 from scenes import page, scene
 from sklearn.datasets import load_digits
 
-from pictier.stages.explore.copies import copy_candidates, linked_groups, same_picture
+from pictier.stages.connectivity import linked_groups
+from pictier.stages.explore.copies import copy_candidates, same_picture
 from pictier.stages.extract import inspect_image, load_image
 
 

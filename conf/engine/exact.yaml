@@ -1,0 +1,1 @@
+_target_: pictier.stages.index.ExactIndex

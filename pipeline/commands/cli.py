@@ -1,0 +1,59 @@
+"""The `pictier` command. Commands import what they need when they run, so that it starts quickly."""
+
+import errno
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from pictier.pipeline.commands import collections, experiments
+from pictier.pipeline.runtime.console import say
+from pictier.stages.errors import PictierError
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Classify, cluster and search images with one two-level index.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(collections.app)
+app.add_typer(experiments.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pictier {version('pictier')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="pictier")
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        say("pictier: interrupted. Run the same command again to go on from here.")
+        os._exit(_INTERRUPTED)  # every write is atomic, so there is no need to wait for the threads' shards
+    except PictierError as error:
+        say(f"pictier: {error}")
+        sys.exit(1)
+    except OSError as error:
+        cause = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}"
+        advice = " Free some space, then run the same command again." if error.errno == errno.ENOSPC else ""
+        say(f"pictier: {cause}.{advice}")
+        sys.exit(1)

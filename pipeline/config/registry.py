@@ -1,0 +1,90 @@
+"""Every descriptor, rule and engine by name: a YAML file in conf/, or in the user's --config-dir.
+
+A collection stores these names and never an import path. Finding a class needs no Hydra, so that a search
+starts quickly.
+"""
+
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from pictier import conf
+from pictier.pipeline.runtime.files import absolute
+from pictier.stages.errors import PictierError
+
+Group = Literal["descriptor", "rule", "engine"]
+_BUILT_IN = Path(conf.__file__).parent
+_CONTROLS = _BUILT_IN / "controls"
+
+
+class Registry:
+    def __init__(self, config_dir: str | Path | None = None) -> None:
+        self.config_dir = None if config_dir is None else _make_importable(config_dir)
+
+    def names(self, group: Group) -> list[str]:
+        """Those that a user would pick, and so not a preset's controls."""
+        return sorted({path.stem for root in self._roots() for path in (root / group).glob("*.yaml")})
+
+    def file(self, group: Group, name: str) -> Path:
+        if found := self._files(group).get(name):
+            return found
+        raise PictierError(
+            f"There is no {group} {name}. Choose from: {', '.join(self.names(group))}. "
+            f"For one of yours, give --config-dir with {group}/{name}.yaml in it."
+        )
+
+    def class_named(self, group: Group, name: str) -> type:
+        return import_class(self._target(group, name) or "", name)
+
+    def built_in_name(self, group: Group, kind: type) -> str | None:
+        """The name of our file that declares the class, which finds it with no --config-dir."""
+        for path in (_BUILT_IN / group).rglob("*.yaml"):
+            target = yaml.safe_load(path.read_bytes()).get("_target_")
+            if target and import_class(target, path.stem) is kind:
+                return path.stem
+        return None
+
+    def _roots(self) -> list[Path]:
+        return [_BUILT_IN, *filter(None, [self.config_dir])]
+
+    def _files(self, group: Group) -> dict[str, Path]:
+        """As in Hydra, ours come first."""
+        roots = [*self._roots(), _CONTROLS]
+        return {path.stem: path for root in reversed(roots) for path in (root / group).rglob("*.yaml")}
+
+    def _target(self, group: Group, name: str) -> str | None:
+        """Its own, or that of the last file that its Hydra defaults list extends."""
+        config = yaml.safe_load(self.file(group, name).read_bytes()) or {}
+        extended = [Path(str(entry).partition("@")[0]).stem for entry in config.get("defaults", [])]
+        inherited = (
+            self._target(group, other) for other in reversed(extended) if other in self._files(group)
+        )
+        return config.get("_target_") or next(filter(None, inherited), None)
+
+
+def is_control(group: str, name: str) -> bool:
+    """A preset's control is found by name, but not offered."""
+    return (_CONTROLS / group / f"{name}.yaml").is_file()
+
+
+def import_class(target: str, name: str) -> type:
+    try:
+        found: type = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PictierError(f"{name}: can't import {target}: {error}") from error
+    return found
+
+
+def _make_importable(config_dir: str | Path) -> Path:
+    """The classes beside the user's YAML files, here and in the processes that we start."""
+    folder = absolute(config_dir)
+    if not folder.is_dir():
+        raise PictierError(f"--config-dir {config_dir} is not a folder.")
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
+    return folder

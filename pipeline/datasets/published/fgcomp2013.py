@@ -1,0 +1,97 @@
+"""The Fine-Grained Challenge 2013, labelled by domain: the two-level paper's data set."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from pictier.pipeline.datasets.folders.scanning import data_folder
+from pictier.pipeline.datasets.item import Item
+from pictier.pipeline.datasets.tables.sheet import read_text
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Box
+
+_DOMAINS = {"1": "aircraft", "2": "birds", "3": "cars", "4": "dogs", "5": "shoes"}
+_TRAIN, _TEST, _TEST_WITHOUT_BOXES = "train_annos.txt", "test_annos_track1.txt", "test_annos_track2.txt"
+_BOX = ("xmin", "xmax", "ymin", "ymax")
+_COLUMNS = {
+    _TRAIN: ("image_index", "rel_path", "domain_index", "class", *_BOX),
+    _TEST: ("image_index", "rel_path", "domain_index", *_BOX),
+    _TEST_WITHOUT_BOXES: ("image_index", "rel_path", "domain_index"),
+}
+_CONTENTS = f"FGComp2013's {_TRAIN} and {_TEST}, beside train_images/ and test_images/"
+
+
+class FgComp2013:
+    """The annotated images that are present. With `crop`, each is cut to its bounding box."""
+
+    def __init__(self, root: str | Path | None, crop: bool = False) -> None:
+        self.root = root
+        self.crop = crop
+
+    def items(self) -> list[Item]:
+        root = data_folder(self.root, _CONTENTS)
+        annotated = read_annotations(root, self.crop)
+        items = [item for item in annotated if (root / item.name).is_file()]
+        splits = {item.split for item in items}
+        if "train" not in splits:
+            example = next((f", such as {item.name}" for item in annotated), "")
+            raise PictierError(
+                f"{root} holds none of the images that {_TRAIN} lists{example}. "
+                "Unpack train_images/ and test_images/ there."
+            )
+        listed, found = (Counter((item.label, item.split) for item in some) for some in (annotated, items))
+        missing = listed - found
+        self.notes = []
+        for domain in sorted({str(label) for label, _ in missing}):
+            counts = [
+                f"{missing[domain, split]:,} of {listed[domain, split]:,} {split}"
+                for split in ("train", "test")
+                if missing[domain, split]
+            ]
+            self.notes.append(f"Images of {domain} are missing: {' and '.join(counts)} images.")
+        if "test" not in splits:
+            self.notes.append("There are no test images, so the test split is drawn from the training ones.")
+        return items
+
+
+def read_annotations(root: Path, crop: bool = False) -> list[Item]:
+    """An item for every annotated image, whether or not its file is there."""
+    if not (root / _TRAIN).is_file():
+        raise PictierError(f"{_TRAIN} is not in {root}. That folder should hold {_CONTENTS}.")
+    test_file = next((name for name in (_TEST, _TEST_WITHOUT_BOXES) if (root / name).is_file()), None)
+    if crop and test_file == _TEST_WITHOUT_BOXES:
+        raise PictierError(f"dataset.crop needs the test images' boxes. Put {_TEST} in {root}.")
+    domains = _DOMAINS
+    if (meta := root / "domain_meta.txt").is_file():
+        rows = _rows(meta, ("domain_name", "domain_index"))
+        domains = {row["domain_index"]: row["domain_name"] for _, row in rows}
+
+    items: dict[str, Item] = {}
+    for split, file in (("train", _TRAIN), ("test", test_file)):
+        for line, row in _rows(root / file, _COLUMNS[file]) if file else ():
+            name, domain = row["rel_path"], row["domain_index"]
+            if domain not in domains:
+                raise PictierError(f"{root}/{file}, line {line}: there is no domain {domain!r}.")
+            if name in items:
+                raise PictierError(f"{root}/{file}, line {line}: {name} is listed a second time.")
+            try:
+                box = _box(*(int(row[side]) for side in _BOX)) if crop else None
+            except ValueError as error:
+                raise PictierError(f"{root}/{file}, line {line}: the box is not 4 whole numbers.") from error
+            items[name] = Item(name, root / name, domains[domain], split, box=box)
+    return list(items.values())
+
+
+def _box(xmin: int, xmax: int, ymin: int, ymax: int) -> Box:
+    """Annotations count from 1 and include both ends."""
+    return max(xmin - 1, 0), max(ymin - 1, 0), xmax, ymax
+
+
+def _rows(file: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    for line, text in enumerate(read_text(file).splitlines(), start=1):
+        if not text.strip():
+            continue
+        cells = [cell.strip() for cell in text.split(",")]
+        if len(cells) != len(columns):
+            raise PictierError(f"{file}, line {line}: expected {','.join(columns)}, not {text[:80]!r}.")
+        yield line, dict(zip(columns, cells, strict=True))

@@ -1,0 +1,88 @@
+"""From the data set and vocabulary settings to readable images."""
+
+from typing import NamedTuple
+
+from pictier.pipeline.config.parts import class_of, construct
+from pictier.pipeline.config.schema import DatasetSettings, Settings
+from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
+from pictier.pipeline.datasets.images import ImageSet, loading_of, read_images
+from pictier.pipeline.datasets.tables.sheet import MAX_ROWS, MAX_ROWS_TO_SUBSET
+from pictier.pipeline.runtime.runner import Runner
+from pictier.stages.arrays import Ids
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Loading
+
+
+class Listing(NamedTuple):
+    """A data set's items, what it had to leave out, and what it has to tell. No image is opened yet."""
+
+    items: list[Item]
+    skipped: list[tuple[str, str]]
+    notes: list[str]
+
+    def read(self, loading: Loading, runner: Runner) -> ImageSet:
+        for note in self.notes:
+            runner.tell(note)
+        return read_images(self.items, loading, runner, self.skipped)
+
+
+def list_items(dataset: DataSet) -> Listing:
+    items = list(dataset.items())
+    if len({item.name for item in items}) < len(items):
+        raise PictierError(f"{type(dataset).__name__} gives two images the same name.")
+    return Listing(items, list(getattr(dataset, "skipped", ())), list(getattr(dataset, "notes", ())))
+
+
+def list_dataset(settings: DatasetSettings, splits: bool = True) -> Listing:
+    """Without `splits`, a table's own split need not be one that an experiment could use."""
+    dataset = construct(class_of(settings), settings.arguments, "dataset")
+    is_cut = settings.subset or settings.shares
+    if type(dataset) is Manifest:  # a user's subclass has its own items()
+        table = dataset.read(splits, MAX_ROWS_TO_SUBSET if is_cut else MAX_ROWS)
+        listing = Listing(table.items, [], table.notes)
+    else:
+        listing = list_items(dataset)
+    if is_cut:
+        return listing._replace(
+            items=subset(listing.items, settings.subset, settings.shares, settings.subset_seed)
+        )
+    return listing
+
+
+class Listings:
+    """Lists each data set and vocabulary folder once."""
+
+    def __init__(self) -> None:
+        self._datasets: dict[str, Listing] = {}
+        self._vocabularies: dict[str, Listing] = {}
+
+    def of_dataset(self, dataset: DatasetSettings) -> Listing:
+        if (key := dataset.model_dump_json()) not in self._datasets:
+            self._datasets[key] = list_dataset(dataset)
+        return self._datasets[key]
+
+    def of_vocabulary(self, settings: Settings) -> Listing | None:
+        root = settings.vocabulary.root
+        if root is not None and root not in self._vocabularies:
+            try:
+                self._vocabularies[root] = list_items(Folder(root, label_depth=0))
+            except PictierError as error:
+                raise PictierError(f"vocabulary.root: {error}") from error
+        return None if root is None else self._vocabularies[root]
+
+    def read_vocabulary(self, settings: Settings, runner: Runner) -> ImageSet | None:
+        if (listing := self.of_vocabulary(settings)) is None:
+            return None
+        images = listing.read(loading_of(settings.dataset), runner)
+        return images.with_range_from(range(len(images)))
+
+
+def split_of(images: ImageSet, copies: Ids, settings: Settings, fold: int = 0) -> Split:
+    return make_split(
+        images.items,
+        settings.seed_of("split"),
+        **settings.split.model_dump(),
+        fold=fold,
+        leave_one_out=settings.leave_one_out,
+        copies=copies,
+    )

@@ -1,0 +1,1 @@
+"""CSV files that list or label images."""

@@ -1,0 +1,97 @@
+"""Vectors in an `.npz` with `paths` and `vectors`, joined to images by path."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pictier.pipeline.datasets import Item
+from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.console import counted
+from pictier.stages.arrays import Array, Vectors
+from pictier.stages.errors import PictierError
+
+_AMBIGUOUS = -2
+_ABSENT = -1
+
+
+class Precomputed:
+    version = 1
+
+    def __init__(self, path: str | None = None) -> None:
+        self.path = path
+
+    @property
+    def _file(self) -> Path:
+        return files.absolute(self.path or "")
+
+    def check(self) -> None:
+        if not self._file.is_file():
+            raise PictierError(f"path={self.path} is not a file. Give an .npz with `paths` and `vectors`.")
+
+    def identity(self) -> dict[str, Any]:
+        return {"content": files.file_digest(self._file)}
+
+    def look_up(self, items: Sequence[Item]) -> Vectors:
+        """A path is an image's name in the data set, or leads to its file from the .npz's folder."""
+        paths, vectors = self._read()
+        by_name = _rows_by([os.path.normpath(path) for path in paths])
+        rows = np.array([by_name.get(os.path.normpath(item.name), _ABSENT) for item in items])
+        if (rows == _ABSENT).any():
+            folder = self._file.parent
+            by_file = _rows_by([os.path.realpath(folder / path) for path in paths])
+            for position in np.flatnonzero(rows == _ABSENT).tolist():
+                if isinstance(source := items[position].source, Path):
+                    rows[position] = by_file.get(os.path.realpath(source), _ABSENT)
+        refuse_images(items, rows == _ABSENT, f"{self.path} has no vector for")
+        refuse_images(items, rows == _AMBIGUOUS, f"{self.path} has more than one vector for")
+        with np.errstate(over="ignore"):
+            found = vectors[rows].astype(np.float32)
+        refuse_images(items, ~np.isfinite(found).all(axis=1), f"{self.path} has non-finite values for")
+        return found
+
+    def _read(self) -> tuple[list[str], Array]:
+        try:
+            with self._file.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                paths, vectors = archive["paths"], archive["vectors"]
+        except (KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise PictierError(
+                f"{self.path} must be an .npz with text in `paths` and numbers in `vectors`: {error}"
+            ) from error
+        if paths.ndim != 1 or paths.dtype.kind not in "US":
+            raise PictierError(
+                f"{self.path}: `paths` must be a list of text, not {paths.dtype} {paths.shape}."
+            )
+        if (
+            vectors.ndim != 2
+            or vectors.dtype.kind not in "biuf"
+            or len(vectors) != len(paths)
+            or not vectors.size
+        ):
+            raise PictierError(
+                f"{self.path}: `vectors` must be a row of numbers for each of the {len(paths)} paths, "
+                f"not {vectors.dtype} {vectors.shape}."
+            )
+        return [os.fsdecode(path).replace("\\", "/") for path in paths.tolist()], vectors
+
+
+def save_vectors(path: Path, names: Sequence[str], vectors: Vectors) -> None:
+    files.write_atomically(path, files.pack_arrays({"paths": np.array(names), "vectors": vectors}))
+
+
+def refuse_images(items: Sequence[Item], wrong: ArrayLike, complaint: str) -> None:
+    rows = np.flatnonzero(wrong)
+    if len(rows):
+        names = ", ".join(items[row].name for row in rows[:5]) + (", ..." if len(rows) > 5 else "")
+        raise PictierError(f"{complaint} {counted(len(rows), 'image')}: {names}")
+
+
+def _rows_by(keys: Sequence[str]) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        rows[key] = _AMBIGUOUS if key in rows else row
+    return rows

@@ -1,0 +1,106 @@
+"""Result rows made ready to compare: each labelled, with its baselines beside it, and averaged by setting."""
+
+import pandas as pd
+
+from pictier.pipeline.experiment.scores import SCORES
+
+_METHODS = ("two_level", "flat", "one_cluster", "kmeans")
+
+_FINENESS = ("index.granularity=", "index.categories=")
+_SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
+_NUMBERS = [*SCORES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test", "k", "depth"]
+_TEXTS = [
+    *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
+    *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
+]
+
+
+def prepared(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, once each, with NaN for a missing number and "" for missing text, and these columns:
+
+    label: its name, and the options that tell it from its namesakes;
+    flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
+    one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
+    """
+    rows = rows.reindex(columns=_TEXTS + _NUMBERS).drop_duplicates("key").reset_index(drop=True)
+    rows = pd.concat([rows[_TEXTS].astype(object).fillna(""), rows[_NUMBERS].astype(float)], axis=1)
+    by_key = rows.set_index("key")
+    one_cluster = rows[rows.method == "one_cluster"].groupby("split").clustering_f.first()
+    rows = rows.assign(
+        flat_f=rows.flat_key.map(by_key.classification_f),
+        one_cluster_f=rows.split.map(one_cluster).astype(float),
+        kmeans_f=rows.kmeans_key.map(by_key.clustering_f),
+    )
+    return rows.assign(
+        label=[joined(*parts) for parts in zip(rows["name"], rows.options, strict=True)],
+        one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
+        kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
+    )
+
+
+def titles(rows: pd.DataFrame) -> dict[str, str]:
+    """Each score's heading, with the depth, K and validation score that these prepared rows used."""
+    sizes = {
+        name: " or ".join(f"{size:.0f}" for size in sorted(rows[name].dropna().unique())) or name
+        for name in ("depth", "k")
+    }
+    headings = {name: score.heading.format(**sizes) for name, score in SCORES.items()}
+    if len(criteria := set(rows.select_by) - {""}) == 1:
+        headings["validation_f"] = f"Valid. {headings[criteria.pop()]}"
+    return headings
+
+
+def caveats(rows: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(line for text in rows.caveats.unique() for line in text.splitlines()))
+
+
+def by_setting(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row for each setting of prepared rows, with its numbers' means over seeds and splits."""
+    groups = rows.groupby("setting")
+    numbers = list(rows.select_dtypes("number").columns)
+    texts = rows.drop(columns=numbers).drop_duplicates("setting").set_index("setting")
+    # A mean over only some of the runs, such as those below k-means's cap on clusters, would not compare.
+    means = groups[numbers].mean().where(groups[numbers].count().eq(groups.size(), axis=0))
+    return pd.concat([texts, means], axis=1).reset_index()
+
+
+def in_reading_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """As in the two-level paper: GIST first, then by LSA's size and the radius."""
+    ranks = rows.assign(rank=rows.method.map(_METHODS.index), later=rows.category != "gist")
+    columns = ["rank", "later", "category", "lsa_k", "lsa_n", "object", "object_lsa_k", "rule", "options"]
+    order = ranks.sort_values([*columns, "radius_quantile", "radius", "categories"], na_position="first")
+    return rows.loc[order.index]
+
+
+def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Two-level settings under the name of all that decides their categories, but for their fineness.
+
+    That is the radius, or the graph rule's options in the new column `fineness`.
+    """
+    settings = in_reading_order(settings)
+    names, fineness = [], []
+    for row in settings.itertuples():
+        own = [option for option in row.options.split() if option.startswith(_FINENESS)]
+        others = " ".join(option for option in row.options.split() if option not in own)
+        rule = f"{row.rule} rule" if pd.isna(row.radius) else ""
+        names.append(joined(descriptor_name(row.category, row.lsa_k, row.lsa_n), rule, others))
+        fineness.append(" ".join(own))
+    return list(settings.assign(fineness=fineness).groupby(pd.Series(names, settings.index), sort=False))
+
+
+def standalone(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leaves out the k-means settings that only match some radius's number of categories.
+
+    One with as many clusters as classes is a baseline in its own right, if it ran on every split.
+    """
+    partial = rows.groupby("setting").split.transform("nunique") < rows.split.nunique()
+    matched = rows.setting[rows.key.isin(rows.kmeans_key) & ((rows.cluster_table == "") | partial)]
+    return rows[~rows.setting.isin(matched)]
+
+
+def descriptor_name(name: str, lsa_k: float, lsa_n: float) -> str:
+    return name if pd.isna(lsa_k) else f"{name} {lsa_k:.0f}-{lsa_n:.0f}"
+
+
+def joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,112 @@
+"""The clustering baselines: k-means, and everything in one cluster."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from pictier.pipeline.experiment.methods.flat import flat_plan, flat_search
+from pictier.pipeline.experiment.methods.scoring import score_ranking, with_harmonic_f
+from pictier.pipeline.experiment.results import Row
+from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.runner import Artifacts
+from pictier.stages.codebook import KMeans, lloyd
+from pictier.stages.errors import SettingTooLarge
+from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores
+
+_LARGEST_TABLE = 20
+_LONGEST_TABLE_TEXT = 5000
+
+
+def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0) -> Plan:
+    level, seed = trial.category, trial.settings.seed_of("clustering") + repeat
+    name = f"k-means {level.name}{level.lsa_suffix}"
+    columns = {
+        "method": "kmeans",
+        "category": level.name,
+        "name": name if clusters == len(trial.data.classes) else f"{name}, {clusters} clusters",
+        "seed": seed,
+    }
+    settings = {
+        "evaluate.kmeans.clusters": clusters,
+        "evaluate.kmeans.restarts": trial.settings.evaluate.kmeans.restarts,
+        "evaluate.kmeans.version": KMeans.version,
+    }
+    return trial.plan(columns, {"category": level}, settings, {"clustering": seed})
+
+
+def kmeans_rows(trial: Trial, category_counts: Iterable[int]) -> Iterator[Row]:
+    """With as many clusters as the index made; without an index, as many as there are classes."""
+    settings, images = trial.settings.evaluate.kmeans, len(trial.split.train)
+    if settings.clusters is None:
+        counts = set(category_counts) or {min(len(trial.data.classes), images)}
+        counts = {count for count in counts if count <= settings.max_clusters}
+    elif settings.clusters > images:
+        raise SettingTooLarge("evaluate.kmeans.clusters", settings.clusters, images, "it exceeds the images")
+    else:
+        counts = {settings.clusters}
+    for clusters in sorted(counts):
+        for repeat in range(settings.seeds):
+            seed = trial.settings.seed_of("clustering") + repeat
+            yield trial.result(
+                partial(kmeans_plan, trial, clusters, repeat), partial(_measure_kmeans, trial, clusters, seed)
+            )
+
+
+def one_cluster_row(trial: Trial) -> Row:
+    """What the index becomes at an infinite radius: one category, searched flat."""
+    level, train = trial.object, trial.split.train
+
+    def plan() -> Plan:
+        columns = {
+            "method": "one_cluster",
+            "category": level.name,
+            "name": f"one cluster, {level.name}{level.lsa_suffix}",
+            "k": trial.settings.index.k,
+            "flat_key": flat_plan(trial, level).key,
+        }
+        return trial.plan(columns, {"category": level}, trial.search_settings)
+
+    def measure() -> Measured:
+        scores = {
+            "categories": 1,
+            **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
+        }
+        if len(trial.queries):
+            flat = score_ranking(
+                trial, trial.flat_order, flat_search(trial, trial.vectors(level))["ids"]
+            ).scores
+            scores |= {
+                name: value
+                for name, value in flat.items()
+                if name.startswith(("classification_f", "weighted_f"))
+            }
+        return Measured(with_harmonic_f(scores))
+
+    return trial.result(plan, measure)
+
+
+def _measure_kmeans(trial: Trial, clusters: int, seed: int) -> Measured:
+    train, classes = trial.split.train, trial.data.classes
+    truth, restarts = trial.data.labels[train], trial.settings.evaluate.kmeans.restarts
+    found = lloyd(trial.vectors(trial.category)[train], clusters, seed, restarts=restarts).labels
+    artifacts: Artifacts = {
+        "categories.csv": csv_text(["path", "category"], zip(trial.names(train), found.tolist(), strict=True))
+    }
+    columns = {}
+    if clusters == len(classes) == len(np.unique(truth[truth >= 0])):
+        table = cluster_table(truth, found)
+        rates = class_rates(table)
+        artifacts = {
+            **artifacts,
+            "cluster_table.csv": csv_text(
+                ["cluster", *classes], ([n, *row] for n, row in enumerate(table.tolist()))
+            ),
+            "class_rates.csv": csv_text(["label", *rates._fields], zip(classes, *rates, strict=True)),
+        }
+        text = json.dumps({"classes": classes, "counts": table.tolist()})
+        if clusters <= _LARGEST_TABLE and len(text) <= _LONGEST_TABLE_TEXT:
+            columns["cluster_table"] = text
+    return Measured({"categories": clusters, **clustering_scores(truth, found)}, lambda: artifacts, columns)

@@ -1,0 +1,129 @@
+"""Flat K-NN: on each descriptor, and the controls that say whether LSA and the hierarchy earn their place."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.experiment.methods.scoring import megabytes, ms_per_query, score_ranking
+from pictier.pipeline.experiment.results import Row
+from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.runtime.runner import Arrays
+from pictier.stages.arrays import Vectors
+from pictier.stages.codebook import Pca
+from pictier.stages.evaluate import Concatenation
+from pictier.stages.extract import image_sizes
+from pictier.stages.index import engine_like, neighbours_within
+from pictier.stages.semantic_map import RandomMerge
+
+
+def flat_rows(trial: Trial) -> Iterator[Row]:
+    settings = trial.settings
+    for role in LEVELS[: 1 if trial.category is trial.object else 2]:
+        level = getattr(trial, role)
+        whole = Level.control(settings, role, None) if level.reduction else level
+        reference = flat_row(trial, whole)
+        yield reference
+        if level is not whole:
+            yield flat_row(trial, level, reference["key"])
+        if level is not whole and settings.evaluate.controls:
+            size, seed = getattr(settings.lsa, role).n, settings.seed_of("codebook")
+            for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
+                yield flat_row(trial, Level.control(settings, role, reduction), reference["key"])
+    if trial.category is not trial.object:
+        for balanced in [False, True] if settings.evaluate.controls else [False]:
+            yield _concatenated_row(trial, balanced)
+    if settings.evaluate.controls:
+        yield from _image_size_row(trial)
+
+
+def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
+    return _plan(trial, level.name, level.lsa_suffix, {"category": level}, flat_key)
+
+
+def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
+    return _row(trial, partial(flat_plan, trial, level, flat_key), partial(trial.vectors, level))
+
+
+def flat_search(trial: Trial, x: Vectors) -> Arrays:
+    """`distances`, and `ids` as positions in `trial.flat_order`, for the trial's queries."""
+    train = trial.flat_order
+
+    def search() -> Mapping[str, Any]:
+        engine = engine_like(trial.engine.instance).adopt(x[train])
+        if trial.left_out is not None:
+            found = neighbours_within(x[train], trial.depth, trial.engine.instance, trial.left_out[train])
+            distances, ids = (each[train.argsort()] for each in found)
+        else:
+            distances, ids = engine.search(x[trial.queries], trial.depth)
+        time = ms_per_query(trial.queries, lambda rows: engine.search(x[rows], trial.depth))
+        return {"distances": distances, "ids": ids, "ms_per_query": time}
+
+    inputs = ["flat", trial.engine.identity(), trial.depth, trial.split_key, train, x]
+    return trial.runner.once("index", inputs, search).arrays
+
+
+def _plan(
+    trial: Trial,
+    descriptor: str,
+    suffix: str,
+    levels: Mapping[str, Level],
+    flat_key: str | None,
+    settings: Mapping[str, Any] | None = None,
+) -> Plan:
+    columns = {
+        "method": "flat",
+        "category": descriptor,
+        "name": f"flat {descriptor}{suffix}",
+        "k": trial.settings.index.k,
+        "engine": trial.settings.index.engine,
+        "flat_key": flat_key,
+    }
+    return trial.plan(columns, levels, {**trial.search_settings, **(settings or {})})
+
+
+def _row(trial: Trial, plan: Callable[[], Plan], vectors: Callable[[], Vectors]) -> Row:
+    def measure() -> Measured:
+        x = vectors()
+        found = flat_search(trial, x)
+        scored = score_ranking(trial, trial.flat_order, found["ids"])
+        costs = {
+            "ms_per_query": float(found["ms_per_query"]),
+            "scanned_share": 1.0,
+            "index_mb": megabytes(x[: len(trial.split.train)]),
+        }
+        return Measured({**scored.scores, **costs}, scored.artifacts)
+
+    return trial.result(plan, measure)
+
+
+def _concatenated_row(trial: Trial, balanced: bool) -> Row:
+    # In one order whichever level has which, as GB and BG share this row. GIST leads, as in the paper.
+    pair = sorted(
+        (trial.category, trial.object), key=lambda level: (level.name != "gist", level.name, level.key)
+    )
+
+    def vectors() -> Vectors:
+        a, b = map(trial.described, pair)
+        joining = Concatenation(balanced).fit(a.vectors[trial.split.train], b.vectors[trial.split.train])
+        joined = joining.transform(a.vectors, b.vectors)
+        return trial.searchable(Described(joined, a.featureless.union(b.featureless)))
+
+    def plan() -> Plan:
+        descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
+        suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
+        levels = {"category": pair[0], "object": pair[1]}
+        version = {"evaluate.concatenation.version": Concatenation.version}
+        return _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key, version)
+
+    return _row(trial, plan, vectors)
+
+
+def _image_size_row(trial: Trial) -> Iterator[Row]:
+    sizes = image_sizes(trial.images.facts).astype(np.float32)
+    if (sizes != sizes[0]).any():
+        plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
+        yield _row(trial, plan, lambda: sizes)

@@ -1,0 +1,117 @@
+"""Result rows, to and from MLflow runs. These names are a stored format."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from mlflow.entities import Run
+
+from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.tracking.store import KEY_TAG, Store
+
+Row = dict[str, Any]
+
+RESULT_KIND = "result"
+
+# What a row is. These are MLflow parameters, but for TAGGED.
+DESCRIPTION: dict[str, type] = {
+    "dataset": str,
+    "method": str,
+    "category": str,
+    "object": str,
+    "lsa_k": int,
+    "lsa_n": int,
+    "rule": str,
+    "radius": float,
+    "seed": int,
+    "name": str,
+    "combination": str,
+    "radius_quantile": float,
+    "object_lsa_k": int,
+    "object_lsa_n": int,
+    "k": int,
+    "probes": str,
+    "engine": str,
+    "codebook_seed": int,
+    "protocol": str,
+    "fold": int,
+    "n_train": int,
+    "n_validation": int,
+    "n_test": int,
+    "shrunk": str,
+    "split": str,
+    "data": str,
+    "setting": str,
+    "flat_key": str,
+    "kmeans_key": str,
+    "cluster_table": str,
+    "n_test_with_copy": int,
+    "select_by": str,
+    "depth": int,
+    "caveats": str,
+}
+
+# As parameters, these would crowd the plots that compare runs.
+TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table", "caveats")
+
+# What was measured. These are MLflow metrics.
+_METRICS: dict[str, type] = dict.fromkeys(SCORES, float) | {"categories": int}
+
+# Programs read these by position, so a new column goes at the end.
+COLUMNS = """
+    key dataset method category object lsa_k lsa_n rule radius seed categories classification_f clustering_f
+    harmonic_f ari nmi accuracy largest_share weighted_f validation_f test_ari map precision_at_k recall_at_k
+    flat_recall scanned_share ms_per_query index_mb options name combination radius_quantile object_lsa_k
+    object_lsa_n k probes engine codebook_seed protocol fold n_train n_validation n_test shrunk split data
+    setting flat_key kmeans_key cluster_table run_id n_test_with_copy classification_f_without_copies
+    harmonic_f_without_copies map_without_copies select_by depth caveats
+""".split()  # noqa: SIM905
+COLUMNS += [name for name in SCORES if name not in COLUMNS]
+_FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
+_SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.")
+
+
+def row_of(run: Run) -> Row:
+    parameters, metrics = run.data.params | run.data.tags, run.data.metrics
+    parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
+    return {
+        "key": run.data.tags[KEY_TAG],
+        "run_id": run.info.run_id,
+        **{name: kind(parameters[name]) for name, kind in DESCRIPTION.items() if name in parameters},
+        **{name: kind(metrics[name]) for name, kind in _METRICS.items() if name in metrics},
+        "settings": {name: value for name, value in parameters.items() if name.startswith(_SETTING_PREFIXES)},
+    }
+
+
+def read_results(store: Store) -> pd.DataFrame:
+    return frame_of(map(row_of, store.runs_of_kind(RESULT_KIND)))
+
+
+def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
+    """A line per key. Among rows with one name, `options` lists the settings in which they differ."""
+    namesakes: dict[tuple[str, str], list[Row]] = {}
+    unique = list({row["key"]: dict(row) for row in rows}.values())
+    for row in unique:
+        namesakes.setdefault((row["data"], row["name"]), []).append(row)
+    for group in namesakes.values():
+        differing = _differing([row["settings"] for row in group])
+        for row in group:
+            row["options"] = (
+                " ".join(f"{name}={row['settings'].get(name, 'null')}" for name in differing) or None
+            )
+    numbers = [name for name, kind in (DESCRIPTION | _METRICS).items() if kind is not str]
+    return pd.DataFrame(unique, columns=COLUMNS).astype(dict.fromkeys(numbers, float))
+
+
+def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
+    """For printing: None where a cell is empty, and whole numbers without a point."""
+    kinds = [(DESCRIPTION | _METRICS).get(name, str) for name in frame.columns]
+    return [
+        [None if pd.isna(value) else kind(value) for kind, value in zip(kinds, row, strict=True)]
+        for row in frame.itertuples(index=False)
+    ]
+
+
+def _differing(settings: list[Mapping[str, str]]) -> list[str]:
+    names = sorted({name for each in settings for name in each})
+    return [name for name in names if len({each.get(name) for each in settings}) > 1]

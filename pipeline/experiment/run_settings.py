@@ -1,0 +1,81 @@
+"""A logged result's settings, as overrides for a collection."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pictier.pipeline.config.composing import quoted
+from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.experiment.results import RESULT_KIND, Row, row_of
+from pictier.pipeline.tracking.store import Store
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Dinov2
+
+_OF_THE_RULE = ("rule", "radii", "granularity", "categories", "probes")
+_LOADING = ("size", "bands", "nodata", "value_range")
+
+
+def overrides_of_run(
+    run: str, runs_dir: str | Path, tracking_uri: str | None, user_overrides: Sequence[str]
+) -> list[str]:
+    """`run` is an MLflow run id or a result's key. A descriptor or rule that the user names starts afresh."""
+    store = Store(runs_dir, tracking_uri, create=False)
+    row = next(
+        (row for row in map(row_of, store.runs_of_kind(RESULT_KIND)) if run in (row["run_id"], row["key"])),
+        None,
+    )
+    if row is None or row["method"] != "two_level":
+        raise PictierError(f"{run} is not the run id or key of a two_level result. See pictier results.")
+    config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
+    named = {override.partition("=")[0] for override in user_overrides}
+
+    index = {"blend": False} | config["index"] | ({"radii": [row["radius"]]} if "radius" in row else {})
+    if "index.rule" in named:
+        index = {name: value for name, value in index.items() if name not in _OF_THE_RULE}
+    for part in filter(None, map(config.get, ("rule", "engine"))):
+        index[part["name"]] = {
+            name: value for name, value in part.items() if name not in ("name", "_target_")
+        }
+    lsa = config["lsa"]
+    own_lsa = {level: {name: v for name, v in lsa[level].items() if v != lsa[name]} for level in LEVELS}
+    values = {
+        **{name: config[name] for name in ("seed", "seeds", "vocabulary")},
+        "lsa": lsa | own_lsa,
+        "index": index,
+        "dataset": {name: config["dataset"][name] for name in _LOADING},
+    }
+    groups = []
+    for level in LEVELS:
+        if f"descriptor@{level}" not in named:
+            # The class comes from the config of that name, not from the logged import path.
+            groups.append(f"descriptor@{level}={quoted(config[level]['name'])}")
+            values[level] = _descriptor_values(config[level], row, level, named)
+    return [*groups, *_overrides("", values)]
+
+
+def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:
+    values = {name: value for name, value in config.items() if name != "_target_"}
+    if config["name"] != "dinov2":
+        return values
+    values = {name: value for name, value in values.items() if name not in Dinov2.machine_settings}
+    if f"{level}.model" in named:
+        return values | {"revision": None}
+    # The very model that was scored, though the hub may have a newer one by now.
+    logged = {name: row["settings"].get(f"{level}.{name}") for name in ("model", "revision")}
+    return values | {name: value for name, value in logged.items() if value}
+
+
+def _overrides(prefix: str, values: dict[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _overrides(f"{prefix}{name}.", value)
+        else:
+            yield f"++{prefix}{name}={_literal(value)}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    return "null" if value is None else quoted(value) if isinstance(value, str) else str(value)

@@ -1,0 +1,104 @@
+"""Every score's name, heading and meaning. One that is computed and listed here is logged and shown."""
+
+from typing import NamedTuple
+
+
+class Score(NamedTuple):
+    heading: str  # {k} and {depth} stand for index.k and evaluate.depth
+    meaning: str
+    is_merit: bool = True  # higher is better, so an oracle may be picked by it
+    is_amount: bool = False  # not a share from 0 to 1
+    in_summary: bool = False  # a column of `results --summary`
+    in_search_table: bool = False  # a column of the report's table of searches
+
+
+# Programs read the summary's CSV by position, so a new score goes at the end.
+SCORES = {
+    "classification_f": Score(
+        "Class. F",
+        "The mean over the test classes of the F-measure of the neighbours' vote.",
+        in_summary=True,
+        in_search_table=True,
+    ),
+    "clustering_f": Score(
+        "Clust. F",
+        "The F-measure of pairs of training images that share a category, against classes.",
+        in_summary=True,
+    ),
+    "harmonic_f": Score(
+        "Harm. F", "The harmonic mean of classification F and clustering F.", in_summary=True
+    ),
+    "ari": Score(
+        "ARI", "The adjusted Rand index of the categories: 0 for chance, 1 for the classes.", in_summary=True
+    ),
+    "nmi": Score(
+        "NMI", "Mutual information of categories and classes, over their mean entropy.", in_summary=True
+    ),
+    "accuracy": Score(
+        "Clust. accuracy",
+        "The share of images in their class's category, matched one to one.",
+        in_summary=True,
+    ),
+    "largest_share": Score(
+        "Largest", "The largest category's share of the training images.", is_merit=False, in_summary=True
+    ),
+    "categories": Score(
+        "Categories", "The number of categories.", is_merit=False, is_amount=True, in_summary=True
+    ),
+    "validation_f": Score(
+        "Valid. score",
+        "The score that picks a setting, with validation images in place of test images.",
+        is_merit=False,
+    ),
+    "weighted_f": Score(
+        "Weighted F", "Classification F with each class weighted by its test images.", in_search_table=True
+    ),
+    "test_ari": Score("Test ARI", "The ARI of the categories that the test images fall into."),
+    "map": Score(
+        "mAP at {depth}", "Mean average precision, down to that rank.", in_summary=True, in_search_table=True
+    ),
+    "precision_at_k": Score(
+        "Precision at {k}",
+        "The share of the voting neighbours that have the query's label.",
+        in_search_table=True,
+    ),
+    "recall_at_k": Score(
+        "Recall at {k}",
+        "The share of the query's class that is among the voting neighbours.",
+        in_search_table=True,
+    ),
+    "flat_recall": Score(
+        "Flat recall", "The share of flat search's neighbours that the index found.", in_search_table=True
+    ),
+    "scanned_share": Score(
+        "Scanned",
+        "The share of the object level that a query searches.",
+        is_merit=False,
+        in_summary=True,
+        in_search_table=True,
+    ),
+    "ms_per_query": Score(
+        "ms a query",
+        "Search time in a batch of up to 100 queries, without describing them.",
+        is_merit=False,
+        is_amount=True,
+        in_search_table=True,
+    ),
+    "index_mb": Score(
+        "Index MB", "The size of the indexed vectors.", is_merit=False, is_amount=True, in_search_table=True
+    ),
+    "classification_f_without_copies": Score(
+        "Class. F without copies",
+        "Classification F of the test images that have no copy in training.",
+        in_summary=True,
+        in_search_table=True,
+    ),
+    "harmonic_f_without_copies": Score(
+        "Harm. F without copies", "Harmonic F with that classification F.", in_summary=True
+    ),
+    "map_without_copies": Score(
+        "mAP at {depth} without copies",
+        "mAP of the test images that have no copy in training.",
+        in_search_table=True,
+    ),
+}

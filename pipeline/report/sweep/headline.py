@@ -1,0 +1,146 @@
+"""A run's outcome in a few lines: the chosen setting beside its baselines."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pictier.pipeline.experiment.comparison import (
+    by_setting,
+    caveats,
+    prepared,
+    standalone,
+)
+from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.selection import (
+    ORACLE,
+    by_criterion,
+    choices,
+    chosen_row,
+    chosen_rows,
+    oracle_score,
+    ranked,
+    winners,
+)
+from pictier.pipeline.report.sweep.score_tables import score_table, setting_lines
+from pictier.pipeline.report.text import Table
+from pictier.pipeline.runtime.console import counted, terminal_table
+from pictier.stages.evaluate import clustering_scores
+
+_HEADLINE_SCORES = (
+    *("validation_f", "classification_f", "clustering_f", "harmonic_f"),
+    *("classification_f_without_copies", "harmonic_f_without_copies", "ari", "nmi", "largest_share"),
+)
+_BEST_ROWS = 3
+
+
+class Outcome(NamedTuple):
+    """`lead` holds the rows that `title` and `setting` name, one for each split and seed."""
+
+    title: str
+    setting: str
+    lead: pd.DataFrame
+    table: Table
+    notes: list[str]
+
+
+def headline(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return "No results."
+    protocols = prepared(rows).groupby("protocol")
+    return "\n\n".join(
+        f"{protocol}\n{_plain(own)}" if len(protocols) > 1 else _plain(own) for protocol, own in protocols
+    )
+
+
+def _plain(rows: pd.DataFrame) -> str:
+    title, setting, _, table, notes = outcome(rows)
+    notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
+    aligned = terminal_table([table.header, *table.rows], range(table.text_columns, len(table.header)))
+    return "\n".join([f"{title}: {setting}" if setting else title, aligned, *notes])
+
+
+def outcome(rows: pd.DataFrame) -> Outcome:
+    """What to say first about prepared rows of one protocol."""
+    shown = chosen_row(rows)
+    if shown is None:
+        return _baselines_alone(rows)
+    settings = by_setting(rows[rows.method == "two_level"])
+    score = oracle_score(settings)
+    (name, chosen), *other_criteria = chosen_rows(rows).items()
+    oracle = winners(rows, score)
+    lines, notes = [], []
+    if len(chosen):
+        title, lead = name[0].upper() + name[1:], chosen
+        lines += [(name, lead), *other_criteria]
+        if len(settings) > 1:
+            best = ranked(by_criterion(settings)[name], "validation_f").head(_BEST_ROWS)
+            for rank, row in enumerate(best.itertuples(), 1):
+                if (lead.setting != row.setting).any():
+                    lines.append((f"  rank {rank}: {row.label}", rows[rows.setting == row.setting]))
+    elif len(oracle) and len(settings) > 1:
+        title, lead = ORACLE.capitalize(), oracle
+        notes.append("There are no validation images, so no setting could be chosen fairly.")
+    else:
+        title, lead = "Setting shown", rows[rows.setting == shown.setting]
+        lines.append((shown.label, lead))
+        if oracle.empty:
+            notes.append("There are no labels, so nothing is scored.")
+    lines += _baselines(rows, lead)
+    if len(oracle) and len(settings) > 1:
+        lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))
+        notes.append(
+            f"The oracle is picked by its own {SCORES[score].heading}, which flatters it: {choices(oracle)}."
+        )
+    if len(lead) > 1:
+        notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
+    return Outcome(title, choices(lead), lead, score_table(lines, (*_HEADLINE_SCORES, "categories")), notes)
+
+
+def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    flat = rows[rows.key.isin(lead.flat_key)]
+    unreduced = rows[rows.key.isin(flat.flat_key) & ~rows.key.isin(flat.key)]
+    kmeans = rows[rows.key.isin(lead.kmeans_key)]
+    # One cluster's harmonic F depends on the descriptor that classifies: take the lead's.
+    one_cluster = lead[["split"]].merge(rows[rows.method == "one_cluster"].drop_duplicates("split"))
+    if len(one_cluster) == len(lead):
+        one_cluster = one_cluster.assign(
+            validation_f=float("nan"),
+            classification_f=lead.flat_f.to_numpy(),
+            harmonic_f=lead.one_cluster_harmonic_f.to_numpy(),
+            classification_f_without_copies=float("nan"),
+            harmonic_f_without_copies=float("nan"),
+        )
+    lines = [
+        (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
+        *(setting_lines(unreduced) if len(unreduced) == len(flat) and flat.label.nunique() == 1 else []),
+        ("one cluster", one_cluster),
+        # A mean over only those runs that were below the cap on clusters would not compare.
+        ("k-means, as many clusters", kmeans if lead.kmeans_key.isin(rows.key).all() else kmeans[:0]),
+    ]
+    return [(label, own) for label, own in lines if own[list(_HEADLINE_SCORES)].notna().any(axis=None)]
+
+
+def _baselines_alone(rows: pd.DataFrame) -> Outcome:
+    kmeans = standalone(rows[rows.method == "kmeans"])
+    if kmeans.empty:
+        return Outcome("Baselines", "", rows[:0], score_table(setting_lines(rows), _HEADLINE_SCORES), [])
+    lines = setting_lines(kmeans)
+    runs = max(len(own) for _, own in lines)
+    one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
+    if one_cluster.empty:
+        tables = kmeans[kmeans.cluster_table != ""].drop_duplicates("split").cluster_table
+        one_cluster = prepared(pd.DataFrame(map(_one_cluster_scores, tables)).assign(key=range(len(tables))))
+    if len(one_cluster):
+        lines.append(("one cluster", one_cluster))
+    table = score_table(lines, ("accuracy", "clustering_f", "ari", "nmi", "largest_share"), spread=True)
+    notes = [f"Mean ± standard deviation of {counted(runs, 'run')}."] if runs > 1 else []
+    return Outcome("k-means on each descriptor", "", rows[:0], table, notes)
+
+
+def _one_cluster_scores(cluster_table: str) -> dict[str, float]:
+    """They follow from the classes' sizes, so a run of k-means alone has this baseline too."""
+    sizes = np.sum(json.loads(cluster_table)["counts"], axis=0)
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    return clustering_scores(truth, np.zeros_like(truth))

@@ -1,0 +1,95 @@
+"""Where the chosen setting goes wrong: its confusion matrix and its worst mistakes."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pictier.pipeline.report.pictures import BestSetting, Picture
+from pictier.pipeline.report.sweep.figures import INK, panels, short, text_inches
+from pictier.pipeline.report.text import Table
+from pictier.stages.evaluate import confusion
+
+NO_VOTE = "no vote"
+
+_MAX_COUNTED = 12  # classes; with more, cells carry no number
+_MAX_NAMED = 50
+_MAX_DRAWN = 600  # about a pixel each
+_MAX_NEIGHBOURS = 5
+
+
+class Mistake(NamedTuple):
+    query: Picture
+    predicted: str | None
+    neighbours: list[tuple[int, float]]  # gallery row and distance
+
+
+def answers(best: BestSetting) -> Counter[tuple[str, str | None]]:
+    """How often each true label met each prediction."""
+    pairs = zip(best.queries, best.predicted, strict=True)
+    return Counter((query.label, predicted) for query, predicted in pairs if query.label is not None)
+
+
+def frequent_confusions(counts: Counter[tuple[str, str | None]], limit: int) -> Table:
+    sizes = Counter(label for label, _ in counts.elements())
+    cells = [
+        [label, NO_VOTE if predicted is None else predicted, f"{count:,}", f"{count / sizes[label]:.0%}"]
+        for (label, predicted), count in counts.most_common()
+        if label != predicted
+    ]
+    return Table(["Class", "Taken for", "Images", "Of the class"], cells[:limit], 2)
+
+
+def worst_mistakes(best: BestSetting, limit: int) -> list[Mistake]:
+    """The most votes for the wrong class first, then the nearest. Pairs of classes take turns."""
+    ranked = []
+    for row, (query, predicted) in enumerate(zip(best.queries, best.predicted, strict=True)):
+        if query.label is None or query.label == predicted:
+            continue
+        pairs = zip(best.neighbours[row].tolist(), best.distances[row].tolist(), strict=True)
+        found = [(neighbour, distance) for neighbour, distance in pairs if neighbour >= 0]
+        labels = [best.gallery.pictures[neighbour].label for neighbour, _ in found]
+        votes = 0 if predicted is None else labels.count(predicted)
+        ranked.append(
+            (-votes, best.distances[row, 0], row, Mistake(query, predicted, found[:_MAX_NEIGHBOURS]))
+        )
+    seen: Counter[tuple[str | None, str | None]] = Counter()
+    turns = []
+    for *_, mistake in sorted(ranked):
+        seen[mistake.query.label, mistake.predicted] += 1
+        turns.append((seen[mistake.query.label, mistake.predicted], mistake))
+    return [mistake for _, mistake in sorted(turns, key=lambda turn: turn[0])[:limit]]
+
+
+def confusion_figure(counts: Counter[tuple[str, str | None]]) -> Figure:
+    """Rows are shaded by their share of the true class."""
+    names = sorted({name for pair in counts for name in pair if name is not None})
+    # With thousands of classes, neighbouring ones share a cell.
+    size = min(len(names), _MAX_DRAWN)
+    codes: dict[str | None, int] = {name: code * size // len(names) for code, name in enumerate(names)}
+    truth, predicted = np.array([[codes.get(name, -1) for name in pair] for pair in counts.elements()]).T
+    matrix = confusion(truth, predicted, size)
+    if not matrix[:, -1].any():
+        matrix = matrix[:, :-1]
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+
+    named = len(names) <= _MAX_NAMED
+    labels = [*map(short, names), NO_VOTE][: matrix.shape[1]] if named else []
+    side = float(np.clip(0.36 * size if size <= _MAX_COUNTED else 0.15 * size, 2.8, 6.4))
+    upright = text_inches(labels) > side / matrix.shape[1]
+    margin = 0.5 + text_inches(labels)
+    figure, (ax,) = panels(1, 1, (side, side), left=margin, below=margin if upright else 0.55)
+    # The square root makes rare mistakes visible.
+    ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1.1, aspect="auto", interpolation="none")
+    ax.set(xlabel="predicted", ylabel="true class" if named else f"true class ({len(names):,}, by name)")
+    ax.set_xticks(range(len(labels)), labels, rotation=90 if upright else 0)
+    ax.set_yticks(range(len(labels[:size])), labels[:size])
+    ax.tick_params(length=0)
+    ax.grid(False)
+    ax.spines[:].set_visible(True)
+    if size <= _MAX_COUNTED:
+        for row, column in np.argwhere(matrix):
+            ink = "white" if shares[row, column] > 0.45 else INK
+            ax.text(column, row, str(matrix[row, column]), ha="center", va="center", color=ink, size=8)
+    return figure

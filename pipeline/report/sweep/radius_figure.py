@@ -1,0 +1,113 @@
+"""A score against the radius. Radii have one scale per category-level descriptor, so each has a panel."""
+
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from pictier.pipeline.experiment.comparison import category_levels, descriptor_name
+from pictier.pipeline.report.sweep.figures import DASHED, DOTTED, FAINT, INK, colour, panels, short
+from pictier.pipeline.report.text import amount
+
+_LOG_FROM = 8  # ratio of the largest radius to the smallest
+_MAX_COLUMNS = 5
+
+
+class _Plot(NamedTuple):
+    title: str
+    level: tuple[str, str] | None = None  # column and name of a baseline that no radius changes
+    curve: tuple[str, str] | None = None  # and of one that follows the radius
+    by_object: bool = True  # does the object level bear on the score?
+
+
+_PLOTS = {
+    "harmonic_f": _Plot(
+        "harmonic F",
+        ("one_cluster_harmonic_f", "one cluster with flat search"),
+        ("kmeans_harmonic_f", "k-means with flat search"),
+    ),
+    "classification_f": _Plot("classification F", ("flat_f", "flat search")),
+    "clustering_f": _Plot("clustering F", ("one_cluster_f", "one cluster"), ("kmeans_f", "k-means"), False),
+    "largest_share": _Plot("share of the largest category", by_object=False),
+}
+_RING = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "color": INK, "linestyle": ""}
+
+
+def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark_name: str) -> Figure:
+    """`settings` are two-level rows averaged by setting. Rows in `marked` are ringed at their own scores."""
+    plot = _PLOTS[score]
+    settings = settings.assign(
+        series=[_series(row) if plot.by_object else "" for row in settings.itertuples()]
+    )
+    colours = {name: colour(position) for position, name in enumerate(sorted(settings.series.unique()))}
+    legend = [
+        (Line2D([], [], color=own, marker="o"), f"objects by {short(name)}" if name else "two-level index")
+        for name, own in colours.items()
+    ]
+    for baseline, style in ((plot.level, DASHED), (plot.curve, DOTTED)):
+        if baseline and settings[baseline[0]].notna().any():
+            legend.append((Line2D([], [], color=FAINT, linestyle=style, linewidth=1.2), baseline[1]))
+    legend.append((Line2D([], [], **_RING), mark_name))  # type: ignore[arg-type]
+
+    levels = category_levels(settings)
+    columns = _columns(len(levels), settings.category.nunique())
+    size = {1: (6.4, 2.9), 2: (4.0, 2.6), 3: (3.0, 2.2), 4: (2.2, 2.0)}.get(columns, (1.85, 1.8))
+    figure, axes = panels(len(levels), columns, size, legend)
+    for position, (ax, (title, level)) in enumerate(zip(axes, levels, strict=True)):
+        x = "radius" if level.radius.notna().all() else "categories"
+        for name, line in level.sort_values(x).groupby("series"):
+            _draw_line(ax, line.drop_duplicates(x), x, score, colours[name])
+        ring = marked[marked.setting.isin(level.setting)]
+        ax.plot(ring[x], ring[score], **_RING, clip_on=False, zorder=4)  # type: ignore[arg-type]
+        ax.set(title=short(f"categories by {title}", round(size[0] * 15)), xlabel=x)
+        ax.set_ylabel(plot.title if position % columns == 0 else "")
+        _scale(ax, level[x])
+    low, high = min(ax.get_ylim()[0] for ax in axes), max(ax.get_ylim()[1] for ax in axes)
+    for ax in axes:
+        ax.set_ylim(max(low, -0.02), min(high, 1.02))
+        ax.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    return figure
+
+
+def _series(row: pd.Series) -> str:
+    """The object level's name. An LSA that both levels share is in the panel's title already."""
+    own = descriptor_name(row.object, row.object_lsa_k, row.object_lsa_n)
+    if own == descriptor_name(row.object, row.lsa_k, row.lsa_n):
+        return row.object
+    return f"{own} without LSA" if pd.isna(row.object_lsa_k) else own
+
+
+def _columns(count: int, descriptors: int) -> int:
+    """A row for each descriptor if they divide so, else rows as even as can be."""
+    if count > 3 and count % descriptors == 0 and 1 < count // descriptors <= _MAX_COLUMNS:
+        return count // descriptors
+    rows = -(-count // _MAX_COLUMNS)
+    return -(-count // rows)
+
+
+def _draw_line(ax: Axes, line: pd.DataFrame, x: str, score: str, own: str) -> None:
+    plot = _PLOTS[score]
+    baseline_colour = own if plot.by_object else FAINT
+    if plot.level and line[plot.level[0]].notna().any():
+        ax.axhline(line[plot.level[0]].mean(), color=baseline_colour, linestyle=DASHED, linewidth=1)
+    if plot.curve:
+        curve = line[plot.curve[0]]
+        marker = "x" if curve.count() == 1 else ""
+        ax.plot(line[x], curve, color=baseline_colour, linestyle=DOTTED, linewidth=1.2, marker=marker)
+    ax.plot(line[x], line[score], color=own, marker="o", zorder=3)
+
+
+def _scale(ax: Axes, values: pd.Series) -> None:
+    if values.nunique() == 1:
+        ax.set_xticks([values.iloc[0]])
+    elif values.max() > _LOG_FROM * values.min():
+        ax.set_xscale("log")
+        wide = values.max() > 100 * values.min()
+        ax.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 3), numticks=8))
+        ax.xaxis.set_minor_locator(NullLocator())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=values.name == "categories"))
+    ax.xaxis.set_major_formatter(lambda value, _: amount(value))

@@ -1,0 +1,35 @@
+"""Prepared result rows as the lines and cells of a table."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from pictier.pipeline.experiment.comparison import in_reading_order, titles
+from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.report.text import Table, amount, decimal, without_empty_columns
+
+
+def cell(score: str, values: pd.Series, spread: bool = True) -> str:
+    """The mean, and the standard deviation where there is one."""
+    written = amount if SCORES[score].is_amount else decimal
+    if spread and values.count() > 1:
+        return f"{written(values.mean())} ± {written(round(values.std(), 9))}"
+    return written(values.mean())
+
+
+def score_table(lines: list[tuple[str, pd.DataFrame]], scores: Sequence[str], spread: bool = False) -> Table:
+    cells = [[label, *(cell(score, rows[score], spread) for score in scores)] for label, rows in lines]
+    headings = titles(pd.concat([rows for _, rows in lines]))
+    return without_empty_columns(Table(["", *(headings[score] for score in scores)], cells))
+
+
+def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each setting's label and rows."""
+    return [(own.label.iloc[0], own) for _, own in in_reading_order(rows).groupby("setting", sort=False)]
+
+
+def glossary(rows: pd.DataFrame) -> Table:
+    """What the scores that these rows have mean."""
+    headings = titles(rows)
+    lines = [[headings[name], score.meaning] for name, score in SCORES.items() if rows[name].notna().any()]
+    return Table(["Score", "Meaning"], lines, 2)

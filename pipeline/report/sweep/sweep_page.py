@@ -1,0 +1,148 @@
+"""A sweep's report: one offline HTML page, with its tables and figures as files beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pictier.pipeline.experiment.comparison import by_setting, caveats, prepared
+from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
+from pictier.pipeline.report.categories import sample_categories
+from pictier.pipeline.report.page import render
+from pictier.pipeline.report.pictures import BestSetting
+from pictier.pipeline.report.sweep import cluster_report, mistakes
+from pictier.pipeline.report.sweep.figures import figure_style, save
+from pictier.pipeline.report.sweep.headline import outcome
+from pictier.pipeline.report.sweep.lsa_figure import lsa_figure
+from pictier.pipeline.report.sweep.radius_figure import radius_figure
+from pictier.pipeline.report.sweep.radius_table import blocks_markdown, radius_blocks, settings_csv
+from pictier.pipeline.report.sweep.score_tables import glossary, score_table, setting_lines
+from pictier.pipeline.report.text import markdown_table
+from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.files import encodable
+
+_SEARCH_SCORES = [name for name, score in SCORES.items() if score.in_search_table]
+_MAX_CATEGORIES = 12
+_IMAGES_A_CATEGORY = 12
+_MAX_MISTAKES = 12
+_MAX_CONFUSIONS = 8
+_THUMBNAIL_SIDE = 144
+
+
+def write_sweep_report(folder: Path, rows: pd.DataFrame, best: BestSetting | None) -> None:
+    """`rows` share one `data`. Parts for which there are no rows, labels or pictures are left out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = prepared(rows)
+    # Means across protocols would mean nothing, so the page keeps to that of the setting it pictures.
+    shown = chosen_row(rows)
+    protocol = rows.protocol.min() if shown is None else shown.protocol
+    others = ", ".join(sorted(set(rows.protocol) - {protocol}))
+    rows = rows[rows.protocol == protocol]
+    result = outcome(rows)
+    if others:
+        result.notes.append(f"This page covers one protocol: {protocol}. summary.md also has: {others}.")
+    flat = setting_lines(rows[(rows.method == "flat") & rows.classification_f.notna()])
+    searches = [(f"{result.title.lower()}: {result.setting}", result.lead), *flat]
+    with figure_style():
+        page = render(
+            "sweep.html",
+            title=rows.dataset.iloc[0],
+            sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
+            splits=rows.split.nunique(),
+            outcome=result,
+            caveats=caveats(rows),
+            glossary=glossary(rows),
+            lead=result.lead.mean(numeric_only=True, skipna=False).dropna().to_dict(),
+            searches=score_table([line for line in searches if len(line[1])], _SEARCH_SCORES)
+            if flat
+            else None,
+            radii=_radii(folder, rows, result.lead),
+            clusters=_clusters(folder, rows),
+            best=None if best is None else _best(folder, rows, best),
+        )
+    _write(folder / "report.html", page)
+
+
+def _radii(folder: Path, rows: pd.DataFrame, lead: pd.DataFrame) -> dict[str, Any] | None:
+    """`lead` holds the headline's rows, one for each split and seed."""
+    if lead.empty:
+        return None
+    rows = rows[rows.method == "two_level"]
+    settings = by_setting(rows)
+    blocks = radius_blocks(settings)
+    _write(folder / "table2.md", blocks_markdown(blocks))
+    _write(folder / "table2.csv", settings_csv(settings))
+    scores = [
+        score for score in ("harmonic_f", "classification_f", "clustering_f") if rows[score].notna().any()
+    ]
+    validated = rows.validation_f.notna().any()
+    mark = CHOSEN if validated else f"the {ORACLE}" if scores and len(settings) > 1 else "the setting shown"
+    lsa = lsa_figure(
+        next(iter(by_criterion(rows).values())), "validation_f" if validated else oracle_score(rows)
+    )
+    return {
+        "figures": {
+            score: save(
+                radius_figure(settings, score, lead, mark if len(lead) == 1 else f"{mark}, in each run"),
+                folder,
+                score,
+            )
+            for score in scores or ["largest_share"]
+        },
+        "blocks": blocks,
+        "leading": set(lead.setting),
+        "mark": mark,
+        "by_radius": rows.radius.notna().any(),
+        "validated": validated,
+        "averaged": len(rows) > len(settings),
+        "lsa": None if lsa is None else save(lsa, folder, "lsa"),
+    }
+
+
+def _clusters(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
+    rows = rows[rows.cluster_table != ""]
+    if rows.empty:
+        return None
+    found = cluster_report.clusterings(rows)
+    counts, rates = cluster_report.count_table(found), cluster_report.rate_table(found)
+    _write(folder / "cluster_table.md", markdown_table(counts))
+    _write(folder / "cluster_table.csv", csv_text(counts.header, counts.rows))
+    _write(folder / "class_rates.md", markdown_table(rates))
+    _write(folder / "class_rates.csv", cluster_report.rate_csv(found))
+    return {
+        "counts": counts,
+        "rates": rates,
+        "count_figure": save(cluster_report.count_figure(found), folder, "cluster_table"),
+        "rate_figure": save(cluster_report.rate_figure(found), folder, "class_rates"),
+    }
+
+
+def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]:
+    answers = mistakes.answers(best)
+    worst = mistakes.worst_mistakes(best, _MAX_MISTAKES)
+    sample = sample_categories(best.gallery, len(best.gallery.pictures), _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
+    pictured = list({*sample.rows, *(row for mistake in worst for row, _ in mistake.neighbours)})
+    sources = thumbnails([best.gallery.pictures[row] for row in pictured], _THUMBNAIL_SIDE)
+    row = rows[rows.key == best.key].iloc[0]
+    return {
+        "label": row.label if (rows.setting == row.setting).sum() == 1 else _run_name(row),
+        "confusion": save(mistakes.confusion_figure(answers), folder, "confusion") if answers else None,
+        "confusions": mistakes.frequent_confusions(answers, _MAX_CONFUSIONS),
+        "answered": answers.total(),
+        "wrong": sum(count for (label, predicted), count in answers.items() if label != predicted),
+        "mistakes": list(zip(worst, thumbnails([m.query for m in worst], _THUMBNAIL_SIDE), strict=True)),
+        "sample": sample,
+        "pictures": best.gallery.pictures,
+        "sources": dict(zip(pictured, sources, strict=True)),
+    }
+
+
+def _run_name(row: pd.Series) -> str:
+    parts = [f"{part} {row[part]:.0f}" for part in ("seed", "fold") if pd.notna(row[part])]
+    return ", ".join([row.label, *parts])
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(encodable(text), encoding="utf-8")

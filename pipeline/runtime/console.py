@@ -1,0 +1,89 @@
+"""What the user sees: messages and progress on standard error, tables on standard output."""
+
+import os
+import sys
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from pictier.pipeline.runtime.csv_text import csv_text
+
+_LISTED_AT_MOST = 10
+
+
+def say(message: str, details: Sequence[str] = ()) -> None:
+    """The message, with the first few details under it."""
+    lines = [message, *(f"  {detail}" for detail in details[:_LISTED_AT_MOST])]
+    if len(details) > _LISTED_AT_MOST:
+        lines.append(f"  and {len(details) - _LISTED_AT_MOST:,} more")
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def printable(text: str) -> str:
+    """A file name must not move the cursor or break the line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar. In a log, the bar is one line."""
+    if not sys.stderr.isatty():
+        say(f"{label}: {counted(total, 'image')}")
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def print_text(text: str) -> None:
+    # Surrogate escapes give back the bytes of a name that is not UTF-8, so the path still opens.
+    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.flush()
+
+
+def print_rows(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """A table on a terminal, CSV to a pipe."""
+    if not sys.stdout.isatty():
+        print_text(csv_text(header, rows))
+        return
+    here = f"{Path.cwd()}{os.sep}"
+    values = [list(row) for row in rows]
+    numeric = {column for row in values[:1] for column, value in enumerate(row) if isinstance(value, Real)}
+    print_text(
+        terminal_table([header, *([_shown(value, here) for value in row] for row in values)], numeric) + "\n"
+    )
+
+
+def terminal_table(lines: Sequence[Sequence[str]], numeric_columns: Container[int]) -> str:
+    """Text aligns left, and numbers right."""
+    lines = [[printable(cell) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(widths[column]) if column in numeric_columns else cell.ljust(widths[column])
+            for column, cell in enumerate(line)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def _shown(value: Any, here: str) -> str:
+    if isinstance(value, str):
+        return value.removeprefix(here)  # a terminal is narrow
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

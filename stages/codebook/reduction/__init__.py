@@ -1,0 +1,1 @@
+"""PCA, of local features and of whole descriptors."""

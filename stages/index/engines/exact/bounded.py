@@ -1,0 +1,160 @@
+"""Exact search on principal axes, which measures only the pairs whose score (see basis.py) could still win.
+
+A tile of the product takes in more axes, stage by stage, and stops once all its pairs are below their floors.
+Rows and queries are ordered so that a tile's pairs are alike, and near rows come first, so floors rise early.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.index.engines.distance import euclidean
+from pictier.stages.index.engines.exact.basis import Basis, floor, leading_values, project, slabs
+from pictier.stages.index.engines.exact.locality import local_order, nearest_gaps
+from pictier.stages.index.engines.exact.tiles import TILE, add_products, group_size, pack, round_up
+from pictier.stages.index.engines.lanes import (
+    LANES,
+    at_least,
+    inlined,
+    kernel,
+    load,
+    lowest_bit,
+    spread,
+    store,
+)
+from pictier.stages.index.engines.nearest import Nearest, offer, rival
+from pictier.stages.threads import in_slices
+
+_BLOCK_PANELS = 4
+_BLOCK = _BLOCK_PANELS * LANES
+_GROUP_TILES = 20
+_ERAS = 8
+
+
+class Blocks(NamedTuple):
+    """Stored rows, laid out for the product."""
+
+    ids: Ids  # (N,)
+    panels: Array  # their coordinates
+    centres: Array  # (blocks, LANES)
+    least_ids: Ids  # (blocks,)
+
+
+@inlined
+def consider(
+    basis: Basis, x: Vectors, nearest: Nearest, query: int, own: Array, row: int, score: float
+) -> bool:
+    """Measures and offers the row if its score allows, and says if so. `own`: the query's coordinates."""
+    place = rival(nearest, query, row)
+    if place < 0 or score < floor(basis, own, nearest.distances[query, place]):
+        return False
+    limit = np.float64(nearest.distances[query, place])
+    offer(nearest, query, place, row, euclidean(nearest.queries[query], x[row], limit))
+    return True
+
+
+@kernel
+def _search_group(
+    basis: Basis,
+    x: Vectors,
+    blocks: Blocks,
+    visits: Ids,
+    nearest: Nearest,
+    which: Ids,
+    group: Array,
+    floors: Array,
+    scores: Array,
+) -> int:
+    ends, measured = basis.ends, 0
+    for i in range(len(which)):
+        floors[i] = floor(basis, group[i], nearest.distances[which[i], -1])
+    for block in visits:
+        for p in range(block * _BLOCK_PANELS, min((block + 1) * _BLOCK_PANELS, len(blocks.panels))):
+            panel = blocks.panels[p]
+            for top in range(0, len(which), TILE):
+                start = load(panel, 0)
+                sums = (start, start, start, start, start, start)
+                for stage in range(1, len(ends)):
+                    sums = add_products(sums, group, top, panel, ends[stage - 1], ends[stage])
+                    with_tails = add_products(sums, group, top, panel, stage, stage + 1)
+                    alive = 0
+                    for i in range(TILE):
+                        alive |= at_least(with_tails[i], spread(floors[top + i]))
+                    if not alive:
+                        break
+                if not alive:
+                    continue
+                for i in range(TILE):
+                    store(scores, i * LANES, with_tails[i])
+                for i in range(top, min(top + TILE, len(which))):
+                    alive = at_least(load(scores[i - top], 0), spread(floors[i]))
+                    alive &= (1 << min(len(blocks.ids) - p * LANES, LANES)) - 1
+                    while alive:
+                        lane = lowest_bit(alive)
+                        alive &= alive - 1
+                        row = blocks.ids[p * LANES + lane]
+                        measured += consider(
+                            basis, x, nearest, which[i], group[i], row, scores[i - top, lane]
+                        )
+                        floors[i] = floor(basis, group[i], nearest.distances[which[i], -1])
+    return measured
+
+
+class BoundedSearch:
+    """Keeps the coordinates of x, and their local order."""
+
+    def __init__(self, basis: Basis, x: Vectors) -> None:
+        self.basis, self.x = basis, x
+        self.coordinates = project(basis, x, np.arange(len(x)))
+        self.leading = leading_values(basis, self.coordinates)
+        self.order = local_order(self.leading)
+        self.rank = np.argsort(self.order)
+
+    def collect(self, nearest: Nearest, which: Ids, rows: Ids | None) -> int:
+        """Offers the queries `which` these rows, or all. Counts the pairs measured."""
+        # Where only earlier rows count, sorting them into eras lets blocks of later ones be passed over.
+        by_era = nearest.before[which].min() < len(self.x)
+        ids = self.order if rows is None else self.order[np.sort(self.rank[rows])]
+        ids = ids[self._era_order(ids)] if by_era else ids
+        blocks = self._all_blocks if ids is self.order else self._blocks(ids)
+        measured = 0
+        for queries in slabs(self.basis, which):
+            if nearest.queries is self.x:
+                coordinates, order = self.coordinates[queries], np.argsort(self.rank[queries])
+            else:
+                coordinates = project(self.basis, nearest.queries, queries)
+                order = local_order(leading_values(self.basis, coordinates))
+            order = order[self._era_order(nearest.before[queries[order]])] if by_era else order
+            measured += self._search(blocks, nearest, queries, coordinates, order)
+        return measured
+
+    def _era_order(self, ids: Ids) -> Ids:
+        return np.argsort(ids * _ERAS // len(self.x), kind="stable")
+
+    @cached_property
+    def _all_blocks(self) -> Blocks:
+        return self._blocks(self.order)
+
+    def _blocks(self, ids: Ids) -> Blocks:
+        filled = np.pad(ids, (0, -len(ids) % _BLOCK), "edge").reshape(-1, _BLOCK)
+        centres = self.leading[filled[:, ::4].T].mean(axis=0)
+        return Blocks(ids, pack(self.coordinates, ids), centres, filled.min(axis=1))
+
+    def _search(self, blocks: Blocks, nearest: Nearest, which: Ids, coordinates: Array, order: Ids) -> int:
+        measured = []
+
+        def work(part: slice) -> None:
+            queries = which[order[part]]
+            group = np.zeros((round_up(len(queries), TILE), coordinates.shape[1]), np.float32)
+            group[: len(queries)] = coordinates[order[part]]
+            gaps = np.empty(len(blocks.centres), np.float32)
+            nearest_gaps(blocks.centres, leading_values(self.basis, group[: len(queries) : 3]), gaps)
+            visits = np.argsort(gaps)
+            visits = visits[blocks.least_ids[visits] < nearest.before[queries].max()]
+            room = np.full(len(group), np.inf, np.float32), np.empty((TILE, LANES), np.float32)
+            measured.append(_search_group(self.basis, self.x, blocks, visits, nearest, queries, group, *room))
+
+        in_slices(work, len(which), group_size(len(which), _GROUP_TILES))
+        return sum(measured)

@@ -1,0 +1,146 @@
+"""Approximate search in faiss's HNSW graph, for collections where quadratic work is too slow."""
+
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128_intdigest
+
+from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.checks import check_count
+from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.engines.distance import unit_scale
+from pictier.stages.index.engines.exact.exact_index import ExactIndex
+from pictier.stages.index.engines.nearest import Nearest, nothing_yet, scan, scan_candidates
+from pictier.stages.index.engines.vectors import read_only
+
+_BATCH = 4096
+_RECALL_SAMPLE, _RECALL_DEPTH = 256, 5
+
+
+class HnswIndex(Engine):
+    """The graph proposes neighbours, and may miss some. They are measured and ordered as by every engine.
+
+    links: edges for each vector, and twice as many in the lowest layer.
+    build_effort, search_effort: how many candidates an insertion or a query keeps (efConstruction, efSearch).
+    """
+
+    largest_scanned = 2048
+
+    _graph: Any
+    _asked: Nearest | None = None
+
+    def __init__(
+        self, links: int = 16, build_effort: int = 48, search_effort: int = 96, seed: int = 0
+    ) -> None:
+        self.links = links
+        self.build_effort = build_effort
+        self.search_effort = search_effort
+        self.seed = seed
+
+    def check(self) -> None:
+        check_count("links", self.links, 2)
+        check_count("build_effort", self.build_effort)
+        check_count("search_effort", self.search_effort)
+        check_count("seed", self.seed, 0)
+
+    def build(self, start: int) -> None:
+        import faiss
+
+        if start == 0:
+            self._graph = faiss.IndexHNSWFlat(self.vectors_.shape[1], int(self.links))
+            self._graph.hnsw.efConstruction = int(self.build_effort)
+            self._graph.hnsw.rng = faiss.RandomGenerator(int(self.seed))
+            self._scale = np.float32(unit_scale(self.vectors_))
+            self._last_copy: dict[int, int] = {}
+            self._row_of_node = self._next_copy = np.empty(0, np.int64)
+        rows = self._chain_copies(start)
+        self._row_of_node = np.concatenate([self._row_of_node, rows])
+        new = self.vectors_[rows]
+        new *= self._scale
+        # Threads would race to link their vectors, and give another graph on every run.
+        threads = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)
+        try:
+            self._graph.add(new)
+        finally:
+            faiss.omp_set_num_threads(threads)
+
+    def _chain_copies(self, start: int) -> Ids:
+        """The new rows that are not copies. Copies share a node, or they would use up each other's edges."""
+        self._next_copy = np.concatenate([self._next_copy, np.full(self.count - start, -1)])
+        originals = []
+        for row in range(start, self.count):
+            digest = xxh3_128_intdigest(self.vectors_[row])
+            if digest in self._last_copy:
+                self._next_copy[self._last_copy[digest]] = row
+            else:
+                originals.append(row)
+            self._last_copy[digest] = row
+        return np.array(originals, np.int64)
+
+    def collect(self, nearest: Nearest, which: Ids) -> None:
+        sample = which[:: -(-len(which) // _RECALL_SAMPLE)]
+        if self._asked is None or len(which) >= len(self._asked.queries):
+            queries = read_only(nearest.queries[sample])
+            self._asked = nothing_yet(queries, 1, skip=nearest.skip[sample], groups=nearest.groups)
+        self._propose(nearest, which)
+
+    def _propose(self, nearest: Nearest, which: Ids) -> None:
+        import faiss
+
+        # One more, for a query that is to skip itself.
+        k = nearest.ids.shape[1] + 1
+        depth = min(k, self._graph.ntotal)
+        settings = faiss.SearchParametersHNSW(efSearch=max(int(self.search_effort), depth))
+        step = max(1, min(_BATCH, 2**23 // (k * depth)))
+        for start in range(0, len(which), step):
+            queries = which[start : start + step]
+            with np.errstate(over="ignore"):
+                nodes = self._graph.search(nearest.queries[queries] * self._scale, depth, params=settings)[1]
+            # A walk can end early, in a part of the graph that has no way out.
+            lost = nodes[:, -1] < 0
+            if len(nearest.groups):  # or find little but the group that the query skips
+                skipped = nearest.groups[self._row_of_node[nodes]] == nearest.skip[queries, None]
+                lost |= skipped.sum(axis=1) > 1
+            if lost.any():
+                scan(self.vectors_, np.arange(self.count), nearest, queries[lost])
+            copies = [self._row_of_node[nodes[~lost]]]
+            while len(copies) < k and (copies[-1] >= 0).any():
+                copies.append(np.where(copies[-1] >= 0, self._next_copy[copies[-1]], -1))
+            scan_candidates(self.vectors_, np.hstack(copies), nearest, queries[~lost])
+
+    def nearest_earlier(self, x: Vectors, start: int) -> tuple[Array, Ids]:
+        """Each batch is searched for in the graph of the rows before it, and exactly within itself."""
+        if len(x) - start <= _BATCH:
+            # One batch would not repay a graph of the earlier rows.
+            return ExactIndex().nearest_earlier(x, start)
+        self.adopt(x[:start])
+        nearest = nothing_yet(x[start:], 1)
+        for first in range(start, len(x), _BATCH):
+            batch = x[first : first + _BATCH]
+            which = np.arange(len(batch)) + first - start
+            if self.count:
+                self._propose(nearest, which)
+            distances, ids = ExactIndex().nearest_earlier(batch, 0)
+            nearer = distances[:, 0] < nearest.distances[which, 0]
+            nearest.distances[which[nearer]], nearest.ids[which[nearer]] = (
+                distances[nearer],
+                ids[nearer] + first,
+            )
+            if first + _BATCH < len(x):
+                self.adopt(batch)
+        return nearest.distances, nearest.ids
+
+    def statistics(self) -> dict[str, float]:
+        """`recall_at_5` is on a sample of the queries or, before any search, of the stored rows."""
+        if not self.count:
+            return super().statistics()
+        if self._asked is None:
+            skip = np.arange(0, self.count, -(-self.count // _RECALL_SAMPLE))
+            queries, groups = read_only(self.vectors_[skip]), None
+        else:
+            queries, skip, groups = self._asked.queries, self._asked.skip, self._asked.groups
+        found, exact = (nothing_yet(queries, _RECALL_DEPTH, skip=skip, groups=groups) for _ in range(2))
+        self._propose(found, np.arange(len(queries)))
+        true, _ = ExactIndex().adopt(self.vectors_).fill(exact)
+        return super().statistics() | {"recall_at_5": float((found.distances <= true[:, -1:]).mean())}

@@ -1,0 +1,1 @@
+"""The graph rule: communities of the nearest-neighbour graph."""

@@ -1,0 +1,46 @@
+"""The base of our rules: a scikit-learn clusterer that can also take in later rows."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.estimator import Estimator
+from pictier.stages.index.category_level import Probes
+from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.engines.exact.exact_index import engine_like
+from pictier.stages.index.engines.vectors import as_vectors
+
+
+class IncrementalRule(Estimator):
+    """A subclass implements `extend`. `engine` finds its neighbours, and is exact search if None."""
+
+    default_probes: ClassVar[Probes] = "auto"
+    engine: Engine | None = None
+
+    def extend(self, x: Vectors, labels: Ids) -> Ids:
+        """The categories of the rows of x that come after those with `labels`."""
+        raise NotImplementedError
+
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        """Sets `labels_` (N,). The vectors are kept, not copied."""
+        self.vectors_ = self._validated(x, fitting=True)
+        self.labels_ = self.extend(self.vectors_, np.empty(0, np.int64))
+        return self
+
+    def fit_predict(self, x: Vectors, y: object = None) -> Ids:
+        return self.fit(x).labels_
+
+    def predict(self, x: Vectors) -> Ids:
+        """The category of each row's nearest fitted row."""
+        self._require_fitted("labels_")
+        return nearest_labels(self.vectors_, self.labels_, self._validated(x), self.engine)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "clusterer"
+        return tags
+
+
+def nearest_labels(x: Vectors, labels: Ids, queries: Vectors, engine: Engine | None = None) -> Ids:
+    return labels[engine_like(engine).adopt(as_vectors(x)).search(queries, 1)[1][:, 0]]

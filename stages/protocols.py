@@ -1,0 +1,80 @@
+"""What a part must offer, whether it is ours or a user's. An engine subclasses `index.Engine`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from pictier.stages.arrays import Array, Ids, Image, Vectors
+
+
+@runtime_checkable
+class Descriptor(Protocol):
+    """It may also have any of the attributes of `DescriptorTraits`, and be a `Learner`."""
+
+    def transform(self, images: Sequence[Image], /) -> ArrayLike:
+        """A row of numbers for each image. It is called from several threads, with a few images at a time."""
+
+
+@dataclass(frozen=True)
+class DescriptorTraits:
+    """A descriptor's optional attributes, and what holds for one that lacks them."""
+
+    min_side: int | None = None  # it needs no more pixels on the shorter side, so JPEGs may decode smaller
+    dimensions: int = 0  # if known beforehand, vectors that would not fit in memory are refused early
+    uses_all_cores: bool = False  # it has its own threads or a GPU, so it is called from one thread
+    summable: bool = True  # false for signed values, which LSA can't merge
+    sees_only_contrast: bool = False  # of a flat image it sees only the noise
+    requires_fit: bool = True  # false for a `Learner` whose `fit` does nothing
+    sample_images: int = 1000  # the most that `fit` is given
+    machine_settings: tuple[str, ...] = ()  # no value depends on these, so they are not carried elsewhere
+
+    @classmethod
+    def of(cls, descriptor: object) -> Self:
+        return cls(**{name: getattr(descriptor, name, default) for name, default in vars(cls()).items()})
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """What it learns is cached and saved as arrays. `Estimator` gives all but `fit`."""
+
+    def fit(self, x: Any, /) -> object: ...
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+
+    def set_params(self, **params: Any) -> object: ...
+
+    def get_state(self) -> dict[str, Array]: ...
+
+    def set_state(self, state: Mapping[str, Array], /) -> object: ...
+
+
+@runtime_checkable
+class Downloaded(Protocol):
+    """A descriptor whose settings, such as a model's name, may come to mean other files."""
+
+    def provenance(self) -> dict[str, Any]:
+        """The settings that find these very files again."""
+
+
+@runtime_checkable
+class Rule(Protocol):
+    """Forms categories. Any scikit-learn clusterer is one."""
+
+    def fit_predict(self, x: Vectors, /) -> ArrayLike:
+        """A whole number for each row. A negative one is noise, which joins its nearest other row."""
+
+
+@runtime_checkable
+class GrowingRule(Rule, Protocol):
+    """With any other rule, an image that is added later joins its nearest neighbour's category."""
+
+    def extend(self, x: Vectors, labels: Ids, /) -> Ids:
+        """The categories of the rows of x that come after those with `labels`. New ones get new numbers."""
+
+
+@runtime_checkable
+class Checked(Protocol):
+    def check(self) -> None:
+        """Called on any part before any work. A `PictierError` reaches the user as one line."""

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from index_reference import (
+    ENGINES,
+    EXACT_ENGINES,
+    KdTree,
+    assert_same,
+    clustered,
+    insert_one_by_one,
+    on_a_grid,
+    query_one_by_one,
+    seeds,
+    true_distances,
+)
+
+from pictier.stages.errors import PictierError
+from pictier.stages.index import AUTO_QUANTILES, TwoLevelSearch, categories_at, find_links, radius_at
+from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
+
+
+def grid_distances(queries, x):
+    """On whole numbers these are the engines' own to the bit. No queries: leave one out."""
+    distances = true_distances(x if queries is None else queries, x).astype(np.float32)
+    if queries is None:
+        np.fill_diagonal(distances, np.inf)
+    return distances
+
+
+@pytest.mark.parametrize("engine", EXACT_ENGINES)
+@given(seed=seeds, count=st.integers(1, 150), dimensions=st.integers(1, 4), k=st.integers(1, 7))
+def test_a_sweep_equals_one_by_one_insertion_and_query_at_every_radius(engine, seed, count, dimensions, k):
+    x_category, q_category = np.split(on_a_grid(count + 20, dimensions, seed, side=7), [count])
+    x_object, q_object = np.split(on_a_grid(count + 20, 3, seed + 1), [count])
+    links = find_links(x_category, engine)
+    lengths = np.unique(links.lengths[1:]).astype(float)
+    radii = [*lengths, *np.nextafter(lengths, np.inf), np.inf]
+    partitions = [categories_at(links, radius) for radius in radii]
+    swept = TwoLevelSearch(x_category, x_object, engine).search(partitions, q_category, q_object, k)
+    distances = grid_distances(q_category, x_category), grid_distances(q_object, x_object)
+    for radius, categories, found in zip(radii, partitions, swept, strict=True):
+        labels = insert_one_by_one(x_category, radius)
+        np.testing.assert_array_equal(categories, labels)
+        assert_same(found, query_one_by_one(labels, *distances, k, 1))
+
+
+@pytest.mark.parametrize("engine", EXACT_ENGINES)
+@pytest.mark.parametrize("probes", [1, 2, 5, "auto"])
+@pytest.mark.parametrize("leave_one_out", [False, True])
+def test_probes_equal_brute_force_where_bounds_and_trees_are_used(engine, probes, leave_one_out):
+    count = 600
+    x_category, q_category = np.split(np.round(clustered(count + 300, 20) * 2), [count])
+    x_object, q_object = np.split(np.round(clustered(count + 300, 9, seed=1)), [count])
+    if leave_one_out:
+        q_category = q_object = None
+    links = find_links(x_category)
+    nested = [categories_at(links, radius_at(links, quantile)) for quantile in (0.9, 0.3, 0.995, 0.97)]
+    partitions = [*nested, np.arange(count) % 6 * 10 + 3, np.zeros(count, int), np.arange(count)]
+    results = TwoLevelSearch(x_category, x_object, engine).search(partitions, q_category, q_object, 5, probes)
+    distances = grid_distances(q_category, x_category), grid_distances(q_object, x_object)
+    for labels, found in zip(partitions, results, strict=True):
+        assert_same(found, query_one_by_one(labels, *distances, 5, probes, AUTO_PROBE_NEIGHBOURS))
+
+
+@given(seed=seeds, count=st.integers(1, 40), probes=st.sampled_from([1, 2, 3, 50, "auto"]))
+def test_leave_one_out_on_unrelated_small_partitions(seed, count, probes):
+    x, random = on_a_grid(count, 2, seed), np.random.default_rng(seed)
+    partitions = [random.integers(categories, size=count) for categories in (2, 5, 40)]
+    distances = grid_distances(None, x)
+    for labels, found in zip(
+        partitions, TwoLevelSearch(x, x).search(partitions, None, None, 3, probes), strict=True
+    ):
+        assert_same(found, query_one_by_one(labels, distances, distances, 3, probes, AUTO_PROBE_NEIGHBOURS))
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, KdTree()])
+@pytest.mark.parametrize("probes", [1, 3, "auto"])
+def test_leave_one_out_leaves_whole_groups_out(engine, probes):
+    random = np.random.default_rng(0)
+    groups = random.integers(60, size=400)
+    x = on_a_grid(60, 6, side=40)[groups] + on_a_grid(400, 6, seed=1)
+    distances = np.where(groups[:, None] == groups, np.inf, grid_distances(None, x))
+    partitions = [np.arange(400) % 2, np.arange(400) % 20]
+    results = TwoLevelSearch(x, x, engine).search(partitions, None, None, 5, probes, groups)
+    for labels, found in zip(partitions, results, strict=True):
+        assert_same(found, query_one_by_one(labels, distances, distances, 5, probes, AUTO_PROBE_NEIGHBOURS))
+
+
+def test_slim_and_exact_agree_on_values_that_round():
+    x_category, x_object = clustered(900, 150), clustered(900, 33, seed=1)
+    x_category[300:400] = x_category[:100]
+    results = []
+    for engine in EXACT_ENGINES:
+        links = find_links(x_category[:600], engine)
+        partitions = [categories_at(links, radius_at(links, quantile)) for quantile in AUTO_QUANTILES]
+        levels = TwoLevelSearch(x_category[:600], x_object[:600], engine)
+        swept = levels.search(partitions, x_category[600:], x_object[600:], 5, 2)
+        results.append([*links, *partitions, *(array for found in swept for array in found)])
+    assert_same(results[0], results[-1])
+
+
+@pytest.mark.parametrize("probes", [1, 3, "auto"])
+def test_no_images_and_no_queries(probes):
+    x = clustered(4, 3)
+    (found,) = TwoLevelSearch(x[:0], x[:0]).search([np.empty(0, int)], x, x, 2, probes)
+    assert_same(found, (np.full((4, 2), np.inf), np.full((4, 2), -1), [-1] * 4, [0] * 4))
+    (found,) = TwoLevelSearch(x, x).search([np.arange(4)], x[:0], x[:0], 2, probes)
+    assert found.ids.shape == (0, 2)
+
+
+def test_mismatched_input_is_refused():
+    x, labels = clustered(10, 4), np.zeros(10, int)
+    with pytest.raises(PictierError, match="10 class descriptors and 9 object"):
+        TwoLevelSearch(x, x[:9])
+    levels = TwoLevelSearch(x, x[:, :3])
+    for message, arguments in {
+        "4 values, but those in the index have 3": ([labels], x, x, 5),
+        "one category for each": ([labels[:9]], x, x[:, :3], 5),
+        "both levels": ([labels], x, None, 5),
+        "k=0 must": ([labels], None, None, 0),
+        "probes": ([labels], None, None, 5, "all"),
+    }.items():
+        with pytest.raises(PictierError, match=message):
+            levels.search(*arguments)
