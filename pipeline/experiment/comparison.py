@@ -82,7 +82,7 @@ def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     for row in settings.itertuples():
         own = [option for option in row.options.split() if option.startswith(_FINENESS)]
         others = " ".join(option for option in row.options.split() if option not in own)
-        rule = f"{row.rule} rule" if pd.isna(row.radius) else ""
+        rule = f"{row.rule} rule" if row.rule != "radius" else ""
         names.append(joined(descriptor_name(row.category, row.lsa_k, row.lsa_n), rule, others))
         fineness.append(" ".join(own))
     return list(settings.assign(fineness=fineness).groupby(pd.Series(names, settings.index), sort=False))

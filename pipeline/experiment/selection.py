@@ -25,7 +25,7 @@ def chosen_row(rows: pd.DataFrame) -> pd.Series | None:
         ranking = ranked(candidates, oracle_score(candidates))
     if ranking.empty:
         ranking = candidates.assign(
-            by_radius=candidates.radius.notna(), excess=candidates.largest_share.clip(lower=_DOMINANT_SHARE)
+            by_radius=candidates.rule == "radius", excess=candidates.largest_share.clip(lower=_DOMINANT_SHARE)
         ).sort_values(["by_radius", "excess", *_TIE_BREAKS])
     return rows[rows.key == ranking.key.iloc[0]].iloc[0]
 

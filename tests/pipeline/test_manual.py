@@ -87,7 +87,7 @@ def test_extending(pictier, readers_folder, runs, no_report):
     def command(*arguments):
         return subprocess.run([PICTIER, *arguments], capture_output=True, text=True).stderr
 
-    assert "Give --config-dir" in command("search", "by-colour", "query.jpg")
+    assert "give --config-dir" in command("search", "by-colour", "query.jpg")
     save = [
         "vectors",
         "out.npz",

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from pictier.pipeline.experiment.comparison import in_reading_order
 from pictier.pipeline.report.sweep.figures import INK, Legend, colour, panels, short, text_inches
-from pictier.pipeline.report.sweep.score_tables import cell
+from pictier.pipeline.report.sweep.score_tables import mean_text
 from pictier.pipeline.report.text import Table
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.arrays import Array
@@ -61,7 +61,7 @@ def count_table(found: Clusterings) -> Table:
 
 def rate_table(found: Clusterings) -> Table:
     cells = [
-        [descriptor.name, name, cell("ar", descriptor.ar[column]), cell("er", descriptor.er[column])]
+        [descriptor.name, name, mean_text(descriptor.ar[column]), mean_text(descriptor.er[column])]
         for descriptor in found.descriptors
         for column, name in enumerate(found.classes)
     ]

@@ -1,6 +1,6 @@
 """Prepared result rows as the lines and cells of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
@@ -10,8 +10,11 @@ from pictier.pipeline.report.text import Table, amount, decimal, without_empty_c
 
 
 def cell(score: str, values: pd.Series, spread: bool = True) -> str:
+    return mean_text(values, amount if SCORES[score].is_amount else decimal, spread)
+
+
+def mean_text(values: pd.Series, written: Callable[[float], str] = decimal, spread: bool = True) -> str:
     """The mean, and the standard deviation where there is one."""
-    written = amount if SCORES[score].is_amount else decimal
     if spread and values.count() > 1:
         return f"{written(values.mean())} ± {written(round(values.std(), 9))}"
     return written(values.mean())

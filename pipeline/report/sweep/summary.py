@@ -8,7 +8,7 @@ import pandas as pd
 from pictier.pipeline.experiment.comparison import caveats, joined, prepared, standalone, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, winners
-from pictier.pipeline.report.sweep.score_tables import cell, setting_lines
+from pictier.pipeline.report.sweep.score_tables import cell, mean_text, setting_lines
 from pictier.pipeline.report.text import Table, latex_table, markdown, markdown_table, without_empty_columns
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.errors import PictierError
@@ -142,7 +142,7 @@ def _table(summary: _Summary) -> Table:
             if math.isnan(line.paired.low)
             else f"[{_signed(line.paired.low)}, {_signed(line.paired.high)}]",
             *(cell(other, line.rows[other]) for other in others),
-            cell("clustering_f", line.rows.kmeans_f) if line.rows.kmeans_f.notna().all() else "",
+            mean_text(line.rows.kmeans_f) if line.rows.kmeans_f.notna().all() else "",
         ]
         for line in summary.lines
     ]

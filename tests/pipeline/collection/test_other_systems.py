@@ -11,7 +11,7 @@ import pytest
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection import storage
-from pictier.pipeline.describe.describer import Describer
+from pictier.pipeline.config.parts import Part
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
@@ -125,10 +125,10 @@ def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, m
     contents = storage.load(folder)
     contents.settings["category"]["algorithm"]["loader"] = 0
     storage.save(folder, contents)
-    identity = Describer.identity
-    monkeypatch.setattr(Describer, "identity", lambda self: identity(self) | {"another": 2})
+    identity = Part.identity
+    monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"another": 2})
     assert Collection("saved").add(photos / "waves").added == 12
 
-    monkeypatch.setattr(Describer, "identity", lambda self: identity(self) | {"version": 99})
+    monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"version": 99})
     with pytest.raises(PictierError, match="have changed"):
         Collection("saved").search(photos / "bricks")

@@ -10,6 +10,7 @@ from running import QUICK, only
 from synthetic import draw, write_folder
 
 from pictier.pipeline.datasets import Digits
+from pictier.pipeline.experiment.comparison import prepared
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.experiment.selection import chosen_row
 
@@ -51,7 +52,7 @@ def test_test_labels_and_test_images_change_no_choice_and_no_fitted_model(new_ru
             for stage in ("codebook", "semantic_map")
             for path in (runs.folder / "cache" / stage).rglob("*.npz")
         }
-        outcomes.append((chosen_row(frame)["name"], frame["validation_f"].tolist(), models, frame))
+        outcomes.append((chosen_row(prepared(frame))["name"], frame["validation_f"].tolist(), models, frame))
 
     true, *others = outcomes
     assert len(true[2]) == 7 and len(set(true[1])) > 2

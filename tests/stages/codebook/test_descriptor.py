@@ -62,7 +62,9 @@ def test_any_encoder_goes_with_any_codebook_and_can_be_stored(images, codebook, 
 def test_bag_equals_plain_pca_and_nearest_words(images):
     bag = LocalDescriptor("colour_sift", "dense", local_pca=16, words=30, normalise=False).fit(images)
     local, state = Sift(colour=True, sampling="dense", patch=24).extract(images[0]), bag.get_state()
-    words = cdist((local - state["mean_"]) @ state["components_"], state["centres_"]).argmin(axis=1)
+    words = cdist(
+        (local - state["codebook.mean_"]) @ state["codebook.components_"], state["codebook.centres_"]
+    ).argmin(axis=1)
     counts = np.bincount(words, minlength=30)
     np.testing.assert_array_equal(bag.transform(images[:1])[0], counts)
     normalised = bag.set_params(normalise=True).transform(images[:1])[0]
@@ -72,7 +74,7 @@ def test_bag_equals_plain_pca_and_nearest_words(images):
 def test_counts_are_normalised_last_unless_pca_follows(images):
     for pca in (None, 4):
         bow = LocalDescriptor(words=8, pca=pca).fit(images)
-        x = bow.encoding(bow.vocabulary_).transform(images)
+        x = bow.encoding(bow.learned_["codebook"]).transform(images)
         assert bow.summable == np.array_equal(x, x.round()) == (pca is None)
         assert np.array_equal(bow.finish(x), x) != bow.summable
 
@@ -101,11 +103,11 @@ def test_settings_with_no_bearing_stay_out_of_the_keys():
 
 def test_the_sample_is_bounded_but_takes_all_of_a_small_set(images):
     vocabulary = LocalDescriptor(sampling="dense", sample_size=300).vocabulary()
-    everything, share = vocabulary.sample(images[0], 2), vocabulary.sample(images[0], 30)
+    everything, share = vocabulary.sample(images[:1], 2), vocabulary.sample(images[:1], 30)
     np.testing.assert_array_equal(everything, Sift(sampling="dense", patch=24).extract(images[0]))
     assert len(share) == 10
     assert not cdist(share, everything).min(axis=1).any()
-    np.testing.assert_array_equal(share, vocabulary.sample(images[0].copy(), 30))
+    np.testing.assert_array_equal(share, vocabulary.sample([images[0].copy()], 30))
 
 
 @pytest.mark.parametrize("setting", ["words", "local_pca", "pca"])
@@ -170,7 +172,7 @@ def test_every_config_lists_all_settings_and_is_short(name):
 
 def test_an_encoding_can_be_sent_to_a_worker(images):
     descriptor = LocalDescriptor(encoder="fisher", words=3, pca=8).fit(images)
-    encoding = descriptor.encoding(descriptor.vocabulary_)
+    encoding = descriptor.encoding(descriptor.learned_["codebook"])
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(encoding)).transform(images), encoding.transform(images)
     )

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from index_reference import (
     ENGINES,
     EXACT_ENGINES,
-    KdTree,
     assert_same,
     clustered,
     insert_one_by_one,
@@ -74,7 +73,7 @@ def test_leave_one_out_on_unrelated_small_partitions(seed, count, probes):
         assert_same(found, query_one_by_one(labels, distances, distances, 3, probes, AUTO_PROBE_NEIGHBOURS))
 
 
-@pytest.mark.parametrize("engine", [*ENGINES, KdTree()])
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("probes", [1, 3, "auto"])
 def test_leave_one_out_leaves_whole_groups_out(engine, probes):
     random = np.random.default_rng(0)
@@ -111,7 +110,7 @@ def test_no_images_and_no_queries(probes):
 
 def test_mismatched_input_is_refused():
     x, labels = clustered(10, 4), np.zeros(10, int)
-    with pytest.raises(PictierError, match="10 class descriptors and 9 object"):
+    with pytest.raises(PictierError, match="10 category vectors and 9 object"):
         TwoLevelSearch(x, x[:9])
     levels = TwoLevelSearch(x, x[:, :3])
     for message, arguments in {

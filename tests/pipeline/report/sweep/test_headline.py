@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pictier.pipeline.experiment.comparison import prepared
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.report.sweep.headline import headline
 
@@ -17,7 +18,7 @@ def numbers(text, start):
 
 def test_the_best_validation_score_is_chosen(sweep_rows):
     rows = sweep_rows(("gist", "bag"))
-    assert chosen_row(rows).equals(rows.loc[rows.validation_f.idxmax()])
+    assert chosen_row(prepared(rows)).key == rows.key[rows.validation_f.idxmax()]
     assert rows.validation_f.idxmax() != rows.harmonic_f.idxmax()
 
 
@@ -27,13 +28,13 @@ def test_ties_ignore_test_scores_hashes_and_row_order(sweep_rows, seed):
     rows = sweep_rows(("gist", "bag")).assign(validation_f=0.5)
     rows[TEST_SCORES] = rng.uniform(size=(len(rows), 3))
     rows["key"] = rows["setting"] = rng.permutation(len(rows)).astype(str)
-    assert chosen_row(rows.sample(frac=1, random_state=seed))["name"] == "BB q=0.99"
+    assert chosen_row(prepared(rows.sample(frac=1, random_state=seed)))["name"] == "BB q=0.99"
 
 
 def test_without_validation_the_oracle_is_shown_and_named(sweep_rows):
     rows = sweep_rows().assign(validation_f=np.nan)
     oracle = rows.loc[rows.harmonic_f.idxmax()]
-    assert chosen_row(rows).key == oracle.key
+    assert chosen_row(prepared(rows)).key == oracle.key
     assert headline(rows).startswith(f"Oracle: {oracle['name']}\n")
     assert "chosen on validation" not in headline(rows).lower()
 
@@ -45,13 +46,13 @@ def test_without_labels_the_coarsest_undominated_partition_is_shown(make_row):
         for count, share in shares.items()
     ]
     graph = make_row("two_level", "graph", rule="graph", categories=60, largest_share=0.1)
-    assert chosen_row(pd.DataFrame(rows))["name"] == "r40"
-    assert chosen_row(pd.DataFrame([*rows, graph]))["name"] == "graph"
+    assert chosen_row(prepared(pd.DataFrame(rows)))["name"] == "r40"
+    assert chosen_row(prepared(pd.DataFrame([*rows, graph])))["name"] == "graph"
 
 
 def test_nothing_is_chosen_without_two_level_rows(kmeans_rows):
-    assert chosen_row(kmeans_rows()) is None
-    assert chosen_row(pd.DataFrame()) is None
+    assert chosen_row(prepared(kmeans_rows())) is None
+    assert chosen_row(prepared(pd.DataFrame())) is None
 
 
 def test_the_headline_sets_the_choice_beside_its_baselines(sweep_rows):

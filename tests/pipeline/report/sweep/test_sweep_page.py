@@ -39,7 +39,7 @@ def undrawn(monkeypatch):
 def test_the_whole_report_in_a_browser(browser, tmp_path, sweep_rows, kmeans_rows, make_best, awkward_names):
     rows = pd.concat([sweep_rows(sizes=(None, 25)), kmeans_rows(awkward_names[2:])])
     rows["dataset"] = awkward_names[0]
-    chosen = chosen_row(rows)
+    chosen = chosen_row(prepared(rows))
     write_sweep_report(tmp_path, rows, make_best(chosen.key, awkward_names))
 
     for name in ("harmonic_f", "classification_f", "clustering_f", "lsa", "confusion", "class_rates"):
@@ -142,7 +142,7 @@ SUBSETS = {
 @pytest.mark.parametrize("subset", SUBSETS)
 def test_any_subset_of_rows_is_reported(tmp_path, sweep_rows, make_best, undrawn, subset):
     rows = SUBSETS[subset](sweep_rows())
-    best = make_best(chosen_row(rows).key)
+    best = make_best(chosen_row(prepared(rows)).key)
     best.queries, best.predicted = [], []
     write_sweep_report(tmp_path, rows, best)
     assert {"scores", "radius", "table", "categories"} == set(sections(tmp_path)) - {"search"}

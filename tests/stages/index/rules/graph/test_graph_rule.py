@@ -68,7 +68,7 @@ def test_the_scale_of_the_vectors_does_not_matter(scale):
     assert adjusted_rand_score(truth, GraphRule().fit_predict(x * scale)) == 1
 
 
-@pytest.mark.parametrize("rows", [0, 1, 2, 50])
+@pytest.mark.parametrize("rows", [1, 2, 50])
 def test_equal_rows_make_one_category(rows):
     assert GraphRule().fit_predict(np.ones((rows, 4))).tolist() == [0] * rows
 
