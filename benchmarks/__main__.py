@@ -2,11 +2,11 @@
 
 import argparse
 
-from benchmarks import categories, commands, defaults, extraction, search
+from benchmarks import categories, commands, defaults, extraction, libraries, search
 from benchmarks.categories_rivals import RIVALS
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
-PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS | defaults.PARTS
+PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS | defaults.PARTS | libraries.PARTS
 SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
 
 

@@ -9,12 +9,16 @@ import numpy as np
 
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.runtime.files import file_digest
+from pictier.stages.arrays import Array
 from pictier.stages.extract import Loading, UnreadableImage, inspect_image
-from pictier.stages.extract.flatness import LAYOUT_VALUES, colour_layouts
+from pictier.stages.extract.flatness import LAYOUT_VALUES, colour_layouts, is_flat
 from pictier.stages.index.featureless import Featureless, reach_of
 from pictier.stages.index.ranking import Pair
 
 Colours = dict[str, list[float]]
+
+_FAINT = 0.5  # of the median vector's length
+_MOST_LOOKED_AT = 100
 
 
 def colours_by_id(ids: Sequence[str], featureless: Featureless) -> Colours:
@@ -28,11 +32,18 @@ def featureless_among(ids: Sequence[str], colours: Colours) -> Featureless:
 
 
 def with_colours(contents: Contents) -> Contents:
-    """A collection from 0.1.0 holds no colours, so those of its zero vectors are read from the files."""
+    """A collection from 0.1.0 holds no colours, so the files of its faintest vectors are looked at again."""
     if "featureless" in contents.settings:
         return contents
-    zero = ~(contents.x_category.any(axis=1) & contents.x_object.any(axis=1))
-    colours = {contents.ids[row]: _read_colours(contents, row) for row in np.flatnonzero(zero).tolist()}
+    lengths = [np.sqrt(np.einsum("ij,ij->i", x, x)) for x in (contents.x_category, contents.x_object)]
+    strength = np.min([length / (np.median(length) or 1) for length in lengths], axis=0)
+    faintest = np.argsort(strength, kind="stable")[: np.count_nonzero(strength == 0) + _MOST_LOOKED_AT]
+    colours: Colours = {}
+    for row in faintest[strength[faintest] < _FAINT].tolist():
+        facts = _read_facts(contents, row)
+        if strength[row] == 0 or (facts is not None and is_flat(facts)[0]):
+            mid_grey = [0.0] * LAYOUT_VALUES
+            colours[contents.ids[row]] = mid_grey if facts is None else colour_layouts(facts)[0].tolist()
     return replace(contents, settings=contents.settings | {"featureless": colours})
 
 
@@ -57,11 +68,10 @@ def stored_images(contents: Contents) -> tuple[Pair, Featureless]:
     )
 
 
-def _read_colours(contents: Contents, row: int) -> list[float]:
-    """Mid-grey, if the file is gone or has changed."""
+def _read_facts(contents: Contents, row: int) -> Array | None:
+    """None if the file is gone or has changed."""
     path = Path(contents.paths[row])
     with suppress(OSError, UnreadableImage):
         if path.is_file() and contents.ids[row].startswith(file_digest(path)):
-            facts = inspect_image(path, Loading.restore(contents.settings["loading"]))
-            return colour_layouts(facts[None])[0].tolist()
-    return [0.0] * LAYOUT_VALUES
+            return inspect_image(path, Loading.restore(contents.settings["loading"]))[None]
+    return None

@@ -33,13 +33,14 @@ def _of_copies(trial: Trial) -> Iterator[str]:
     if not trial.data.classes:
         return
     if leaked := int(trial.has_training_copy.sum()):
-        remedy = "Scores without copies leave them out" if leaked < len(split.test) else "That is all of them"
+        rest = len(split.test) - leaked
+        remedy = f"Scores without copies rest on the other {rest:,}" if rest else "That is all of them"
         yield (
             f"The training split has copies of {counted(leaked, 'test image')}, which flatters the scores. "
             f"{remedy}; copies.csv lists them."
         )
-    rest = np.setdiff1d(split.train, split.validation)
-    if leaked := int(np.isin(copies[split.validation], copies[rest]).sum()):
+    voters = np.setdiff1d(split.train, split.validation)
+    if leaked := int(np.isin(copies[split.validation], copies[voters]).sum()):
         yield (
             f"The training split has copies of {counted(leaked, 'validation image')}. "
             "Those copies do not vote in the validation score."

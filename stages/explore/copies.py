@@ -10,8 +10,8 @@ from pictier.stages.index.engines.nearest import nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 
 COPIES_VERSION = 1
-# Enough pixels for two screenshots to differ by a word.
-COMPARED_SIDE = 1024
+# Enough pixels for two screenshots to differ by a word, and two skies by their stars.
+COMPARED_SIDE = 2048
 
 _CANDIDATES = 3  # for each image
 _FEWEST_HALVED_PIXELS = 32 * 32
@@ -20,7 +20,8 @@ _PATCH = 4
 # What resizing and compression may change: as a share of the contrast, or in grey levels.
 _THUMBNAIL_SHARE, _THUMBNAIL_LEVELS = 0.12, 0.5
 _WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
-_PATCH_SHARE, _PATCH_LEVELS = 0.5, 15
+_PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.5, 15, 25
+_ROUNDING_LEVELS, _FAINT_SHARE = 0.6, 0.5
 
 
 def copy_candidates(facts: Array) -> Ids:
@@ -51,11 +52,13 @@ def same_picture(a: Image, b: Image) -> bool:
     squares, colour = np.square(difference[..., 0]), difference[..., 1:]
     brightness = (first[..., 0] + second[..., 0]) / 2
     patch_contrast = np.sqrt(np.abs(_patch_means(brightness**2) - _patch_means(brightness) ** 2))
+    # In a faint picture, rounding and compression change more than that share.
+    allowed = min(_WHOLE_SHARE * contrast + _ROUNDING_LEVELS, _FAINT_SHARE * contrast)
     return bool(
-        np.sqrt(squares.mean()) <= (_TINY_WHOLE_SHARE if tiny else _WHOLE_SHARE) * contrast
+        np.sqrt(squares.mean()) <= (_TINY_WHOLE_SHARE * contrast if tiny else allowed)
         and (_patch_means(squares) <= np.square(_PATCH_SHARE * patch_contrast + _PATCH_LEVELS)).all()
         and np.abs(colour.mean(axis=(0, 1))).max() <= _WHOLE_COLOUR_LEVELS
-        and np.abs(_patch_means(colour)).max() <= _PATCH_LEVELS
+        and np.abs(_patch_means(colour)).max() <= _PATCH_COLOUR_LEVELS
     )
 
 

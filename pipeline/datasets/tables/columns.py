@@ -19,7 +19,7 @@ _FILE = re.compile(r"(.+ )?(image|img|photo|picture|file|f)?(image|img|photo|pic
 _LABEL = re.compile(
     r"(labels?|class(es)?|category|categories|target|breed|species|diagnosis|dx)( ?(name|id|index))?"
 )
-_ROW_NUMBER = re.compile(r"unnamed \d+|index")
+_BOOKKEEPING = re.compile(r"unnamed \d+|index|(k|cv) ?fold|fold( id)?|is (valid(ation)?|val|train|test)")
 _METADATA = re.compile(r"(image |img |file )?(width|height|size|url|date|time|licen[cs]e|notes?|comments?)")
 
 _SAMPLE_ROWS = 200
@@ -99,21 +99,26 @@ def label_columns(sheet: Sheet, choices: list[str], path: int, required: bool) -
         return []
     if choices:
         return [_chosen(sheet, choice, PICK_LABEL) for choice in choices]
-    if (column := named(sheet, "label")) is not None:
-        return [column]
+    label = named(sheet, "label")
+    if label is not None and not is_marks(sheet.cells(label)):
+        return [label]
 
     words = [_words(name) for name in sheet.header]
     free = [
         column
         for column, name in enumerate(sheet.header)
-        if name and column != path and not _ROW_NUMBER.fullmatch(words[column])
+        if name and column != path and not _BOOKKEEPING.fullmatch(words[column])
     ]
     filled = [column for column in free if any(row[column].strip() for row in sheet.rows)]
     marks = [column for column in filled if words[column] != "id" and is_marks(sheet.cells(column))]
     known = [column for column in free if _LABEL.fullmatch(words[column])]
     known = [column for column in known if column in filled] or known
-    if len(marks) > 1 and set(known) <= set(marks) and set(mark_counts(sheet, marks)) == {1}:
+    # Beside `label`, one column that is its opposite is no second class.
+    several = len(marks) > (1 if label is None else 2)
+    if several and set(known) <= set(marks) and set(mark_counts(sheet, marks)) == {1}:
         return marks
+    if label is not None:
+        return [label]
     rest = [column for column in filled if words[column] not in ("split", "group")]
     marks = [column for column in marks if column in rest]
     rivals = known or [column for column in rest if column in marks or _may_be_labels(sheet, column)]

@@ -7,10 +7,10 @@ from pictier.pipeline.datasets.tables.sheet import Sheet
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.stages.errors import PictierError
 
-_WORDS = {
-    **dict.fromkeys(["true", "yes", "x"], True),
-    **dict.fromkeys(["false", "no", "", "nan", "na"], False),
-}
+# A spreadsheet saves TRUE and FALSE in its own language.
+_TRUE = "true yes x wahr vrai verdadero verdadeiro vero waar sant sand sann tosi prawda pravda igaz истина"
+_FALSE = "false no nan na falsch faux falso onwaar falskt falsk usann epätosi fałsz nepravda hamis ложь"
+_WORDS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(["", *_FALSE.split()], False)
 _NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without one
 
 

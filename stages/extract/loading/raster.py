@@ -26,17 +26,20 @@ class Raster:
 
     def extremes(self, outer_share: float = 0.001) -> ValueRange:
         """The least and greatest visible values, less a few hot and dead pixels. NaN if none is visible."""
-        stride = sampling_stride(self.values)
-        values = self.values[::stride, ::stride]
-        counts = np.isfinite(values) & ~self._is_nodata(values)
-        if self.alpha is not None:
-            counts &= self.alpha[::stride, ::stride, None] > 0
-        visible = values[counts]
+        visible = self._visible_sample()
         if not visible.size:
             return np.nan, np.nan
-        spared = min(max(8 * values.shape[2], int(visible.size * outer_share)), visible.size // 16)
+        spared = min(max(8 * self.values.shape[2], int(visible.size * outer_share)), visible.size // 16)
         visible.partition([spared, -1 - spared])
         return float(visible[spared]), float(visible[-1 - spared])
+
+    def bits_shown(self, value_range: ValueRange) -> float:
+        """The entropy of its 256 grey levels over that range."""
+        counts, _ = np.histogram(
+            np.clip(self._visible_sample().astype(float), *value_range), 256, value_range
+        )
+        shares = counts[counts > 0] / counts.sum()
+        return float(-(shares * np.log2(shares)).sum())
 
     def picture(self, value_range: ValueRange) -> PIL.Image.Image:
         """Mode L, LA, RGB or RGBA, with `value_range` spread over 0..255 and missing pixels transparent."""
@@ -52,6 +55,14 @@ class Raster:
                 shades = np.dstack([np.nan_to_num(shades), opacity])
             pixels[rows] = np.rint(255 * shades)
         return as_picture(pixels)
+
+    def _visible_sample(self) -> Array:
+        stride = sampling_stride(self.values)
+        values = self.values[::stride, ::stride]
+        counts = np.isfinite(values) & ~self._is_nodata(values)
+        if self.alpha is not None:
+            counts &= self.alpha[::stride, ::stride, None] > 0
+        return values[counts]
 
     def _shades(self, rows: slice, low: float, high: float) -> Array:
         shades = (np.clip(self.values[rows].astype(np.float64), low, high) - low) / (high - low)

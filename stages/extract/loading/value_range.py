@@ -9,6 +9,7 @@ from pictier.stages.extract.loading.raster import Raster
 
 _FULL_SCALES = (1.0, 255.0, 4095.0, 65535.0)
 _MOST_WIDENING = 2
+_LEAST_GAIN_BITS = 1
 _NEAR_BLACK = 1 / 64
 
 
@@ -30,7 +31,7 @@ def range_for(raster: Raster, loading: Loading) -> ValueRange:
         return shared
     low, high = raster.extremes()
     if is_float and shared[1] >= 255 and low >= 0 and high <= 1:  # fractions, in a data set of counts
-        return 0.0, 1.0
+        return range_around(low, high) if not loading.clips and _is_lost(raster, low, (0, 1)) else (0.0, 1.0)
     if loading.clips or math.isnan(low):
         return shared
     if _declares_its_scale(raster, shared):
@@ -39,7 +40,9 @@ def range_for(raster: Raster, loading: Loading) -> ValueRange:
     overlaps = low <= shared[1] and high >= shared[0]
     if overlaps and _width(widened) <= _MOST_WIDENING * _width(shared) and not _is_lost(raster, low, shared):
         return widened
-    return range_around(low, high)
+    own = range_around(low, high)
+    # A saturated spot, or a strip of fill values, must not squeeze the rest into a few grey levels.
+    return shared if raster.bits_shown(shared) > raster.bits_shown(own) + _LEAST_GAIN_BITS else own
 
 
 def _declares_its_scale(raster: Raster, shared: ValueRange) -> bool:

@@ -14,6 +14,7 @@ from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection import storage
+from pictier.pipeline.collection.colours import with_colours
 
 ICONS = sorted((Path(__file__).parents[2] / "fixtures" / "reading").glob("icon_*.png"))
 COLOURS = ["black", "white", "red", "blue", "grey"]
@@ -95,3 +96,11 @@ def test_different_pictures_are_apart_and_no_page_calls_them_copies(mixed):
 def test_a_fine_texture_is_not_taken_for_a_blank(pictier, photos):
     Image.fromarray(np.tile(draw(0, 0, (24, 24)), (20, 20, 1))).save(photos / "dots" / "cloth.png")
     assert "no features" not in pictier("build", photos, "saved", "descriptor@category=gist").err
+
+
+def test_a_collection_that_holds_no_colours_finds_its_blanks_again(mixed):
+    write_blanks(mixed / "blank")
+    contents = storage.load(Collection.build(mixed, "saved").path)
+    colours = contents.settings.pop("featureless")
+    assert len(colours) == 6
+    assert with_colours(contents).settings["featureless"] == colours

@@ -54,6 +54,19 @@ def test_low_contrast_and_flat_images_are_copies_only_of_their_own_pixels():
     assert copies_among(images + images) == [*range(22)] * 2
 
 
+def test_skies_with_other_stars_are_not_copies_but_a_faint_photo_saved_again_is():
+    def sky(seed):
+        pixels = scene(0, 2000, 2000, detail=2) // 2
+        for y, x in np.random.default_rng(seed).integers(1990, size=(300, 2)):
+            pixels[y : y + 2, x : x + 2] = 255
+        return pixels
+
+    assert not same_picture(sky(0), sky(1))
+    assert same_picture(sky(0), edited(sky(0)))
+    faint = 100 + scene(0, 200, 300, detail=40) // 20
+    assert same_picture(faint, edited(faint))
+
+
 def test_two_crowds_of_copies_are_one_set():
     original = scene(0, 200, 300)
     images = [original] * 10 + [edited(original, (90, 60))] * 10

@@ -1,4 +1,4 @@
-"""JPEG, by Pillow, at a reduced size where that is enough."""
+"""JPEG, by Pillow, at a reduced size where that is enough. Deeper than 8 bits, by imagecodecs."""
 
 import io
 import re
@@ -8,6 +8,7 @@ import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage, check_size
+from pictier.stages.extract.loading.raster import from_samples
 from pictier.stages.extract.loading.readers.pillow import orientation_of
 from pictier.stages.extract.loading.readers.request import Decoded, Request, upright
 
@@ -17,16 +18,18 @@ _MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # not a stuffed byte, a restar
 _SCRAMBLED = bytes(151 * n % 255 for n in range(1, 255))
 _FILLER = b"".join(_SCRAMBLED + bytes([0xFF, 0xD0 + n % 8]) for n in range(9))
 _COEFFICIENTS = 64
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def read(file: IO[bytes], request: Request) -> Decoded:
-    picture: PIL.Image.Image = PIL.Image.open(file, formats=["JPEG"])
+    data = file.read()
+    if (frame := _frame_header(data)) and frame[0] > 8:
+        return _deep(data, frame, request)
+    picture: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=["JPEG"])
     size, orientation = picture.size, orientation_of(picture)
     check_size(*size)
     spare_factor = request.spare_factor(upright(size, orientation))
     reduction = next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
-    file.seek(0)
-    data = file.read()
     components = len(picture.getbands())
     if not data.endswith(_END) and not data.startswith(_END, end := _end_of_scans(data, components)):
         request.admit(size, bytes_per_pixel=8)
@@ -40,6 +43,27 @@ def read(file: IO[bytes], request: Request) -> Decoded:
     if picture.getpixel((picture.width - 1, picture.height - 1)) in (128, (128, 128, 128)):
         _check_needs_no_more(data[: _end_of_scans(data, components)], picture, reduction)
     return Decoded(picture, size, orientation, picture.info.get("icc_profile"), reduction)
+
+
+def _frame_header(data: bytes) -> bytes:
+    """Bits a sample, height and width; or nothing."""
+    position = len(_START)
+    while marker := _MARKER.search(data, position):
+        if marker[0][1] in _FRAME_MARKERS:
+            return data[marker.end() + 2 : marker.end() + 7]
+        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+    return b""
+
+
+def _deep(data: bytes, frame: bytes, request: Request) -> Decoded:
+    import imagecodecs
+
+    size = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
+    request.admit(size, bytes_per_pixel=12)
+    if not data.rstrip(b"\0").endswith(_END):  # the decoder would fill in what is missing
+        raise UnreadableImage(TRUNCATED)
+    samples = imagecodecs.jpeg8_decode(data)
+    return Decoded(from_samples(samples, (0.0, 2.0 ** frame[0] - 1), request.loading.nodata), size)
 
 
 def _decoded(data: bytes, reduction: int) -> PIL.Image.Image:

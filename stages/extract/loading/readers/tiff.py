@@ -25,17 +25,19 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def read(file: IO[bytes], request: Request) -> Decoded:
-    """The file's first image."""
+    """The file's first image that is not a preview."""
     import tifffile
 
     loading = request.loading
     with tifffile.TiffFile(file, name="image.tif", _multifile=False) as tiff:
         page = tiff.pages.first
+        if is_preview := page.is_reduced:
+            page = _full_size_page(tiff)
         check_size(page.imagewidth, page.imagelength)
         _check_whole(page, tiff.filehandle.size)
         if _needs_libtiff(page):
             return pillow.read(file, request, ("TIFF",))
-        may_stack = page.samplesperpixel == 1 and page.photometric != _PALETTE
+        may_stack = page.samplesperpixel == 1 and page.photometric != _PALETTE and not is_preview
         stacked = _stacked_bands(tiff.series[0], request) if may_stack else None
         values = _samples(page, request) if stacked is None else stacked
         if values.dtype.kind not in "buif":
@@ -52,6 +54,12 @@ def read(file: IO[bytes], request: Request) -> Decoded:
             pixels = _band_picture(page, values, nodata, loading)
         size = values.shape[1], values.shape[0]
         return Decoded(pixels, size, int(page.tags.valueof(_ORIENTATION, 1)), profile)
+
+
+def _full_size_page(tiff: Any) -> Any:
+    """It comes after the preview, or under it."""
+    pages = (series.keyframe for series in tiff.series)
+    return next((page for page in pages if not page.is_reduced), tiff.pages.first)
 
 
 def _needs_libtiff(page: Any) -> bool:
@@ -161,10 +169,18 @@ def _stacked_bands(series: Any, request: Request) -> Array | None:
     axis = axes.index("C") if "C" in axes else len(shape) - 3
     stride = int(np.prod(shape[axis + 1 : -2]))
     _admit(request, shape[-1], shape[-2], series.keyframe.nbytes * shape[axis])
+    if series.is_truncated:  # ImageJ lists only the first page of a large stack, and the others follow it
+        return np.stack([_plane_at(series, band * stride) for band in range(shape[axis])], axis=2)
     pages = [series[band * stride] for band in range(shape[axis])]
     for page in pages:
         _check_whole(page, series.parent.filehandle.size)
     return np.stack([page.asarray(maxworkers=1) for page in pages], axis=2)
+
+
+def _plane_at(series: Any, position: int) -> Array:
+    page, file = series.keyframe, series.parent.filehandle
+    file.seek(series.dataoffset + position * page.nbytes)
+    return file.read_array(series.parent.byteorder + page.dtype.char, page.size).reshape(page.shape)
 
 
 def _alpha_band(page: Any, values: Array) -> int | None:

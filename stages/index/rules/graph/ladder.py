@@ -8,7 +8,7 @@ from pictier.stages.evaluate.clustering import adjusted_rand_index
 from pictier.stages.index.engines.links import neighbours_within
 from pictier.stages.index.rules.graph.leiden import Graph, contract, leiden
 
-_OCTAVES = np.arange(4, -7.5, -0.5)  # log2 of the resolutions, fine to coarse
+RESOLUTIONS = [2.0**octave for octave in np.arange(4, -7.5, -0.5)]  # fine to coarse
 _RUNGS_EITHER_SIDE = 3
 _LOPSIDED_PRICE = 0.8
 _LOPSIDED_POWER = 1.5
@@ -21,8 +21,8 @@ def ladder(graph: Graph, rng: np.random.Generator, share: float) -> list[Ids]:
     A graph of only a `share` of the images is cut no finer than it would be as a part of them all.
     """
     rungs: list[Ids] = []
-    for octave in _OCTAVES:
-        rungs.append(leiden(graph, share * 2.0**octave, rng, rungs[-1] if rungs else None))
+    for resolution in RESOLUTIONS:
+        rungs.append(leiden(graph, share * resolution, rng, rungs[-1] if rungs else None))
     return rungs
 
 
@@ -57,7 +57,7 @@ def steadiest(rungs: list[Ids], graph: Graph) -> Ids:
 def exactly(categories: int, rungs: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator) -> Ids:
     """The coarsest partition with at least that many categories, merged down to them. x holds the nodes."""
     labels = next((rung for rung in reversed(rungs) if rung.max() + 1 >= categories), rungs[0])
-    resolution = 2.0 ** _OCTAVES[0]
+    resolution = RESOLUTIONS[0]
     while labels.max() + 1 < categories:
         resolution *= 2**0.5
         labels = leiden(graph, resolution, rng)

@@ -45,6 +45,9 @@ def labels(dataset):
         "image,cat,dog,eel\np,1.0,0.0,0.0\nq,0.0,1.0,0.0\nr.1,1.0,0.0,0.0\n",
         "image;cat;dog\np;1,0;0,0\nq;0,0;1,0\nr.1;1,0;0,0\n",
         "Unnamed: 0,id,cat,dog,vet\n0,p,TRUE,FALSE,Ann\n1,q,FALSE,TRUE,Ann\n2,r.1,TRUE,FALSE,Bo\n",
+        "Bild;cat;dog\np;WAHR;FALSCH\nq;FALSCH;WAHR\nr.1;WAHR;FALSCH\n",
+        "image_id,cat,dog,is_valid\np,1,0,True\nq,0,1,False\nr.1,1,0,False\n",
+        "image_id,animal,kfold\np,cat,0\nq,dog,1\nr.1,cat,0\n",
         "path,cat,dog\np.jpg,x,\nq.PNG,,x\nr.1.jpg,x,\n",
     ],
 )
@@ -62,6 +65,11 @@ def test_the_note_names_the_columns_taken(table):
         "labels.csv: images are taken from the column 'id', and labels from 'breed'.",
         "Columns that are not read: 'age'.",
     ]
+
+
+def test_one_of_several_one_hot_columns_may_be_named_label(table):
+    found = labels(table("filename, label, cap, bottle\np.jpg, 1, 0, 0\nq.PNG, 0, 1, 0\nr.1.jpg, 0, 0, 1\n"))
+    assert list(found.values()) == ["label", "cap", "bottle"]
 
 
 def test_one_column_of_zeros_and_ones_is_two_classes(table):

@@ -251,3 +251,29 @@ def test_a_tiff_with_subsampled_colour(tiff):
     with tifffile.TiffFile(path, mode="r+") as file:
         file.pages.first.tags["YCbCrSubSampling"].overwrite((2, 2))
     assert difference(load_image(path), load_image(GREY)) < 1
+
+
+@pytest.mark.parametrize(("bits", "options"), [(12, {"level": 98}), (16, {"lossless": True})])
+def test_deep_jpegs(tmp_path, bits, options):
+    grey = scene()[..., 0]
+    values = np.rint(grey / 255 * (2**bits - 1)).astype(np.uint16)
+    encoded = imagecodecs.jpeg8_encode(values, bitspersample=bits, **options)
+    (path := tmp_path / "deep.jpg").write_bytes(encoded)
+    assert difference(load_image(path)[..., 0], grey) < 0.5
+    path.write_bytes(encoded[: len(encoded) // 2])
+    with pytest.raises(UnreadableImage, match="truncated"):
+        load_image(path)
+
+
+def test_an_imagej_stack_that_lists_only_its_first_page(tmp_path):
+    planes = scene().transpose(2, 0, 1).astype(np.uint16) * 257
+    tifffile.imwrite(tmp_path / "stack.tif", planes, imagej=True, truncate=True, metadata={"axes": "CYX"})
+    assert difference(load_image(tmp_path / "stack.tif"), scene()) == 0
+
+
+@pytest.mark.parametrize("subifds", [None, 1])
+def test_a_tiff_that_starts_with_its_preview(tmp_path, subifds):
+    with tifffile.TiffWriter(tmp_path / "scan.tif") as tiff:
+        tiff.write(scene()[::8, ::8], subfiletype=1, subifds=subifds, metadata=None)
+        tiff.write(scene(), metadata=None)
+    assert difference(load_image(tmp_path / "scan.tif"), scene()) == 0

@@ -82,3 +82,17 @@ def test_a_stored_range_stays_fitted_or_set(tiff):
         assert Loading.restore(json.loads(json.dumps(vars(loading)))) == loading
     unmarked = Loading.restore({"size": None, "bands": None, "nodata": None, "value_range": [100.0, 700.0]})
     assert shows_the_scene(load_image(tiff(1000, 4000), unmarked))
+
+
+@pytest.mark.parametrize(("rows", "fill", "dtype"), [(1, 65535, "u2"), (12, -9999, "i2")])
+def test_a_saturated_spot_or_a_strip_of_fill_values_leaves_the_rest_as_it_was(tiff, rows, fill, dtype):
+    clean = tiff(100, 700, dtype)
+    values = tifffile.imread(clean)
+    values[:rows] = fill
+    tifffile.imwrite(marked := clean.with_name("marked.tif"), values)
+    loading = fitted_on(clean)
+    np.testing.assert_array_equal(load_image(marked, loading)[rows:], load_image(clean, loading)[rows:])
+
+
+def test_tiny_floats_among_counts_are_not_black(tiff):
+    assert shows_the_scene(load_image(tiff(0, 1e-4, "f4"), fitted_on(tiff(100, 700))))
