@@ -111,9 +111,9 @@ def gaussian_mixture() -> Iterator[Row]:
         return np.column_stack([model.weights_, model.centres_, model.variances_])
 
     def theirs() -> Array:
-        # With our tolerance, which is for each value.
-        model = mixture.GaussianMixture(words, covariance_type="diag", tol=2e-4 * x.shape[1], random_state=0)
-        model.fit(x)
+        # With our tolerance and least variance, without which Gaussians collapse on flat patches.
+        limits = {"tol": 2e-4 * x.shape[1], "reg_covar": 0.01 * float(x.var(axis=0).mean())}
+        model = mixture.GaussianMixture(words, covariance_type="diag", random_state=0, **limits).fit(x)
         return np.column_stack([model.weights_, model.means_, model.covariances_])
 
     def likelihood(fitted: Array) -> str:
