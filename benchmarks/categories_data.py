@@ -8,13 +8,20 @@ import numpy as np
 
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from benchmarks.vectors import fashion_gist
+from pictier.pipeline.config.composing import Command
 from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves, make_split
+from pictier.pipeline.datasets.images import read_images
+from pictier.pipeline.describe.level import Level
+from pictier.pipeline.describe.training import Training
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.extract import LOADER_VERSION, Gist, load_image
-from pictier.stages.extract.dinov2 import Dinov2
+from pictier.stages.extract import LOADER_VERSION, Loading
 
-DESCRIPTORS = {"GIST": Gist, "DINOv2": Dinov2}
-_IMAGES_AT_ONCE = 64
+DESCRIPTORS = {
+    "GIST": ["descriptor@category=gist"],
+    "Fisher": ["descriptor@category=fisher"],
+    "DINOv2": ["descriptor@category=dinov2", "category.side=140"],
+}
 
 
 class Labelled(NamedTuple):
@@ -30,17 +37,13 @@ def _codes(names: Sequence[str | None]) -> Ids:
 
 
 def _described(name: str, items: Sequence[Item], descriptor_name: str) -> Labelled:
-    descriptor = DESCRIPTORS[descriptor_name]()
-    path = SCRATCH / "categories" / f"{name}-{descriptor_name}-{LOADER_VERSION}-{descriptor.version}.npy"
+    """Whatever is learned is learned from the whole set, without its labels."""
+    level = Level.from_settings(Command(DESCRIPTORS[descriptor_name]).settings(), "category")
+    path = SCRATCH / "categories" / f"{name}-{descriptor_name}-{LOADER_VERSION}-{level.key[:8]}.npy"
     if not path.exists():
-        batches = (items[start : start + _IMAGES_AT_ONCE] for start in range(0, len(items), _IMAGES_AT_ONCE))
-        x = [
-            descriptor.transform([load_image(item.source, min_side=descriptor.min_side) for item in batch])
-            for batch in batches
-        ]
+        training = Training(read_images(items, Loading(), Runner()), np.arange(len(items)), None, 0)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial.npy")
-        np.save(partial, np.vstack(x))
+        np.save(partial := path.with_suffix(".partial.npy"), level.fit_transform(Runner(), training).vectors)
         partial.replace(path)
     return Labelled(np.load(path), _codes([item.label for item in items]))
 
@@ -75,8 +78,23 @@ def leaves(descriptor: str) -> Labelled:
     return _described("leaves", Leaves(DATA / "leaves").items(), descriptor)
 
 
-def digits() -> Labelled:
-    return _described("digits", Digits().items(), "GIST")
+def fine_classes(descriptor: str) -> Labelled:
+    """All of five_domains, by its 422 fine classes."""
+    return Labelled(five_domains(descriptor).x, _codes([item.name.rpartition("/")[0] for item in _photos()]))
+
+
+def digits(descriptor: str) -> Labelled:
+    return _described("digits", Digits().items(), descriptor)
+
+
+def fashion_sample(descriptor: str) -> Labelled:
+    return _described("fashion-2000", FashionMnist(FASHION_MNIST).items()[:2000], descriptor)
+
+
+def aerial(name: str, descriptor: str) -> Labelled:
+    """ucmerced or eurosat, which come as GIST and DINOv2 vectors alone."""
+    with np.load(DATA / "vectors" / f"{name}.npz") as saved:
+        return Labelled(saved[descriptor.lower()].astype(np.float32), _codes(saved["labels"].tolist()))
 
 
 @cache

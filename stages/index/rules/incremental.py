@@ -10,6 +10,7 @@ from pictier.stages.index.category_level import Probes
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.rules.tiers import Tiers
 
 
 class IncrementalRule(Estimator):
@@ -22,10 +23,17 @@ class IncrementalRule(Estimator):
         """The categories of the rows of x that come after those with `labels`."""
         raise NotImplementedError
 
+    def find_tiers(self, x: Vectors) -> Tiers:
+        return Tiers.single(self.extend(x, np.empty(0, np.int64)))
+
     def fit(self, x: Vectors, y: object = None) -> Self:
-        """Sets `labels_` (N,). The vectors are kept, not copied."""
+        """Sets `tiers_` (T, N), coarse to fine, of which `labels_` is number `default_tier_`.
+
+        The vectors are kept, not copied.
+        """
         self.vectors_ = self._validated(x, fitting=True)
-        self.labels_ = self.extend(self.vectors_, np.empty(0, np.int64))
+        self.tiers_, self.default_tier_ = self.find_tiers(self.vectors_)
+        self.labels_ = self.tiers_[self.default_tier_]
         return self
 
     def fit_predict(self, x: Vectors, y: object = None) -> Ids:

@@ -1,4 +1,4 @@
-"""Categories with no labels and no radius: the steadiest communities of the nearest-neighbour graph."""
+"""Categories with no labels and no radius: tiers of communities in the nearest-neighbour graph."""
 
 import math
 from numbers import Real
@@ -12,29 +12,37 @@ from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.links import neighbours_within
 from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.index.rules.graph.ladder import exactly, ladder, steadiest
+from pictier.stages.index.rules.graph.ladder import consensus_ladder, exactly
+from pictier.stages.index.rules.graph.leiden import Graph
 from pictier.stages.index.rules.graph.neighbours import (
+    MOST_NODES,
     NEAR_COPY_SPACINGS,
     VOTERS,
     choose_nodes,
     distinct_rows,
+    nearest_nodes,
     nearest_of_both,
     neighbour_graph,
     spacing,
     weighted_vote,
 )
+from pictier.stages.index.rules.graph.nesting import nested_tiers, without_unearned
 from pictier.stages.index.rules.graph.novelty import FEWEST_OF_A_KIND, near_and_far, of_a_new_kind
+from pictier.stages.index.rules.graph.rare import REACH_NEIGHBOURS, rare_kinds
+from pictier.stages.index.rules.graph.support import Support, rung_scores
 from pictier.stages.index.rules.incremental import IncrementalRule
 from pictier.stages.index.rules.radius import RadiusRule
+from pictier.stages.index.rules.tiers import Tiers
 
 
 class GraphRule(IncrementalRule):
     """`granularity` multiplies the number of categories that the data suggests; `categories` replaces it.
 
+    It gives up to four nested `tiers_`, and those two settings bear on the default one.
     The categories depend neither on the order of the rows nor on how often a row is repeated.
     """
 
-    version = 1
+    version = 2
 
     def __init__(
         self,
@@ -70,7 +78,7 @@ class GraphRule(IncrementalRule):
         if len(labels) == len(x):
             return np.empty(0, np.int64)
         if len(labels) == 0:
-            return self._group(x)
+            return self.find_tiers(x).labels
         old = engine_like(self.engine).adopt(x[: len(labels)])
         distinct, places = distinct_rows(x[len(labels) :], self.seed)
         new = x[len(labels) + distinct]
@@ -81,7 +89,7 @@ class GraphRule(IncrementalRule):
         founders = self._founders(new, distances, ids, labels, near)
         if len(founders):
             share = len(founders) / (len(founders) + len(labels))
-            founded = unused + self._communities(new[founders], None, share)
+            founded = unused + self._new_categories(new[founders], share)
             to_founders, founder_ids = engine_like(self.engine).add(new[founders]).search(new, VOTERS)
             distances, voters = nearest_of_both(
                 (distances, voters), (to_founders, founded[founder_ids]), VOTERS
@@ -92,24 +100,44 @@ class GraphRule(IncrementalRule):
         added[strangers] = unused + RadiusRule(far, self.engine).extend(new[strangers], labels[:0])
         return added[places]
 
-    def _group(self, x: Vectors) -> Ids:
-        """Categories (N,) of the rows of x, numbered from the one with the most different rows."""
+    def find_tiers(self, x: Vectors) -> Tiers:
+        """Each tier is numbered from its category with the most different rows."""
+        self.check()
+        x = as_vectors(x)
         distinct, places = distinct_rows(x, self.seed)
         wanted = self.categories or 0
         if wanted > len(distinct):
             raise SettingTooLarge("categories", wanted, len(distinct), "there are too few different images")
         if len(distinct) < 2:
-            return np.zeros(len(x), np.int64)
+            return Tiers.single(np.zeros(len(x), np.int64))
         nodes = choose_nodes(x, distinct, NEAR_COPY_SPACINGS * spacing(x, distinct), self.engine)
-        if wanted > len(nodes):
+        if wanted > len(nodes) or len(nodes) < 2:
             nodes = np.arange(len(distinct))
-        x_nodes = x[distinct[nodes]]
-        labels = np.full(len(distinct), -1)
-        labels[nodes] = self._communities(x_nodes, self.categories)
-        rest = np.flatnonzero(labels < 0)
-        distances, ids = engine_like(self.engine).add(x_nodes).search(x[distinct[rest]], VOTERS)
-        labels[rest] = weighted_vote(distances, labels[nodes[ids]])
-        return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels[places]]
+        x_nodes, rest = (
+            as_vectors(x[distinct[nodes]], trusted=True),
+            np.setdiff1d(np.arange(len(distinct)), nodes),
+        )
+        among_nodes = nearest_nodes(x_nodes, self.neighbours, self.engine)
+        index, depth = engine_like(self.engine).adopt(x_nodes), min(REACH_NEIGHBOURS, among_nodes[1].shape[1])
+        distances, ids = index.search(x[distinct[rest]], depth)
+
+        reach = np.empty(len(distinct))
+        reach[nodes], reach[rest] = among_nodes[0][:, depth - 1], distances[:, -1]
+        burst = min(len(distinct), MOST_NODES) / len(nodes)
+        kinds = rare_kinds(x, distinct, reach, index, distinct[nodes], burst)
+
+        of_nodes = self._tiers(x_nodes, neighbour_graph(*among_nodes), self.categories)
+        # The other rows vote in the finest tier, and any node of the winner has its place in all.
+        finest = of_nodes.categories[-1]
+        deputies = np.empty(len(distinct), np.int64)
+        deputies[nodes] = np.arange(len(nodes))
+        deputies[rest] = np.unique(finest, return_index=True)[1][weighted_vote(distances, finest[ids])]
+        tiers = of_nodes.take(deputies)
+        if not wanted and self.granularity == 1:  # a number that was asked for leaves no room for more
+            for members in kinds:
+                followers = rest[np.isin(nodes[ids[:, 0]], members)]
+                tiers.categories[:, np.append(members, followers)] = tiers.categories.max() + 1
+        return tiers.largest_first().take(places)
 
     def _founders(self, new: Vectors, distances: Array, ids: Ids, labels: Ids, near: float) -> Ids:
         """The rows of `new` that stand for new kinds. `distances` and `ids` are their nearest old rows."""
@@ -125,16 +153,23 @@ class GraphRule(IncrementalRule):
             of_a_new_kind(*joint, labels, weighted_vote(distances[nodes], labels[ids[nodes]]), self.seed)
         ]
 
-    def _communities(self, x: Vectors, categories: int | None, share: float = 1.0) -> Ids:
+    def _new_categories(self, x: Vectors, share: float) -> Ids:
+        """Of the founders of new kinds, which are that share of all rows."""
         if len(x) == 1:
             return np.zeros(1, np.int64)
-        graph, rng = neighbour_graph(x, self.neighbours, self.engine), np.random.default_rng(self.seed)
-        rungs = ladder(graph, rng, share)
-        if categories is None:
-            labels = steadiest(rungs, graph)
-            if self.granularity == 1:
-                return labels
+        return self._tiers(
+            x, neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine)), None, share
+        ).labels
+
+    def _tiers(self, x: Vectors, graph: Graph, categories: int | None, share: float = 1.0) -> Tiers:
+        rng, support = np.random.default_rng(self.seed), Support(graph, x)
+        rungs = consensus_ladder(graph, rng, share)
+        scores = rung_scores(rungs, np.array([support(rung) for rung in rungs]))
+        default = without_unearned(rungs[::-1][scores[::-1].argmax()], graph, x)  # the coarsest, if they tie
+        if categories is None and self.granularity != 1:
             # Rounded away from the count found, so that asking always has an effect.
-            wanted = min(self.granularity * (labels.max() + 1), len(x))
+            wanted = min(self.granularity * (default.max() + 1), len(x))
             categories = math.ceil(wanted) if self.granularity > 1 else max(math.floor(wanted), 1)
-        return exactly(categories, rungs, graph, x, rng)
+        if categories is not None:
+            default = exactly(categories, rungs, graph, x, rng)
+        return nested_tiers(default, rungs, scores, graph, x, rng) if share == 1 else Tiers.single(default)

@@ -1,21 +1,19 @@
-"""Communities at a ladder of resolutions, and the choice of one partition from it."""
+"""Communities at a ladder of resolutions."""
 
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.connectivity import linked_groups
-from pictier.stages.evaluate.clustering import adjusted_rand_index
 from pictier.stages.index.engines.links import neighbours_within
 from pictier.stages.index.rules.graph.leiden import Graph, contract, leiden
+from pictier.stages.threads import in_slices
 
 RESOLUTIONS = [2.0**octave for octave in np.arange(4, -7.5, -0.5)]  # fine to coarse
-_RUNGS_EITHER_SIDE = 3
-_LOPSIDED_PRICE = 0.8
-_LOPSIDED_POWER = 1.5
+_NODES_IN_ALL_RUNS, _FEWEST_RUNS, _MOST_RUNS = 40_000, 2, 6
 _MERGE_CANDIDATES = 10
 
 
-def ladder(graph: Graph, rng: np.random.Generator, share: float) -> list[Ids]:
+def ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0) -> list[Ids]:
     """A partition for each resolution, fine to coarse. Each starts from the one before.
 
     A graph of only a `share` of the images is cut no finer than it would be as a part of them all.
@@ -26,32 +24,30 @@ def ladder(graph: Graph, rng: np.random.Generator, share: float) -> list[Ids]:
     return rungs
 
 
-def balanced_coverage(graph: Graph, labels: Ids) -> float:
-    """The share of the weight that stays inside categories, less a price on one category holding most nodes.
+def consensus_ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0) -> list[Ids]:
+    """A ladder that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
 
-    Unlike modularity's, the price is steep enough to tell two halves from an island and all the rest.
+    At each resolution, the nodes that several ladders all keep together become one, and are grouped again.
     """
-    communities, total = contract(graph, labels), graph.masses.sum()
-    together = ((communities.masses / total) ** 2).sum()
-    return float(1 - communities.weights.sum() / total - _LOPSIDED_PRICE * together**_LOPSIDED_POWER)
+    count = min(max(_NODES_IN_ALL_RUNS // len(graph.masses), _FEWEST_RUNS), _MOST_RUNS)
+    generators, runs = rng.spawn(count), {}
+
+    def climb(part: slice) -> None:
+        runs[part.start] = ladder(graph, generators[part.start], share)
+
+    in_slices(climb, count, 1)
+    rungs = []
+    for step, resolution in enumerate(RESOLUTIONS):
+        cores = runs[0][step]
+        for run in range(1, count):
+            cores = intersection(cores, runs[run][step])
+        rungs.append(leiden(contract(graph, cores), share * resolution, rng)[cores])
+    return rungs
 
 
-def steadiest(rungs: list[Ids], graph: Graph) -> Ids:
-    """The partition that agrees most with those on the rungs around it; the coarsest, if they tie.
-
-    Agreement alone would favour cutting off one island, or shattering data that has little structure.
-    So it is weighted by `balanced_coverage`, which is low for both.
-    """
-    scores = np.zeros(len(rungs))
-    # That two trivial partitions agree shows nothing.
-    for step in range(1, _RUNGS_EITHER_SIDE + 1):
-        agreements = [
-            adjusted_rand_index(a, b, trivial=0.0) for a, b in zip(rungs, rungs[step:], strict=False)
-        ]
-        scores[:-step] += agreements
-        scores[step:] += agreements
-    scores = scores.clip(0) * [balanced_coverage(graph, rung) for rung in rungs]
-    return rungs[::-1][scores[::-1].argmax()]
+def intersection(a: Ids, b: Ids) -> Ids:
+    """The partition in which nodes are together if they are in both."""
+    return np.unique(a * (b.max() + 1) + b, return_inverse=True)[1]
 
 
 def exactly(categories: int, rungs: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator) -> Ids:

@@ -36,6 +36,23 @@ def contract(graph: Graph, labels: Ids) -> Graph:
     return Graph(*_contract(*graph, labels))
 
 
+def sources_of(graph: Graph) -> Ids:
+    """Each edge's first node."""
+    return np.repeat(np.arange(len(graph.masses)), np.diff(graph.starts))
+
+
+def subgraph(graph: Graph, nodes: Ids) -> Graph:
+    """These nodes, which ascend, and the edges between them."""
+    places = np.full(len(graph.masses), -1)
+    places[nodes] = np.arange(len(nodes))
+    degrees = np.diff(graph.starts)[nodes]
+    sources = np.repeat(np.arange(len(nodes)), degrees)
+    edges = np.arange(len(sources)) + (graph.starts[nodes] - np.cumsum(degrees) + degrees)[sources]
+    targets = places[graph.targets[edges]]
+    once = targets > sources
+    return undirected(len(nodes), sources[once], targets[once], graph.weights[edges[once]])
+
+
 def compact(labels: Ids) -> Ids:
     """The same partition, numbered 0..C-1."""
     used = np.zeros(labels.max() + 1, np.int64)

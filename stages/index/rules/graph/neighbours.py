@@ -44,11 +44,14 @@ def edge_weights(distances: Array) -> Array:
     return gaps / gaps.sum(axis=1, keepdims=True)
 
 
-def neighbour_graph(x: Vectors, neighbours: int, engine: Engine | None) -> Graph:
+def nearest_nodes(x: Vectors, neighbours: int, engine: Engine | None) -> tuple[Array, Ids]:
     # Among few rows, that many neighbours would reach across whole categories.
-    distances, ids = neighbours_within(x, min(neighbours, max(len(x) // 4, 3), len(x) - 1), engine)
-    sources = np.repeat(np.arange(len(x)), ids.shape[1])
-    return undirected(len(x), sources, ids.ravel(), edge_weights(distances).ravel())
+    return neighbours_within(x, min(neighbours, max(len(x) // 4, 3), len(x) - 1), engine)
+
+
+def neighbour_graph(distances: Array, ids: Ids) -> Graph:
+    sources = np.repeat(np.arange(len(ids)), ids.shape[1])
+    return undirected(len(ids), sources, ids.ravel(), edge_weights(distances).ravel())
 
 
 def weighted_vote(distances: Array, labels: Ids) -> Ids:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.engines.base import Engine
-from pictier.stages.index.rules.graph.leiden import leiden, undirected
+from pictier.stages.index.rules.graph.leiden import leiden, sources_of, undirected
 from pictier.stages.index.rules.graph.neighbours import (
     NEAR_COPY_SPACINGS,
     distinct_rows,
@@ -63,6 +63,6 @@ def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids
 
     # A row at the rim goes by which is likelier to put a new row there: the kind, or the rest of the batch,
     # which is spread as the old rows are.
-    ends = np.repeat(np.arange(len(ids)), np.diff(graph.starts))
+    ends = sources_of(graph)
     to_kind = np.bincount(ends, graph.weights * in_kind[graph.targets], len(ids)) / 2
     return to_kind > to_old * np.count_nonzero(~in_kind) / len(labels)
