@@ -2,11 +2,11 @@
 
 import argparse
 
-from benchmarks import categories, commands, defaults, extraction, libraries, search
-from benchmarks.categories_rivals import RIVALS
+from benchmarks import categories, classifiers, commands, defaults, extraction, libraries, noise, search
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
-PARTS = search.PARTS | extraction.PARTS | commands.PARTS | categories.PARTS | defaults.PARTS | libraries.PARTS
+_MODULES = (search, extraction, commands, categories, classifiers, defaults, libraries, noise)
+PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
 SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
 
 
@@ -21,9 +21,7 @@ def main() -> None:
         if not folder.is_dir():
             parser.error(f"{folder} is missing; docs/benchmarks.md says what to put where")
     if "quality" in parts:
-        print_table(
-            ["set", "descriptor", "images", "classes", "found", "graph", *RIVALS], categories.quality_table()
-        )
+        print_table(categories.QUALITY_HEADER, categories.quality_table())
         print()
     if others := [part for part in parts if part in PARTS]:
         print_rows(row for part in others for row in PARTS[part]())

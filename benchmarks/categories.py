@@ -1,88 +1,94 @@
 """How well the graph rule finds categories, beside rivals that are told about the labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 
 from benchmarks import categories_data as data
-from benchmarks.categories_data import DESCRIPTORS, Labelled
+from benchmarks.categories_data import Labelled
 from benchmarks.categories_rivals import RIVALS
+from benchmarks.categories_sets import Case, drawn_sets, whole_sets
 from benchmarks.harness import Row, best_seconds
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.index import ExactIndex, GraphRule, RadiusRule, TwoLevelIndex, find_links, radius_at
+from pictier.stages.index.rules.graph.ladder import consensus_ladder
+from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
 
 SEEDS = range(3)
-_FASHION_SAMPLE = 3000
-_HELD_OUT_DOMAINS = ("aircraft", "shoes")
+_ENDS = ("GIST", "DINOv2")  # the weakest descriptor and the strongest
+_NAMED_BY_THE_TARGET = ("birds", "dogs", "shoes", "ucmerced", "eurosat")
+QUALITY_HEADER = ["set", "descriptor", "images", "classes", "found", "default tier", "best tier", "best rung"]
+QUALITY_HEADER += ["two seeds", "3% fewer", *RIVALS]
 
 
-class Case(NamedTuple):
-    name: str
-    descriptor: str
-    load: Callable[[int], Labelled]  # from a seed
-    held_out: bool = False
-
-
-def _cases() -> Iterator[Case]:
-    for name in DESCRIPTORS:
-        yield Case("five_domains", name, lambda seed, name=name: data.five_domains_split(name, seed)[0])
-        yield Case("Leaves", name, lambda _, name=name: data.leaves(name))
-        for domain in ("birds", "cars", "dogs", *_HELD_OUT_DOMAINS):
-            load = lambda _, domain=domain, name=name: data.domain(domain, name)  # noqa: E731
-            yield Case(domain, name, load, domain in _HELD_OUT_DOMAINS)
-    yield Case("Fashion-MNIST", "GIST", lambda seed: _shuffled(data.fashion(), seed, _FASHION_SAMPLE))
-    yield Case("digits", "GIST", lambda _: data.digits(), held_out=True)
-
-
-def _shuffled(labelled: Labelled, seed: int, most: int | None = None) -> Labelled:
-    return labelled.rows(np.random.default_rng(seed).permutation(len(labelled.x))[:most])
+def _shuffled(labelled: Labelled, seed: int) -> Labelled:
+    return labelled.rows(np.random.default_rng(seed).permutation(len(labelled.x)))
 
 
 def _ari(truth: Ids, categories: Ids) -> float:
     return clustering_scores(truth, categories)["ari"]
 
 
-def _compare(case: Case, seed: int) -> list[float]:
-    """The counts of images, classes and the graph rule's categories; then its ARI and each rival's."""
-    x, truth = _shuffled(case.load(seed), seed)
-    labels, classes = GraphRule(seed=seed).fit_predict(x), int(truth.max()) + 1
-    rivals = [max(_ari(truth, found) for found in rival(x, classes, seed)) for rival in RIVALS.values()]
-    return [len(x), classes, labels.max() + 1, _ari(truth, labels), *rivals]
-
-
-def _marked(scores: Array) -> list[str]:
-    shown = scores.round(2)
-    return [f"**{score:.2f}**" if score == shown.max() else f"{score:.2f}" for score in shown]
+def _compare(case: Case) -> list[float]:
+    """The values under QUALITY_HEADER. Ours are means of three seeds, and the rivals' are of one."""
+    x, truth = _shuffled(case.load(), 0)
+    fits, classes = [GraphRule(seed=seed).fit(x) for seed in SEEDS], int(truth.max()) + 1
+    rungs = consensus_ladder(neighbour_graph(*nearest_nodes(x, 20, None)), np.random.default_rng(0))
+    kept = np.random.default_rng(0).random(len(x)) > 0.03
+    return [
+        len(x),
+        classes,
+        np.mean([fit.labels_.max() + 1 for fit in fits]),
+        np.mean([_ari(truth, fit.labels_) for fit in fits]),
+        np.mean([max(_ari(truth, tier) for tier in fit.tiers_) for fit in fits]),
+        max(_ari(truth, rung) for rung in rungs),
+        np.mean([_ari(a.labels_, b.labels_) for a, b in combinations(fits, 2)]),
+        _ari(fits[0].labels_[kept], GraphRule().fit_predict(x[kept])),
+        *(max(_ari(truth, found) for found in rival(x, classes, 0)) for rival in RIVALS.values()),
+    ]
 
 
 def quality_table() -> Iterator[list[str]]:
-    cases, scores = list(_cases()), []
-    for case in cases:
-        means = np.mean([_compare(case, seed) for seed in SEEDS], axis=0)
-        scores.append(means[3:])
-        counts = [f"{count:,.0f}" for count in means[:3]]
-        yield [case.name + " †" * case.held_out, case.descriptor, *counts, *_marked(means[3:])]
-    held_out = [row for row, case in zip(scores, cases, strict=True) if case.held_out]
-    yield ["mean of all", *[""] * 4, *_marked(np.mean(scores, axis=0))]
-    yield ["mean of †", *[""] * 4, *_marked(np.mean(held_out, axis=0))]
+    """A line for each whole set, then the means of each kind of set."""
+    scores: dict[tuple[str, str], list[list[float]]] = {}
+    whole = list(whole_sets())
+    for case in [*whole, *drawn_sets()]:
+        values = _compare(case)
+        kinds = [
+            "whole sets" if case in whole else "drawn sets, put aside" if case.put_aside else "drawn sets"
+        ]
+        if case.descriptor == "DINOv2" and case.name in _NAMED_BY_THE_TARGET:
+            kinds.append(", ".join(_NAMED_BY_THE_TARGET))
+        for kind in kinds:
+            scores.setdefault((kind, case.descriptor), []).append(values[3:])
+        if case in whole:
+            yield [
+                case.name,
+                case.descriptor,
+                *(f"{n:,.0f}" for n in values[:3]),
+                *(f"{v:z.2f}" for v in values[3:]),
+            ]
+    for (kind, descriptor), rows in sorted(scores.items()):
+        yield [
+            f"mean of {len(rows)}: {kind}",
+            descriptor,
+            "",
+            "",
+            "",
+            *(f"{v:.3f}" for v in np.mean(rows, axis=0)),
+        ]
 
 
-def targets() -> Iterator[Row]:
-    for name, (photos, leaves) in {"GIST": (0.6, 0.45), "DINOv2": (0.9, 0.9)}.items():
-        for title, sets, target in (
-            ("five_domains' training split", [data.five_domains_split(name, s)[0] for s in SEEDS], photos),
-            ("all of five_domains", [data.five_domains(name)] * len(SEEDS), photos),
-            ("Leaves", [data.leaves(name)] * len(SEEDS), leaves),
-        ):
-            ari = np.mean(
-                [_ari(truth, GraphRule(seed=s).fit_predict(x)) for s, (x, truth) in enumerate(sets)]
-            )
-            yield Row(
-                f"Graph rule on {title}, {name}", "", f"ARI {ari:.2f}", f"{target:.2f}", bool(ari >= target)
-            )
+def tiers() -> Iterator[Row]:
+    x, domains = data.five_domains("DINOv2")
+    birds, species = data.in_domain("birds"), data.fine_classes("DINOv2").truth
+    for tier, found in enumerate(GraphRule().fit(x).tiers_):
+        coarse, fine = _ari(domains, found), _ari(species[birds], found[birds])
+        scores = f"ARI {coarse:.2f} by domain, {fine:.2f} among the birds"
+        yield Row(f"Tier {tier} of five_domains, DINOv2: {found.max() + 1} categories", "", scores)
 
 
 def _probe(category: str, object_: str, seed: int) -> list[float]:
@@ -98,8 +104,8 @@ def _probe(category: str, object_: str, seed: int) -> list[float]:
 
 
 def probes() -> Iterator[Row]:
-    for category in DESCRIPTORS:
-        for object_ in DESCRIPTORS:
+    for category in _ENDS:
+        for object_ in _ENDS:
             f, flat, scanned = np.mean([_probe(category, object_, seed) for seed in SEEDS], axis=0)
             yield Row(
                 f"Default probes on five_domains, {category} then {object_}",
@@ -130,7 +136,7 @@ def _growth_row(work: str, trials: Sequence[tuple[float, int]], judged: bool = F
 
 
 def growth() -> Iterator[Row]:
-    for name in DESCRIPTORS:
+    for name in _ENDS:
         photos, leaves = data.five_domains(name), data.leaves(name)
         for batch, manner in ((None, "at once"), (62, "62 at a time"), (10, "10 at a time")):
             trials = [_grow(photos, leaves, seed, batch) for seed in SEEDS]
@@ -160,4 +166,4 @@ def build_time() -> Iterator[Row]:
     )
 
 
-PARTS = {part.__name__: part for part in (targets, probes, growth, build_time)}
+PARTS = {part.__name__: part for part in (tiers, probes, growth, build_time)}

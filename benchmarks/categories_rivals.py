@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.codebook import lloyd
 from pictier.stages.index import AUTO_QUANTILES, categories_at, find_links, neighbours_within, radius_at
+from pictier.stages.index.rules.incremental import nearest_labels
 
 
 def radius(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
@@ -30,13 +31,38 @@ def birch(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
 
 
 def hdbscan(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
-    """Rows that it calls noise join their nearest clustered row, as the others must place every row too."""
     distances = pairwise_distances(x.astype(np.float64))
     for size in (5, 25):
         model = HDBSCAN(min_cluster_size=size, min_samples=3, metric="precomputed", copy=True)
-        labels = model.fit_predict(distances)
-        kept = np.flatnonzero(labels >= 0)
-        yield labels[kept[distances[:, kept].argmin(axis=1)]] if len(kept) else np.zeros_like(labels)
+        yield _with_noise_placed(model.fit_predict(distances), x)
+
+
+def umap_hdbscan(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
+    """As UMAP's guide to clustering sets it."""
+    import umap
+
+    embedded = umap.UMAP(
+        n_neighbors=30, min_dist=0, n_components=5, random_state=seed, n_jobs=1
+    ).fit_transform(x)
+    for size in (5, 25):
+        yield _with_noise_placed(HDBSCAN(min_cluster_size=size, copy=True).fit_predict(embedded), x)
+
+
+def evoc(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
+    """With its defaults, and no help from the labels."""
+    from evoc import EVoC
+
+    yield _with_noise_placed(EVoC(random_state=seed).fit_predict(np.array(x)), x)
+
+
+def _with_noise_placed(labels: Ids, x: Vectors) -> Ids:
+    """Rows that are called noise join their nearest clustered row, as the others must place every row too."""
+    kept = labels >= 0
+    return (
+        nearest_labels(x[kept], labels[kept].astype(np.int64), x)
+        if kept.any()
+        else np.zeros(len(x), np.int64)
+    )
 
 
 def finch(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
@@ -50,4 +76,12 @@ def finch(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:
         yield labels
 
 
-RIVALS = {"radius": radius, "k-means": kmeans, "BIRCH": birch, "HDBSCAN": hdbscan, "FINCH": finch}
+RIVALS = {
+    "radius": radius,
+    "k-means": kmeans,
+    "BIRCH": birch,
+    "HDBSCAN": hdbscan,
+    "FINCH": finch,
+    "EVōC": evoc,
+    "UMAP": umap_hdbscan,
+}

@@ -69,7 +69,7 @@ def small_sets() -> Iterator[Row]:
         yield Row(
             f"Default categories of {size} photos",
             f"GIST {gist:.2f}, Fisher {fisher:.2f}",
-            f"ARI {default:.2f}",
+            f"ARI {default:.2f}, and {scores[:, 0].min():.2f} at worst",
             "within 0.05 of the better",
             default >= max(gist, fisher) - 0.05,
         )

@@ -19,7 +19,7 @@ from pictier.stages.explore.image_map import map_positions
 from pictier.stages.extract import load_image
 from pictier.stages.index import ExactIndex, neighbours_within
 from pictier.stages.index.rules.graph.ladder import RESOLUTIONS, ladder
-from pictier.stages.index.rules.graph.neighbours import neighbour_graph
+from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
 
 Contestants = dict[str, Callable[[], Array]]
 
@@ -127,7 +127,7 @@ def gaussian_mixture() -> Iterator[Row]:
 
 
 def leiden() -> Iterator[Row]:
-    graph = neighbour_graph(five_domains("GIST").x, 20, None)
+    graph = neighbour_graph(*nearest_nodes(five_domains("GIST").x, 20, None))
     sources = np.repeat(np.arange(len(graph.masses)), np.diff(graph.starts))
     once = sources < graph.targets
     theirs, weights = (

@@ -6,6 +6,7 @@ defaults:
   - descriptor@category: gist
   - descriptor@object: gist
   - index: two_level
+  - classifier: vote
   - compute: local
   - experiment: null
   - override hydra/job_logging: none

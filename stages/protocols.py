@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -72,6 +72,45 @@ class GrowingRule(Rule, Protocol):
 
     def extend(self, x: Vectors, labels: Ids, /) -> Ids:
         """The categories of the rows of x that come after those with `labels`. New ones get new numbers."""
+
+
+@runtime_checkable
+class TieredRule(Rule, Protocol):
+    def find_tiers(self, x: Vectors, /) -> tuple[Ids, int]:
+        """Nested categories (T, N), coarse to fine, and which of them `fit_predict` gives."""
+
+
+class Examples(NamedTuple):
+    """The indexed images, a row each."""
+
+    x_category: Vectors
+    x_object: Vectors
+    categories: Ids
+    labels: Ids  # codes from 0, or -1 for none
+
+    def take(self, rows: Array) -> "Examples":
+        x_category = self.x_category[rows]
+        x_object = x_category if self.x_object is self.x_category else self.x_object[rows]
+        return Examples(x_category, x_object, self.categories[rows], self.labels[rows])
+
+
+class Queries(NamedTuple):
+    x_category: Vectors
+    x_object: Vectors
+    neighbours: Ids  # (Q, k) the examples that the index found, padded with -1
+
+
+class Verdicts(NamedTuple):
+    labels: Ids  # -1 for no answer
+    confidences: Array  # the chance of being right
+
+
+@runtime_checkable
+class Classifier(Protocol):
+    learns: bool  # from the examples' vectors, so that a query must not be among them
+
+    def classify(self, examples: Examples, queries: Queries, validation: Sequence[Ids] = ()) -> Verdicts:
+        """It may tune itself by leaving out each set of `validation` rows in turn."""
 
 
 @runtime_checkable

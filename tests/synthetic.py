@@ -1,6 +1,7 @@
 """Small drawn images of clearly different kinds, and folders of them."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,13 @@ def _save(pixels, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)
     return path
+
+
+def write_families(root, per_kind=14, first_seed=0):
+    """Writes root/FAMILY/KIND/000.png and on: three patterns, each with a corner of one of three others."""
+    paths = []
+    for family, corner, seed in product(range(3), range(3), range(first_seed, first_seed + per_kind)):
+        pixels = draw(family, seed + 100 * corner)
+        pixels[:24, :24] = draw(3 + corner, seed + 100 * family, (24, 24))
+        paths.append(_save(pixels, Path(root, f"family{family}", f"kind{family}{corner}", f"{seed:03d}.png")))
+    return paths

@@ -3,6 +3,7 @@
 defaults:
   - override /descriptor@category: fisher
   - override /descriptor@object: gist
+  - override /classifier: discriminant
 
 index:
   rule: graph

@@ -14,7 +14,15 @@ from pictier.pipeline.collection.exporting import is_exported
 from pictier.pipeline.collection.inputs import list_to_build, root_of
 from pictier.pipeline.collection.model import Model, stored_index
 from pictier.pipeline.config.composing import Command
-from pictier.pipeline.config.parts import Part, class_of, make_engine, make_rule, named_under, takes_radii
+from pictier.pipeline.config.parts import (
+    Part,
+    class_of,
+    make_classifier,
+    make_engine,
+    make_rule,
+    named_under,
+    takes_radii,
+)
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import Component, Settings
 from pictier.pipeline.datasets.images import ImageSet, loading_of
@@ -30,8 +38,9 @@ from pictier.pipeline.runtime.files import absolute, fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.flatness import is_flat
+from pictier.stages.index import Discriminant
 from pictier.stages.index.blending import blend_weight, blended
-from pictier.stages.index.featureless import categories_apart
+from pictier.stages.index.featureless import tiers_apart
 from pictier.stages.protocols import Rule
 
 # Fewer images teach a codebook too little about those that are added or searched for later.
@@ -56,6 +65,10 @@ def build(
     settings = settings_with(defaults)
     model, rule = Model(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
+    if type((classifier := make_classifier(settings)).instance) is not Discriminant:
+        raise PictierError(
+            f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
+        )
     if not storage.is_collection(folder):
         storage.check_free(folder)
 
@@ -92,13 +105,14 @@ def build(
     blend = blend_weight(len(found)) if settings.index.blend and not takes_radii(settings) else 0.0
     with named_under("index"):
         x = blended(x_category, x_object, blend)[order]
-        categories = categories_apart(rule.instance, x, featureless.take(order))[order.argsort()]
+        tiers = tiers_apart(rule.instance, x, featureless.take(order)).take(order.argsort()).largest_first()
     levels, arrays = model.stored()
     label_depth = 0 if labels else settings.dataset.arguments.get("label_depth", 0)
     contents = Contents(
         settings={
             **levels,
-            "index": stored_index(rule, make_engine(settings), settings.index, blend),
+            "index": stored_index(rule, make_engine(settings), blend),
+            "classifier": classifier.parameters,
             "featureless": colours_by_id(found.ids, featureless),
             "loading": vars(found.loading),
             "label_depth": label_depth,
@@ -107,11 +121,11 @@ def build(
         origin=origin,
         folders=[str(images)] if images.is_dir() else [],
         skipped=dict(found.skipped),
-        next_category=int(categories.max()) + 1,
+        next_categories=(tiers.categories.max(axis=1) + 1).tolist(),
         paths=found.names,
         ids=found.ids,
         labels=[item.label for item in found.items],
-        categories=_largest_first(categories),
+        tiers=tiers,
         x_category=x_category,
         x_object=x_object,
     )
@@ -174,9 +188,5 @@ def _origin(settings: Settings, model: Model, training: Training) -> str:
     return fingerprint(
         [images.names, images.ids, [item.label for item in images.items], images.pixel_settings],
         [model.category.key, model.object.key, vocabulary.ids if vocabulary else None],
-        settings.model_dump(include={"index", "rule", "engine", "seed", "seeds"}),
+        settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
     )
-
-
-def _largest_first(categories: np.ndarray) -> np.ndarray:
-    return np.argsort(-np.bincount(categories), kind="stable").argsort()[categories]

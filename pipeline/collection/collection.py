@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.collection import exporting, growing, storage
+from pictier.pipeline.collection import exporting, growing, labelling, storage
 from pictier.pipeline.collection.colours import (
     colours_by_id,
     featureless_among,
@@ -27,7 +27,6 @@ from pictier.pipeline.runtime.files import absolute, write_atomically
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
-from pictier.stages.evaluate import vote
 from pictier.stages.extract import Loading, has_deep_values
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair, rank
@@ -52,13 +51,7 @@ class Prediction(NamedTuple):
     query: str
     label: str | None
     category: int
-
-
-class _Neighbours(NamedTuple):
-    queries: list[str]
-    distances: Array
-    ids: Ids
-    voters: Ids  # the ids, or -1
+    confidence: float | None  # the chance that the label is right
 
 
 class Collection:
@@ -139,8 +132,17 @@ class Collection:
             self._save(growing.without_images(before, as_paths(images)))
         return len(before.paths) - len(self)
 
-    def groups(self) -> list[Member]:
-        members = map(Member, self._contents.paths, self._contents.categories.tolist())
+    @property
+    def tiers(self) -> list[int]:
+        """The number of categories in each tier, coarse to fine."""
+        return [len(np.unique(categories)) for categories in self._contents.tiers.categories]
+
+    @property
+    def default_tier(self) -> int:
+        return self._contents.tiers.default
+
+    def groups(self, tier: int | None = None) -> list[Member]:
+        members = map(Member, self._contents.paths, self._categories(tier))
         return sorted(members, key=lambda member: (member.category, member.path))
 
     def search(self, images: Paths, k: int = 5, *, path_column: str | None = None) -> list[Match]:
@@ -148,7 +150,8 @@ class Collection:
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         contents = self._contents
-        names, distances, ids, _ = self._nearest(images, path_column, k)
+        names, queries = self._describe(images, path_column)
+        distances, ids = self._nearest(queries, k)
         return [
             Match(name, place, contents.paths[row], float(str(distance)), int(contents.categories[row]))
             for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
@@ -156,18 +159,23 @@ class Collection:
         ]
 
     def classify(self, images: Paths, *, path_column: str | None = None) -> list[Prediction]:
-        """The label that each query's neighbours vote for, if any has one, and the nearest one's category."""
-        contents = self._contents
-        found = self._nearest(images, path_column, contents.settings["index"]["k"])
-        classes, codes = label_codes(contents.labels)
-        labels = [classes[code] if code >= 0 else None for code in vote(found.voters, codes)]
-        return list(map(Prediction, found.queries, labels, contents.categories[found.ids[:, 0]].tolist()))
+        """Each query's likeliest label, if any image has one, and its nearest image's category."""
+        names, queries = self._describe(images, path_column)
+        categories = self._contents.categories[self._nearest(queries, 1)[1][:, 0]].tolist()
+        classes, codes = label_codes(self._contents.labels)
+        if not classes:
+            return [
+                Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)
+            ]
+        found = labelling.classify(self._coloured, codes, queries)
+        labels = [classes[code] for code in found.labels]
+        return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
 
-    def export(self, folder: str | Path, *, link: bool = False) -> exporting.Exported:
+    def export(
+        self, folder: str | Path, *, link: bool = False, tier: int | None = None
+    ) -> exporting.Exported:
         """Copies or links the images into a folder per category. A second call adds only what is missing."""
-        return exporting.export(
-            self._contents.paths, self._contents.categories.tolist(), absolute(folder), link
-        )
+        return exporting.export(self._contents.paths, self._categories(tier), absolute(folder), link)
 
     def report(self, file: str | Path) -> None:
         """Writes the gallery: one HTML file that needs nothing else."""
@@ -205,16 +213,17 @@ class Collection:
     def _coloured(self) -> Contents:
         return with_colours(self._contents)
 
-    def _nearest(self, images: Paths, path_column: str | None, k: int) -> _Neighbours:
+    def _categories(self, tier: int | None) -> list[int]:
+        tiers = self._contents.tiers
+        if tier is not None and not 0 <= tier < len(tiers.categories):
+            sizes = ", ".join(f"{number} ({count:,} categories)" for number, count in enumerate(self.tiers))
+            raise PictierError(f"There is no tier {tier}. Choose from: {sizes}.")
+        return list(tiers.categories[tiers.default if tier is None else tier].tolist())
+
+    def _nearest(self, queries: tuple[Pair, Featureless], k: int) -> tuple[Array, Ids]:
         contents = self._coloured
-        names, queries = self._describe(images, path_column)
-        stored = stored_images(contents)
-        l1 = uses_l1(contents.settings["index"])
-        x, q = searchable(contents, stored, queries)
-        distances, ids = rank(x, q, min(k, len(self)), l1)
-        # A few blanks must not be outvoted by the photos that fill up their list, nor vote for a photo.
-        alike = stored[1].mask[ids] == queries[1].mask[:, None]
-        return _Neighbours(names, distances, ids, np.where(alike, ids, -1))
+        x, q = searchable(contents, stored_images(contents), queries)
+        return rank(x, q, min(k, len(self)), uses_l1(contents.settings["index"]))
 
     def _describe(self, images: Paths, path_column: str | None) -> tuple[list[str], tuple[Pair, Featureless]]:
         """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""

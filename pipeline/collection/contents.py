@@ -1,4 +1,4 @@
-"""All that a collection holds, as plain values. These names are format 1; docs/formats.md describes it."""
+"""All that a collection holds, as plain values. docs/formats.md describes how they are stored."""
 
 import os
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.index.rules.tiers import Tiers
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,18 @@ class Contents:
     origin: str  # a hash of the images and settings that it was built from
     folders: list[str]  # those whose subfolders give labels
     skipped: dict[str, str]  # the reason, by path
-    next_category: int  # so that the number of an emptied category is never used again
+    next_categories: list[int]  # of each tier, so that the number of an emptied category is never used again
     # A row per image:
     paths: list[str]
     ids: list[str]
     labels: list[str | None]
-    categories: Ids
+    tiers: Tiers
     x_category: Vectors
     x_object: Vectors
+
+    @property
+    def categories(self) -> Ids:
+        return self.tiers.labels
 
     def keeping(self, rows: Iterable[int]) -> Self:
         rows = list(rows)
@@ -39,7 +44,7 @@ class Contents:
             paths=[self.paths[row] for row in rows],
             ids=ids,
             labels=[self.labels[row] for row in rows],
-            categories=self.categories[rows],
+            tiers=self.tiers.take(rows),
             x_category=x_category,
             x_object=x_category if self.x_object is self.x_category else self.x_object[rows],
         )

@@ -18,7 +18,7 @@ from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 from pictier.stages.index.blending import blended
-from pictier.stages.index.featureless import categories_apart
+from pictier.stages.index.featureless import grown_apart
 from pictier.stages.protocols import Rule
 
 
@@ -52,7 +52,7 @@ def with_images(
     if len(new):
         check_image_count(len(contents.paths) + len(new))
         grown = _inserted(grown, new, model, rule, runner)
-    new_categories = grown.next_category - contents.next_category
+    new_categories = grown.next_categories[0] - contents.next_categories[0]  # a new one is new in every tier
     return grown, Added(len(new), len(images) - len(new), new_categories, updated, images.skipped)
 
 
@@ -107,17 +107,15 @@ def _inserted(contents: Contents, new: ImageSet, model: Model, rule: Rule, runne
     )
 
     x = blended(x_category, x_object, contents.settings["index"].get("blend", 0))
-    found = categories_apart(rule, x, featureless_among(ids, colours), contents.categories)
-    first_new = int(contents.categories.max(initial=-1)) + 1
-    categories = np.where(found < first_new, found, found - first_new + contents.next_category)
+    tiers = grown_apart(rule, x, featureless_among(ids, colours), contents.tiers, contents.next_categories)
     return replace(
         contents,
         settings=contents.settings | {"featureless": colours},
-        next_category=max(contents.next_category, int(categories.max()) + 1),
+        next_categories=np.maximum(contents.next_categories, tiers.categories.max(axis=1) + 1).tolist(),
         paths=contents.paths + new.names,
         ids=ids,
         labels=contents.labels + [item.label for item in new.items],
-        categories=categories,
+        tiers=tiers,
         x_category=x_category,
         x_object=x_object,
     )

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pictier.pipeline.collection.parameter_hashes import parameter_hashes
 from pictier.pipeline.config.parts import Part, make_part, with_engine
 from pictier.pipeline.config.registry import Group, Registry
-from pictier.pipeline.config.schema import LEVELS, IndexSettings
+from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.describe.describer import make_describer
 from pictier.pipeline.describe.level import Described, Level
@@ -60,9 +60,7 @@ class Model:
         return cls(levels[0], levels[-1])
 
 
-def stored_index(
-    rule: Part[Rule], engine: Part[Engine], index: IndexSettings, blend: float
-) -> dict[str, Any]:
+def stored_index(rule: Part[Rule], engine: Part[Engine], blend: float) -> dict[str, Any]:
     return {
         "rule": rule.name,
         "rule_arguments": rule.parameters,
@@ -70,7 +68,6 @@ def stored_index(
         "engine_arguments": engine.parameters,
         "l1": engine.instance.l1,
         "blend": blend,
-        "k": index.k,
     }
 
 

@@ -35,7 +35,7 @@ def gallery_page(title: str, contents: Contents) -> str:
         "Rule": settings["index"]["rule"],
     }
     (vectors,) = searchable(contents, stored_images(contents))
-    gallery = Gallery(pictures, contents.categories, *vectors, uses_l1(settings["index"]))
+    gallery = Gallery(pictures, contents.tiers, *vectors, uses_l1(settings["index"]))
     skipped = [(path.removeprefix(prefix), reason) for path, reason in contents.skipped.items()]
     return collection_page(title, gallery, skipped, about)
 

@@ -18,6 +18,7 @@ from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError
+from pictier.stages.index.rules.tiers import Tiers
 
 FORMAT = 1
 MANIFEST = "collection.json"
@@ -74,7 +75,15 @@ def save(folder: Path, contents: Contents, location: Path | None = None) -> None
         for field in fields(contents)
         if field.name not in _OWN_FILES
     }
-    table |= {"categories": contents.categories.tolist(), "location": str(location or folder)}
+    tiers = [
+        {"categories": categories.tolist(), "next_category": unused}
+        for categories, unused in zip(
+            table.pop("tiers").categories, table.pop("next_categories"), strict=True
+        )
+    ]
+    default = contents.tiers.default
+    table |= tiers[default] | {"coarser_tiers": tiers[:default], "finer_tiers": tiers[default + 1 :]}
+    table["location"] = str(location or folder)
     try:
         names = {
             "table": files.write_checked(folder, json.dumps(table).encode(), ".json").name,
@@ -131,8 +140,15 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Contents:
     location = Path(table.pop("location"))
     x_category = _read_vectors(paths["x_category"])
     labels = [as_seen(label or "") or None for label in table["labels"]]  # as new labels are spelt
+    coarser, default = (
+        table.pop("coarser_tiers", []),
+        {n: table.pop(n) for n in ("categories", "next_category")},
+    )
+    tiers = [*coarser, default, *table.pop("finer_tiers", [])]
     return Contents(
-        **(table | {"categories": np.array(table["categories"], np.int64), "labels": labels}),
+        **(table | {"labels": labels}),
+        tiers=Tiers(np.array([tier["categories"] for tier in tiers], np.int64), len(coarser)),
+        next_categories=[tier["next_category"] for tier in tiers],
         models=files.unpack_arrays(files.read_checked(paths["models"])),
         x_category=x_category,
         x_object=x_category if paths["x_object"] == paths["x_category"] else _read_vectors(paths["x_object"]),

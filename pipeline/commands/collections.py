@@ -17,6 +17,9 @@ Images = Annotated[
     list[Path], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
 ]
 Labels = Annotated[Path | None, Option(help="A CSV of images and labels, in place of folder names.")]
+Tier = Annotated[
+    int | None, Option(help="A tier of categories, from 0 for the coarsest, in place of the default.")
+]
 PathColumn = Annotated[str | None, Option(help="The CSV's column that names the images.")]
 LabelColumn = Annotated[
     list[str] | None, Option(help="The CSV's column of labels, or none. Repeat it for one-hot columns.")
@@ -49,6 +52,9 @@ def build(
     )
     categories = counted(len({member.category for member in built.groups()}), "category", "categories")
     say(f"{collection} holds {counted(len(built), 'image')} in {categories}.")
+    if len(built.tiers) > 1:
+        counts = ", ".join(f"{count:,}" for count in built.tiers)
+        say(f"Its tiers 0 to {len(built.tiers) - 1} have {counts} categories. groups --tier N lists one.")
     if not overrides and not run:
         say("For finer or coarser ones, build with --replace and index.granularity=2, or index.categories=N.")
 
@@ -85,9 +91,9 @@ def remove(
 
 
 @app.command()
-def groups(collection: Saved) -> None:
+def groups(collection: Saved, tier: Tier = None) -> None:
     """List every image with its category."""
-    print_rows(["path", "category"], pipeline.Collection(collection).groups())
+    print_rows(["path", "category"], pipeline.Collection(collection).groups(tier))
 
 
 @app.command()
@@ -107,11 +113,11 @@ def search(
 def classify(
     collection: Saved, images: Images, path_column: PathColumn = None, config_dir: ConfigDir = None
 ) -> None:
-    """Give each query a category, and the label that its neighbours vote for."""
+    """Give each query a label, a category, and the chance that the label is right."""
     predictions = pipeline.Collection(collection, config_dir).classify(images, path_column=path_column)
-    if unlabelled := sum(prediction.label is None for prediction in predictions):
-        say(f"No label for {counted(unlabelled, 'query', 'queries')}: none of the nearest images has one.")
-    print_rows(["query", "label", "category"], predictions)
+    if predictions[0].label is None:
+        say("No image in the collection has a label. Give some with add --labels.")
+    print_rows(["query", "label", "category", "confidence"], predictions)
 
 
 @app.command()
@@ -129,9 +135,10 @@ def export(
     collection: Saved,
     folder: Annotated[Path, Argument(metavar="DIR")],
     link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
+    tier: Tier = None,
 ) -> None:
     """Make a folder per category. Never moves or overwrites a file."""
-    exported = pipeline.Collection(collection).export(folder, link=link)
+    exported = pipeline.Collection(collection).export(folder, link=link, tier=tier)
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
     if exported.missing:
         say("These files are gone:", exported.missing)

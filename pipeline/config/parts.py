@@ -1,4 +1,4 @@
-"""Makes descriptors, rules, engines and data sets from their settings. Ours and users' take one path."""
+"""Makes descriptors, rules, engines, classifiers and data sets from their settings, ours as users'."""
 
 import inspect
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.index import Engine, RadiusRule
 from pictier.stages.index.rules.incremental import IncrementalRule
-from pictier.stages.protocols import Checked, Descriptor, Rule
+from pictier.stages.protocols import Checked, Classifier, Descriptor, Rule
 
 T = TypeVar("T")
 _SEED_PARAMETERS = ("seed", "random_state")
@@ -66,6 +66,14 @@ def make_rule(settings: Settings, radius: float | None = None) -> Part[Rule]:
     if not isinstance(part.instance, Rule):
         raise PictierError(f"The rule {component.name} has no fit_predict(x) method.")
     return with_engine(part, make_engine(settings).instance)
+
+
+def make_classifier(settings: Settings) -> Part[Classifier]:
+    component = settings.classifier
+    part = make_part(component.name, class_of(component), component.arguments, "classifier")
+    if not isinstance(part.instance, Classifier):
+        raise PictierError(f"The classifier {component.name} needs `learns` and a classify method.")
+    return part
 
 
 def with_engine(rule: Part[Rule], engine: Engine) -> Part[Rule]:

@@ -127,6 +127,7 @@ class Settings(Section):
     index: IndexSettings
     rule: Component  # these two are the parts that `index` names
     engine: Component
+    classifier: Component
     evaluate: EvaluateSettings
     compute: ComputeSettings
     user_set: list[str]

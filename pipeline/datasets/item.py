@@ -1,7 +1,7 @@
 """What every data set is made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -33,6 +33,9 @@ class Item:
     split: str | None = None  # one of SPLITS, where the data set has a split of its own
     group: str | None = None  # images of one group never straddle a split
     box: Box | None = None  # the part of the image to keep
+    label_path: tuple[str, ...] = field(
+        default=(), compare=False
+    )  # its label at each depth, such as dogs, pug
 
 
 class DataSet(Protocol):

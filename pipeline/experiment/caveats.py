@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pictier.pipeline.experiment.methods.classifying import LEAVE_OUT_FOLDS
 from pictier.pipeline.experiment.methods.flat import flat_search
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted, printable
@@ -19,7 +20,8 @@ _NAMED = 3
 
 def find_caveats(trial: Trial) -> list[str]:
     """Also tells the user those that reading the data has not."""
-    caveats = [*_of_copies(trial), *_of_classes(trial), *_of_validation(trial), *_of_sizes(trial)]
+    kinds = (_of_copies, _of_classes, _of_validation, _of_classifier, _of_sizes)
+    caveats = [caveat for kind in kinds for caveat in kind(trial)]
     for caveat in caveats:
         trial.runner.tell(f"Warning: {caveat}")
     if skipped := trial.images.skipped:
@@ -75,6 +77,14 @@ def _of_validation(trial: Trial) -> Iterator[str]:
         yield (
             f"With under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is partly chance. "
             "repeats=5 shows how much."
+        )
+
+
+def _of_classifier(trial: Trial) -> Iterator[str]:
+    if trial.leave_one_out and trial.classifier.instance.learns:
+        yield (
+            f"classifier={trial.classifier.name} leaves out 1 image in {LEAVE_OUT_FOLDS} at a time, "
+            "and is not tuned or calibrated, as there are no validation images. split.folds=5 has some."
         )
 
 

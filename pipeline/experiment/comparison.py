@@ -12,6 +12,7 @@ _NUMBERS = [*SCORES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
+    *("classifier", "tiers"),
 ]
 
 

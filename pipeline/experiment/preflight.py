@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pictier.pipeline.config.parts import make_rule
+from pictier.pipeline.config.parts import make_classifier, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.describe.level import level_pair
@@ -20,6 +20,7 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
     for job in jobs:
         category, _ = level_pair(job)
         make_rule(job)
+        make_classifier(job)
         if job.index.radii == "paper":
             paper_radii(category)
     listings = Listings()

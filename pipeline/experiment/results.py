@@ -49,10 +49,12 @@ DESCRIPTION: dict[str, type] = {
     "select_by": str,
     "depth": int,
     "caveats": str,
+    "classifier": str,
+    "tiers": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
-TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table", "caveats")
+TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table", "caveats", "tiers")
 
 # What was measured. These are MLflow metrics.
 _METRICS: dict[str, type] = dict.fromkeys(SCORES, float) | {"categories": int}
@@ -64,22 +66,28 @@ COLUMNS = """
     flat_recall scanned_share ms_per_query index_mb options name combination radius_quantile object_lsa_k
     object_lsa_n k probes engine codebook_seed protocol fold n_train n_validation n_test shrunk split data
     setting flat_key kmeans_key cluster_table run_id n_test_with_copy classification_f_without_copies
-    harmonic_f_without_copies map_without_copies select_by depth caveats
+    harmonic_f_without_copies map_without_copies select_by depth caveats classifier tiers
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
-_SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.")
+_SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.", "classifier.")
 
 
 def row_of(run: Run) -> Row:
     parameters, metrics = run.data.params | run.data.tags, run.data.metrics
     parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
+    if "classification_f" in metrics:
+        parameters.setdefault("classifier", "vote")  # the only one in 0.1.0
     return {
         "key": run.data.tags[KEY_TAG],
         "run_id": run.info.run_id,
         **{name: kind(parameters[name]) for name, kind in DESCRIPTION.items() if name in parameters},
         **{name: kind(metrics[name]) for name, kind in _METRICS.items() if name in metrics},
-        "settings": {name: value for name, value in parameters.items() if name.startswith(_SETTING_PREFIXES)},
+        "settings": {
+            name: value
+            for name, value in parameters.items()
+            if name.startswith(_SETTING_PREFIXES) or name == "classifier"
+        },
     }
 
 
@@ -114,4 +122,10 @@ def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
 
 def _differing(settings: list[Mapping[str, str]]) -> list[str]:
     names = sorted({name for each in settings for name in each})
-    return [name for name in names if len({each.get(name) for each in settings}) > 1]
+    values = {name: {each.get(name) for each in settings} for name in names}
+    # That one classifier lacks another's setting tells nothing that their names do not.
+    return [
+        name
+        for name in names
+        if len(values[name] - ({None} if name.startswith("classifier.") else set())) > 1
+    ]

@@ -16,7 +16,7 @@ class Score(NamedTuple):
 SCORES = {
     "classification_f": Score(
         "Class. F",
-        "The mean over the test classes of the F-measure of the neighbours' vote.",
+        "The mean over the test classes of the F-measure of their answers.",
         in_summary=True,
         in_search_table=True,
     ),
@@ -100,5 +100,14 @@ SCORES = {
         "mAP at {depth} without copies",
         "mAP of the test images that have no copy in training.",
         in_search_table=True,
+    ),
+    "calibration_error": Score(
+        "Calib. error",
+        "The mean gap between the classifier's confidence and how often it is right.",
+        is_merit=False,
+        in_search_table=True,
+    ),
+    "best_tier_ari": Score(
+        "Best tier's ARI", "The ARI of whichever tier the training labels would pick.", in_summary=True
     ),
 }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from pictier.pipeline.config.parts import make_engine, make_rule
+from pictier.pipeline.config.parts import make_classifier, make_engine, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.copy_sets import find_copies
@@ -73,6 +73,7 @@ class Trial:
         self.images = self.data.images.with_range_from(self.split.train)
         self.category, self.object = level_pair(settings)
         self.rule, self.engine = make_rule(settings), make_engine(settings)
+        self.classifier = make_classifier(settings)
         self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
         self.logged = 0
         self.caveats: list[str] = []
@@ -108,7 +109,17 @@ class Trial:
     @property
     def search_settings(self) -> dict[str, Any]:
         engine = {f"index.engine.{name}": value for name, value in self.engine.identity().items()}
-        return {"index.k": self.settings.index.k, "evaluate.depth": self.settings.evaluate.depth, **engine}
+        settings = {
+            "index.k": self.settings.index.k,
+            "evaluate.depth": self.settings.evaluate.depth,
+            **engine,
+        }
+        classifier = self.classifier
+        settings |= {f"classifier.{name}": value for name, value in classifier.parameters.items()}
+        return settings | {
+            "classifier": classifier.name,
+            "classifier_key": fingerprint(classifier.identity()),
+        }
 
     def plan(
         self,
@@ -119,6 +130,8 @@ class Trial:
         validation: Ids | None = None,
     ) -> Plan:
         settings = {**settings, "scores_version": SCORES_VERSION}
+        if "classifier" in settings and self.classifier.instance.learns:
+            validation = self.split.validation  # it is tuned on them
         seeds = dict(seeds or {})
         for role, level in levels.items():
             settings |= {f"{role}.{name}": value for name, value in level.settings.items()}

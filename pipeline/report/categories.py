@@ -58,12 +58,12 @@ def sample_categories(
     for position in kept:
         members = by_category[starts[position] : starts[position] + sizes[position]]
         shown = _spread(most_typical_first(gallery.x_category, members), quota)
-        names = _names([gallery.pictures[row] for row in members])
+        names = names_of([gallery.pictures[row] for row in members])
         categories.append(Category(int(numbers[position]), len(members), shown, names))
     return CategorySample(categories, _spread(alone, quota), sizes[largest])
 
 
-def _names(pictures: Sequence[Picture]) -> list[tuple[str, float]]:
+def names_of(pictures: Sequence[Picture]) -> list[tuple[str, float]]:
     labels = Counter(picture.label for picture in pictures if picture.label is not None)
     shares = [(label, count / labels.total()) for label, count in labels.most_common(_LABELS_NAMED)]
     return [(name, share) for name, share in shares or _folder(pictures) if share >= _SMALLEST_SHARE]

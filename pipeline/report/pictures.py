@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pictier.stages.arrays import Array, Ids, Image, Vectors
 from pictier.stages.index.ranking import rank
+from pictier.stages.index.rules.tiers import Tiers
 
 
 class Picture(NamedTuple):
@@ -19,10 +20,14 @@ class Gallery:
     """Indexed images; every field has one row per image."""
 
     pictures: Sequence[Picture]
-    categories: Ids
+    tiers: Tiers
     x_category: Vectors
     x_object: Vectors
     l1: bool = False
+
+    @property
+    def categories(self) -> Ids:
+        return self.tiers.labels
 
     def nearest(self, rows: list[int], k: int, among: list[int] | None = None) -> tuple[Array, Ids]:
         """As a collection's search ranks them. With `among`, ids are places in it."""

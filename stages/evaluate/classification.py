@@ -59,3 +59,11 @@ def labelled_pairs(truth: Ids, answers: Ids) -> tuple[Ids, Ids]:
     truth, answers = np.asarray(truth, np.int64), np.asarray(answers, np.int64)
     labelled = truth >= 0
     return truth[labelled], answers[labelled]
+
+
+def calibration_error(truth: Ids, predicted: Ids, confidences: Array) -> float:
+    """The mean gap between confidence and the share that is right, in ten bins of confidence."""
+    labelled = truth >= 0
+    gaps = (truth == predicted)[labelled] - confidences[labelled]
+    bins = np.minimum(10 * confidences[labelled], 9).astype(np.int64)
+    return float(np.abs(np.bincount(bins, gaps)).sum() / len(gaps)) if len(gaps) else np.nan

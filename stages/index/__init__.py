@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pictier.stages.index.classifiers.discriminant import Discriminant
+from pictier.stages.index.classifiers.voting import Vote
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
 from pictier.stages.index.engines.hnsw import HnswIndex
@@ -13,10 +15,11 @@ from pictier.stages.index.search import Found, TwoLevelSearch
 from pictier.stages.index.two_level import TwoLevelIndex
 
 if TYPE_CHECKING:
-    from pictier.stages.index.classifier import TwoLevelClassifier
+    from pictier.stages.index.classifiers.two_level_classifier import TwoLevelClassifier
 
 __all__ = [
     "AUTO_QUANTILES",
+    "Discriminant",
     "Engine",
     "ExactIndex",
     "Found",
@@ -28,6 +31,7 @@ __all__ = [
     "TwoLevelClassifier",
     "TwoLevelIndex",
     "TwoLevelSearch",
+    "Vote",
     "categories_at",
     "engine_like",
     "find_links",
@@ -39,7 +43,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, as it imports scikit-learn, which takes longer than a whole search.
     if name == "TwoLevelClassifier":
-        from pictier.stages.index.classifier import TwoLevelClassifier
+        from pictier.stages.index.classifiers.two_level_classifier import TwoLevelClassifier
 
         return TwoLevelClassifier
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

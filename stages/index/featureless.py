@@ -4,13 +4,15 @@ Their vectors are zero or nearly so, and the origin lies near every other vector
 beyond the reach of all other images, and from each other by the layout of their colours.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.rules.applying import categorise
+from pictier.stages.index.rules.applying import find_tiers, grown_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
+from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 
 FEATURELESS_VERSION = 1
@@ -45,25 +47,38 @@ def reach_of(x: Vectors) -> float:
     return 2 * float(np.sqrt(np.einsum("ij,ij->i", x, x).max(initial=0))) or 1.0
 
 
-def categories_apart(rule: Rule, x: Vectors, featureless: Featureless, labels: Ids | None = None) -> Ids:
-    """Categories (N,) that never mix featureless images with others. The first rows keep any `labels`."""
-    old = np.empty(0, np.int64) if labels is None else labels
-    categories = np.concatenate([old, np.full(len(x) - len(old), -1)])
-    sides = sorted(
-        (np.flatnonzero(~featureless.mask), np.flatnonzero(featureless.mask)), key=len, reverse=True
-    )
-    for rows in sides:
-        known = old[rows[rows < len(old)]]
-        if len(known) == len(rows):
-            continue
-        own = x if len(rows) == len(x) else x[rows]
-        if featureless.mask[rows[0]]:
-            own = featureless.take(rows).set_apart(own, reach_of(x))
-        # The rule's settings, such as a number of categories, are meant for the larger side of a build.
-        is_meant = len(known) or (labels is None and rows is sides[0])
-        found = categorise(rule if is_meant else GraphRule(), own, known)
+def tiers_apart(rule: Rule, x: Vectors, featureless: Featureless) -> Tiers:
+    """Tiers that never mix featureless images with others.
+
+    The rule's settings, such as a number of categories, are meant for the larger side.
+    """
+    (rows, own), *smaller = _sides(x, featureless)
+    found = find_tiers(rule, own)
+    categories = np.zeros((len(found.categories), len(x)), np.int64)
+    categories[:, rows] = found.categories
+    for rows, own in smaller:
+        categories[:, rows] = categories.max(axis=1, keepdims=True) + 1 + find_tiers(GraphRule(), own).labels
+    return Tiers(categories, found.default)
+
+
+def grown_apart(rule: Rule, x: Vectors, featureless: Featureless, old: Tiers, unused: Sequence[int]) -> Tiers:
+    """The same, where the first rows keep their `old` tiers. `unused` is each tier's first free number."""
+    labels = np.append(old.labels, np.full(len(x) - len(old.labels), -1))
+    for rows, own in _sides(x, featureless):
+        known = old.labels[rows[rows < len(old.labels)]]
+        found = later_categories(rule if len(known) else GraphRule(), own, known)
         first_new = known.max(initial=-1) + 1
-        categories[rows[len(known) :]] = np.where(
-            found < first_new, found, found - first_new + categories.max() + 1
-        )
-    return categories
+        labels[rows[len(known) :]] = np.where(found < first_new, found, found - first_new + labels.max() + 1)
+    apart = featureless.set_apart(x, reach_of(x)) if featureless.mask.any() else x
+    return grown_tiers(old, apart, labels[len(old.labels) :], unused)
+
+
+def _sides(x: Vectors, featureless: Featureless) -> Iterator[tuple[Ids, Vectors]]:
+    """The rows of each side that has any, the larger first, with the vectors to group them by."""
+    for rows in sorted(map(np.flatnonzero, (~featureless.mask, featureless.mask)), key=len, reverse=True):
+        if len(rows):
+            own = x if len(rows) == len(x) else x[rows]
+            yield (
+                rows,
+                featureless.take(rows).set_apart(own, reach_of(x)) if featureless.mask[rows[0]] else own,
+            )

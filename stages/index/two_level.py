@@ -11,7 +11,7 @@ from pictier.stages.estimator import Estimator
 from pictier.stages.index.category_level import Probes, check_probes
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
-from pictier.stages.index.rules.applying import categorise, default_probes
+from pictier.stages.index.rules.applying import default_probes, find_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.search import Found, TwoLevelSearch, as_pair
@@ -56,7 +56,7 @@ class TwoLevelIndex(Estimator):
         """Indexes N images by their category vectors (N, D) and object vectors (N, E)."""
         self.check()
         x_category, x_object = as_pair(x_category, x_object)
-        return self._hold(x_category, x_object, categorise(self._rule(), x_category))
+        return self._hold(x_category, x_object, find_tiers(self._rule(), x_category).labels)
 
     def partial_fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Inserts more images. Those already in keep their ids and categories."""
@@ -70,7 +70,7 @@ class TwoLevelIndex(Estimator):
         same = x_object is x_category and old.x_object is old.x_category
         x_category = np.concatenate([old.x_category, x_category])
         x_object = x_category if same else np.concatenate([old.x_object, x_object])
-        labels = categorise(self._rule(), x_category, self.labels_)
+        labels = later_categories(self._rule(), x_category, self.labels_)
         return self._hold(x_category, x_object, np.concatenate([self.labels_, labels]))
 
     def _hold(self, x_category: Vectors, x_object: Vectors, labels: Ids) -> Self:

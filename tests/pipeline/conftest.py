@@ -2,6 +2,7 @@ import shutil
 import sys
 
 import pytest
+from browser import chromium
 from running import Outcome, parse_csv
 from synthetic import write_folder
 
@@ -78,6 +79,12 @@ def runs(new_runs):
 def no_report(monkeypatch):
     """Skips the figures at the end of a run, which take longer than a small experiment."""
     monkeypatch.setattr("pictier.pipeline.report.sweep.conclusion.conclude", lambda *_: None)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture

@@ -18,12 +18,20 @@ from synthetic import draw
 
 from pictier.stages.codebook import LocalDescriptor
 from pictier.stages.extract import Gist
-from pictier.stages.index import GraphRule, RadiusRule, SlimTree, TwoLevelClassifier, TwoLevelIndex
+from pictier.stages.index import (
+    Discriminant,
+    GraphRule,
+    RadiusRule,
+    SlimTree,
+    TwoLevelClassifier,
+    TwoLevelIndex,
+)
 from pictier.stages.semantic_map import RandomMerge, SemanticMap
 
 ON_ARRAYS = [
     *(SemanticMap(), SemanticMap(2, 2), RandomMerge(), RadiusRule(), GraphRule()),
     *(TwoLevelClassifier(), TwoLevelClassifier(rule=RadiusRule(), engine=SlimTree())),
+    TwoLevelClassifier(classifier=Discriminant()),
 ]
 IMAGES = [draw(kind, seed, (48 + seed, 48)) for kind in range(3) for seed in range(8)]
 KINDS = np.repeat(["dots", "dashes", "stars"], 8)

@@ -60,7 +60,8 @@ class Folder:
             if splits:
                 split = splits.get(folders[0]) if folders else None
                 folders = folders[1:] if split else []
-            items.append(Item(name, path, folders[depth - 1] if 0 < depth <= len(folders) else None, split))
+            label = folders[depth - 1] if 0 < depth <= len(folders) else None
+            items.append(Item(name, path, label, split, label_path=tuple(folders) if depth else ()))
         items = without_hard_links(items, self.skipped, self.notes)
 
         shallow = [item for item in items if item.label is None and (item.split or not splits)]

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from pictier.pipeline.experiment.methods.classifying import classify_flat
 from pictier.pipeline.experiment.methods.flat import flat_plan, flat_search
 from pictier.pipeline.experiment.methods.scoring import score_ranking, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
@@ -75,9 +76,8 @@ def one_cluster_row(trial: Trial) -> Row:
             **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
         }
         if len(trial.queries):
-            flat = score_ranking(
-                trial, trial.flat_order, flat_search(trial, trial.vectors(level))["ids"]
-            ).scores
+            ranking = flat_search(trial, x := trial.vectors(level))["ids"]
+            flat = score_ranking(trial, trial.flat_order, ranking, classify_flat(trial, x, ranking)).scores
             scores |= {
                 name: value
                 for name, value in flat.items()

@@ -8,6 +8,7 @@ import numpy as np
 
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.experiment.methods.classifying import classify_flat
 from pictier.pipeline.experiment.methods.scoring import megabytes, ms_per_query, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
@@ -89,7 +90,7 @@ def _row(trial: Trial, plan: Callable[[], Plan], vectors: Callable[[], Vectors])
     def measure() -> Measured:
         x = vectors()
         found = flat_search(trial, x)
-        scored = score_ranking(trial, trial.flat_order, found["ids"])
+        scored = score_ranking(trial, trial.flat_order, found["ids"], classify_flat(trial, x, found["ids"]))
         costs = {
             "ms_per_query": float(found["ms_per_query"]),
             "scanned_share": 1.0,

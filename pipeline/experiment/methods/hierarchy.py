@@ -1,5 +1,6 @@
 """The two-level index's rows: one for each radius, or one for any other rule."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from pictier.pipeline.experiment.methods.scoring import (
     score_ranking,
     with_harmonic_f,
 )
+from pictier.pipeline.experiment.methods.tier_scores import tier_scores
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_text
@@ -34,9 +36,9 @@ from pictier.stages.evaluate import (
     classification_scores,
     clustering_scores,
     neighbour_recall,
-    vote,
 )
 from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, TwoLevelIndex, radius_at
+from pictier.stages.protocols import Queries
 
 _INITIALS = {"gist": "G", "bag": "B"}
 
@@ -132,15 +134,33 @@ def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measu
             "index_mb": megabytes(index.searcher.x_category, index.searcher.x_object),
         }
         columns = {"radius": radius, "kmeans_key": kmeans_plan(trial, count).key}
-        measured.append(Measured(scores, test.artifacts, columns))
+        own = Measured(scores, test.artifacts, columns)
+        measured.append(own if radius is not None else _with_tiers(trial, index, own))
     return measured
+
+
+def _with_tiers(trial: Trial, index: TrialIndex, measured: Measured) -> Measured:
+    tiers, truth = index.tiers(None), trial.data.labels[index.rows]
+    lines = tier_scores(tiers, [trial.images.items[row] for row in index.rows])
+    best = max(clustering_scores(truth, tier).get("ari", np.nan) for tier in tiers.categories)
+
+    def artifacts() -> Artifacts:
+        header = ["path", *(f"tier_{tier}" for tier in range(len(tiers.categories)))]
+        rows = zip(trial.names(index.rows), *tiers.categories.tolist(), strict=True)
+        return {**measured.artifacts(), "tiers.csv": csv_text(header, rows)}
+
+    return Measured(
+        {**measured.scores, "best_tier_ari": best},
+        artifacts,
+        {**measured.columns, "tiers": json.dumps(lines)},
+    )
 
 
 def _test_scores(
     trial: Trial, index: TrialIndex, categories: Ids, found: Found, flat_distances: Array
 ) -> Measured:
     k, searchable = trial.settings.index.k, max(1, len(index.rows) - trial.leave_one_out)
-    ranked = score_ranking(trial, index.rows, found.ids)
+    ranked = score_ranking(trial, index.rows, found.ids, index.classify_test(categories, found))
     scores = {
         **ranked.scores,
         "test_ari": clustering_scores(trial.data.labels[trial.queries], found.categories + 1).get(
@@ -162,12 +182,13 @@ def _validation_scores(trial: Trial, index: TrialIndex, partitions: Sequence[Ids
         return [{} for _ in partitions]
     kept = ~np.isin(copies[index.rows], copies[validation])
     rest = TrialIndex(trial, index.rows[kept])
-    searches = rest.search(
-        [categories[kept] for categories in partitions], validation, trial.settings.index.k
+    partitions, vectors = [categories[kept] for categories in partitions], rest.pair(validation)
+    searches = rest.search(partitions, validation, trial.settings.index.k)
+    verdicts = (
+        trial.classifier.instance.classify(rest.examples(categories), Queries(*vectors, found.ids))
+        for categories, found in zip(partitions, searches, strict=True)
     )
-    return [
-        classification_scores(labels[validation], vote(found.ids, labels[rest.rows])) for found in searches
-    ]
+    return [classification_scores(labels[validation], found.labels) for found in verdicts]
 
 
 def _validation_f(trial: Trial, clustering: Mapping[str, float], validated: Mapping[str, float]) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pictier.pipeline.config.parts import named_under, takes_radii
 from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.experiment.methods.classifying import classify_queries
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.runner import Output
@@ -22,8 +23,10 @@ from pictier.stages.index import (
 )
 from pictier.stages.index.blending import blend_weight, blended
 from pictier.stages.index.category_level import Probes
-from pictier.stages.index.featureless import FEATURELESS_VERSION, categories_apart
+from pictier.stages.index.featureless import FEATURELESS_VERSION, tiers_apart
 from pictier.stages.index.rules.applying import default_probes
+from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.protocols import Examples, Queries, Verdicts
 
 
 class Cut(NamedTuple):
@@ -70,7 +73,7 @@ class TrialIndex:
 
     @cached_property
     def built(self) -> Output:
-        """The links, which serve every radius, or any other rule's categories."""
+        """The links, which serve every radius, or any other rule's tiers."""
         trial, x = self.trial, self.searcher.x_category
         if takes_radii(trial.settings):
             inputs = ["links", RadiusRule.version, trial.engine.identity(), x]
@@ -84,7 +87,7 @@ class TrialIndex:
         with named_under("index"):
             inputs = [trial.rule.identity(), trial.engine.identity(), FEATURELESS_VERSION, x, featureless]
             return trial.runner.once(
-                "index", inputs, lambda: {"categories": categories_apart(trial.rule.instance, x, featureless)}
+                "index", ["tiers", inputs], lambda: tiers_apart(trial.rule.instance, x, featureless)._asdict()
             )
 
     @property
@@ -94,8 +97,25 @@ class TrialIndex:
     def radius(self, cut: Cut) -> float | None:
         return radius_at(self.links, cut.quantile) if cut.quantile else cut.radius
 
+    def tiers(self, radius: float | None) -> Tiers:
+        if radius is not None:
+            return Tiers.single(categories_at(self.links, radius))
+        return Tiers(self.built.arrays["categories"], int(self.built.arrays["default"]))
+
     def categories(self, radius: float | None) -> Ids:
-        return self.built.arrays["categories"] if radius is None else categories_at(self.links, radius)
+        return self.tiers(radius).labels
+
+    def examples(self, categories: Ids) -> Examples:
+        labels = self.trial.data.labels[self.rows]
+        return Examples(self.searcher.x_category, self.searcher.x_object, categories, labels)
+
+    def classify_test(self, categories: Ids, found: Found) -> Verdicts:
+        queries = Queries(*self._test_vectors, found.ids[:, : self.trial.settings.index.k])
+        return classify_queries(self.trial, self.rows, self.examples(categories), queries)
+
+    @cached_property
+    def _test_vectors(self) -> tuple[Vectors, Vectors]:
+        return self.pair(self.trial.queries)
 
     def search(self, partitions: Sequence[Ids], queries: Ids, k: int) -> list[Found]:
         return self.searcher.search(partitions, *self.pair(queries), k, probes_of(self.trial))

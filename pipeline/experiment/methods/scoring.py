@@ -10,17 +10,20 @@ from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import pack_arrays
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores, vote
+from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores
+from pictier.stages.evaluate.classification import calibration_error
+from pictier.stages.protocols import Verdicts
 
 _TIMED_QUERIES = 100
 
 
-def score_ranking(trial: Trial, indexed: Ids, ranking: Ids) -> Measured:
+def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) -> Measured:
     """`ranking` (queries, depth) holds positions in `indexed`, the images in the order they were indexed."""
     k, labels, classes = trial.settings.index.k, trial.data.labels, trial.data.classes
     truth = labels[trial.queries]
-    predicted = vote(ranking[:, :k], labels[indexed])
+    predicted, confidences = verdicts
     scores = classification_scores(truth, predicted)
+    scores["calibration_error"] = calibration_error(truth, predicted, confidences)
     scores |= retrieval_scores(ranking, truth, labels[indexed], k, _left_out_of_class(trial))
 
     if trial.has_training_copy.any():
@@ -34,8 +37,14 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids) -> Measured:
         counts = confusion(truth, predicted, len(classes)).tolist()
         return {
             "predictions.csv": csv_text(
-                ["path", "label", "predicted"],
-                zip(names, label_names[truth], label_names[predicted], strict=True),
+                ["path", "label", "predicted", "confidence"],
+                zip(
+                    names,
+                    label_names[truth],
+                    label_names[predicted],
+                    confidences.round(4).tolist(),
+                    strict=True,
+                ),
             ),
             "confusion.csv": csv_text(
                 ["label", *classes, "no vote"],

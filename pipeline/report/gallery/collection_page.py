@@ -13,6 +13,7 @@ from pictier.pipeline.report.page import render
 from pictier.pipeline.report.pictures import Gallery
 from pictier.pipeline.report.text import Table, amount, distance
 from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.pipeline.report.tier_tree import tier_tree
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
@@ -29,6 +30,7 @@ from pictier.stages.threads import thread_count
 MAX_PICTURES = 3000
 _GRID_SHARE = 0.2
 _MAX_CATEGORIES = 60
+_MAX_BRANCHES = 100  # of each tier
 _NEIGHBOURS = 6
 _MAX_OUTLIERS = 24
 _MAX_DUPLICATE_SETS = 24  # of each kind
@@ -65,7 +67,8 @@ def collection_page(
     unusual = outliers(index, x, around, min(_MAX_OUTLIERS, count // 10))
 
     in_sets = [row for members, _ in shown_copies + shown_lookalikes for row, _ in members]
-    listed = _distinct([*sample.rows, *unusual, *in_sets])
+    tree = tier_tree(gallery, _MAX_BRANCHES)
+    listed = _distinct([*sample.rows, *unusual, *in_sets, *(tree.rows if tree else [])])
     # Every listed picture's nearest neighbour gets a place before any second nearest does.
     pictured = _distinct([*listed, *_neighbours(gallery, listed)[1].T.ravel().tolist()], MAX_PICTURES)
     images = _images(gallery, pictured, *_neighbours(gallery, pictured))
@@ -77,6 +80,7 @@ def collection_page(
         pictured=len(pictured),
         unreadable=sum(images[row]["src"] is None for row in pictured),
         sample=sample,
+        tree=tree,
         copies=copies,
         lookalikes=lookalikes,
         shown_copies=shown_copies,

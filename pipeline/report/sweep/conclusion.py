@@ -28,7 +28,6 @@ from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.database import store_lock
 from pictier.pipeline.tracking.store import RunRecord
 from pictier.stages.arrays import Ids
-from pictier.stages.evaluate import vote
 
 REPORT_VERSION = 2
 _SUMMARIES: dict[Literal["markdown", "csv", "latex"], str] = {
@@ -95,16 +94,14 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
         if any(two_level_plan(trial, cut).key == row["key"] for cut in cuts_of(trial))
     )
     index = training_index(trial)
-    categories = index.categories(row.get("radius"))
-    gallery = Gallery(
-        _pictures(trial, index.rows), categories, index.searcher.x_category, index.searcher.x_object
-    )
-    k = settings.index.k
-    distances, ids = np.empty((0, k), np.float32), np.empty((0, k), np.int64)
+    tiers = index.tiers(row.get("radius"))
+    gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category, index.searcher.x_object)
+    k, names = settings.index.k, [*trial.data.classes, None]
+    distances, ids, predicted = np.empty((0, k), np.float32), np.empty((0, k), np.int64), []
     if len(trial.queries):
-        distances, ids, *_ = index.search_test([categories], k)[0]
-    names = [*trial.data.classes, None]
-    predicted = [names[code] for code in vote(ids, trial.data.labels[index.rows])]
+        (found,) = index.search_test([tiers.labels], k)
+        distances, ids = found.distances, found.ids
+        predicted = [names[code] for code in index.classify_test(tiers.labels, found).labels]
     return BestSetting(row["key"], gallery, _pictures(trial, trial.queries), predicted, ids, distances)
 
 

@@ -23,7 +23,7 @@ from pictier.pipeline.experiment.selection import (
     ranked,
     winners,
 )
-from pictier.pipeline.report.sweep.score_tables import score_table, setting_lines
+from pictier.pipeline.report.sweep.score_tables import score_table, setting_lines, tier_table
 from pictier.pipeline.report.text import Table
 from pictier.pipeline.runtime.console import counted, terminal_table
 from pictier.stages.evaluate import clustering_scores
@@ -55,10 +55,17 @@ def headline(rows: pd.DataFrame) -> str:
 
 
 def _plain(rows: pd.DataFrame) -> str:
-    title, setting, _, table, notes = outcome(rows)
+    title, setting, lead, table, notes = outcome(rows)
     notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
-    aligned = terminal_table([table.header, *table.rows], range(table.text_columns, len(table.header)))
-    return "\n".join([f"{title}: {setting}" if setting else title, aligned, *notes])
+    lines = [f"{title}: {setting}" if setting else title, _aligned(table), *notes]
+    tiers = tier_table(lead.tiers.iloc[0] if len(lead) else "")
+    if len({line[0] for line in tiers.rows}) > 1:
+        lines += ["", "Its tiers, in the first run:" if len(lead) > 1 else "Its tiers:", _aligned(tiers)]
+    return "\n".join(lines)
+
+
+def _aligned(table: Table) -> str:
+    return terminal_table([table.header, *table.rows], range(table.text_columns, len(table.header)))
 
 
 def outcome(rows: pd.DataFrame) -> Outcome:
@@ -93,6 +100,8 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         notes.append(
             f"The oracle is picked by its own {SCORES[score].heading}, which flatters it: {choices(oracle)}."
         )
+    if len(classifiers := set(rows.classifier) - {""}) == 1 and classifiers != {"vote"}:
+        notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
     if len(lead) > 1:
         notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
     return Outcome(title, choices(lead), lead, score_table(lines, (*_HEADLINE_SCORES, "categories")), notes)

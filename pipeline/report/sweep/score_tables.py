@@ -1,10 +1,13 @@
 """Prepared result rows as the lines and cells of a table."""
 
+import json
+import math
 from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from pictier.pipeline.experiment.comparison import in_reading_order, titles
+from pictier.pipeline.experiment.methods.tier_scores import TIER_SCORES
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.report.text import Table, amount, decimal, without_empty_columns
 
@@ -36,3 +39,18 @@ def glossary(rows: pd.DataFrame) -> Table:
     headings = titles(rows)
     lines = [[headings[name], score.meaning] for name, score in SCORES.items() if rows[name].notna().any()]
     return Table(["Score", "Meaning"], lines, 2)
+
+
+def tier_table(tiers: str) -> Table:
+    """From a row's `tiers`."""
+    cells = [
+        [
+            f"{line['tier']}{' (default)' * line['default']}",
+            amount(line["categories"]),
+            str(line["label_depth"] or ""),
+            *(decimal(line.get(score, math.nan)) for score in TIER_SCORES),
+        ]
+        for line in json.loads(tiers or "[]")
+    ]
+    header = ["Tier", "Categories", "Label depth", *(SCORES[score].heading for score in TIER_SCORES)]
+    return without_empty_columns(Table(header, cells))

@@ -17,14 +17,16 @@ from pictier.pipeline.report.sweep.headline import outcome
 from pictier.pipeline.report.sweep.lsa_figure import lsa_figure
 from pictier.pipeline.report.sweep.radius_figure import radius_figure
 from pictier.pipeline.report.sweep.radius_table import blocks_markdown, radius_blocks, settings_csv
-from pictier.pipeline.report.sweep.score_tables import glossary, score_table, setting_lines
+from pictier.pipeline.report.sweep.score_tables import glossary, score_table, setting_lines, tier_table
 from pictier.pipeline.report.text import markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.pipeline.report.tier_tree import tier_tree
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
 _SEARCH_SCORES = [name for name, score in SCORES.items() if score.in_search_table]
 _MAX_CATEGORIES = 12
+_MAX_BRANCHES = 24  # of each tier
 _IMAGES_A_CATEGORY = 12
 _MAX_MISTAKES = 12
 _MAX_CONFUSIONS = 8
@@ -123,7 +125,9 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
     answers = mistakes.answers(best)
     worst = mistakes.worst_mistakes(best, _MAX_MISTAKES)
     sample = sample_categories(best.gallery, len(best.gallery.pictures), _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
-    pictured = list({*sample.rows, *(row for mistake in worst for row, _ in mistake.neighbours)})
+    tree = tier_tree(best.gallery, _MAX_BRANCHES)
+    neighbours = (row for mistake in worst for row, _ in mistake.neighbours)
+    pictured = list({*sample.rows, *neighbours, *(tree.rows if tree else [])})
     sources = thumbnails([best.gallery.pictures[row] for row in pictured], _THUMBNAIL_SIDE)
     row = rows[rows.key == best.key].iloc[0]
     return {
@@ -134,6 +138,8 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
         "wrong": sum(count for (label, predicted), count in answers.items() if label != predicted),
         "mistakes": list(zip(worst, thumbnails([m.query for m in worst], _THUMBNAIL_SIDE), strict=True)),
         "sample": sample,
+        "tree": tree,
+        "tier_table": tier_table(row.tiers),
         "pictures": best.gallery.pictures,
         "sources": dict(zip(pictured, sources, strict=True)),
     }

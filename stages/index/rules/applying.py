@@ -1,5 +1,6 @@
 """Applies any rule, whichever of the optional parts of its protocol it has."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 
 import numpy as np
@@ -8,28 +9,53 @@ from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.category_level import Probes
 from pictier.stages.index.rules.incremental import IncrementalRule, nearest_labels
-from pictier.stages.protocols import GrowingRule, Rule
+from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.protocols import GrowingRule, Rule, TieredRule
 
 
-def categorise(rule: Rule, x: Vectors, labels: Ids | None = None) -> Ids:
-    """The categories of the rows of x that come after any with `labels`. The rule is left as it was."""
-    known = 0 if labels is None else len(labels)
-    if known == len(x):
-        return np.empty(0, np.int64)
-    if labels is None or not known:
-        return _first_categories(deepcopy(rule), x)
+def find_tiers(rule: Rule, x: Vectors) -> Tiers:
+    """Each is numbered from 0, with no gaps. The rule is left as it was."""
+    if not len(x):
+        return Tiers.single(np.empty(0, np.int64))
+    rule = deepcopy(rule)
+    found, default = rule.find_tiers(x) if isinstance(rule, TieredRule) else ([rule.fit_predict(x)], 0)
+    return Tiers(np.array([_without_noise(_checked(tier, len(x), rule), x) for tier in found]), default)
+
+
+def later_categories(rule: Rule, x: Vectors, labels: Ids) -> Ids:
+    """Those of the rows of x that come after the rows with `labels`."""
+    known = len(labels)
+    if not known or known == len(x):
+        return find_tiers(rule, x[known:]).labels
     if isinstance(rule, GrowingRule):
         return _checked(deepcopy(rule).extend(x, labels), len(x) - known, rule)
     return nearest_labels(x[:known], labels, x[known:])
+
+
+def grown_tiers(old: Tiers, x: Vectors, added: Ids, unused: Sequence[int]) -> Tiers:
+    """Gives the later rows of x, whose default categories are `added`, a place in every tier.
+
+    A row follows the nearest old row of its category. A new category is one in every tier, and takes that
+    tier's next number from `unused` on.
+    """
+    count, placed = len(old.labels), np.empty((len(old.categories), len(added)), np.int64)
+    numbers = np.array(unused)
+    for category in np.unique(added):
+        members, rows = np.flatnonzero(old.labels == category), np.flatnonzero(added == category)
+        if not len(members):
+            placed[:, rows], numbers = numbers[:, None], numbers + 1
+        elif (old.categories[-1, members] == old.categories[-1, members[0]]).all():
+            placed[:, rows] = old.categories[:, members[:1]]
+        else:
+            placed[:, rows] = old.categories[:, nearest_labels(x[members], members, x[count + rows])]
+    return Tiers(np.hstack([old.categories, placed]), old.default)
 
 
 def default_probes(rule: Rule) -> Probes:
     return getattr(rule, "default_probes", IncrementalRule.default_probes)
 
 
-def _first_categories(rule: Rule, x: Vectors) -> Ids:
-    """Numbered from 0, with no gaps."""
-    found = _checked(rule.fit_predict(x), len(x), rule)
+def _without_noise(found: Ids, x: Vectors) -> Ids:
     noise = found < 0
     if noise.any() and not noise.all():
         found[noise] = nearest_labels(x[~noise], found[~noise], x[noise])

@@ -146,7 +146,8 @@ def test_labels_from_a_csv(pictier, photos):
     Path("labels.csv").write_text("\r\n".join(["\ufeffPath;Label", *lines, ";"]))
     assert "labels 24 of 36" in pictier("build", photos, "saved", "--labels", "labels.csv", *GIST).err
     rows = pictier("classify", "saved", save("a.png", 0, 99), save("b.png", 1, 99)).rows
-    assert [row["label"] for row in rows] == ["", "'=dots, é"]
+    assert rows[1]["label"] == "'=dots, é"
+    assert rows[0]["label"] and float(rows[0]["confidence"]) < 0.5 < 0.8 < float(rows[1]["confidence"])
 
 
 def test_odd_names_stay_text_and_export_stays_inside_its_folder(pictier, tmp_path):

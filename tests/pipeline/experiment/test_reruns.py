@@ -40,6 +40,8 @@ VERSIONS = [
     (index.GraphRule, "version", {GRAPH}, "index"),
     (index.TwoLevelIndex, "version", {RADIUS, GRAPH}, None),
     (index.ExactIndex, "version", (GIST | FISHER) - {KMEANS}, "index"),
+    (index.Vote, "version", (GIST | FISHER) - {KMEANS}, None),
+    (index.Discriminant, "version", set(), None),
     (index.SlimTree, "version", set(), None),
     (extract.Dinov2, "version", set(), None),
     (Concatenation, "version", JOINED, None),

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium
 
 from pictier.pipeline.report.pictures import BestSetting, Gallery, Picture
+from pictier.stages.index.rules.tiers import Tiers
 
 QUANTILES = (0.5, 0.9, 0.99)
 # The edge-VLAD paper's Table 1.
@@ -17,12 +17,6 @@ LEAVES = {
     "fisher": [[9, 10, 5], [56, 50, 40], [1, 0, 15]],
     "edge_vlad": [[4, 53, 27], [60, 5, 17], [2, 2, 16]],
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="session")
@@ -118,7 +112,7 @@ def _gallery(count, labels=("a", "b", "c"), names=None, categories=None):
         )
         for row, blob in enumerate(blobs)
     ]
-    return Gallery(pictures, blobs if categories is None else categories, x, x)
+    return Gallery(pictures, Tiers.single(blobs if categories is None else categories), x, x)
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
-from pictier.stages.index.rules.graph.ladder import balanced_coverage
 from pictier.stages.index.rules.graph.leiden import contract, leiden, undirected
+from pictier.stages.index.rules.graph.support import modularity
 
 seeds = st.integers(0, 10_000)
 
@@ -39,9 +39,7 @@ def test_contraction_and_worth_match_dense_algebra(seed):
     np.testing.assert_allclose(found, expected)
     np.testing.assert_allclose(small.masses, expected.sum(axis=1))
     shares = expected / expected.sum()
-    assert balanced_coverage(graph, labels) == pytest.approx(
-        shares.trace() - 0.8 * np.linalg.norm(shares.sum(axis=1)) ** 3
-    )
+    assert modularity(graph, labels) == pytest.approx(shares.trace() - (shares.sum(axis=1) ** 2).sum())
 
 
 @given(seeds, st.sampled_from([0.1, 1.0, 4.0]))

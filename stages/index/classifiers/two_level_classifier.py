@@ -1,4 +1,4 @@
-"""The two-level paper's classifier, as a scikit-learn estimator."""
+"""The two-level index and a classifier, as a scikit-learn estimator."""
 
 from typing import Any, Self
 
@@ -10,15 +10,15 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.checks import check_count
-from pictier.stages.evaluate import vote
 from pictier.stages.index.category_level import Probes
+from pictier.stages.index.classifiers.voting import Vote
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.two_level import TwoLevelIndex
-from pictier.stages.protocols import Rule
+from pictier.stages.protocols import Classifier, Examples, Queries, Rule
 
 
 class TwoLevelClassifier(ClassifierMixin, BaseEstimator):
-    """The vote of a query's `k` nearest object vectors, inside its nearest categories.
+    """The vote of a query's `k` nearest object vectors inside its nearest categories, or any `classifier`.
 
     `category` and `object` are transformers that make each level's vectors from X: descriptors if X holds
     images, or a choice of columns. With None, a level's vectors are X itself.
@@ -35,6 +35,7 @@ class TwoLevelClassifier(ClassifierMixin, BaseEstimator):
         engine: Engine | None = None,
         probes: Probes | None = None,
         k: int = 5,
+        classifier: Classifier | None = None,
         seed: int = 0,
     ) -> None:
         self.category = category
@@ -43,6 +44,7 @@ class TwoLevelClassifier(ClassifierMixin, BaseEstimator):
         self.engine = engine
         self.probes = probes
         self.k = k
+        self.classifier = classifier
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -58,14 +60,17 @@ class TwoLevelClassifier(ClassifierMixin, BaseEstimator):
         x_category, x_object = self._vectors(X, fitting=True)
         shuffled = x_category[order]
         self.index_ = TwoLevelIndex(rule=self.rule, engine=self.engine, probes=self.probes)
-        self.index_.fit(shuffled, shuffled if x_object is x_category else x_object[order])
-        self.categories_, self._codes = self.index_.labels_[order.argsort()], codes[order]
+        objects = shuffled if x_object is x_category else x_object[order]
+        self.index_.fit(shuffled, objects)
+        self.categories_ = self.index_.labels_[order.argsort()]
+        self._examples = Examples(shuffled, objects, self.index_.labels_, codes[order])
         return self
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        _, ids = self.index_.search(*self._vectors(X), k=self.k)
-        return self.classes_[vote(ids, self._codes)]
+        pair = self._vectors(X)
+        queries = Queries(*pair, self.index_.search(*pair, k=self.k)[1])
+        return self.classes_[(self.classifier or Vote()).classify(self._examples, queries).labels]
 
     def _vectors(self, X: Any, fitting: bool = False) -> tuple[Vectors, Vectors]:
         levels = (self.category_, self.object_)

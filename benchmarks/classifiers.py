@@ -1,0 +1,93 @@
+"""The discriminant inside the categories, against flat search with the vote and with the discriminant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks import categories_data as data
+from benchmarks.categories_sets import AERIAL, DOMAINS, whole_set
+from benchmarks.harness import Row
+from pictier.pipeline.datasets import Item, make_split
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.evaluate import classification_scores, mean_interval, vote
+from pictier.stages.index import Discriminant, ExactIndex, GraphRule
+from pictier.stages.protocols import Examples, Queries, Verdicts
+
+SEEDS = range(5)
+
+
+def _classified(
+    x: Vectors, categories: Ids, labels: Ids, queries: Vectors, validation: list[Ids]
+) -> Verdicts:
+    asked = Queries(queries, queries, np.empty((len(queries), 0), np.int64))
+    return Discriminant().classify(Examples(x, x, categories, labels), asked, validation)
+
+
+def _one_split(x: Vectors, truth: Ids, seed: int) -> list[float]:
+    """The F of the flat vote, the flat discriminant and the hierarchy."""
+    train, validation, test = make_split(
+        [Item(str(row), x[:0], str(code)) for row, code in enumerate(truth)], seed
+    )
+    categories, tuning = (
+        GraphRule(seed=seed).fit_predict(x[train]),
+        [np.flatnonzero(np.isin(train, validation))],
+    )
+    answers = [
+        vote(ExactIndex().add(x[train]).search(x[test])[1], truth[train]),
+        *(
+            _classified(x[train], own, truth[train], x[test], tuning).labels
+            for own in (0 * categories, categories)
+        ),
+    ]
+    return [classification_scores(truth[test], found)["classification_f"] for found in answers]
+
+
+def classifiers() -> Iterator[Row]:
+    for descriptor in ("DINOv2", "GIST"):
+        sets = {"five_domains' fine classes": data.fine_classes(descriptor)}
+        sets |= {
+            name: whole_set(name, descriptor)
+            for name in ("five_domains", *DOMAINS, *AERIAL, "fashion", "leaves")
+        }
+        for name, (x, truth) in sets.items():
+            scores = np.array([_one_split(x, truth, seed) for seed in SEEDS])
+            voted, flat, ours = scores.mean(axis=0)
+            gain, low, high = mean_interval(scores[:, 2] - scores[:, 1], 0.37 / 0.63)
+            yield Row(
+                f"{name}, {descriptor}",
+                f"flat vote {voted:.3f}, flat discriminant {flat:.3f}",
+                f"F {ours:.3f}, {gain:+.3f} [{low:+.3f}, {high:+.3f}]",
+                "at most 0.01 lower",
+                gain >= -0.01,
+            )
+
+
+def few_labels() -> Iterator[Row]:
+    for name in ("ucmerced", "eurosat", "birds", "fashion"):
+        x, truth = whole_set(name, "DINOv2")
+        categories = GraphRule().fit_predict(x)
+        for count in (1, 20):
+            nearest, right, confidences = [], [], []
+            for seed in SEEDS:
+                shuffled = np.random.default_rng(seed).permutation(len(x))
+                given = np.array([shuffled[truth[shuffled] == code][:count] for code in np.unique(truth)])
+                rest, labels = np.setdiff1d(shuffled, given), np.full(len(x), -1)
+                labels[given] = truth[given]
+                found = _classified(
+                    x, categories, labels, x[rest], [given[:, fold::5].ravel() for fold in range(5)]
+                )
+                ids = ExactIndex().add(x[given.ravel()]).search(x[rest], 1)[1][:, 0]
+                nearest += (truth[given.ravel()[ids]] == truth[rest]).tolist()
+                right += (found.labels == truth[rest]).tolist()
+                confidences += found.confidences.tolist()
+            sure = np.array(confidences) >= 0.9
+            sure_and_right = np.array(right)[sure].sum() / max(sure.sum(), 1)
+            yield Row(
+                f"{name}, DINOv2, {count} labelled a class",
+                f"the nearest label: {np.mean(nearest):.2f}",
+                f"accuracy {np.mean(right):.2f}, mean confidence {np.mean(confidences):.2f}; "
+                f"{sure.mean():.0%} have 0.9 or more, and {sure_and_right:.1%} of those are right",
+            )
+
+
+PARTS = {part.__name__: part for part in (classifiers, few_labels)}

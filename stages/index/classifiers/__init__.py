@@ -1,0 +1,1 @@
+"""From the indexed images' labels to a query's."""

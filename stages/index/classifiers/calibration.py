@@ -1,0 +1,37 @@
+"""From log-odds to the chance of being right, by temperature scaling (Guo et al., 2017)."""
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids
+
+_TEMPERATURES = 2.0 ** np.arange(-1, 16, 0.25)
+_UNTUNED_ODDS = 2
+
+
+def best_chances(log_odds: Array, temperature: float) -> Array:
+    """Of each row's likeliest class, whose log-odds are the greatest."""
+    return 1 / np.exp((log_odds - log_odds.max(axis=1, keepdims=True)) / temperature).sum(axis=1)
+
+
+def fit_temperature(log_odds: Array, truth: Ids) -> tuple[float, float]:
+    """The temperature under which the truth is likeliest, and its loss there."""
+    log_odds = log_odds - log_odds.max(axis=1, keepdims=True)
+    of_truth = log_odds[np.arange(len(truth)), truth]
+    # One more row that is as clear as most, and wrong: a few right answers don't prove that all will be.
+    margin = _usual_margin(log_odds)
+    losses = [
+        np.logaddexp(0, margin / temperature) / 2
+        - (of_truth / temperature + np.log(best_chances(log_odds, temperature))).sum()
+        for temperature in _TEMPERATURES
+    ]
+    return float(_TEMPERATURES[np.argmin(losses)]), float(min(losses))
+
+
+def untuned_temperature(log_odds: Array) -> float:
+    """With no answer to check, a usual row gets modest odds against its runner-up."""
+    return _usual_margin(log_odds) / np.log(_UNTUNED_ODDS) or 1.0
+
+
+def _usual_margin(log_odds: Array) -> float:
+    best = np.sort(log_odds, axis=1)[:, -2:]
+    return float(np.median(best[:, -1] - best[:, 0]))

@@ -1,0 +1,135 @@
+"""A classifier inside the categories, with a calibrated confidence."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.codebook import Pca
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import Estimator
+from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
+from pictier.stages.index.classifiers.calibration import best_chances, fit_temperature, untuned_temperature
+from pictier.stages.index.classifiers.gaussians import ClassGaussians
+from pictier.stages.index.classifiers.spreading import Spreading
+from pictier.stages.index.engines.exact.exact_index import ExactIndex
+from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.protocols import Examples, Queries, Verdicts
+
+_SHRINKAGES = (0.1, 0.3, 0.6)
+_UNTUNED_SHRINKAGE = 0.3
+_FEWEST_TO_CALIBRATE, _FEWEST_TO_TUNE = 10, 50
+_MOST_VALUES = 512
+_MOST_CHECKED = 2000  # of one set of validation rows
+_QUERIES_AT_ONCE = 8192
+
+
+class Discriminant(Estimator):
+    """A query's nearest category vectors weigh the categories, and each one's model weighs the classes.
+
+    The labels first spread to any unlabelled examples. `shrinkage` is from above 0 to 1; None tunes it.
+    """
+
+    learns = True
+
+    def __init__(self, shrinkage: float | None = None) -> None:
+        self.shrinkage = shrinkage
+
+    def uses(self) -> list[type]:
+        return [Pca]
+
+    def check(self) -> None:
+        if self.shrinkage is not None and not (isinstance(self.shrinkage, Real) and 0 < self.shrinkage <= 1):
+            raise PictierError(f"shrinkage={self.shrinkage} must be above 0, and 1 at most")
+
+    def classify(self, examples: Examples, queries: Queries, validation: Sequence[Ids] = ()) -> Verdicts:
+        self.check()
+        classes = np.unique(examples.labels[examples.labels >= 0])
+        count = len(queries.x_object)
+        if not len(classes) or not count:
+            return Verdicts(np.full(count, -1), np.zeros(count))
+        codes = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
+        problem = _Problem(examples._replace(labels=codes))
+        shrinkage, temperature = self._tuned(problem, validation)
+
+        labels, model = problem.fitted(np.empty(0, np.int64))
+        if temperature is None:
+            sample = np.arange(0, len(codes), -(-len(codes) // _MOST_CHECKED))
+            temperature = untuned_temperature(model.log_odds(problem.x[sample], None, shrinkage))
+        winners, confidences = np.empty(count, np.int64), np.empty(count)
+        for rows in blocks(count, _QUERIES_AT_ONCE):
+            near = problem.nearest(queries.x_category[rows])
+            log_odds = model.log_odds(
+                problem.reduced(queries.x_object[rows]), examples.categories[near], shrinkage
+            )
+            # Among images that no label has reached, a query may well be of none of the classes.
+            known = (labels[near] >= 0).mean(axis=1)
+            winners[rows] = classes[log_odds.argmax(axis=1)]
+            confidences[rows] = known * best_chances(log_odds, temperature) + (1 - known) / (len(classes) + 1)
+        return Verdicts(winners, confidences)
+
+    def _tuned(self, problem: "_Problem", validation: Sequence[Ids]) -> tuple[float, float | None]:
+        """The shrinkage is the global model's choice, so that flat search and the categories share it."""
+        trials = []
+        for hidden in map(problem.without_last_examples, validation):
+            if len(checked := hidden[:: -(-len(hidden) // _MOST_CHECKED) or 1]):
+                trials.append((problem.fitted(hidden)[1], checked))
+        truth = problem.examples.labels[[row for _, checked in trials for row in checked]]
+        shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
+        if len(truth) < _FEWEST_TO_CALIBRATE:
+            return shrinkage, None
+
+        def calibrated(shrinkage: float, flat: bool) -> tuple[float, float]:
+            log_odds = [
+                model.log_odds(problem.x[rows], None if flat else problem.categories_near(rows), shrinkage)
+                for model, rows in trials
+            ]
+            return fit_temperature(np.concatenate(log_odds), truth)
+
+        if self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE:
+            shrinkage = min(_SHRINKAGES, key=lambda shrinkage: calibrated(shrinkage, flat=True)[1])
+        return shrinkage, calibrated(shrinkage, flat=False)[0]
+
+
+class _Problem:
+    """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples, x = examples, examples.x_object
+        wide = x.shape[1] > _MOST_VALUES
+        self._pca = Pca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x) if wide else None
+        self._centre = x.mean(axis=0)
+        self.x = self.reduced(x)
+        self._index = ExactIndex().adopt(as_vectors(examples.x_category))
+
+    def reduced(self, x: Vectors) -> Vectors:
+        return self._pca.transform(x) if self._pca else x - self._centre
+
+    def nearest(self, x_category: Vectors) -> Ids:
+        # Among few examples, that many neighbours would reach across whole categories.
+        return self._index.search(x_category, min(AUTO_PROBE_NEIGHBOURS, len(self.x) // 4 + 1))[1]
+
+    def categories_near(self, rows: Ids) -> Array:
+        return self.examples.categories[self.nearest(self.examples.x_category[rows])]
+
+    def without_last_examples(self, rows: Ids) -> Ids:
+        """The labelled rows among these that can be hidden while their classes keep an example."""
+        labels = self.examples.labels
+        return rows[(labels[rows] >= 0) & np.isin(labels[rows], np.delete(labels, rows))]
+
+    def fitted(self, hidden: Ids) -> tuple[Ids, ClassGaussians]:
+        """The labels after spreading, and the model of them."""
+        labels = self.examples.labels.copy()
+        is_partial = (labels < 0).any()
+        labels[hidden] = -1
+        if is_partial:
+            labels = self._spreading(labels)
+            labels[hidden] = -1
+        known = labels >= 0
+        return labels, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
+
+    @cached_property
+    def _spreading(self) -> Spreading:
+        return Spreading(self.x)

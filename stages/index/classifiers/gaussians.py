@@ -1,0 +1,63 @@
+"""Linear discriminants: one for all images, and one inside each category that borrows from it."""
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.codebook.words.assignment import means_by_label, sums_by_label
+
+# A category's own estimate counts as much as the global one when it has this many images:
+_IMAGES_A_VALUE = 0.5  # for the covariance
+_IMAGES_A_CLASS = 20  # for a class's mean
+_FEWEST_FOR_A_MODEL = 16
+
+
+class ClassGaussians:
+    """Classes 0..C-1, each with an image in x, as Gaussians that share a covariance."""
+
+    def __init__(self, x: Vectors, labels: Ids, categories: Ids) -> None:
+        self._labels, self._categories = labels, categories
+        self._means = means_by_label(x, labels, labels.max() + 1)
+        self._residuals = x - self._means[labels]
+        self._freedom = max(len(x) - len(self._means), 1) / len(x)
+        self._covariance = self._scatter(self._residuals) / len(x)
+        # With one image a class nothing is known of its spread, and the nearest mean decides.
+        self._least_variance = 1e-3 * float(x.var(axis=0).mean()) or 1.0
+
+    def log_odds(self, queries: Vectors, near_categories: Ids | None, shrinkage: float) -> Array:
+        """(Q, C): the mean over the models of each query's `near_categories` (Q, k), or the global one's."""
+        if near_categories is None:
+            return self._scores(queries, self._means, self._covariance, shrinkage)
+        sizes = np.bincount(self._categories, minlength=near_categories.max() + 1)
+        has_model = (sizes >= _FEWEST_FOR_A_MODEL) & (sizes < len(self._labels))
+        models = np.where(has_model[near_categories], near_categories, -1)
+        total = np.zeros((len(queries), len(self._means)))
+        for category in np.unique(models):
+            weights = (models == category).mean(axis=1)
+            rows = np.flatnonzero(weights)
+            total[rows] += weights[rows, None] * self._scores(
+                queries[rows], *self._model(category), shrinkage
+            )
+        return total
+
+    def _model(self, category: int) -> tuple[Array, Array]:
+        if category < 0:
+            return self._means, self._covariance
+        members = self._categories == category
+        residuals, labels, classes = self._residuals[members], self._labels[members], len(self._means)
+        counts = np.bincount(labels, minlength=classes)
+        shifts = sums_by_label(residuals, labels, classes) / (counts[:, None] + _IMAGES_A_CLASS)
+        borrowed = _IMAGES_A_VALUE * residuals.shape[1]
+        scatter = self._scatter(residuals - shifts[labels].astype(np.float32))
+        return self._means + shifts, (scatter + borrowed * self._covariance) / (len(residuals) + borrowed)
+
+    def _scatter(self, residuals: Vectors) -> Array:
+        return (residuals.T @ residuals).astype(np.float64) / self._freedom
+
+    def _scores(self, queries: Vectors, means: Array, covariance: Array, shrinkage: float) -> Array:
+        """Log-likelihoods, less the greatest. `shrinkage` draws the covariance towards a sphere."""
+        variance = max(float(covariance.trace()) / len(covariance), self._least_variance)
+        slopes = np.linalg.solve(
+            (1 - shrinkage) * covariance + shrinkage * variance * np.eye(len(covariance)), means.T
+        )
+        scores = queries @ slopes - (means * slopes.T).sum(axis=1) / 2
+        return scores - scores.max(axis=1, keepdims=True)
