@@ -94,10 +94,10 @@ def _save(pixels, path):
 
 
 def write_families(root, per_kind=14, first_seed=0):
-    """Writes root/FAMILY/KIND/000.png and on: three patterns, each with a corner of one of three others."""
+    """Writes root/FAMILY/KIND/000.png and on: three patterns, with a blank patch in one of three places."""
     paths = []
     for family, corner, seed in product(range(3), range(3), range(first_seed, first_seed + per_kind)):
         pixels = draw(family, seed + 100 * corner)
-        pixels[:24, :24] = draw(3 + corner, seed + 100 * family, (24, 24))
+        pixels[16 * corner : 16 * corner + 16, :24] = 128
         paths.append(_save(pixels, Path(root, f"family{family}", f"kind{family}{corner}", f"{seed:03d}.png")))
     return paths

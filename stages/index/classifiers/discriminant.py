@@ -18,7 +18,7 @@ from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
-_SHRINKAGES = (0.1, 0.3, 0.6)
+_SHRINKAGES = (0.1, 0.2, 0.35, 0.6)
 _UNTUNED_SHRINKAGE = 0.3
 _FEWEST_TO_CALIBRATE, _FEWEST_TO_TUNE = 10, 50
 _MOST_VALUES = 512
@@ -71,26 +71,24 @@ class Discriminant(Estimator):
         return Verdicts(winners, confidences)
 
     def _tuned(self, problem: "_Problem", validation: Sequence[Ids]) -> tuple[float, float | None]:
-        """The shrinkage is the global model's choice, so that flat search and the categories share it."""
+        """The shrinkage and temperature under which the hidden labels are likeliest."""
         trials = []
         for hidden in map(problem.without_last_examples, validation):
             if len(checked := hidden[:: -(-len(hidden) // _MOST_CHECKED) or 1]):
-                trials.append((problem.fitted(hidden)[1], checked))
-        truth = problem.examples.labels[[row for _, checked in trials for row in checked]]
+                trials.append((problem.fitted(hidden)[1], checked, problem.categories_near(checked)))
+        truth = problem.examples.labels[[row for _, checked, _ in trials for row in checked]]
         shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
         if len(truth) < _FEWEST_TO_CALIBRATE:
             return shrinkage, None
 
-        def calibrated(shrinkage: float, flat: bool) -> tuple[float, float]:
-            log_odds = [
-                model.log_odds(problem.x[rows], None if flat else problem.categories_near(rows), shrinkage)
-                for model, rows in trials
-            ]
+        def calibrated(shrinkage: float) -> tuple[float, float]:
+            log_odds = [model.log_odds(problem.x[rows], near, shrinkage) for model, rows, near in trials]
             return fit_temperature(np.concatenate(log_odds), truth)
 
-        if self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE:
-            shrinkage = min(_SHRINKAGES, key=lambda shrinkage: calibrated(shrinkage, flat=True)[1])
-        return shrinkage, calibrated(shrinkage, flat=False)[0]
+        is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
+        fits = {value: calibrated(value) for value in (_SHRINKAGES if is_tuned else [shrinkage])}
+        shrinkage = min(fits, key=lambda value: fits[value][1])
+        return shrinkage, fits[shrinkage][0]
 
 
 class _Problem:
@@ -125,8 +123,8 @@ class _Problem:
         is_partial = (labels < 0).any()
         labels[hidden] = -1
         if is_partial:
+            # Hidden rows then count as any unlabelled row does, whose guessed label flatters its own answer.
             labels = self._spreading(labels)
-            labels[hidden] = -1
         known = labels >= 0
         return labels, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
 

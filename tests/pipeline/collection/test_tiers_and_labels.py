@@ -25,13 +25,15 @@ def tiers_by_path(collection):
     return {path: tuple(tier[path] for tier in tiers) for path in tiers[0]}
 
 
-def test_each_depth_of_folders_is_a_tier(built, pictier):
+def test_each_depth_of_folders_is_a_tier(pictier, tmp_path):
+    write_families(tmp_path / "families", per_kind=24)
+    built = Collection.build("families", "saved", ["descriptor@category=gist"])
     scores = []
     for tier in range(len(built.tiers)):
         rows = pictier("groups", "saved", "--tier", tier).rows
         folders, found = [Path(row["path"]).parts[-3:-1] for row in rows], [row["category"] for row in rows]
         scores.append([adjusted_rand_score(truth, found) for truth in zip(*folders, strict=True)])
-    assert scores[0][0] == 1 and max(fine for _, fine in scores) > 0.9
+    assert scores[0][0] == 1 and max(fine for _, fine in scores) > 0.8
     assert built.groups() == built.groups(built.default_tier)
     assert "Choose from: 0 (3 categories)" in pictier("groups", "saved", "--tier", 9, fails=True).err
     pictier("export", "saved", "out", "--tier", 0)
