@@ -152,7 +152,7 @@ def leiden() -> Iterator[Row]:
 
     yield from _contest(
         f"Leiden at {len(RESOLUTIONS)} resolutions, {len(graph.masses):,} photos",
-        {"ours": lambda: np.array(ladder(graph, np.random.default_rng(0), 1)), "igraph": with_igraph},
+        {"ours": lambda: np.array(ladder(graph, np.random.default_rng(0))), "igraph": with_igraph},
         modularity,
     )
 

@@ -16,6 +16,7 @@ from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
 from pictier.pipeline.datasets import Digits
+from pictier.pipeline.experiment.results import COLUMNS
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -62,6 +63,16 @@ def test_collections(page, pictier, readers_folder):
     assert Path("gallery.html").read_text().count("data:image") > 0
 
 
+def test_python(pictier, readers_folder, capsysbinary):
+    follow("docs/python.md", pictier)
+    assert capsysbinary.readouterr().out.count(b"/dots/") == 3
+
+
+def test_every_score_and_column_is_defined():
+    text = "".join((REPOSITORY / "docs" / page).read_text() for page in ("scores.md", "experiments.md"))
+    assert not [column for column in COLUMNS if f"`{column}`" not in text]
+
+
 def test_experiments(pictier, readers_folder, runs, no_report):
     printed = follow("docs/experiments.md", pictier)
     assert {row["rule"] for row in parse_csv(printed["results"])} == {"radius", "graph", ""}
@@ -81,6 +92,7 @@ def test_extending(pictier, readers_folder, runs, no_report):
     follow("docs/extending.md", pictier)
     rows = runs.results()
     assert only(rows, method="flat", category="histogram")["index_mb"] == str(24 * 6**3 * 4 / 1e6)
+    assert only(rows, rule="ward", engine="kd")["ari"] == "1.0"
     assert only(rows, method="flat", dataset="by_prefix")["classification_f"] == "1.0"
     assert "histogram.ColourHistogram" not in "".join(p.read_text() for p in Path("by-colour").glob("*.json"))
 
@@ -106,6 +118,6 @@ def test_extending(pictier, readers_folder, runs, no_report):
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

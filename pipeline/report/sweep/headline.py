@@ -58,9 +58,14 @@ def _plain(rows: pd.DataFrame) -> str:
     title, setting, lead, table, notes = outcome(rows)
     notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
     lines = [f"{title}: {setting}" if setting else title, _aligned(table), *notes]
-    tiers = tier_table(lead.tiers.iloc[0] if len(lead) else "")
-    if len({line[0] for line in tiers.rows}) > 1:
-        lines += ["", "Its tiers, in the first run:" if len(lead) > 1 else "Its tiers:", _aligned(tiers)]
+    pictured = chosen_row(rows)
+    tiers = tier_table("" if pictured is None else pictured.tiers)
+    if len(tiers.rows) > 1:
+        lines += [
+            "",
+            "Its tiers, in the run that the report pictures:" if len(lead) > 1 else "Its tiers:",
+            _aligned(tiers),
+        ]
     return "\n".join(lines)
 
 
@@ -93,7 +98,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         title, lead = "Setting shown", rows[rows.setting == shown.setting]
         lines.append((shown.label, lead))
         if oracle.empty:
-            notes.append("There are no labels, so nothing is scored.")
+            notes.append("The training images have no labels, so nothing can be learned or chosen.")
     lines += _baselines(rows, lead)
     if len(oracle) and len(settings) > 1:
         lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))

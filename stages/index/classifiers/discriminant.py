@@ -54,18 +54,19 @@ class Discriminant(Estimator):
         problem = _Problem(examples._replace(labels=codes))
         shrinkage, temperature = self._tuned(problem, validation)
 
-        labels, model = problem.fitted(np.empty(0, np.int64))
+        coverage, model = problem.fitted(np.empty(0, np.int64))
         if temperature is None:
             sample = np.arange(0, len(codes), -(-len(codes) // _MOST_CHECKED))
             temperature = untuned_temperature(model.log_odds(problem.x[sample], None, shrinkage))
+            coverage = coverage * (1 - 1 / (np.count_nonzero(codes >= 0) + 1))  # so few prove little
         winners, confidences = np.empty(count, np.int64), np.empty(count)
         for rows in blocks(count, _QUERIES_AT_ONCE):
             near = problem.nearest(queries.x_category[rows])
             log_odds = model.log_odds(
                 problem.reduced(queries.x_object[rows]), examples.categories[near], shrinkage
             )
-            # Among images that no label has reached, a query may well be of none of the classes.
-            known = (labels[near] >= 0).mean(axis=1)
+            # Among images that labels hardly reach, a query may well be of none of the classes.
+            known = coverage[near].mean(axis=1)
             winners[rows] = classes[log_odds.argmax(axis=1)]
             confidences[rows] = known * best_chances(log_odds, temperature) + (1 - known) / (len(classes) + 1)
         return Verdicts(winners, confidences)
@@ -117,16 +118,16 @@ class _Problem:
         labels = self.examples.labels
         return rows[(labels[rows] >= 0) & np.isin(labels[rows], np.delete(labels, rows))]
 
-    def fitted(self, hidden: Ids) -> tuple[Ids, ClassGaussians]:
-        """The labels after spreading, and the model of them."""
-        labels = self.examples.labels.copy()
+    def fitted(self, hidden: Ids) -> tuple[Array, ClassGaussians]:
+        """How well the labels cover each example, and the model of them once they have spread."""
+        labels, coverage = self.examples.labels.copy(), np.ones(len(self.x))
         is_partial = (labels < 0).any()
         labels[hidden] = -1
         if is_partial:
             # Hidden rows then count as any unlabelled row does, whose guessed label flatters its own answer.
-            labels = self._spreading(labels)
+            labels, coverage = self._spreading(labels)
         known = labels >= 0
-        return labels, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
+        return coverage, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
 
     @cached_property
     def _spreading(self) -> Spreading:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import pairwise
 
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.category_level import Probes
+from pictier.stages.index.rules.graph.ladder import intersection
 from pictier.stages.index.rules.incremental import IncrementalRule, nearest_labels
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import GrowingRule, Rule, TieredRule
@@ -18,8 +20,15 @@ def find_tiers(rule: Rule, x: Vectors) -> Tiers:
     if not len(x):
         return Tiers.single(np.empty(0, np.int64))
     rule = deepcopy(rule)
-    found, default = rule.find_tiers(x) if isinstance(rule, TieredRule) else ([rule.fit_predict(x)], 0)
-    return Tiers(np.array([_without_noise(_checked(tier, len(x), rule), x) for tier in found]), default)
+    answer = rule.find_tiers(x) if isinstance(rule, TieredRule) else ([rule.fit_predict(x)], 0)
+    if not (isinstance(answer, tuple) and len(answer) == 2 and answer[1] in range(len(answer[0]))):
+        raise PictierError(
+            f"{type(rule).__name__}.find_tiers must give the tiers and the default one's number."
+        )
+    tiers = np.array([_without_noise(_checked(tier, len(x), rule), x) for tier in answer[0]])
+    if any(intersection(coarse, fine).max() != fine.max() for coarse, fine in pairwise(tiers)):
+        raise PictierError(f"{type(rule).__name__}'s tiers must nest: each divides the one before it.")
+    return Tiers(tiers, answer[1])
 
 
 def later_categories(rule: Rule, x: Vectors, labels: Ids) -> Ids:

@@ -88,8 +88,7 @@ class GraphRule(IncrementalRule):
 
         founders = self._founders(new, distances, ids, labels, near)
         if len(founders):
-            share = len(founders) / (len(founders) + len(labels))
-            founded = unused + self._new_categories(new[founders], share)
+            founded = unused + self._new_categories(new[founders], labels)
             to_founders, founder_ids = engine_like(self.engine).add(new[founders]).search(new, VOTERS)
             distances, voters = nearest_of_both(
                 (distances, voters), (to_founders, founded[founder_ids]), VOTERS
@@ -126,7 +125,7 @@ class GraphRule(IncrementalRule):
         burst = min(len(distinct), MOST_NODES) / len(nodes)
         kinds = rare_kinds(x, distinct, reach, index, distinct[nodes], burst)
 
-        of_nodes = self._tiers(x_nodes, neighbour_graph(*among_nodes), self.categories)
+        of_nodes = self._tiers(x_nodes, neighbour_graph(*among_nodes))
         # The other rows vote in the finest tier, and any node of the winner has its place in all.
         finest = of_nodes.categories[-1]
         deputies = np.empty(len(distinct), np.int64)
@@ -153,23 +152,33 @@ class GraphRule(IncrementalRule):
             of_a_new_kind(*joint, labels, weighted_vote(distances[nodes], labels[ids[nodes]]), self.seed)
         ]
 
-    def _new_categories(self, x: Vectors, share: float) -> Ids:
-        """Of the founders of new kinds, which are that share of all rows."""
+    def _new_categories(self, x: Vectors, old: Ids) -> Ids:
+        """Of new kinds' founders: on average half an old category's size or more, unless they lie apart."""
         if len(x) == 1:
             return np.zeros(1, np.int64)
-        return self._tiers(
-            x, neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine)), None, share
-        ).labels
+        graph = neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine))
+        rungs, scores = _scored_ladder(graph, x, np.random.default_rng(self.seed))
+        most = round(2 * len(np.unique(old)) * len(x) / len(old))
+        return _best_rung(rungs, scores * [rung.max() < most for rung in rungs], graph, x)
 
-    def _tiers(self, x: Vectors, graph: Graph, categories: int | None, share: float = 1.0) -> Tiers:
-        rng, support = np.random.default_rng(self.seed), Support(graph, x)
-        rungs = consensus_ladder(graph, rng, share)
-        scores = rung_scores(rungs, np.array([support(rung) for rung in rungs]))
-        default = without_unearned(rungs[::-1][scores[::-1].argmax()], graph, x)  # the coarsest, if they tie
+    def _tiers(self, x: Vectors, graph: Graph) -> Tiers:
+        rng, categories = np.random.default_rng(self.seed), self.categories
+        rungs, scores = _scored_ladder(graph, x, rng)
+        default = _best_rung(rungs, scores, graph, x)
         if categories is None and self.granularity != 1:
             # Rounded away from the count found, so that asking always has an effect.
             wanted = min(self.granularity * (default.max() + 1), len(x))
             categories = math.ceil(wanted) if self.granularity > 1 else max(math.floor(wanted), 1)
         if categories is not None:
             default = exactly(categories, rungs, graph, x, rng)
-        return nested_tiers(default, rungs, scores, graph, x, rng) if share == 1 else Tiers.single(default)
+        return nested_tiers(default, rungs, scores, graph, x, rng)
+
+
+def _scored_ladder(graph: Graph, x: Vectors, rng: np.random.Generator) -> tuple[list[Ids], Array]:
+    rungs, support = consensus_ladder(graph, rng), Support(graph, x)
+    return rungs, rung_scores(rungs, np.array([support(rung) for rung in rungs]))
+
+
+def _best_rung(rungs: list[Ids], scores: Array, graph: Graph, x: Vectors) -> Ids:
+    """The coarsest, if they tie."""
+    return without_unearned(rungs[::-1][scores[::-1].argmax()], graph, x)

@@ -13,18 +13,15 @@ _NODES_IN_ALL_RUNS, _FEWEST_RUNS, _MOST_RUNS = 40_000, 2, 6
 _MERGE_CANDIDATES = 10
 
 
-def ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0) -> list[Ids]:
-    """A partition for each resolution, fine to coarse. Each starts from the one before.
-
-    A graph of only a `share` of the images is cut no finer than it would be as a part of them all.
-    """
+def ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+    """A partition for each resolution, fine to coarse. Each starts from the one before."""
     rungs: list[Ids] = []
     for resolution in RESOLUTIONS:
-        rungs.append(leiden(graph, share * resolution, rng, rungs[-1] if rungs else None))
+        rungs.append(leiden(graph, resolution, rng, rungs[-1] if rungs else None))
     return rungs
 
 
-def consensus_ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0) -> list[Ids]:
+def consensus_ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
     """A ladder that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
 
     At each resolution, the nodes that several ladders all keep together become one, and are grouped again.
@@ -33,7 +30,7 @@ def consensus_ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0)
     generators, runs = rng.spawn(count), {}
 
     def climb(part: slice) -> None:
-        runs[part.start] = ladder(graph, generators[part.start], share)
+        runs[part.start] = ladder(graph, generators[part.start])
 
     in_slices(climb, count, 1)
     rungs = []
@@ -41,7 +38,7 @@ def consensus_ladder(graph: Graph, rng: np.random.Generator, share: float = 1.0)
         cores = runs[0][step]
         for run in range(1, count):
             cores = intersection(cores, runs[run][step])
-        rungs.append(leiden(contract(graph, cores), share * resolution, rng)[cores])
+        rungs.append(leiden(contract(graph, cores), resolution, rng)[cores])
     return rungs
 
 

@@ -43,7 +43,7 @@ def test_one_label_a_class_spreads_along_the_graph():
     x, y = make_moons(600, noise=0.04, random_state=0)
     labels = np.full(600, -1)
     labels[x[:, 0].argmin()], labels[x[:, 0].argmax()] = 3, 8
-    spread = Spreading(np.float32(x))(labels)
+    spread, _ = Spreading(np.float32(x))(labels)
     assert (spread >= 0).mean() > 0.25
     np.testing.assert_array_equal(spread[spread >= 0], 3 + 5 * y[spread >= 0])
 
@@ -55,6 +55,16 @@ def test_one_label_a_digit_beats_the_nearest_label():
     found = classify(x, labels, x, validation=[np.arange(10)])
     assert (found.labels == y).mean() > (nearest == y).mean() + 0.15
     assert found.confidences.mean() < (found.labels == y).mean()  # nothing could check it
+
+
+@pytest.mark.parametrize("each", [1, 30])
+def test_kinds_that_have_no_label_get_a_low_confidence(each):
+    x, y = load_digits(return_X_y=True)
+    given = np.concatenate([np.flatnonzero(y == digit)[:each] for digit in range(3)])
+    labels = np.where(np.isin(np.arange(len(y)), given), y, -1)
+    found = classify(x, labels, x, validation=[given[fold::5] for fold in range(5)])
+    assert np.median(found.confidences[y >= 3]) < 0.5
+    assert (found.labels == y)[found.confidences >= 0.9].sum() >= 0.9 * (found.confidences >= 0.9).sum()
 
 
 @pytest.mark.parametrize(

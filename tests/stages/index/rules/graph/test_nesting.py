@@ -1,6 +1,7 @@
 """Tiers, noise and rare kinds."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
+from pictier.stages.errors import PictierError
 from pictier.stages.index import GraphRule
-from pictier.stages.index.rules.applying import grown_tiers
+from pictier.stages.index.rules.applying import find_tiers, grown_tiers
 from pictier.stages.index.rules.graph import graph_rule, neighbours
 from pictier.stages.index.rules.graph.support import silhouette
 from pictier.stages.index.rules.tiers import Tiers
@@ -87,3 +89,19 @@ def test_the_silhouette_is_scikit_learns():
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     labels = np.append(kinds[:-1] % 5, 5)
     assert silhouette(x, labels) == pytest.approx(silhouette_score(x, labels, metric="cosine"), abs=1e-5)
+
+
+def test_a_new_kind_is_cut_no_finer_than_the_old_ones():
+    x, digits = load_digits(return_X_y=True)
+    old, ones = x[digits == 0], x[digits == 1][:60]  # on their own, the ones fall into several styles
+    assert GraphRule().fit_predict(ones).max() > 1
+    assert set(GraphRule().extend(np.vstack([old, ones]), np.zeros(len(old), int))) == {1}
+
+
+@pytest.mark.parametrize(
+    ("answer", "named"), [(([[0, 0, 1], [0, 1, 1]], 0), "must nest"), (np.zeros((2, 3), int), "default one")]
+)
+def test_tiers_from_outside_are_checked(answer, named):
+    rule = SimpleNamespace(fit_predict=list, find_tiers=lambda _: answer)
+    with pytest.raises(PictierError, match=named):
+        find_tiers(rule, np.eye(3, dtype=np.float32))
