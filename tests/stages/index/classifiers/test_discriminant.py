@@ -64,7 +64,7 @@ def test_kinds_that_have_no_label_get_a_low_confidence(each):
     labels = np.where(np.isin(np.arange(len(y)), given), y, -1)
     found = classify(x, labels, x, validation=[given[fold::5] for fold in range(5)])
     assert np.median(found.confidences[y >= 3]) < 0.5
-    assert (found.labels == y)[found.confidences >= 0.9].sum() >= 0.9 * (found.confidences >= 0.9).sum()
+    assert (found.confidences[y >= 3] >= 0.9).mean() < 0.05
 
 
 @pytest.mark.parametrize(
