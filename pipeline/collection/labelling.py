@@ -4,8 +4,7 @@ import numpy as np
 
 from pictier.pipeline.collection.colours import searchable, stored_images
 from pictier.pipeline.collection.contents import Contents
-from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.evaluate import Concatenation
+from pictier.stages.arrays import Ids
 from pictier.stages.index import Discriminant
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair
@@ -30,10 +29,10 @@ def classify(contents: Contents, labels: Ids, queries: tuple[Pair, Featureless])
             (_take(stored, rows), featureless.take(rows)),
             (_take(queries[0], own), queries[1].take(own)),
         ]
-        x, q = _joined(*searchable(contents, *sides))
+        x, q = searchable(contents, *sides)
         found = Discriminant(**contents.settings.get("classifier", {})).classify(
-            Examples(x, x, contents.categories[rows], labels[rows]),
-            Queries(q, q, np.empty((len(q), 0), np.int64)),
+            Examples(*x, contents.categories[rows], labels[rows]),
+            Queries(*q, np.empty((len(q[0]), 0), np.int64)),
             _folds(labels[rows]),
         )
         verdicts.labels[own] = found.labels
@@ -44,13 +43,6 @@ def classify(contents: Contents, labels: Ids, queries: tuple[Pair, Featureless])
 def _take(pair: Pair, rows: Ids) -> Pair:
     first = pair[0][rows]
     return first, first if pair[1] is pair[0] else pair[1][rows]
-
-
-def _joined(stored: Pair, queries: Pair) -> tuple[Vectors, Vectors]:
-    if stored[0] is stored[1]:
-        return stored[0], queries[0]
-    joining = Concatenation(balanced=True).fit(*stored)
-    return joining.transform(*stored), joining.transform(*queries)
 
 
 def _turns(labels: Ids) -> Ids:

@@ -35,7 +35,7 @@ def flat_rows(trial: Trial) -> Iterator[Row]:
             for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
                 yield flat_row(trial, Level.control(settings, role, reduction), reference["key"])
     if trial.category is not trial.object:
-        for balanced in [False, True] if settings.evaluate.controls else [False]:
+        for balanced in [False, True] if settings.evaluate.controls or _sees_both_levels(trial) else [False]:
             yield _concatenated_row(trial, balanced)
     if settings.evaluate.controls:
         yield from _image_size_row(trial)
@@ -101,26 +101,39 @@ def _row(trial: Trial, plan: Callable[[], Plan], vectors: Callable[[], Vectors])
     return trial.result(plan, measure)
 
 
-def _concatenated_row(trial: Trial, balanced: bool) -> Row:
-    # In one order whichever level has which, as GB and BG share this row. GIST leads, as in the paper.
-    pair = sorted(
+def baseline_plan(trial: Trial) -> Plan:
+    """Flat search on all that the index's classifier sees."""
+    return _concatenated_plan(trial, True) if _sees_both_levels(trial) else flat_plan(trial, trial.object)
+
+
+def _sees_both_levels(trial: Trial) -> bool:
+    return trial.classifier.instance.learns and trial.category is not trial.object
+
+
+def _ordered_pair(trial: Trial) -> list[Level]:
+    """In one order whichever level has which, as GB and BG share a row. GIST leads, as in the paper."""
+    return sorted(
         (trial.category, trial.object), key=lambda level: (level.name != "gist", level.name, level.key)
     )
 
+
+def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
+    pair = _ordered_pair(trial)
+    descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
+    suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
+    levels = {"category": pair[0], "object": pair[1]}
+    version = {"evaluate.concatenation.version": Concatenation.version}
+    return _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key, version)
+
+
+def _concatenated_row(trial: Trial, balanced: bool) -> Row:
     def vectors() -> Vectors:
-        a, b = map(trial.described, pair)
+        a, b = map(trial.described, _ordered_pair(trial))
         joining = Concatenation(balanced).fit(a.vectors[trial.split.train], b.vectors[trial.split.train])
         joined = joining.transform(a.vectors, b.vectors)
         return trial.searchable(Described(joined, a.featureless.union(b.featureless)))
 
-    def plan() -> Plan:
-        descriptor = "+".join(level.name for level in pair) + ("/balanced" if balanced else "")
-        suffix = "".join(dict.fromkeys(level.lsa_suffix for level in pair))
-        levels = {"category": pair[0], "object": pair[1]}
-        version = {"evaluate.concatenation.version": Concatenation.version}
-        return _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key, version)
-
-    return _row(trial, plan, vectors)
+    return _row(trial, partial(_concatenated_plan, trial, balanced), vectors)
 
 
 def _image_size_row(trial: Trial) -> Iterator[Row]:

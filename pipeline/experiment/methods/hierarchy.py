@@ -9,7 +9,7 @@ import numpy as np
 
 from pictier.pipeline.config.parts import takes_radii
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan
-from pictier.pipeline.experiment.methods.flat import flat_plan, flat_search
+from pictier.pipeline.experiment.methods.flat import baseline_plan, flat_search
 from pictier.pipeline.experiment.methods.partitions import (
     Cut,
     TrialIndex,
@@ -78,7 +78,7 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
         "k": index.k,
         "probes": probes_of(trial),
         "engine": index.engine,
-        "flat_key": flat_plan(trial, trial.object).key,
+        "flat_key": baseline_plan(trial).key,
     }
     seeds: dict[str, Any] = {"order": settings.seed_of("order")} if index.order == "shuffle" else {}
     rule = {"version": RadiusRule.version, "radius": cut.radius, "quantile": cut.quantile}

@@ -10,6 +10,7 @@ from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
+from pictier.stages.evaluate import Concatenation
 from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
 from pictier.stages.index.classifiers.calibration import best_chances, fit_temperature, untuned_temperature
 from pictier.stages.index.classifiers.gaussians import ClassGaussians
@@ -29,6 +30,7 @@ _QUERIES_AT_ONCE = 8192
 class Discriminant(Estimator):
     """A query's nearest category vectors weigh the categories, and each one's model weighs the classes.
 
+    The models see both levels' vectors, at equal weight.
     The labels first spread to any unlabelled examples. `shrinkage` is from above 0 to 1; None tunes it.
     """
 
@@ -38,7 +40,7 @@ class Discriminant(Estimator):
         self.shrinkage = shrinkage
 
     def uses(self) -> list[type]:
-        return [Pca]
+        return [Concatenation, Pca]
 
     def check(self) -> None:
         if self.shrinkage is not None and not (isinstance(self.shrinkage, Real) and 0 < self.shrinkage <= 1):
@@ -63,7 +65,9 @@ class Discriminant(Estimator):
         for rows in blocks(count, _QUERIES_AT_ONCE):
             near = problem.nearest(queries.x_category[rows])
             log_odds = model.log_odds(
-                problem.reduced(queries.x_object[rows]), examples.categories[near], shrinkage
+                problem.features(queries.x_category[rows], queries.x_object[rows]),
+                examples.categories[near],
+                shrinkage,
             )
             # Among images that labels hardly reach, a query may well be of none of the classes.
             known = coverage[near].mean(axis=1)
@@ -96,14 +100,22 @@ class _Problem:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
     def __init__(self, examples: Examples) -> None:
-        self.examples, x = examples, examples.x_object
+        self.examples, pair = examples, (examples.x_category, examples.x_object)
+        self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True).fit(*pair)
+        x = self._joined(*pair)
         wide = x.shape[1] > _MOST_VALUES
         self._pca = Pca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x) if wide else None
         self._centre = x.mean(axis=0)
-        self.x = self.reduced(x)
+        self.x = self._reduced(x)
         self._index = ExactIndex().adopt(as_vectors(examples.x_category))
 
-    def reduced(self, x: Vectors) -> Vectors:
+    def features(self, x_category: Vectors, x_object: Vectors) -> Vectors:
+        return self._reduced(self._joined(x_category, x_object))
+
+    def _joined(self, x_category: Vectors, x_object: Vectors) -> Vectors:
+        return self._joining.transform(x_category, x_object) if self._joining else x_object
+
+    def _reduced(self, x: Vectors) -> Vectors:
         return self._pca.transform(x) if self._pca else x - self._centre
 
     def nearest(self, x_category: Vectors) -> Ids:
