@@ -1,1 +1,1 @@
-"""Side-by-side measurements of speed and quality. docs/benchmarks.md holds the results."""
+"""Side-by-side measurements of speed and quality. docs/results/speed.md holds the results."""

@@ -19,7 +19,7 @@ def main() -> None:
         parser.error(f"{min(unknown)} is not one of {', '.join(known)}")
     for folder in (DATA, FASHION_MNIST):
         if not folder.is_dir():
-            parser.error(f"{folder} is missing; docs/benchmarks.md says what to put where")
+            parser.error(f"{folder} is missing; docs/results/speed.md says what to put where")
     if "quality" in parts:
         print_table(categories.QUALITY_HEADER, categories.quality_table())
         print()
