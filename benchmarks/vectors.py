@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from pictier.pipeline.datasets import FashionMnist, list_images
 from pictier.stages.arrays import Image, Vectors
-from pictier.stages.extract import LOADER_VERSION, Gist, load_image
+from pictier.stages.extract import LOADER_VERSION, Dinov2, Gist, load_image
 from pictier.stages.semantic_map import Lsa, SemanticMap
 from pictier.stages.threads import thread_count
 
@@ -72,13 +72,17 @@ def _crop(image: Image, random: np.random.Generator) -> Image:
     return np.ascontiguousarray(image[top : top + height, left : left + width])
 
 
-def _crops(paths: list[Path], count: int, finish: Callable[[Vectors], Vectors] = np.asarray) -> Vectors:
-    """GIST of every whole photo, then of a first random crop of each, then of a second, up to `count`."""
+def _gist(images: Sequence[Image]) -> Vectors:
+    return Gist().transform(images)
+
+
+def _crops(paths: list[Path], count: int, transform: Callable[[Sequence[Image]], Vectors] = _gist) -> Vectors:
+    """A vector of every whole photo, then of a first random crop of each, then of a second, up to `count`."""
 
     def describe(row: int) -> Vectors:
         image, random = load_image(paths[row]), np.random.default_rng(row)
         crops = [_crop(image, random) for _ in range((count - 1) // len(paths))]
-        return finish(Gist().transform([image, *crops]))
+        return transform([image, *crops])
 
     return np.concatenate(np.stack(_in_threads(describe, range(len(paths))), axis=1))[:count]
 
@@ -88,6 +92,15 @@ def photos() -> Search:
     return Search(
         _kept("photos", lambda: _crops(training, 25_000)),
         _kept("photo_queries", lambda: _crops(test, QUERIES)),
+    )
+
+
+def dinov2_crops() -> Search:
+    training, test = _photo_split()
+    transform = Dinov2(side=70, precision="int8").transform
+    return Search(
+        _kept("dinov2", lambda: _crops(training, 50_000, transform)),
+        _kept("dinov2_queries", lambda: _crops(test, QUERIES, transform)),
     )
 
 
@@ -110,5 +123,7 @@ def semantic_crops(count: int) -> Search:
     gist = photos()
     words = _semantic_map(gist.stored)
     name = f"semantic_crops_{count}-{Lsa.version}-{SemanticMap.version}"
-    stored = _kept(name, lambda: _crops(_photo_split()[0], count, words.transform))
+    stored = _kept(
+        name, lambda: _crops(_photo_split()[0], count, lambda images: words.transform(_gist(images)))
+    )
     return Search(stored, words.transform(gist.queries))

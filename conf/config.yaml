@@ -15,6 +15,8 @@ defaults:
 runs_dir: runs
 tracking_uri: null
 
+precision: auto  # of pretrained models, at both levels
+
 seed: 0
 repeats: 1
 seeds:  # null follows `seed`
@@ -52,7 +54,7 @@ lsa:
     n: ${lsa.n}
 
 evaluate:
-  methods: [two_level, flat, kmeans, one_cluster]
+  methods: [two_level, flat, kmeans, one_cluster, zero_shot]
   controls: true
   depth: 20
   select_by: harmonic_f

@@ -17,3 +17,8 @@ class SettingTooLarge(PictierError):
             f"{self.setting}={self.value} is too large: {self.reason}. "
             f"The largest value that works is {self.largest}."
         )
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's message, to end one of ours."""
+    return str(error).strip().partition("\n")[0]

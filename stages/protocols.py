@@ -24,6 +24,8 @@ class DescriptorTraits:
     min_side: int | None = None  # it needs no more pixels on the shorter side, so JPEGs may decode smaller
     dimensions: int = 0  # if known beforehand, vectors that would not fit in memory are refused early
     uses_all_cores: bool = False  # it has its own threads or a GPU, so it is called from one thread
+    decodes_in_threads: bool = False  # it gets many images, each decoded when one of its threads asks for it
+    knows_words: bool = False  # it is a `WordDescriptor`
     summable: bool = True  # false for signed values, which LSA can't merge
     sees_only_contrast: bool = False  # of a flat image it sees only the noise
     requires_fit: bool = True  # false for a `Learner` whose `fit` does nothing
@@ -33,6 +35,16 @@ class DescriptorTraits:
     @classmethod
     def of(cls, descriptor: object) -> Self:
         return cls(**{name: getattr(descriptor, name, default) for name, default in vars(cls()).items()})
+
+
+class WordDescriptor(Descriptor, Protocol):
+    """It puts texts among the images, all as unit vectors."""
+
+    @property
+    def logit_scale(self) -> float:
+        """What its cosines are multiplied by, before a softmax."""
+
+    def transform_text(self, texts: Sequence[str], /) -> Vectors: ...
 
 
 @runtime_checkable

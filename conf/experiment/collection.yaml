@@ -5,6 +5,8 @@ defaults:
   - override /descriptor@object: gist
   - override /classifier: discriminant
 
+precision: fast
+
 index:
   rule: graph
   blend: true

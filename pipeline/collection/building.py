@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.exporting import is_exported
 from pictier.pipeline.collection.inputs import list_to_build, root_of
 from pictier.pipeline.collection.model import Model, stored_index
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.composing import Command, quoted
 from pictier.pipeline.config.parts import (
     Part,
     class_of,
@@ -24,7 +25,7 @@ from pictier.pipeline.config.parts import (
     takes_radii,
 )
 from pictier.pipeline.config.registry import Group, Registry
-from pictier.pipeline.config.schema import Component, Settings
+from pictier.pipeline.config.schema import LEVELS, Component, Settings
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.order import insertion_order
 from pictier.pipeline.datasets.sources import Listings
@@ -45,7 +46,22 @@ from pictier.stages.protocols import Rule
 
 # Fewer images teach a codebook too little about those that are added or searched for later.
 _FEWEST_TO_LEARN_FROM = 30
+_MODEL_PRESETS = ("dinov2", "siglip")
 _CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
+
+
+def with_model(model: str, overrides: Sequence[str]) -> list[str]:
+    """The overrides, after those that give the model each level whose descriptor they do not name."""
+    named = {override.partition("=")[0] for override in overrides}
+    levels = [level for level in LEVELS if f"descriptor@{level}" not in named]
+    if not levels:
+        raise PictierError(
+            "--model has no level left to describe: leave out descriptor@category or descriptor@object."
+        )
+    if model in _MODEL_PRESETS:
+        return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
+    own = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)
+    return [*chain.from_iterable(own), *overrides]
 
 
 def build(

@@ -19,6 +19,7 @@ from pictier.pipeline.collection.colours import (
 from pictier.pipeline.collection.contents import Contents
 from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
 from pictier.pipeline.collection.model import Model, restored_rule, uses_l1
+from pictier.pipeline.collection.words import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.item import label_codes
@@ -28,6 +29,7 @@ from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, has_deep_values
+from pictier.stages.index.classifiers.zero_shot import zero_shot
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair, rank
 
@@ -72,6 +74,7 @@ class Collection:
         path: str | Path,
         overrides: Sequence[str] = (),
         *,
+        model: str | Path | None = None,
         labels: str | Path | None = None,
         run: str | None = None,
         runs_dir: str | Path = "runs",
@@ -79,9 +82,13 @@ class Collection:
         config_dir: str | Path | None = None,
         replace: bool = False,
     ) -> Self:
-        """Describes and groups a folder. `labels` is a CSV, and `run` a result to take settings from."""
-        from pictier.pipeline.collection.building import build
+        """Describes and groups a folder. `labels` is a CSV, and `run` a result to take settings from.
 
+        `model` describes both levels: `dinov2`, `siglip`, a name on huggingface.co or a folder.
+        """
+        from pictier.pipeline.collection.building import build, with_model
+
+        overrides = overrides if model is None else with_model(str(model), overrides)
         defaults: list[str] = []
         if run is not None:
             from pictier.pipeline.experiment.run_settings import overrides_of_run
@@ -145,29 +152,54 @@ class Collection:
         members = map(Member, self._contents.paths, self._categories(tier))
         return sorted(members, key=lambda member: (member.category, member.path))
 
-    def search(self, images: Paths, k: int = 5, *, path_column: str | None = None) -> list[Match]:
-        """Each query's k nearest of all the images, by one distance that weighs both levels."""
+    def search(
+        self,
+        images: Paths | None = None,
+        k: int = 5,
+        *,
+        text: str | Sequence[str] | None = None,
+        path_column: str | None = None,
+    ) -> list[Match]:
+        """Each query's k nearest of all the images, by one distance that weighs both levels, or by `text`."""
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
+        if (images is None) == (text is None):
+            raise PictierError("Search by images or by --text: give one of the two.")
         contents = self._contents
-        names, queries = self._describe(images, path_column)
-        distances, ids = self._nearest(queries, k)
+        if images is not None:
+            names, queries = self._describe(images, path_column)
+            distances, ids = self._nearest(queries, k)
+        else:
+            names = phrases([text] if isinstance(text, str) else text or ())
+            place, descriptor = word_level(self._model)
+            x, q = (contents.x_category, contents.x_object)[place], descriptor.transform_text(names)
+            distances, ids = rank((x, x), (q, q), min(k, len(self)))
         return [
             Match(name, place, contents.paths[row], float(str(distance)), int(contents.categories[row]))
             for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
             for place, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
         ]
 
-    def classify(self, images: Paths, *, path_column: str | None = None) -> list[Prediction]:
-        """Each query's likeliest label, if any image has one, and its nearest image's category."""
+    def classify(
+        self, images: Paths, *, words: str | Sequence[str] | None = None, path_column: str | None = None
+    ) -> list[Prediction]:
+        """Each query's likeliest label, or likeliest of `words`, and its nearest image's category."""
+        classes, codes = label_codes(self._contents.labels)
+        if words is not None:
+            classes = phrases(words.split(",") if isinstance(words, str) else words)
+            if len(classes) < 2:
+                raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
+            place, descriptor = word_level(self._model)
         names, queries = self._describe(images, path_column)
         categories = self._contents.categories[self._nearest(queries, 1)[1][:, 0]].tolist()
-        classes, codes = label_codes(self._contents.labels)
-        if not classes:
+        if words is not None:
+            found = zero_shot(descriptor, queries[0][place], classes)
+        elif classes:
+            found = labelling.classify(self._coloured, codes, queries)
+        else:
             return [
                 Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)
             ]
-        found = labelling.classify(self._coloured, codes, queries)
         labels = [classes[code] for code in found.labels]
         return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
 
@@ -227,7 +259,10 @@ class Collection:
 
     def _describe(self, images: Paths, path_column: str | None) -> tuple[list[str], tuple[Pair, Featureless]]:
         """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-        contents, listing = self._coloured, list_queries(images, path_column)
+        given = [images] if isinstance(images, str | Path) else list(images)
+        if typed := typed_words(given):
+            raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model)}")
+        contents, listing = self._coloured, list_queries(given, path_column)
         runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
         queries = listing.read(self._loading, runner)
         if queries.loading.value_range is None and has_deep_values(queries.facts).any():

@@ -92,7 +92,7 @@ def _algorithm(level: Level) -> dict[str, Any]:
     Not the loader's version: a new loader only mends how files are read.
     """
     identity = level.describer.descriptor.identity()
-    return {name: identity.get(name) for name in ("version", "source", "weights")}
+    return {name: identity.get(name) for name in ("version", "source", "weights", "configuration")}
 
 
 def _is_unchanged(level: Level, stored: dict[str, Any]) -> bool:

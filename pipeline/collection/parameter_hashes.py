@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pictier.stages.extract.model_files import ModelFiles
+from pictier.stages.extract.pretrained.model_files import ModelFiles
 
 _LAYER = (
     *("norm1", "query|q_proj", "key|k_proj", "value|v_proj", "dense|o_proj", "layer_scale1"),

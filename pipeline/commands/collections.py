@@ -31,6 +31,9 @@ def build(
     images: Annotated[Path, Argument(metavar="IMAGES", help="A folder of images, or a CSV that lists them.")],
     collection: Saved,
     overrides: Overrides = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A pretrained model: dinov2, siglip, a hub name or a folder.")
+    ] = None,
     labels: Labels = None,
     run: Annotated[str | None, Option(help="Take the settings of this MLflow run id or result key.")] = None,
     runs_dir: RunsDir = Path("runs"),
@@ -43,6 +46,7 @@ def build(
         images,
         collection,
         overrides or [],
+        model=model,
         labels=labels,
         run=run,
         runs_dir=runs_dir,
@@ -57,6 +61,10 @@ def build(
         say(f"Its tiers 0 to {len(built.tiers) - 1} have {counts} categories. groups --tier N lists one.")
     if not overrides and not run:
         say("For finer or coarser ones, build with --replace and index.granularity=2, or index.categories=N.")
+    if not (model or run or any(override.startswith("descriptor@") for override in overrides or [])):
+        say(
+            "For categories by meaning, not looks, add --model dinov2; --model siglip also searches by words."
+        )
 
 
 @app.command()
@@ -99,24 +107,40 @@ def groups(collection: Saved, tier: Tier = None) -> None:
 @app.command()
 def search(
     collection: Saved,
-    images: Images,
+    images: Annotated[
+        list[Path] | None,
+        Argument(metavar="[IMAGE]...", help="Files, folders, or CSV files that list images."),
+    ] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="WORDS", help="Search by words, in a collection of --model siglip.")
+    ] = None,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
     path_column: PathColumn = None,
     config_dir: ConfigDir = None,
 ) -> None:
     """Find the images most like each query."""
-    matches = pipeline.Collection(collection, config_dir).search(images, k, path_column=path_column)
+    matches = pipeline.Collection(collection, config_dir).search(
+        images or None, k, text=text or None, path_column=path_column
+    )
     print_rows(["query", "rank", "path", "distance", "category"], matches)
 
 
 @app.command()
 def classify(
-    collection: Saved, images: Images, path_column: PathColumn = None, config_dir: ConfigDir = None
+    collection: Saved,
+    images: Images,
+    words: Annotated[
+        str | None, Option(metavar="A,B,C", help="Choose among these, in a collection of --model siglip.")
+    ] = None,
+    path_column: PathColumn = None,
+    config_dir: ConfigDir = None,
 ) -> None:
     """Give each query a label, a category, and the chance that the label is right."""
-    predictions = pipeline.Collection(collection, config_dir).classify(images, path_column=path_column)
+    predictions = pipeline.Collection(collection, config_dir).classify(
+        images, words=words, path_column=path_column
+    )
     if predictions[0].label is None:
-        say("No image in the collection has a label. Give some with add --labels.")
+        say("No image in the collection has a label. Give some with add --labels, or use --words.")
     print_rows(["query", "label", "category", "confidence"], predictions)
 
 

@@ -29,6 +29,7 @@ from pictier.stages.errors import PictierError
 CONFIG_MODULE = "pictier.conf"
 _CONTROLS = "pkg://pictier.conf.controls"
 _HIDDEN_KEYS = ("normalise_bag", "aggregate_sampling", "halvings", "config_dir")  # see conf/controls
+_SHARED_KEYS = ("precision",)  # descriptors take them in
 _INDEX_GROUPS: tuple[Group, ...] = ("rule", "engine")
 _PATH_KEYS = {"runs_dir", "tracking_uri", "dataset.root", "vocabulary.root", "compute.address"} | {
     f"{level}.{key}" for level in ("category", "object") for key in ("path", "model")
@@ -46,7 +47,9 @@ def settings_of(config: DictConfig) -> Settings:
         ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         _fill_in_index_parts(ours)
         values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
-    return Settings.parse({key: value for key, value in values.items() if key not in _HIDDEN_KEYS})
+    return Settings.parse(
+        {key: value for key, value in values.items() if key not in _HIDDEN_KEYS + _SHARED_KEYS}
+    )
 
 
 def _fill_in_index_parts(config: DictConfig) -> None:
@@ -177,7 +180,7 @@ def _nearest_key(wrong: str) -> str:
             yield from keys(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
 
     fullest = settings_of(_compose(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"]))
-    known = ["descriptor@category", "descriptor@object", *keys(fullest.model_dump(), "")]
+    known = ["descriptor@category", "descriptor@object", *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
     if wrong in known:
         return " It belongs to another descriptor or data set."
     near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)

@@ -99,7 +99,9 @@ class KMeansSettings(Section):
 
 
 class EvaluateSettings(Section):
-    methods: Annotated[list[Literal["two_level", "flat", "kmeans", "one_cluster"]], Field(min_length=1)]
+    methods: Annotated[
+        list[Literal["two_level", "flat", "kmeans", "one_cluster", "zero_shot"]], Field(min_length=1)
+    ]
     controls: bool
     depth: Count
     select_by: Literal["harmonic_f", "classification_f", "clustering_f", "ari"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -134,6 +134,23 @@ def read_images(
     if left_out:
         runner.tell(f"Skipped {counted(len(left_out), 'file')}:", [": ".join(pair) for pair in left_out])
     return ImageSet(sources, found["facts"], loading, left_out).take(readable)
+
+
+@dataclass(frozen=True)
+class LazyImages(Sequence[Image]):
+    """Each is decoded when it is asked for, by the thread that asks."""
+
+    sources: Sequence[Source]
+    loading: Loading
+    min_side: int | None
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return replace(self, sources=self.sources[row])
+        return self.sources[row].load(self.loading, self.min_side)
 
 
 def batches(sources: Sequence[Source], loading: Loading, min_side: int | None) -> Iterator[list[Image]]:

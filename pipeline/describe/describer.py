@@ -11,7 +11,7 @@ import PIL.Image
 
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import Part
-from pictier.pipeline.datasets.images import ImageSet, Source, batches
+from pictier.pipeline.datasets.images import ImageSet, LazyImages, Source, batches
 from pictier.pipeline.describe.fitting import Fitter
 from pictier.pipeline.describe.precomputed import Precomputed, refuse_images
 from pictier.pipeline.describe.training import Training
@@ -43,7 +43,8 @@ class Describer:
     """Local features live only inside a worker, a few images at a time, but for a bounded sample."""
 
     def __init__(self, descriptor: Part[Any]) -> None:
-        self.descriptor, self.name = descriptor, descriptor.name
+        self.descriptor = descriptor
+        self.name: str = descriptor.instance.title if descriptor.name == "pretrained" else descriptor.name
         self.traits = DescriptorTraits.of(descriptor.instance)
         self.steps = steps_of(descriptor.instance)
 
@@ -134,7 +135,7 @@ class Describer:
         ]
 
     def _work(self, transform: _Transform, images: ImageSet) -> Callable[[Sequence[Source]], Arrays]:
-        return partial(_transform_shard, transform, images.loading, self.traits.min_side)
+        return partial(_transform_shard, transform, images.loading, self.traits)
 
     def _finds_nothing(self, vectors: Vectors, flat: Array) -> Array:
         """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
@@ -166,6 +167,8 @@ def _of_sample(
 
 
 def _transform_shard(
-    transform: _Transform, loading: Loading, min_side: int | None, sources: Sequence[Source]
+    transform: _Transform, loading: Loading, traits: DescriptorTraits, sources: Sequence[Source]
 ) -> Arrays:
-    return {"vectors": np.concatenate([transform(images) for images in batches(sources, loading, min_side)])}
+    if traits.decodes_in_threads:
+        return {"vectors": transform(LazyImages(sources, loading, traits.min_side))}
+    return {"vectors": np.concatenate(list(map(transform, batches(sources, loading, traits.min_side))))}

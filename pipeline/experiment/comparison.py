@@ -4,7 +4,7 @@ import pandas as pd
 
 from pictier.pipeline.experiment.scores import SCORES
 
-_METHODS = ("two_level", "flat", "one_cluster", "kmeans")
+_METHODS = ("two_level", "flat", "zero_shot", "one_cluster", "kmeans")
 
 _FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]

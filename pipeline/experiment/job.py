@@ -9,6 +9,7 @@ from pictier.pipeline.experiment.caveats import find_caveats
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
 from pictier.pipeline.experiment.methods.flat import flat_rows
 from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
+from pictier.pipeline.experiment.methods.zero_shot import zero_shot_rows
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
@@ -45,6 +46,8 @@ def _run_trial(trial: Trial) -> list[Row]:
         rows += flat_rows(trial)
     if "one_cluster" in methods:
         rows.append(one_cluster_row(trial))
+    if "zero_shot" in methods and len(trial.queries):
+        rows += zero_shot_rows(trial)
 
     subject = rows[0]["combination"] if "two_level" in methods else trial.category.name
     trial.runner.record(

@@ -18,7 +18,10 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
             raise PictierError(f"{name} can't be swept. Give it one value.")
     make_compute(**jobs[0].compute.model_dump())
     for job in jobs:
-        category, _ = level_pair(job)
+        category, objects = level_pair(job)
+        knows_words = category.describer.traits.knows_words or objects.describer.traits.knows_words
+        if set(job.evaluate.methods) == {"zero_shot"} and not knows_words:
+            raise PictierError("zero_shot needs an image-and-text model, such as descriptor@object=siglip.")
         make_rule(job)
         make_classifier(job)
         if job.index.radii == "paper":

@@ -7,11 +7,12 @@ from typing import Any
 import yaml
 
 from pictier.pipeline.config.composing import quoted
+from pictier.pipeline.config.registry import import_class
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.experiment.results import RESULT_KIND, Row, row_of
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Dinov2
+from pictier.stages.extract import Pretrained
 
 _OF_THE_RULE = ("rule", "radii", "granularity", "categories", "probes")
 _LOADING = ("size", "bands", "nodata", "value_range")
@@ -57,14 +58,18 @@ def overrides_of_run(
 
 def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:
     values = {name: value for name, value in config.items() if name != "_target_"}
-    if config["name"] != "dinov2":
+    kind = import_class(config["_target_"], level) if config["_target_"].startswith("pictier.") else object
+    if not issubclass(kind, Pretrained):
         return values
-    values = {name: value for name, value in values.items() if name not in Dinov2.machine_settings}
+    values = {name: value for name, value in values.items() if name not in Pretrained.machine_settings}
+    logged = {name: row["settings"].get(f"{level}.{name}") for name in ("model", "revision", "precision")}
+    values["precision"] = logged["precision"] or "float32"  # the only one in 0.1.0
+    if "precision" in named:
+        del values["precision"]
     if f"{level}.model" in named:
         return values | {"revision": None}
     # The very model that was scored, though the hub may have a newer one by now.
-    logged = {name: row["settings"].get(f"{level}.{name}") for name in ("model", "revision")}
-    return values | {name: value for name, value in logged.items() if value}
+    return values | {name: logged[name] for name in ("model", "revision") if logged[name]}
 
 
 def _overrides(prefix: str, values: dict[str, Any]) -> Iterator[str]:

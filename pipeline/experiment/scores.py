@@ -110,4 +110,10 @@ SCORES = {
     "best_tier_ari": Score(
         "Best tier's ARI", "The ARI of whichever tier the training labels would pick.", in_summary=True
     ),
+    "top1_accuracy": Score(
+        "Top-1 accuracy",
+        "The share of test images that get their own label.",
+        in_summary=True,
+        in_search_table=True,
+    ),
 }

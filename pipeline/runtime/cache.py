@@ -9,15 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock, Timeout
 
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
 from pictier.stages.arrays import Array
+from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
-STAGES = ("extract", "codebook", "semantic_map", "index")
-_LOCK = ".lock"
+STAGES = ("extract", "codebook", "semantic_map", "index", CONVERTED_MODELS)
 _UNWRITABLE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT}
 
 
@@ -60,7 +59,7 @@ class Cache:
         if not self._make_writable(folder):
             yield None
             return
-        with FileLock(folder / _LOCK):
+        with FileLock(folder / LOCK):
             os.utime(folder)  # pruning goes by last use
             for leftover in folder.glob(f"*{files.PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
@@ -102,13 +101,11 @@ def experiments_cache(runs_dir: str | Path) -> Cache:
 
 def user_cache() -> Cache:
     """The collections' cache."""
-    return Cache(
-        files.absolute(os.environ.get("PICTIER_CACHE_DIR") or platformdirs.user_cache_dir("pictier"))
-    )
+    return Cache(user_cache_folder())
 
 
 def _delete(folder: Path) -> int:
-    with FileLock(folder / _LOCK, timeout=0):
+    with FileLock(folder / LOCK, timeout=0):
         size = _size(folder)
         for path in folder.glob("*.npz"):
             path.unlink()

@@ -14,6 +14,7 @@ from pictier.pipeline.runtime.console import progress, say
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.stages.arrays import Array, blocks
 from pictier.stages.errors import PictierError
+from pictier.stages.threads import thread_count
 
 Arrays = dict[str, Array]
 Artifacts = Mapping[str, str | bytes]
@@ -119,8 +120,9 @@ class Runner:
         """Runs `work` on shards of the images. Yields each shard's place and result, in any order."""
         if not images:
             return
-        size = min(_LARGEST_SHARD, -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers)))
-        parts = blocks(len(images), size)
+        size = -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers))
+        # Work that has its own threads needs several images for each.
+        parts = blocks(len(images), min(_LARGEST_SHARD, max(size, 8 * thread_count() * uses_all_cores)))
         shards = [images[part] for part in parts]
         bar = progress(label, len(images)) if label and self.show_progress else nullcontext(lambda _: None)
         with bar as advance:

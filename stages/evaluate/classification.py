@@ -33,13 +33,17 @@ def classification_scores(truth: Ids, predicted: Ids) -> dict[str, float]:
     """
     truth, predicted = labelled_pairs(truth, predicted)
     if not len(truth):
-        return {"classification_f": np.nan, "weighted_f": np.nan}
+        return {"classification_f": np.nan, "weighted_f": np.nan, "top1_accuracy": np.nan}
     sizes = np.bincount(truth)
     classes = np.flatnonzero(sizes)
     given = np.bincount(predicted[predicted >= 0], minlength=len(sizes))[classes]
     right = np.bincount(truth[truth == predicted], minlength=len(sizes))[classes]
     f = 2 * right / (sizes[classes] + given)
-    return {"classification_f": float(f.mean()), "weighted_f": float(np.average(f, weights=sizes[classes]))}
+    return {
+        "classification_f": float(f.mean()),
+        "weighted_f": float(np.average(f, weights=sizes[classes])),
+        "top1_accuracy": float(right.sum() / len(truth)),
+    }
 
 
 def confusion(truth: Ids, predicted: Ids, classes: int) -> Array:

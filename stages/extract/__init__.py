@@ -1,6 +1,5 @@
 """From files to pixels, and from pixels to global descriptors or local features."""
 
-from pictier.stages.extract.dinov2 import Dinov2
 from pictier.stages.extract.facts import (
     FACTS,
     fit_value_range,
@@ -11,6 +10,7 @@ from pictier.stages.extract.facts import (
 from pictier.stages.extract.gist import Gist
 from pictier.stages.extract.loading.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
 from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
+from pictier.stages.extract.pretrained.descriptor import Dinov2, Pretrained
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Dinov2",
     "Gist",
     "Loading",
+    "Pretrained",
     "Sift",
     "UnreadableImage",
     "draw_edge_keypoints",

@@ -19,18 +19,30 @@ _TIMED_QUERIES = 100
 
 def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) -> Measured:
     """`ranking` (queries, depth) holds positions in `indexed`, the images in the order they were indexed."""
-    k, labels, classes = trial.settings.index.k, trial.data.labels, trial.data.classes
-    truth = labels[trial.queries]
+    k, truth, labels = trial.settings.index.k, trial.data.labels[trial.queries], trial.data.labels[indexed]
+    classified = score_verdicts(trial, verdicts)
+    scores = {**classified.scores, **retrieval_scores(ranking, truth, labels, k, _left_out_of_class(trial))}
+    if trial.has_training_copy.any():
+        unseen = ~trial.has_training_copy
+        scores["map_without_copies"] = retrieval_scores(ranking[unseen], truth[unseen], labels, k)["map"]
+
+    def artifacts() -> Artifacts:
+        names = {"queries": trial.names(trial.queries), "images": trial.names(indexed)}
+        packed = pack_arrays(names | {"ranking": ranking.astype(np.int32)}, compress=True)
+        return {**classified.artifacts(), "ranking.npz": packed}
+
+    return Measured(scores, artifacts)
+
+
+def score_verdicts(trial: Trial, verdicts: Verdicts) -> Measured:
+    truth, classes = trial.data.labels[trial.queries], trial.data.classes
     predicted, confidences = verdicts
     scores = classification_scores(truth, predicted)
     scores["calibration_error"] = calibration_error(truth, predicted, confidences)
-    scores |= retrieval_scores(ranking, truth, labels[indexed], k, _left_out_of_class(trial))
-
     if trial.has_training_copy.any():
         unseen = ~trial.has_training_copy
         honest = classification_scores(truth[unseen], predicted[unseen])
-        honest |= retrieval_scores(ranking[unseen], truth[unseen], labels[indexed], k)
-        scores |= {f"{name}_without_copies": honest[name] for name in ("classification_f", "map")}
+        scores["classification_f_without_copies"] = honest["classification_f"]
 
     def artifacts() -> Artifacts:
         names, label_names = trial.names(trial.queries), np.array([*classes, None], object)
@@ -49,10 +61,6 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) 
             "confusion.csv": csv_text(
                 ["label", *classes, "no vote"],
                 ([name, *row] for name, row in zip(classes, counts, strict=True)),
-            ),
-            "ranking.npz": pack_arrays(
-                {"queries": names, "images": trial.names(indexed), "ranking": ranking.astype(np.int32)},
-                compress=True,
             ),
         }
 

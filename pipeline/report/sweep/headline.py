@@ -105,7 +105,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         notes.append(
             f"The oracle is picked by its own {SCORES[score].heading}, which flatters it: {choices(oracle)}."
         )
-    if len(classifiers := set(rows.classifier) - {""}) == 1 and classifiers != {"vote"}:
+    if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
         notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
     if len(lead) > 1:
         notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
@@ -129,6 +129,7 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
     lines = [
         (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
         *(setting_lines(unreduced) if len(unreduced) == len(flat) and flat.label.nunique() == 1 else []),
+        *setting_lines(rows[rows.method == "zero_shot"]),
         ("one cluster", one_cluster),
         # A mean over only those runs that were below the cap on clusters would not compare.
         ("k-means, as many clusters", kmeans if lead.kmeans_key.isin(rows.key).all() else kmeans[:0]),

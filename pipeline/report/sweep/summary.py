@@ -65,7 +65,11 @@ def summary_text(
 
 def _summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> _Summary:
     if score is None:
-        score = "classification_f" if (rows.method == "two_level").any() else "accuracy"
+        score = (
+            "classification_f"
+            if (rows.method == "two_level").any() or rows.accuracy.isna().all()
+            else "accuracy"
+        )
     best_by = score if SCORES[score].is_merit else oracle_score(rows)
     picks = {
         **chosen_rows(rows),
@@ -107,7 +111,7 @@ def _against_line(line: _Line, other: _Line, score: str) -> _Line:
 
 def _is_shared(line: _Line) -> bool:
     """A baseline that no seed bears on has one row for all of a split's seeds."""
-    return line.rows.method.iloc[0] in ("flat", "one_cluster") and line.rows.split.is_unique
+    return line.rows.method.iloc[0] in ("flat", "zero_shot", "one_cluster") and line.rows.split.is_unique
 
 
 def _difference(rows: pd.DataFrame, score: str, reference: pd.Series, against: str) -> _Difference:

@@ -1,0 +1,215 @@
+"""Any image model of transformers or timm as a descriptor, and DINOv2 on the whole image."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Lock
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image, Vectors, blocks
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import FixedDescriptor
+from pictier.stages.extract.pretrained.loading import require_extra
+from pictier.stages.extract.pretrained.model_files import ModelFiles, Need, find_model
+from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, onnx_runner
+from pictier.stages.extract.pretrained.preparing import (
+    Prepare,
+    input_side,
+    own_preprocessing,
+    probe_images,
+    squeezed,
+)
+
+T = TypeVar("T")
+Precision = Literal["auto", "fast", "float32", "float16", "int8"]
+Run = Callable[[Sequence[Image]], Vectors]
+
+# docs/results/models.md shows that int8 costs these next to nothing.
+_PROVEN_IN_INT8 = ("facebook/dinov2-small", "google/siglip2-base-patch16-224")
+# A JPEG that is decoded at this multiple of the model's input gives the vector of one decoded in full.
+_DECODING_MARGIN = 3
+_DINOV2_PATCH = 14
+_TEXTS_AT_ONCE = 32
+_MOST_LOADED = 3  # a model for each level, and a text tower
+
+_loaded: dict[str, Any] = {}
+_loading = Lock()
+
+
+class Pretrained(FixedDescriptor):
+    """uint8 RGB images -> unit vectors, with the model's own preprocessing and pooling.
+
+    `model` is a name on huggingface.co or a folder, and `revision` a commit, branch or tag of that name.
+    """
+
+    version = 1
+    uses_all_cores = True
+    decodes_in_threads = True
+    summable = False
+    machine_settings = ("batch", "device")  # no value depends on them, so they are not carried elsewhere
+    _need: ClassVar[Need] = "preprocessing"
+
+    def __init__(
+        self,
+        model: str,
+        revision: str | None = None,
+        precision: Precision = "float32",
+        batch: int = 128,
+        device: str = "auto",
+    ) -> None:
+        self.model = model
+        self.revision = revision
+        self.precision = precision
+        self.batch = batch
+        self.device = device
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker on another machine must not take its own newest revision, or its own precision."""
+        return vars(self) | self.provenance()
+
+    @property
+    def min_side(self) -> int | None:
+        side = input_side(self.files())
+        return side and _DECODING_MARGIN * side
+
+    @property
+    def title(self) -> str:
+        files = self.files()
+        return self.model if files.revision else files.folder.name
+
+    @property
+    def knows_words(self) -> bool:
+        return {"text_config", "vision_config"} <= self.files().config.keys()
+
+    @property
+    def logit_scale(self) -> float:
+        return float(self._text_tower().logit_scale)
+
+    def check(self) -> None:
+        require_extra("deep", ("torch", "transformers", "onnxruntime", "onnxscript"), "A pretrained model")
+        if self.batch < 1:
+            raise PictierError(f"batch={self.batch} must be 1 or more")
+
+    def identity(self) -> dict[str, Any]:
+        """What the values depend on: the weights themselves, not their name, the batch or the device."""
+        precision = self._precision_used()
+        identity = {"weights": self.files().digest(), "precision": precision, **self._preparation()}
+        return identity | ({"conversion": CONVERSION_VERSION} if precision == "int8" else {})
+
+    def provenance(self) -> dict[str, Any]:
+        """The settings that give these very values again, from any working folder, on any machine."""
+        files = self.files()
+        model = self.model if files.revision else str(files.folder)
+        return {"model": model, "revision": files.revision, "precision": self._precision_used()}
+
+    def files(self) -> ModelFiles:
+        self.check()
+        return find_model(self.model, self.revision, self._need)
+
+    def transform(self, images: Sequence[Image]) -> Vectors:
+        device = self._device()
+        run = _load_once([self.identity(), device, self.batch], partial(self._runner, device))
+        return _unit(run(images) if len(images) else run(probe_images())[:0])
+
+    def transform_text(self, texts: Sequence[str]) -> Vectors:
+        """Unit vectors beside the images' own, from a model that `knows_words`."""
+        tower = self._text_tower()
+        return _unit(
+            np.concatenate([tower(list(texts[part])) for part in blocks(len(texts), _TEXTS_AT_ONCE)])
+        )
+
+    def _preparation(self) -> dict[str, Any]:
+        return {"configuration": self.files().configuration_digest()}
+
+    def _prepare(self) -> Prepare:
+        return own_preprocessing(self.files())
+
+    def _precision_used(self) -> str:
+        if self.precision not in ("auto", "fast"):
+            return self.precision
+        if self._device() != "cpu":
+            return "float16"
+        return "int8" if self.precision == "fast" and self.model in _PROVEN_IN_INT8 else "float32"
+
+    def _device(self) -> str:
+        """Saying `cpu` needs no torch, whose import would take longer than a search."""
+        if self.device == "cpu" or (self.device, self.precision) == ("auto", "int8"):
+            return "cpu"
+        if self.precision == "int8":
+            raise PictierError(f"precision=int8 runs on the CPU, not on device={self.device}.")
+        from pictier.stages.extract.pretrained.torch_runner import chosen_device
+
+        return str(chosen_device(self.device))
+
+    def _runner(self, device: str) -> Run:
+        files, prepare, precision = self.files(), self._prepare(), self._precision_used()
+        if device == "cpu" and (runner := onnx_runner(files, prepare, precision == "int8")):
+            return runner
+        if precision == "int8":
+            raise PictierError(f"{self.model} can't be converted to int8. Use precision=float32.")
+        from pictier.stages.extract.pretrained.torch_runner import TorchRunner, chosen_device
+        from pictier.stages.extract.pretrained.towers import ImageTower
+
+        return TorchRunner(
+            ImageTower(files), prepare, chosen_device(device), precision == "float16", self.batch
+        )
+
+    def _text_tower(self) -> Any:
+        if not self.knows_words:
+            raise PictierError(f"{self.model} is no image-and-text model.")
+        from pictier.stages.extract.pretrained.towers import TextTower
+
+        files = find_model(self.model, self.files().revision, "text")
+        return _load_once(["text", files.folder, files.digest()], partial(TextTower, files))
+
+
+class Dinov2(Pretrained):
+    """DINOv2's class token of the whole image, resized to `side` by `side`. Its own recipe would crop."""
+
+    version = 1
+    _need = "weights"
+
+    def __init__(
+        self,
+        model: str = "facebook/dinov2-small",
+        side: int = 224,
+        batch: int = 128,
+        device: str = "auto",
+        revision: str | None = None,
+        precision: Precision = "float32",
+    ) -> None:
+        super().__init__(model, revision, precision, batch, device)
+        self.side = side
+
+    @property
+    def min_side(self) -> int:
+        return self.side
+
+    def check(self) -> None:
+        super().check()
+        if self.side < _DINOV2_PATCH or self.side % _DINOV2_PATCH:
+            raise PictierError(f"side={self.side} must be a positive multiple of {_DINOV2_PATCH}")
+
+    def _preparation(self) -> dict[str, Any]:
+        return {"side": self.side}
+
+    def _prepare(self) -> Prepare:
+        if not (kind := str(self.files().config.get("model_type"))).startswith("dinov2"):
+            raise PictierError(f"{self.model} is a {kind} model, not DINOv2. Use the descriptor pretrained.")
+        return partial(squeezed, self.side)
+
+
+def _load_once(identity: object, load: Callable[[], T]) -> T:
+    """Only the last few stay in memory, however many models a sweep has."""
+    key = repr(identity)
+    with _loading:
+        while key not in _loaded and len(_loaded) >= _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
+        found: T = _loaded.pop(key) if key in _loaded else load()
+        _loaded[key] = found
+        return found
+
+
+def _unit(x: Array) -> Vectors:
+    return (x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)).astype(np.float32)

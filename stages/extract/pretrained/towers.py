@@ -1,0 +1,85 @@
+"""A model's image tower or text tower, as a torch module that gives one vector for each input."""
+
+from typing import Any
+
+import torch
+
+from pictier.stages.errors import PictierError
+from pictier.stages.extract.pretrained.loading import import_transformers, load
+from pictier.stages.extract.pretrained.model_files import ModelFiles
+
+
+class ImageTower(torch.nn.Module):
+    """Pools as the model does. Without a trained pooler, that is its class token, or else the mean."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        super().__init__()
+        self.network, self.has_trained_pooler = _load_network(files, without="text_model")
+        self.has_class_token = any(
+            name.endswith(("cls_token", "class_embedding")) for name, _ in self.network.named_parameters()
+        )
+        self.eval()
+
+    def forward(self, **inputs: Any) -> Any:
+        is_dual = hasattr(self.network, "get_text_features")
+        output = self.network.get_image_features(**inputs) if is_dual else self.network(**inputs)
+        pooled = output.get("pooler_output") if self.has_trained_pooler else None
+        if pooled is not None:
+            return pooled.flatten(1)
+        states = output.last_hidden_state
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        return states[:, 0] if self.has_class_token else states.mean(1)
+
+
+class TextTower:
+    def __init__(self, files: ModelFiles) -> None:
+        self.network, _ = _load_network(files, without="vision_model")
+        self.tokenizer = load("AutoTokenizer", files)
+        positions = self.network.config.text_config.max_position_embeddings
+        self.length = min(positions, self.tokenizer.model_max_length)
+
+    @property
+    def logit_scale(self) -> float:
+        """What the model multiplies cosines by, before a softmax. CLIP's stands in where it has none."""
+        scale = getattr(self.network, "logit_scale", None)
+        return 100.0 if scale is None else float(scale.detach().exp())
+
+    def __call__(self, texts: list[str]) -> Any:
+        # SigLIP was trained on lower case, and pools the last position, so padding to the longest ruins it.
+        if self.network.config.model_type.startswith("siglip"):
+            texts = [text.lower() for text in texts]
+        tokens = self.tokenizer(texts, padding="max_length", max_length=self.length, verbose=False)
+        for text, ids in zip(texts, tokens["input_ids"], strict=True):
+            if len(ids) > self.length:
+                raise PictierError(f"{text[:30]!r}... is too long: the model reads {self.length} tokens.")
+        with torch.inference_mode():
+            return self.network.get_text_features(**tokens.convert_to_tensors("pt")).pooler_output.numpy()
+
+
+def _load_network(files: ModelFiles, without: str) -> tuple[Any, bool]:
+    """The network less one tower, whose weights are never read, and whether the file held its pooler."""
+    config = load("AutoConfig", files)
+    if hasattr(config, "mask_ratio"):
+        config.mask_ratio = 0  # a masked autoencoder would hide patches at random
+    whole = import_transformers().MODEL_MAPPING.get(type(config), None)
+    if whole is None:
+        raise PictierError(f"Can't load the model in {files.folder}: {config.model_type} has no encoder.")
+    whole = whole[0] if isinstance(whole, tuple) else whole
+
+    def start(network: Any, *arguments: Any, **options: Any) -> None:
+        whole.__init__(network, *arguments, **options)
+        if hasattr(network, without):
+            setattr(network, without, torch.nn.Identity())
+
+    kind = type(whole.__name__, (whole,), {"__init__": start, "__module__": whole.__module__})
+    network, report = load(
+        kind, files, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+    )
+    # transformers fills what the file lacks with random numbers.
+    missing = {
+        name for name in report["missing_keys"] if not name.endswith(("mask_token", "batches_tracked"))
+    }
+    if untrained := {name for name in missing if not name.startswith("pooler.")}:
+        raise PictierError(f"Can't load the model in {files.folder}: its weights lack {min(untrained)}.")
+    return network.eval(), not missing
