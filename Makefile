@@ -31,7 +31,7 @@ smoke: install
 ui: install
 	$(BIN)/pictier ui $(ARGS)
 
-test: lint $(VENV)/kernels
+test: lint $(VENV)/kernels $(VENV)/timm
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
@@ -43,8 +43,8 @@ lint: $(VENV)/installed-all
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
-bench: $(VENV)/installed-bench
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: $(VENV)/installed-bench $(VENV)/timm
+	PYTHONPATH=$(VENV)/timm $(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -54,12 +54,17 @@ $(VENV)/kernels: $(shell find stages -name '*.py') | $(BIN)/python
 	rm -f $(addsuffix __pycache__/*.nb[ic],$(sort $(dir $?)))
 	touch $@
 
+# In a folder of its own: the other tests must pass without it, and torchvision may not suit a CPU-only torch.
+$(VENV)/timm: constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps --upgrade --target $@ timm torchvision
+	touch $@
+
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
 $(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[bench]"
+	$(INSTALL) ".[bench,deep]"
 	touch $@
 
 $(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/python

@@ -2,10 +2,20 @@
 
 import argparse
 
-from benchmarks import categories, classifiers, commands, defaults, extraction, libraries, noise, search
+from benchmarks import (
+    categories,
+    classifiers,
+    commands,
+    defaults,
+    extraction,
+    libraries,
+    models,
+    noise,
+    search,
+)
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
-_MODULES = (search, extraction, commands, categories, classifiers, defaults, libraries, noise)
+_MODULES = (search, extraction, commands, categories, classifiers, defaults, libraries, models, noise)
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
 SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
 

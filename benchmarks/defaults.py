@@ -19,19 +19,19 @@ PHOTOS = DATA / "five_domains"
 SEEDS = range(10)
 
 
-def _shuffled(folder: Path, seed: int) -> list[Path]:
+def shuffled(folder: Path, seed: int) -> list[Path]:
     paths = sorted(folder.resolve().rglob("*.jpg"))
     return [paths[row] for row in np.random.default_rng(seed).permutation(len(paths))]
 
 
-def _built(paths: Sequence[Path], overrides: Sequence[str] = ()) -> Collection:
+def built(paths: Sequence[Path], overrides: Sequence[str] = ()) -> Collection:
     os.environ["PICTIER_CACHE_DIR"] = str(SCRATCH / "user-cache")
     (folder := emptied("defaults")).mkdir(parents=True)
     (folder / "list.csv").write_text("\n".join(["path", *map(str, paths)]))
     return Collection.build(folder / "list.csv", folder / "collection", overrides)
 
 
-def _label(path: str, depth: int) -> str:
+def label_of(path: str, depth: int) -> str:
     return Path(path).relative_to(PHOTOS.resolve()).parts[depth]
 
 
@@ -39,10 +39,10 @@ def search_precision() -> Iterator[Row]:
     for name, folder, depth in [("domain", PHOTOS, 0), ("bird species", PHOTOS / "birds", 1)]:
         precisions, found = [], 0
         for seed in range(3):
-            paths = _shuffled(folder, seed)
-            collection, queries = _built(paths[:1000]), paths[1000:1400]
+            paths = shuffled(folder, seed)
+            collection, queries = built(paths[:1000]), paths[1000:1400]
             matches = collection.search(queries)
-            precisions.append(np.mean([_label(m.query, depth) == _label(m.path, depth) for m in matches]))
+            precisions.append(np.mean([label_of(m.query, depth) == label_of(m.path, depth) for m in matches]))
             (shrunk := emptied("shrunk")).mkdir()
             for number, path in enumerate(paths[:150]):
                 with PIL.Image.open(path) as picture:
@@ -62,9 +62,9 @@ def small_sets() -> Iterator[Row]:
         for seed in SEEDS:
             for column, overrides in enumerate([[], *alone]):
                 paths, categories = zip(
-                    *_built(_shuffled(PHOTOS, seed)[:size], overrides).groups(), strict=True
+                    *built(shuffled(PHOTOS, seed)[:size], overrides).groups(), strict=True
                 )
-                scores[seed, column] = adjusted_rand_score([_label(path, 0) for path in paths], categories)
+                scores[seed, column] = adjusted_rand_score([label_of(path, 0) for path in paths], categories)
         default, gist, fisher = scores.mean(axis=0)
         yield Row(
             f"Default categories of {size} photos",

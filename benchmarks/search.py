@@ -62,7 +62,7 @@ def _against_faiss(name: str, data: Search, target: float) -> Row:
     index = ExactIndex().add(data.stored).prepare()
     found = {}
     build, ours, theirs = best_seconds(
-        lambda: ExactIndex().add(data.stored).prepare(),
+        lambda: ExactIndex().add(data.stored).prepare().search(data.queries[:1], K),
         lambda: found.update(ours=index.search(data.queries, K)[1]),
         lambda: found.update(theirs=flat.search(data.queries, K)[1]),
         repeats=2,
@@ -80,7 +80,8 @@ def _against_faiss(name: str, data: Search, target: float) -> Row:
 
 def exact() -> Iterator[Row]:
     yield _against_faiss("GIST of Fashion-MNIST", vectors.fashion(), 3)
-    yield _against_faiss("GIST of five_domains and crops", vectors.photos(), 2)
+    yield _against_faiss("GIST of five_domains and crops", vectors.photos(), 10)
+    yield _against_faiss("DINOv2 of those, at 70 px", vectors.dinov2_crops(), 3)
     yield _against_faiss("Gaussian noise", vectors.noise(), 0.9)
 
 

@@ -10,7 +10,7 @@ from pictier.stages.extract.facts import (
 from pictier.stages.extract.gist import Gist
 from pictier.stages.extract.loading.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
 from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
-from pictier.stages.extract.pretrained.descriptor import Dinov2, Pretrained
+from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Pretrained
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 
 __all__ = [

@@ -127,7 +127,7 @@ def _download(name: str, revision: str | None, need: Need) -> ModelFiles:
     silent = partial(tqdm, disable=True)
     if not sys.stderr.isatty():
         disable_progress_bars()
-    listed = snapshot(allow_patterns=wanted, dry_run=True, tqdm_class=silent)
+    listed: Any = snapshot(allow_patterns=wanted, dry_run=True, tqdm_class=silent)
     if size := sum(file.file_size or 0 for file in listed if file.will_download):
         logging.getLogger("pictier").warning(f"Downloading {name}, once: {size / 1e6:,.0f} MB.")
     folder = Path(snapshot(allow_patterns=small))

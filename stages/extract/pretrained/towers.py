@@ -61,7 +61,9 @@ def _load_network(files: ModelFiles, without: str) -> tuple[Any, bool]:
     """The network less one tower, whose weights are never read, and whether the file held its pooler."""
     config = load("AutoConfig", files)
     if hasattr(config, "mask_ratio"):
-        config.mask_ratio = 0  # a masked autoencoder would hide patches at random
+        config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
+    if files.is_timm and config.model_args:
+        config.model_args.pop("num_classes", None)  # the head is left out
     whole = import_transformers().MODEL_MAPPING.get(type(config), None)
     if whole is None:
         raise PictierError(f"Can't load the model in {files.folder}: {config.model_type} has no encoder.")

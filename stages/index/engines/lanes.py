@@ -5,7 +5,7 @@ summation. Search needs the first for speed, and the second so that every engine
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -21,40 +21,40 @@ LANES = 16
 kernel = compiled(_nrt=False)
 inlined = njit(forceinline=True, _nrt=False)
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType("Lanes")
+lanes = _LanesType("Lanes")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
+        super().__init__(manager, lanes_type, VECTOR)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [arguments[1]]), VECTOR.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, sources: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), sources))
+def shuffle(builder: Any, vector: Any, sources: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(sources))(list(sources)))
 
 
 def _call(builder: Any, name: str, arguments: Any) -> Any:
-    signature = ir.FunctionType(_VECTOR, [_VECTOR] * len(arguments))
+    signature = ir.FunctionType(VECTOR, [VECTOR] * len(arguments))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 @intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
     """array.flat[start : start + LANES] of a contiguous array."""
-    return _lanes(array, types.intp), lambda *site: site[1].load(_address(*site), align=4)
+    return lanes(array, types.intp), lambda *site: site[1].load(_address(*site), align=4)
 
 
 @intrinsic
@@ -62,7 +62,7 @@ def store(typing: Any, array: Any, start: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.none(array, types.intp, _lanes), generate
+    return types.none(array, types.intp, lanes), generate
 
 
 @intrinsic
@@ -70,21 +70,21 @@ def spread(typing: Any, value: Any) -> Any:
     """The value in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), arguments[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * LANES)
+        first = builder.insert_element(ir.Constant(VECTOR, None), arguments[0], ir.IntType(32)(0))
+        return shuffle(builder, first, [0] * LANES)
 
-    return _lanes(types.float32), generate
+    return lanes(types.float32), generate
 
 
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a b + c, rounded once or twice, as is faster on this processor."""
-    return _lanes(a, b, c), lambda _, builder, __, values: _call(builder, f"llvm.fmuladd.v{LANES}f32", values)
+    return lanes(a, b, c), lambda _, builder, __, values: _call(builder, f"llvm.fmuladd.v{LANES}f32", values)
 
 
 @intrinsic
 def absolute(typing: Any, a: Any) -> Any:
-    return _lanes(a), lambda _, builder, __, values: _call(builder, f"llvm.fabs.v{LANES}f32", values)
+    return lanes(a), lambda _, builder, __, values: _call(builder, f"llvm.fabs.v{LANES}f32", values)
 
 
 @intrinsic
@@ -94,7 +94,7 @@ def total(typing: Any, a: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, half = arguments[0], LANES // 2
         while half:
-            vector = builder.fadd(vector, _shuffle(builder, vector, [lane ^ half for lane in range(LANES)]))
+            vector = builder.fadd(vector, shuffle(builder, vector, [lane ^ half for lane in range(LANES)]))
             half //= 2
         return builder.extract_element(vector, ir.IntType(32)(0))
 
@@ -120,11 +120,11 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        return _lanes(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+        return lanes(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
 
     @overload(symbol, jit_options={"forceinline": True})
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants both signatures alike
-        return (lambda a, b: apply(a, b)) if a == b == _lanes else None
+        return (lambda a, b: apply(a, b)) if a == b == lanes else None
 
 
 _define(operator.add, "fadd")

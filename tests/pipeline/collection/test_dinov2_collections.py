@@ -98,7 +98,7 @@ def test_the_hash_of_loaded_parameters_is_found_from_the_file(kind, swiglu, tmp_
 def test_a_collection_keeps_its_revision_and_nothing_of_the_machine(root, release, monkeypatch):
     built = Collection.build(root / "images", "saved", at_both_levels(model=NAME, device="cpu", batch=2))
     stored = storage.load(built.path).settings["category"]
-    assert stored["arguments"] == {"model": NAME, "side": 224, "revision": FIRST}
+    assert stored["arguments"] == {"model": NAME, "side": 224, "revision": FIRST, "precision": "float32"}
     weights = (root / "dinov2-model" / "model.safetensors").read_bytes()
     assert stored["algorithm"]["weights"] == hashlib.sha256(weights).hexdigest()
 
@@ -146,8 +146,8 @@ def test_a_hub_name_is_never_spelled_as_a_windows_path(monkeypatch):
             text = super().__str__()
             return text if self.is_absolute() else text.replace("/", "\\")
 
-    monkeypatch.setattr("pictier.stages.extract.model_files.Path", WindowsSpelling)
-    assert Dinov2(NAME).provenance() == {"model": NAME, "revision": FIRST}
+    monkeypatch.setattr("pictier.stages.extract.pretrained.model_files.Path", WindowsSpelling)
+    assert Dinov2(NAME).provenance() == {"model": NAME, "revision": FIRST, "precision": "float32"}
 
 
 @pytest.mark.parametrize(

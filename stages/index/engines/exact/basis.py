@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import LEAST_DISTANCE, rounding_slack, unit_scale
+from pictier.stages.index.engines.exact.byte_products import LARGEST_SIGNED, SPEED
 from pictier.stages.index.engines.exact.tiles import TILE, multiply, pack, round_up
 from pictier.stages.index.engines.lanes import LANES, inlined, kernel, load, multiply_add, spread, total
 from pictier.stages.threads import in_slices
@@ -28,10 +29,11 @@ from pictier.stages.threads import in_slices
 _STAGES = (16, 32, 64, 96, 128, 192, 256)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**24
 _TRIAL_QUERIES = 32
-# If the last stage leaves more of the pairs than this, a product over all the values is faster.
-_MOST_SURVIVORS = 0.2
+# Tiles mostly stop at the stage that leaves this share of the pairs.
+_FEW_SURVIVORS = 0.1
+_MEASURING_COST = 5  # of a value, against one in the product
 # Products of longer vectors might overflow, and those of shorter ones underflow.
-_GREATEST_SQUARE, _LEAST_SQUARE = 1e30, 1e-30
+_GREATEST_SQUARE, LEAST_SQUARE = 1e30, 1e-30
 _ROWS_AT_ONCE = 8 * TILE
 _SLAB_ROWS, _SLAB_VALUES = 2**15, 2**24
 
@@ -49,7 +51,7 @@ class Basis(NamedTuple):
 
 
 def fit_basis(x: Vectors) -> Basis:
-    """Principal axes from a sample of x, or none where they would not prune, as in noise."""
+    """Principal axes from a sample of x, or none where 8-bit codes would be faster, as in noise."""
     dimensions = x.shape[1]
     size = min(len(x), _SAMPLE_ROWS, max(_SAMPLE_VALUES // dimensions, 2 * _STAGES[-1]))
     random = np.random.default_rng(0)
@@ -67,10 +69,9 @@ def fit_basis(x: Vectors) -> Basis:
         # On matrices this small, BLAS's threads gain nothing, and on a busy machine they cost seconds.
         with threadpool_limits(1, "blas"):
             principal = _principal_axes(sample, width, random)
-            prunes = _survivors(trial, principal) <= _MOST_SURVIVORS
-        if prunes:
-            axes = pack(principal, np.arange(width))
-            stages = [*(stage for stage in _STAGES if stage < width), width]
+            staged = [*(stage for stage in _STAGES if stage < width), width]
+            if _axes_beat_codes(trial, principal, staged):
+                axes, stages = pack(principal, np.arange(width)), staged
     return Basis(centre, scale, axes, 1 + len(stages) + np.array([0, *stages]), rounding_slack(dimensions))
 
 
@@ -83,14 +84,25 @@ def _principal_axes(sample: Vectors, width: int, random: np.random.Generator) ->
     return np.ascontiguousarray((basis @ turn).T, np.float32)
 
 
-def _survivors(rows: Vectors, axes: Array) -> float:
-    """The share of pairs whose bound is below the distance to the query's nearest row."""
-    squares, y = np.square(rows).sum(axis=1), rows @ axes.T
-    tails = np.sqrt(np.maximum(squares - np.square(y).sum(axis=1), 0))
+def _axes_beat_codes(rows: Vectors, axes: Array, stages: list[int]) -> bool:
+    """By the work of each for a pair of these rows: its product, then measuring the pairs that it leaves."""
     queries, others = slice(_TRIAL_QUERIES // 2), slice(_TRIAL_QUERIES // 2, None)
-    distances = squares[others] - 2 * rows[queries] @ rows[others].T
-    bounds = squares[others] - 2 * (y[queries] @ y[others].T + np.outer(tails[queries], tails[others]))
-    return float((bounds < distances.min(axis=1, keepdims=True)).mean())
+    squares, y, dimensions = np.square(rows).sum(axis=1), rows @ axes.T, rows.shape[1]
+    products = rows[queries] @ rows[others].T
+    best = (2 * products - squares[others]).max(axis=1, keepdims=True)
+
+    def survivors(bounds: Array) -> float:
+        return float((2 * bounds - squares[others] >= best).mean())
+
+    def after(stage: int) -> float:
+        tails = np.sqrt(np.maximum(squares - np.square(y[:, :stage]).sum(axis=1), 0))
+        return survivors(y[queries, :stage] @ y[others, :stage].T + np.outer(tails[queries], tails[others]))
+
+    stop = next((stage for stage in stages if after(stage) <= _FEW_SURVIVORS), stages[-1])
+    missed = np.abs(rows).max(axis=1) / LARGEST_SIGNED * math.sqrt(dimensions / 12)
+    after_codes = survivors(products + 2 * np.outer(missed[queries], np.sqrt(squares[others])))
+    measuring = _MEASURING_COST * dimensions
+    return stop + measuring * after(stages[-1]) <= dimensions / SPEED + measuring * after_codes
 
 
 @inlined
@@ -127,7 +139,7 @@ def _project(basis: Basis, x: Vectors, rows: Ids, z: Array, y: Array, out: Array
             rest = square
             for stage in range(1, len(ends)):
                 rest -= _sum_of_squares(values, ends[stage - 1] - ends[0], ends[stage] - ends[0])
-                row[stage] = math.sqrt(max(rest, 0) + basis.slack * square + _LEAST_SQUARE)
+                row[stage] = math.sqrt(max(rest, 0) + basis.slack * square + LEAST_SQUARE)
             leading = row[ends[0] :]
             for c in range(len(leading)):
                 leading[c] = values[c]
@@ -151,7 +163,7 @@ def project(basis: Basis, x: Vectors, rows: Ids) -> Array:
 def floor(basis: Basis, coordinates: Array, distance: float) -> np.float32:
     """The least score that a row within this distance of the query can have."""
     reach = (distance + LEAST_DISTANCE) * basis.scale
-    return np.float32(-coordinates[0] - reach * reach * (1 + basis.slack) / 2 - _LEAST_SQUARE)
+    return np.float32(-coordinates[0] - reach * reach * (1 + basis.slack) / 2 - LEAST_SQUARE)
 
 
 def leading_values(basis: Basis, coordinates: Array) -> Array:

@@ -17,7 +17,6 @@ from pictier.stages.index.engines.exact.tiles import TILE, add_products, group_s
 from pictier.stages.index.engines.lanes import (
     LANES,
     at_least,
-    inlined,
     kernel,
     load,
     lowest_bit,
@@ -42,17 +41,34 @@ class Blocks(NamedTuple):
     least_ids: Ids  # (blocks,)
 
 
-@inlined
-def consider(
-    basis: Basis, x: Vectors, nearest: Nearest, query: int, own: Array, row: int, score: float
-) -> bool:
-    """Measures and offers the row if its score allows, and says if so. `own`: the query's coordinates."""
-    place = rival(nearest, query, row)
-    if place < 0 or score < floor(basis, own, nearest.distances[query, place]):
-        return False
-    limit = np.float64(nearest.distances[query, place])
-    offer(nearest, query, place, row, euclidean(nearest.queries[query], x[row], limit))
-    return True
+@kernel
+def consider_tile(
+    basis: Basis,
+    x: Vectors,
+    ids: Ids,
+    nearest: Nearest,
+    which: Ids,
+    group: Array,
+    top: int,
+    floors: Array,
+    scores: Array,
+) -> int:
+    """Measures and offers the rows `ids` whose scores allow, for the queries from `top` on. Counts them."""
+    measured = 0
+    for i in range(top, min(top + TILE, len(which))):
+        query = which[i]
+        alive = at_least(load(scores[i - top], 0), spread(floors[i])) & ((1 << len(ids)) - 1)
+        while alive:
+            lane = lowest_bit(alive)
+            alive &= alive - 1
+            place = rival(nearest, query, ids[lane])
+            limit = np.float64(nearest.distances[query, place])
+            if place >= 0 and scores[i - top, lane] >= floor(basis, group[i], limit):
+                distance = euclidean(nearest.queries[query], x[ids[lane]], limit)
+                offer(nearest, query, place, ids[lane], distance)
+                floors[i] = floor(basis, group[i], nearest.distances[query, -1])
+                measured += 1
+    return measured
 
 
 @kernel
@@ -88,17 +104,8 @@ def _search_group(
                     continue
                 for i in range(TILE):
                     store(scores, i * LANES, with_tails[i])
-                for i in range(top, min(top + TILE, len(which))):
-                    alive = at_least(load(scores[i - top], 0), spread(floors[i]))
-                    alive &= (1 << min(len(blocks.ids) - p * LANES, LANES)) - 1
-                    while alive:
-                        lane = lowest_bit(alive)
-                        alive &= alive - 1
-                        row = blocks.ids[p * LANES + lane]
-                        measured += consider(
-                            basis, x, nearest, which[i], group[i], row, scores[i - top, lane]
-                        )
-                        floors[i] = floor(basis, group[i], nearest.distances[which[i], -1])
+                ids = blocks.ids[p * LANES : (p + 1) * LANES]
+                measured += consider_tile(basis, x, ids, nearest, which, group, top, floors, scores)
     return measured
 
 

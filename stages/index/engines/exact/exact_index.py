@@ -8,7 +8,7 @@ from pictier.stages.arrays import Ids
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.basis import fit_basis
 from pictier.stages.index.engines.exact.bounded import BoundedSearch
-from pictier.stages.index.engines.exact.dense import DenseSearch
+from pictier.stages.index.engines.exact.coded import CodedSearch
 from pictier.stages.index.engines.nearest import Nearest, scan
 
 # A scan waits on memory, so this many queries cost about twice what one does.
@@ -29,7 +29,7 @@ class ExactIndex(Engine):
     # Laying out rows for the product costs about as much as scanning them for this many queries.
     few_queries = 16
 
-    _bounds: BoundedSearch | DenseSearch | None = None
+    _bounds: BoundedSearch | CodedSearch | None = None
     _passes = 0.0
     _pairs = _measured = 0
 
@@ -40,7 +40,7 @@ class ExactIndex(Engine):
         """Prepares the bounds now, rather than during a search."""
         if self._bounds is None and self.count >= _FEWEST_ROWS:
             basis = fit_basis(self.vectors_)
-            self._bounds = (BoundedSearch if basis.rotates else DenseSearch)(basis, self.vectors_)
+            self._bounds = (BoundedSearch if basis.rotates else CodedSearch)(basis, self.vectors_)
         return self
 
     def collect(self, nearest: Nearest, which: Ids, rows: Ids | None = None) -> None:
@@ -51,8 +51,7 @@ class ExactIndex(Engine):
         if self._passes > _PASSES_TO_PREPARE:
             self.prepare()
         bounds = self._bounds
-        laid_out = isinstance(bounds, BoundedSearch) and rows is None
-        if bounds is not None and (laid_out or len(which) > self.few_queries):
+        if bounds is not None and (rows is None or len(which) > self.few_queries):
             self._measured += bounds.collect(nearest, which, rows)
         else:
             scan(self.vectors_, np.arange(size) if rows is None else rows, nearest, which)

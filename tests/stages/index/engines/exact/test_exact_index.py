@@ -1,3 +1,7 @@
+import os
+import platform
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -57,8 +61,42 @@ def test_only_data_with_structure_is_rotated():
     assert not fit_basis(as_vectors(awkward("noise", 2100, 500))).rotates
 
 
-def test_bounds_rule_out_most_pairs():
-    x = clustered(4400, 200)
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_codes_never_change_a_result_where_axes_would_be_chosen(kind, monkeypatch):
+    monkeypatch.setattr("pictier.stages.index.engines.exact.basis._axes_beat_codes", lambda *_: False)
+    for dimensions in (1, 7, 130):
+        x = awkward(kind, 1100, dimensions)
+        assert_same(neighbours_within(x, 4), scanned(x, x, 4, skip=np.arange(1100)))
+
+
+BYTE_PRODUCTS = """
+import numpy as np
+from pictier.stages.index.engines.exact.byte_products import UNSIGNED_ZERO, add_byte_products, as_floats
+from pictier.stages.index.engines.lanes import inlined, load, store
+
+@inlined
+def run(a, b, sums):
+    store(sums, 0, as_floats(add_byte_products(load(a, 0), load(b, 0), load(sums, 0))))
+
+random = np.random.default_rng(0)
+a, b = random.integers(0, 2 * UNSIGNED_ZERO, (16, 4)), random.integers(-127, 128, (16, 4))
+a[:2], b[0], b[1] = 2 * UNSIGNED_ZERO - 1, 127, -127
+sums = np.arange(-8, 8, dtype=np.int32).view(np.float32)
+run(a.astype(np.uint8).view(np.float32), b.astype(np.int8).view(np.float32), sums)
+assert (sums == np.arange(-8, 8) + (a * b).sum(axis=1)).all()
+"""
+
+
+@pytest.mark.parametrize("features", [None, "+avx2", ""])
+def test_every_processors_product_of_codes_is_exact(features):
+    if features and platform.machine() not in ("x86_64", "AMD64"):
+        pytest.skip("needs an x86 processor")
+    chosen = {} if features is None else {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", BYTE_PRODUCTS], env=os.environ | chosen, check=True)
+
+
+@pytest.mark.parametrize("x", [clustered(4400, 200), awkward("noise", 4400, 400)], ids=["axes", "codes"])
+def test_bounds_rule_out_most_pairs(x):
     index = ExactIndex().add(x[:4000])
     index.search(x[4000:], 5)
     assert index.statistics()["search_distances"] < 0.05 * index.statistics()["search_pairs"]
