@@ -79,10 +79,10 @@ def test_four_workers_put_one_model_on_each_of_two_gpus(two_gpus, cluster):
     def place(_):
         import time
 
-        from pictier.stages.extract.dinov2 import _device
+        from pictier.stages.extract.pretrained.torch_runner import chosen_device
 
         time.sleep(0.1)  # long enough for idle workers to take some over
-        return distributed.get_worker().address, _device("auto")
+        return distributed.get_worker().address, str(chosen_device("auto"))
 
     assert [gpu.name for gpu in gpus.visible_gpus()] == ["5", "3"]
     dask = compute.DaskCompute(None, 4)

@@ -20,7 +20,7 @@ BLANK = np.full((40, 40, 3), 90, np.uint8)
 DOT = np.full((1, 1, 3), 200, np.uint8)
 LOCAL_CONFIGS = sorted(
     {path.name.removesuffix(".yaml") for path in files("pictier.conf").joinpath("descriptor").iterdir()}
-    - {"base", "gist", "dinov2", "precomputed"}
+    - {"base", "gist", "dinov2", "precomputed", "pretrained", "siglip"}
 )
 
 
