@@ -11,13 +11,25 @@ from benchmarks import (
     libraries,
     models,
     noise,
+    release,
     search,
 )
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
-_MODULES = (search, extraction, commands, categories, classifiers, defaults, libraries, models, noise)
+_MODULES = (
+    search,
+    extraction,
+    commands,
+    categories,
+    classifiers,
+    defaults,
+    libraries,
+    models,
+    noise,
+    release,
+)
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
-SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, "build_time"]
+SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, *release.PARTS, "build_time"]
 
 
 def main() -> None:

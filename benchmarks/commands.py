@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -28,10 +28,10 @@ class Watched(NamedTuple):
     memory: list[tuple[float, float]]  # clock time, and resident GB
 
 
-def watch(*arguments: object) -> Watched:
-    environment = os.environ | {"PICTIER_CACHE_DIR": str(SCRATCH / "user-cache")}
+def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: str) -> Watched:
+    environment = os.environ | variables | {"PICTIER_CACHE_DIR": str(SCRATCH / "user-cache")}
     start, memory = time.perf_counter(), []
-    process = subprocess.Popen([PICTIER, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment)
+    process = subprocess.Popen([*program, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
         memory.append((time.time(), pages * os.sysconf("SC_PAGESIZE") / 1e9))
@@ -103,13 +103,6 @@ def grid() -> Iterator[Row]:
     yield Row("The same grid again", "", measured, "nothing computed or logged", computed == twice == 0)
 
 
-def large_grid() -> Iterator[Row]:
-    runs = emptied("fashion-grid")
-    watched = watch("run", "experiment=hierarchy", *FASHION, f"runs_dir={runs}")
-    work = "The 20-combination grid on 70,000 Fashion-MNIST images"
-    yield Row(work, "", by_stage(runs, watched), "at most 4 GB", watched.peak_gb <= 4)
-
-
 def scaling() -> Iterator[Row]:
     """Ten times the images. A stage may take 10^exponent times as long; memory is linear at most."""
     exponents = {"extract": 1, "codebook": 1, "semantic_map": 1, "index": 2, "evaluate": 2}
@@ -147,4 +140,4 @@ def collection() -> Iterator[Row]:
     yield Row("`pictier report` of them", "", f"{reported.seconds:.0f} s; {page.stat().st_size / 1e6:.1f} MB")
 
 
-PARTS = {part.__name__: part for part in (start, grid, large_grid, scaling, collection)}
+PARTS = {part.__name__: part for part in (start, grid, scaling, collection)}

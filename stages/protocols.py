@@ -100,7 +100,7 @@ class Examples(NamedTuple):
     categories: Ids
     labels: Ids  # codes from 0, or -1 for none
 
-    def take(self, rows: Array) -> "Examples":
+    def take(self, rows: Array | slice) -> "Examples":
         x_category = self.x_category[rows]
         x_object = x_category if self.x_object is self.x_category else self.x_object[rows]
         return Examples(x_category, x_object, self.categories[rows], self.labels[rows])
@@ -112,9 +112,13 @@ class Queries(NamedTuple):
     neighbours: Ids  # (Q, k) the examples that the index found, padded with -1
 
 
+SHORTLIST = 5
+
+
 class Verdicts(NamedTuple):
     labels: Ids  # -1 for no answer
     confidences: Array  # the chance of being right
+    shortlists: Ids | None = None  # (Q, SHORTLIST) the likeliest labels; None leaves it to the neighbours
 
 
 @runtime_checkable

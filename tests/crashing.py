@@ -33,7 +33,8 @@ from pictier.pipeline import Collection
 from pictier.pipeline.commands import cli
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.runtime import files
-from pictier.pipeline.tracking.store import KEY_TAG, Store
+from pictier.pipeline.tracking.records import KEY_TAG
+from pictier.pipeline.tracking.store import Store
 
 SMALL_BAG = ["descriptor@category=gist", "descriptor@object=bag", "object.words=30", "lsa.k=4", "lsa.n=10"]
 COMMANDS = {

@@ -1,6 +1,7 @@
 rule: radius  # a file in rule/, whose settings are overridden as index.NAME.SETTING
 engine: exact  # likewise, a file in engine/
 radii: auto
+quantiles: null  # of `auto` radii; null is 14 of them
 order: shuffle
 granularity: 1.0
 categories: null

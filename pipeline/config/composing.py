@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ from yaml import YAMLError
 
 from pictier.pipeline.config.registry import Group, Registry, is_control
 from pictier.pipeline.config.schema import Settings
-from pictier.pipeline.runtime.files import absolute, is_table
+from pictier.pipeline.runtime.files import absolute, encodable, is_table
 from pictier.pipeline.runtime.passwords import without_passwords
 from pictier.stages.errors import PictierError
 
@@ -80,6 +81,9 @@ class Command:
         defaults: Sequence[str] = (),
     ) -> None:
         """`defaults` are overrides too, but give way to the user's, and may shrink to fit the data."""
+        options = ["-m"] * multirun + [f"--images={images}"] * bool(images)
+        options += [f"--config-dir={config_dir}"] * bool(config_dir)
+        self.line = encodable(shlex.join(["pictier", "run", *options, *map(without_passwords, overrides)]))
         own = [_as_addition(_with_path_quoted(override, multirun)) for override in overrides]
         keys = [override.get_key_element().lstrip("+~") for override in _parse(own)]
         if "descriptor@category" in keys:

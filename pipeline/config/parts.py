@@ -59,8 +59,10 @@ def make_rule(settings: Settings, radius: float | None = None) -> Part[Rule]:
     asked = {name: value for name, value in asked.items() if value is not None}
     if not asked.keys() <= _parameters_of(class_of(component)).keys():
         raise PictierError("index: granularity and categories need index.rule=graph.")
-    if index.radii != "auto" and not takes_radii(settings):
-        raise PictierError("index: radii need index.rule=radius.")
+    if (index.radii != "auto" or index.quantiles) and not takes_radii(settings):
+        raise PictierError(f"index: {'quantiles' if index.quantiles else 'radii'} need index.rule=radius.")
+    if index.radii != "auto" and index.quantiles:
+        raise PictierError("index: give radii or quantiles, not both.")
     arguments = component.arguments | asked | ({} if radius is None else {"radius": radius})
     part = _seeded_part(component, arguments, f"index.{component.name}", settings.seed_of("clustering"))
     if not isinstance(part.instance, Rule):

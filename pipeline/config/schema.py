@@ -82,6 +82,7 @@ class LsaSettings(LevelLsa):
 class IndexSettings(Section):
     rule: str
     radii: Annotated[list[Positive], Field(min_length=1)] | Positive | Literal["auto", "paper"]
+    quantiles: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] | None
     order: Literal["shuffle", "file"]
     granularity: Positive
     categories: Count | None

@@ -16,7 +16,7 @@ from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import file_digest
 from pictier.pipeline.runtime.runner import FAILURES, Arrays, Runner
 from pictier.stages import extract
-from pictier.stages.arrays import Array, Image
+from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.loading.formats import check_suffix
@@ -88,9 +88,10 @@ class ImageSet:
         rows = list(rows)
         return replace(self, sources=[self.sources[row] for row in rows], facts=self.facts[rows])
 
-    def with_range_from(self, rows: Iterable[int]) -> Self:
+    def with_range_from(self, rows: Ids | range) -> Self:
         """Fits the range of deep values on these rows, unless the user set one."""
-        value_range = self.loading.value_range or extract.fit_value_range(self.facts[list(rows)])
+        deep = np.intersect1d(np.flatnonzero(extract.has_deep_values(self.facts)), np.asarray(rows, np.int64))
+        value_range = self.loading.value_range or extract.fit_value_range(self.facts[deep])
         if value_range == self.loading.value_range:
             return self
         return replace(self, loading=replace(self.loading, value_range=value_range))

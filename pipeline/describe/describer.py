@@ -1,17 +1,16 @@
 """The extract and codebook stages: a descriptor's steps, through the cache and the workers."""
 
-import io
 import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import PIL.Image
 
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import Part
 from pictier.pipeline.datasets.images import ImageSet, LazyImages, Source, batches
+from pictier.pipeline.describe.drawings import Drawn, drawing_files, drawings_of
 from pictier.pipeline.describe.fitting import Fitter
 from pictier.pipeline.describe.precomputed import Precomputed, refuse_images
 from pictier.pipeline.describe.training import Training
@@ -27,7 +26,6 @@ from pictier.stages.extract.steps import FitStep, run_chain, steps_of
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.protocols import Descriptor, DescriptorTraits
 
-_DRAWN_IMAGES = 4
 _Transform = Callable[[Sequence[Image]], Vectors]
 
 
@@ -54,12 +52,9 @@ class Describer:
             self._fit_step(fitter, step, draw(step.sample_size()), self.steps.fits[:position])
 
     def describe(self, runner: Runner, images: ImageSet) -> tuple[Vectors, Featureless]:
-        output = self._extract(runner, images)
+        inputs = [self._inputs(self.steps.fits, self.steps.chain, images), images.ids, images.names]
+        output, mask = runner.recent.get(inputs, partial(self._checked, runner, images))
         vectors = output.arrays["vectors"]
-        refuse_images(
-            images.items, ~np.isfinite(vectors).all(axis=1), f"{self.name} gave non-finite values for"
-        )
-        mask = self._finds_nothing(vectors, is_flat(images.facts))
         blank = [images.names[row] for row in np.flatnonzero(mask)]
         if blank:
             runner.tell(
@@ -69,7 +64,7 @@ class Describer:
 
         def artifacts() -> Artifacts:
             return {
-                **self._drawings(images),
+                **drawing_files(self.drawings(images)),
                 "skipped.csv": csv_text(["path", "reason"], images.skipped),
                 "no_features.csv": csv_text(["path"], ([name] for name in blank)),
             }
@@ -83,8 +78,22 @@ class Describer:
         }
         settings = {**self.descriptor.identity_without_seed(), **vars(images.loading)}
         key = fingerprint(output.key, images.skipped, blank)
-        runner.record(StageRecord("extract", self.name, key, settings, metrics, artifacts))
+        learned = bool(self.steps.fits)
+        runner.record(StageRecord("extract", self.name, key, settings, metrics, artifacts, learned))
         return vectors, Featureless.where(mask, colour_layouts(images.facts[mask]))
+
+    def drawings(self, images: ImageSet) -> list[Drawn]:
+        return drawings_of(self.steps, images, self.traits.min_side)
+
+    def _checked(self, runner: Runner, images: ImageSet) -> tuple[Output, Array]:
+        """The vectors, and which images are featureless."""
+        output = self._extract(runner, images)
+        vectors = output.arrays["vectors"]
+        refuse_images(
+            images.items, ~np.isfinite(vectors).all(axis=1), f"{self.name} gave non-finite values for"
+        )
+        mask = self._finds_nothing(vectors, is_flat(images.facts))
+        return output._replace(arrays={"vectors": runner.hold(vectors)}), mask
 
     def _fit_step(self, fitter: Fitter, step: FitStep, sample: ImageSet, earlier: Sequence[FitStep]) -> None:
         chain = self.steps.chain
@@ -141,16 +150,6 @@ class Describer:
         """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
         zero = ~vectors.any(axis=1)
         return zero | flat if self.traits.sees_only_contrast else zero & flat
-
-    def _drawings(self, images: ImageSet) -> Artifacts:
-        """For a few images from across the set."""
-        drawings = {}
-        for name, draw in self.steps.drawings.items():
-            for row in np.linspace(0, len(images) - 1, _DRAWN_IMAGES, dtype=int):
-                drawn = draw(images.sources[row].load(images.loading, self.traits.min_side))
-                PIL.Image.fromarray(drawn).save(buffer := io.BytesIO(), "JPEG", quality=92)
-                drawings[f"{name}_{row}.jpg"] = buffer.getvalue()
-        return drawings
 
 
 class PrecomputedDescriber(Describer):

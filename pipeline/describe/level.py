@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import make_descriptor
 from pictier.pipeline.config.schema import LevelName, Settings
@@ -14,7 +16,7 @@ from pictier.pipeline.describe.training import Training
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.index.featureless import FEATURELESS_VERSION, Featureless
@@ -23,6 +25,7 @@ from pictier.stages.semantic_map import MAX_TERMS, Lsa, RandomMerge, SemanticMap
 
 Reduction = SemanticMap | RandomMerge | Pca
 _CONTROL_SUFFIXES = {RandomMerge: "/random", Pca: "/pca"}
+_HASHED_ROWS = 256
 MAX_VALUES = 2**31  # 8 GB of vectors
 
 
@@ -113,7 +116,7 @@ class Level:
         self.describer.fit(fitter, training)
         vectors, featureless = self.describer.describe(runner, images)
         if self.reduction:
-            self._fit_reduction(fitter, self.reduction, vectors[training.rows])
+            self._fit_reduction(fitter, self.reduction, vectors, training.rows)
         return Described(self._reduce(vectors), featureless)
 
     def transform(self, runner: Runner, images: ImageSet) -> Described:
@@ -126,13 +129,15 @@ class Level:
             return self.reduction.transform(self.describer.steps.finish(vectors))
         return self.describer.steps.finish(self.reduction.transform(vectors) if self.reduction else vectors)
 
-    def _fit_reduction(self, fitter: Fitter, reduction: Reduction, x: Vectors) -> None:
+    def _fit_reduction(self, fitter: Fitter, reduction: Reduction, x: Vectors, rows: Ids) -> None:
+        # In blocks, so that a cached fit costs no copy of the training vectors.
+        data = [fingerprint(x[rows[part]]) for part in blocks(len(rows), _HASHED_ROWS)]
         if not isinstance(reduction, SemanticMap):
-            x = self.describer.steps.finish(x) if isinstance(reduction, Pca) else x
-            fitter.fit("semantic_map", reduction, x, lambda: reduction.fit(x))
+            finish = self.describer.steps.finish if isinstance(reduction, Pca) else np.asarray
+            fitter.fit("semantic_map", reduction, [data, self.key], lambda: reduction.fit(finish(x[rows])))
             return
         lsa = Lsa()
-        svd = fitter.fit("semantic_map", lsa, x, lambda: lsa.fit(x))
+        svd = fitter.fit("semantic_map", lsa, data, lambda: lsa.fit(x[rows]))
         words = fitter.fit("semantic_map", reduction, svd.arrays, lambda: reduction.fit_concepts(lsa))
 
         def artifacts() -> Artifacts:

@@ -8,11 +8,22 @@ _METHODS = ("two_level", "flat", "zero_shot", "one_cluster", "kmeans")
 
 _FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
-_NUMBERS = [*SCORES, *_SIZES, "seed", "fold", "n_train", "n_validation", "n_test", "k", "depth"]
+_NUMBERS = [
+    *SCORES,
+    *_SIZES,
+    "seed",
+    "fold",
+    "n_train",
+    "n_validation",
+    "n_test",
+    "k",
+    "depth",
+    "sampled_queries",
+]
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
-    *("classifier", "tiers"),
+    *("classifier", "tiers", "domains", "precision_recall"),
 ]
 
 
@@ -46,6 +57,9 @@ def titles(rows: pd.DataFrame) -> dict[str, str]:
         for name in ("depth", "k")
     }
     headings = {name: score.heading.format(**sizes) for name, score in SCORES.items()}
+    if rows.sampled_queries.notna().any():
+        for name in ("r_precision", "map_at_r"):
+            headings[name] += f" ({rows.sampled_queries.max():.0f} queries)"
     if len(criteria := set(rows.select_by) - {""}) == 1:
         headings["validation_f"] = f"Valid. {headings[criteria.pop()]}"
     return headings

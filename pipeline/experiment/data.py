@@ -1,7 +1,10 @@
 """A data set as an experiment reads it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import Split
@@ -10,10 +13,13 @@ from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
 from pictier.pipeline.runtime.console import printable
+from pictier.pipeline.runtime.csv_text import text_cells
 from pictier.pipeline.runtime.files import absolute, fingerprint
+from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
-from pictier.stages.arrays import Ids
+from pictier.stages.arrays import Array, Ids
 
+_KEPT = 64
 _VARIATIONS = ("subset", "subset_seed", "shares", "size", "bands", "nodata", "value_range")
 
 
@@ -22,6 +28,7 @@ class Data:
     """Only results with one `key` can be compared."""
 
     name: str
+    source: str  # its folder or table, or else its name
     key: str
     variation: dict[str, Any]  # the settings that make it differ from the whole data set as it comes
     notes: list[str]
@@ -30,28 +37,47 @@ class Data:
     vocabulary: ImageSet | None
     classes: list[str]
     labels: Ids
-    _splits: dict[str, Split] = field(default_factory=dict)
+    recent: Recent = field(default_factory=lambda: Recent(_KEPT))  # splits and orders, which jobs share
 
     @property
     def title(self) -> str:
         return ", ".join([self.name, *(f"{name}={value}" for name, value in self.variation.items())])
 
     def split(self, settings: Settings, fold: int) -> Split:
-        key = fingerprint(settings.split.model_dump(), settings.seed_of("split"), fold)
-        if key not in self._splits:
-            self._splits[key] = split_of(self.images, self.copies, settings, fold)
-        return self._splits[key]
+        inputs = ["split", settings.split.model_dump(), settings.seed_of("split"), fold]
+        return self.recent.get(inputs, lambda: split_of(self.images, self.copies, settings, fold))
+
+    def names(self, rows: Ids) -> list[str]:
+        names = self.images.names
+        return [names[row] for row in rows.tolist()]
+
+    @cached_property
+    def name_cells(self) -> Array:
+        """The images' names, for `csv_of_cells`."""
+        return np.array(text_cells(self.images.names), object)
+
+    @cached_property
+    def domains(self) -> tuple[list[str], Ids]:
+        """The top-level labels, and each class's place among them, if the classes lie inside such labels."""
+        pairs = {(item.label, *item.label_path[:1]) for item in self.images.items if item.label is not None}
+        above = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
+        nested = len(above) == len(pairs) and len(set(above.values())) < len(above)
+        return label_codes([above[name] for name in self.classes] if nested else [])
+
+
+def content_key(images: ImageSet, pixel_settings: list[object], value_range: list[float] | None) -> str:
+    content = [
+        (item.name, digest, item.label, item.split, item.group, item.box)
+        for item, digest, _ in images.sources
+    ]
+    return fingerprint(content, pixel_settings, value_range)
 
 
 def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     dataset = settings.dataset
     listing = listings.of_dataset(dataset)
     images, notes = listing.read(loading_of(dataset), runner), list(listing.notes)
-    content: list[Any] = [
-        (item.name, digest, item.label, item.split, item.group, item.box)
-        for item, digest, _ in images.sources
-    ]
-    key = fingerprint(content, images.pixel_settings, dataset.value_range)
+    key = content_key(images, images.pixel_settings, dataset.value_range)
     name = dataset.name
     if name in ("folder", "manifest"):
         name = f"{printable(absolute(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
@@ -65,6 +91,7 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         images = replace(images, sources=unlabelled)
     return Data(
         name,
+        str(absolute(root)) if isinstance(root := dataset.arguments.get("root"), str) else name,
         key,
         {setting: value for setting in _VARIATIONS if (value := getattr(dataset, setting))},
         notes,

@@ -12,6 +12,7 @@ from pictier.pipeline.experiment.methods.flat import flat_rows
 from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.experiment.trace import link
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.csv_text import csv_text
@@ -21,10 +22,10 @@ from pictier.stages.errors import PictierError
 
 
 def run_job(settings: Settings, session: Session) -> list[Row]:
-    return [row for trial in trials_of(settings, session) for row in _run_trial(trial)]
+    return [row for trial in trials_of(settings, session) for row in run_trial(trial)]
 
 
-def _run_trial(trial: Trial) -> list[Row]:
+def run_trial(trial: Trial) -> list[Row]:
     start, settings = time.perf_counter(), trial.settings
     methods = set(settings.evaluate.methods)
     if not trial.data.classes:
@@ -50,7 +51,7 @@ def _run_trial(trial: Trial) -> list[Row]:
         rows += zero_shot_rows(trial)
 
     subject = rows[0]["combination"] if "two_level" in methods else trial.category.name
-    trial.runner.record(
+    evaluation = trial.trace.record(
         StageRecord(
             "evaluate",
             subject,
@@ -60,6 +61,7 @@ def _run_trial(trial: Trial) -> list[Row]:
             lambda: {"scores.csv": csv_text(COLUMNS, plain_rows(frame_of(rows)))},
         )
     )
+    link(trial.session.store, [row["run_id"] for row in rows], "evaluate", evaluation)
     fold = f", fold {trial.fold}" if settings.split.folds else ""
     say(
         f"{subject}, seed {settings.seed}{fold}: {counted(len(rows), 'result')}, {trial.logged:,} new, "
@@ -71,7 +73,8 @@ def _run_trial(trial: Trial) -> list[Row]:
 def _record_split(trial: Trial) -> None:
     """Logs the split as a manifest, and the pictures that are on both sides of it."""
     split, items, copies = trial.split, trial.images.items, trial.data.copies
-    first_in_training = {copies[row]: row for row in reversed(split.train)}
+    leaked = split.train[np.isin(copies[split.train], copies[split.test])]
+    first_in_training = {copies[row]: row for row in reversed(leaked)}
     leaks = [
         (items[first_in_training[copies[row]]].name, items[row].name)
         for row in split.test[trial.has_training_copy]
@@ -80,9 +83,10 @@ def _record_split(trial: Trial) -> None:
     def artifacts() -> Artifacts:
         sides = np.full(len(items), "train", object)
         sides[split.validation], sides[split.test] = "validation", "test"
-        rows = ((item.name, item.label, side, item.group) for item, side in zip(items, sides, strict=True))
+        pairs = zip(trial.images.sources, sides, strict=True)
+        rows = ((item.name, item.label, side, item.group, digest) for (item, digest, _), side in pairs)
         return {
-            "split.csv": csv_text(["path", "label", "split", "group"], rows),
+            "split.csv": csv_text(["path", "label", "split", "group", "digest"], rows),
             "copies.csv": csv_text(["train", "test"], leaks),
         }
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 DoneJob = tuple[Settings, list[dict[str, Any]]]  # with its result rows
 _JOB_RECORD = "results.json"
+_COMMAND_RECORD = "command.txt"
 
 
 class _Stop(BaseException):
@@ -39,6 +40,8 @@ def run_jobs(command: Command) -> tuple[list[DoneJob], "Session"]:
     arguments = [*command.overrides, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
     if command.config_dir:
         arguments.insert(0, f"--config-dir={command.config_dir}")  # for glob()
+    folder.mkdir(parents=True)
+    (folder / _COMMAND_RECORD).write_text(command.line, encoding="utf-8")
     session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
@@ -80,5 +83,5 @@ def _session(sweep: str, settings: Settings, listings: Listings) -> "Session":
 
     if sweep not in _sessions:
         _sessions.clear()
-        _sessions[sweep] = Session(settings, listings)
+        _sessions[sweep] = Session(settings, listings, Path(sweep, _COMMAND_RECORD).read_text("utf-8"))
     return _sessions[sweep]

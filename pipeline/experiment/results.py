@@ -7,7 +7,9 @@ import pandas as pd
 from mlflow.entities import Run
 
 from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.tracking.store import KEY_TAG, Store
+from pictier.pipeline.tracking.records import KEY_TAG
+from pictier.pipeline.tracking.store import Store
+from pictier.stages.errors import PictierError
 
 Row = dict[str, Any]
 
@@ -51,10 +53,24 @@ DESCRIPTION: dict[str, type] = {
     "caveats": str,
     "classifier": str,
     "tiers": str,
+    "domains": str,
+    "precision_recall": str,
+    "sampled_queries": int,
 }
 
 # As parameters, these would crowd the plots that compare runs.
-TAGGED = ("setting", "flat_key", "kmeans_key", "cluster_table", "caveats", "tiers")
+TAGGED = (
+    "setting",
+    "flat_key",
+    "kmeans_key",
+    "cluster_table",
+    "caveats",
+    "tiers",
+    "domains",
+    "precision_recall",
+)
+# Every result has these, with 0 for none.
+AXES = ("lsa_k", "object_lsa_k", "radius", "radius_quantile")
 
 # What was measured. These are MLflow metrics.
 _METRICS: dict[str, type] = dict.fromkeys(SCORES, float) | {"categories": int}
@@ -67,6 +83,7 @@ COLUMNS = """
     object_lsa_n k probes engine codebook_seed protocol fold n_train n_validation n_test shrunk split data
     setting flat_key kmeans_key cluster_table run_id n_test_with_copy classification_f_without_copies
     harmonic_f_without_copies map_without_copies select_by depth caveats classifier tiers
+    calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
@@ -76,6 +93,7 @@ _SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.
 def row_of(run: Run) -> Row:
     parameters, metrics = run.data.params | run.data.tags, run.data.metrics
     parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
+    parameters = {name: value for name, value in parameters.items() if name not in AXES or value != "0"}
     if "classification_f" in metrics:
         parameters.setdefault("classifier", "vote")  # the only one in 0.1.0
     return {
@@ -89,6 +107,14 @@ def row_of(run: Run) -> Row:
             if name.startswith(_SETTING_PREFIXES) or name == "classifier"
         },
     }
+
+
+def find_result(store: Store, name: str) -> Run:
+    """By its MLflow run id or its key."""
+    for run in store.runs_of_kind(RESULT_KIND):
+        if name in (run.info.run_id, run.data.tags[KEY_TAG]):
+            return run
+    raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
 
 
 def read_results(store: Store) -> pd.DataFrame:

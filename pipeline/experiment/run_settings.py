@@ -9,7 +9,7 @@ import yaml
 from pictier.pipeline.config.composing import quoted
 from pictier.pipeline.config.registry import import_class
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.experiment.results import RESULT_KIND, Row, row_of
+from pictier.pipeline.experiment.results import Row, find_result, row_of
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
@@ -23,16 +23,18 @@ def overrides_of_run(
 ) -> list[str]:
     """`run` is an MLflow run id or a result's key. A descriptor or rule that the user names starts afresh."""
     store = Store(runs_dir, tracking_uri, create=False)
-    row = next(
-        (row for row in map(row_of, store.runs_of_kind(RESULT_KIND)) if run in (row["run_id"], row["key"])),
-        None,
-    )
-    if row is None or row["method"] != "two_level":
+    row = row_of(find_result(store, run))
+    if row["method"] != "two_level":
         raise PictierError(f"{run} is not the run id or key of a two_level result. See pictier results.")
     config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
     named = {override.partition("=")[0] for override in user_overrides}
 
-    index = {"blend": False} | config["index"] | ({"radii": [row["radius"]]} if "radius" in row else {})
+    index = (
+        {"blend": False}
+        | config["index"]
+        | {"quantiles": None}
+        | ({"radii": [row["radius"]]} if "radius" in row else {})
+    )
     if "index.rule" in named:
         index = {name: value for name, value in index.items() if name not in _OF_THE_RULE}
     for part in filter(None, map(config.get, ("rule", "engine"))):

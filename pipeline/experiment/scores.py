@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from pictier.stages.evaluate.retrieval import HIT_RANKS
+
 
 class Score(NamedTuple):
     heading: str  # {k} and {depth} stand for index.k and evaluate.depth
@@ -63,7 +65,7 @@ SCORES = {
         in_search_table=True,
     ),
     "recall_at_k": Score(
-        "Recall at {k}",
+        "Class share in {k}",
         "The share of the query's class that is among the voting neighbours.",
         in_search_table=True,
     ),
@@ -79,7 +81,7 @@ SCORES = {
     ),
     "ms_per_query": Score(
         "ms a query",
-        "Search time in a batch of up to 100 queries, without describing them.",
+        "Search time in a batch of up to 100 described queries: the least of three timings.",
         is_merit=False,
         is_amount=True,
         in_search_table=True,
@@ -116,4 +118,33 @@ SCORES = {
         in_summary=True,
         in_search_table=True,
     ),
+    "top5_accuracy": Score(
+        "Top-5 accuracy",
+        "The share of test images whose label is among the five likeliest.",
+        in_search_table=True,
+    ),
+    "class_accuracy": Score(
+        "Mean class accuracy", "The mean over the test classes of their accuracy.", in_search_table=True
+    ),
+    "domain_accuracy": Score(
+        "Mean domain accuracy",
+        "The mean over the domains of their classes' mean accuracy, as FGComp2013 scored it.",
+        in_summary=True,
+        in_search_table=True,
+    ),
+    **{
+        f"hit_rate_at_{rank}": Score(
+            f"Recall@{rank} (hit rate)",
+            f"The share of queries with an image of their class among the first {rank}.",
+            in_search_table=True,
+        )
+        for rank in HIT_RANKS
+    },
+    "r_precision": Score(
+        "R-precision",
+        "The share of the first R results that are of the query's class, of which the index holds R.",
+        in_search_table=True,
+    ),
+    "map_at_r": Score("MAP@R", "Mean average precision, down to rank R.", in_search_table=True),
+    "ami": Score("AMI", "NMI, adjusted so that chance gets 0.", in_summary=True),
 }

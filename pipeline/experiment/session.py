@@ -1,57 +1,48 @@
 """What the jobs of one command share in one process: the store, the cache and the data read so far."""
 
+import json
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
-from pictier.pipeline.config.schema import Settings
+from mlflow.entities import Dataset, Run
+
+from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
+from pictier.pipeline.experiment.provenance import provenance_tags
 from pictier.pipeline.runtime.cache import experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.files import fingerprint
-from pictier.pipeline.runtime.runner import Runner, StageRecord
-from pictier.pipeline.tracking.store import RunRecord, Store
+from pictier.pipeline.runtime.memory import on_disk
+from pictier.pipeline.runtime.recent import Recent
+from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.tracking.records import RunRecord
+from pictier.pipeline.tracking.store import Store
 
 
 class Session:
-    def __init__(self, settings: Settings, listings: Listings) -> None:
-        self._listings = listings
+    def __init__(self, settings: Settings, listings: Listings, command: str) -> None:
+        self._listings, self._command = listings, command
         self.store = Store(settings.runs_dir, settings.tracking_uri)
         self.runner = Runner(
-            experiments_cache(settings.runs_dir), make_compute(**settings.compute.model_dump())
+            experiments_cache(settings.runs_dir),
+            make_compute(**settings.compute.model_dump()),
+            recent=Recent(len(LEVELS)),
+            hold=partial(on_disk, folder=self.store.runs_dir),
         )
-        self._data: dict[str, Data] = {}
+        self._data = Recent(1)
         self._parents: dict[str, Any] = {}
 
     def data(self, settings: Settings) -> Data:
         """Keeps the last one, so that a sweep hashes its files once."""
-        wanted = fingerprint(settings.dataset.model_dump(), settings.vocabulary.root)
-        if wanted not in self._data:
-            self._data = {wanted: read_data(settings, self.runner, self._listings)}
-        return self._data[wanted]
+        wanted = [settings.dataset.model_dump(), settings.vocabulary.root]
+        return self._data.get(wanted, lambda: read_data(settings, self.runner, self._listings))
 
-    def publish(self, data: Data, entry: RunRecord) -> Any:
-        return self.store.publish(self._parent(data).experiment_id, entry)
+    def publish(self, data: Data, entry: RunRecord) -> Run:
+        return self.store.publish(self.parent(data).experiment_id, self._sourced(data, entry))
 
-    def tracked_runner(self, data: Data) -> Runner:
-        """Logs each stage as a run under the data set's own, so that results stand alone in MLflow's list."""
-
-        def record(stage: StageRecord) -> None:
-            entry = RunRecord(
-                "stage",
-                fingerprint(data.key, stage.stage, stage.key),
-                f"{stage.stage}: {stage.subject}",
-                {**stage.settings, "stage": stage.stage},
-                stage.metrics,
-                stage.artifacts,
-                {"mlflow.parentRunId": self._parent(data).run_id},
-            )
-            self.publish(data, entry)
-
-        return replace(self.runner, record=record)
-
-    def _parent(self, data: Data) -> Any:
+    def parent(self, data: Data) -> Any:
         """The data set's own run. Its experiment holds all the others, whatever the folder is called now."""
         if data.key not in self._parents:
             images = data.images
@@ -64,7 +55,16 @@ class Session:
                 lambda: {"skipped.csv": csv_text(["path", "reason"], images.skipped)},
             )
             run = self.store.finished(data.key) or self.store.publish(
-                self.store.experiment(data.title, data.key), entry
+                self.store.experiment(data.title, data.key), self._sourced(data, entry)
             )
             self._parents[data.key] = run.info
         return self._parents[data.key]
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        return provenance_tags(self._command)
+
+    def _sourced(self, data: Data, entry: RunRecord) -> RunRecord:
+        profile = json.dumps({"num_rows": len(data.images), "classes": len(data.classes)})
+        dataset = Dataset(data.name, data.key, "local", json.dumps({"uri": data.source}), profile=profile)
+        return replace(entry, tags={**self.provenance, **entry.tags}, dataset=dataset)

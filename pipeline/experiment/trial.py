@@ -1,10 +1,8 @@
 """One setting on one split: its vectors, made when first needed, and its result rows, each logged once."""
 
-import importlib.metadata
-import platform
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,19 +16,20 @@ from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.describe.level import Described, Level, level_pair
 from pictier.pipeline.describe.training import Training
-from pictier.pipeline.experiment.results import RESULT_KIND, TAGGED, Row, row_of
+from pictier.pipeline.experiment.results import AXES, RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.experiment.trace import Trace
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts
-from pictier.pipeline.tracking.store import RunRecord
+from pictier.pipeline.tracking.records import RunRecord
+from pictier.pipeline.tracking.store import NOTE_TAG
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.featureless import reach_of
 from pictier.stages.protocols import Downloaded
 
-SCORES_VERSION = 2
+SCORES_VERSION = 3
 _LONGEST_TAG = 5000
-_PACKAGES = ("pictier", "numpy", "numba", "pillow", "opencv-contrib-python-headless", "faiss-cpu", "mlflow")
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,13 @@ class Measured(NamedTuple):
     artifacts: Callable[[], Artifacts] = dict
     columns: Mapping[str, Any] = {}
 
+    def __or__(self, other: "Measured") -> "Measured":
+        return Measured(
+            {**self.scores, **other.scores},
+            lambda: {**self.artifacts(), **other.artifacts()},
+            {**self.columns, **other.columns},
+        )
+
 
 def trials_of(settings: Settings, session: Session) -> Iterator["Trial"]:
     for repeat in range(settings.repeats):
@@ -61,7 +67,6 @@ class Trial:
     def __init__(self, settings: Settings, fold: int, session: Session) -> None:
         self.settings, self.fold, self.session = settings, fold, session
         self.data = session.data(settings)
-        self.runner = session.tracked_runner(self.data)
         self.leave_one_out = settings.leave_one_out
         self.split = self.data.split(settings, fold)
         train, test, copies = self.split.train, self.split.test, self.data.copies
@@ -70,6 +75,9 @@ class Trial:
         self.left_out = inseparable(self.data.images.items, copies) if self.leave_one_out else None
         self.has_training_copy: Array = np.isin(copies[test], copies[train])
         self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
+        about = {"seed": settings.seed, **({"fold": fold} if settings.split.folds else {})}
+        self.trace = Trace(session, self.data, about | {"split": self.split_key})
+        self.runner = self.trace.runner()
         self.images = self.data.images.with_range_from(self.split.train)
         self.category, self.object = level_pair(settings)
         self.rule, self.engine = make_rule(settings), make_engine(settings)
@@ -84,27 +92,26 @@ class Trial:
         """A row for every image. Only the trial's own two levels stay in memory."""
         if level in self._described:
             return self._described[level]
-        described = level.fit_transform(self.runner, self._training)
+        described = level.fit_transform(self.trace.runner(level), self._training)
         if level in (self.category, self.object):
             self._described[level] = described
         return described
 
     def vectors(self, level: Level) -> Vectors:
-        """To search among: featureless images are set apart."""
-        if level not in (self.category, self.object):
-            return self.searchable(self.described(level))
+        """Of one of the trial's own levels, to search among: featureless images are set apart."""
         if level not in self._vectors:
-            self._vectors[level] = self.searchable(self.described(level))
+            x, featureless = self.described(level)
+            apart = featureless.mask.any()
+            self._vectors[level] = featureless.set_apart(x, reach_of(x[self.split.train])) if apart else x
         return self._vectors[level]
-
-    def searchable(self, described: Described) -> Vectors:
-        x, featureless = described
-        return featureless.set_apart(x, reach_of(x[self.split.train])) if featureless.mask.any() else x
 
     @cached_property
     def flat_order(self) -> Ids:
         """The training images in one fixed shuffle. In file order, every tie would go to the first class."""
-        return self.split.train[seeded_order(self.names(self.split.train), 0, "flat")]
+        train = self.split.train
+        return self.data.recent.get(
+            ["flat", train], lambda: train[seeded_order(self.data.names(train), 0, "flat")]
+        )
 
     @property
     def search_settings(self) -> dict[str, Any]:
@@ -180,22 +187,20 @@ class Trial:
             **{f"{name}_seed": value for name, value in plan.seeds.items()},
         }
         tags = {name: text for name in TAGGED if (text := parameters.pop(name, None))}
-        # As metrics too, MLflow can compare them as numbers.
-        axes = {name: parameters.get(name) for name in ("radius", "radius_quantile", "lsa_k")}
+        # A plot drops a run that lacks a value, so 0 stands for none. As metrics, they compare as numbers.
+        axes = {name: parameters.get(name) or 0 for name in AXES}
+        parts = [*plan.levels.values(), *([None] if plan.columns["method"] == "two_level" else [])]
         entry = RunRecord(
             RESULT_KIND,
             plan.key,
             plan.columns["name"],
-            parameters,
+            parameters | axes,
             {**measured.scores, **axes},
             lambda: {"config.yaml": self._config, **measured.artifacts()},
-            tags | _versions(),
+            tags | {NOTE_TAG: self.trace.note(parts)},
         )
         self.logged += 1
         return row_of(self.session.publish(self.data, entry))
-
-    def names(self, rows: Ids) -> list[str]:
-        return [self.images.names[row] for row in rows]
 
     def _columns(self, levels: Mapping[str, Level]) -> dict[str, Any]:
         columns = {
@@ -271,13 +276,3 @@ class Trial:
         config = self.settings.model_dump()
         config["tracking_uri"] = None  # it may hold a password
         return yaml.safe_dump(config, sort_keys=False)
-
-
-@cache
-def _versions() -> dict[str, str]:
-    installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
-    versions = {name: installed[name] for name in _PACKAGES if name in installed}
-    return {
-        f"version.{name}": version
-        for name, version in (versions | {"python": platform.python_version()}).items()
-    }

@@ -21,6 +21,24 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     return "".join(line[:-2] + "\n" for line in lines)
 
 
+def text_cells(texts: Iterable[str | float | None]) -> list[str]:
+    """Each as `csv_text` writes it, for `csv_of_cells`."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows((_cell(text), None) for text in texts)
+    return [line[:-3] for line in lines]
+
+
+def number_cells(numbers: Any) -> list[str]:
+    """An array of whole numbers from 0, each spelled once."""
+    spelled = list(map(str, range(numbers.max(initial=0) + 1)))
+    return list(map(spelled.__getitem__, numbers.tolist()))
+
+
+def csv_of_cells(header: Sequence[str], columns: Iterable[Iterable[str]]) -> str:
+    """Far faster, where cells serve many tables."""
+    return csv_text(header, []) + "\n".join([*map(",".join, zip(*columns, strict=True)), ""])
+
+
 def unescape_cell(cell: str) -> str:
     """The text that `csv_text` was given for this cell."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,14 @@ def read_checked(path: Path) -> bytes:
 def pack_arrays(arrays: Mapping[str, Any], compress: bool = False) -> bytes:
     buffer = io.BytesIO()
     (np.savez_compressed if compress else np.savez)(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def with_array(packed: bytes, name: str, array: Array) -> bytes:
+    """One more, uncompressed."""
+    buffer = io.BytesIO(packed)
+    with zipfile.ZipFile(buffer, "a") as archive, archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        np.save(file, array, allow_pickle=False)
     return buffer.getvalue()
 
 

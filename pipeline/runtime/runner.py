@@ -12,6 +12,7 @@ from pictier.pipeline.runtime.cache import Cache, CacheEntry
 from pictier.pipeline.runtime.compute import Compute, LocalCompute
 from pictier.pipeline.runtime.console import progress, say
 from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.recent import Recent
 from pictier.stages.arrays import Array, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
@@ -40,6 +41,7 @@ class StageRecord:
     settings: Mapping[str, Any]
     metrics: Mapping[str, float]
     artifacts: Callable[[], Artifacts]
+    depends_on_split: bool = True
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ class Runner:
 
     cache: Cache | None = None
     compute: Compute = field(default_factory=LocalCompute)
-    record: Callable[[StageRecord], None] = lambda _: None
+    record: Callable[[StageRecord], object] = lambda _: None
     show_progress: bool = True
     told: set[str] = field(default_factory=set)
+    recent: Recent = field(default_factory=lambda: Recent(0))  # descriptors' vectors, for the next job
+    hold: Callable[[Array], Array] = np.asarray  # gives those vectors in the form that they are kept in
 
     def tell(self, message: str, details: Sequence[str] = ()) -> None:
         """Says it once, however many jobs of a sweep come across it."""

@@ -15,8 +15,8 @@ from pictier.stages.codebook.reduction.projection import Projection
 from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import ImageTransformer
-from pictier.stages.extract.sift import SAMPLINGS, draw_edge_keypoints
-from pictier.stages.extract.steps import FitStep, Steps, restore_state, run_chain, state_of
+from pictier.stages.extract.sift import EDGE_COLOURS, SAMPLINGS, draw_edge_keypoints
+from pictier.stages.extract.steps import Drawing, FitStep, Steps, restore_state, run_chain, state_of
 
 _BATCH = 256
 
@@ -181,7 +181,7 @@ class LocalDescriptor(ImageTransformer):
             size = partial(_projection_sample_size, projection, encoding)
             fits.append(FitStep("projection", projection, size, partial(_encoded, encoding), False))
         drawings = {
-            feature.sampling: partial(draw_edge_keypoints, feature=feature)
+            feature.sampling: Drawing(partial(draw_edge_keypoints, feature=feature), EDGE_COLOURS)
             for feature in encoding.features
             if feature.sampling == "edges"
         }

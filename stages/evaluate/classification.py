@@ -33,7 +33,7 @@ def classification_scores(truth: Ids, predicted: Ids) -> dict[str, float]:
     """
     truth, predicted = labelled_pairs(truth, predicted)
     if not len(truth):
-        return {"classification_f": np.nan, "weighted_f": np.nan, "top1_accuracy": np.nan}
+        return dict.fromkeys(("classification_f", "weighted_f", "top1_accuracy", "class_accuracy"), np.nan)
     sizes = np.bincount(truth)
     classes = np.flatnonzero(sizes)
     given = np.bincount(predicted[predicted >= 0], minlength=len(sizes))[classes]
@@ -43,7 +43,14 @@ def classification_scores(truth: Ids, predicted: Ids) -> dict[str, float]:
         "classification_f": float(f.mean()),
         "weighted_f": float(np.average(f, weights=sizes[classes])),
         "top1_accuracy": float(right.sum() / len(truth)),
+        "class_accuracy": float((right / sizes[classes]).mean()),
     }
+
+
+def shortlist_accuracy(truth: Ids, shortlists: Ids) -> float:
+    """The share of labelled images whose label is in their row of `shortlists`."""
+    truth, shortlists = labelled_pairs(truth, shortlists)
+    return float((shortlists == truth[:, None]).any(axis=1).mean()) if len(truth) else np.nan
 
 
 def confusion(truth: Ids, predicted: Ids, classes: int) -> Array:

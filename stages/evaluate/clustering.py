@@ -17,7 +17,7 @@ class ClassRates(NamedTuple):
 
 
 def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
-    """Pair-counting F, ARI, NMI and accuracy of the labelled images; the largest category's share of all."""
+    """Pair-counting F, ARI, NMI, AMI and accuracy of labelled images; the largest category's share of all."""
     largest = {"largest_share": float(np.bincount(categories).max() / len(categories))}
     truth, categories = labelled_pairs(truth, categories)
     if not len(truth):
@@ -27,12 +27,15 @@ def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
     cells, counts = np.unique(truth * len(category_sizes) + categories, return_counts=True)
     matched = _match(*np.divmod(cells, len(category_sizes)), counts)
 
+    same = len(cells) == np.count_nonzero(class_sizes) == np.count_nonzero(category_sizes)
     entropies = _entropy(class_sizes) + _entropy(category_sizes)
+    mutual, by_chance = entropies - _entropy(counts), _expected_information(class_sizes, category_sizes)
     # Each denominator is 0 only where the two partitions are the same.
     return {
         "clustering_f": _ratio(2 * _pairs(counts), _pairs(class_sizes) + _pairs(category_sizes)),
         "ari": adjusted_rand_index(truth, categories),
-        "nmi": min(1.0, _ratio(2 * max(0.0, entropies - _entropy(counts)), entropies)),
+        "nmi": min(1.0, _ratio(2 * max(0.0, mutual), entropies)),
+        "ami": 1.0 if same else (mutual - by_chance) / (entropies / 2 - by_chance),
         "accuracy": float(counts[matched].sum() / len(truth)),
         **largest,
     }
@@ -86,6 +89,28 @@ def _match(classes: Ids, clusters: Ids, counts: Array) -> Array:
     weights = np.concatenate([counts + 1.0, np.ones(len(spare))])
     _, partner = min_weight_full_bipartite_matching(csr_array((weights, (rows, columns))), maximize=True)
     return partner[classes] == clusters
+
+
+def _expected_information(class_sizes: Array, category_sizes: Array) -> float:
+    """The mean mutual information of random partitions with these sizes (Vinh, Epps and Bailey, 2010)."""
+    from scipy.special import gammaln
+
+    n = int(class_sizes.sum())
+    log_factorial = gammaln(np.arange(n + 1) + 1)
+    sizes, repeats = np.unique(category_sizes[category_sizes > 0], return_counts=True)
+    total = 0.0
+    for a, times in zip(*np.unique(class_sizes[class_sizes > 0], return_counts=True), strict=True):
+        # Every count that a cell of this class can hold, for each size of category.
+        least = np.maximum(1, a + sizes - n)
+        spans = np.minimum(a, sizes) - least + 1
+        b, cell = (
+            np.repeat(sizes, spans),
+            np.arange(spans.sum()) + np.repeat(least + spans - spans.cumsum(), spans),
+        )
+        margins = log_factorial[[a, n - a]].sum() + log_factorial[b] + log_factorial[n - b] - log_factorial[n]
+        chances = np.exp(margins - log_factorial[[cell, a - cell, b - cell, n - a - b + cell]].sum(axis=0))
+        total += times * (np.repeat(repeats, spans) * chances * cell / n * np.log(n * cell / (a * b))).sum()
+    return float(total)
 
 
 def _pairs(sizes: Array) -> int:

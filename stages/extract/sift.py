@@ -141,8 +141,11 @@ class Sift(Estimator):
         return descriptors
 
 
+EDGE_COLOURS = "Edges are white. Keypoints near them are kept, and orange; those that are dropped are blue."
+
+
 def draw_edge_keypoints(image: Image, feature: Sift) -> Image:
-    """The working image, dimmed, with edges in white, kept keypoints in orange and dropped ones in blue."""
+    """On the working image, dimmed."""
     import cv2
 
     image = feature.working_image(image)

@@ -22,11 +22,18 @@ class FitStep(NamedTuple):
     is_vocabulary: bool = True  # it may learn from other images than the data set's
 
 
+class Drawing(NamedTuple):
+    """Of what a descriptor sees in an image."""
+
+    draw: Callable[[Image], Image]
+    key: str  # what its colours mean
+
+
 class Steps(NamedTuple):
     fits: Sequence[FitStep]
     chain: Sequence[Any]  # transformers: the first takes images, and each other the rows of the one before
     finish: Callable[[Vectors], Vectors] = np.asarray  # after any merging of words
-    drawings: Mapping[str, Callable[[Image], Image]] = {}  # of what it sees in an image, by name
+    drawings: Mapping[str, Drawing] = {}
 
     @property
     def learners(self) -> dict[str, Learner]:

@@ -8,7 +8,7 @@ from pictier.stages.arrays import Ids
 from pictier.stages.checks import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet
+from pictier.stages.index.engines.nearest import Nearest, Neighbours, nothing_yet
 
 Probes: TypeAlias = int | Literal["auto"]
 # With "auto", a query looks in the categories of this many of its nearest category vectors.
@@ -20,8 +20,15 @@ def check_probes(probes: Any) -> None:
         check_count("probes, if not auto,", probes)
 
 
+def probe_depth(probes: Probes) -> int:
+    """How many nearest category vectors mostly show a query's categories."""
+    return AUTO_PROBE_NEIGHBOURS if probes == "auto" else 1 if probes == 1 else min(4 * probes, 64)
+
+
 def _first_of_each(categories: Ids) -> Ids:
     """Each row's distinct categories in their order, then -1."""
+    if categories.shape[1] == 1:
+        return categories
     order = np.argsort(categories, axis=1, kind="stable")
     ranked = np.take_along_axis(categories, order, axis=1)
     ranked[:, 1:][ranked[:, 1:] == ranked[:, :-1]] = -1
@@ -33,12 +40,15 @@ def _first_of_each(categories: Ids) -> Ids:
 class Prober:
     """Finds the queries' nearest category vectors once, since they do not depend on the categories."""
 
-    def __init__(self, engine: Engine, queries: Any, left_out: Ids | None, probes: Probes) -> None:
-        """With `left_out`, the queries are the stored rows, and these are their groups."""
-        self.engine, self.probes = engine, probes
-        depth = AUTO_PROBE_NEIGHBOURS if probes == "auto" else 1 if probes == 1 else min(4 * probes, 64)
-        self.nearest: Nearest = nothing_yet(queries, depth, skip=left_out, groups=left_out)
-        engine.fill(self.nearest)
+    def __init__(self, engine: Engine, nearest: Nearest, probes: Probes, known: Neighbours | None) -> None:
+        """`nearest` is still empty, and `probe_depth` deep."""
+        self.engine, self.probes, self.nearest = engine, probes, nearest
+        depth = nearest.ids.shape[1]
+        if known and known.ids.shape[1] >= depth:
+            whole = known.ids[:, depth - 1] >= 0
+            nearest.distances[whole], nearest.ids[whole] = (each[whole, :depth] for each in known)
+        if engine.count and len(pending := np.flatnonzero(nearest.ids[:, 0] < 0)):
+            engine.collect(nearest, pending)
 
     def categories(self, labels: Ids) -> Ids:
         """(Q, P) categories, nearest first, padded with -1. The labels count from 0 with no gaps."""

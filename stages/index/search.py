@@ -1,6 +1,7 @@
 """A search through both levels, for any number of partitions of the same images."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.checks import check_count
 from pictier.stages.errors import PictierError
-from pictier.stages.index.category_level import Prober, Probes, check_probes
+from pictier.stages.index.category_level import Prober, Probes, check_probes, probe_depth
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet
+from pictier.stages.index.engines.nearest import Nearest, Neighbours, nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.object_level import ObjectLevel, Partition
 
@@ -23,6 +24,12 @@ class Found(NamedTuple):
     ids: Ids  # (Q, k)
     categories: Ids  # (Q,) the nearest category
     scanned: Ids  # (Q,) how many images the probed categories hold
+    probed: Ids  # (Q, P) those categories, as their `Partition` labels them, padded with -1
+
+
+def spare_depth(k: int) -> int:
+    """Spare neighbours stand in for those that a finer partition takes away."""
+    return 2 * k + _SPARE_NEIGHBOURS
 
 
 def as_pair(
@@ -58,53 +65,73 @@ class TwoLevelSearch:
 
     def search(
         self,
-        partitions: Sequence[Ids],
+        partitions: Sequence[Ids | Partition],
         q_category: Vectors | None,
         q_object: Vectors | None,
         k: int,
         probes: Probes = 1,
         groups: Ids | None = None,
+        *,
+        hidden: Array | None = None,
+        known: tuple[Neighbours | None, Neighbours | None] = (None, None),
     ) -> list[Found]:
         """For each partition (N,), each query's k nearest images inside its nearest categories.
 
         `probes` is how many categories, ranked by their nearest member; "auto" takes those of the query's
         nearest few category vectors. With no queries, each stored image is one, left out of both levels
         along with the rest of its group, if there are `groups` (N,), which count from 0.
+        Other queries never find the images that are `hidden` (N,).
+
+        `known` are the queries' neighbours at each level, whatever their categories. They only save time.
         """
         check_count("k", k)
         check_probes(probes)
         count = len(self.x_category)
-        if any(np.shape(categories) != (count,) for categories in partitions):
+        divisions = [each if isinstance(each, Partition) else Partition(each) for each in partitions]
+        if any(partition.labels.shape != (count,) for partition in divisions):
             raise PictierError(f"A partition must give one category for each of the {count} images.")
+        skip: Ids | None
         if q_category is None and q_object is None:
             q_category, q_object = self.x_category, self.x_object
-            skip = np.arange(count) if groups is None else groups
+            skip = groups = np.arange(count) if groups is None else groups
         elif q_category is None or q_object is None:
             raise PictierError("Give queries for both levels, or for neither to leave one out.")
         else:
-            (q_category, q_object), skip = as_pair(q_category, q_object, self), None
-        if not self._categories.count:
-            self._categories.adopt(self.x_category)
-        prober = Prober(self._categories, q_category, skip, probes)
+            q_category, q_object = as_pair(q_category, q_object, self)
+            skip = None if hidden is None else np.ones(len(q_object), np.int64)
+            groups = None if hidden is None else hidden.astype(np.int64)
+        empty, (known_categories, known_objects) = partial(nothing_yet, skip=skip, groups=groups), known
+        prober = self._prober(empty(q_category, probe_depth(probes)), probes, known_categories)
 
-        # Spare neighbours stand in for those that a finer partition takes away.
-        reuse = self._categories.is_exact and len(partitions) > 1
-        depth = 2 * k + _SPARE_NEIGHBOURS if reuse else k
+        depth = spare_depth(k) if self._categories.is_exact and len(divisions) > 1 else k
         found, coarser = {}, None
-        for position in sorted(range(len(partitions)), key=lambda i: len(np.unique(partitions[i]))):
-            partition = Partition(partitions[position])
+        if known_objects:
+            depth = max(depth, width := known_objects.ids.shape[1])
+            flat = empty(q_object, depth)
+            flat.distances[:, :width], flat.ids[:, :width] = known_objects
+            coarser = _Answers(Partition(np.zeros(count)), flat, np.zeros(len(q_object), bool))
+        for position in sorted(range(len(divisions)), key=lambda i: len(divisions[i].sizes)):
+            partition = divisions[position]
             probed = prober.categories(partition.labels)
-            answers = _Answers(
-                partition, nothing_yet(q_object, depth, skip=skip, groups=skip), np.zeros(len(probed), bool)
-            )
+            answers = _Answers(partition, empty(q_object, depth), np.zeros(len(probed), bool))
             pending = probed[:, 0] >= 0
-            if reuse and coarser and partition.refines(coarser.partition):
+            if self._categories.is_exact and coarser and partition.refines(coarser.partition):
                 pending &= ~_inherit(answers, coarser, probed, k)
             if pending.any():
                 self._objects.collect(partition, probed[pending], answers.nearest, np.flatnonzero(pending))
                 answers.whole[pending] = answers.nearest.ids[pending, -1] < 0
             found[position], coarser = _found(answers, probed, k), answers
         return [found[position] for position in range(len(partitions))]
+
+    def nearest_category_vectors(self, q_category: Vectors, probes: Probes) -> Neighbours:
+        """The first half of a search, which no partition bears on."""
+        found = self._prober(nothing_yet(as_vectors(q_category), probe_depth(probes)), probes, None).nearest
+        return Neighbours(found.distances, found.ids)
+
+    def _prober(self, nearest: Nearest, probes: Probes, known: Neighbours | None) -> Prober:
+        if not self._categories.count:
+            self._categories.adopt(self.x_category)
+        return Prober(self._categories, nearest, probes, known)
 
     def statistics(self) -> dict[str, float]:
         """Each level's engine's, under `category_` and `object_`."""
@@ -142,12 +169,12 @@ def _found(answers: _Answers, probed: Ids, k: int) -> Found:
     categories = np.append(partition.numbers, -1)[probed[:, 0]].astype(np.int64)
     scanned = np.append(partition.sizes, 0)[probed].sum(axis=1)
     if len(nearest.groups):
-        scanned -= _left_out_counts(nearest.groups, partition.labels, probed)
-    return Found(nearest.distances[:, :k].copy(), nearest.ids[:, :k].copy(), categories, scanned)
+        scanned -= _left_out_counts(nearest, partition.labels, probed)
+    return Found(nearest.distances[:, :k].copy(), nearest.ids[:, :k].copy(), categories, scanned, probed)
 
 
-def _left_out_counts(groups: Ids, labels: Ids, probed: Ids) -> Ids:
+def _left_out_counts(nearest: Nearest, labels: Ids, probed: Ids) -> Ids:
     """How many rows of each query's group lie in its probed categories."""
-    cells = np.sort(groups * len(labels) + labels)
-    wanted = np.where(probed >= 0, groups[:, None] * len(labels) + probed, -1)
+    cells = np.sort(nearest.groups * len(labels) + labels)
+    wanted = np.where(probed >= 0, nearest.skip[:, None] * len(labels) + probed, -1)
     return (cells.searchsorted(wanted, "right") - cells.searchsorted(wanted)).sum(axis=1)

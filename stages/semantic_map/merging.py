@@ -4,15 +4,17 @@ from typing import Self
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, Vectors, blocks
+from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.checks import check_count
+from pictier.stages.codebook.words.assignment import sums_by_label
 from pictier.stages.codebook.words.centres import KMeans
 from pictier.stages.codebook.words.kmeans import lloyd
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Transformer
 from pictier.stages.semantic_map.lsa import Lsa
+from pictier.stages.threads import in_slices
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 200
 _RESTARTS = 4
 _PAPERS_CONCEPTS, _PAPERS_WORDS = 25, 100
 
@@ -33,10 +35,11 @@ class _Merge(Transformer):
             raise PictierError(f"The map was fitted on {terms} terms, not {x.shape[1]}")
         words = self._words(terms)
         merged = np.empty((len(x), words), np.float32)
-        for rows in blocks(len(x), _BLOCK_ROWS):
-            block = x[rows]
-            cells = np.arange(len(block))[:, None] * words + self.word_of_term_
-            merged[rows] = np.bincount(cells.ravel(), block.ravel(), len(block) * words).reshape(-1, words)
+
+        def merge(rows: slice) -> None:
+            merged[rows] = sums_by_label(x[rows].T, self.word_of_term_, words).T
+
+        in_slices(merge, len(x), _BLOCK_ROWS)
         return merged
 
     def _words(self, terms: int) -> int:

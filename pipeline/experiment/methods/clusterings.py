@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from pictier.pipeline.experiment.methods.classifying import classify_flat
-from pictier.pipeline.experiment.methods.flat import flat_plan, flat_search
-from pictier.pipeline.experiment.methods.scoring import score_ranking, with_harmonic_f
+from pictier.pipeline.experiment.methods.flat import flat_plan
+from pictier.pipeline.experiment.methods.neighbours import flat_search, level_sides
+from pictier.pipeline.experiment.methods.scoring import score_verdicts, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
-from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.codebook import KMeans, lloyd
 from pictier.stages.errors import SettingTooLarge
@@ -76,8 +77,8 @@ def one_cluster_row(trial: Trial) -> Row:
             **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
         }
         if len(trial.queries):
-            ranking = flat_search(trial, x := trial.vectors(level))["ids"]
-            flat = score_ranking(trial, trial.flat_order, ranking, classify_flat(trial, x, ranking)).scores
+            ranking = flat_search(trial, sides := level_sides(trial, level), level).of_queries.ids
+            flat = score_verdicts(trial, classify_flat(trial, sides, ranking)).scores
             scores |= {
                 name: value
                 for name, value in flat.items()
@@ -93,7 +94,9 @@ def _measure_kmeans(trial: Trial, clusters: int, seed: int) -> Measured:
     truth, restarts = trial.data.labels[train], trial.settings.evaluate.kmeans.restarts
     found = lloyd(trial.vectors(trial.category)[train], clusters, seed, restarts=restarts).labels
     artifacts: Artifacts = {
-        "categories.csv": csv_text(["path", "category"], zip(trial.names(train), found.tolist(), strict=True))
+        "categories.csv": csv_of_cells(
+            ["path", "category"], [trial.data.name_cells[train], number_cells(found)]
+        )
     }
     columns = {}
     if clusters == len(classes) == len(np.unique(truth[truth >= 0])):

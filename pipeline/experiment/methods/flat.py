@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.describe.level import Level
+from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.classifying import classify_flat
-from pictier.pipeline.experiment.methods.scoring import megabytes, ms_per_query, score_ranking
+from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search, level_sides, sides_of
+from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
-from pictier.pipeline.runtime.runner import Arrays
-from pictier.stages.arrays import Vectors
 from pictier.stages.codebook import Pca
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
-from pictier.stages.index import engine_like, neighbours_within
 from pictier.stages.semantic_map import RandomMerge
 
 
@@ -46,25 +45,7 @@ def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
 
 
 def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
-    return _row(trial, partial(flat_plan, trial, level, flat_key), partial(trial.vectors, level))
-
-
-def flat_search(trial: Trial, x: Vectors) -> Arrays:
-    """`distances`, and `ids` as positions in `trial.flat_order`, for the trial's queries."""
-    train = trial.flat_order
-
-    def search() -> Mapping[str, Any]:
-        engine = engine_like(trial.engine.instance).adopt(x[train])
-        if trial.left_out is not None:
-            found = neighbours_within(x[train], trial.depth, trial.engine.instance, trial.left_out[train])
-            distances, ids = (each[train.argsort()] for each in found)
-        else:
-            distances, ids = engine.search(x[trial.queries], trial.depth)
-        time = ms_per_query(trial.queries, lambda rows: engine.search(x[rows], trial.depth))
-        return {"distances": distances, "ids": ids, "ms_per_query": time}
-
-    inputs = ["flat", trial.engine.identity(), trial.depth, trial.split_key, train, x]
-    return trial.runner.once("index", inputs, search).arrays
+    return _row(trial, partial(flat_plan, trial, level, flat_key), partial(level_sides, trial, level), level)
 
 
 def _plan(
@@ -86,17 +67,20 @@ def _plan(
     return trial.plan(columns, levels, {**trial.search_settings, **(settings or {})})
 
 
-def _row(trial: Trial, plan: Callable[[], Plan], vectors: Callable[[], Vectors]) -> Row:
+def _row(
+    trial: Trial, plan: Callable[[], Plan], sides: Callable[[], Sides], level: Level | None = None
+) -> Row:
     def measure() -> Measured:
-        x = vectors()
-        found = flat_search(trial, x)
-        scored = score_ranking(trial, trial.flat_order, found["ids"], classify_flat(trial, x, found["ids"]))
-        costs = {
-            "ms_per_query": float(found["ms_per_query"]),
-            "scanned_share": 1.0,
-            "index_mb": megabytes(x[: len(trial.split.train)]),
-        }
-        return Measured({**scored.scores, **costs}, scored.artifacts)
+        own, indexed = sides(), trial.flat_order
+        found = flat_search(trial, own, level)
+        ranking = found.of_queries.ids[:, : trial.depth]
+        everywhere = Searched(
+            ranking, np.zeros(len(indexed), np.int64), np.zeros((len(ranking), 1), np.int64)
+        )
+        (to_class_depth,) = class_depth_scores(trial, indexed, *own, [everywhere])
+        costs = {"ms_per_query": found.ms_per_query, "scanned_share": 1.0, "index_mb": megabytes(own.stored)}
+        scored = score_ranking(trial, indexed, ranking, classify_flat(trial, own, ranking))
+        return scored | to_class_depth | Measured(costs)
 
     return trial.result(plan, measure)
 
@@ -127,17 +111,17 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
 
 
 def _concatenated_row(trial: Trial, balanced: bool) -> Row:
-    def vectors() -> Vectors:
-        a, b = map(trial.described, _ordered_pair(trial))
-        joining = Concatenation(balanced).fit(a.vectors[trial.split.train], b.vectors[trial.split.train])
-        joined = joining.transform(a.vectors, b.vectors)
-        return trial.searchable(Described(joined, a.featureless.union(b.featureless)))
+    def sides() -> Sides:
+        (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
+        train = trial.split.train if balanced else trial.split.train[:0]
+        joining = Concatenation(balanced).fit(a[train], b[train])
+        return sides_of(trial, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
 
-    return _row(trial, partial(_concatenated_plan, trial, balanced), vectors)
+    return _row(trial, partial(_concatenated_plan, trial, balanced), sides)
 
 
 def _image_size_row(trial: Trial) -> Iterator[Row]:
     sizes = image_sizes(trial.images.facts).astype(np.float32)
     if (sizes != sizes[0]).any():
         plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
-        yield _row(trial, plan, lambda: sizes)
+        yield _row(trial, plan, partial(sides_of, trial, sizes.__getitem__))

@@ -8,29 +8,28 @@ from typing import Any
 import numpy as np
 
 from pictier.pipeline.config.parts import takes_radii
+from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan
-from pictier.pipeline.experiment.methods.flat import baseline_plan, flat_search
+from pictier.pipeline.experiment.methods.flat import baseline_plan
 from pictier.pipeline.experiment.methods.partitions import (
     Cut,
     TrialIndex,
     blend_of,
     cuts_of,
     probes_of,
-    training_index,
 )
 from pictier.pipeline.experiment.methods.scoring import (
     megabytes,
-    ms_per_query,
     score_ranking,
     with_harmonic_f,
 )
 from pictier.pipeline.experiment.methods.tier_scores import tier_scores
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
-from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.csv_text import csv_of_cells, number_cells
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import (
     Concatenation,
     classification_scores,
@@ -38,7 +37,7 @@ from pictier.stages.evaluate import (
     neighbour_recall,
 )
 from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, TwoLevelIndex, radius_at
-from pictier.stages.protocols import Queries
+from pictier.stages.index.object_level import Partition
 
 _INITIALS = {"gist": "G", "bag": "B"}
 
@@ -48,7 +47,7 @@ def two_level_rows(trial: Trial) -> list[Row]:
     rows = {cut: row for cut, plan in plans.items() if (row := trial.finished(plan))}
     pending = [cut for cut in plans if cut not in rows]
     if pending:
-        index = training_index(trial)
+        index = TrialIndex(trial)
         for cut, measured in zip(pending, _measure(trial, index, pending), strict=True):
             rows[cut] = trial.publish(two_level_plan(trial, cut), measured)  # named by the sizes now in use
     return [rows[cut] for cut in plans]
@@ -106,89 +105,80 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
 
 def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measured]:
     radii = [index.radius(cut) for cut in cuts]
-    partitions = [index.categories(radius) for radius in radii]
+    partitions = [Partition(index.categories(radius)) for radius in radii]
     start = time.perf_counter()
-    searches = index.search_test(partitions, trial.depth) if len(trial.queries) else [None] * len(cuts)
-    searched = time.perf_counter()
     validation = _validation_scores(trial, index, partitions)
-    _record(
-        trial,
-        index,
-        {"search_seconds": searched - start, "validation_seconds": time.perf_counter() - searched},
-    )
+    validated_at = time.perf_counter()
+    searches = index.search_test(partitions, trial.depth) if len(trial.queries) else []
+    times = {"search_seconds": time.perf_counter() - validated_at, "validation_seconds": validated_at - start}
+    tests = _test_scores(trial, index, partitions, searches) if searches else [Measured({})] * len(cuts)
+    _record(trial, index, times)
 
-    flat = flat_search(trial, trial.vectors(trial.object))["distances"] if len(trial.queries) else np.empty(0)
     measured = []
-    for cut, radius, categories, found, validated in zip(
-        cuts, radii, partitions, searches, validation, strict=True
+    for cut, radius, partition, test, validated in zip(
+        cuts, radii, partitions, tests, validation, strict=True
     ):
-        count = int(categories.max()) + 1
-        if cut.radius and count in (1, len(categories)):
+        count = len(partition.sizes)
+        if cut.radius and count in (1, len(partition.labels)):
             _warn_of_scale(trial, index, cut.radius, count)
-        test = _test_scores(trial, index, categories, found, flat) if found else Measured({})
-        clustering = clustering_scores(trial.data.labels[index.rows], categories)
+        clustering = clustering_scores(trial.data.labels[index.rows], partition.labels)
         scores = with_harmonic_f({**clustering, **test.scores})
         scores |= {
             "categories": count,
             "validation_f": _validation_f(trial, clustering, validated),
             "index_mb": megabytes(index.searcher.x_category, index.searcher.x_object),
         }
-        columns = {"radius": radius, "kmeans_key": kmeans_plan(trial, count).key}
-        own = Measured(scores, test.artifacts, columns)
-        measured.append(own if radius is not None else _with_tiers(trial, index, own))
+        own = test | Measured(scores, columns={"radius": radius, "kmeans_key": kmeans_plan(trial, count).key})
+        measured.append(own if radius is not None else own | _of_tiers(trial, index))
     return measured
 
 
-def _with_tiers(trial: Trial, index: TrialIndex, measured: Measured) -> Measured:
+def _of_tiers(trial: Trial, index: TrialIndex) -> Measured:
     tiers, truth = index.tiers(None), trial.data.labels[index.rows]
     lines = tier_scores(tiers, [trial.images.items[row] for row in index.rows])
     best = max(clustering_scores(truth, tier).get("ari", np.nan) for tier in tiers.categories)
-
-    def artifacts() -> Artifacts:
-        header = ["path", *(f"tier_{tier}" for tier in range(len(tiers.categories)))]
-        rows = zip(trial.names(index.rows), *tiers.categories.tolist(), strict=True)
-        return {**measured.artifacts(), "tiers.csv": csv_text(header, rows)}
-
+    columns = {f"tier_{tier}": categories for tier, categories in enumerate(tiers.categories)}
     return Measured(
-        {**measured.scores, "best_tier_ari": best},
-        artifacts,
-        {**measured.columns, "tiers": json.dumps(lines)},
+        {"best_tier_ari": best},
+        lambda: {"tiers.csv": _categories_csv(index, columns)},
+        {"tiers": json.dumps(lines)},
     )
+
+
+def _categories_csv(index: TrialIndex, columns: Mapping[str, Ids]) -> str:
+    paths = index.trial.data.name_cells[index.rows]
+    return csv_of_cells(["path", *columns], [paths, *map(number_cells, columns.values())])
 
 
 def _test_scores(
-    trial: Trial, index: TrialIndex, categories: Ids, found: Found, flat_distances: Array
-) -> Measured:
+    trial: Trial, index: TrialIndex, partitions: Sequence[Partition], searches: Sequence[Found]
+) -> list[Measured]:
     k, searchable = trial.settings.index.k, max(1, len(index.rows) - trial.leave_one_out)
-    ranked = score_ranking(trial, index.rows, found.ids, index.classify_test(categories, found))
-    scores = {
-        **ranked.scores,
-        "test_ari": clustering_scores(trial.data.labels[trial.queries], found.categories + 1).get(
-            "ari", np.nan
-        ),
-        "flat_recall": neighbour_recall(found.distances[:, :k], flat_distances[:, :k]),
-        "scanned_share": float(found.scanned.mean() / searchable),
-        "ms_per_query": ms_per_query(
-            trial.queries, lambda rows: index.search([categories], rows, trial.depth)
-        ),
-    }
-    return Measured(scores, ranked.artifacts)
+    truth, pairs = trial.data.labels[trial.queries], list(zip(partitions, searches, strict=True))
+    searched = [Searched(found.ids, partition.labels, found.probed) for partition, found in pairs]
+    deep = class_depth_scores(trial, index.rows, index.searcher.x_object, index.test_vectors[1], searched)
+    measured = []
+    for (partition, found), to_class_depth, milliseconds in zip(
+        pairs, deep, index.ms_per_query(partitions), strict=True
+    ):
+        scores = {
+            "test_ari": clustering_scores(truth, found.categories + 1).get("ari", np.nan),
+            "flat_recall": neighbour_recall(found.distances[:, :k], index.flat_distances[:, :k]),
+            "scanned_share": float(found.scanned.mean() / searchable),
+            "ms_per_query": milliseconds,
+        }
+        ranked = score_ranking(trial, index.rows, found.ids, index.classify_test(partition.labels, found))
+        measured.append(ranked | to_class_depth | Measured(scores))
+    return measured
 
 
-def _validation_scores(trial: Trial, index: TrialIndex, partitions: Sequence[Ids]) -> list[dict[str, float]]:
-    """Classifies the validation images in each partition, with them and their copies taken out of it."""
-    validation, labels, copies = trial.split.validation, trial.data.labels, trial.data.copies
-    if not len(validation):
+def _validation_scores(
+    trial: Trial, index: TrialIndex, partitions: Sequence[Partition]
+) -> list[dict[str, float]]:
+    if not len(trial.split.validation):
         return [{} for _ in partitions]
-    kept = ~np.isin(copies[index.rows], copies[validation])
-    rest = TrialIndex(trial, index.rows[kept])
-    partitions, vectors = [categories[kept] for categories in partitions], rest.pair(validation)
-    searches = rest.search(partitions, validation, trial.settings.index.k)
-    verdicts = (
-        trial.classifier.instance.classify(rest.examples(categories), Queries(*vectors, found.ids))
-        for categories, found in zip(partitions, searches, strict=True)
-    )
-    return [classification_scores(labels[validation], found.labels) for found in verdicts]
+    truth = trial.data.labels[trial.split.validation]
+    return [classification_scores(truth, found.labels) for found in index.classify_validation(partitions)]
 
 
 def _validation_f(trial: Trial, clustering: Mapping[str, float], validated: Mapping[str, float]) -> float:
@@ -210,9 +200,8 @@ def _record(trial: Trial, index: TrialIndex, times: dict[str, float]) -> None:
     cuts, combination = cuts_of(trial), combination_name(trial)
 
     def artifacts() -> Artifacts:
-        columns = [index.categories(index.radius(cut)).tolist() for cut in cuts]
-        rows = zip(trial.names(index.rows), *columns, strict=True)
-        return {"categories.csv": csv_text(["path", *(cut.name(trial.rule.name) for cut in cuts)], rows)}
+        columns = {cut.name(trial.rule.name): index.categories(index.radius(cut)) for cut in cuts}
+        return {"categories.csv": _categories_csv(index, columns)}
 
     key = fingerprint([two_level_plan(trial, cut).key for cut in cuts])
     settings = {"combination": combination, "split": trial.split_key, **trial.settings.index.model_dump()}

@@ -1,16 +1,28 @@
 """The index stage: the categories of some images, at each radius of a sweep or by another rule."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from pictier.pipeline.config.parts import named_under, takes_radii
 from pictier.pipeline.datasets.order import insertion_order
 from pictier.pipeline.experiment.methods.classifying import classify_queries
+from pictier.pipeline.experiment.methods.neighbours import (
+    FlatSearch,
+    flat_search,
+    hidden_from_validation,
+    least_ms,
+    level_sides,
+    places_in,
+    timed_batch,
+)
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Output
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import (
     AUTO_QUANTILES,
     Found,
@@ -23,9 +35,12 @@ from pictier.stages.index import (
 )
 from pictier.stages.index.blending import blend_weight, blended
 from pictier.stages.index.category_level import Probes
+from pictier.stages.index.engines.nearest import Neighbours
 from pictier.stages.index.featureless import FEATURELESS_VERSION, tiers_apart
+from pictier.stages.index.object_level import Partition
 from pictier.stages.index.rules.applying import default_probes
 from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.index.search import as_pair
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
 
@@ -44,7 +59,7 @@ def cuts_of(trial: Trial) -> list[Cut]:
     if not takes_radii(trial.settings):
         return [Cut()]
     if index.radii == "auto":
-        return [Cut(quantile=quantile) for quantile in AUTO_QUANTILES]
+        return [Cut(quantile=quantile) for quantile in sorted(set(index.quantiles or AUTO_QUANTILES))]
     radii = paper_radii(trial.category) if index.radii == "paper" else index.radii
     return [Cut(float(radius)) for radius in sorted(set(radii if isinstance(radii, list) else [radii]))]
 
@@ -60,16 +75,33 @@ def blend_of(trial: Trial) -> float:
 
 
 class TrialIndex:
-    """Both levels over the images `rows`, inserted in that order."""
+    """Both levels over the trial's training images, in the order of their insertion."""
 
-    def __init__(self, trial: Trial, rows: Ids) -> None:
-        self.trial, self.rows = trial, rows
-        self.searcher = TwoLevelSearch(*self.pair(rows), trial.engine.instance)
+    def __init__(self, trial: Trial) -> None:
+        train, order, seed = trial.split.train, trial.settings.index.order, trial.settings.seed_of("order")
+        self.trial = trial
+        self.rows: Ids = trial.data.recent.get(
+            ["insertion", train, order, seed],
+            lambda: train[insertion_order(trial.data.names(train), order, seed)],
+        )
+        # Before the index has copies of the vectors, as these searches make their own.
+        self._flat = {
+            level: flat_search(trial, level_sides(trial, level), level)
+            for level in dict.fromkeys((trial.category, trial.object))
+            if level is trial.object or trial.engine.instance.is_exact
+        }
+        self.searcher = TwoLevelSearch(*self.pair(self.rows), trial.engine.instance)
+
+    @property
+    def flat_distances(self) -> Array:
+        return self._flat[self.trial.object].of_queries.distances
 
     def pair(self, rows: Ids) -> tuple[Vectors, Vectors]:
         trial = self.trial
         x_category = trial.vectors(trial.category)[rows]
-        return x_category, x_category if trial.object is trial.category else trial.vectors(trial.object)[rows]
+        x_object = x_category if trial.object is trial.category else trial.vectors(trial.object)[rows]
+        make_room(x_category, x_object)
+        return x_category, x_object
 
     @cached_property
     def built(self) -> Output:
@@ -110,27 +142,62 @@ class TrialIndex:
         return Examples(self.searcher.x_category, self.searcher.x_object, categories, labels)
 
     def classify_test(self, categories: Ids, found: Found) -> Verdicts:
-        queries = Queries(*self._test_vectors, found.ids[:, : self.trial.settings.index.k])
+        queries = Queries(*self.test_vectors, found.ids[:, : self.trial.settings.index.k])
         return classify_queries(self.trial, self.rows, self.examples(categories), queries)
 
     @cached_property
-    def _test_vectors(self) -> tuple[Vectors, Vectors]:
-        return self.pair(self.trial.queries)
+    def test_vectors(self) -> tuple[Vectors, Vectors]:
+        return as_pair(*self.pair(self.trial.queries))
 
-    def search(self, partitions: Sequence[Ids], queries: Ids, k: int) -> list[Found]:
-        return self.searcher.search(partitions, *self.pair(queries), k, probes_of(self.trial))
+    def ms_per_query(self, partitions: Sequence[Partition]) -> list[float]:
+        """The category level takes as long in any partition, so it is timed once."""
+        batch, probes = timed_batch(len(self.trial.queries)), probes_of(self.trial)
+        x_category, x_object = (x[batch] for x in self.test_vectors)
+        first_half = partial(self.searcher.nearest_category_vectors, x_category, probes)
+        search = partial(self.searcher.search, k=self.trial.depth, probes=probes, known=(first_half(), None))
+        shared = least_ms(first_half)
+        return [
+            (shared + least_ms(partial(search, [each], x_category, x_object))) / len(x_object)
+            for each in partitions
+        ]
 
-    def search_test(self, partitions: Sequence[Ids], k: int) -> list[Found]:
+    def search_test(self, partitions: Sequence[Ids | Partition], k: int) -> list[Found]:
         """For the trial's queries, in their order."""
+        search = partial(self.searcher.search, partitions, k=k, probes=probes_of(self.trial))
         if (left_out := self.trial.left_out) is None:
-            return self.search(partitions, self.trial.queries, k)
-        by_row = self.rows.argsort()
-        found = self.searcher.search(partitions, None, None, k, probes_of(self.trial), left_out[self.rows])
+            return search(*self.test_vectors, known=self._known(lambda flat: flat.of_queries))
+        places, by_row = places_in(self.trial.queries, self.rows), self.rows.argsort()
+        known = self._known(lambda flat: Neighbours(*(each[places] for each in flat.of_queries)))
+        found = search(None, None, groups=left_out[self.rows], known=known)
         return [Found(*(column[by_row] for column in each)) for each in found]
 
+    def classify_validation(self, partitions: Sequence[Partition]) -> list[Verdicts]:
+        """In each partition, with the validation images and their copies taken out of it."""
+        trial, classifier = self.trial, self.trial.classifier.instance
+        hidden, vectors = hidden_from_validation(trial, self.rows), self.pair(trial.split.validation)
+        known = self._known(lambda flat: flat.of_validation)
+        searches = self.searcher.search(
+            partitions, *vectors, trial.settings.index.k, probes_of(trial), hidden=hidden, known=known
+        )
+        # A classifier that does not learn sees only the neighbours, so it needs no copy of the others.
+        kept = ~hidden if classifier.learns else slice(None)
+        examples, places = self.examples(partitions[0].labels).take(kept), np.full(len(hidden) + 1, -1)
+        places[:-1][kept] = np.arange(len(examples.labels))
+        return [
+            classifier.classify(
+                examples._replace(categories=partition.labels[kept]),
+                Queries(*vectors, places[found.ids]),
+            )
+            for partition, found in zip(partitions, searches, strict=True)
+        ]
 
-def training_index(trial: Trial) -> TrialIndex:
-    train, settings = trial.split.train, trial.settings
-    return TrialIndex(
-        trial, train[insertion_order(trial.names(train), settings.index.order, settings.seed_of("order"))]
-    )
+    def _known(
+        self, lists: Callable[[FlatSearch], Neighbours]
+    ) -> tuple[Neighbours | None, Neighbours | None]:
+        """Flat search's neighbours at each level, under the index's ids."""
+        trial = self.trial
+        if not trial.engine.instance.is_exact:
+            return None, None
+        ids = places_in(self.rows, trial.flat_order)
+        known = {level: lists(flat).renumbered(ids) for level, flat in self._flat.items()}
+        return known[trial.category], known[trial.object]

@@ -1,70 +1,100 @@
 """The evaluate stage for one search: its scores and artifacts."""
 
-import time
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Mapping
 
 import numpy as np
 
+from pictier.pipeline.experiment.methods.class_depth import left_out_of_class
 from pictier.pipeline.experiment.trial import Measured, Trial
-from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.files import pack_arrays
+from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells, text_cells
+from pictier.pipeline.runtime.files import pack_arrays, with_array
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores
-from pictier.stages.evaluate.classification import calibration_error
+from pictier.stages.evaluate.classification import calibration_error, labels_of, shortlist_accuracy
+from pictier.stages.index.classifiers.voting import shortlists_by_neighbours
 from pictier.stages.protocols import Verdicts
 
-_TIMED_QUERIES = 100
+_MOST_DOMAINS_SHOWN = 30
 
 
 def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) -> Measured:
     """`ranking` (queries, depth) holds positions in `indexed`, the images in the order they were indexed."""
-    k, truth, labels = trial.settings.index.k, trial.data.labels[trial.queries], trial.data.labels[indexed]
-    classified = score_verdicts(trial, verdicts)
-    scores = {**classified.scores, **retrieval_scores(ranking, truth, labels, k, _left_out_of_class(trial))}
+    data, k = trial.data, trial.settings.index.k
+    truth, labels = data.labels[trial.queries], data.labels[indexed]
+    if verdicts.shortlists is None:
+        verdicts = verdicts._replace(
+            shortlists=shortlists_by_neighbours(verdicts.labels, labels_of(ranking, labels))
+        )
+    scores = retrieval_scores(ranking, truth, labels, k, left_out_of_class(trial))
     if trial.has_training_copy.any():
         unseen = ~trial.has_training_copy
         scores["map_without_copies"] = retrieval_scores(ranking[unseen], truth[unseen], labels, k)["map"]
 
-    def artifacts() -> Artifacts:
-        names = {"queries": trial.names(trial.queries), "images": trial.names(indexed)}
-        packed = pack_arrays(names | {"ranking": ranking.astype(np.int32)}, compress=True)
-        return {**classified.artifacts(), "ranking.npz": packed}
+    def names() -> bytes:
+        return pack_arrays(
+            {"queries": data.names(trial.queries), "images": data.names(indexed)}, compress=True
+        )
 
-    return Measured(scores, artifacts)
+    def artifacts() -> Artifacts:
+        packed = data.recent.get(["names", trial.queries, indexed], names)
+        return {"ranking.npz": with_array(packed, "ranking", ranking.astype(np.int32))}
+
+    return score_verdicts(trial, verdicts) | Measured(scores, artifacts)
 
 
 def score_verdicts(trial: Trial, verdicts: Verdicts) -> Measured:
     truth, classes = trial.data.labels[trial.queries], trial.data.classes
-    predicted, confidences = verdicts
+    predicted, confidences, shortlists = verdicts
     scores = classification_scores(truth, predicted)
     scores["calibration_error"] = calibration_error(truth, predicted, confidences)
+    if shortlists is not None:
+        scores["top5_accuracy"] = shortlist_accuracy(truth, shortlists)
     if trial.has_training_copy.any():
         unseen = ~trial.has_training_copy
         honest = classification_scores(truth[unseen], predicted[unseen])
         scores["classification_f_without_copies"] = honest["classification_f"]
 
     def artifacts() -> Artifacts:
-        names, label_names = trial.names(trial.queries), np.array([*classes, None], object)
-        counts = confusion(truth, predicted, len(classes)).tolist()
+        label_cells = np.array(text_cells([*classes, None]), object)
+        levels, places = np.unique(confidences.round(4), return_inverse=True)
+        columns = [
+            trial.data.name_cells[trial.queries],
+            label_cells[truth],
+            label_cells[predicted],
+            np.array(text_cells(levels.tolist()), object)[places],
+        ]
+        counts = confusion(truth, predicted, len(classes))
         return {
-            "predictions.csv": csv_text(
-                ["path", "label", "predicted", "confidence"],
-                zip(
-                    names,
-                    label_names[truth],
-                    label_names[predicted],
-                    confidences.round(4).tolist(),
-                    strict=True,
-                ),
-            ),
-            "confusion.csv": csv_text(
-                ["label", *classes, "no vote"],
-                ([name, *row] for name, row in zip(classes, counts, strict=True)),
+            "predictions.csv": csv_of_cells(["path", "label", "predicted", "confidence"], columns),
+            "confusion.csv": csv_of_cells(
+                ["label", *classes, "no vote"], [label_cells[:-1], *map(number_cells, counts.T)]
             ),
         }
 
-    return Measured(scores, artifacts)
+    return Measured(scores, artifacts) | _by_domain(trial, predicted)
+
+
+def _by_domain(trial: Trial, predicted: Ids) -> Measured:
+    """As FGComp2013 was scored: each domain by its classes' mean accuracy, and the whole by its domains."""
+    names, of_class = trial.data.domains
+    truth = trial.data.labels[trial.queries]
+    domains = labels_of(truth, of_class) if names else np.empty(0, np.int64)
+    accuracies = {
+        names[domain]: classification_scores(truth[domains == domain], predicted[domains == domain])[
+            "class_accuracy"
+        ]
+        for domain in np.unique(domains[domains >= 0])
+    }
+    if not accuracies:
+        return Measured({})
+    shown = json.dumps(accuracies, ensure_ascii=False) if len(accuracies) <= _MOST_DOMAINS_SHOWN else None
+    return Measured(
+        {"domain_accuracy": float(np.mean(list(accuracies.values())))},
+        lambda: {"domains.csv": csv_text(["domain", "class_accuracy"], accuracies.items())},
+        {"domains": shown},
+    )
 
 
 def with_harmonic_f(scores: Mapping[str, float]) -> dict[str, float]:
@@ -75,23 +105,5 @@ def with_harmonic_f(scores: Mapping[str, float]) -> dict[str, float]:
     }
 
 
-def ms_per_query(queries: Ids, search: Callable[[Ids], object]) -> float:
-    """Times one batch from across the queries. A first call builds whatever is built on demand."""
-    batch = queries[:: -(-len(queries) // _TIMED_QUERIES)]
-    search(batch)
-    start = time.perf_counter()
-    search(batch)
-    return 1000 * (time.perf_counter() - start) / len(batch)
-
-
 def megabytes(*vectors: Vectors) -> float:
     return sum(x.nbytes for x in vectors) / 1e6
-
-
-def _left_out_of_class(trial: Trial) -> Ids | int:
-    """How many indexed images of its own class each query can't find."""
-    if trial.left_out is None:
-        return 0
-    cells = np.column_stack([trial.left_out, trial.data.labels])
-    _, places, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-    return counts[places]

@@ -15,7 +15,7 @@ import pandas as pd
 from pictier.pipeline.experiment.comparison import prepared
 from pictier.pipeline.experiment.launch import DoneJob
 from pictier.pipeline.experiment.methods.hierarchy import two_level_plan
-from pictier.pipeline.experiment.methods.partitions import cuts_of, training_index
+from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
 from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
@@ -26,7 +26,7 @@ from pictier.pipeline.report.sweep.summary import summary_text
 from pictier.pipeline.runtime.console import print_text, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.database import store_lock
-from pictier.pipeline.tracking.store import RunRecord
+from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Ids
 
 REPORT_VERSION = 2
@@ -93,7 +93,7 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
         for trial in trials_of(settings, session)
         if any(two_level_plan(trial, cut).key == row["key"] for cut in cuts_of(trial))
     )
-    index = training_index(trial)
+    index = TrialIndex(trial)
     tiers = index.tiers(row.get("radius"))
     gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category, index.searcher.x_object)
     k, names = settings.index.k, [*trial.data.classes, None]

@@ -9,13 +9,19 @@ from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.checks import check_count
 from pictier.stages.codebook.blas import Mapper, blas_threads_as_pool
 from pictier.stages.codebook.reduction.spectrum import isometric_rows
-from pictier.stages.codebook.words.assignment import NearestCentre, means_by_label, squared_norms
+from pictier.stages.codebook.words.assignment import (
+    NearestCentre,
+    means_by_label,
+    squared_norms,
+    sums_by_label,
+)
 from pictier.stages.errors import PictierError
 
 _TASK_ROWS = 4096
 _SEEDING_ROWS = 2048
 _SEEDING_ROWS_PER_CLUSTER = 12
 _LARGEST_ROTATED = 1024
+_MOST_MOVED = 8  # if more than one row in this many changes its cluster, adding up afresh is as quick
 
 
 class Clustering(NamedTuple):
@@ -50,6 +56,7 @@ def lloyd(
             points = x - x.mean(axis=0, dtype=np.float64).astype(np.float32)
             if len(x) <= min(_LARGEST_ROTATED, x.shape[1] // 4):
                 points = isometric_rows(points)
+            spread = spread if len(x) > _TASK_ROWS else map
             runs = (
                 _descend(points, _seeds(points, clusters, random), tolerance, iterations, spread)
                 for _ in range(restarts)
@@ -103,6 +110,7 @@ def _descend(
 ) -> tuple[float, Ids]:
     """Alternates assignment and means. Returns the squared error and the labels."""
     norms, error = squared_norms(x), math.inf
+    sums, summed = np.zeros(centres.shape), None
     for _ in range(iterations):
         found = list(spread(NearestCentre(centres), (x[rows] for rows in blocks(len(x), _TASK_ROWS))))
         labels, distances = (np.concatenate(column) for column in zip(*found, strict=True))
@@ -111,7 +119,15 @@ def _descend(
         _refill_empty(x, labels, distances, len(centres))
         if previous - error <= tolerance * abs(error):
             break
-        centres = means_by_label(x, labels, len(centres))
+        if summed is None or len(moved := np.flatnonzero(labels != summed)) > len(x) // _MOST_MOVED:
+            sums = sums_by_label(x, labels, len(centres))
+        else:
+            rows = x[moved]
+            sums += sums_by_label(rows, labels[moved], len(sums)) - sums_by_label(
+                rows, summed[moved], len(sums)
+            )
+        sizes = np.bincount(labels, minlength=len(sums))[:, None]
+        centres, summed = (sums * (sizes > 0) / np.maximum(sizes, 1)).astype(np.float32), labels
     return error, labels
 
 

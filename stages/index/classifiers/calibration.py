@@ -3,9 +3,16 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.protocols import SHORTLIST
 
 _TEMPERATURES = 2.0 ** np.arange(-1, 16, 0.25)
 _UNTUNED_ODDS = 2
+
+
+def likeliest(log_odds: Array) -> Ids:
+    """(Q, classes) -> each row's shortlist of columns, padded with -1."""
+    best = np.argsort(-log_odds, axis=1, kind="stable")[:, :SHORTLIST]
+    return np.pad(best, ((0, 0), (0, SHORTLIST - best.shape[1])), constant_values=-1)
 
 
 def best_chances(log_odds: Array, temperature: float) -> Array:

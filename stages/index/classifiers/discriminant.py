@@ -12,12 +12,17 @@ from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
-from pictier.stages.index.classifiers.calibration import best_chances, fit_temperature, untuned_temperature
+from pictier.stages.index.classifiers.calibration import (
+    best_chances,
+    fit_temperature,
+    likeliest,
+    untuned_temperature,
+)
 from pictier.stages.index.classifiers.gaussians import ClassGaussians
 from pictier.stages.index.classifiers.spreading import Spreading
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.protocols import Examples, Queries, Verdicts
+from pictier.stages.protocols import SHORTLIST, Examples, Queries, Verdicts
 
 _SHRINKAGES = (0.1, 0.2, 0.35, 0.6)
 _UNTUNED_SHRINKAGE = 0.3
@@ -61,7 +66,7 @@ class Discriminant(Estimator):
             sample = np.arange(0, len(codes), -(-len(codes) // _MOST_CHECKED))
             temperature = untuned_temperature(model.log_odds(problem.x[sample], None, shrinkage))
             coverage = coverage * (1 - 1 / (np.count_nonzero(codes >= 0) + 1))  # so few prove little
-        winners, confidences = np.empty(count, np.int64), np.empty(count)
+        shortlists, confidences = np.empty((count, SHORTLIST), np.int64), np.empty(count)
         for rows in blocks(count, _QUERIES_AT_ONCE):
             near = problem.nearest(queries.x_category[rows])
             log_odds = model.log_odds(
@@ -71,9 +76,9 @@ class Discriminant(Estimator):
             )
             # Among images that labels hardly reach, a query may well be of none of the classes.
             known = coverage[near].mean(axis=1)
-            winners[rows] = classes[log_odds.argmax(axis=1)]
+            shortlists[rows] = np.append(classes, -1)[likeliest(log_odds)]
             confidences[rows] = known * best_chances(log_odds, temperature) + (1 - known) / (len(classes) + 1)
-        return Verdicts(winners, confidences)
+        return Verdicts(shortlists[:, 0], confidences, shortlists)
 
     def _tuned(self, problem: "_Problem", validation: Sequence[Ids]) -> tuple[float, float | None]:
         """The shrinkage and temperature under which the hidden labels are likeliest."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pictier.stages.arrays import Vectors
+from pictier.stages.index.classifiers.calibration import best_chances, likeliest
 from pictier.stages.protocols import Verdicts, WordDescriptor
 
 ZERO_SHOT_VERSION = 1
@@ -22,4 +23,5 @@ def zero_shot(descriptor: WordDescriptor, x: Vectors, classes: Sequence[str]) ->
     """`x` are the descriptor's vectors. A confidence is the softmax over these classes alone."""
     prompts = descriptor.transform_text([PROMPT.format(as_words(name)) for name in classes])
     logits = descriptor.logit_scale * (x @ prompts.T).astype(np.float64)
-    return Verdicts(logits.argmax(axis=1), 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1))
+    shortlists = likeliest(logits)
+    return Verdicts(shortlists[:, 0], best_chances(logits, 1.0), shortlists)

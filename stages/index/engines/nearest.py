@@ -25,6 +25,24 @@ class Nearest(NamedTuple):
     labels: Ids  # (N,) to keep only the nearest row of each label, or empty
 
 
+class Neighbours(NamedTuple):
+    """The start of each query's ranking, in (distance, id) order. Padding may hide rows that come later."""
+
+    distances: Array
+    ids: Ids
+
+    def renumbered(self, new_ids: Ids) -> "Neighbours":
+        """Without the rows at a list's last distance, as one that it lacks may now come before them."""
+        sure = self.distances < self.distances[:, -1:]
+        distances, ids = (
+            np.where(sure, self.distances, np.float32(np.inf)),
+            np.where(sure, new_ids[self.ids], -1),
+        )
+        tied = np.flatnonzero(((distances[:, 1:] == distances[:, :-1]) & sure[:, 1:]).any(axis=1))
+        ids[tied] = np.take_along_axis(ids[tied], np.lexsort((ids[tied], distances[tied])), axis=1)
+        return Neighbours(distances, ids)
+
+
 def nothing_yet(
     queries: Vectors,
     k: int,

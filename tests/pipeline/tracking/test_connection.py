@@ -19,7 +19,8 @@ from pictier.stages.errors import PictierError
 USERS_PROGRAM = """
 import json, logging, os
 before = dict(os.environ)
-from pictier.pipeline.tracking.store import RunRecord, Store
+from pictier.pipeline.tracking.records import RunRecord
+from pictier.pipeline.tracking.store import Store
 levels = lambda: [logging.getLogger(name).level for name in ("mlflow", "alembic", "sqlalchemy")]
 imported, store = levels(), Store("runs")
 store.publish(store.experiment("set", "data"), RunRecord("result", "key", "name"))

@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from pictier.pipeline.tracking.store import RunRecord, Store
+from pictier.pipeline.tracking.records import RunRecord
+from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 
 ENTRY = RunRecord(

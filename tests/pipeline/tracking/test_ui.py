@@ -9,7 +9,7 @@ from running import PICTIER
 from servers import free_port, serving
 
 from pictier.pipeline import Collection
-from pictier.pipeline.tracking.store import RunRecord
+from pictier.pipeline.tracking.records import RunRecord
 
 STAGE_ARTIFACTS = {
     "extract": "skipped.csv",

@@ -30,15 +30,28 @@ _BLOCK_PANELS = 4
 _BLOCK = _BLOCK_PANELS * LANES
 _GROUP_TILES = 20
 _ERAS = 8
+_LAYOUT_QUERIES = 128  # laying a row out costs about as much as its products with this many
 
 
 class Blocks(NamedTuple):
     """Stored rows, laid out for the product."""
 
-    ids: Ids  # (N,)
+    ids: Ids  # (N,), with -1 for a row that does not count
     panels: Array  # their coordinates
     centres: Array  # (blocks, LANES)
     least_ids: Ids  # (blocks,)
+
+
+def masking_pays(count: int, rows: Ids, queries: int) -> bool:
+    """Is it less work to pass over all other rows than to lay these out?"""
+    return queries * (count - len(rows)) < _LAYOUT_QUERIES * len(rows)
+
+
+def masked(ids: Ids, rows: Ids, count: int) -> Ids:
+    """`ids`, with -1 for those not in `rows`."""
+    kept = np.full(count, -1)
+    kept[rows] = rows
+    return kept[ids]
 
 
 @kernel
@@ -61,7 +74,7 @@ def consider_tile(
         while alive:
             lane = lowest_bit(alive)
             alive &= alive - 1
-            place = rival(nearest, query, ids[lane])
+            place = rival(nearest, query, ids[lane]) if ids[lane] >= 0 else -1
             limit = np.float64(nearest.distances[query, place])
             if place >= 0 and scores[i - top, lane] >= floor(basis, group[i], limit):
                 distance = euclidean(nearest.queries[query], x[ids[lane]], limit)
@@ -123,9 +136,12 @@ class BoundedSearch:
         """Offers the queries `which` these rows, or all. Counts the pairs measured."""
         # Where only earlier rows count, sorting them into eras lets blocks of later ones be passed over.
         by_era = nearest.before[which].min() < len(self.x)
-        ids = self.order if rows is None else self.order[np.sort(self.rank[rows])]
-        ids = ids[self._era_order(ids)] if by_era else ids
-        blocks = self._all_blocks if ids is self.order else self._blocks(ids)
+        if by_era or not (rows is None or masking_pays(len(self.x), rows, len(which))):
+            ids = self.order if rows is None else self.order[np.sort(self.rank[rows])]
+            blocks = self._blocks(ids[self._era_order(ids)] if by_era else ids)
+        else:
+            blocks = self._all_blocks
+            blocks = blocks if rows is None else blocks._replace(ids=masked(self.order, rows, len(self.x)))
         measured = 0
         for queries in slabs(self.basis, which):
             if nearest.queries is self.x:

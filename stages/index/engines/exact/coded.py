@@ -15,7 +15,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.exact.basis import LEAST_SQUARE, Basis, floor, project, slabs
-from pictier.stages.index.engines.exact.bounded import consider_tile
+from pictier.stages.index.engines.exact.bounded import consider_tile, masked, masking_pays
 from pictier.stages.index.engines.exact.byte_products import (
     LARGEST_SIGNED,
     UNSIGNED_ZERO,
@@ -141,8 +141,9 @@ class CodedSearch:
 
     def collect(self, nearest: Nearest, which: Ids, rows: Ids | None) -> int:
         """Offers the queries `which` these rows, in ascending order, or all. Counts the pairs measured."""
-        own = self._all_slabs if rows is None else map(self._slab, slabs(self.basis, rows))
-        return sum(self._search(slab, nearest, which) for slab in own)
+        if rows is None or masking_pays(len(self.x), rows, len(which)):
+            return sum(self._search(slab, nearest, which, rows) for slab in self._all_slabs)
+        return sum(self._search(self._slab(ids), nearest, which, None) for ids in slabs(self.basis, rows))
 
     @cached_property
     def _all_slabs(self) -> list[Slab]:
@@ -151,12 +152,13 @@ class CodedSearch:
     def _slab(self, ids: Ids) -> Slab:
         return Slab(ids, pack(_coded(self.basis, self.x, ids, as_queries=False), np.arange(len(ids))))
 
-    def _search(self, slab: Slab, nearest: Nearest, which: Ids) -> int:
+    def _search(self, slab: Slab, nearest: Nearest, which: Ids, rows: Ids | None) -> int:
         which, measured = which[nearest.before[which] > slab.ids[0]], []
+        ids = slab.ids if rows is None else masked(slab.ids, rows, len(self.x))
 
         def work(part: slice) -> None:
             queries = which[part]
-            wanted = slab._replace(ids=slab.ids[: np.searchsorted(slab.ids, nearest.before[queries].max())])
+            wanted = slab._replace(ids=ids[: np.searchsorted(slab.ids, nearest.before[queries].max())])
             filled = np.resize(queries, round_up(len(queries), TILE))
             group = _coded(self.basis, nearest.queries, filled, as_queries=True)
             room = np.full(len(group), np.inf, np.float32), np.empty((TILE, LANES), np.float32)

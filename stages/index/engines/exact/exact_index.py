@@ -16,13 +16,17 @@ _QUERIES_PER_PASS = 8
 # What the bounds cost to prepare, in passes over the vectors, and the fewest rows for which they pay.
 _PASSES_TO_PREPARE = 24
 _FEWEST_ROWS = 256
+# A scan of this many values takes a tenth of a second, and loading or compiling the bounds' kernels longer.
+SMALL_SCAN = 2**32
+_VALUES_A_PAIR = 128  # what a pair costs beside its own values
 
 
 class ExactIndex(Engine):
     """Exact Euclidean search in bounded memory.
 
     Adding costs nothing. Searches scan until they have spent what preparing the bounds would cost,
-    so one query reads the vectors once, and a batch prepares at once. The results are the same either way.
+    so one query reads the vectors once, and a batch prepares at once, unless the set is small.
+    The results are the same either way.
     """
 
     is_exact = True
@@ -48,7 +52,8 @@ class ExactIndex(Engine):
         size = self.count if rows is None else len(rows)
         self._pairs += len(which) * size
         self._passes += (1 + len(which) / _QUERIES_PER_PASS) * size / self.count
-        if self._passes > _PASSES_TO_PREPARE:
+        scanned = self.count * max(self.count, len(which)) * (self.vectors_.shape[1] + _VALUES_A_PAIR)
+        if self._passes > _PASSES_TO_PREPARE and scanned > SMALL_SCAN:
             self.prepare()
         bounds = self._bounds
         if bounds is not None and (rows is None or len(which) > self.few_queries):

@@ -1,0 +1,70 @@
+"""Whole sweeps beside the first release, which is taken from the repository's history."""
+
+import io
+import subprocess
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.commands import FASHION, PICTIER, Watched, emptied, watch
+from benchmarks.harness import REPOSITORY, SCRATCH, Row
+from pictier.pipeline.experiment.results import RESULT_KIND
+from pictier.pipeline.tracking.store import Store
+
+RELEASE = "f2254b8"
+_ITS_COMMAND = "from pictier.pipeline.cli import main; main()"
+
+
+def _unpacked() -> Path:
+    folder = SCRATCH / RELEASE
+    if not folder.is_dir():
+        archive = subprocess.check_output(["git", "archive", "--prefix=pictier/", RELEASE], cwd=REPOSITORY)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    return folder
+
+
+def _logged(runs: Path) -> set[tuple[str, str]]:
+    """Each result's name with each of its artifacts'."""
+    return {
+        (run.info.run_name, path.name)
+        for run in Store(runs).runs_of_kind(RESULT_KIND)
+        for path in runs.glob(f"artifacts/*/{run.info.run_id}/artifacts/*")
+    }
+
+
+def _both(work: str, arguments: list[str], most_gb: float | None = None) -> Row:
+    """Each from an empty runs folder, and with its kernels not yet compiled."""
+    sides = {
+        "release": ([sys.executable, "-c", _ITS_COMMAND], {"PYTHONPATH": str(_unpacked())}),
+        "ours": ([PICTIER], {}),
+    }
+    watched: list[Watched] = []
+    for name, (program, environment) in sides.items():
+        environment |= {"NUMBA_CACHE_DIR": str(emptied("kernels"))}
+        watched.append(watch(*arguments, f"runs_dir={emptied(name)}", program=program, **environment))
+    theirs, ours = watched
+    old, new = (_logged(SCRATCH / name) for name in sides)
+    rows = [{name for name, _ in logged} for logged in (old, new)]
+    share = ours.seconds / theirs.seconds
+    return Row(
+        work,
+        f"{RELEASE}: {theirs.seconds:.0f} s, {theirs.peak_gb:.2f} GB, {len(rows[0])} rows",
+        f"{share:.2f}x the time: {ours.seconds:.0f} s, {ours.peak_gb:.2f} GB, {len(rows[1])} rows; "
+        f"{len(rows[0] - rows[1])} of its names and {len({a for _, a in old} - {a for _, a in new})} "
+        "of its kinds of artifact are missing",
+        "at most 0.5x" + (f"; {most_gb} GB" if most_gb else ""),
+        share <= 0.5 and ours.peak_gb <= (most_gb or ours.peak_gb),
+    )
+
+
+def first_sweep() -> Iterator[Row]:
+    yield _both("A first `make sweep`", ["run", "-m", "experiment=sweep"])
+
+
+def large_grid() -> Iterator[Row]:
+    work = "The 20-combination grid on 70,000 Fashion-MNIST images"
+    yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2)
+
+
+PARTS = {part.__name__: part for part in (first_sweep, large_grid)}

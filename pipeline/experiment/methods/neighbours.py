@@ -1,0 +1,118 @@
+"""Flat search among a trial's training images. One search of a level serves its baselines and its index."""
+
+import timeit
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.runner import Arrays
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.index import engine_like
+from pictier.stages.index.engines.nearest import Neighbours, nothing_yet
+from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.featureless import Featureless, reach_of
+from pictier.stages.index.search import spare_depth
+
+_TIMED_QUERIES = 100
+_TIMINGS = 3
+_GATHERED_ROWS = 1024
+_CACHED = ("distances", "ids", "validation_distances", "validation_ids", "ms_per_query")
+
+
+class Sides(NamedTuple):
+    """Vectors to search among, with featureless images set apart."""
+
+    stored: Vectors  # in `trial.flat_order`
+    asked: Vectors  # the trial's queries
+
+
+class FlatSearch(NamedTuple):
+    """Ids are positions in `trial.flat_order`."""
+
+    of_queries: Neighbours
+    of_validation: Neighbours
+    ms_per_query: float
+
+
+def sides_of(
+    trial: Trial, vectors: Callable[[Ids], Vectors], featureless: Featureless | None = None
+) -> Sides:
+    """`vectors` is asked for a few rows at a time, so that there is no second copy of them all."""
+
+    def gathered(rows: Ids) -> Vectors:
+        x = np.empty((len(rows), vectors(rows[:0]).shape[1]), np.float32)
+        for part in blocks(len(rows), _GATHERED_ROWS):
+            x[part] = vectors(rows[part])
+        return x
+
+    rows = (trial.flat_order, trial.queries)
+    sides = list(map(gathered, rows))
+    if featureless is not None and featureless.mask.any():
+        reach = reach_of(sides[0])
+        sides = [featureless.take(own).set_apart(x, reach) for own, x in zip(rows, sides, strict=True)]
+    make_room(*sides)
+    return Sides(*map(as_vectors, sides))
+
+
+def level_sides(trial: Trial, level: Level) -> Sides:
+    described: Described = trial.described(level)
+    return sides_of(trial, described.vectors.__getitem__, described.featureless)
+
+
+def hidden_from_validation(trial: Trial, rows: Ids) -> Array:
+    """Which of these training images are validation images, or their copies."""
+    return np.isin(trial.data.copies[rows], trial.data.copies[trial.split.validation])
+
+
+def flat_search(trial: Trial, sides: Sides, level: Level | None = None) -> FlatSearch:
+    """For one of the index's own levels, it looks far enough to spare the index most of its searching."""
+    train, validation, engine = trial.flat_order, trial.split.validation, trial.engine.instance
+    for_index = level in (trial.category, trial.object) and "two_level" in trial.settings.evaluate.methods
+    depth, validation_depth = trial.depth, 1
+    if for_index and engine.is_exact:
+        depth, validation_depth = spare_depth(depth), spare_depth(trial.settings.index.k)
+    else:
+        validation = validation[:0]
+
+    def search() -> Arrays:
+        index, left_out = engine_like(engine).adopt(sides.stored), trial.left_out
+        skip, groups = (None, None) if left_out is None else (left_out[trial.queries], left_out[train])
+        found = index.fill(nothing_yet(sides.asked, depth, skip=skip, groups=groups))
+        validated = index.fill(
+            nothing_yet(
+                as_vectors(sides.stored[places_in(train, validation)]),
+                validation_depth,
+                skip=np.ones(len(validation), np.int64),
+                groups=hidden_from_validation(trial, train).astype(np.int64),
+            )
+        )
+        batch = sides.asked[timed_batch(len(sides.asked))]
+        time = least_ms(lambda: index.search(batch, trial.depth)) / max(len(batch), 1)
+        return dict(zip(_CACHED, (*found, *validated, np.asarray(time)), strict=True))
+
+    hidden = trial.data.copies if len(validation) else None
+    inputs = [trial.engine.identity(), depth, validation_depth, trial.split_key, train, validation, hidden]
+    *lists, time = map(
+        trial.runner.once("index", ["flat", inputs, sides], search).arrays.__getitem__, _CACHED
+    )
+    return FlatSearch(Neighbours(*lists[:2]), Neighbours(*lists[2:]), float(time))
+
+
+def places_in(order: Ids, rows: Ids) -> Ids:
+    places = np.empty(order.max() + 1, np.int64)
+    places[order] = np.arange(len(order))
+    return places[rows]
+
+
+def timed_batch(count: int) -> slice:
+    """From across that many queries."""
+    return slice(None, None, -(-count // _TIMED_QUERIES) or 1)
+
+
+def least_ms(work: Callable[[], object]) -> float:
+    """Of several timings, the least has the least noise, and builds nothing on demand."""
+    return 1000 * min(timeit.repeat(work, number=1, repeat=_TIMINGS))

@@ -1,0 +1,34 @@
+"""Keeps the memory of a large experiment to what its current step needs."""
+
+import ctypes
+import mmap
+import platform
+import tempfile
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from pictier.stages.arrays import Array
+
+_LARGE_BYTES = 2**26
+_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+def on_disk(x: Array, folder: Path) -> Array:
+    """A large array as a read-only map of a nameless file, which takes memory only while it is read."""
+    if x.nbytes < _LARGE_BYTES:
+        return x
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(np.ascontiguousarray(x).data)
+        file.flush()
+        _maps.add(mapped := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return np.frombuffer(mapped, x.dtype).reshape(x.shape)
+
+
+def make_room(*copies: Array) -> None:
+    """After large copies were made: gives back the maps' pages, and what glibc keeps of freed memory."""
+    if sum(x.nbytes for x in copies) >= _LARGE_BYTES and platform.libc_ver()[0] == "glibc":
+        for mapped in _maps:
+            mapped.madvise(mmap.MADV_DONTNEED)
+        ctypes.CDLL(None).malloc_trim(0)
