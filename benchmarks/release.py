@@ -20,7 +20,8 @@ def _unpacked() -> Path:
     folder = SCRATCH / RELEASE
     if not folder.is_dir():
         archive = subprocess.check_output(["git", "archive", "--prefix=pictier/", RELEASE], cwd=REPOSITORY)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
     return folder
 
 

@@ -64,6 +64,8 @@ evaluate:
     seeds: 1
     restarts: 3
 
+tune: null  # see experiment/tune.yaml
+
 hydra:
   searchpath: [pkg://pictier.conf.controls]
   job:

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pictier.pipeline.collection.collection import Collection
+    from pictier.pipeline.commands.python import run_experiment
 
-__all__ = ["Collection"]
+__all__ = ["Collection", "run_experiment"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> Any:
         from pictier.pipeline.collection.collection import Collection
 
         return Collection
+    if name == "run_experiment":
+        from pictier.pipeline.commands.python import run_experiment
+
+        return run_experiment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,9 +14,9 @@ def free_port():
 
 
 @contextmanager
-def serving(command, port):
+def serving(command, port, **options):
     """Runs the command until the block ends, which starts once it listens on the port."""
-    server = subprocess.Popen(list(map(str, command)), start_new_session=True)
+    server = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
     try:
         for _ in range(900):
             assert server.poll() is None, "the server stopped"

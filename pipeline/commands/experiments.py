@@ -1,9 +1,10 @@
 """The commands for experiments."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
@@ -38,11 +39,11 @@ def run(
         return
     from pictier.pipeline.experiment.launch import run_jobs
 
-    done, session = run_jobs(command)
+    done = run_jobs(command)
 
     from pictier.pipeline.report.sweep.conclusion import conclude
 
-    conclude(done, session)
+    conclude(done)
 
 
 @app.command()
@@ -56,32 +57,59 @@ def results(
     ] = None,
     against: Annotated[str | None, Option(help="The row to compare with, in place of flat search.")] = None,
     score: Annotated[str | None, Option(help="The score to compare; classification_f by default.")] = None,
+    rows: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The rows to show, in order. * stands for any text.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="The scores to show, and any of n, against, difference, interval."),
+    ] = None,
 ) -> None:
     """Print every finished result as CSV, or a summary."""
-    if not summary and (form not in (None, "csv") or against or score):
-        raise PictierError("--format, --against and --score go with --summary.")
+    if not summary and (form not in (None, "csv") or against or score or rows or columns):
+        raise PictierError("--format, --against, --score, --rows and --columns go with --summary.")
     from pictier.pipeline.experiment.results import plain_rows, read_results
     from pictier.pipeline.tracking.store import Store
 
-    rows = read_results(Store(runs_dir, tracking_uri, create=False))
+    frame = read_results(Store(runs_dir, tracking_uri, create=False))
     if summary:
         from pictier.pipeline.report.sweep.summary import summary_text
 
-        print_text(summary_text(rows, form or "markdown", against, score))
+        print_text(summary_text(frame, form or "markdown", against, score, rows or (), columns or ()))
     else:
-        print_text(csv_text(list(rows.columns), plain_rows(rows)))
+        print_text(csv_text(list(frame.columns), plain_rows(frame)))
+
+
+@app.command()
+def rerun(
+    result: Annotated[str, Argument(metavar="ID", help="A result's MLflow run id, or its key.")],
+    runs_dir: RunsDir = Path("runs"),
+    tracking_uri: TrackingUri = None,
+    images: Annotated[Path | None, Option(help="Where the images are now, if they have moved.")] = None,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Compute a result again without the cache. Exits with 0 if its scores agree."""
+    from pictier.pipeline.experiment.rerun import rerun
+    from pictier.pipeline.report.sweep.rerun_text import rerun_text
+    from pictier.pipeline.tracking.store import Store
+
+    outcome = rerun(Store(runs_dir, tracking_uri, create=False), result, images, config_dir)
+    print_text(rerun_text(outcome))
+    if outcome.disagreeing:
+        raise Exit(1)
 
 
 @app.command()
 def ui(
     runs_dir: RunsDir = Path("runs"),
     port: Annotated[int, Option(min=1, max=65535)] = 5000,
+    browser: Annotated[bool, Option(help="Open the latest results, if this is a terminal.")] = True,
 ) -> None:
     """Open the runs in MLflow's UI, on loopback."""
     from pictier.pipeline.tracking.store import Store
     from pictier.pipeline.tracking.ui import serve
 
-    serve(Store(runs_dir, create=False), port)
+    serve(Store(runs_dir, create=False), port, browser and sys.stderr.isatty())
 
 
 @app.command()

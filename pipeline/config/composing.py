@@ -43,6 +43,13 @@ def quoted(text: str | Path) -> str:
     return QuotedString(escaped, Quote.single).with_quotes()
 
 
+def literal(value: Any) -> str:
+    """Any plain value, or list of them, as the value of an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(literal, value))}]"
+    return "null" if value is None else quoted(value) if isinstance(value, str) else str(value)
+
+
 def settings_of(config: DictConfig) -> Settings:
     with _plain_errors():
         ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
@@ -84,7 +91,7 @@ class Command:
         options = ["-m"] * multirun + [f"--images={images}"] * bool(images)
         options += [f"--config-dir={config_dir}"] * bool(config_dir)
         self.line = encodable(shlex.join(["pictier", "run", *options, *map(without_passwords, overrides)]))
-        own = [_as_addition(_with_path_quoted(override, multirun)) for override in overrides]
+        own = [as_addition(_with_path_quoted(override, multirun)) for override in overrides]
         keys = [override.get_key_element().lstrip("+~") for override in _parse(own)]
         if "descriptor@category" in keys:
             defaults = [*defaults, "index.blend=false"]  # the descriptor that was asked for groups alone
@@ -102,11 +109,14 @@ class Command:
 
     def jobs(self) -> list[Settings]:
         """Every job's settings, so that a mistake shows before the first job starts."""
+        return list(map(composed, self.job_overrides()))
+
+    def job_overrides(self) -> list[list[str]]:
         if not self.multirun:
             for override in _parse(self.overrides):
                 if override.is_sweep_override():
                     raise PictierError(f"{override.input_line} is a sweep: use run -m, or write [a,b].")
-            return [settings_of(_compose(self.overrides))]
+            return [self.overrides]
         presets = self._hydra.sweeper.get("params") or {}
         swept = [f"{key}={values}" for key, values in presets.items()]
         overrides = _parse([*swept, *self.overrides], self._config_loader())
@@ -116,7 +126,7 @@ class Command:
             sweeps = [override for override in overrides if override.is_sweep_override()]
             empty = next(sweep for sweep in sweeps if not list(sweep.sweep_string_iterator()))
             raise PictierError(f"{empty.input_line} matches nothing, so there is no job to run.")
-        return [settings_of(_compose(job)) for job in batch]
+        return list(map(list, batch))
 
     def settings(self) -> Settings:
         if self.multirun:
@@ -139,6 +149,16 @@ class Command:
             and re.fullmatch(r"experiment|dataset|hydra([./].*)?", override.key_or_group)
         ]
         return _compose(chosen).hydra
+
+
+def composed(overrides: Sequence[str]) -> Settings:
+    return settings_of(_compose(overrides))
+
+
+def is_sweep(overrides: Sequence[str]) -> bool:
+    return any(
+        override.is_sweep_override() for override in _parse([_with_path_quoted(o, True) for o in overrides])
+    )
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
@@ -167,13 +187,13 @@ def _parse(overrides: Sequence[str], config_loader: ConfigLoader | None = None) 
 def _with_path_quoted(override: str, multirun: bool) -> str:
     key, _, value = override.partition("=")
     can_be_swept = multirun and key not in ("runs_dir", "tracking_uri")
-    is_sweep = can_be_swept and "," in value and not absolute(value).exists()
-    if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"', "${")) or is_sweep:
+    is_swept = can_be_swept and "," in value and not absolute(value).exists()
+    if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"', "${")) or is_swept:
         return override
     return f"{key}={quoted(value)}"
 
 
-def _as_addition(override: str) -> str:
+def as_addition(override: str) -> str:
     """Hydra never sees a rule's or an engine's file, so it takes any `index.NAME.SETTING` for a new key."""
     return re.sub(r"^\+*(?=index\.[^.=]+\.)", "++", override)
 
@@ -183,7 +203,7 @@ def _nearest_key(wrong: str) -> str:
         for name, value in section.items():
             yield from keys(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
 
-    fullest = settings_of(_compose(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"]))
+    fullest = composed(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"])
     known = ["descriptor@category", "descriptor@object", *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
     if wrong in known:
         return " It belongs to another descriptor or data set."

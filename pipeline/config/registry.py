@@ -16,7 +16,7 @@ from pictier import conf
 from pictier.pipeline.runtime.files import absolute
 from pictier.stages.errors import PictierError
 
-Group = Literal["descriptor", "rule", "engine"]
+Group = Literal["descriptor", "rule", "engine", "classifier", "dataset"]
 _BUILT_IN = Path(conf.__file__).parent
 _CONTROLS = _BUILT_IN / "controls"
 
@@ -38,7 +38,7 @@ class Registry:
         )
 
     def class_named(self, group: Group, name: str) -> type:
-        return import_class(self._target(group, name) or "", name)
+        return import_class(self.target(group, name) or "", name)
 
     def built_in_name(self, group: Group, kind: type) -> str | None:
         """The name of our file that declares the class, which finds it with no --config-dir."""
@@ -56,13 +56,11 @@ class Registry:
         roots = [*self._roots(), _CONTROLS]
         return {path.stem: path for root in reversed(roots) for path in (root / group).rglob("*.yaml")}
 
-    def _target(self, group: Group, name: str) -> str | None:
+    def target(self, group: Group, name: str) -> str | None:
         """Its own, or that of the last file that its Hydra defaults list extends."""
         config = yaml.safe_load(self.file(group, name).read_bytes()) or {}
         extended = [Path(str(entry).partition("@")[0]).stem for entry in config.get("defaults", [])]
-        inherited = (
-            self._target(group, other) for other in reversed(extended) if other in self._files(group)
-        )
+        inherited = (self.target(group, other) for other in reversed(extended) if other in self._files(group))
         return config.get("_target_") or next(filter(None, inherited), None)
 
 

@@ -109,6 +109,11 @@ class EvaluateSettings(Section):
     kmeans: KMeansSettings
 
 
+class TuneSettings(Section):
+    trials: Count
+    space: dict[str, Any]
+
+
 class ComputeSettings(Section):
     name: Literal["local", "dask"]
     workers: Count | None
@@ -132,6 +137,7 @@ class Settings(Section):
     engine: Component
     classifier: Component
     evaluate: EvaluateSettings
+    tune: TuneSettings | None
     compute: ComputeSettings
     user_set: list[str]
 

@@ -30,7 +30,7 @@ _TEXTS = [
 def prepared(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows, once each, with NaN for a missing number and "" for missing text, and these columns:
 
-    label: its name, and the options that tell it from its namesakes;
+    label: its name, the options that tell it from its namesakes, and its classifier if there are several;
     flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
     one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
     """
@@ -43,8 +43,11 @@ def prepared(rows: pd.DataFrame) -> pd.DataFrame:
         one_cluster_f=rows.split.map(one_cluster).astype(float),
         kmeans_f=rows.kmeans_key.map(by_key.clustering_f),
     )
+    unsaid = ~rows.classifier.isin(["", "words"]) & ~rows.options.str.contains("classifier=").astype(bool)
+    several = len(set(rows.classifier) - {"", "words"}) > 1
+    classifiers = ("classifier=" + rows.classifier).where(unsaid & several, "")
     return rows.assign(
-        label=[joined(*parts) for parts in zip(rows["name"], rows.options, strict=True)],
+        label=[joined(*parts) for parts in zip(rows["name"], rows.options, classifiers, strict=True)],
         one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
         kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
     )
@@ -70,13 +73,17 @@ def caveats(rows: pd.DataFrame) -> list[str]:
 
 
 def by_setting(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each setting of prepared rows, with its numbers' means over seeds and splits."""
+    """One row for each setting of prepared rows, with its numbers' means over seeds and splits.
+
+    `NAME_sd` is a score's standard deviation, if there are several runs.
+    """
     groups = rows.groupby("setting")
     numbers = list(rows.select_dtypes("number").columns)
     texts = rows.drop(columns=numbers).drop_duplicates("setting").set_index("setting")
     # A mean over only some of the runs, such as those below k-means's cap on clusters, would not compare.
     means = groups[numbers].mean().where(groups[numbers].count().eq(groups.size(), axis=0))
-    return pd.concat([texts, means], axis=1).reset_index()
+    spreads = groups[[*SCORES, "kmeans_f"]].std().add_suffix("_sd")
+    return pd.concat([texts, means, spreads], axis=1).copy().reset_index()  # a copy joins the columns' blocks
 
 
 def in_reading_order(rows: pd.DataFrame) -> pd.DataFrame:

@@ -20,12 +20,14 @@ from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
 from pictier.stages.errors import PictierError
 
+DoneJob = tuple[Settings, list[Row]]
+
 
 def run_job(settings: Settings, session: Session) -> list[Row]:
     return [row for trial in trials_of(settings, session) for row in run_trial(trial)]
 
 
-def run_trial(trial: Trial) -> list[Row]:
+def run_trial(trial: Trial, quiet: bool = False) -> list[Row]:
     start, settings = time.perf_counter(), trial.settings
     methods = set(settings.evaluate.methods)
     if not trial.data.classes:
@@ -62,6 +64,8 @@ def run_trial(trial: Trial) -> list[Row]:
         )
     )
     link(trial.session.store, [row["run_id"] for row in rows], "evaluate", evaluation)
+    if quiet:
+        return rows
     fold = f", fold {trial.fold}" if settings.split.folds else ""
     say(
         f"{subject}, seed {settings.seed}{fold}: {counted(len(rows), 'result')}, {trial.logged:,} new, "

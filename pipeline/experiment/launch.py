@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import sys
 import time
 import uuid
 from contextlib import chdir, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -18,11 +19,13 @@ from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.preflight import check_jobs
 from pictier.pipeline.runtime.files import absolute, write_atomically
+from pictier.stages.errors import PictierError
 
 if TYPE_CHECKING:
+    from pictier.pipeline.experiment.job import DoneJob
     from pictier.pipeline.experiment.session import Session
+    from pictier.pipeline.experiment.tuning.search import Search
 
-DoneJob = tuple[Settings, list[dict[str, Any]]]  # with its result rows
 _JOB_RECORD = "results.json"
 _COMMAND_RECORD = "command.txt"
 
@@ -31,13 +34,25 @@ class _Stop(BaseException):
     """Carries a job's error past Hydra's basic launcher, which would run the other jobs before raising it."""
 
 
-def run_jobs(command: Command) -> tuple[list[DoneJob], "Session"]:
+class Done(NamedTuple):
+    jobs: list["DoneJob"]
+    searches: list["Search"]
+    session: "Session"
+
+
+def run_jobs(command: Command) -> Done:
     jobs = command.jobs()
+    if any(job.tune for job in jobs):
+        return _tune(command, jobs)
     listings = check_jobs(jobs)
     folder = (
         absolute(jobs[0].runs_dir) / "hydra" / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{uuid.uuid4().hex[:6]}"
     )
-    arguments = [*command.overrides, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
+    # Hydra first composes a sweep with the default parts, which lack the settings of those that are swept.
+    checked = [
+        re.sub(r"^(?=(category|object|dataset|classifier)\.)", "++", each) for each in command.overrides
+    ]
+    arguments = [*checked, f"hydra.run.dir={quoted(folder)}", f"hydra.sweep.dir={quoted(folder)}"]
     if command.config_dir:
         arguments.insert(0, f"--config-dir={command.config_dir}")  # for glob()
     folder.mkdir(parents=True)
@@ -54,7 +69,23 @@ def run_jobs(command: Command) -> tuple[list[DoneJob], "Session"]:
         sys.argv = argv
 
     records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
-    return [(Settings.parse(record["settings"]), record["rows"]) for record in records], session
+    return Done([(Settings.parse(record["settings"]), record["rows"]) for record in records], [], session)
+
+
+def _tune(command: Command, jobs: list[Settings]) -> Done:
+    """In this process, as each trial depends on those before it."""
+    from pictier.pipeline.experiment.session import Session
+    from pictier.pipeline.experiment.tuning.search import searches_of
+    from pictier.pipeline.experiment.tuning.space import Space
+
+    if not all(job.tune for job in jobs):
+        raise PictierError("experiment=tune can't be swept with other experiments. Run it alone.")
+    spaces = list(map(Space, command.job_overrides(), jobs))
+    session = Session(
+        jobs[0], check_jobs([each for space in spaces for each in space.examples()]), command.line
+    )
+    searches = [each for pair in zip(spaces, jobs, strict=True) for each in searches_of(*pair, session)]
+    return Done([job for search in searches for job in search.jobs], searches, session)
 
 
 def _job(config: DictConfig) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from pictier.pipeline.config.composing import quoted
+from pictier.pipeline.config.composing import literal, quoted
 from pictier.pipeline.config.registry import import_class
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.experiment.results import Row, find_result, row_of
@@ -79,10 +79,4 @@ def _overrides(prefix: str, values: dict[str, Any]) -> Iterator[str]:
         if isinstance(value, dict):
             yield from _overrides(f"{prefix}{name}.", value)
         else:
-            yield f"++{prefix}{name}={_literal(value)}"
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_literal, value))}]"
-    return "null" if value is None else quoted(value) if isinstance(value, str) else str(value)
+            yield f"++{prefix}{name}={literal(value)}"

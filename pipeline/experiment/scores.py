@@ -1,6 +1,6 @@
 """Every score's name, heading and meaning. One that is computed and listed here is logged and shown."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pictier.stages.evaluate.retrieval import HIT_RANKS
 
@@ -11,7 +11,7 @@ class Score(NamedTuple):
     is_merit: bool = True  # higher is better, so an oracle may be picked by it
     is_amount: bool = False  # not a share from 0 to 1
     in_summary: bool = False  # a column of `results --summary`
-    in_search_table: bool = False  # a column of the report's table of searches
+    table: Literal["Classification", "Retrieval", "Cost"] | None = None  # the report's, of searches
 
 
 # Programs read the summary's CSV by position, so a new score goes at the end.
@@ -20,7 +20,7 @@ SCORES = {
         "Class. F",
         "The mean over the test classes of the F-measure of their answers.",
         in_summary=True,
-        in_search_table=True,
+        table="Classification",
     ),
     "clustering_f": Score(
         "Clust. F",
@@ -53,47 +53,47 @@ SCORES = {
         is_merit=False,
     ),
     "weighted_f": Score(
-        "Weighted F", "Classification F with each class weighted by its test images.", in_search_table=True
+        "Weighted F", "Classification F with each class weighted by its test images.", table="Classification"
     ),
     "test_ari": Score("Test ARI", "The ARI of the categories that the test images fall into."),
     "map": Score(
-        "mAP at {depth}", "Mean average precision, down to that rank.", in_summary=True, in_search_table=True
+        "mAP at {depth}", "Mean average precision, down to that rank.", in_summary=True, table="Retrieval"
     ),
     "precision_at_k": Score(
         "Precision at {k}",
         "The share of the voting neighbours that have the query's label.",
-        in_search_table=True,
+        table="Retrieval",
     ),
     "recall_at_k": Score(
         "Class share in {k}",
         "The share of the query's class that is among the voting neighbours.",
-        in_search_table=True,
+        table="Retrieval",
     ),
     "flat_recall": Score(
-        "Flat recall", "The share of flat search's neighbours that the index found.", in_search_table=True
+        "Flat recall", "The share of flat search's neighbours that the index found.", table="Cost"
     ),
     "scanned_share": Score(
         "Scanned",
         "The share of the object level that a query searches.",
         is_merit=False,
         in_summary=True,
-        in_search_table=True,
+        table="Cost",
     ),
     "ms_per_query": Score(
         "ms a query",
         "Search time in a batch of up to 100 described queries: the least of three timings.",
         is_merit=False,
         is_amount=True,
-        in_search_table=True,
+        table="Cost",
     ),
     "index_mb": Score(
-        "Index MB", "The size of the indexed vectors.", is_merit=False, is_amount=True, in_search_table=True
+        "Index MB", "The size of the indexed vectors.", is_merit=False, is_amount=True, table="Cost"
     ),
     "classification_f_without_copies": Score(
         "Class. F without copies",
         "Classification F of the test images that have no copy in training.",
         in_summary=True,
-        in_search_table=True,
+        table="Classification",
     ),
     "harmonic_f_without_copies": Score(
         "Harm. F without copies", "Harmonic F with that classification F.", in_summary=True
@@ -101,13 +101,13 @@ SCORES = {
     "map_without_copies": Score(
         "mAP at {depth} without copies",
         "mAP of the test images that have no copy in training.",
-        in_search_table=True,
+        table="Retrieval",
     ),
     "calibration_error": Score(
         "Calib. error",
         "The mean gap between the classifier's confidence and how often it is right.",
         is_merit=False,
-        in_search_table=True,
+        table="Classification",
     ),
     "best_tier_ari": Score(
         "Best tier's ARI", "The ARI of whichever tier the training labels would pick.", in_summary=True
@@ -116,35 +116,35 @@ SCORES = {
         "Top-1 accuracy",
         "The share of test images that get their own label.",
         in_summary=True,
-        in_search_table=True,
+        table="Classification",
     ),
     "top5_accuracy": Score(
         "Top-5 accuracy",
         "The share of test images whose label is among the five likeliest.",
-        in_search_table=True,
+        table="Classification",
     ),
     "class_accuracy": Score(
-        "Mean class accuracy", "The mean over the test classes of their accuracy.", in_search_table=True
+        "Mean class accuracy", "The mean over the test classes of their accuracy.", table="Classification"
     ),
     "domain_accuracy": Score(
         "Mean domain accuracy",
         "The mean over the domains of their classes' mean accuracy, as FGComp2013 scored it.",
         in_summary=True,
-        in_search_table=True,
+        table="Classification",
     ),
     **{
         f"hit_rate_at_{rank}": Score(
             f"Recall@{rank} (hit rate)",
             f"The share of queries with an image of their class among the first {rank}.",
-            in_search_table=True,
+            table="Retrieval",
         )
         for rank in HIT_RANKS
     },
     "r_precision": Score(
         "R-precision",
         "The share of the first R results that are of the query's class, of which the index holds R.",
-        in_search_table=True,
+        table="Retrieval",
     ),
-    "map_at_r": Score("MAP@R", "Mean average precision, down to rank R.", in_search_table=True),
+    "map_at_r": Score("MAP@R", "Mean average precision, down to rank R.", table="Retrieval"),
     "ami": Score("AMI", "NMI, adjusted so that chance gets 0.", in_summary=True),
 }

@@ -66,5 +66,5 @@ class Session:
 
     def _sourced(self, data: Data, entry: RunRecord) -> RunRecord:
         profile = json.dumps({"num_rows": len(data.images), "classes": len(data.classes)})
-        dataset = Dataset(data.name, data.key, "local", json.dumps({"uri": data.source}), profile=profile)
+        dataset = Dataset(data.name, data.key[:8], "local", json.dumps({"uri": data.source}), profile=profile)
         return replace(entry, tags={**self.provenance, **entry.tags}, dataset=dataset)

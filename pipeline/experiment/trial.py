@@ -56,11 +56,16 @@ class Measured(NamedTuple):
         )
 
 
-def trials_of(settings: Settings, session: Session) -> Iterator["Trial"]:
+def splits_of(settings: Settings) -> Iterator[tuple[Settings, int]]:
+    """Each repeat's own settings, with each fold."""
     for repeat in range(settings.repeats):
         seeded = settings.model_copy(update={"seed": settings.seed + repeat, "repeats": 1})
         for fold in range(settings.split.folds or 1):
-            yield Trial(seeded, fold, session)
+            yield seeded, fold
+
+
+def trials_of(settings: Settings, session: Session) -> Iterator["Trial"]:
+    return (Trial(seeded, fold, session) for seeded, fold in splits_of(settings))
 
 
 class Trial:

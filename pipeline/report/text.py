@@ -1,29 +1,11 @@
-"""Numbers, names and small tables as Markdown and LaTeX."""
+"""Numbers, names and small tables as text."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pictier.pipeline.runtime.console import printable
-
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # After a row's closing \\, LaTeX would read these two as its options.
-        "[": "{[}",
-        "*": "{*}",
-        "±": r"$\pm$",
-        "−": "$-$",
-        "×": r"$\times$",
-    }
-)
 
 
 class Table(NamedTuple):
@@ -32,8 +14,16 @@ class Table(NamedTuple):
     text_columns: int = 1  # these come first and align left; the rest hold numbers
 
 
+class Best(str):
+    """A cell that is set in bold."""
+
+
 def decimal(value: float) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}"
+
+
+def with_spread(mean: float, sd: float, written: Callable[[float], str] = decimal) -> str:
+    return written(mean) if math.isnan(mean + sd) else f"{written(mean)} ± {written(round(sd, 9))}"
 
 
 def amount(value: float) -> str:
@@ -64,28 +54,8 @@ def markdown(text: str) -> str:
 
 def markdown_table(table: Table) -> str:
     rule = ["---" if column < table.text_columns else "---:" for column in range(len(table.header))]
-    header, *rows = ([markdown(cell) for cell in line] for line in (table.header, *table.rows))
+    header, *rows = (
+        [f"**{markdown(cell)}**" if isinstance(cell, Best) else markdown(cell) for cell in line]
+        for line in (table.header, *table.rows)
+    )
     return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *rows))
-
-
-def latex_table(table: Table, caption: str) -> str:
-    header, *rows = (" & ".join(map(_latex, line)) + r" \\" for line in (table.header, *table.rows))
-    alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
-    lines = [
-        r"\begin{table*}",
-        rf"\caption{{{_latex(caption)}}}",
-        r"\resizebox{\linewidth}{!}{%",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _latex(text: str) -> str:
-    return printable(text).translate(_LATEX)

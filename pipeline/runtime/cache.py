@@ -35,7 +35,8 @@ class CacheEntry:
                 path.unlink()
 
     def write(self, arrays: Mapping[str, Array]) -> None:
-        files.write_checked(self.folder, files.pack_arrays(arrays), ".npz")
+        # The checksum shows what a power cut has damaged.
+        files.write_checked(self.folder, files.pack_arrays(arrays), ".npz", durable=False)
 
 
 class Usage(NamedTuple):

@@ -50,13 +50,14 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
+def write_atomically(path: Path, content: bytes | memoryview, durable: bool = True) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -79,11 +80,11 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
 
 
-def write_checked(folder: Path, content: bytes | memoryview, suffix: str) -> Path:
+def write_checked(folder: Path, content: bytes | memoryview, suffix: str, durable: bool = True) -> Path:
     """Writes a file that is named by its own checksum."""
     path = folder / (xxhash.xxh3_128_hexdigest(content) + suffix)
     if not _is_whole(path):  # a reader may have it mapped, and then Windows lets nothing replace it
-        write_atomically(path, content)
+        write_atomically(path, content, durable)
     return path
 
 

@@ -26,9 +26,9 @@ def on_disk(x: Array, folder: Path) -> Array:
     return np.frombuffer(mapped, x.dtype).reshape(x.shape)
 
 
-def make_room(*copies: Array) -> None:
-    """After large copies were made: gives back the maps' pages, and what glibc keeps of freed memory."""
-    if sum(x.nbytes for x in copies) >= _LARGE_BYTES and platform.libc_ver()[0] == "glibc":
+def make_room(*arrays: Array) -> None:
+    """If these are large, gives back the maps' pages, and what glibc keeps of freed memory."""
+    if sum(x.nbytes for x in arrays) >= _LARGE_BYTES and platform.libc_ver()[0] == "glibc":
         for mapped in _maps:
             mapped.madvise(mmap.MADV_DONTNEED)
         ctypes.CDLL(None).malloc_trim(0)

@@ -59,6 +59,11 @@ class Store:
         return experiment
 
     @mlflow_call()
+    def tag_experiment(self, experiment: Experiment, name: str, value: str) -> None:
+        if experiment.tags.get(name) != value:
+            self._client.set_experiment_tag(experiment.experiment_id, name, value)
+
+    @mlflow_call()
     def finished(self, key: str) -> Run | None:
         return self._backend.finished(self._experiment_ids, key)
 
@@ -67,6 +72,10 @@ class Store:
         """The finished ones, oldest first."""
         condition = f"tags.`{KIND_TAG}` = '{kind}' AND attributes.status = 'FINISHED'"
         return list(search_runs(self._client, self._experiment_ids, condition))
+
+    @mlflow_call()
+    def latest(self, experiment: str, condition: str = "") -> Run | None:
+        return next(iter(self._client.search_runs([experiment], condition, max_results=1)), None)
 
     @mlflow_call()
     def publish(self, experiment: str, entry: RunRecord) -> Run:

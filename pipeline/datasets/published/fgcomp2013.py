@@ -1,8 +1,9 @@
-"""The Fine-Grained Challenge 2013, labelled by domain: the two-level paper's data set."""
+"""The Fine-Grained Challenge 2013, by domain as in the two-level paper, or by its 569 classes."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from pictier.pipeline.datasets.folders.scanning import data_folder
 from pictier.pipeline.datasets.item import Item
@@ -12,6 +13,7 @@ from pictier.stages.extract import Box
 
 _DOMAINS = {"1": "aircraft", "2": "birds", "3": "cars", "4": "dogs", "5": "shoes"}
 _TRAIN, _TEST, _TEST_WITHOUT_BOXES = "train_annos.txt", "test_annos_track1.txt", "test_annos_track2.txt"
+_CLASSES = "class_meta.txt"
 _BOX = ("xmin", "xmax", "ymin", "ymax")
 _COLUMNS = {
     _TRAIN: ("image_index", "rel_path", "domain_index", "class", *_BOX),
@@ -22,15 +24,19 @@ _CONTENTS = f"FGComp2013's {_TRAIN} and {_TEST}, beside train_images/ and test_i
 
 
 class FgComp2013:
-    """The annotated images that are present. With `crop`, each is cut to its bounding box."""
+    """The annotated images that are present. With `crop`, each is cut to its bounding box.
 
-    def __init__(self, root: str | Path | None, crop: bool = False) -> None:
+    `label_depth` 2 labels them by class. The test images are then left out, as no file has their classes.
+    """
+
+    def __init__(self, root: str | Path | None, crop: bool = False, label_depth: Literal[1, 2] = 1) -> None:
         self.root = root
         self.crop = crop
+        self.label_depth = label_depth
 
     def items(self) -> list[Item]:
         root = data_folder(self.root, _CONTENTS)
-        annotated = read_annotations(root, self.crop)
+        annotated = read_annotations(root, self.crop, self.label_depth)
         items = [item for item in annotated if (root / item.name).is_file()]
         splits = {item.split for item in items}
         if "train" not in splits:
@@ -39,7 +45,9 @@ class FgComp2013:
                 f"{root} holds none of the images that {_TRAIN} lists{example}. "
                 "Unpack train_images/ and test_images/ there."
             )
-        listed, found = (Counter((item.label, item.split) for item in some) for some in (annotated, items))
+        listed, found = (
+            Counter((item.label_path[0], item.split) for item in some) for some in (annotated, items)
+        )
         missing = listed - found
         self.notes = []
         for domain in sorted({str(label) for label, _ in missing}):
@@ -49,16 +57,17 @@ class FgComp2013:
                 if missing[domain, split]
             ]
             self.notes.append(f"Images of {domain} are missing: {' and '.join(counts)} images.")
-        if "test" not in splits:
+        if "test" not in splits and self.label_depth == 1:
             self.notes.append("There are no test images, so the test split is drawn from the training ones.")
         return items
 
 
-def read_annotations(root: Path, crop: bool = False) -> list[Item]:
+def read_annotations(root: Path, crop: bool = False, label_depth: int = 1) -> list[Item]:
     """An item for every annotated image, whether or not its file is there."""
     if not (root / _TRAIN).is_file():
         raise PictierError(f"{_TRAIN} is not in {root}. That folder should hold {_CONTENTS}.")
     test_file = next((name for name in (_TEST, _TEST_WITHOUT_BOXES) if (root / name).is_file()), None)
+    test_file, classes = (None, _class_names(root)) if label_depth == 2 else (test_file, {})
     if crop and test_file == _TEST_WITHOUT_BOXES:
         raise PictierError(f"dataset.crop needs the test images' boxes. Put {_TEST} in {root}.")
     domains = _DOMAINS
@@ -78,8 +87,25 @@ def read_annotations(root: Path, crop: bool = False) -> list[Item]:
                 box = _box(*(int(row[side]) for side in _BOX)) if crop else None
             except ValueError as error:
                 raise PictierError(f"{root}/{file}, line {line}: the box is not 4 whole numbers.") from error
-            items[name] = Item(name, root / name, domains[domain], split, box=box)
+            labels: tuple[str, ...] = (domains[domain],)
+            if label_depth == 2:
+                if row["class"] not in classes:
+                    raise PictierError(f"{root}/{file}, line {line}: there is no class {row['class']!r}.")
+                labels += (classes[row["class"]],)
+            items[name] = Item(name, root / name, labels[-1], split, box=box, label_path=labels)
     return list(items.values())
+
+
+def _class_names(root: Path) -> dict[str, str]:
+    """By number. A name may hold commas, and two classes of one name get their numbers too."""
+    if not (meta := root / _CLASSES).is_file():
+        raise PictierError(f"dataset.label_depth=2 needs the classes' names. Put {_CLASSES} in {root}.")
+    lines = (line.partition(",") for line in read_text(meta).splitlines() if line.strip())
+    names = {number.strip(): rest.rpartition(",")[0].strip() for number, _, rest in lines}
+    counts = Counter(names.values())
+    return {
+        number: name if name and counts[name] == 1 else f"{name} {number}" for number, name in names.items()
+    }
 
 
 def _box(xmin: int, xmax: int, ymin: int, ymax: int) -> Box:

@@ -33,7 +33,7 @@ def classify_queries(trial: Trial, indexed: Ids, examples: Examples, queries: Qu
 
 def classify_flat(trial: Trial, sides: Sides, ranking: Ids) -> Verdicts:
     """With all training images in one category. `ranking` holds positions in `trial.flat_order`."""
-    indexed, (stored, asked) = trial.flat_order, sides
+    indexed, (stored, asked) = trial.flat_order, sides.vectors
     examples = Examples(stored, stored, np.zeros(len(indexed), np.int64), trial.data.labels[indexed])
     return classify_queries(
         trial, indexed, examples, Queries(asked, asked, ranking[:, : trial.settings.index.k])

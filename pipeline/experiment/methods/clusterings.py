@@ -8,7 +8,7 @@ import numpy as np
 
 from pictier.pipeline.experiment.methods.classifying import classify_flat
 from pictier.pipeline.experiment.methods.flat import flat_plan
-from pictier.pipeline.experiment.methods.neighbours import flat_search, level_sides
+from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import score_verdicts, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
@@ -77,7 +77,7 @@ def one_cluster_row(trial: Trial) -> Row:
             **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
         }
         if len(trial.queries):
-            ranking = flat_search(trial, sides := level_sides(trial, level), level).of_queries.ids
+            ranking = flat_search(trial, sides := Sides.of_level(trial, level), level).of_queries.ids
             flat = score_verdicts(trial, classify_flat(trial, sides, ranking)).scores
             scores |= {
                 name: value

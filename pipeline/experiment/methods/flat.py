@@ -10,10 +10,11 @@ from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.classifying import classify_flat
-from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search, level_sides, sides_of
+from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.runtime.memory import make_room
 from pictier.stages.codebook import Pca
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
@@ -45,7 +46,9 @@ def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
 
 
 def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
-    return _row(trial, partial(flat_plan, trial, level, flat_key), partial(level_sides, trial, level), level)
+    return _row(
+        trial, partial(flat_plan, trial, level, flat_key), partial(Sides.of_level, trial, level), level
+    )
 
 
 def _plan(
@@ -77,8 +80,12 @@ def _row(
         everywhere = Searched(
             ranking, np.zeros(len(indexed), np.int64), np.zeros((len(ranking), 1), np.int64)
         )
-        (to_class_depth,) = class_depth_scores(trial, indexed, *own, [everywhere])
-        costs = {"ms_per_query": found.ms_per_query, "scanned_share": 1.0, "index_mb": megabytes(own.stored)}
+        (to_class_depth,) = class_depth_scores(trial, indexed, *own.vectors, [everywhere])
+        costs = {
+            "ms_per_query": found.ms_per_query,
+            "scanned_share": 1.0,
+            "index_mb": megabytes(own.vectors[0]),
+        }
         scored = score_ranking(trial, indexed, ranking, classify_flat(trial, own, ranking))
         return scored | to_class_depth | Measured(costs)
 
@@ -113,9 +120,11 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
 def _concatenated_row(trial: Trial, balanced: bool) -> Row:
     def sides() -> Sides:
         (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
+        make_room(a, b)
         train = trial.split.train if balanced else trial.split.train[:0]
         joining = Concatenation(balanced).fit(a[train], b[train])
-        return sides_of(trial, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
+        inputs = [a, b, joining.scales_]
+        return Sides(trial, inputs, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
 
     return _row(trial, partial(_concatenated_plan, trial, balanced), sides)
 
@@ -124,4 +133,4 @@ def _image_size_row(trial: Trial) -> Iterator[Row]:
     sizes = image_sizes(trial.images.facts).astype(np.float32)
     if (sizes != sizes[0]).any():
         plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
-        yield _row(trial, plan, partial(sides_of, trial, sizes.__getitem__))
+        yield _row(trial, plan, partial(Sides, trial, sizes, sizes.__getitem__))

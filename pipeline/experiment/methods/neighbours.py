@@ -2,11 +2,12 @@
 
 import timeit
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.describe.level import Described, Level
+from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Arrays
@@ -23,11 +24,42 @@ _GATHERED_ROWS = 1024
 _CACHED = ("distances", "ids", "validation_distances", "validation_ids", "ms_per_query")
 
 
-class Sides(NamedTuple):
-    """Vectors to search among, with featureless images set apart."""
+class Sides:
+    """Vectors to search among, copied when first needed, with featureless images set apart."""
 
-    stored: Vectors  # in `trial.flat_order`
-    asked: Vectors  # the trial's queries
+    def __init__(
+        self,
+        trial: Trial,
+        inputs: object,
+        rows_of: Callable[[Ids], Vectors],
+        featureless: Featureless | None = None,
+    ) -> None:
+        """`inputs` identify the vectors. `rows_of` is asked for a few at a time."""
+        self._trial, self._rows_of = trial, rows_of
+        self._featureless = featureless if featureless and featureless.mask.any() else None
+        self.inputs = [inputs, self._featureless]
+
+    @classmethod
+    def of_level(cls, trial: Trial, level: Level) -> Self:
+        x, featureless = trial.described(level)
+        return cls(trial, x, x.__getitem__, featureless)
+
+    @cached_property
+    def vectors(self) -> tuple[Vectors, Vectors]:
+        """Of the training images in `trial.flat_order`, and of the trial's queries."""
+        rows = (self._trial.flat_order, self._trial.queries)
+        sides = list(map(self._gathered, rows))
+        if featureless := self._featureless:
+            reach = reach_of(sides[0])
+            sides = [featureless.take(own).set_apart(x, reach) for own, x in zip(rows, sides, strict=True)]
+        make_room(*sides)
+        return as_vectors(sides[0]), as_vectors(sides[1])
+
+    def _gathered(self, rows: Ids) -> Vectors:
+        make_room(x := np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32))
+        for part in blocks(len(rows), _GATHERED_ROWS):
+            x[part] = self._rows_of(rows[part])
+        return x
 
 
 class FlatSearch(NamedTuple):
@@ -36,31 +68,6 @@ class FlatSearch(NamedTuple):
     of_queries: Neighbours
     of_validation: Neighbours
     ms_per_query: float
-
-
-def sides_of(
-    trial: Trial, vectors: Callable[[Ids], Vectors], featureless: Featureless | None = None
-) -> Sides:
-    """`vectors` is asked for a few rows at a time, so that there is no second copy of them all."""
-
-    def gathered(rows: Ids) -> Vectors:
-        x = np.empty((len(rows), vectors(rows[:0]).shape[1]), np.float32)
-        for part in blocks(len(rows), _GATHERED_ROWS):
-            x[part] = vectors(rows[part])
-        return x
-
-    rows = (trial.flat_order, trial.queries)
-    sides = list(map(gathered, rows))
-    if featureless is not None and featureless.mask.any():
-        reach = reach_of(sides[0])
-        sides = [featureless.take(own).set_apart(x, reach) for own, x in zip(rows, sides, strict=True)]
-    make_room(*sides)
-    return Sides(*map(as_vectors, sides))
-
-
-def level_sides(trial: Trial, level: Level) -> Sides:
-    described: Described = trial.described(level)
-    return sides_of(trial, described.vectors.__getitem__, described.featureless)
 
 
 def hidden_from_validation(trial: Trial, rows: Ids) -> Array:
@@ -79,25 +86,26 @@ def flat_search(trial: Trial, sides: Sides, level: Level | None = None) -> FlatS
         validation = validation[:0]
 
     def search() -> Arrays:
-        index, left_out = engine_like(engine).adopt(sides.stored), trial.left_out
+        (stored, asked), left_out = sides.vectors, trial.left_out
+        index = engine_like(engine).adopt(stored)
         skip, groups = (None, None) if left_out is None else (left_out[trial.queries], left_out[train])
-        found = index.fill(nothing_yet(sides.asked, depth, skip=skip, groups=groups))
+        found = index.fill(nothing_yet(asked, depth, skip=skip, groups=groups))
         validated = index.fill(
             nothing_yet(
-                as_vectors(sides.stored[places_in(train, validation)]),
+                as_vectors(stored[places_in(train, validation)]),
                 validation_depth,
                 skip=np.ones(len(validation), np.int64),
                 groups=hidden_from_validation(trial, train).astype(np.int64),
             )
         )
-        batch = sides.asked[timed_batch(len(sides.asked))]
+        batch = asked[timed_batch(len(asked))]
         time = least_ms(lambda: index.search(batch, trial.depth)) / max(len(batch), 1)
         return dict(zip(_CACHED, (*found, *validated, np.asarray(time)), strict=True))
 
     hidden = trial.data.copies if len(validation) else None
     inputs = [trial.engine.identity(), depth, validation_depth, trial.split_key, train, validation, hidden]
     *lists, time = map(
-        trial.runner.once("index", ["flat", inputs, sides], search).arrays.__getitem__, _CACHED
+        trial.runner.once("index", ["flat", inputs, sides.inputs], search).arrays.__getitem__, _CACHED
     )
     return FlatSearch(Neighbours(*lists[:2]), Neighbours(*lists[2:]), float(time))
 

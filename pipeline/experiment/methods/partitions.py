@@ -11,10 +11,10 @@ from pictier.pipeline.datasets.order import insertion_order
 from pictier.pipeline.experiment.methods.classifying import classify_queries
 from pictier.pipeline.experiment.methods.neighbours import (
     FlatSearch,
+    Sides,
     flat_search,
     hidden_from_validation,
     least_ms,
-    level_sides,
     places_in,
     timed_batch,
 )
@@ -86,7 +86,7 @@ class TrialIndex:
         )
         # Before the index has copies of the vectors, as these searches make their own.
         self._flat = {
-            level: flat_search(trial, level_sides(trial, level), level)
+            level: flat_search(trial, Sides.of_level(trial, level), level)
             for level in dict.fromkeys((trial.category, trial.object))
             if level is trial.object or trial.engine.instance.is_exact
         }
@@ -99,8 +99,9 @@ class TrialIndex:
     def pair(self, rows: Ids) -> tuple[Vectors, Vectors]:
         trial = self.trial
         x_category = trial.vectors(trial.category)[rows]
+        make_room(x_category)
         x_object = x_category if trial.object is trial.category else trial.vectors(trial.object)[rows]
-        make_room(x_category, x_object)
+        make_room(x_object)
         return x_category, x_object
 
     @cached_property

@@ -7,55 +7,66 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from pictier.pipeline.describe.drawings import Drawn
+from pictier.pipeline.describe.level import level_pair
 from pictier.pipeline.experiment.comparison import prepared
-from pictier.pipeline.experiment.launch import DoneJob
+from pictier.pipeline.experiment.job import DoneJob
+from pictier.pipeline.experiment.launch import Done
 from pictier.pipeline.experiment.methods.hierarchy import two_level_plan
 from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
 from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.experiment.trace import link
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.report.pictures import BestSetting, Gallery, Picture
 from pictier.pipeline.report.sweep.headline import headline
-from pictier.pipeline.report.sweep.summary import summary_text
-from pictier.pipeline.runtime.console import print_text, printable
+from pictier.pipeline.report.sweep.summary import summaries_of, written
+from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.database import store_lock
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Ids
 
-REPORT_VERSION = 2
-_SUMMARIES: dict[Literal["markdown", "csv", "latex"], str] = {
-    "markdown": ".md",
-    "csv": ".csv",
-    "latex": ".tex",
-}
+REPORT_VERSION = 3
+_SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
 
 
-def conclude(jobs: Sequence[DoneJob], session: Session) -> None:
-    for data in dict.fromkeys(row["data"] for _, rows in jobs for row in rows):
-        own = [(settings, rows) for settings, rows in jobs if rows and rows[0]["data"] == data]
-        frame = frame_of(row for _, rows in own for row in rows)
-        print_text(f"\n{headline(frame).rstrip()}\n")
-        folder = printable(str(_report(own, frame, session)))
-        print_text(f"\nReport: {folder}/report.html\n")
+def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
+    """Each data set's rows, and its report's folder."""
+    reports = []
+    for data in dict.fromkeys(row["data"] for _, rows in done.jobs for row in rows):
+        own = done._replace(
+            jobs=[(settings, rows) for settings, rows in done.jobs if rows and rows[0]["data"] == data],
+            searches=[search for search in done.searches if search.trials[0].row["data"] == data],
+        )
+        frame = frame_of(row for _, rows in own.jobs for row in rows)
+        reports.append((frame, _report(own, frame)))
+    return reports
+
+
+def conclude(done: Done) -> None:
+    for frame, path in write_reports(done):
+        folder = printable(str(path))
+        print_text(f"\n{headline(frame).rstrip()}\n\nReport: {folder}/report.html\n")
         if frame["split"].nunique() > 1:
             print_text(f"Table with intervals: {folder}/summary.md\n")
-    settings = jobs[0][0]
+    settings = done.jobs[0][0]
     if settings.tracking_uri is None:
         where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
         program = "pictier" if shutil.which("pictier") else shlex.quote(sys.argv[0])
         print_text(f"Every row: {program} results{where}\nIn MLflow: {program} ui{where}\n")
 
 
-def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> Path:
+def _report(done: Done, frame: pd.DataFrame) -> Path:
+    jobs, searches, session = done
+    trials = [[tried.row["key"] for tried in search.trials] for search in searches]
     key = fingerprint(
-        "report", REPORT_VERSION, frame.sort_values("key")[["key", *TAGGED]].to_csv(index=False)
+        "report", REPORT_VERSION, frame.sort_values("key")[["key", *TAGGED]].to_csv(index=False), trials
     )
     folder = session.store.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
@@ -63,22 +74,35 @@ def _report(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> P
 
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-            (written := Path(scratch, "report")).mkdir()
-            write_sweep_report(written, frame, _best_setting(jobs, frame, session))
+            (new := Path(scratch, "report")).mkdir()
+            write_sweep_report(
+                new, frame, _best_setting(jobs, frame, session), searches, _drawings(jobs, session)
+            )
+            summaries = summaries_of(frame)
             for form, suffix in _SUMMARIES.items():
-                (written / f"summary{suffix}").write_text(summary_text(frame, form), encoding="utf-8")
+                (new / f"summary{suffix}").write_text(written(summaries, form), encoding="utf-8")
             with store_lock(session.store.runs_dir):
                 shutil.rmtree(folder, ignore_errors=True)
-                written.rename(folder)
+                new.rename(folder)
     entry = RunRecord(
         "report",
         key,
-        "report",
+        f"report: {counted(len(frame), 'result')} #{key[:4]}",
         metrics={"results": len(frame)},
         artifacts=lambda: {path.name: path.read_bytes() for path in folder.iterdir()},
     )
-    session.publish(session.data(jobs[0][0]), entry)
+    run = session.publish(session.data(jobs[0][0]), entry)
+    link(session.store, frame.run_id, "report", run, "report.html", again=True)
     return folder
+
+
+def _drawings(jobs: Sequence[DoneJob], session: Session) -> list[Drawn]:
+    """Of the first descriptor that has any."""
+    for settings, _ in jobs:
+        for level in level_pair(settings):
+            if level.describer.steps.drawings:
+                return level.describer.drawings(next(trials_of(settings, session)).images)
+    return []
 
 
 def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> BestSetting | None:

@@ -1,18 +1,21 @@
 """What all figures share: their look, their grid of panels and their files."""
 
 import math
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 
 import matplotlib
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pictier.pipeline.report.page import COLOURS, image_uri
+from pictier.pipeline.report.sweep.lettering import Lettering
 from pictier.pipeline.runtime.console import printable
 
 INK, FAINT = "#1c1e21", "#62666d"
@@ -48,6 +51,8 @@ _PAGE_PIXELS_AN_INCH = 104
 _CHARACTER_INCHES = 0.068
 _LEGEND_KEY_INCHES = 0.5
 
+_lettering: ContextVar[Lettering | None] = ContextVar("lettering", default=None)
+
 Legend = Sequence[tuple[Artist, str]]
 
 
@@ -58,11 +63,21 @@ class Saved(NamedTuple):
 
 
 @contextmanager
-def figure_style() -> Iterator[None]:
-    with warnings.catch_warnings(), matplotlib.rc_context(_STYLE):
-        # A script that the font lacks is drawn as boxes; the pages' tables still spell the name.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
+def figure_style(names: Iterable[str] = ()) -> Iterator[Lettering]:
+    """`names` are the user's texts that the figures may hold."""
+    lettering = Lettering(names)
+    token = _lettering.set(lettering)
+    try:
+        with matplotlib.rc_context(_STYLE | {"font.family": lettering.families}):
+            yield lettering
+    finally:
+        _lettering.reset(token)
+
+
+def error_bars(ax: Axes, x: Iterable[float], means: pd.Series, spreads: pd.Series, own_colour: str) -> None:
+    """A standard deviation either side, where there is one."""
+    if spreads.notna().any():
+        ax.vlines(list(x), means - spreads, means + spreads, own_colour, linewidth=0.9, zorder=2)
 
 
 def colour(position: int) -> str:
@@ -71,11 +86,15 @@ def colour(position: int) -> str:
 
 def short(name: str, limit: int = 28) -> str:
     name = printable(name)
+    if lettering := _lettering.get():
+        name = lettering.drawable(name)
     return name if len(name) <= limit else f"{name[: limit // 2]}…{name[-((limit - 1) // 2) :]}"
 
 
 def text_inches(texts: Sequence[str]) -> float:
-    return _CHARACTER_INCHES * max(map(len, texts), default=0)
+    return _CHARACTER_INCHES * max(
+        (sum(1.7 if east_asian_width(c) in "WF" else 1 for c in text) for text in texts), default=0
+    )
 
 
 def panels(

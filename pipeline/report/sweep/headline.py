@@ -1,6 +1,7 @@
 """A run's outcome in a few lines: the chosen setting beside its baselines."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from pictier.pipeline.experiment.selection import (
     ranked,
     winners,
 )
-from pictier.pipeline.report.sweep.score_tables import score_table, setting_lines, tier_table
+from pictier.pipeline.report.sweep.score_tables import domain_table, score_table, setting_lines, tier_table
 from pictier.pipeline.report.text import Table
 from pictier.pipeline.runtime.console import counted, terminal_table
 from pictier.stages.evaluate import clustering_scores
@@ -41,8 +42,12 @@ class Outcome(NamedTuple):
     title: str
     setting: str
     lead: pd.DataFrame
-    table: Table
+    lines: list[tuple[str, pd.DataFrame]]
+    scores: Sequence[str]
     notes: list[str]
+
+    def table(self, spread: bool) -> Table:
+        return score_table(self.lines, self.scores, spread)
 
 
 def headline(rows: pd.DataFrame) -> str:
@@ -55,9 +60,13 @@ def headline(rows: pd.DataFrame) -> str:
 
 
 def _plain(rows: pd.DataFrame) -> str:
-    title, setting, lead, table, notes = outcome(rows)
+    title, setting, lead, named, _, notes = result = outcome(rows)
+    if len(lead) > 1:
+        notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
     notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
-    lines = [f"{title}: {setting}" if setting else title, _aligned(table), *notes]
+    lines = [f"{title}: {setting}" if setting else title, _aligned(result.table(spread=not setting)), *notes]
+    if (domains := domain_table(named)).rows:
+        lines += ["", "Mean accuracy per class, by domain:", _aligned(domains)]
     pictured = chosen_row(rows)
     tiers = tier_table("" if pictured is None else pictured.tiers)
     if len(tiers.rows) > 1:
@@ -107,9 +116,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         )
     if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
         notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
-    if len(lead) > 1:
-        notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
-    return Outcome(title, choices(lead), lead, score_table(lines, (*_HEADLINE_SCORES, "categories")), notes)
+    return Outcome(title, choices(lead), lead, lines, (*_HEADLINE_SCORES, "categories"), notes)
 
 
 def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -140,7 +147,7 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
 def _baselines_alone(rows: pd.DataFrame) -> Outcome:
     kmeans = standalone(rows[rows.method == "kmeans"])
     if kmeans.empty:
-        return Outcome("Baselines", "", rows[:0], score_table(setting_lines(rows), _HEADLINE_SCORES), [])
+        return Outcome("Baselines", "", rows[:0], setting_lines(rows), _HEADLINE_SCORES, [])
     lines = setting_lines(kmeans)
     runs = max(len(own) for _, own in lines)
     one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
@@ -149,9 +156,9 @@ def _baselines_alone(rows: pd.DataFrame) -> Outcome:
         one_cluster = prepared(pd.DataFrame(map(_one_cluster_scores, tables)).assign(key=range(len(tables))))
     if len(one_cluster):
         lines.append(("one cluster", one_cluster))
-    table = score_table(lines, ("accuracy", "clustering_f", "ari", "nmi", "largest_share"), spread=True)
+    scores = ("accuracy", "clustering_f", "ari", "nmi", "largest_share")
     notes = [f"Mean ± standard deviation of {counted(runs, 'run')}."] if runs > 1 else []
-    return Outcome("k-means on each descriptor", "", rows[:0], table, notes)
+    return Outcome("k-means on each descriptor", "", rows[:0], lines, scores, notes)
 
 
 def _one_cluster_scores(cluster_table: str) -> dict[str, float]:

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pictier.pipeline.experiment.selection import winners
-from pictier.pipeline.report.sweep.figures import DASHED, FAINT, colour, panels, short
+from pictier.pipeline.report.sweep.figures import DASHED, FAINT, colour, error_bars, panels, short
 
 _MEASURES = {
     "classification_f": "classification F",
@@ -36,8 +36,10 @@ def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
     for position, (_, pair) in enumerate(pairs):
         best = pd.concat(winners(own, chosen_by) for _, own in pair.groupby("concepts"))
         means = best.groupby("concepts").mean(numeric_only=True).reindex(ticks)
+        spreads = best.groupby("concepts")[measures].std().reindex(ticks)
         for ax, measure in zip(axes, measures, strict=True):
             ax.plot(range(len(ticks)), means[measure], color=colour(position), marker="o")
+            error_bars(ax, range(len(ticks)), means[measure], spreads[measure], colour(position))
             if measure in _BASELINES:
                 baseline = means[_BASELINES[measure]]
                 ax.plot(range(len(ticks)), baseline, color=colour(position), linestyle=DASHED, linewidth=1)

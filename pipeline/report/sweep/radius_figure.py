@@ -9,7 +9,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pictier.pipeline.experiment.comparison import category_levels, descriptor_name
-from pictier.pipeline.report.sweep.figures import DASHED, DOTTED, FAINT, INK, colour, panels, short
+from pictier.pipeline.report.sweep.figures import (
+    DASHED,
+    DOTTED,
+    FAINT,
+    INK,
+    colour,
+    error_bars,
+    panels,
+    short,
+)
 from pictier.pipeline.report.text import amount
 
 _LOG_FROM = 8  # ratio of the largest radius to the smallest
@@ -98,6 +107,7 @@ def _draw_line(ax: Axes, line: pd.DataFrame, x: str, score: str, own: str) -> No
         marker = "x" if curve.count() == 1 else ""
         ax.plot(line[x], curve, color=baseline_colour, linestyle=DOTTED, linewidth=1.2, marker=marker)
     ax.plot(line[x], line[score], color=own, marker="o", zorder=3)
+    error_bars(ax, line[x], line[score], line[f"{score}_sd"], own)
 
 
 def _scale(ax: Axes, values: pd.Series) -> None:

@@ -12,6 +12,7 @@ from pictier.pipeline.report.text import (
     distance,
     markdown,
     markdown_table,
+    with_spread,
     without_empty_columns,
 )
 from pictier.pipeline.runtime.csv_text import csv_text
@@ -27,6 +28,12 @@ _CSV_COLUMNS = [
         "harmonic_f_without_copies",
     ),
 ]
+_MEANINGS = {
+    "Class.": "classification F",
+    "Clust.": "clustering F",
+    "KM": "the clustering F of k-means with as many clusters",
+    "Largest": "the largest category's share",
+}
 
 
 class Block(NamedTuple):
@@ -65,16 +72,26 @@ def _block(title: str, level: pd.DataFrame) -> Block:
     for (fineness, quantile, _), found in lines.items():
         first = next(iter(found.values()))
         scores = [
-            decimal(getattr(found[name], score)) if name in found else ""
+            _cell(found[name], score) if name in found else ""
             for name in combinations
             for score in ("classification_f", "clustering_f")
         ]
-        shared = map(decimal, (first.kmeans_f, first.ari, first.nmi, first.largest_share))
+        shared = (_cell(first, score) for score in ("kmeans_f", "ari", "nmi", "largest_share"))
         cells.append([fineness, quantile, distance(first.radius), amount(first.categories), *scores, *shared])
     paired = [f"{name} {score}" for name in combinations for score in ("Class.", "Clust.")]
     header = ["Setting", "Quantile", "Radius", "Clusters", *paired, "KM", "ARI", "NMI", "Largest"]
     line_of = {row.setting: line for line, found in enumerate(lines.values()) for row in found.values()}
     return Block(title, without_empty_columns(Table(header, cells)), _baselines(level), line_of)
+
+
+def _cell(setting: pd.Series, score: str) -> str:
+    return with_spread(getattr(setting, score), getattr(setting, f"{score}_sd"))
+
+
+def column_notes(blocks: list[Block]) -> list[str]:
+    """For the columns that there are."""
+    headings = {heading.rpartition(" ")[2] for block in blocks for heading in block.table.header}
+    return [f"{heading} is {meaning}." for heading, meaning in _MEANINGS.items() if heading in headings]
 
 
 def _baselines(level: pd.DataFrame) -> str:

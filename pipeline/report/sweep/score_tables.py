@@ -9,7 +9,7 @@ import pandas as pd
 from pictier.pipeline.experiment.comparison import in_reading_order, titles
 from pictier.pipeline.experiment.methods.tier_scores import TIER_SCORES
 from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.report.text import Table, amount, decimal, without_empty_columns
+from pictier.pipeline.report.text import Table, amount, decimal, with_spread, without_empty_columns
 
 
 def cell(score: str, values: pd.Series, spread: bool = True) -> str:
@@ -18,9 +18,7 @@ def cell(score: str, values: pd.Series, spread: bool = True) -> str:
 
 def mean_text(values: pd.Series, written: Callable[[float], str] = decimal, spread: bool = True) -> str:
     """The mean, and the standard deviation where there is one."""
-    if spread and values.count() > 1:
-        return f"{written(values.mean())} ± {written(round(values.std(), 9))}"
-    return written(values.mean())
+    return with_spread(values.mean(), values.std() if spread else math.nan, written)
 
 
 def score_table(lines: list[tuple[str, pd.DataFrame]], scores: Sequence[str], spread: bool = False) -> Table:
@@ -32,6 +30,27 @@ def score_table(lines: list[tuple[str, pd.DataFrame]], scores: Sequence[str], sp
 def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """Each setting's label and rows."""
     return [(own.label.iloc[0], own) for _, own in in_reading_order(rows).groupby("setting", sort=False)]
+
+
+def domain_table(lines: list[tuple[str, pd.DataFrame]], spread: bool = False) -> Table:
+    """Each domain's mean accuracy per class, and their mean, for the lines that have them."""
+    found = [
+        (label, own, pd.DataFrame(map(json.loads, own.domains)))
+        for label, own in lines
+        if all(own.domains != "")
+    ]
+    names = sorted({name for _, _, scores in found for name in scores})
+    cells = [
+        [
+            label,
+            *(
+                mean_text(values, spread=spread)
+                for values in [*map(scores.reindex(columns=names).get, names), own.domain_accuracy]
+            ),
+        ]
+        for label, own, scores in found
+    ]
+    return Table(["", *names, "Mean"], cells)
 
 
 def glossary(rows: pd.DataFrame) -> Table:

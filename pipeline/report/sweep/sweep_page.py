@@ -1,39 +1,62 @@
 """A sweep's report: one offline HTML page, with its tables and figures as files beside it."""
 
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import by_setting, caveats, prepared
+from pictier.pipeline.describe.drawings import Drawn
+from pictier.pipeline.experiment.comparison import by_setting, caveats, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.pictures import BestSetting
-from pictier.pipeline.report.sweep import cluster_report, mistakes
+from pictier.pipeline.report.pictures import BestSetting, Picture
+from pictier.pipeline.report.sweep import cluster_report, mistakes, tuning_report
 from pictier.pipeline.report.sweep.figures import figure_style, save
-from pictier.pipeline.report.sweep.headline import outcome
+from pictier.pipeline.report.sweep.headline import Outcome, outcome
 from pictier.pipeline.report.sweep.lsa_figure import lsa_figure
 from pictier.pipeline.report.sweep.radius_figure import radius_figure
-from pictier.pipeline.report.sweep.radius_table import blocks_markdown, radius_blocks, settings_csv
-from pictier.pipeline.report.sweep.score_tables import glossary, score_table, setting_lines, tier_table
-from pictier.pipeline.report.text import markdown_table
+from pictier.pipeline.report.sweep.radius_table import (
+    blocks_markdown,
+    column_notes,
+    radius_blocks,
+    settings_csv,
+)
+from pictier.pipeline.report.sweep.recall_figure import recall_figure
+from pictier.pipeline.report.sweep.score_tables import (
+    domain_table,
+    glossary,
+    score_table,
+    setting_lines,
+    tier_table,
+)
+from pictier.pipeline.report.text import Table, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.report.tier_tree import tier_tree
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
-_SEARCH_SCORES = [name for name, score in SCORES.items() if score.in_search_table]
+if TYPE_CHECKING:
+    from pictier.pipeline.experiment.tuning.search import Search
+
 _MAX_CATEGORIES = 12
 _MAX_BRANCHES = 24  # of each tier
 _IMAGES_A_CATEGORY = 12
 _MAX_MISTAKES = 12
 _MAX_CONFUSIONS = 8
-_THUMBNAIL_SIDE = 144
+_THUMBNAIL_SIDE, _DRAWING_SIDE = 144, 560
 
 
-def write_sweep_report(folder: Path, rows: pd.DataFrame, best: BestSetting | None) -> None:
+def write_sweep_report(
+    folder: Path,
+    rows: pd.DataFrame,
+    best: BestSetting | None,
+    searches: Sequence["Search"] = (),
+    drawings: Sequence[Drawn] = (),
+) -> None:
     """`rows` share one `data`. Parts for which there are no rows, labels or pictures are left out."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = prepared(rows)
@@ -45,26 +68,80 @@ def write_sweep_report(folder: Path, rows: pd.DataFrame, best: BestSetting | Non
     result = outcome(rows)
     if others:
         result.notes.append(f"This page covers one protocol: {protocol}. summary.md also has: {others}.")
-    flat = setting_lines(rows[(rows.method == "flat") & rows.classification_f.notna()])
-    searches = [(f"{result.title.lower()}: {result.setting}", result.lead), *flat]
-    with figure_style():
-        page = render(
-            "sweep.html",
-            title=rows.dataset.iloc[0],
-            sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
-            splits=rows.split.nunique(),
-            outcome=result,
-            caveats=caveats(rows),
-            glossary=glossary(rows),
-            lead=result.lead.mean(numeric_only=True, skipna=False).dropna().to_dict(),
-            searches=score_table([line for line in searches if len(line[1])], _SEARCH_SCORES)
-            if flat
-            else None,
-            radii=_radii(folder, rows, result.lead),
-            clusters=_clusters(folder, rows),
-            best=None if best is None else _best(folder, rows, best),
+    if len(result.lead) > 1:
+        result.notes.append(
+            f"Means of {len(result.lead)} runs, ± their standard deviation, as are the error bars."
         )
+    lead = result.lead.select_dtypes("number")
+    with figure_style(_names(rows, best)) as lettering:
+        parts = {
+            "tuning": _tuning(folder, rows, searches) if searches else None,
+            "radii": None if searches else _radii(folder, rows, result.lead),
+            "searches": _searches(folder, rows, result),
+            "clusters": _clusters(folder, rows),
+            "best": None if best is None else _best(folder, rows, best),
+        }
+    key = Table(["In figures", "Name"], [[mark, name] for name, mark in lettering.key.items()], 2)
+    if key.rows:
+        _write(folder / "figure_key.csv", csv_text(key.header, key.rows))
+    pictures = [Picture(each.image_name, None, lambda _, each=each: each.pixels) for each in drawings]  # type: ignore[misc]
+    page = render(
+        "sweep.html",
+        title=rows.dataset.iloc[0],
+        sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
+        splits=rows.split.nunique(),
+        outcome=result,
+        caveats=caveats(rows),
+        glossary=glossary(rows),
+        lead=lead.mean(skipna=False).dropna().to_dict(),
+        spread=lead.std().dropna().to_dict(),
+        uses_lsa=rows[["lsa_k", "object_lsa_k"]].notna().any(axis=None),
+        figure_key=key,
+        drawings=list(zip(drawings, thumbnails(pictures, _DRAWING_SIDE), strict=True)),
+        **parts,
+    )
     _write(folder / "report.html", page)
+
+
+def _names(rows: pd.DataFrame, best: BestSetting | None) -> Iterator[str]:
+    yield from rows.label
+    yield from (name for table in set(rows.cluster_table) - {""} for name in json.loads(table)["classes"])
+    yield from {str(picture.label) for picture in [*best.gallery.pictures, *best.queries]} if best else ()
+
+
+def _tuning(folder: Path, rows: pd.DataFrame, searches: Sequence["Search"]) -> dict[str, Any]:
+    _write(folder / "trials.csv", tuning_report.trials_csv(searches))
+    importance = tuning_report.importance_figure(searches)
+    return {
+        "count": max(len(search.trials) for search in searches),
+        "searches": len(searches),
+        "progress": save(
+            tuning_report.progress_figure(searches, titles(rows)["validation_f"]), folder, "progress"
+        ),
+        "importance": importance and save(importance, folder, "importance"),
+        "best": tuning_report.trial_table(searches, best_only=True),
+    }
+
+
+def _searches(folder: Path, rows: pd.DataFrame, result: Outcome) -> dict[str, Any] | None:
+    baselines = rows[rows.method.isin(["flat", "zero_shot"]) & rows.classification_f.notna()]
+    lines = [(f"{result.title.lower()}: {result.setting}", result.lead), *setting_lines(baselines)]
+    lines = [(label, own) for label, own in lines if own.classification_f.notna().any()]
+    if not lines:
+        return None
+    tables = {}
+    for title in dict.fromkeys(score.table for score in SCORES.values() if score.table):
+        table = score_table(
+            lines, [name for name, score in SCORES.items() if score.table == title], spread=True
+        )
+        tables[str(title)] = table._replace(rows=[line for line in table.rows if any(line[1:])])
+    tables["Mean accuracy per class, by domain"] = domain_table(lines, spread=True)
+    curves = recall_figure(lines)
+    return {
+        "tables": {title: table for title, table in tables.items() if table.rows},
+        "curves": curves and save(curves, folder, "precision_recall"),
+        "has_size_control": (baselines.category == "image_size").any(),
+    }
 
 
 def _radii(folder: Path, rows: pd.DataFrame, lead: pd.DataFrame) -> dict[str, Any] | None:
@@ -94,6 +171,7 @@ def _radii(folder: Path, rows: pd.DataFrame, lead: pd.DataFrame) -> dict[str, An
             for score in scores or ["largest_share"]
         },
         "blocks": blocks,
+        "column_notes": column_notes(blocks),
         "leading": set(lead.setting),
         "mark": mark,
         "by_radius": rows.radius.notna().any(),

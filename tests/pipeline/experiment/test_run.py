@@ -209,6 +209,9 @@ def test_the_second_papers_preset(runs, tmp_path):
     ]
     assert [line["label"] for line in runs.table(rows[0]["run_id"], "class_rates.csv")] == ["A", "B", "C"]
     codebooks = runs.logged("stage", stage="codebook")
-    assert len(codebooks) == 2
+    assert "edge_vlad codebook" in {run.data.params["subject"] for run in codebooks}
+    assert len(list(runs.folder.glob("cache/codebook/*"))) == 2
     assert not any("image_" in line["path"] for line in runs.table(codebooks[0].info.run_id, "images.csv"))
-    assert len(list(runs.folder.rglob("edges_*.jpg"))) == 8  # four each for edge_vlad and edge_vlad_u1
+    assert (
+        len(list(runs.folder.rglob("edges_image_0???.jpg"))) == 8
+    )  # four each for edge_vlad and edge_vlad_u1

@@ -122,6 +122,7 @@ def test_on_windows_the_ui_is_a_child_process(runs, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(ui, "sys", SimpleNamespace(platform="win32", executable="python", exit=sys.exit))
     monkeypatch.setattr(subprocess, "call", commands.append)
+    monkeypatch.setattr(subprocess, "Popen", lambda _: None)
     with pytest.raises(SystemExit):
-        ui.serve(runs.store(), free_port())
+        ui.serve(runs.store(), free_port(), False)
     assert "--uvicorn-opts=--log-level warning" in commands[0]

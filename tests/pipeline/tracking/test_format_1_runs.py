@@ -64,3 +64,18 @@ def test_a_new_run_leaves_the_old_rows_whole(pictier):
     # `options` is not stored: it tells a row from its namesakes, which a new run may add.
     assert as_printed(rows[: len(PRINTED)], ["options"]) == as_printed(PRINTED, ["options"])
     assert "GB 3-8 r=12" in pictier("results", "--summary").out
+
+
+@pytest.mark.parametrize(
+    "name", ["GB 3-8 r=12", "flat gist+bag 3-8", "k-means gist 3-8, 5 clusters", "one cluster, bag 3-8"]
+)
+def test_each_method_is_run_again_and_agrees(pictier, name):
+    out = pictier("rerun", only(PRINTED, name=name, seed="0")["run_id"], "--images", "images").out
+    assert out.startswith(f"{name} agrees in all") and "Data: the same." in out and "pictier 0.1.0" in out
+
+
+def test_a_rerun_tells_that_an_image_has_changed(pictier, tmp_path):
+    image = next((tmp_path / "images").rglob("*.png"))
+    image.write_bytes(image.read_bytes() + b"more")
+    out = pictier("rerun", only(PRINTED, name="flat gist", seed="0")["key"], "--images", "images").out
+    assert "Data: an image's content" in out

@@ -1,6 +1,8 @@
 """MLflow's own UI, in headless Chromium. Screenshots go to the test's temporary folder."""
 
 import json
+import re
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,50 +14,78 @@ from pictier.pipeline import Collection
 from pictier.pipeline.tracking.records import RunRecord
 
 STAGE_ARTIFACTS = {
-    "extract": "skipped.csv",
-    "codebook": "codebook.npz",
-    "semantic_map": "word_map.csv",
-    "index": "categories.csv",
-    "evaluate": "scores.csv",
+    "Extract": "skipped.csv",
+    "Codebook": "codebook.npz",
+    "Semantic map": "word_map.csv",
+    "Index": "categories.csv",
+    "Evaluate": "scores.csv",
 }
 
 
-def test_it_compares_runs_and_shows_every_stages_artifacts_and_both_reports(runs, photos, tmp_path):
+def printed_link(log):
+    for _ in range(300):
+        if found := re.search(r"http://\S+", log.read_text()):
+            return found[0]
+        time.sleep(0.1)
+    raise AssertionError(log.read_text())
+
+
+def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, photos, tmp_path):
     with chromium() as browser:
-        runs.run("experiment=smoke", "index.radii=[2,3,4]", "object.words=40", "evaluate.controls=false")
+        # The category level always has LSA and a codebook, so whichever result is best has all five stages.
+        sweep = ["descriptor@category=bag", "category.words=40", "lsa.category.k=5", "lsa.n=20", "repeats=2"]
+        runs.run("dataset.subset=120", *sweep, "index.quantiles=[0.5,0.9]", "evaluate.controls=false")
+        runs.run("dataset.subset=120", "index.radii=[0.001]", "evaluate.methods=[two_level]")
+        rows = [row for row in runs.results() if row["method"] == "two_level"]
+        best = max(rows, key=lambda row: float(row["validation_f"]))
         Collection.build(photos, "saved").report("gallery.html")
-        store, compared = runs.store(), [row["run_id"] for row in runs.results() if row["radius"]]
+        store = runs.store()
         experiment = store.experiments[0].experiment_id
         gallery = RunRecord(
             "note", "a", "gallery", artifacts=lambda: {"report.html": Path("gallery.html").read_bytes()}
         )
         reports = {"collection": store.publish(experiment, gallery), "sweep": runs.logged("report")[0]}
 
-        port = free_port()
+        port, log = free_port(), tmp_path / "ui.log"
         with (
-            serving([PICTIER, "ui", "--port", port], port) as server,
-            visit(browser, "about:blank", 1500) as seen,
+            log.open("w") as errors,
+            serving([PICTIER, "ui", "--port", port], port, stderr=errors) as server,
+            visit(browser, "about:blank", 1900) as seen,
         ):
             page = seen.page
-            page.route(lambda url: url.startswith("http") and not url.startswith(server), lambda r: r.abort())
-
-            def show(name, route, *texts):
-                page.goto(f"{server}/#/{route}")
-                for text in texts:
-                    page.get_by_text(text).first.wait_for()
-                page.screenshot(path=tmp_path / f"{name}.png")
-
-            show(
-                "runs",
-                f"experiments/{experiment}/runs?workflowType=machine_learning",
-                "GB 5-20 r=3",
-                "stages",
+            page.context.route(
+                lambda url: url.startswith("http") and not url.startswith(server), lambda r: r.abort()
             )
-            pair = f"runs={quote(json.dumps(compared))}&experiments={quote(json.dumps([experiment]))}"
-            show("compare", f"compare-runs?{pair}", "Comparing 3 Runs", "harmonic_f")
-            for stage, artifact in STAGE_ARTIFACTS.items():
-                run = runs.logged("stage", stage=stage)[0].info
-                show(stage, f"experiments/{experiment}/runs/{run.run_id}/artifacts", run.run_name, artifact)
+            page.goto(printed_link(log))
+            page.get_by_role("columnheader", name="harmonic_f").first.wait_for()
+            page.screenshot(path=tmp_path / "runs.png")
+            page.locator(".ag-row[row-index='0'] a[href*='/runs/']").click()
+            page.get_by_text(best["run_id"]).first.wait_for()
+            page.get_by_role("button", name=re.compile("(See|Show) more")).click()
+
+            def followed(title):
+                with page.context.expect_page() as opened:
+                    page.locator("li", has_text=f"{title}:").get_by_role("link").first.click()
+                return opened.value
+
+            for title, artifact in STAGE_ARTIFACTS.items():
+                with followed(title) as stage:
+                    stage.get_by_text(f"seed {best['seed']} #").first.wait_for()
+                    stage.get_by_text(artifact, exact=True).first.click()
+                    stage.get_by_text(f"/artifacts/{artifact}").first.wait_for()
+            with followed("Report") as report:
+                report.frame_locator("iframe").get_by_text("Chosen on validation").first.wait_for()
+
+            compared = quote(json.dumps([row["run_id"] for row in rows]))
+            page.goto(
+                f"{server}/#/compare-runs?runs={compared}&experiments={quote(json.dumps([experiment]))}"
+            )
+            page.get_by_role("tab", name="Scatter Plot").click()
+            page.locator("#x-axis-selector").click()
+            page.get_by_role("option", name="lsa_k", exact=True).first.click()
+            plotted = "[...document.querySelectorAll('.js-plotly-plot')].at(-1).data[0].x"
+            page.wait_for_function(f"() => {plotted}.map(Number).sort().join() === '0,5,5,5,5'")
+            page.screenshot(path=tmp_path / "by-k.png")
 
             for kind, run in reports.items():
                 page.goto("about:blank")

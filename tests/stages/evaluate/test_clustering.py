@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores
@@ -47,6 +47,7 @@ def test_scores_equal_independent_ones(seed, size, classes, most):
             "clustering_f": 2 * len(same_class & same_category) / either if either else 1,
             "ari": adjusted_rand_score(truth, categories),
             "nmi": normalized_mutual_info_score(truth, categories),
+            "ami": adjusted_mutual_info_score(truth, categories) if either else 1,
             "accuracy": table[linear_sum_assignment(table, maximize=True)].sum() / size,
             "largest_share": table.sum(axis=0).max() / size,
         },
@@ -76,7 +77,7 @@ def test_a_category_per_image():
 
 def test_unlabelled_images_count_only_for_the_largest_share():
     truth, categories = np.array([0, 0, 1, -1, -1]), np.array([0, 0, 1, 0, 2])
-    perfect = dict.fromkeys(["clustering_f", "ari", "nmi", "accuracy"], 1)
+    perfect = dict.fromkeys(["clustering_f", "ari", "nmi", "ami", "accuracy"], 1)
     assert clustering_scores(truth, categories) == pytest.approx({**perfect, "largest_share": 0.6})
     assert clustering_scores(np.full(5, -1), categories) == {"largest_share": 0.6}
     assert cluster_table(truth, categories).tolist() == [[2, 0], [0, 1], [0, 0]]

@@ -41,7 +41,13 @@ def test_map_of_a_full_ranking_equals_scikit_learn(seed, leave_one_out):
 def test_queries_with_nothing_to_find_are_left_out():
     ranking = np.array([[3, 0], [5, -1], [0, 1]])
     scores = retrieval_scores(ranking, np.array([1, -1, 9]), LABELS, k=2)
-    assert scores == {"map": 0.5, "precision_at_k": 0.5, "recall_at_k": 0.5}
+    assert scores == {
+        "map": 0.5,
+        "precision_at_k": 0.5,
+        "recall_at_k": 0.5,
+        "hit_rate_at_1": 1,
+        "hit_rate_at_2": 1,
+    }
     assert np.isnan(list(retrieval_scores(ranking, np.array([-1, -1, 9]), LABELS, k=2).values())).all()
 
 

@@ -15,8 +15,18 @@ from index_reference import (
 )
 
 from pictier.stages.errors import PictierError
-from pictier.stages.index import AUTO_QUANTILES, TwoLevelSearch, categories_at, find_links, radius_at
+from pictier.stages.index import (
+    AUTO_QUANTILES,
+    ExactIndex,
+    TwoLevelSearch,
+    categories_at,
+    find_links,
+    radius_at,
+)
 from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
+from pictier.stages.index.engines.nearest import Neighbours
+from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.whole_ranking import whole_ranking
 
 
 def grid_distances(queries, x):
@@ -122,3 +132,33 @@ def test_mismatched_input_is_refused():
     }.items():
         with pytest.raises(PictierError, match=message):
             levels.search(*arguments)
+
+
+@pytest.mark.parametrize("engine", EXACT_ENGINES)
+@pytest.mark.parametrize("probes", [1, 3, "auto"])
+@pytest.mark.parametrize("depth", [0, 2, 30])
+def test_hidden_images_are_as_absent_and_known_neighbours_change_nothing(engine, probes, depth):
+    count, rng = 700, np.random.default_rng(depth)
+    pairs = [np.split(np.round(clustered(count + 200, 9, seed)), [count]) for seed in (0, 1)]  # many ties
+    (x, q), hidden = zip(*pairs, strict=True), rng.random(count) < 0.2
+    links, shown = find_links(x[0]), np.flatnonzero(~hidden)
+    partitions = [categories_at(links, radius_at(links, quantile)) for quantile in (0.5, 0.9, 0.995)]
+    known = (None, None)
+    if depth:
+        order = rng.permutation(shown)
+        found = (ExactIndex().add(stored[order]).search(asked, depth) for stored, asked in pairs)
+        known = tuple(Neighbours(*each).renumbered(order) for each in found)
+    results = TwoLevelSearch(*x, engine).search(partitions, *q, 5, probes, hidden=hidden, known=known)
+    without = TwoLevelSearch(x[0][shown], x[1][shown]).search(
+        [own[shown] for own in partitions], *q, 5, probes
+    )
+    for found, expected in zip(results, without, strict=True):
+        np.testing.assert_array_equal(found.ids, np.append(shown, -1)[expected.ids])
+        for name in ("distances", "categories", "scanned"):
+            np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+@given(seed=seeds, count=st.integers(1, 60), dimensions=st.integers(1, 40))
+def test_a_whole_ranking_is_the_engines(seed, count, dimensions):
+    x, queries = map(as_vectors, np.split(on_a_grid(count + 5, dimensions, seed, side=3), [count]))
+    np.testing.assert_array_equal(whole_ranking(x, queries), ExactIndex().add(x).search(queries, count)[1])

@@ -1,17 +1,22 @@
 import io
+import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.report.sweep.headline import headline
 from pictier.pipeline.report.sweep.summary import FORMATS, summary_text
 from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
 from pictier.stages.errors import PictierError
 
 
-def summary(rows, **options):
+def summary(rows, /, **options):
     return pd.read_csv(io.StringIO(summary_text(rows, "csv", **options))).set_index("name")
 
 
@@ -130,7 +135,7 @@ def test_markdown_and_latex_hold_the_numbers_and_escape_names(one_split):
     assert "| 3 | 0.830 ± 0.026 | −0.070 | [−0.136, −0.004] |" in markdown
     assert "### =50%\\_\\<b\\>" in markdown
     latex = summary_text(rows, "latex")
-    assert r"{[}a\textbar{}b] \& \$c\_d & flat gist & 3 & 0.830 $\pm$ 0.026 & $-$0.070 &" in latex
+    assert r"{[}a\textbar{}b] \& \$c\_d & 0.830 $\pm$ 0.026 & $-$0.070 &" in latex
     assert r"=50\%\_\textless{}b\textgreater{}" in latex
     assert latex.isascii()
     assert set(summary(rows).dataset) == {"'=50%_<b>"}
@@ -156,3 +161,51 @@ def test_namesakes_are_told_apart_by_their_options(make_row):
         summary(rows, against="flat bag")
     table = summary(rows, against="flat bag, category.words=2", score="classification_f")
     assert table.loc["flat bag, category.words=4", "difference"] == pytest.approx(0.2)
+
+
+def test_rows_and_columns_come_as_asked_and_the_best_is_bold(sweep_rows):
+    rows = sweep_rows(seeds=(0, 1))
+    rows.loc[rows.method == "one_cluster", "name"] = "one cluster, gist"
+    asked = {
+        "rows": ["one cluster, gist,GG q=0.9*", "oracle, flat gist"],
+        "columns": ["clustering_f, n", "classification_f"],
+    }
+    header, _, *lines = (
+        line.strip("| ").split(" | ")
+        for line in summary_text(rows, "markdown", **asked).splitlines()
+        if line[:1] == "|"
+    )
+    assert header == ["Setting", "Clust. F", "n", "Class. F"]
+    names = ["one cluster, gist", "GG q=0.9", "GG q=0.99", "oracle (best test Class. F)", "flat gist"]
+    assert [line[0] for line in lines] == names
+    best = max(names[1:3], key=lambda name: scores(rows, name, "clustering_f").mean())
+    assert [line[0] for line in lines if line[1].startswith("**")] == [best]
+    assert lines[-1][-1] == "**0.900 ± 0.000**"
+    assert list(summary(rows, **asked).index) == names
+    for wrong in ({"rows": ["GG q=0.9,nobody"]}, {"columns": ["ari,nobody"]}):
+        with pytest.raises(PictierError, match="'nobody'"):
+            summary_text(rows, "markdown", **wrong)
+
+
+@pytest.mark.skipif(
+    not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs (texlive-latex-recommended)"
+)
+@pytest.mark.parametrize(
+    ("options", "tables"), [({}, 1), ({"rows": ["*"], "columns": [",".join(SCORES)]}, 3)]
+)
+def test_the_latex_of_a_whole_grid_compiles_and_fits(sweep_rows, awkward_names, options, tables):
+    rows = sweep_rows(("gist", "bag"), (None, 5, 25, 50, 100), seeds=(0, 1))
+    rows = rows.assign(
+        dataset=" ".join(awkward_names[:4]) + " 猫 Ærø Žižek ą", caveats="A caveat that runs on. " * 20
+    )
+    text = summary_text(rows, "latex", **options)
+    assert text.count(r"\begin{table*}") == tables and "chosen on validation" in text and "flat bag" in text
+    for layout in ("", "[twocolumn]"):
+        Path("paper.tex").write_text(
+            rf"\documentclass{layout}{{article}}\usepackage{{booktabs,graphicx}}"
+            + f"\\begin{{document}}Text.\n{text}\\end{{document}}"
+        )
+        log = subprocess.run(
+            ["pdflatex", "-interaction=nonstopmode", "paper.tex"], capture_output=True, check=True
+        ).stdout
+        assert not re.search(rb"Overfull|too large", log)

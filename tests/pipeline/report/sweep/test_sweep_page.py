@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browser import visit
+from matplotlib.font_manager import fontManager
 from playwright.sync_api import expect
 
 from pictier.pipeline.experiment.comparison import by_setting, prepared
@@ -63,6 +64,9 @@ def test_the_whole_report_in_a_browser(browser, tmp_path, sweep_rows, kmeans_row
             expect(page.locator(".mistake .tile")).to_have_count(4)  # two queries; padding is not shown
             assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            assert page.evaluate(
+                "[...document.querySelectorAll('.scroll')].every(b => b.scrollHeight <= b.clientHeight + 1)"
+            )
         assert (seen.errors, seen.requests) == ([], [url])
 
 
@@ -73,9 +77,11 @@ def test_table_2_has_the_papers_layout_and_lines_seeds_up(sweep_rows):
     header, lines, _ = blocks[0].table
     assert header[1:8] == ["Radius", "Clusters", "GB Class.", "GB Clust.", "GG Class.", "GG Clust.", "KM"]
     means = rows.groupby("name")[["classification_f", "clustering_f"]].mean()
-    scores = [f"{score:.3f}" for score in means.loc[["GB q=0.9", "GG q=0.9"]].to_numpy().ravel()]
+    spreads = rows.groupby("name")[["classification_f", "clustering_f"]].std()
+    moments = (each.loc[["GB q=0.9", "GG q=0.9"]].to_numpy().ravel() for each in (means, spreads))
+    scores = [f"{mean:.3f} ± {sd:.3f}" for mean, sd in zip(*moments, strict=True)]
     assert [line[0] for line in lines] == ["0.5", "0.9", "0.99"]
-    assert lines[1][1:8] == ["2.500", "11", *scores, "0.200"]
+    assert lines[1][1:8] == ["2.500", "11", *scores, "0.200 ± 0.000"]
     assert blocks[0].baselines == "One cluster: Clust. 0.300. Flat search: Class. 0.800 for GB, 0.900 for GG."
 
 
@@ -105,7 +111,7 @@ def test_with_repeats_the_rings_are_the_headlines_runs_and_no_line_claims_to_be(
     (rings,) = (line for line in figures["classification_f"].axes[0].lines if line.get_markersize() == 9)
     assert list(rings.get_ydata()) == list(chosen.classification_f)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert f"<dd>{chosen.classification_f.mean():.3f}</dd>" in page
+    assert f"<dd>{chosen.classification_f.mean():.3f} ± {chosen.classification_f.std():.3f}</dd>" in page
     assert 'class="marked"' not in page.partition('id="table"')[2]
 
 
@@ -148,6 +154,7 @@ def test_any_subset_of_rows_is_reported(tmp_path, sweep_rows, make_best, undrawn
     assert {"scores", "radius", "table", "categories"} == set(sections(tmp_path)) - {"search"}
     page = re.sub(r'"data:[^"]*"', "", (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert not re.search(r"\b(nan|None)\b", page)
+    assert ("Class. is" in page) == rows.classification_f.notna().any()
     assert ("Chosen on validation" in page) == rows.validation_f.notna().any()
     count = (rows.method == "two_level").sum()
     assert len(pd.read_csv(tmp_path / "table2.csv")) == count
@@ -165,3 +172,27 @@ def test_the_confusion_matrix_holds_every_class_and_the_missing_votes(make_best,
         ["000", "001", "1", "50%"],
         ["001", "no vote", "1", "50%"],
     ]
+
+
+def test_repeats_give_error_bars_of_one_standard_deviation(sweep_rows):
+    rows = two_level(sweep_rows(sizes=(None, 5), seeds=(0, 1, 2)))
+    own = rows[rows.lsa_k.isna()].groupby("radius_quantile").harmonic_f
+    (bars,) = radius_figure(by_setting(rows), "harmonic_f", rows[:0], "").axes[0].collections
+    ends = np.array(bars.get_segments())[:, :, 1]
+    assert ends == pytest.approx(np.column_stack([own.mean() - own.std(), own.mean() + own.std()]))
+    assert all(ax.collections for ax in lsa_figure(rows, "validation_f").axes)
+    assert not radius_figure(by_setting(rows[rows.seed == 0]), "harmonic_f", rows[:0], "").axes[0].collections
+
+
+@pytest.mark.filterwarnings("error")  # matplotlib warns of every letter that it draws as a box
+@pytest.mark.parametrize("fonts", ["installed", "none"])
+def test_names_in_any_script_are_drawn_or_keyed(tmp_path, sweep_rows, make_best, monkeypatch, fonts):
+    if fonts == "none":
+        monkeypatch.setattr(
+            fontManager, "ttflist", [font for font in fontManager.ttflist if font.name == "DejaVu Sans"]
+        )
+    rows = sweep_rows().query("method == 'two_level'").head(1)
+    write_sweep_report(tmp_path, rows, make_best(rows.key.iloc[0], ["猫", "狗", "café"]))
+    if fonts == "none":
+        assert "#1 is 狗; #2 is 猫." in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (tmp_path / "confusion.pdf").exists()

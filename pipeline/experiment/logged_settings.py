@@ -1,0 +1,66 @@
+"""A logged result's settings, as this release needs them to compute that one row."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pictier.pipeline.config.composing import Command, quoted
+from pictier.pipeline.config.registry import Group, Registry, import_class
+from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.experiment.results import Row
+from pictier.stages.extract import Pretrained
+
+_PARTS: dict[str, Group] = {
+    "dataset": "dataset",
+    "category": "descriptor",
+    "object": "descriptor",
+    "rule": "rule",
+    "engine": "engine",
+    "classifier": "classifier",
+}
+_PINNED = ("model", "revision", "precision")
+
+
+def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path | None) -> dict[str, Any]:
+    """For `Settings.parse`. What was not a setting yet when the row was logged takes its default."""
+    index, registry = config["index"], Registry(config_dir)
+    named = [f"index.{part}={quoted(index[part])}" for part in ("rule", "engine")]
+    values = _overlaid(Command(named, config_dir=config_dir).settings().model_dump(), config)
+    for key, group in _PARTS.items():
+        # 0.1.0 had an engine's settings under `index`.
+        part = config.get(key) or values[key] | index.get(values[key]["name"], {})
+        # The class comes from the config of that name, and never from a logged import path.
+        values[key] = part | {"_target_": registry.target(group, part["name"])}
+    for level in LEVELS:
+        values[level] = _on_this_machine(values[level], row)
+    return values | _only(row, values) | {"tracking_uri": None, "compute": {"name": "local", "workers": None}}
+
+
+def _overlaid(defaults: Mapping[str, Any], logged: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _overlaid(value, logged.get(name) or {}) if isinstance(value, dict) else logged.get(name, value)
+        for name, value in defaults.items()
+    }
+
+
+def _on_this_machine(descriptor: dict[str, Any], row: Row) -> dict[str, Any]:
+    """With the very model that was scored, though the hub may have a newer one by now."""
+    kind = import_class(descriptor["_target_"], descriptor["name"])
+    of_machine = getattr(kind, "machine_settings", ())
+    descriptor = {name: value for name, value in descriptor.items() if name not in of_machine}
+    for role in LEVELS:
+        logged = {name: row["settings"].get(f"{role}.{name}") for name in _PINNED}
+        if issubclass(kind, Pretrained) and logged["model"] == descriptor["model"]:
+            descriptor |= {name: value for name, value in logged.items() if value}
+    return descriptor
+
+
+def _only(row: Row, values: Mapping[str, Any]) -> dict[str, Any]:
+    index, evaluate = dict(values["index"]), values["evaluate"] | {"methods": [row["method"]]}
+    if "radius_quantile" in row:
+        index["quantiles"] = [row["radius_quantile"]]
+    elif "radius" in row:
+        index["radii"] = [row["radius"]]
+    if row["method"] == "kmeans":
+        evaluate["kmeans"] = evaluate["kmeans"] | {"clusters": row["categories"]}
+    return {"index": index, "evaluate": evaluate, "tune": None}

@@ -1,0 +1,1 @@
+"""`experiment=tune`: a search of settings with Optuna."""

@@ -1,0 +1,144 @@
+"""A summary's lines: each setting's runs, with their paired difference from a baseline."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from pictier.pipeline.experiment.comparison import standalone, titles
+from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, winners
+from pictier.pipeline.report.sweep.score_tables import setting_lines
+from pictier.stages.errors import PictierError
+from pictier.stages.evaluate import mean_interval
+
+
+class Difference(NamedTuple):
+    against: str = ""
+    pairs: int = 0
+    difference: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+
+class Line(NamedTuple):
+    label: str
+    chosen: str  # the settings behind the chosen and oracle lines
+    rows: pd.DataFrame
+    paired: Difference
+
+
+class Summary(NamedTuple):
+    rows: pd.DataFrame
+    score: str
+    lines: list[Line]
+
+
+def summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> Summary:
+    if score is None:
+        score = (
+            "classification_f"
+            if (rows.method == "two_level").any() or rows.accuracy.isna().all()
+            else "accuracy"
+        )
+    best_by = score if SCORES[score].is_merit else oracle_score(rows)
+    picks = {
+        **chosen_rows(rows),
+        f"{ORACLE} (best test {titles(rows)[best_by]})": winners(rows, best_by),
+    }
+    lines = [Line(label, choices(own), own, Difference()) for label, own in picks.items() if len(own)]
+    lines += [Line(label, "", own, Difference()) for label, own in setting_lines(standalone(rows))]
+    if against is None:
+        by_key = rows.set_index("key")
+        return Summary(rows, score, [_against_flat(line, by_key, score) for line in lines])
+    named = [line for line in lines if line.label == against] or [
+        line for line in lines if is_named(line, against)
+    ]
+    if len(named) > 1:
+        labels = " or ".join(repr(line.label) for line in named)
+        raise PictierError(f"Several results are named {against!r}. Use {labels}.")
+    if named:
+        lines = [line if line is named[0] else _against_line(line, named[0], score) for line in lines]
+    return Summary(rows, score, lines)
+
+
+def is_named(line: Line, name: str) -> bool:
+    return line.label == name or (not line.chosen and line.rows["name"].iloc[0] == name)
+
+
+def _against_flat(line: Line, by_key: pd.DataFrame, score: str) -> Line:
+    rows = line.rows[(line.rows.flat_key != line.rows.key) & (line.rows.method != "one_cluster")]
+    names = sorted(rows.flat_key.map(by_key.label).dropna().unique())
+    return line._replace(
+        paired=_difference(rows, score, rows.flat_key.map(by_key[score]).astype(float), "; ".join(names))
+    )
+
+
+def _against_line(line: Line, other: Line, score: str) -> Line:
+    run = ["split"] if _is_shared(line) or _is_shared(other) else ["split", "seed"]
+    reference = line.rows[run].join(other.rows.groupby(run)[score].mean(), on=run)[score]
+    return line._replace(paired=_difference(line.rows, score, reference, other.label))
+
+
+def _is_shared(line: Line) -> bool:
+    """A baseline that no seed bears on has one row for all of a split's seeds."""
+    return line.rows.method.iloc[0] in ("flat", "zero_shot", "one_cluster") and line.rows.split.is_unique
+
+
+def _difference(rows: pd.DataFrame, score: str, reference: pd.Series, against: str) -> Difference:
+    differences = (rows[score] - reference).dropna()
+    if differences.empty:
+        return Difference()
+    test_share = 0.0
+    if rows.split[differences.index].nunique() > 1:
+        # Seeds on one split share its test images, so they count as one observation.
+        differences = differences.groupby(rows.split).mean()
+        test_share = (rows.n_test / rows.n_train).mean()
+    return Difference(against, len(differences), *mean_interval(differences.to_numpy(), test_share))
+
+
+def patterns_in(
+    text: str, lines: Sequence[Line], separators: Sequence[str] = (",(?! )", ",")
+) -> Iterator[str]:
+    """Names hold commas too, so the text is divided only as far as it has to be."""
+    if matching(lines, [text.strip()]):
+        yield text.strip()
+    elif separators:
+        for part in re.split(separators[0], text):
+            yield from patterns_in(part, lines, separators[1:])
+    else:
+        raise PictierError(
+            f"No result is named {text!r}. Use a name from the summary's first column, or with *."
+        )
+
+
+def matching(lines: Sequence[Line], patterns: Sequence[str]) -> list[Line]:
+    """In the patterns' order. `*` stands for any text, and `chosen` and `oracle` name those lines."""
+    found = {}
+    for pattern in patterns:
+        expression = ".*".join(map(re.escape, pattern.split("*")))
+        for line in lines:
+            if (
+                re.fullmatch(expression, line.label)
+                or is_named(line, pattern)
+                or (line.chosen and line.label.split()[0] == pattern)
+            ):
+                found[id(line)] = line
+    return list(found.values())
+
+
+def leading(lines: Sequence[Line], most: int) -> list[Line]:
+    """If there are too many: the choices, each combination's best on validation, and plain baselines."""
+    if len(lines) <= most:
+        return list(lines)
+    settings = [line for line in lines if not line.chosen and line.rows.method.iloc[0] == "two_level"]
+    best: dict[str, Line] = {}
+    for line in sorted(settings, key=lambda line: -line.rows.validation_f.fillna(0).mean()):
+        best.setdefault(line.rows.combination.iloc[0], line)
+    baselines = [line for line in lines if line.rows.method.iloc[0] != "two_level"]
+    kept = [*(line for line in lines if line.chosen), *list(best.values())[: most * 2 // 3]]
+    kept += sorted(baselines, key=lambda line: (line.rows.lsa_n.notna().any(), len(line.label)))
+    wanted = set(map(id, kept[:most]))
+    return [line for line in lines if id(line) in wanted]
