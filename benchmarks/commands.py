@@ -15,11 +15,15 @@ import PIL.Image
 
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH, Row, best_seconds
 from pictier.pipeline.datasets import FashionMnist
+from pictier.pipeline.experiment.comparison import prepared
+from pictier.pipeline.experiment.results import read_results
+from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.tracking.store import Store
 
 PICTIER = str(Path(sys.executable).with_name("pictier"))
 FASHION = ["dataset=fashion_mnist", f"dataset.root={FASHION_MNIST}"]
 STAGES = ("extract", "codebook", "semantic_map", "index", "evaluate")
+TUNING_SCORES = ("validation_f", "harmonic_f", "classification_f", "clustering_f", "ari")
 
 
 class Watched(NamedTuple):
@@ -103,6 +107,21 @@ def grid() -> Iterator[Row]:
     yield Row("The same grid again", "", measured, "nothing computed or logged", computed == twice == 0)
 
 
+def tuning() -> Iterator[Row]:
+    """The best row on validation, of the paper's grid and of 40 trials."""
+    outcomes = []
+    for preset in ("hierarchy", "tune"):
+        runs = emptied(f"five-domains-{preset}")
+        images = ["--images", DATA / "five_domains", "dataset.size=224"]
+        seconds = watch("run", f"experiment={preset}", *images, f"runs_dir={runs}").seconds
+        best = chosen_row(prepared(read_results(Store(runs))))
+        scores = ", ".join(f"{name} {best[name]:.3f}" for name in TUNING_SCORES)
+        outcomes.append((seconds, best.validation_f, f"{seconds:.0f} s; {best.label}: {scores}"))
+    whole, tuned = outcomes
+    met = tuned[0] < whole[0] and tuned[1] >= whole[1]
+    yield Row("40 trials on five_domains", f"The grid: {whole[2]}", tuned[2], "as good, in less time", met)
+
+
 def scaling() -> Iterator[Row]:
     """Ten times the images. A stage may take 10^exponent times as long; memory is linear at most."""
     exponents = {"extract": 1, "codebook": 1, "semantic_map": 1, "index": 2, "evaluate": 2}
@@ -140,4 +159,4 @@ def collection() -> Iterator[Row]:
     yield Row("`pictier report` of them", "", f"{reported.seconds:.0f} s; {page.stat().st_size / 1e6:.1f} MB")
 
 
-PARTS = {part.__name__: part for part in (start, grid, scaling, collection)}
+PARTS = {part.__name__: part for part in (start, grid, tuning, scaling, collection)}

@@ -4,7 +4,7 @@ import io
 import subprocess
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.commands import FASHION, PICTIER, Watched, emptied, watch
@@ -34,8 +34,8 @@ def _logged(runs: Path) -> set[tuple[str, str]]:
     }
 
 
-def _both(work: str, arguments: list[str], most_gb: float | None = None) -> Row:
-    """Each from an empty runs folder, and with its kernels not yet compiled."""
+def _both(work: str, arguments: list[str], most_gb: float | None = None, warm_up: Sequence[str] = ()) -> Row:
+    """Each from an empty runs folder, and with no kernels but those that the `warm_up` compiles."""
     sides = {
         "release": ([sys.executable, "-c", _ITS_COMMAND], {"PYTHONPATH": str(_unpacked())}),
         "ours": ([PICTIER], {}),
@@ -43,7 +43,9 @@ def _both(work: str, arguments: list[str], most_gb: float | None = None) -> Row:
     watched: list[Watched] = []
     for name, (program, environment) in sides.items():
         environment |= {"NUMBA_CACHE_DIR": str(emptied("kernels"))}
-        watched.append(watch(*arguments, f"runs_dir={emptied(name)}", program=program, **environment))
+        for command in filter(None, (warm_up, arguments)):
+            last = watch(*command, f"runs_dir={emptied(name)}", program=program, **environment)
+        watched.append(last)
     theirs, ours = watched
     old, new = (_logged(SCRATCH / name) for name in sides)
     rows = [{name for name, _ in logged} for logged in (old, new)]
@@ -65,7 +67,8 @@ def first_sweep() -> Iterator[Row]:
 
 def large_grid() -> Iterator[Row]:
     work = "The 20-combination grid on 70,000 Fashion-MNIST images"
-    yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2)
+    warm_up = ["run", *FASHION, "dataset.subset=12000", "descriptor@object=bag", "lsa.category.k=5"]
+    yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2, warm_up)
 
 
 PARTS = {part.__name__: part for part in (first_sweep, large_grid)}

@@ -48,7 +48,7 @@ def latex_table(table: Table, caption: str, notes: Sequence[str]) -> str:
         lines += [
             r"\begin{table*}",
             r"\centering\small",
-            rf"\caption{{{latex(caption)}{', continued' if start else ''}.}}",
+            rf"\caption{{{latex(caption)}{', continued' if start else ''}.}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",

@@ -30,7 +30,7 @@ def amount(value: float) -> str:
     """Up to three significant digits, or all of a larger number's whole part."""
     if math.isnan(value):
         return ""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.6f}" if 0 < value < 1e-4 else f"{value:.3g}"
 
 
 def distance(value: float) -> str:

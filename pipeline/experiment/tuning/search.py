@@ -111,7 +111,9 @@ def _importance(study: optuna.Study) -> dict[str, float]:
     done = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
     if len(done) < _FEWEST_FOR_IMPORTANCE or len({trial.value for trial in done}) < 2:
         return {}
-    return dict(optuna.importance.get_param_importances(study))
+    # By default it would look at the best tenth, which is four trials of forty.
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.5)
+    return dict(optuna.importance.get_param_importances(study, evaluator=evaluator))
 
 
 @contextmanager

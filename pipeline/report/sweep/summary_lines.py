@@ -139,6 +139,8 @@ def leading(lines: Sequence[Line], most: int) -> list[Line]:
         best.setdefault(line.rows.combination.iloc[0], line)
     baselines = [line for line in lines if line.rows.method.iloc[0] != "two_level"]
     kept = [*(line for line in lines if line.chosen), *list(best.values())[: most * 2 // 3]]
-    kept += sorted(baselines, key=lambda line: (line.rows.lsa_n.notna().any(), len(line.label)))
+    kept += sorted(
+        baselines, key=lambda line: (line.rows.lsa_n.notna().any(), line.rows.method.iloc[0] != "flat")
+    )
     wanted = set(map(id, kept[:most]))
     return [line for line in lines if id(line) in wanted]

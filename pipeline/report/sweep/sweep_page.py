@@ -125,7 +125,8 @@ def _tuning(folder: Path, rows: pd.DataFrame, searches: Sequence["Search"]) -> d
 
 def _searches(folder: Path, rows: pd.DataFrame, result: Outcome) -> dict[str, Any] | None:
     baselines = rows[rows.method.isin(["flat", "zero_shot"]) & rows.classification_f.notna()]
-    lines = [(f"{result.title.lower()}: {result.setting}", result.lead), *setting_lines(baselines)]
+    named = f": {result.setting}" if result.lead.setting.nunique() == 1 else ""
+    lines = [(result.title.lower() + named, result.lead), *setting_lines(baselines)]
     lines = [(label, own) for label, own in lines if own.classification_f.notna().any()]
     if not lines:
         return None

@@ -4,16 +4,23 @@ import numpy as np
 
 from pictier.stages.arrays import Vectors, blocks
 from pictier.stages.kernels import compiled
+from pictier.stages.threads import in_slices
 
 _BLOCK_ROWS = 64
 _TILE = 64
+_THREAD_PRODUCTS = 2**28
 
 
 def project_rows(x: Vectors, centre: Vectors, matrix: Vectors) -> Vectors:
     """(x - centre) @ matrix. BLAS would pick its order of summation by the number of rows."""
     out = np.zeros((len(x), matrix.shape[1]), np.float32)
-    for rows in blocks(len(x), _BLOCK_ROWS):
-        _accumulate(np.ascontiguousarray(x[rows] - centre, np.float32), matrix, out[rows])
+
+    def project(part: slice) -> None:
+        for rows in blocks(part.stop - part.start, _BLOCK_ROWS):
+            _accumulate(np.ascontiguousarray(x[part][rows] - centre, np.float32), matrix, out[part][rows])
+
+    # One image's features stay on the thread that extracts them.
+    in_slices(project, len(x), max(_THREAD_PRODUCTS // max(matrix.size, 1), _BLOCK_ROWS))
     return out
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from numbers import Real
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.codebook import Pca
@@ -30,6 +31,9 @@ _FEWEST_TO_CALIBRATE, _FEWEST_TO_TUNE = 10, 50
 _MOST_VALUES = 512
 _MOST_CHECKED = 2000  # of one set of validation rows
 _QUERIES_AT_ONCE = 8192
+_KEPT_PCAS = 6
+
+_recent_pcas: dict[object, Pca] = {}
 
 
 class Discriminant(Estimator):
@@ -101,6 +105,16 @@ class Discriminant(Estimator):
         return shrinkage, fits[shrinkage][0]
 
 
+def _fitted_pca(x: Vectors) -> Pca:
+    """A sweep fits many classifiers on the same vectors, and this would be most of their work."""
+    key = (x.shape, xxh3_128_digest(np.ascontiguousarray(x).data))
+    found = _recent_pcas.pop(key, None) or Pca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x)
+    _recent_pcas[key] = found
+    for old in list(_recent_pcas)[:-_KEPT_PCAS]:
+        _recent_pcas.pop(old, None)
+    return found
+
+
 class _Problem:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
@@ -109,7 +123,7 @@ class _Problem:
         self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True).fit(*pair)
         x = self._joined(*pair)
         wide = x.shape[1] > _MOST_VALUES
-        self._pca = Pca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x) if wide else None
+        self._pca = _fitted_pca(x) if wide else None
         self._centre = x.mean(axis=0)
         self.x = self._reduced(x)
         self._index = ExactIndex().adopt(as_vectors(examples.x_category))

@@ -61,7 +61,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
             page.screenshot(path=tmp_path / "runs.png")
             page.locator(".ag-row[row-index='0'] a[href*='/runs/']").click()
             page.get_by_text(best["run_id"]).first.wait_for()
-            page.get_by_role("button", name=re.compile("(See|Show) more")).click()
+            page.get_by_role("button", name="Expand description").click()
 
             def followed(title):
                 with page.context.expect_page() as opened:
@@ -83,7 +83,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
             page.get_by_role("tab", name="Scatter Plot").click()
             page.locator("#x-axis-selector").click()
             page.get_by_role("option", name="lsa_k", exact=True).first.click()
-            plotted = "[...document.querySelectorAll('.js-plotly-plot')].at(-1).data[0].x"
+            plotted = "[...document.querySelectorAll('.js-plotly-plot')].at(-1).data.flatMap(run => run.x)"
             page.wait_for_function(f"() => {plotted}.map(Number).sort().join() === '0,5,5,5,5'")
             page.screenshot(path=tmp_path / "by-k.png")
 

@@ -29,6 +29,7 @@ from pictier.stages.threads import in_slices
 _STAGES = (16, 32, 64, 96, 128, 192, 256)
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**24
 _TRIAL_QUERIES = 32
+FEWEST_FOR_AXES = 6000
 # Tiles mostly stop at the stage that leaves this share of the pairs.
 _FEW_SURVIVORS = 0.1
 _MEASURING_COST = 5  # of a value, against one in the product
@@ -64,8 +65,8 @@ def fit_basis(x: Vectors) -> Basis:
     width = min(dimensions, _STAGES[-1])
     trial, sample = sample[: size // 8], sample[size // 8 :]
     axes, stages = np.empty((0, dimensions, LANES), np.float32), [dimensions]
-    # With few rows, the rotation would cost more than a product with all of them.
-    if len(x) >= 8 * width and len(trial) >= _TRIAL_QUERIES:
+    # With few rows, finding the axes would cost more than a product of codes with all of them.
+    if len(x) >= max(8 * width, FEWEST_FOR_AXES) and len(trial) >= _TRIAL_QUERIES:
         # On matrices this small, BLAS's threads gain nothing, and on a busy machine they cost seconds.
         with threadpool_limits(1, "blas"):
             principal = _principal_axes(sample, width, random)

@@ -18,7 +18,7 @@ _PASSES_TO_PREPARE = 24
 _FEWEST_ROWS = 256
 # A scan of this many values takes a tenth of a second, and loading or compiling the bounds' kernels longer.
 SMALL_SCAN = 2**32
-_VALUES_A_PAIR = 128  # what a pair costs beside its own values
+_VALUES_A_PAIR = 512  # what a pair costs beside its own values
 
 
 class ExactIndex(Engine):
