@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from pictier.stages.index import Engine, ExactIndex, HnswIndex, SlimTree
+from pictier.stages.index import Engine, ExactIndex, Found, HnswIndex, SlimTree
 from pictier.stages.index.engines.distance import euclidean
 from pictier.stages.index.engines.vectors import as_vectors
 
@@ -34,8 +34,9 @@ def best_of(distances, k):
 
 
 def assert_same(found, expected):
-    """Of a search through both levels, all but the probed categories, which `scanned` stands for."""
-    for ours, theirs in zip(found[:4], expected[:4], strict=True):
+    """Of a `Found`, all but the probed categories, which `scanned` stands for."""
+    found, expected = (each[:4] if isinstance(each, Found) else each for each in (found, expected))
+    for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 

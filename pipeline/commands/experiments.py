@@ -89,7 +89,7 @@ def rerun(
     config_dir: ConfigDir = None,
 ) -> None:
     """Compute a result again without the cache. Exits with 0 if its scores agree."""
-    from pictier.pipeline.experiment.rerun import rerun
+    from pictier.pipeline.experiment.logged.rerun import rerun
     from pictier.pipeline.report.sweep.rerun_text import rerun_text
     from pictier.pipeline.tracking.store import Store
 

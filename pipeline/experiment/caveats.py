@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pictier.pipeline.experiment.methods.classifying import LEAVE_OUT_FOLDS
-from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search
+from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.stages.evaluate import classification_scores, vote

@@ -6,13 +6,13 @@ import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
+from pictier.pipeline.experiment.lineage.trace import link
 from pictier.pipeline.experiment.methods.class_names import zero_shot_rows
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
 from pictier.pipeline.experiment.methods.flat import flat_rows
 from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.experiment.trace import link
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.csv_text import csv_text

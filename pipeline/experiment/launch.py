@@ -24,7 +24,7 @@ from pictier.stages.errors import PictierError
 if TYPE_CHECKING:
     from pictier.pipeline.experiment.job import DoneJob
     from pictier.pipeline.experiment.session import Session
-    from pictier.pipeline.experiment.tuning.search import Search
+    from pictier.pipeline.experiment.tuning.study import Search
 
 _JOB_RECORD = "results.json"
 _COMMAND_RECORD = "command.txt"
@@ -75,8 +75,8 @@ def run_jobs(command: Command) -> Done:
 def _tune(command: Command, jobs: list[Settings]) -> Done:
     """In this process, as each trial depends on those before it."""
     from pictier.pipeline.experiment.session import Session
-    from pictier.pipeline.experiment.tuning.search import searches_of
     from pictier.pipeline.experiment.tuning.space import Space
+    from pictier.pipeline.experiment.tuning.study import searches_of
 
     if not all(job.tune for job in jobs):
         raise PictierError("experiment=tune can't be swept with other experiments. Run it alone.")

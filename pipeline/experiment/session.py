@@ -10,11 +10,11 @@ from mlflow.entities import Dataset, Run
 from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
-from pictier.pipeline.experiment.provenance import provenance_tags
+from pictier.pipeline.experiment.lineage.provenance import provenance_tags
 from pictier.pipeline.runtime.cache import experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.memory import on_disk
+from pictier.pipeline.runtime.footprint import on_disk
 from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.tracking.records import RunRecord

@@ -16,9 +16,9 @@ from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.describe.level import Described, Level, level_pair
 from pictier.pipeline.describe.training import Training
+from pictier.pipeline.experiment.lineage.trace import Trace
 from pictier.pipeline.experiment.results import AXES, RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.experiment.trace import Trace
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord

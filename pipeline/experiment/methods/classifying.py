@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.neighbours import Sides, hidden_from_validation
+from pictier.pipeline.experiment.methods.flat_search import Sides, hidden_from_validation
 from pictier.pipeline.experiment.trial import Trial
 from pictier.stages.arrays import Ids
 from pictier.stages.protocols import SHORTLIST, Examples, Queries, Verdicts

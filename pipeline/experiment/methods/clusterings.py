@@ -8,7 +8,7 @@ import numpy as np
 
 from pictier.pipeline.experiment.methods.classifying import classify_flat
 from pictier.pipeline.experiment.methods.flat import flat_plan
-from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search
+from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import score_verdicts, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial

@@ -10,11 +10,11 @@ from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.classifying import classify_flat
-from pictier.pipeline.experiment.methods.neighbours import Sides, flat_search
+from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.footprint import make_room
 from pictier.stages.codebook import Pca
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes

@@ -9,7 +9,7 @@ import numpy as np
 from pictier.pipeline.config.parts import named_under, takes_radii
 from pictier.pipeline.datasets.order import insertion_order
 from pictier.pipeline.experiment.methods.classifying import classify_queries
-from pictier.pipeline.experiment.methods.neighbours import (
+from pictier.pipeline.experiment.methods.flat_search import (
     FlatSearch,
     Sides,
     flat_search,
@@ -20,7 +20,7 @@ from pictier.pipeline.experiment.methods.neighbours import (
 )
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.footprint import make_room
 from pictier.pipeline.runtime.runner import Output
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import (

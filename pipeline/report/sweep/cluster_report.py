@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from pictier.pipeline.experiment.comparison import in_reading_order
-from pictier.pipeline.report.sweep.figures import INK, Legend, colour, panels, short, text_inches
+from pictier.pipeline.report.sweep.plots.figures import INK, Legend, colour, panels, short, text_inches
 from pictier.pipeline.report.sweep.score_tables import mean_text
 from pictier.pipeline.report.text import Table
 from pictier.pipeline.runtime.csv_text import csv_text

@@ -16,12 +16,12 @@ from pictier.pipeline.describe.level import level_pair
 from pictier.pipeline.experiment.comparison import prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
+from pictier.pipeline.experiment.lineage.trace import link
 from pictier.pipeline.experiment.methods.hierarchy import two_level_plan
 from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
 from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.experiment.trace import link
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.report.pictures import BestSetting, Gallery, Picture
 from pictier.pipeline.report.sweep.headline import headline

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pictier.pipeline.report.pictures import BestSetting, Picture
-from pictier.pipeline.report.sweep.figures import INK, panels, short, text_inches
+from pictier.pipeline.report.sweep.plots.figures import INK, panels, short, text_inches
 from pictier.pipeline.report.text import Table
 from pictier.stages.evaluate import confusion
 

@@ -15,17 +15,17 @@ from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.pictures import BestSetting, Picture
 from pictier.pipeline.report.sweep import cluster_report, mistakes, tuning_report
-from pictier.pipeline.report.sweep.figures import figure_style, save
 from pictier.pipeline.report.sweep.headline import Outcome, outcome
-from pictier.pipeline.report.sweep.lsa_figure import lsa_figure
-from pictier.pipeline.report.sweep.radius_figure import radius_figure
+from pictier.pipeline.report.sweep.plots.figures import figure_style, save
+from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
+from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
+from pictier.pipeline.report.sweep.plots.recall_figure import recall_figure
 from pictier.pipeline.report.sweep.radius_table import (
     blocks_markdown,
     column_notes,
     radius_blocks,
     settings_csv,
 )
-from pictier.pipeline.report.sweep.recall_figure import recall_figure
 from pictier.pipeline.report.sweep.score_tables import (
     domain_table,
     glossary,
@@ -40,7 +40,7 @@ from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
 if TYPE_CHECKING:
-    from pictier.pipeline.experiment.tuning.search import Search
+    from pictier.pipeline.experiment.tuning.study import Search
 
 _MAX_CATEGORIES = 12
 _MAX_BRANCHES = 24  # of each tier

@@ -9,12 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pictier.pipeline.report.sweep.figures import FAINT, INK, colour, error_bars, panels, short, text_inches
+from pictier.pipeline.report.sweep.plots.figures import (
+    FAINT,
+    INK,
+    colour,
+    error_bars,
+    panels,
+    short,
+    text_inches,
+)
 from pictier.pipeline.report.text import Table, decimal
 from pictier.pipeline.runtime.csv_text import csv_text
 
 if TYPE_CHECKING:
-    from pictier.pipeline.experiment.tuning.search import Search
+    from pictier.pipeline.experiment.tuning.study import Search
 
 _BEST_TRIALS = 10
 

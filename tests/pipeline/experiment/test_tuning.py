@@ -4,7 +4,7 @@ from running import only, parse_csv
 from pictier.pipeline import run_experiment
 from pictier.pipeline.experiment import trial as trials
 from pictier.pipeline.experiment.results import COLUMNS
-from pictier.pipeline.experiment.tuning import search
+from pictier.pipeline.experiment.tuning import study
 
 TUNE = ["experiment=tune", "dataset.subset=200", "descriptor@category=gist", "descriptor@object=gist"]
 TUNE += ["evaluate.controls=false", "tune.trials=13"]
@@ -24,7 +24,7 @@ def test_a_search_logs_each_trial_resumes_and_sees_no_test_score(new_runs, no_re
     best = max(rows, key=lambda row: float(row["validation_f"]))
     assert only(whole.results(), key=best["flat_key"])["classifier"] == best["classifier"]
 
-    publish, record = trials.Trial.publish, search._record
+    publish, record = trials.Trial.publish, study._record
 
     def with_other_test_scores(self, plan, measured):
         other = {name: -value for name, value in measured.scores.items() if name.endswith("_f")}
@@ -50,7 +50,7 @@ def test_a_search_logs_each_trial_resumes_and_sees_no_test_score(new_runs, no_re
 
     monkeypatch.setattr(trials.Trial, "publish", with_other_test_scores)
     with monkeypatch.context() as patch:
-        patch.setattr(search, "_record", killed_at_the_eleventh)
+        patch.setattr(study, "_record", killed_at_the_eleventh)
         (broken := new_runs("broken")).run(*TUNE, fails=True)
     before = broken.results()
     broken.run(*TUNE)

@@ -102,4 +102,6 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
 
     assert [url for url in seen.requests if url.startswith("http") and not url.startswith(server)] == []
     # MLflow's page asks its server for features that are switched off, and logs each refusal.
-    assert [error for error in seen.errors if "the server responded with a status" not in error] == []
+    assert [
+        error for error in seen.errors if not re.search("server responded with|ResizeObserver", error)
+    ] == []

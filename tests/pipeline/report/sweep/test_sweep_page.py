@@ -12,9 +12,9 @@ from pictier.pipeline.experiment.comparison import by_setting, prepared
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.report.sweep import mistakes
 from pictier.pipeline.report.sweep import sweep_page as sweep
-from pictier.pipeline.report.sweep.figures import Saved
-from pictier.pipeline.report.sweep.lsa_figure import lsa_figure
-from pictier.pipeline.report.sweep.radius_figure import radius_figure
+from pictier.pipeline.report.sweep.plots.figures import Saved
+from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
+from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
 from pictier.pipeline.report.sweep.radius_table import radius_blocks
 from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
 

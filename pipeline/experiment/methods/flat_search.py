@@ -9,7 +9,7 @@ import numpy as np
 
 from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.trial import Trial
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.footprint import make_room
 from pictier.pipeline.runtime.runner import Arrays
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index import engine_like

@@ -10,11 +10,15 @@ import yaml
 from mlflow.entities import Run
 
 from pictier.pipeline.config.schema import Settings
-from pictier.pipeline.experiment.differences import code_differences, data_differences, library_differences
 from pictier.pipeline.experiment.job import run_trial
-from pictier.pipeline.experiment.logged_settings import settings_of_row
+from pictier.pipeline.experiment.lineage.provenance import WORKING_FOLDER_TAG
+from pictier.pipeline.experiment.logged.differences import (
+    code_differences,
+    data_differences,
+    library_differences,
+)
+from pictier.pipeline.experiment.logged.logged_settings import settings_of_row
 from pictier.pipeline.experiment.preflight import check_jobs
-from pictier.pipeline.experiment.provenance import WORKING_FOLDER_TAG
 from pictier.pipeline.experiment.results import Row, find_result, row_of
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.session import Session

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from mlflow.entities import Run
 
 from pictier.pipeline.experiment.data import content_key
-from pictier.pipeline.experiment.provenance import CODE_TAG, COMMIT_TAG, VERSION_PREFIX
+from pictier.pipeline.experiment.lineage.provenance import CODE_TAG, COMMIT_TAG, VERSION_PREFIX
+from pictier.pipeline.experiment.lineage.trace import STAGE_KIND
 from pictier.pipeline.experiment.results import row_of
-from pictier.pipeline.experiment.trace import STAGE_KIND
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.csv_text import unescape_cell

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pictier.pipeline.experiment.comparison import category_levels, descriptor_name
-from pictier.pipeline.report.sweep.figures import (
+from pictier.pipeline.report.sweep.plots.figures import (
     DASHED,
     DOTTED,
     FAINT,

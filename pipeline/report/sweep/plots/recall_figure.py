@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pictier.pipeline.report.sweep.figures import DASHED, colour, error_bars, panels, short
+from pictier.pipeline.report.sweep.plots.figures import DASHED, colour, error_bars, panels, short
 from pictier.stages.evaluate.retrieval import RECALL_LEVELS
 
 _MOST_CURVES = 6

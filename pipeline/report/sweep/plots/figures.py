@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pictier.pipeline.report.page import COLOURS, image_uri
-from pictier.pipeline.report.sweep.lettering import Lettering
+from pictier.pipeline.report.sweep.plots.lettering import Lettering
 from pictier.pipeline.runtime.console import printable
 
 INK, FAINT = "#1c1e21", "#62666d"

@@ -13,9 +13,9 @@ import optuna
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.job import DoneJob, run_trial
+from pictier.pipeline.experiment.lineage.trace import links_line
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.experiment.trace import links_line
 from pictier.pipeline.experiment.trial import Trial, splits_of
 from pictier.pipeline.experiment.tuning.space import Point, Space
 from pictier.pipeline.runtime.console import say

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pictier.pipeline.experiment.selection import winners
-from pictier.pipeline.report.sweep.figures import DASHED, FAINT, colour, error_bars, panels, short
+from pictier.pipeline.report.sweep.plots.figures import DASHED, FAINT, colour, error_bars, panels, short
 
 _MEASURES = {
     "classification_f": "classification F",

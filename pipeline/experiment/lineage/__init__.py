@@ -1,0 +1,1 @@
+"""What made a result: its stages, command, code and libraries."""
