@@ -1,6 +1,8 @@
 """The `pictier` command. Commands import what they need when they run, so that it starts quickly."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Annotated
@@ -12,6 +14,7 @@ from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     help="Classify, cluster and search images with one two-level index.",
@@ -42,6 +45,9 @@ def _options(
 
 
 def main() -> None:
+    # Searching the libraries' many lasting objects for cycles would take seconds, also at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="pictier")
     except SystemExit as stop:

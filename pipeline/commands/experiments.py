@@ -37,9 +37,12 @@ def run(
     if print_config:
         print_text(yaml.safe_dump_all([job.model_dump() for job in command.jobs()], sort_keys=False))
         return
-    from pictier.pipeline.experiment.launch import run_jobs
+    from pictier.pipeline.runtime.precompiling import precompiling
 
-    done = run_jobs(command)
+    with precompiling():
+        from pictier.pipeline.experiment.launch import run_jobs
+
+        done = run_jobs(command)
 
     from pictier.pipeline.report.sweep.conclusion import conclude
 

@@ -7,7 +7,7 @@ import numpy as np
 from pictier.stages.arrays import Vectors
 from pictier.stages.checks import check_count
 from pictier.stages.codebook.reduction.product import project_rows
-from pictier.stages.codebook.reduction.spectrum import singular_directions
+from pictier.stages.codebook.reduction.spectrum import POWER_STEPS, singular_directions
 from pictier.stages.errors import SettingTooLarge
 from pictier.stages.estimator import Estimator
 
@@ -23,6 +23,7 @@ class Pca(Estimator):
     """
 
     version = 1
+    power_steps = POWER_STEPS
 
     def __init__(self, n: int, whiten: bool = False, seed: int = 0) -> None:
         self.n = n
@@ -42,7 +43,9 @@ class Pca(Estimator):
         if self.n > largest:
             raise SettingTooLarge("n", self.n, largest, f"PCA is fitted on {rows} vectors of {width} values")
         mean = x.mean(axis=0, dtype=np.float64)
-        values, directions = singular_directions(x, centre=mean, count=self.n, seed=self.seed)
+        values, directions = singular_directions(
+            x, centre=mean, count=self.n, seed=self.seed, steps=self.power_steps
+        )
         if self.whiten:
             directions *= np.sqrt(rows - 1) / np.maximum(values, _LEAST_SPREAD * values.max(initial=0))
         self.mean_ = mean.astype(np.float32)

@@ -7,13 +7,18 @@ from pictier.stages.codebook.blas import Mapper, blas_threads_as_pool
 
 _BLOCK_VALUES = 1 << 22
 _LARGEST_EXACT = 1024
-_POWER_STEPS = 4
+POWER_STEPS = 4
 # Below this share of the Frobenius norm, a singular value is the rounding of float32 data.
 _ROUNDING = 1e-6
 
 
 def singular_directions(
-    x: Vectors, *, centre: Array | float = 0.0, count: int | None = None, seed: int = 0
+    x: Vectors,
+    *,
+    centre: Array | float = 0.0,
+    count: int | None = None,
+    seed: int = 0,
+    steps: int = POWER_STEPS,
 ) -> tuple[Array, Array]:
     """The singular values (r,), descending, and right singular vectors (D, r) of `x - centre`, as float64.
 
@@ -35,7 +40,7 @@ def singular_directions(
         for product in spread(lambda part: _gram(slab(part)), parts):
             gram += product
         if count is not None and side > max(_LARGEST_EXACT, 3 * count):
-            squares, vectors = _leading_eigenpairs(gram, count, seed, spread)
+            squares, vectors = _leading_eigenpairs(gram, count, seed, steps, spread)
         else:
             squares, vectors = np.linalg.eigh(gram)
         kept = np.flatnonzero(squares > _ROUNDING**2 * np.trace(gram))[::-1][:count]
@@ -60,14 +65,16 @@ def _gram(columns: Array) -> Array:
     return columns.T @ columns
 
 
-def _leading_eigenpairs(gram: Array, count: int, seed: int, spread: Mapper) -> tuple[Array, Array]:
+def _leading_eigenpairs(
+    gram: Array, count: int, seed: int, steps: int, spread: Mapper
+) -> tuple[Array, Array]:
     """Subspace iteration (Halko, Martinsson and Tropp). Ascending, as `eigh` is."""
 
     def times_gram(basis: Array) -> Array:
         return np.concatenate(list(spread(lambda rows: gram[rows] @ basis, blocks(len(gram), 512))))
 
     basis = np.random.default_rng(seed).standard_normal((len(gram), count + max(count // 4, 16)))
-    for _ in range(_POWER_STEPS):
+    for _ in range(steps):
         basis = np.linalg.qr(times_gram(basis)).Q
     squares, rotation = np.linalg.eigh(basis.T @ times_gram(basis))
     return squares, basis @ rotation

@@ -105,10 +105,16 @@ class Discriminant(Estimator):
         return shrinkage, fits[shrinkage][0]
 
 
+class _RoughPca(Pca):
+    """A discriminant needs the space that the directions span, and not each of them."""
+
+    power_steps = 1
+
+
 def _fitted_pca(x: Vectors) -> Pca:
     """A sweep fits many classifiers on the same vectors, and this would be most of their work."""
     key = (x.shape, xxh3_128_digest(np.ascontiguousarray(x).data))
-    found = _recent_pcas.pop(key, None) or Pca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x)
+    found = _recent_pcas.pop(key, None) or _RoughPca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x)
     _recent_pcas[key] = found
     for old in list(_recent_pcas)[:-_KEPT_PCAS]:
         _recent_pcas.pop(old, None)
