@@ -57,6 +57,7 @@ evaluate:
   methods: [two_level, flat, kmeans, one_cluster, zero_shot]
   controls: true
   depth: 20
+  ranked_queries: null  # for the scores down to R; null is all of them, or 200 in a large set
   select_by: harmonic_f
   kmeans:
     clusters: null

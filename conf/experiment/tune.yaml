@@ -1,5 +1,8 @@
 # @package _global_
 # A search with Optuna, by the validation score. A setting that the command gives is not searched.
+evaluate:
+  ranked_queries: 200  # no trial is chosen by the scores that these are for
+
 tune:
   trials: 40
   # Each takes a list, or a range such as {low: 20, high: 400, log: true}.

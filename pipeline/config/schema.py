@@ -105,6 +105,7 @@ class EvaluateSettings(Section):
     ]
     controls: bool
     depth: Count
+    ranked_queries: Count | None
     select_by: Literal["harmonic_f", "classification_f", "clustering_f", "ari"]
     kmeans: KMeansSettings
 

@@ -126,6 +126,8 @@ class Trial:
             "evaluate.depth": self.settings.evaluate.depth,
             **engine,
         }
+        if most := self.settings.evaluate.ranked_queries:
+            settings["evaluate.ranked_queries"] = most
         classifier = self.classifier
         settings |= {f"classifier.{name}": value for name, value in classifier.parameters.items()}
         return settings | {

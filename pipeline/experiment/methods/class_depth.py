@@ -14,7 +14,7 @@ from pictier.stages.index.engines.vectors import read_only
 from pictier.stages.index.whole_ranking import whole_ranking
 from pictier.stages.threads import in_slices
 
-# Every query is ranked against every image up to this many pairs, and beyond it a sample is.
+# By default every query is ranked against every image up to this many pairs, and beyond it a sample is.
 MOST_PAIRS = 2**27
 SAMPLED_QUERIES = 200
 _QUERIES_AT_ONCE, _PAIRS_AT_ONCE = 20, 2**18
@@ -46,8 +46,9 @@ def class_depth_scores(
     scored = chosen = np.flatnonzero(relevant > 0)
     if not len(scored):
         return [Measured({}) for _ in searches]
-    if len(scored) * len(indexed) > MOST_PAIRS:
-        chosen = np.sort(np.random.default_rng(0).permutation(scored)[:SAMPLED_QUERIES])
+    most = trial.settings.evaluate.ranked_queries
+    if most or len(scored) * len(indexed) > MOST_PAIRS:
+        chosen = np.sort(np.random.default_rng(0).permutation(scored)[: most or SAMPLED_QUERIES])
 
     def score(ranking: Ids, search: Searched, queries: Ids) -> Array:
         return scores_to_r(

@@ -62,8 +62,8 @@ def test_retrieval_and_classification(runs, pictier, no_report, leave_one_out):
 def test_a_large_set_is_sampled_and_says_so_unless_the_depth_reaches_r(
     new_runs, pictier, no_report, monkeypatch
 ):
-    def flat_row(name, depth):
-        (runs := new_runs(name)).run(DIGITS[0], f"evaluate.depth={depth}", "evaluate.methods=[flat]")
+    def flat_row(name, depth, *others):
+        (runs := new_runs(name)).run(DIGITS[0], f"evaluate.depth={depth}", "evaluate.methods=[flat]", *others)
         summary = pictier("results", "--runs-dir", runs.folder, "--summary", "--columns", "map_at_r").out
         return only(runs.results(), method="flat"), summary
 
@@ -73,6 +73,7 @@ def test_a_large_set_is_sampled_and_says_so_unless_the_depth_reaches_r(
     (sampled, summary), (deep, deep_summary) = flat_row("sampled", 10), flat_row("deep", 40)
     assert 0 < abs(float(sampled["map_at_r"]) - float(whole["map_at_r"])) < 0.08
     assert "| MAP@R (60 queries) |" in summary and "| MAP@R |" in deep_summary
+    assert flat_row("asked", 10, "evaluate.ranked_queries=999")[0]["map_at_r"] == whole["map_at_r"]
     assert float(deep["map_at_r"]) == pytest.approx(float(whole["map_at_r"]))
 
 
