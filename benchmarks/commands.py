@@ -30,6 +30,7 @@ class Watched(NamedTuple):
     seconds: float
     peak_gb: float
     memory: list[tuple[float, float]]  # clock time, and resident GB
+    written_mb: float
 
 
 def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: str) -> Watched:
@@ -39,10 +40,12 @@ def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: 
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
         memory.append((time.time(), pages * os.sysconf("SC_PAGESIZE") / 1e9))
-        time.sleep(0.05)
+        time.sleep(0.01 if len(memory) < 1000 else 0.05)
     if ended[1]:
         raise RuntimeError(f"pictier {arguments} failed")
-    return Watched(time.perf_counter() - start, ended[2].ru_maxrss * 1024 / 1e9, memory)
+    return Watched(
+        time.perf_counter() - start, ended[2].ru_maxrss * 1024 / 1e9, memory, ended[2].ru_oublock * 512 / 1e6
+    )
 
 
 def emptied(name: str) -> Path:

@@ -32,7 +32,7 @@ def _ours(paths: Sequence[Path], descriptor: str, *overrides: str) -> Vectors:
     level = Level.from_settings(Command([f"descriptor@object={descriptor}", *overrides]).settings(), "object")
     runner = Runner(show_progress=False)
     images = read_images([Item(str(path), path) for path in paths], Loading(), runner)
-    return level.transform(runner, images).vectors
+    return level.describer.vectors(runner, images)
 
 
 def _plain_loop(model: str, **preprocessing: Any) -> Callable[[Sequence[Path]], Vectors]:

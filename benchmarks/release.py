@@ -13,10 +13,10 @@ from pictier.pipeline.experiment.results import RESULT_KIND
 from pictier.pipeline.tracking.store import Store
 
 RELEASE = "f2254b8"
-_ITS_COMMAND = "from pictier.pipeline.cli import main; main()"
+RELEASE_PROGRAM = [sys.executable, "-c", "from pictier.pipeline.cli import main; main()"]
 
 
-def _unpacked() -> Path:
+def unpacked_release() -> Path:
     folder = SCRATCH / RELEASE
     if not folder.is_dir():
         archive = subprocess.check_output(["git", "archive", "--prefix=pictier/", RELEASE], cwd=REPOSITORY)
@@ -37,7 +37,7 @@ def _logged(runs: Path) -> set[tuple[str, str]]:
 def _both(work: str, arguments: list[str], most_gb: float | None = None, warm_up: Sequence[str] = ()) -> Row:
     """Each from an empty runs folder, and with no kernels but those that the `warm_up` compiles."""
     sides = {
-        "release": ([sys.executable, "-c", _ITS_COMMAND], {"PYTHONPATH": str(_unpacked())}),
+        "release": (RELEASE_PROGRAM, {"PYTHONPATH": str(unpacked_release())}),
         "ours": ([PICTIER], {}),
     }
     watched: list[Watched] = []

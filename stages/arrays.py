@@ -1,9 +1,12 @@
 """Names for the kinds of array that pass between stages, and slices to work through them by."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Array: TypeAlias = NDArray[Any]
 Image: TypeAlias = NDArray[Any]  # (height, width, 3) uint8 RGB
 Vectors: TypeAlias = NDArray[Any]  # (N, D) float32
@@ -12,3 +15,9 @@ Ids: TypeAlias = NDArray[Any]  # int64 row numbers or category numbers; -1 is "n
 
 def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    waiting = iter(items)
+    while batch := list(islice(waiting, size)):
+        yield batch

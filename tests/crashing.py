@@ -1,6 +1,6 @@
-"""Breaks off `run`, `build` and `add` at seeded moments, and checks that nothing is lost.
+"""Breaks off every command that writes at seeded moments, and checks that nothing is lost.
 
-    python tests/crashing.py [MOMENTS]
+    python tests/crashing.py [MOMENTS [SEED]]
 
 A moment is shortly after the n-th write that the command starts: a file, a rename, a deletion or a database
 commit. The fault is SIGKILL, Ctrl-C, or a full disk, as a file size limit of zero. Commands are forked from
@@ -26,10 +26,12 @@ from running import scores_by_key
 from synthetic import write_folder
 
 import pictier.pipeline.collection.building
+import pictier.pipeline.collection.tabulating
 import pictier.pipeline.experiment.job
 import pictier.pipeline.report.sweep.conclusion
 import pictier.pipeline.report.sweep.sweep_page  # noqa: F401
 from pictier.pipeline import Collection
+from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.commands import cli
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.runtime import files
@@ -40,17 +42,39 @@ SMALL_BAG = ["descriptor@category=gist", "descriptor@object=bag", "object.words=
 COMMANDS = {
     "run": ["run", "--images", "../photos", *SMALL_BAG, "index.radii=[3,6]", "evaluate.controls=false"],
     "build": ["build", "../photos", "saved", *SMALL_BAG],
+    "migration": ["label", "saved", "mine", "--category", "0"],
+    "sync": ["sync", "saved"],
+    "remove": ["remove", "saved", "../photos/a"],
+    "regroup": ["regroup", "saved", "--categories", "7"],
     "add": ["add", "saved", "../more"],
+    "add to a small start": ["add", "saved", "../photos"],
+    "replace": ["build", "../drifting", "saved", "--replace", *SMALL_BAG],
+    "label": ["label", "saved", "mine", "../photos/b"],
+    "category": ["category", "saved", "merge", "0", "1"],
+    "undo": ["undo", "saved"],
 }
+# What makes the collection that a command starts from, if not "build".
+PREPARATIONS = {
+    "run": [],
+    "build": [],
+    "migration": [],
+    "sync": [["build", "../drifting", "saved", *SMALL_BAG], ["label", "saved", "mine", "../drifting/b"]],
+    "add to a small start": [["build", "../more/d", "saved", *SMALL_BAG]],
+    "undo": [COMMANDS["build"], COMMANDS["label"], COMMANDS["category"]],
+}
+PREPARATIONS["replace"] = PREPARATIONS["sync"]
+ONLY_ONCE = ("remove", "category", "undo")
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "semantic"
 FAULTS = {
     "SIGKILL": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "Ctrl-C": lambda: os.kill(os.getpid(), signal.SIGINT),
     "full disk": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
 }
+COMMIT_WRITES = 3  # that a catalogue's commit counts as, since SQLite's own are out of sight
 WRITES_MARK = "writes: "
 
 
-def execute(command, folder, fault=None, at_write=None, delay=0.0):
+def execute(arguments, folder, fault=None, at_write=None, delay=0.0):
     """Returns the exit code and all that was printed."""
     reading, writing = os.pipe()
     if child := os.fork():
@@ -63,7 +87,7 @@ def execute(command, folder, fault=None, at_write=None, delay=0.0):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(folder)
     os.environ["PICTIER_CACHE_DIR"] = str(folder / "cache")
-    sys.argv, writes = ["pictier", *COMMANDS[command]], itertools.count()
+    sys.argv, writes = ["pictier", *arguments], itertools.count()
 
     def count_write(*_):
         if next(writes) == at_write:
@@ -73,6 +97,13 @@ def execute(command, folder, fault=None, at_write=None, delay=0.0):
         opens_to_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
         if opens_to_write or event in ("os.rename", "os.remove"):
             count_write()
+
+    def finish_and_count(contents, finish=Contents.finish):
+        finish(contents)
+        for _ in range(COMMIT_WRITES):
+            count_write()
+
+    Contents.finish = finish_and_count
 
     sys.addaudithook(audit)
     sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_write)
@@ -93,8 +124,9 @@ def state(command, folder):
     if command != "run":
         if not (folder / "saved").exists():
             return None
-        contents = Collection(folder / "saved")._contents
-        return files.fingerprint(contents.paths, contents.categories, contents.x_category, contents.x_object)
+        opened = Collection(folder / "saved")  # which checks all of a small one
+        table = opened.table().to_csv().replace(str(folder), "")
+        return files.fingerprint(table, opened.vectors("category"), opened.vectors("object"))
     if not (folder / "runs" / "mlflow.db").exists():
         return None
     store = Store(folder / "runs")
@@ -120,24 +152,39 @@ def cached_images(folder):
     return counts
 
 
-def check_moments(count, root, seed=0):
+def check_moments(root, count=330, seed=0):
     write_folder(root / "photos", ["a", "b", "c"], per_class=10)
     write_folder(root / "more", {"a": 12, "b": 0, "c": 0, "d": 10})
-    before, after, writes = {}, {}, {}
-    for command in COMMANDS:
+    drifting = write_folder(root / "drifting", ["a", "b", "c"], per_class=10)
+    # Forked commands then find the kernels loaded.
+    os.environ["PICTIER_CACHE_DIR"] = str(root / "cache")
+    Collection.build(root / "photos", root / "warm", ["descriptor@category=gist"]).add(root / "more")
+
+    commands, before, after, writes = list(COMMANDS)[:count], {}, {}, {}
+    for command in commands:
+        (start := root / f"before {command}").mkdir()
+        if command == "migration":
+            shutil.copytree(FORMAT_1, start / "saved")
+        for arguments in PREPARATIONS.get(command, [COMMANDS["build"]]):
+            assert execute(arguments, start)[0] == 0
+    for path in drifting[:9]:
+        path.unlink()
+    drifting[10].rename(drifting[10].with_name("moved.png"))
+    shutil.copy(root / "more/d/000.png", drifting[11])
+    for command in commands:
         start, undisturbed = root / f"before {command}", root / f"undisturbed {command}"
-        shutil.copytree(root / "undisturbed build", start) if command == "add" else start.mkdir()
-        code, printed = execute(command, shutil.copytree(start, undisturbed))
-        assert code == 0, printed
+        code, printed = execute(COMMANDS[command], shutil.copytree(start, undisturbed))
         before[command], after[command] = state(command, start), state(command, undisturbed)
+        assert code == 0 and before[command] != after[command], printed
         writes[command] = int(printed.rpartition(WRITES_MARK)[2])
 
     draw, outcomes = random.Random(seed), Counter()
     for moment in range(count):
-        command, fault = list(COMMANDS)[moment % 3], list(FAULTS)[(moment + moment // 3) % 3]
+        command = commands[moment % len(commands)]
+        fault = list(FAULTS)[(moment + moment // len(commands)) % len(FAULTS)]
         at_write, delay = draw.randrange(writes[command]), draw.choice([0, draw.uniform(0, 0.003)])
         folder = shutil.copytree(root / f"before {command}", root / f"moment {moment}")
-        code, printed = execute(command, folder, fault, at_write, delay)
+        code, printed = execute(COMMANDS[command], folder, fault, at_write, delay)
         what = f"moment {moment}: {fault} at write {at_write} of {command}, exit {code}\n{printed}"
 
         broken, shards = state(command, folder), set(folder.glob("**/cache/*/*/*.npz"))
@@ -147,9 +194,10 @@ def check_moments(count, root, seed=0):
             assert broken in (before[command], after[command]), what
         assert code != 0 or broken == after[command], what
 
-        again, printed_again = execute(command, folder)
+        is_done = command in ONLY_ONCE and broken == after[command]
+        again, printed_again = (0, "") if is_done else execute(COMMANDS[command], folder)
         assert again == 0 and state(command, folder) == after[command], what + printed_again
-        assert all(map(Path.exists, shards)) and set(cached_images(folder).values()) == {1}, what
+        assert all(map(Path.exists, shards)) and set(cached_images(folder).values()) <= {1}, what
         outcomes[command, fault, "finished first" if code == 0 else "broke off"] += 1
         if "Traceback" in printed:
             print(what)
@@ -161,7 +209,7 @@ if __name__ == "__main__":
     os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # an open connection must not cross a fork
     warnings.filterwarnings("ignore", ".*use of fork")  # the only other threads are idle ones of BLAS
     with tempfile.TemporaryDirectory() as scratch:
-        seen = check_moments(int(sys.argv[1]) if sys.argv[1:] else 100, Path(scratch).resolve())
+        seen = check_moments(Path(scratch).resolve(), *map(int, sys.argv[1:]))
     for outcome, times in sorted(seen.items()):
         print(times, *outcome, sep=", ")
     print(f"Nothing was lost at {seen.total()} moments.")

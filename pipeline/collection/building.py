@@ -1,19 +1,23 @@
 """Builds a collection with the experiments' config and stages. All of its images are training images."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
-from pictier.pipeline.collection import storage
-from pictier.pipeline.collection.colours import colours_by_id
-from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.exporting import is_exported
-from pictier.pipeline.collection.inputs import list_to_build, root_of
+from pictier.pipeline.collection.edits.placing import retire, without_files
+from pictier.pipeline.collection.edits.regrouping import describe_all, group
+from pictier.pipeline.collection.intake.homes import Homes
+from pictier.pipeline.collection.intake.inputs import by_file, root_of
+from pictier.pipeline.collection.intake.learning import Lesson
+from pictier.pipeline.collection.intake.offers import Offers
+from pictier.pipeline.collection.intake.reader import Stamped
+from pictier.pipeline.collection.intake.taking_in import UNSETTLED, Intake
 from pictier.pipeline.collection.model import Model, stored_index
+from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FolderRow, State
+from pictier.pipeline.collection.storage.transactions import AlreadyBuilt, Storage
 from pictier.pipeline.config.composing import Command, quoted
 from pictier.pipeline.config.parts import (
     Part,
@@ -21,31 +25,25 @@ from pictier.pipeline.config.parts import (
     make_classifier,
     make_engine,
     make_rule,
-    named_under,
     takes_radii,
 )
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS, Component, Settings
-from pictier.pipeline.datasets.images import ImageSet, loading_of
-from pictier.pipeline.datasets.order import insertion_order
-from pictier.pipeline.datasets.sources import Listings
+from pictier.pipeline.datasets import Columns, Folder
+from pictier.pipeline.datasets.images import loading_of, pixel_settings_of
+from pictier.pipeline.datasets.sources import Listings, list_dataset
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.describe.level import level_pair
 from pictier.pipeline.describe.precomputed import Precomputed
-from pictier.pipeline.describe.training import Training
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import absolute, fingerprint
+from pictier.pipeline.runtime.files import absolute, file_digest, fingerprint, is_table
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
-from pictier.stages.extract.flatness import is_flat
 from pictier.stages.index import Discriminant
-from pictier.stages.index.blending import blend_weight, blended
-from pictier.stages.index.featureless import tiers_apart
 from pictier.stages.protocols import Rule
 
-# Fewer images teach a codebook too little about those that are added or searched for later.
-_FEWEST_TO_LEARN_FROM = 30
 _MODEL_PRESETS = ("dinov2", "siglip")
 _CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
 
@@ -85,84 +83,134 @@ def build(
         raise PictierError(
             f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
         )
-    if not storage.is_collection(folder):
-        storage.check_free(folder)
-
     runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
-    found = list_to_build(settings.dataset, images, labels).read(loading_of(settings.dataset), runner)
-    found = _without_exported_copies(found, runner)
-    if len(found) < 2:
-        raise PictierError(f"A collection needs two images or more, and {images} has one.")
-    chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
-    if np.count_nonzero(~is_flat(found.facts)) < _FEWEST_TO_LEARN_FROM and not chosen:
-        runner.tell(f"With under {_FEWEST_TO_LEARN_FROM} images to learn from, gist stands in for fisher.")
-        model = Model(*level_pair(settings_with(["descriptor@category=gist"])))
-    found = found.with_range_from(range(len(found)))
-    # Seeded choices go by the names inside the folder, so that its place on disk changes nothing.
-    inside = _named_inside(found, root_of(images))
-    training = Training(
-        inside,
-        np.arange(len(found)),
-        Listings().read_vocabulary(settings, runner),
+    vocabulary = Listings().read_vocabulary(settings, runner)
+    is_chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
+    stand_in = None if is_chosen else Model(*level_pair(settings_with(["descriptor@category=gist"])))
+    lesson = Lesson(
+        model.decoding_at(model.sides),
+        loading_of(settings.dataset),
         settings.seed_of("codebook"),
+        stand_in,
+        vocabulary,
     )
-
-    origin = _origin(settings, model, training)
-    if storage.is_collection(folder) and not replace_existing:
-        if storage.load(folder).origin != origin:
-            raise PictierError(
-                f"{folder} is already a collection. Use pictier add, or --replace to start again."
-            )
+    job = _Build(settings, images, labels, lesson, rule, runner)
+    storage = Storage(folder)
+    try:
+        with storage.building(replace_existing) as contents:
+            job.fill(contents)
+    except AlreadyBuilt:
+        with storage.reading() as contents:
+            if not job.has_made(contents):
+                raise PictierError(
+                    f"{folder} is already a collection, of other files or settings. Use pictier sync or "
+                    "pictier add, or --replace to describe and group anew."
+                ) from None
         runner.tell(f"{folder} is already built from these images and settings.")
-        return
 
-    order = insertion_order(inside.names, settings.index.order, settings.seed_of("order"))
-    (x_category, x_object), featureless = model.fit(runner, training)
-    blend = blend_weight(len(found)) if settings.index.blend and not takes_radii(settings) else 0.0
-    with named_under("index"):
-        x = blended(x_category, x_object, blend)[order]
-        tiers = tiers_apart(rule.instance, x, featureless.take(order)).take(order.argsort()).largest_first()
-    levels, arrays = model.stored()
-    label_depth = 0 if labels else settings.dataset.arguments.get("label_depth", 0)
-    contents = Contents(
-        settings={
-            **levels,
-            "index": stored_index(rule, make_engine(settings), blend),
-            "classifier": classifier.parameters,
-            "featureless": colours_by_id(found.ids, featureless),
-            "loading": vars(found.loading),
-            "label_depth": label_depth,
-        },
-        models=arrays,
-        origin=origin,
-        folders=[str(images)] if images.is_dir() else [],
-        skipped=dict(found.skipped),
-        next_categories=(tiers.categories.max(axis=1) + 1).tolist(),
-        paths=found.names,
-        ids=found.ids,
-        labels=[item.label for item in found.items],
-        tiers=tiers,
-        x_category=x_category,
-        x_object=x_object,
-    )
-    with suppress(PictierError):  # there may be no earlier collection, or a damaged one
-        if dropped := sorted(set(storage.load(folder).paths) - set(found.names)):
+
+@dataclass(frozen=True)
+class _Build:
+    settings: Settings
+    images: Path
+    labels: str | Path | None
+    lesson: Lesson
+    rule: Part[Rule]
+    runner: Runner
+
+    def fill(self, contents: Contents) -> None:
+        """Of any earlier contents, only people's work and the categories' numbers stay."""
+        catalogue, runner = contents.catalogue, self.runner
+        offers, homes = self._offers(catalogue)
+        self._store_settings(contents.state)
+        own = "NOT is_exported" if offers.table.find("is_exported", 0) else "1"
+        candidates = (
+            (homes.name_inside(o.path), Stamped(o.path, o.stamp)) for o in offers.table.select(f"WHERE {own}")
+        )
+        reader = self.lesson.learn(candidates, runner, contents.folder)
+
+        dropped = list(catalogue.files.select("WHERE path NOT IN (SELECT path FROM offers)"))
+        catalogue.left_out.drop(list(catalogue.left_out.select()))
+        contents.clear_vectors()
+        intake = Intake(contents, offers, homes, runner, lambda: reader)
+        intake.identify_all()
+        outcome = intake.record([file.id for file in dropped], is_build=True)
+        if catalogue.files.count() < 2:
+            raise PictierError(f"A collection needs two images or more, and {self.images} has one.")
+        if lost := sorted(file.path for file in dropped if not catalogue.files.find("picture", file.picture)):
             runner.tell(
-                f"Replacing {folder} leaves out {counted(len(dropped), 'image')} that it had:", dropped
+                f"Replacing {contents.folder} leaves out {counted(len(lost), 'image')} that it had:", lost
             )
-    storage.create(folder, contents, replace_existing)
+        retire(contents, without_files(contents, outcome.bereft))
+        describe_all(contents, reader)
+        group(contents, self.rule.instance)
 
+    def has_made(self, contents: Contents) -> bool:
+        """Whether it has these settings, and these files as they now are."""
+        if contents.state.origin != self._origin():
+            return False
+        offers, homes = self._offers(contents.catalogue)
+        if not all(
+            homes.rows[path] == contents.catalogue.folders.find("path", path) for path in homes.followed
+        ):
+            return False
+        aliases = "path IN (SELECT path FROM left_out WHERE kind = 'skipped' AND stamp IS NULL)"
+        is_whole = not offers.table.count(f"{UNSETTLED} AND NOT {aliases}")
+        return is_whole and not offers.add_recorded([str(self.images)])
 
-def _without_exported_copies(images: ImageSet, runner: Runner) -> ImageSet:
-    """An export into the images' own folder would else double them at the next build."""
-    exported = [is_exported(Path(name)) for name in images.names]
-    originals = {image_id for image_id, is_copy in zip(images.ids, exported, strict=True) if not is_copy}
-    kept = images.take(
-        row for row, is_copy in enumerate(exported) if not (is_copy and images.ids[row] in originals)
-    )
-    if len(kept) < len(images):
-        runner.tell(f"Left out {counted(len(images) - len(kept), 'copy', 'copies')} made by pictier export.")
-    return kept
+    def _offers(self, catalogue: Catalogue) -> tuple[Offers, Homes]:
+        """With `labels`, the data set's choice of columns is for that table."""
+        dataset = self.settings.dataset
+        columns = Columns(dataset.arguments.get("path_column"), dataset.arguments.get("label_column"))
+        is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
+        offers = Offers(catalogue, homes := Homes(catalogue, columns))
+        homes.rows.clear()
+        if kind is Folder and not is_cut:
+            homes.follow(FolderRow(str(self.images), "built", self._label_depth))
+            offers.add_folder(self.images)
+        else:
+            if self.labels and "label_column" in dataset.arguments:
+                own_labels = None if is_cut else NO_LABELS  # a subset is drawn by them
+                dataset = dataset.model_copy(update={"path_column": None, "label_column": own_labels})
+            listing = by_file(list_dataset(dataset, splits=False), root_of(self.images))
+            unlabelled = (
+                [replace(item, label=None) for item in listing.items] if self.labels else listing.items
+            )
+            offers.add_listing(listing._replace(items=unlabelled), is_table(self.images))
+        if self.labels:
+            offers.label_from(self.labels, self.images, columns)
+        return offers, homes
+
+    @property
+    def _label_depth(self) -> int:
+        return 0 if self.labels else self.settings.dataset.arguments.get("label_depth", 0)
+
+    def _store_settings(self, state: State) -> None:
+        settings, lesson = self.settings, self.lesson
+        blend = float(settings.index.blend and not takes_radii(settings))  # grouping sets its weight
+        state.origin = self._origin()
+        state.settings = {
+            "index": stored_index(self.rule, make_engine(settings), blend),
+            "classifier": make_classifier(settings).parameters,
+            "label_depth": self._label_depth,
+        }
+        learns = lesson.vocabulary is None and any(level.learners for level in lesson.model.levels)
+        state.recipe = {
+            "levels": lesson.model.settings() if learns else None,
+            "stand_in": lesson.stand_in.settings() if learns and lesson.stand_in else None,
+            "sample_seed": lesson.seed,
+            "order": settings.index.order,
+            "order_seed": settings.seed_of("order"),
+        }
+
+    def _origin(self) -> str:
+        tables = [absolute(path) for path in (self.images, self.labels) if path and absolute(path).is_file()]
+        return fingerprint(
+            [[level.key for level in self.lesson.model.levels], pixel_settings_of(self.lesson.loading)],
+            [self.lesson.vocabulary and self.lesson.vocabulary.ids, list(map(file_digest, tables))],
+            self.settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
+            [self._label_depth, vars(self.lesson.loading)],
+        )
 
 
 def _rule_of(settings: Settings) -> Part[Rule]:
@@ -182,27 +230,10 @@ def _check_storable(settings: Settings, registry: Registry) -> None:
         ("rule", settings.rule),
         ("engine", settings.engine),
     ]
-    for group, component in parts:
+    for section, component in parts:
         kind = class_of(component)
         if kind is Precomputed:
             raise PictierError("A collection can't use precomputed: it could not describe a new image.")
-        is_ours = group == "descriptor" and registry.built_in_name(group, kind)
-        if not is_ours and registry.class_named(group, component.name) is not kind:
-            raise PictierError(f"{group}/{component.name}.yaml must name {kind.__name__} as its _target_.")
-
-
-def _named_inside(images: ImageSet, root: Path) -> ImageSet:
-    prefix = f"{absolute(root)}/"
-    sources = [
-        s._replace(item=replace(s.item, name=s.item.name.removeprefix(prefix))) for s in images.sources
-    ]
-    return replace(images, sources=sources)
-
-
-def _origin(settings: Settings, model: Model, training: Training) -> str:
-    images, vocabulary = training.images, training.vocabulary
-    return fingerprint(
-        [images.names, images.ids, [item.label for item in images.items], images.pixel_settings],
-        [model.category.key, model.object.key, vocabulary.ids if vocabulary else None],
-        settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
-    )
+        is_ours = section == "descriptor" and registry.built_in_name(section, kind)
+        if not is_ours and registry.class_named(section, component.name) is not kind:
+            raise PictierError(f"{section}/{component.name}.yaml must name {kind.__name__} as its _target_.")

@@ -1,52 +1,40 @@
-"""`Collection`: group, search, grow and look at a folder of images."""
+"""`Collection`: group, search, label, grow and look at a folder of images."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-import numpy as np
-
-from pictier.pipeline.collection import exporting, growing, labelling, storage
-from pictier.pipeline.collection.colours import (
-    colours_by_id,
-    featureless_among,
-    searchable,
-    stored_images,
-    with_colours,
-)
-from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.inputs import Paths, as_paths, list_queries, list_to_add
-from pictier.pipeline.collection.model import Model, restored_rule, uses_l1
+from pictier.pipeline.collection import exporting, growing
+from pictier.pipeline.collection.descriptions import Descriptions
+from pictier.pipeline.collection.edits import regrouping
+from pictier.pipeline.collection.edits.corrections import Corrections
+from pictier.pipeline.collection.edits.given_labels import give_labels, restore_labels
+from pictier.pipeline.collection.edits.grouping import restore_grouping
+from pictier.pipeline.collection.edits.selecting import Selector, Which
+from pictier.pipeline.collection.intake.inputs import Paths, existing_paths, given_path, list_queries
+from pictier.pipeline.collection.labelling import Labelled, Teacher, labels_with_suggestions
+from pictier.pipeline.collection.members import Member, members
+from pictier.pipeline.collection.model import Model
+from pictier.pipeline.collection.querying import Match, describe_queries, matches
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
+from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.collection.words import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets import Columns
-from pictier.pipeline.datasets.item import label_codes
-from pictier.pipeline.runtime.console import counted, say
-from pictier.pipeline.runtime.files import absolute, write_atomically
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
+from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Loading, has_deep_values
 from pictier.stages.index.classifiers.zero_shot import zero_shot
-from pictier.stages.index.featureless import Featureless
-from pictier.stages.index.ranking import Pair, rank
 
-_QUIET_QUERIES = 100
-
-
-class Member(NamedTuple):
-    path: str
-    category: int
-
-
-class Match(NamedTuple):
-    query: str
-    rank: int
-    path: str
-    distance: float
-    category: int
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Prediction(NamedTuple):
@@ -64,8 +52,10 @@ class Collection:
     """
 
     def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
-        self.path, self._config_dir = absolute(path), config_dir
-        self._adopt(storage.load(self.path))
+        self.path, self._config_dir = absolute(given_path(path)), config_dir
+        self._storage, self._models = Storage(self.path), Recent(1)
+        self._storage.check()
+        self.category = Corrections(self._storage)
 
     @classmethod
     def build(
@@ -94,16 +84,34 @@ class Collection:
             from pictier.pipeline.experiment.logged.run_settings import overrides_of_run
 
             defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
-        build(absolute(images), absolute(path), overrides, labels, config_dir, replace, defaults)
+        build(
+            absolute(given_path(images)),
+            absolute(given_path(path)),
+            overrides,
+            labels,
+            config_dir,
+            replace,
+            defaults,
+        )
         return cls(path, config_dir)
 
     def __len__(self) -> int:
-        return len(self._contents.paths)
+        """The number of files."""
+        return self._storage.read(lambda contents: contents.catalogue.files.count())
 
     @property
     def skipped(self) -> dict[str, str]:
         """Why each file that could not be read was left out."""
-        return dict(self._contents.skipped)
+        return self._storage.read(lambda contents: contents.catalogue.skipped())
+
+    @property
+    def tiers(self) -> list[int]:
+        """The number of categories in each tier, coarse to fine."""
+        return self._storage.read(Contents.tier_sizes)
+
+    @property
+    def default_tier(self) -> int:
+        return self._storage.read(lambda contents: contents.state.default_tier)
 
     def add(
         self,
@@ -113,44 +121,94 @@ class Collection:
         path_column: str | None = None,
         label_column: str | Sequence[str] | None = None,
     ) -> growing.Added:
-        """Inserts the images whose content is not in yet."""
-        from pictier.pipeline.runtime.cache import user_cache
+        """Takes in these images, and follows any folder among them from now on."""
+        paths = existing_paths(images)
+        with self._storage.changing() as contents:
+            return self._grower(contents).add(paths, labels, Columns(path_column, label_column))
 
-        paths, runner = as_paths(images), Runner(user_cache())
-        with storage.locked(self.path):
-            self._adopt(storage.load(self.path))  # another process may have changed it
-            contents = self._contents
-            columns = Columns(path_column, label_column)
-            listing = list_to_add(paths, contents.settings["label_depth"], contents.folders, labels, columns)
-            found = listing.read(self._loading, runner)
-            rule = restored_rule(contents.settings["index"], Registry(self._config_dir))
-            contents, added = growing.with_images(contents, found, self._model, rule, runner)
-            known = [Path(folder) for folder in contents.folders]
-            folders = [
-                str(path) for path in paths if path.is_dir() and not any(map(path.is_relative_to, known))
-            ]
-            self._save(replace(contents, folders=contents.folders + folders))
-        return added
+    def sync(self) -> growing.Synced:
+        """Follows new, changed, moved and deleted files."""
+        with self._storage.changing() as contents:
+            return self._grower(contents).sync()
 
     def remove(self, images: Paths) -> int:
         """Takes out images, or all under a folder, and returns how many. No file is touched."""
-        with storage.locked(self.path):
-            before = storage.load(self.path)
-            self._save(growing.without_images(before, as_paths(images)))
-        return len(before.paths) - len(self)
+        with self._storage.changing() as contents:
+            return growing.remove(contents, images)
 
-    @property
-    def tiers(self) -> list[int]:
-        """The number of categories in each tier, coarse to fine."""
-        return [len(np.unique(categories)) for categories in self._contents.tiers.categories]
+    def label(
+        self,
+        label: str | None = None,
+        images: Paths | None = None,
+        *,
+        category: Which | None = None,
+        clear: bool = False,
+    ) -> int:
+        """Labels images or a whole category, or clears their labels. Returns how many files those are."""
+        text = None if label is None else as_seen(encodable(str(label)))
+        if bool(text) == clear:
+            raise PictierError("Give a label, or --clear: one of the two.")
+        if (images is None) == (category is None):
+            raise PictierError("Give images or --category: one of the two.")
+        with self._storage.changing() as contents:
+            selector = Selector(contents)
+            files = (
+                selector.files(images) if images is not None else selector.files_of_category(str(category))
+            )
+            give_labels(contents, ((file, text or None) for file in files), "user")
+        return len(files)
 
-    @property
-    def default_tier(self) -> int:
-        return self._contents.tiers.default
+    def label_from(
+        self,
+        csv: str | Path,
+        *,
+        path_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+    ) -> int:
+        """Takes a table's labels, in place of any others. Returns how many files it labels."""
+        with self._storage.changing() as contents:
+            labels = Selector(contents).labels_in(csv, Columns(path_column, label_column))
+            give_labels(contents, labels, "csv")
+        return len(labels)
+
+    def regroup(self, *, granularity: float | None = None, categories: int | None = None) -> None:
+        """Groups all images again. Numbers, names and corrections stay. A setting that is given is kept."""
+        with self._storage.changing() as contents:
+            contents.verify()
+            regrouping.ask_for(contents.state.settings["index"], granularity, categories)
+            regrouping.regroup(contents, Registry(self._config_dir), Runner(user_cache()), "regrouping")
+
+    def undo(self) -> str:
+        """Takes back the last change of labels or categories that still stands, and says which that was."""
+        with self._storage.changing() as contents:
+            if not (change := contents.catalogue.last_change()):
+                raise PictierError("There is no change of labels or categories to undo.")
+            (restore_labels if change.kind == "labels" else restore_grouping)(contents, change.earlier)
+            contents.catalogue.history.drop([change])
+        return change.description
 
     def groups(self, tier: int | None = None) -> list[Member]:
-        members = map(Member, self._contents.paths, self._categories(tier))
-        return sorted(members, key=lambda member: (member.category, member.path))
+        return list(self.iter_groups(tier))
+
+    def iter_groups(self, tier: int | None = None) -> Iterator[Member]:
+        with self._storage.reading() as contents:
+            yield from members(contents, tier)
+
+    def labels(self) -> list[Labelled]:
+        """Each image's label, or else a suggested one."""
+        return self._storage.read(lambda contents: list(labels_with_suggestions(contents)))
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each file."""
+        from pictier.pipeline.collection.tabulating import table_of
+
+        return self._storage.read(table_of)
+
+    def vectors(self, level: Literal["category", "object"] = "object") -> Vectors:
+        """A row for each of the `table`'s."""
+        from pictier.pipeline.collection.tabulating import vectors_of
+
+        return self._storage.read(lambda contents: vectors_of(contents, level))
 
     def search(
         self,
@@ -165,49 +223,39 @@ class Collection:
             raise PictierError(f"k={k} must be 1 or more.")
         if (images is None) == (text is None):
             raise PictierError("Search by images or by --text: give one of the two.")
-        contents = self._contents
-        if images is not None:
-            names, queries = self._describe(images, path_column)
-            distances, ids = self._nearest(queries, k)
-        else:
-            names = phrases([text] if isinstance(text, str) else text or ())
-            place, descriptor = word_level(self._model)
-            x, q = (contents.x_category, contents.x_object)[place], descriptor.transform_text(names)
-            distances, ids = rank((x, x), (q, q), min(k, len(self)))
-        return [
-            Match(name, place, contents.paths[row], float(str(distance)), int(contents.categories[row]))
-            for name, own_distances, own_ids in zip(names, distances, ids, strict=True)
-            for place, (distance, row) in enumerate(zip(own_distances, own_ids, strict=True), start=1)
-        ]
+        given = _listed(images or ())
+
+        def by_images(contents: Contents) -> list[Match]:
+            names, queries = self._describe(contents, given, path_column)
+            return matches(contents, names, k, partial(nearest_pictures, contents, queries))
+
+        def by_words(contents: Contents) -> list[Match]:
+            names, (level, descriptor) = phrases(_listed(text or ())), word_level(self._model(contents))
+            words = descriptor.transform_text(names)
+            return matches(contents, names, k, partial(nearest_to_words, contents, words, level=level))
+
+        return self._storage.read(by_images if text is None else by_words)
 
     def classify(
         self, images: Paths, *, words: str | Sequence[str] | None = None, path_column: str | None = None
     ) -> list[Prediction]:
         """Each query's likeliest label, or likeliest of `words`, and its nearest image's category."""
-        classes, codes = label_codes(self._contents.labels)
-        if words is not None:
-            classes = phrases(words.split(",") if isinstance(words, str) else words)
-            if len(classes) < 2:
-                raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
-            place, descriptor = word_level(self._model)
-        names, queries = self._describe(images, path_column)
-        categories = self._contents.categories[self._nearest(queries, 1)[1][:, 0]].tolist()
-        if words is not None:
-            found = zero_shot(descriptor, queries[0][place], classes)
-        elif classes:
-            found = labelling.classify(self._coloured, codes, queries)
-        else:
-            return [
-                Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)
-            ]
-        labels = [classes[code] for code in found.labels]
-        return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
+        choices = None if words is None else phrases(words.split(",") if isinstance(words, str) else words)
+        if choices is not None and len(choices) < 2:
+            raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
+        return self._storage.read(partial(self._classify, _listed(images), choices, path_column))
 
     def export(
-        self, folder: str | Path, *, link: bool = False, tier: int | None = None
+        self,
+        folder: str | Path,
+        *,
+        by: Literal["category", "label"] = "category",
+        link: bool = False,
+        tier: int | None = None,
     ) -> exporting.Exported:
-        """Copies or links the images into a folder per category. A second call adds only what is missing."""
-        return exporting.export(self._contents.paths, self._categories(tier), absolute(folder), link)
+        """Copies or links the images into a folder for each. A second call adds only what is missing."""
+        with self._storage.reading() as contents:
+            return exporting.export(contents, absolute(given_path(folder)), by, tier, link)
 
     def report(self, file: str | Path) -> None:
         """Writes the gallery: one HTML file that needs nothing else."""
@@ -216,65 +264,49 @@ class Collection:
         file = absolute(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise PictierError(f"{file} must be an .html file in a folder that exists.")
-        page = gallery_page(self.path.name, self._coloured)
+        page = self._storage.read(partial(gallery_page, self.path.name))
         write_atomically(file, page.encode("utf-8", "replace"))
-        if missing := [path for path in self._contents.paths if not Path(path).is_file()]:
-            say(
-                f"No picture for {counted(len(missing), 'image')}. If they moved, add their new folder:",
-                missing,
-            )
 
-    def _adopt(self, contents: Contents) -> None:
-        self._contents = contents
-        for derived in ("_coloured", "_model"):
-            vars(self).pop(derived, None)
+    def _classify(
+        self, images: list[str | Path], words: list[str] | None, path_column: str | None, contents: Contents
+    ) -> list[Prediction]:
+        if words:
+            level, descriptor = word_level(self._model(contents))
+        names, queries = self._describe(contents, images, path_column)
+        nearest = contents.catalogue.pictures.with_keys(
+            nearest_pictures(contents, queries, 1)[1][:, 0].tolist()
+        )
+        categories = list(map(contents.category_of, nearest))
+        if words:
+            classes, found = words, zero_shot(descriptor, queries.by_level[level], words)
+        elif classes := (teacher := Teacher(contents)).classes:
+            found = teacher.classify(queries)
+        else:
+            return [
+                Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)
+            ]
+        labels = [classes[code] for code in found.labels]
+        return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
 
-    def _save(self, contents: Contents) -> None:
-        storage.save(self.path, contents)
-        self._adopt(contents)
+    def _grower(self, contents: Contents) -> growing.Grower:
+        return growing.Grower(
+            contents, Registry(self._config_dir), Runner(user_cache()), partial(self._model, contents)
+        )
 
-    @property
-    def _loading(self) -> Loading:
-        return Loading.restore(self._contents.settings["loading"])
+    def _model(self, contents: Contents) -> Model:
+        settings = contents.state.settings
+        return self._models.get(
+            [contents.state.models, [settings[level] for level in LEVELS]],
+            lambda: Model.restore(settings, contents.learned_arrays(), Registry(self._config_dir)),
+        )
 
-    @cached_property
-    def _model(self) -> Model:
-        return Model.restore(self._contents.settings, self._contents.models, Registry(self._config_dir))
+    def _describe(
+        self, contents: Contents, images: list[str | Path], path_column: str | None
+    ) -> tuple[list[str], Descriptions]:
+        if typed := typed_words(images):
+            raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model(contents))}")
+        return describe_queries(contents, list_queries(images, path_column), partial(self._model, contents))
 
-    @cached_property
-    def _coloured(self) -> Contents:
-        return with_colours(self._contents)
 
-    def _categories(self, tier: int | None) -> list[int]:
-        tiers = self._contents.tiers
-        if tier is not None and not 0 <= tier < len(tiers.categories):
-            sizes = ", ".join(f"{number} ({count:,} categories)" for number, count in enumerate(self.tiers))
-            raise PictierError(f"There is no tier {tier}. Choose from: {sizes}.")
-        return list(tiers.categories[tiers.default if tier is None else tier].tolist())
-
-    def _nearest(self, queries: tuple[Pair, Featureless], k: int) -> tuple[Array, Ids]:
-        contents = self._coloured
-        x, q = searchable(contents, stored_images(contents), queries)
-        return rank(x, q, min(k, len(self)), uses_l1(contents.settings["index"]))
-
-    def _describe(self, images: Paths, path_column: str | None) -> tuple[list[str], tuple[Pair, Featureless]]:
-        """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-        given = [images] if isinstance(images, str | Path) else list(images)
-        if typed := typed_words(given):
-            raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model)}")
-        contents, listing = self._coloured, list_queries(given, path_column)
-        runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
-        queries = listing.read(self._loading, runner)
-        if queries.loading.value_range is None and has_deep_values(queries.facts).any():
-            runner.tell(
-                "The collection has only 8-bit images, so deeper queries are read over their type's range."
-            )
-        stored = dict(zip(contents.ids, range(len(self)), strict=True))
-        rows = np.array([stored.get(image_id, -1) for image_id in queries.ids])
-        q_category, q_object = contents.x_category[rows], contents.x_object[rows]
-        colours = contents.settings["featureless"]
-        if (new := rows < 0).any():
-            unknown = queries.take(np.flatnonzero(new))
-            (q_category[new], q_object[new]), featureless = self._model.describe(runner, unknown)
-            colours = colours | colours_by_id(unknown.ids, featureless)
-        return queries.names, ((q_category, q_object), featureless_among(queries.ids, colours))
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)

@@ -1,121 +1,166 @@
-"""Adds images to a collection's contents, or removes them. Existing category numbers never change."""
+"""`add`, `sync` and `remove`. Existing pictures keep their categories, unless a small collection doubles."""
 
-import operator
-import os
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from pictier.pipeline.collection.colours import colours_by_id, featureless_among, with_colours
-from pictier.pipeline.collection.contents import Contents
-from pictier.pipeline.collection.model import Model
-from pictier.pipeline.datasets.images import ImageSet, Skipped, check_image_count
-from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.collection.edits import placing, regrouping
+from pictier.pipeline.collection.edits.selecting import Selector
+from pictier.pipeline.collection.intake.homes import Homes
+from pictier.pipeline.collection.intake.inputs import Paths, list_table
+from pictier.pipeline.collection.intake.offers import Offers
+from pictier.pipeline.collection.intake.reader import Reader
+from pictier.pipeline.collection.intake.reconciling import Reconciled
+from pictier.pipeline.collection.intake.taking_in import Intake, described
+from pictier.pipeline.collection.model import Model, restored_rule
+from pictier.pipeline.collection.storage.catalogue import under
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FolderRow, LeftOutRow
+from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.datasets import Columns
+from pictier.pipeline.datasets.images import Skipped
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import is_table
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
-from pictier.stages.index.blending import blended
-from pictier.stages.index.featureless import grown_apart
-from pictier.stages.protocols import Rule
 
 
 class Added(NamedTuple):
     added: int  # including files whose content has changed, which replace their old entry
-    already_in: int
+    already_in: int  # including copies, which are recorded too
     new_categories: int
     updated: int  # of those already in: given a new path or label
     skipped: list[Skipped]
 
 
-def with_images(
-    contents: Contents, images: ImageSet, model: Model, rule: Rule, runner: Runner
-) -> tuple[Contents, Added]:
-    contents = with_colours(contents)
-    # The first deep images to arrive fix the range of all later ones.
-    images = images.with_range_from(range(len(images)))
-    contents = replace(contents, settings=contents.settings | {"loading": vars(images.loading)})
-    offered = dict(zip(images.names, images.ids, strict=True))
-    before = list(zip(contents.paths, contents.labels, strict=True))
-    contents = _recognised(contents, images, offered)
-    updated = sum(map(operator.ne, before, zip(contents.paths, contents.labels, strict=True)))
-    stored = zip(contents.paths, contents.ids, strict=True)
-    contents = contents.keeping(
-        row for row, (path, id_) in enumerate(stored) if offered.get(path, id_) == id_
-    )
-    known = set(contents.ids)
-    new = images.take(row for row, image_id in enumerate(images.ids) if image_id not in known)
-    skipped = {path: reason for path, reason in contents.skipped.items() if path not in offered}
-    grown = replace(contents, skipped=skipped | dict(images.skipped))
-    if len(new):
-        check_image_count(len(contents.paths) + len(new))
-        grown = _inserted(grown, new, model, rule, runner)
-    new_categories = grown.next_categories[0] - contents.next_categories[0]  # a new one is new in every tier
-    return grown, Added(len(new), len(images) - len(new), new_categories, updated, images.skipped)
+class Synced(NamedTuple):
+    new: int
+    changed: int
+    moved: int
+    deleted: int
+    skipped: list[Skipped]  # newly, or again after a change
+    away: dict[str, int]  # how many files are kept, by the folder that is out of reach
 
 
-def without_images(contents: Contents, paths: Sequence[Path]) -> Contents:
-    """A path is a stored image's, or a folder above some. The files need not exist."""
-    unwanted, matched = set(paths), set()
+@dataclass(frozen=True)
+class Grower:
+    contents: Contents
+    registry: Registry
+    runner: Runner
+    model: Callable[[], Model]
 
-    real_folder = cache(absolute)  # `paths` come through real folders, and stored ones may pass a link
+    def add(self, paths: Sequence[Path], labels: str | Path | None, columns: Columns) -> Added:
+        """With `labels`, the choice of columns is for that table."""
+        catalogue, state = self.contents.catalogue, self.contents.state
+        own_columns = Columns(label=NO_LABELS) if labels else columns
+        offers = Offers(catalogue, homes := Homes(catalogue, own_columns))
+        folders = [str(path) for path in paths if path.is_dir()]
+        for folder in folders:
+            homes.follow(FolderRow(folder, "added", 0 if labels else state.settings["label_depth"]))
+        for path in paths:
+            if is_table(path):
+                offers.add_listing(list_table(path, own_columns), is_table=True)
+            else:
+                offers.add_folder(path) if path.is_dir() else offers.add_file(path)
+        if labels:
+            offers.label_from(labels, paths[0], columns)
+        for row in list(catalogue.left_out.select("WHERE kind = 'removed'")):
+            if offers.table.find("path", row.path) or any(map(Path(row.path).is_relative_to, folders)):
+                catalogue.left_out.drop([row])
 
-    @cache
-    def above(folder: str) -> list[Path]:
-        return [up for own in (Path(folder), real_folder(folder)) for up in (own, *own.parents)]
+        first_free = state.next_categories[state.default_tier]
+        outcome = self._take_in(offers, homes, folders, is_sync=False)
+        counts, readable = outcome.counts, offers.table.count("path IN (SELECT path FROM files)")
+        if counts["deleted"]:
+            self.runner.tell(
+                f"Took out {counted(counts['deleted'], 'image')} that can no longer be found or read."
+            )
+        added, new_categories = (
+            counts["new"] + counts["changed"],
+            state.next_categories[state.default_tier] - first_free,
+        )
+        return Added(
+            added, readable - added, new_categories, counts["moved"] + counts["relabelled"], outcome.skipped
+        )
 
-    def is_kept(stored: str) -> bool:
-        folder, name = os.path.split(stored)
-        hits = unwanted.intersection([Path(stored), real_folder(folder) / name, *above(folder)])
-        matched.update(hits)
-        return not hits
+    def sync(self) -> Synced:
+        catalogue = self.contents.catalogue
+        catalogue.verify()
+        removed = list(catalogue.left_out.select("WHERE kind = 'removed'"))
+        offers = Offers(catalogue, homes := Homes(catalogue), (row.path for row in removed))
+        for folder in homes.followed:
+            if not homes.absent_above(folder):
+                offers.add_folder(Path(folder), may_be_empty=True)
+        outcome = self._take_in(offers, homes, homes.outermost, is_sync=True)
+        catalogue.left_out.drop(row for row in removed if homes.is_deleted(row.path))
+        away = Counter(
+            folder
+            for folder, paths in offers.away.items()
+            for path in paths
+            if catalogue.files.find("path", path)
+        )
+        counts = outcome.counts
+        return Synced(
+            counts["new"] + counts["copied"],
+            counts["changed"],
+            counts["moved"],
+            counts["deleted"],
+            outcome.skipped,
+            dict(away),
+        )
 
-    kept = contents.keeping(row for row, path in enumerate(contents.paths) if is_kept(path))
-    skipped = {path: reason for path, reason in contents.skipped.items() if is_kept(path)}
-    if unwanted - matched:
-        raise PictierError(f"{min(unwanted - matched)} is not in the collection. Nothing was removed.")
-    if not kept.paths:
-        raise PictierError("That would remove every image. Delete the collection's folder instead.")
-    return replace(kept, skipped=skipped)
+    def _take_in(self, offers: Offers, homes: Homes, folders: Sequence[str], is_sync: bool) -> Reconciled:
+        contents = self.contents
+        intake = Intake(
+            contents, offers, homes, self.runner, lambda: Reader(self.model(), contents.loading, self.runner)
+        )
+        deleted = offers.add_recorded(folders)
+        intake.forget_left_out(folders, retries=not is_sync)
+        intake.identify_changes()
+        outcome = intake.record(deleted, needs_an_image=not is_sync)
+        _check_some_are_left(contents, "Every image is gone from its folder, so nothing was changed.")
+
+        leaving, coming = placing.without_files(contents, outcome.bereft), outcome.undescribed
+        batches = described(contents, intake.reader, coming) if len(coming) else iter(())
+        is_due = regrouping.is_due(contents, len(contents.segments) - len(leaving) + outcome.counts["new"])
+        if is_due:
+            for pictures, new in batches:
+                contents.store_vectors(pictures, new)
+        elif len(coming):
+            placing.place(contents, restored_rule(contents.state.settings["index"], self.registry), batches)
+        placing.retire(contents, leaving)
+        if is_due:
+            self.runner.tell(
+                "The collection has more than doubled from a small start, so it is grouped again."
+            )
+            regrouping.regroup(contents, self.registry, self.runner)
+        return outcome
 
 
-def _recognised(contents: Contents, images: ImageSet, offered: dict[str, str]) -> Contents:
-    """A stored image whose file is gone takes the path where it has turned up, and any label."""
-    paths, labels = list(contents.paths), list(contents.labels)
-    rows_of: dict[str, list[int]] = {}
-    for row, image_id in enumerate(contents.ids):
-        rows_of.setdefault(image_id, []).append(row)
-    for item, image_id in zip(images.items, images.ids, strict=True):
-        rows = rows_of.get(image_id, [])
-        same = [row for row in rows if paths[row] == item.name]
-        gone = [r for r in rows if offered.get(paths[r], image_id) != image_id or not Path(paths[r]).exists()]
-        for row in (same or gone)[:1]:
-            paths[row], labels[row] = item.name, item.label or labels[row]
-    return replace(contents, paths=paths, labels=labels)
+def remove(contents: Contents, images: Paths) -> int:
+    """A `sync` leaves them out too."""
+    catalogue = contents.catalogue
+    selector, homes, removed = Selector(contents), Homes(catalogue), []
+    for path in selector.paths(images):
+        condition, *bounds = under(path)
+        catalogue.files.drop(files := selector.files_under(path))
+        catalogue.left_out.drop(list(catalogue.left_out.select(f"WHERE {condition}", *bounds)))
+        for row in catalogue.folders.select(f"WHERE {condition}", *bounds):
+            homes.rows.pop(row.path, None)
+        if homes.following(path):
+            digest = catalogue.pictures[files[0].picture].digest if files and files[0].path == path else None
+            catalogue.left_out.put([LeftOutRow(path, "removed", digest=digest)])
+        removed += [file.picture for file in files]
+    _check_some_are_left(contents, "That would remove every image. Delete the collection's folder instead.")
+    placing.retire(contents, placing.without_files(contents, removed))
+    homes.forget_empty()
+    homes.save()
+    return len(removed)
 
 
-def _inserted(contents: Contents, new: ImageSet, model: Model, rule: Rule, runner: Runner) -> Contents:
-    (new_category, new_object), featureless = model.describe(runner, new)
-    x_category = np.concatenate([contents.x_category, new_category])
-    same = contents.x_object is contents.x_category and new_object is new_category
-    x_object = x_category if same else np.concatenate([contents.x_object, new_object])
-    ids, colours = (
-        contents.ids + new.ids,
-        contents.settings["featureless"] | colours_by_id(new.ids, featureless),
-    )
-
-    x = blended(x_category, x_object, contents.settings["index"].get("blend", 0))
-    tiers = grown_apart(rule, x, featureless_among(ids, colours), contents.tiers, contents.next_categories)
-    return replace(
-        contents,
-        settings=contents.settings | {"featureless": colours},
-        next_categories=np.maximum(contents.next_categories, tiers.categories.max(axis=1) + 1).tolist(),
-        paths=contents.paths + new.names,
-        ids=ids,
-        labels=contents.labels + [item.label for item in new.items],
-        tiers=tiers,
-        x_category=x_category,
-        x_object=x_object,
-    )
+def _check_some_are_left(contents: Contents, refusal: str) -> None:
+    if not any(contents.catalogue.files.select("LIMIT 1")):
+        raise PictierError(refusal)

@@ -1,26 +1,22 @@
 """A collection's fitted levels and index settings, to and from plain values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, Self
 
 from pictier.pipeline.collection.parameter_hashes import parameter_hashes
 from pictier.pipeline.config.parts import Part, make_part, with_engine
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.describe.describer import make_describer
-from pictier.pipeline.describe.level import Described, Level
-from pictier.pipeline.describe.training import Training
-from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.describe.level import Level
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 from pictier.stages.extract.steps import restore_state, state_of
 from pictier.stages.index import Engine
-from pictier.stages.index.featureless import Featureless
-from pictier.stages.index.ranking import Pair
-from pictier.stages.protocols import DescriptorTraits, Downloaded, Rule
+from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner, Rule
 from pictier.stages.semantic_map import SemanticMap
 
 
@@ -28,36 +24,64 @@ from pictier.stages.semantic_map import SemanticMap
 class Model:
     category: Level
     object: Level
+    # For each of the `levels`, the `min_side` at which files are decoded. By default it is the level's own.
+    shared_sides: tuple[int | None, ...] = ()
 
-    def describe(self, runner: Runner, images: ImageSet) -> tuple[Pair, Featureless]:
-        return self._both(lambda level: level.transform(runner, images))
+    @property
+    def levels(self) -> list[Level]:
+        return [self.category] if self.object is self.category else [self.category, self.object]
 
-    def fit(self, runner: Runner, training: Training) -> tuple[Pair, Featureless]:
-        return self._both(lambda level: level.fit_transform(runner, training))
+    @property
+    def sides(self) -> tuple[int | None, ...]:
+        return self.shared_sides or tuple(level.describer.traits.min_side for level in self.levels)
 
-    def _both(self, describe: Callable[[Level], Described]) -> tuple[Pair, Featureless]:
-        category = describe(self.category)
-        objects = category if self.object is self.category else describe(self.object)
-        return (category.vectors, objects.vectors), category.featureless.union(objects.featureless)
+    def decoding_at(self, sides: Sequence[int | None]) -> Self:
+        """With one decoding of each file for both levels, which is large enough for all these `sides`."""
+        side = max(filter(None, sides)) if all(sides) else None
+        return replace(self, shared_sides=(side,) * len(self.levels))
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """Settings and learned arrays. An object level that is the category level is stored as null."""
-        levels = {role: getattr(self, role) for role in LEVELS[: 1 if self.object is self.category else 2]}
-        arrays = state_of(
-            {
-                f"{role}.{name}": part
-                for role, level in levels.items()
-                for name, part in level.learners.items()
-            }
-        )
-        return {role: _stored_level(levels[role]) if role in levels else None for role in LEVELS}, arrays
+    def settings(self) -> dict[str, Any]:
+        """An object level that is the category level is stored as null."""
+        stored = [
+            _stored_level(level) | {"decoded_side": side}
+            for level, side in zip(self.levels, self.sides, strict=True)
+        ]
+        return dict(zip_longest(LEVELS, stored))
+
+    def learned_arrays(self) -> dict[str, Array]:
+        return state_of(self._learners())
+
+    def adopt(self, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        """Takes on what a model like it has learned, given its `settings` and `learned_arrays`."""
+        for role, level in zip(LEVELS, self.levels, strict=False):
+            level.shrunk = shrunk = settings[role]["shrunk"]
+            for part in level.learners.values():
+                part.set_params(**{key: value for key, value in shrunk.items() if key in part.get_params()})
+        restore_state(self._learners(), arrays)
+        return self
+
+    @classmethod
+    def unfitted(cls, settings: dict[str, Any], registry: Registry) -> Self:
+        roles = [role for role in LEVELS if settings[role]]
+        levels = [_unfitted_level(role, settings[role], registry) for role in roles]
+        sides = tuple(settings[role]["decoded_side"] for role in roles if "decoded_side" in settings[role])
+        return cls(levels[0], levels[-1], sides)
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Self:
-        levels = [
-            _restored_level(role, settings[role], arrays, registry) for role in LEVELS if settings[role]
-        ]
-        return cls(levels[0], levels[-1])
+        model = cls.unfitted(settings, registry)
+        for role, level in zip(LEVELS, model.levels, strict=False):
+            if not _is_unchanged(level, settings[role]):
+                raise PictierError(
+                    f"The code or weights of {settings[role]['name']} have changed since this collection was "
+                    "built, so new vectors would not match the stored ones. "
+                    "Use the earlier ones, or build it again with --replace."
+                )
+        return model.adopt(settings, arrays)
+
+    def _learners(self) -> dict[str, Learner]:
+        levels = zip(LEVELS, self.levels, strict=False)
+        return {f"{role}.{name}": part for role, level in levels for name, part in level.learners.items()}
 
 
 def stored_index(rule: Part[Rule], engine: Part[Engine], blend: float) -> dict[str, Any]:
@@ -79,11 +103,6 @@ def restored_rule(stored: dict[str, Any], registry: Registry) -> Rule:
         )
 
     return with_engine(part("rule"), part("engine").instance).instance
-
-
-def uses_l1(stored: dict[str, Any]) -> bool:
-    """A collection from 0.1.0 says so only in the Slim-tree's arguments."""
-    return bool(stored.get("l1", stored["engine_arguments"].get("metric") == "l1"))
 
 
 def _algorithm(level: Level) -> dict[str, Any]:
@@ -123,17 +142,8 @@ def _stored_level(level: Level) -> dict[str, Any]:
     }
 
 
-def _restored_level(role: str, stored: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Level:
+def _unfitted_level(role: str, stored: dict[str, Any], registry: Registry) -> Level:
     name = stored["name"]
     kind = registry.class_named("descriptor", stored["kind"] or name)
     describer = make_describer(make_part(name, kind, _for_any_machine(kind, stored["arguments"]), role))
-    level = Level(describer, SemanticMap(**stored["semantic_map"]) if stored["semantic_map"] else None)
-    if not _is_unchanged(level, stored):
-        raise PictierError(
-            f"The code or weights of {name} have changed since this collection was built, so new vectors "
-            "would not match the stored ones. Use the earlier ones, or build it again with --replace."
-        )
-    for part in level.learners.values():
-        part.set_params(**{key: value for key, value in stored["shrunk"].items() if key in part.get_params()})
-    restore_state({f"{role}.{name}": part for name, part in level.learners.items()}, arrays)
-    return level
+    return Level(describer, SemanticMap(**stored["semantic_map"]) if stored["semantic_map"] else None)

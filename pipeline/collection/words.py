@@ -16,8 +16,8 @@ _HOW_TO_BUILD = (
 
 
 def word_level(model: Model) -> tuple[int, WordDescriptor]:
-    """Which of a pair of vectors words can be compared with, the object's if both, and its descriptor."""
-    for place, level in [(1, model.object), (0, model.category)]:
+    """Which of its levels words can be compared with, the object's if both, and its descriptor."""
+    for place, level in reversed(list(enumerate(model.levels))):
         if level.describer.traits.knows_words:
             return place, level.describer.descriptor.instance
     raise PictierError(_HOW_TO_BUILD)

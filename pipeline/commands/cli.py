@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from pictier.pipeline.commands import collections, experiments
+from pictier.pipeline.commands import collections, editing, experiments
 from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError
 
@@ -24,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(collections.app)
+app.add_typer(editing.app)
 app.add_typer(experiments.app)
 
 

@@ -1,34 +1,38 @@
 """The commands for collections."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from pictier import pipeline
-from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
+from pictier.pipeline.commands.editing import say_size
+from pictier.pipeline.commands.options import (
+    ConfigDir,
+    LabelColumn,
+    Overrides,
+    PathColumn,
+    RunsDir,
+    Saved,
+    TrackingUri,
+)
 from pictier.pipeline.runtime.console import counted, print_rows, say
 from pictier.stages.errors import PictierError
 
 app = Typer()
 
-Saved = Annotated[Path, Argument(metavar="COLLECTION", help="The collection's folder.")]
 Images = Annotated[
-    list[Path], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
+    list[str], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
 ]
 Labels = Annotated[Path | None, Option(help="A CSV of images and labels, in place of folder names.")]
 Tier = Annotated[
     int | None, Option(help="A tier of categories, from 0 for the coarsest, in place of the default.")
 ]
-PathColumn = Annotated[str | None, Option(help="The CSV's column that names the images.")]
-LabelColumn = Annotated[
-    list[str] | None, Option(help="The CSV's column of labels, or none. Repeat it for one-hot columns.")
-]
 
 
 @app.command()
 def build(
-    images: Annotated[Path, Argument(metavar="IMAGES", help="A folder of images, or a CSV that lists them.")],
+    images: Annotated[str, Argument(metavar="IMAGES", help="A folder of images, or a CSV that lists them.")],
     collection: Saved,
     overrides: Overrides = None,
     model: Annotated[
@@ -54,13 +58,9 @@ def build(
         config_dir=config_dir,
         replace=replace,
     )
-    categories = counted(len({member.category for member in built.groups()}), "category", "categories")
-    say(f"{collection} holds {counted(len(built), 'image')} in {categories}.")
-    if len(built.tiers) > 1:
-        counts = ", ".join(f"{count:,}" for count in built.tiers)
-        say(f"Its tiers 0 to {len(built.tiers) - 1} have {counts} categories. groups --tier N lists one.")
+    say_size(built, collection)
     if not overrides and not run:
-        say("For finer or coarser ones, build with --replace and index.granularity=2, or index.categories=N.")
+        say("For finer or coarser ones, use pictier regroup with --granularity 2, or --categories N.")
     if not (model or run or any(override.startswith("descriptor@") for override in overrides or [])):
         say(
             "For categories by meaning, not looks, add --model dinov2; --model siglip also searches by words."
@@ -90,9 +90,21 @@ def add(
 
 
 @app.command()
+def sync(collection: Saved, config_dir: ConfigDir = None) -> None:
+    """Follow new, changed, moved and deleted files."""
+    done = pipeline.Collection(collection, config_dir).sync()
+    say(f"{done.new:,} new, {done.changed:,} changed, {done.moved:,} moved, {done.deleted:,} deleted.")
+    for folder, count in done.away.items():
+        say(
+            f"Kept {counted(count, 'image')} out of reach in {folder}. Mount it, add its new place, "
+            "or use pictier remove if they are gone for good."
+        )
+
+
+@app.command()
 def remove(
     collection: Saved,
-    images: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    images: Annotated[list[str], Argument(metavar="PATH...", help="Images, or folders of them.")],
 ) -> None:
     """Take images out of a collection. Their files stay."""
     say(f"Removed {counted(pipeline.Collection(collection).remove(images), 'image')} from {collection}.")
@@ -101,14 +113,17 @@ def remove(
 @app.command()
 def groups(collection: Saved, tier: Tier = None) -> None:
     """List every image with its category."""
-    print_rows(["path", "category"], pipeline.Collection(collection).groups(tier))
+    members = pipeline.Collection(collection).iter_groups(tier)
+    print_rows(
+        ["path", "category", "name", "label"], ((*member, member.name, member.label) for member in members)
+    )
 
 
 @app.command()
 def search(
     collection: Saved,
     images: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Argument(metavar="[IMAGE]...", help="Files, folders, or CSV files that list images."),
     ] = None,
     text: Annotated[
@@ -140,7 +155,7 @@ def classify(
         images, words=words, path_column=path_column
     )
     if predictions[0].label is None:
-        say("No image in the collection has a label. Give some with add --labels, or use --words.")
+        say("No image in the collection has a label. Give some with pictier label, or use --words.")
     print_rows(["query", "label", "category", "confidence"], predictions)
 
 
@@ -157,16 +172,17 @@ def report(
 @app.command()
 def export(
     collection: Saved,
-    folder: Annotated[Path, Argument(metavar="DIR")],
+    folder: Annotated[str, Argument(metavar="DIR")],
+    by: Annotated[Literal["category", "label"], Option(help="What the folders stand for.")] = "category",
     link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
     tier: Tier = None,
 ) -> None:
-    """Make a folder per category. Never moves or overwrites a file."""
-    exported = pipeline.Collection(collection).export(folder, link=link, tier=tier)
+    """Make a folder per category or label. Never moves or overwrites a file."""
+    exported = pipeline.Collection(collection).export(folder, by=by, link=link, tier=tier)
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
     if exported.missing:
-        say("These files are gone:", exported.missing)
+        say("These files are gone or have changed:", exported.missing)
         raise PictierError(
             f"{counted(len(exported.missing), 'image')} could not be exported. "
-            "Use pictier add with their new folder, or pictier remove."
+            "Use pictier sync, or pictier add with their new folder."
         )

@@ -18,3 +18,9 @@ RunsDir = Annotated[Path, Option(help="The folder of the MLflow store and the st
 TrackingUri = Annotated[
     str | None, Option(help="An MLflow tracking URI, in place of the store in --runs-dir.")
 ]
+# Text, as Path would turn an empty argument into the working folder.
+Saved = Annotated[str, Argument(metavar="COLLECTION", help="The collection's folder.")]
+PathColumn = Annotated[str | None, Option(help="The CSV's column that names the images.")]
+LabelColumn = Annotated[
+    list[str] | None, Option(help="The CSV's column of labels, or none. Repeat it for one-hot columns.")
+]

@@ -73,16 +73,11 @@ class ImageSet:
     @cached_property
     def ids(self) -> list[str]:
         """Equal ids load as equal pixels, given equal `pixel_settings`."""
-        deep = extract.has_deep_values(self.facts)
-        scaling = f" {self.loading.value_range}" + (" clipped" if self.loading.clips else "")
-        return [
-            _content_id(source) + (scaling if is_deep else "")
-            for source, is_deep in zip(self.sources, deep, strict=True)
-        ]
+        return pixel_ids(map(_content_id, self.sources), self.facts, self.loading)
 
     @property
     def pixel_settings(self) -> list[object]:
-        return [extract.LOADER_VERSION, self.loading.size, self.loading.bands, self.loading.nodata]
+        return pixel_settings_of(self.loading)
 
     def take(self, rows: Iterable[int]) -> Self:
         rows = list(rows)
@@ -97,6 +92,24 @@ class ImageSet:
         return replace(self, loading=replace(self.loading, value_range=value_range))
 
 
+def pixel_ids(content_ids: Iterable[str], facts: Array, loading: Loading) -> list[str]:
+    scaling = f" {loading.value_range}" + (" clipped" if loading.clips else "")
+    deep = extract.has_deep_values(facts)
+    return [id_ + (scaling if is_deep else "") for id_, is_deep in zip(content_ids, deep, strict=True)]
+
+
+def pixel_settings_of(loading: Loading) -> list[object]:
+    return [extract.LOADER_VERSION, loading.size, loading.bands, loading.nodata]
+
+
+def tell_of_skipped(runner: Runner, skipped: Sequence[Skipped], any_readable: bool) -> None:
+    if not any_readable:
+        example = f" {skipped[0].path}: {skipped[0].reason}" if skipped else ""
+        raise PictierError(f"No readable image among {counted(len(skipped), 'file')}.{example}")
+    if skipped:
+        runner.tell(f"Skipped {counted(len(skipped), 'file')}:", [": ".join(pair) for pair in skipped])
+
+
 def loading_of(dataset: DatasetSettings) -> Loading:
     return Loading(
         size=dataset.size,
@@ -106,16 +119,16 @@ def loading_of(dataset: DatasetSettings) -> Loading:
     )
 
 
-def check_image_count(count: int) -> None:
-    if count > MAX_IMAGES:
-        raise PictierError(f"{count:,} images are more than the limit of {MAX_IMAGES:,}.")
+def check_image_count(count: int, limit: int) -> None:
+    if count > limit:
+        raise PictierError(f"{count:,} images are more than the limit of {limit:,}.")
 
 
 def read_images(
     items: Sequence[Item], loading: Loading, runner: Runner, skipped: Iterable[tuple[str, str]] = ()
 ) -> ImageSet:
     """Proves each image readable first, so that a broken file can't shift the split or a sample."""
-    check_image_count(len(items))
+    check_image_count(len(items), MAX_IMAGES)
     hashed = [source for shard in runner.gather(None, _hash_shard, items) for source in shard]
     sources = [source for source in hashed if isinstance(source, Source)]
     left_out = [*(Skipped(*pair) for pair in skipped), *(s for s in hashed if isinstance(s, Skipped))]
@@ -129,11 +142,7 @@ def read_images(
             Skipped(s.item.name, reason) for s, reason in zip(sources, reasons, strict=True) if reason
         ]
         readable = [row for row, reason in enumerate(reasons) if not reason]
-    if not readable:
-        example = f" {left_out[0].path}: {left_out[0].reason}" if left_out else ""
-        raise PictierError(f"No readable image among {counted(len(left_out), 'file')}.{example}")
-    if left_out:
-        runner.tell(f"Skipped {counted(len(left_out), 'file')}:", [": ".join(pair) for pair in left_out])
+    tell_of_skipped(runner, left_out, bool(readable))
     return ImageSet(sources, found["facts"], loading, left_out).take(readable)
 
 

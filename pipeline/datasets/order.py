@@ -16,10 +16,12 @@ def seeded_order(names: Iterable[str], seed: int, purpose: str) -> Ids:
 
 def hash_order(keys: Iterable[str], seed: int, purpose: str) -> Ids:
     """Rows of `keys` by the hash of (seed, purpose, key), so one more key leaves the others in order."""
-    hashes = (
-        xxhash.xxh64_intdigest(f"{seed}/{purpose}/{key}".encode(errors="surrogatepass")) for key in keys
-    )
+    hashes = (seeded_hash(key, seed, purpose) for key in keys)
     return np.argsort(np.fromiter(hashes, np.uint64), kind="stable").astype(np.int64)
+
+
+def seeded_hash(key: str, seed: int, purpose: str) -> int:
+    return xxhash.xxh64_intdigest(f"{seed}/{purpose}/{key}".encode(errors="surrogatepass"))
 
 
 def without_suffix(name: str) -> str:

@@ -56,11 +56,7 @@ class Describer:
         output, mask = runner.recent.get(inputs, partial(self._checked, runner, images))
         vectors = output.arrays["vectors"]
         blank = [images.names[row] for row in np.flatnonzero(mask)]
-        if blank:
-            runner.tell(
-                f"{self.name} finds no features in {counted(len(blank), 'image')}, kept apart from the rest:",
-                blank,
-            )
+        self.tell_of_blanks(runner, blank)
 
         def artifacts() -> Artifacts:
             return {
@@ -82,6 +78,26 @@ class Describer:
         runner.record(StageRecord("extract", self.name, key, settings, metrics, artifacts, learned))
         return vectors, Featureless.where(mask, colour_layouts(images.facts[mask]))
 
+    def vectors(self, runner: Runner, images: ImageSet) -> Vectors:
+        """As `describe` gives them, but unchecked and untracked."""
+        return self._extract(runner, images).arrays["vectors"]
+
+    def tell_of_blanks(self, runner: Runner, names: Sequence[str]) -> None:
+        if names:
+            runner.tell(
+                f"{self.name} finds no features in {counted(len(names), 'image')}, kept apart from the rest:",
+                names,
+            )
+
+    def identity(self) -> list[Any]:
+        """All that its vectors depend on, once it is fitted, but for the pixels."""
+        return self._identity(self.steps.fits, self.steps.chain)
+
+    def finds_nothing(self, vectors: Vectors, facts: Array) -> Array:
+        """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
+        zero, flat = ~vectors.any(axis=1), is_flat(facts)
+        return zero | flat if self.traits.sees_only_contrast else zero & flat
+
     def drawings(self, images: ImageSet) -> list[Drawn]:
         return drawings_of(self.steps, images, self.traits.min_side)
 
@@ -92,7 +108,7 @@ class Describer:
         refuse_images(
             images.items, ~np.isfinite(vectors).all(axis=1), f"{self.name} gave non-finite values for"
         )
-        mask = self._finds_nothing(vectors, is_flat(images.facts))
+        mask = self.finds_nothing(vectors, images.facts)
         return output._replace(arrays={"vectors": runner.hold(vectors)}), mask
 
     def _fit_step(self, fitter: Fitter, step: FitStep, sample: ImageSet, earlier: Sequence[FitStep]) -> None:
@@ -135,21 +151,18 @@ class Describer:
         )
 
     def _inputs(self, fitted: Sequence[FitStep], chain: Sequence[Any], images: ImageSet) -> list[Any]:
+        return [*self._identity(fitted, chain), images.pixel_settings]
+
+    def _identity(self, fitted: Sequence[FitStep], chain: Sequence[Any]) -> list[Any]:
         """With all that was learned, so that two fits can never mix in one table."""
         own = self.descriptor.instance
         return [
             [[identity_of(step.part), step.part.get_state()] for step in fitted],
             [self.descriptor.identity() if part is own else identity_of(part) for part in chain],
-            images.pixel_settings,
         ]
 
     def _work(self, transform: _Transform, images: ImageSet) -> Callable[[Sequence[Source]], Arrays]:
         return partial(_transform_shard, transform, images.loading, self.traits)
-
-    def _finds_nothing(self, vectors: Vectors, flat: Array) -> Array:
-        """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
-        zero = ~vectors.any(axis=1)
-        return zero | flat if self.traits.sees_only_contrast else zero & flat
 
 
 class PrecomputedDescriber(Describer):

@@ -9,7 +9,6 @@ import numpy as np
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import make_descriptor
 from pictier.pipeline.config.schema import LevelName, Settings
-from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.describe.describer import Describer, make_describer
 from pictier.pipeline.describe.fitting import Fitter
 from pictier.pipeline.describe.training import Training
@@ -112,24 +111,26 @@ class Level:
                 f"{len(images):,} images of {dimensions:,} {self.name} values are more than the limit of "
                 f"{MAX_VALUES:,} values. Reduce the descriptor, for instance with its pca setting."
             )
-        fitter = Fitter(runner, self.user_set, self.shrunk)
-        self.describer.fit(fitter, training)
+        self.fit_describer(runner, training)
         vectors, featureless = self.describer.describe(runner, images)
-        if self.reduction:
-            self._fit_reduction(fitter, self.reduction, vectors, training.rows)
-        return Described(self._reduce(vectors), featureless)
+        self.fit_reduction(runner, vectors, training.rows)
+        return Described(self.reduce(vectors), featureless)
 
-    def transform(self, runner: Runner, images: ImageSet) -> Described:
-        vectors, featureless = self.describer.describe(runner, images)
-        return Described(self._reduce(vectors), featureless)
+    def fit_describer(self, runner: Runner, training: Training) -> None:
+        self.describer.fit(Fitter(runner, self.user_set, self.shrunk), training)
 
-    def _reduce(self, vectors: Vectors) -> Vectors:
+    def reduce(self, vectors: Vectors) -> Vectors:
+        """From the describer's vectors to the level's."""
         # Words merge as raw counts. PCA, their control, gets the finished descriptor, as anyone would use it.
         if isinstance(self.reduction, Pca):
             return self.reduction.transform(self.describer.steps.finish(vectors))
         return self.describer.steps.finish(self.reduction.transform(vectors) if self.reduction else vectors)
 
-    def _fit_reduction(self, fitter: Fitter, reduction: Reduction, x: Vectors, rows: Ids) -> None:
+    def fit_reduction(self, runner: Runner, x: Vectors, rows: Ids) -> None:
+        """On these rows of the describer's vectors."""
+        if not (reduction := self.reduction):
+            return
+        fitter = Fitter(runner, self.user_set, self.shrunk)
         # In blocks, so that a cached fit costs no copy of the training vectors.
         data = [fingerprint(x[rows[part]]) for part in blocks(len(rows), _HASHED_ROWS)]
         if not isinstance(reduction, SemanticMap):

@@ -22,6 +22,7 @@ class Category(NamedTuple):
     size: int
     shown: list[int]  # rows of the gallery
     names: list[tuple[str, float]]  # the most frequent labels, or else a folder, with their shares
+    title: str | None = None  # from a person
 
 
 class CategorySample(NamedTuple):
@@ -59,7 +60,8 @@ def sample_categories(
         members = by_category[starts[position] : starts[position] + sizes[position]]
         shown = _spread(most_typical_first(gallery.x_category, members), quota)
         names = names_of([gallery.pictures[row] for row in members])
-        categories.append(Category(int(numbers[position]), len(members), shown, names))
+        number = int(numbers[position])
+        categories.append(Category(number, len(members), shown, names, gallery.names.get(number)))
     return CategorySample(categories, _spread(alone, quota), sizes[largest])
 
 

@@ -1,7 +1,7 @@
 """What the pages are given to show."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pictier.stages.arrays import Array, Ids, Image, Vectors
@@ -17,13 +17,14 @@ class Picture(NamedTuple):
 
 @dataclass
 class Gallery:
-    """Indexed images; every field has one row per image."""
+    """Indexed images; the arrays have one row per image."""
 
     pictures: Sequence[Picture]
     tiers: Tiers
     x_category: Vectors
     x_object: Vectors
     l1: bool = False
+    names: Mapping[int, str] = field(default_factory=dict)  # that a person gave categories
 
     @property
     def categories(self) -> Ids:

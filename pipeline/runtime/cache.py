@@ -108,7 +108,7 @@ def user_cache() -> Cache:
 def _delete(folder: Path) -> int:
     with FileLock(folder / LOCK, timeout=0):
         size = _size(folder)
-        for path in folder.glob("*.npz"):
+        for path in _data_files(folder):
             path.unlink()
         shutil.rmtree(folder, ignore_errors=True)
         lock_is_left = folder.exists()  # Windows deletes no open file
@@ -118,4 +118,8 @@ def _delete(folder: Path) -> int:
 
 
 def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.glob("*.npz"))
+    return sum(path.stat().st_size for path in _data_files(folder))
+
+
+def _data_files(folder: Path) -> list[Path]:
+    return [*folder.glob("*.npz"), *folder.glob("*.sqlite*")]

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from pictier.pipeline.runtime.csv_text import csv_text
 
 _LISTED_AT_MOST = 10
+_ROWS_AT_ONCE = 10_000
 
 
 def say(message: str, details: Sequence[str] = ()) -> None:
@@ -60,7 +62,10 @@ def print_text(text: str) -> None:
 def print_rows(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """A table on a terminal, CSV to a pipe."""
     if not sys.stdout.isatty():
-        print_text(csv_text(header, rows))
+        waiting = iter(rows)
+        print_text(csv_text(header, islice(waiting, _ROWS_AT_ONCE)))
+        while more := list(islice(waiting, _ROWS_AT_ONCE)):
+            print_text(csv_text(more[0], more[1:]))
         return
     here = f"{Path.cwd()}{os.sep}"
     values = [list(row) for row in rows]

@@ -11,7 +11,7 @@ from typing import Any
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+def csv_text(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> str:
     """None and NaN become empty cells. Text that would run as a formula gets a leading apostrophe."""
     lines: list[str] = []
     # Only with its own CRLF ending does the writer quote both kinds of line break inside a cell.

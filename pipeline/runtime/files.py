@@ -5,9 +5,11 @@ import hashlib
 import io
 import json
 import os
+import sqlite3
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,13 @@ from pictier.stages.arrays import Array
 PARTIAL_SUFFIX = ".partial"
 # Windows can't open a folder, and CIFS, Ceph and some FUSE file systems can't sync one.
 _NO_FOLDER_SYNC = {errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+_DISK_ERRORS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+}
 
 
 class DamagedFile(Exception):
@@ -47,7 +56,11 @@ def fingerprint(*parts: Any) -> str:
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return content_digest(file)
+
+
+def content_digest(file: Any) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def write_atomically(path: Path, content: bytes | memoryview, durable: bool = True) -> None:
@@ -76,6 +89,17 @@ def sync_folder(folder: Path) -> None:
             raise
 
 
+@contextmanager
+def disk_errors(path: Path) -> Iterator[None]:
+    """Gives SQLite's errors that are the disk's fault, and not the database's, as any file's would be."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if code := _DISK_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            raise OSError(code, os.strerror(code), str(path)) from error
+        raise
+
+
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
 
@@ -83,7 +107,7 @@ def is_table(path: Path) -> bool:
 def write_checked(folder: Path, content: bytes | memoryview, suffix: str, durable: bool = True) -> Path:
     """Writes a file that is named by its own checksum."""
     path = folder / (xxhash.xxh3_128_hexdigest(content) + suffix)
-    if not _is_whole(path):  # a reader may have it mapped, and then Windows lets nothing replace it
+    if not is_whole(path):  # a reader may have it mapped, and then Windows lets nothing replace it
         write_atomically(path, content, durable)
     return path
 
@@ -118,7 +142,7 @@ def unpack_arrays(content: bytes) -> dict[str, Array]:
         return dict(archive)
 
 
-def _is_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
     checksum: Any = xxhash.xxh3_128
     try:
         with path.open("rb") as file:

@@ -185,7 +185,8 @@ class LocalDescriptor(ImageTransformer):
             for feature in encoding.features
             if feature.sampling == "edges"
         }
-        return Steps(fits, [encoding, projection] if projection else [encoding], self.finish, drawings)
+        chain = [encoding, projection] if projection else [encoding]
+        return Steps(fits, chain, self.finish, drawings, encoding.features[0].shrink)
 
     def fit(self, x: Sequence[Image], y: object = None) -> Self:
         self.check()

@@ -3,11 +3,20 @@
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from PIL.Image import Resampling
 
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, Image
+from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.formats import AS_STORED, Box, FittedRange, Loading
-from pictier.stages.extract.loading.loader import clip_box, open_source, render
+from pictier.stages.extract.loading.loader import (
+    Window,
+    as_image,
+    clip_box,
+    decoded_side,
+    open_source,
+    render,
+)
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.request import Decoded
 from pictier.stages.extract.loading.value_range import range_around
@@ -25,10 +34,21 @@ FACTS = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None) -> Array:
     """A (FACTS,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
     with open_source(source, loading, box, _DECODED_SIDE) as decoded:
-        return _facts_of(decoded, box)
+        return _facts_of(decoded, box)[0]
 
 
-def _facts_of(decoded: Decoded, box: Box | None) -> Array:
+def inspect_and_load(source: OpenFile, loading: Loading, min_side: int | None) -> tuple[Array, Image]:
+    """Its facts, and what `load_image` gives, for the price of one."""
+    with open_source(source, loading, None, decoded_side(loading, min_side)) as decoded:
+        facts, picture, window = _facts_of(decoded, None)
+        if facts[_DEEP]:
+            picture, window = render(decoded, loading, None)
+        del decoded
+        return facts, as_image(picture, window, loading)
+
+
+def _facts_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image, Window]:
+    """With the picture, which a deep image shows over its own range."""
     left, top, right, bottom = clip_box(box, decoded.size)
     facts = np.zeros(FACTS, np.float32)
     facts[_WIDTH], facts[_HEIGHT] = right - left, bottom - top
@@ -47,7 +67,7 @@ def _facts_of(decoded: Decoded, box: Box | None) -> Array:
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
     # A sum over `cell`² pixels, divided by `cell`, weighs in a distance as much as those pixels would.
     facts[_THUMBNAIL:] = np.concatenate([thumbnail[..., 0].ravel(), chroma.ravel() / cell])
-    return facts
+    return facts, picture, window
 
 
 def image_sizes(facts: Array) -> Array:

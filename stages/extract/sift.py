@@ -97,6 +97,12 @@ class Sift(Estimator):
             return np.empty((0, self.dimensions), np.float32)
         return _root(descriptors) if self.root else descriptors
 
+    def shrink(self, image: Image) -> Image:
+        """Without the pixels that no sampling would see."""
+        if max(image.shape[:2]) <= (self.max_working_side or np.inf):
+            return image
+        return Sift(min_working_side=None, max_working_side=self.max_working_side).working_image(image)
+
     def working_image(self, image: Image) -> Image:
         """The image at the size at which it is described."""
         import cv2

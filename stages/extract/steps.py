@@ -34,6 +34,7 @@ class Steps(NamedTuple):
     chain: Sequence[Any]  # transformers: the first takes images, and each other the rows of the one before
     finish: Callable[[Vectors], Vectors] = np.asarray  # after any merging of words
     drawings: Mapping[str, Drawing] = {}
+    shrink: Callable[[Image], Image] = np.asarray  # to a smaller image that gives the very same vector
 
     @property
     def learners(self) -> dict[str, Learner]:

@@ -17,6 +17,10 @@ def blended(x_category: Vectors, x_object: Vectors, weight: float) -> Vectors:
     """Joined, with the object vectors' spread at `weight` times that of the category vectors."""
     if not weight or x_object is x_category:
         return x_category
+    return fit_blend(x_category, x_object, weight).transform(x_category, x_object)
+
+
+def fit_blend(x_category: Vectors, x_object: Vectors, weight: float) -> Concatenation:
     joining = Concatenation(balanced=True).fit(x_category, x_object)
     joining.scales_[1] *= weight
-    return joining.transform(x_category, x_object)
+    return joining

@@ -5,11 +5,12 @@ beyond the reach of all other images, and from each other by the layout of their
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.index.engines.lazy_vectors import AnyVectors, row_blocks, subset
 from pictier.stages.index.rules.applying import find_tiers, grown_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.tiers import Tiers
@@ -31,7 +32,7 @@ class Featureless(NamedTuple):
         placed[mask] = colours
         return cls(mask, placed)
 
-    def take(self, rows: Ids | slice) -> "Featureless":
+    def take(self, rows: Array | slice) -> "Featureless":
         return Featureless(self.mask[rows], self.colours[rows])
 
     def union(self, other: "Featureless") -> "Featureless":
@@ -42,12 +43,13 @@ class Featureless(NamedTuple):
         return np.hstack([x, reach * self.mask[:, None], reach * self.colours], dtype=np.float32)
 
 
-def reach_of(x: Vectors) -> float:
+def reach_of(x: AnyVectors) -> float:
     """A distance that no two rows exceed."""
-    return 2 * float(np.sqrt(np.einsum("ij,ij->i", x, x).max(initial=0))) or 1.0
+    squares = (np.einsum("ij,ij->i", part, part).max() for part in (x[rows] for rows in row_blocks(x)))
+    return 2 * float(np.sqrt(max(squares, default=0))) or 1.0
 
 
-def tiers_apart(rule: Rule, x: Vectors, featureless: Featureless) -> Tiers:
+def tiers_apart(rule: Rule, x: AnyVectors, featureless: Featureless) -> Tiers:
     """Tiers that never mix featureless images with others.
 
     The rule's settings, such as a number of categories, are meant for the larger side.
@@ -73,12 +75,14 @@ def grown_apart(rule: Rule, x: Vectors, featureless: Featureless, old: Tiers, un
     return grown_tiers(old, apart, labels[len(old.labels) :], unused)
 
 
-def _sides(x: Vectors, featureless: Featureless) -> Iterator[tuple[Ids, Vectors]]:
+def _sides(x: AnyVectors, featureless: Featureless) -> Iterator[tuple[Ids, Any]]:
     """The rows of each side that has any, the larger first, with the vectors to group them by."""
     for rows in sorted(map(np.flatnonzero, (~featureless.mask, featureless.mask)), key=len, reverse=True):
         if len(rows):
-            own = x if len(rows) == len(x) else x[rows]
+            own = x if len(rows) == len(x) else subset(x, rows)
             yield (
                 rows,
-                featureless.take(rows).set_apart(own, reach_of(x)) if featureless.mask[rows[0]] else own,
+                featureless.take(rows).set_apart(np.asarray(own), reach_of(x))
+                if featureless.mask[rows[0]]
+                else own,
             )

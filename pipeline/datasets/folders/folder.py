@@ -1,13 +1,15 @@
 """A folder of images, labelled by the names of its subfolders."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from pictier.pipeline.datasets.folders.hard_links import without_hard_links
 from pictier.pipeline.datasets.folders.libraries import is_library
-from pictier.pipeline.datasets.folders.scanning import data_folder, scan_folder
+from pictier.pipeline.datasets.folders.scanning import data_folder, holds_images, is_litter, scan_folder
 from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, validation_as_test
 from pictier.pipeline.datasets.tables.columns import Columns, Name
 from pictier.pipeline.datasets.tables.locating import Locator
@@ -35,33 +37,19 @@ class Folder:
         self.root = root
         self.label_depth = label_depth
         self.columns = Columns(path_column, label_column)
+        self.notes: list[str] = []
 
     def items(self) -> list[Item]:
-        depth = self.label_depth
-        if type(depth) is not int or depth < 0:
-            raise PictierError(f"dataset.label_depth={depth} must be a whole number, 0 or more.")
-        root = data_folder(self.root, "images, in one subfolder per class if they have labels")
+        self._check_depth()
+        root, depth = self._root, self.label_depth
         scan = scan_folder(root)
-        self.skipped = scan.skipped
-        self.notes = [f"{name}/ holds a collection or runs, so it was not searched." for name in scan.outputs]
-        self.notes += [f"{name} is a photo library, so only originals are read." for name in scan.libraries]
+        self.skipped, self.notes = scan.skipped, scan.notes
         if not scan.images:
-            cause = " ({}: {})".format(*scan.skipped[0]) if scan.skipped else ""
-            if scan.libraries:
-                cause = f" ({scan.libraries[0]} is a photo library without originals)"
-            raise PictierError(f"The folder {encodable(str(root))} holds no images{cause}.")
+            raise scan.no_images(root)
 
-        names = [encodable("/".join(path.parts[len(root.parts) :])) for path in scan.images]
+        names = self._names(scan.images)
         splits = _split_folders({as_seen(name.partition("/")[0]) for name in names if "/" in name})
-        in_library = any(map(is_library, root.resolve().parts))
-        items = []
-        for name, path in zip(names, scan.images, strict=True):
-            folders, split = [] if in_library else _class_folders(name), None
-            if splits:
-                split = splits.get(folders[0]) if folders else None
-                folders = folders[1:] if split else []
-            label = folders[depth - 1] if 0 < depth <= len(folders) else None
-            items.append(Item(name, path, label, split, label_path=tuple(folders) if depth else ()))
+        items = self._by_folders(scan.images, names, splits)
         items = without_hard_links(items, self.skipped, self.notes)
 
         shallow = [item for item in items if item.label is None and (item.split or not splits)]
@@ -81,6 +69,47 @@ class Folder:
                 f"and are not scored: {unlabelled:,}."
             )
         return validation_as_test(items, self.notes)
+
+    def labels_of(self, paths: Sequence[Path]) -> list[str | None]:
+        """Those that `items` gives these files, with no search of the whole folder."""
+        self._check_depth()
+        if not self.label_depth:
+            return [None] * len(paths)
+        names = self._names(paths)
+        items = self._by_folders(paths, names, self._splits if any("/" in name for name in names) else {})
+        beside = self._labels_beside(self._root, [item for item in items if item.label is None])
+        return [beside.get(item.name, item.label) for item in items]
+
+    @cached_property
+    def _root(self) -> Path:
+        return data_folder(self.root, "images, in one subfolder per class if they have labels")
+
+    @cached_property
+    def _splits(self) -> dict[str, str]:
+        with os.scandir(self._root) as entries:
+            tops = [entry for entry in entries if entry.is_dir() and not is_litter(entry.name)]
+        if not any(as_seen(top.name).lower() in SPLIT_SPELLINGS for top in tops):
+            return {}
+        return _split_folders({as_seen(top.name) for top in tops if holds_images(Path(top))})
+
+    def _check_depth(self) -> None:
+        if type(self.label_depth) is not int or self.label_depth < 0:
+            raise PictierError(f"dataset.label_depth={self.label_depth} must be a whole number, 0 or more.")
+
+    def _names(self, paths: Sequence[Path]) -> list[str]:
+        return [encodable("/".join(path.parts[len(self._root.parts) :])) for path in paths]
+
+    def _by_folders(self, paths: Sequence[Path], names: list[str], splits: dict[str, str]) -> list[Item]:
+        in_library, depth = any(map(is_library, self._root.resolve().parts)), self.label_depth
+        items = []
+        for name, path in zip(names, paths, strict=True):
+            folders, split = [] if in_library else _class_folders(name), None
+            if splits:
+                split = splits.get(folders[0]) if folders else None
+                folders = folders[1:] if split else []
+            label = folders[depth - 1] if 0 < depth <= len(folders) else None
+            items.append(Item(name, path, label, split, label_path=tuple(folders) if depth else ()))
+        return items
 
     def _labels_beside(self, root: Path, items: list[Item]) -> dict[str, str | None]:
         """By name. A table that nobody asked for does not stop the work, so its fault is only a note."""

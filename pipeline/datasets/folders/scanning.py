@@ -2,7 +2,9 @@
 
 import os
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 from pictier.pipeline.datasets.folders.hard_links import file_identity
@@ -32,6 +34,7 @@ _LITTER = frozenset(
 )
 # A folder with one of these is a collection or a runs folder: its pictures are our own output.
 _OUTPUT_MARKERS = frozenset({"collection.json", "mlflow.db"})
+_ENTRIES_AT_ONCE = 50_000
 
 
 @dataclass
@@ -40,6 +43,19 @@ class Scan:
     skipped: list[tuple[str, str]] = field(default_factory=list)  # name under the root, and reason
     outputs: list[str] = field(default_factory=list)  # collections and runs folders that were passed over
     libraries: list[str] = field(default_factory=list)  # of photo managers; only their originals were read
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *(f"{name}/ holds a collection or runs, so it was not searched." for name in self.outputs),
+            *(f"{name} is a photo library, so only originals are read." for name in self.libraries),
+        ]
+
+    def no_images(self, root: Path) -> PictierError:
+        cause = " ({}: {})".format(*self.skipped[0]) if self.skipped else ""
+        if self.libraries:
+            cause = f" ({self.libraries[0]} is a photo library without originals)"
+        return PictierError(f"The folder {encodable(str(root))} holds no images{cause}.")
 
 
 def data_folder(root: str | Path | None, contents: str) -> Path:
@@ -61,10 +77,26 @@ def list_images(root: str | Path) -> list[Path]:
 
 def scan_folder(root: str | Path) -> Scan:
     """As `list_images`, with what was left out and why. Hard links stay, as their folders may be splits."""
+    scan = Scan()
+    scan.images = sorted(chain.from_iterable(walk_folder(root, scan)), key=lambda path: path.parts)
+    scan.skipped.sort()
+    return scan
+
+
+def walk_folder(root: str | Path, scan: Scan) -> Iterator[list[Path]]:
+    """The images, a bounded number of one folder at a time. `scan` gets what is left out."""
     root = user_path(root)
     if problem := _folder_problem(root):
         raise PictierError(problem)
-    return _Walk(root).run()
+    return _Walk(root, scan).run()
+
+
+def holds_images(folder: Path) -> bool:
+    return not _folder_problem(folder) and any(walk_folder(folder, Scan()))
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
 
 
 def _folder_problem(folder: Path) -> str | None:
@@ -82,66 +114,86 @@ def _folder_problem(folder: Path) -> str | None:
 class _Walk:
     """Follows links last, so that a file with several names keeps the one where it really lies."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, scan: Scan) -> None:
         self.root = root
         self.real_root = root.resolve()
-        self.scan = Scan()
-        self.first_names: dict[Path, Path] = {}  # by real path
+        self.scan = scan
+        self.first_names: dict[Path, Path] = {}  # of folders and of linked files, by real path
+        self.listed: set[Path] = set()  # real folders whose images were taken
+        self.has_linked_files = False
         self.links: deque[tuple[Path, Path]] = deque()  # with the real folder that each lies in
 
-    def run(self) -> Scan:
-        self._enter(self.root, self.real_root)
+    def run(self) -> Iterator[list[Path]]:
+        yield from self._enter(self.root, self.real_root)
         while self.links:
-            self._follow(*self.links.popleft())
-        self.scan.images.sort(key=lambda path: path.parts)
-        self.scan.skipped.sort()
-        return self.scan
+            yield from self._follow(*self.links.popleft())
 
-    def _enter(self, folder: Path, real: Path) -> None:
+    def _enter(self, folder: Path, real: Path) -> Iterator[list[Path]]:
         if not self._is_new(folder, real):
             return
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
-        except OSError as error:
-            self._skip(folder, f"the folder can't be read: {error.strerror}")
-            return
-        if folder != self.root and any(entry.name in _OUTPUT_MARKERS for entry in entries):
+        if folder != self.root and any(os.path.lexists(folder / marker) for marker in _OUTPUT_MARKERS):
             self.scan.outputs.append(self._name(folder))
             return
-        if is_library(real.name):
+        if library := is_library(real.name):
             self.scan.libraries.append(encodable(real.name))
-            entries = [entry for entry in entries if entry.name.lower() in ORIGINALS]
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name.lower() in _LITTER:
-                continue
-            path = folder / entry.name
-            if entry.is_symlink():
-                self.links.append((path, real))
-            elif entry.is_dir():
-                self._enter(path, real / entry.name)
-            else:
-                self._add(path, real / entry.name, entry.is_file())
+        else:
+            self.listed.add(real)
+        subfolders = []
+        for entries in self._entries(folder):
+            images = []
+            for entry in entries:
+                if is_litter(entry.name) or (library and entry.name.lower() not in ORIGINALS):
+                    continue
+                path = folder / entry.name
+                if entry.is_symlink():
+                    self.links.append((path, real))
+                elif entry.is_dir():
+                    subfolders.append(entry.name)
+                elif self._is_image(path, entry.is_file()) and not self._was_linked(path, real):
+                    images.append(path)
+            if images:
+                yield images
+        for name in sorted(subfolders):
+            yield from self._enter(folder / name, real / name)
 
-    def _follow(self, link: Path, real_folder: Path) -> None:
+    def _entries(self, folder: Path) -> Iterator[list[os.DirEntry[str]]]:
+        try:
+            with os.scandir(folder) as listing:
+                while entries := sorted(islice(listing, _ENTRIES_AT_ONCE), key=lambda entry: entry.name):
+                    yield entries
+        except OSError as error:
+            self._skip(folder, f"the folder can't be read: {error.strerror}")
+
+    def _follow(self, link: Path, real_folder: Path) -> Iterator[list[Path]]:
         try:
             real = Path(os.path.realpath(link, strict=True))
         except OSError as error:
             self._skip(link, f"the link can't be followed: {error.strerror}")
             return
-        if not real.is_dir():
-            self._add(link, real, real.is_file())
-        # A link back up is a loop, and one above the root would also pull in the root's neighbours.
-        elif not real_folder.is_relative_to(real) and not self.real_root.is_relative_to(real):
-            self._enter(link, real)
+        if real.is_dir():
+            # A link back up is a loop, and one above the root would also pull in the root's neighbours.
+            if not real_folder.is_relative_to(real) and not self.real_root.is_relative_to(real):
+                yield from self._enter(link, real)
+        elif self._is_image(link, real.is_file()):
+            if (
+                real.parent in self.listed
+                and real.suffix.lower() in IMAGE_SUFFIXES
+                and not is_litter(real.name)
+            ):
+                self.first_names.setdefault(real, self.first_names[real.parent] / real.name)
+            self.has_linked_files = True
+            if self._is_new(link, real):
+                yield [link]
 
-    def _add(self, path: Path, real: Path, regular: bool) -> None:
+    def _is_image(self, path: Path, regular: bool) -> bool:
         if path.suffix.lower() not in IMAGE_SUFFIXES:
-            return
+            return False
         if not regular:
             self._skip(path, "not a regular file")  # opening a pipe would wait for ever
-        elif self._is_new(path, real):
-            self.scan.images.append(path)
+        return regular
+
+    def _was_linked(self, path: Path, real_folder: Path) -> bool:
+        return self.has_linked_files and not self._is_new(path, real_folder / path.name)
 
     def _is_new(self, path: Path, real: Path) -> bool:
         first = self.first_names.setdefault(real, path)

@@ -31,7 +31,7 @@ class Located(NamedTuple):
 class Locator:
     """Looks in each of `folders`, and then among `files`, which by default are all below the first."""
 
-    def __init__(self, table: Path, folders: Sequence[Path], files: Sequence[Path] | None = None) -> None:
+    def __init__(self, table: Path, folders: Sequence[Path], files: Iterable[Path] | None = None) -> None:
         self.table, self.folders, self.files = table, [_absolute(folder) for folder in folders], files
         self._listings: dict[Path, _ByName] = {}
 

@@ -1,8 +1,9 @@
 """Gives a file to the one reader of its format, and says why if that fails."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import PIL.Image
 
@@ -40,10 +41,19 @@ _READERS = {
 }
 
 
-def decode(path: Path, request: Request) -> Decoded:
+class OpenFile(NamedTuple):
+    """A file that the caller has opened, or read into memory."""
+
+    path: Path
+    content: IO[bytes]
+
+
+def decode(source: Path | OpenFile, request: Request) -> Decoded:
+    path = source.path if isinstance(source, OpenFile) else Path(source)
     check_suffix(path)
     try:
-        with path.open("rb") as file:
+        with nullcontext(source.content) if isinstance(source, OpenFile) else path.open("rb") as file:
+            file.seek(0)
             return _decode_file(file, request)
     except (UnreadableImage, MemoryError):
         raise

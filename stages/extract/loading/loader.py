@@ -11,7 +11,7 @@ from PIL.Image import Resampling, Transpose
 
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.loading.colour import as_shown
-from pictier.stages.extract.loading.decoding import decode
+from pictier.stages.extract.loading.decoding import OpenFile, decode
 from pictier.stages.extract.loading.formats import AS_STORED, NO_MEMORY, Box, Loading, Size, UnreadableImage
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.request import Decoded, Request
@@ -39,25 +39,37 @@ Window = tuple[float, float, float, float]
 
 
 def load_image(
-    source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None, min_side: int | None = None
+    source: Path | OpenFile | Array,
+    loading: Loading = AS_STORED,
+    *,
+    box: Box | None = None,
+    min_side: int | None = None,
 ) -> Image:
     """The picture that a viewer shows, as (H, W, 3) uint8. An array source is uint8, (H, W) or (H, W, 3).
 
     `min_side` says that the caller needs no more pixels than this on the shorter side, so that a JPEG may
     come smaller than it is. Raises `UnreadableImage`.
     """
-    needed = loading.size or min_side
-    with open_source(source, loading, box, needed and needed + _SPARE_PIXELS) as decoded:
+    with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
         picture, window = render(decoded, loading, box)
         del decoded  # a large image's stored values need not stay beside two more copies
-        if loading.size:
-            return np.array(picture.resize((loading.size, loading.size), Resampling.BICUBIC, window))
-        return np.array(_crop(picture, window))
+        return as_image(picture, window, loading)
+
+
+def decoded_side(loading: Loading, min_side: int | None) -> int | None:
+    needed = loading.size or min_side
+    return needed and needed + _SPARE_PIXELS
+
+
+def as_image(picture: PIL.Image.Image, window: Window, loading: Loading) -> Image:
+    if loading.size:
+        return np.array(picture.resize((loading.size, loading.size), Resampling.BICUBIC, window))
+    return np.array(_crop(picture, window))
 
 
 @contextmanager
 def open_source(
-    source: Path | Array, loading: Loading, box: Box | None, side: int | None
+    source: Path | OpenFile | Array, loading: Loading, box: Box | None, side: int | None
 ) -> Iterator[Decoded]:
     """Decodes at a resolution that leaves the box `side` pixels or more on its shorter side.
 
@@ -74,7 +86,7 @@ def open_source(
                 picture = PIL.Image.fromarray(as_rgb(source))
                 yield Decoded(picture, picture.size)
             else:
-                yield decode(Path(source), Request(loading, spare_factor, reservations))
+                yield decode(source, Request(loading, spare_factor, reservations))
     except MemoryError as error:
         raise UnreadableImage(NO_MEMORY) from error
 

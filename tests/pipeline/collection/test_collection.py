@@ -12,35 +12,21 @@ import pytest
 import tifffile
 from PIL import Image
 from running import PICTIER, QUICK, only
+from stored import GIST, kinds_by_category, save, settings_of
 from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Gist, load_image
 
-GIST = ["descriptor@category=gist", "descriptor@object=gist"]
 LEARNED = ["descriptor@category=bag", "category.words=40", "lsa.category.k=5", "lsa.n=20"]
 LEARNED += ["descriptor@object=vlad", "object.words=4", "object.pca=16"]
-
-
-def save(path, kind, seed):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(draw(kind, seed)).save(path)
-    return Path(path).absolute()
 
 
 def snapshot(folder):
     return {
         path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()
     }
-
-
-def kinds_by_category(collection):
-    found = {}
-    for path, category in collection.groups():
-        found.setdefault(category, set()).add(Path(path).parent.name)
-    return found
 
 
 @pytest.fixture
@@ -108,7 +94,7 @@ def test_add_keeps_numbers_skips_what_is_in_and_starts_a_category_for_a_new_kind
     ]
     assert built.add(shutil.copytree("new", "copy"))[:3] == (0, 12, 0)
 
-    assert built.remove("new") == 12
+    assert built.remove(["new", "copy"]) == 24
     assert Path("new/stars/0.png").exists()
     built.add("copy")
     assert sorted(kinds_by_category(Collection("saved")))[:4] == [0, 1, 2, 3 + added.new_categories]
@@ -190,7 +176,7 @@ def test_build_never_takes_a_folder_or_collection_unasked(built, photos):
     with pytest.raises(PictierError, match="--replace"):
         Collection.build(photos / "dots", "saved", GIST)
     assert len(Collection.build(photos / "dots", "saved", GIST, replace=True)) == 12
-    assert len(list(Path("saved").glob("*.np?"))) == 2
+    assert len(list(Path("saved").glob("*.vectors"))) == 1
 
 
 def test_two_images_are_enough():
@@ -236,7 +222,7 @@ def test_any_damaged_or_missing_file_is_named_as_damage(built):
                 Collection("saved")
         path.write_bytes(whole)
     manifest = json.loads(Path("saved/collection.json").read_text())
-    Path("saved/collection.json").write_text(json.dumps(manifest | {"format": 2}))
+    Path("saved/collection.json").write_text(json.dumps(manifest | {"format": 3}))
     with pytest.raises(PictierError, match="Upgrade"):
         Collection("saved")
 
@@ -302,7 +288,7 @@ def test_few_images_are_grouped_by_gist_unless_the_user_asks(pictier, photos):
 
 def test_a_descriptor_that_the_user_names_groups_alone(photos):
     def blend(name, *overrides):
-        return storage.load(Collection.build(photos, name, overrides).path).settings["index"]["blend"]
+        return settings_of(Collection.build(photos, name, overrides))["index"]["blend"]
 
     assert blend("default") == blend("asked", "descriptor@category=fisher", "index.blend=true") == 1
     assert blend("named", "descriptor@category=fisher") == 0

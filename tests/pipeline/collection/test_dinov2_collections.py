@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 from running import QUICK, only
+from stored import settings_of
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
 from pictier.pipeline.collection.parameter_hashes import parameter_hashes
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
@@ -97,7 +97,7 @@ def test_the_hash_of_loaded_parameters_is_found_from_the_file(kind, swiglu, tmp_
 
 def test_a_collection_keeps_its_revision_and_nothing_of_the_machine(root, release, monkeypatch):
     built = Collection.build(root / "images", "saved", at_both_levels(model=NAME, device="cpu", batch=2))
-    stored = storage.load(built.path).settings["category"]
+    stored = settings_of(built)["category"]
     assert stored["arguments"] == {"model": NAME, "side": 224, "revision": FIRST, "precision": "float32"}
     weights = (root / "dinov2-model" / "model.safetensors").read_bytes()
     assert stored["algorithm"]["weights"] == hashlib.sha256(weights).hexdigest()
@@ -131,7 +131,7 @@ def test_a_result_names_its_revision_and_a_collection_is_built_with_that(root, r
     (config,) = runs.folder.glob(f"artifacts/*/{run_id}/artifacts/config.yaml")
     config.write_text(config.read_text().replace("device: cpu", "device: cuda:99"))
     built = Collection.build(root / "images", "saved", run=run_id)
-    assert storage.load(built.path).settings["category"]["arguments"]["revision"] == FIRST
+    assert settings_of(built)["category"]["arguments"]["revision"] == FIRST
 
 
 def test_a_worker_loads_the_revision_that_the_command_found(release):

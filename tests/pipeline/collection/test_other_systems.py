@@ -3,20 +3,20 @@
 import errno
 import os
 import stat
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from running import PICTIER
+from stored import GIST
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
+from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.config.parts import Part
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
-
-GIST = ["descriptor@category=gist", "descriptor@object=gist"]
 
 
 def held_files():
@@ -76,10 +76,10 @@ def test_a_failing_disk_is_still_reported(pictier, photos, monkeypatch):
     assert not Path("saved").exists()
 
 
-def test_on_windows_a_collection_changes_while_a_reader_has_it_mapped(photos, windows):
+def test_on_windows_a_collection_changes_while_a_reader_has_it_open(photos, windows):
     reader = Collection.build(photos / "dots", "out/saved", GIST)
     writer, query = Collection("out/saved"), photos / "dots" / "003.png"
-    assert writer.add(photos / "dots").added == 0  # the very files that are mapped are saved again
+    assert writer.add(photos / "dots").added == 0
     assert writer.add(photos / "waves").added == 12
     assert writer.remove(photos / "waves") == 12
     assert len(Collection.build(photos, "out/saved", GIST, replace=True)) == 36
@@ -87,7 +87,7 @@ def test_on_windows_a_collection_changes_while_a_reader_has_it_mapped(photos, wi
 
     del reader, writer
     Collection("out/saved").add(photos)
-    assert len(list(Path("out/saved").glob("*.npy"))) == 1
+    assert len(list(Path("out/saved").glob("*.vectors"))) == 1
     assert [path.name for path in Path("out").iterdir()] == ["saved"]
 
 
@@ -99,18 +99,19 @@ def test_on_windows_the_cache_is_pruned(tmp_path, windows):
 
 
 def test_of_builds_that_finish_together_just_one_makes_the_collection(photos, tmp_path):
-    contents = storage.load(Collection.build(photos, "first", GIST).path)
-    with ThreadPoolExecutor(4) as pool:
-        builds = [pool.submit(storage.create, tmp_path / "out" / "saved", contents, False) for _ in range(4)]
-    errors = [build.exception() for build in builds]
-    assert errors.count(None) == 1 and sum(isinstance(error, PictierError) for error in errors) == 3
+    command = [PICTIER, "build", photos, "out/saved", *GIST]
+    builds = [
+        subprocess.Popen([*command, f"index.categories={n}"], stderr=subprocess.PIPE) for n in (2, 3, 4)
+    ]
+    assert sum(b"is already a collection" in build.communicate()[1] for build in builds) == 2
     assert len(Collection("out/saved")) == 36
     assert [path.name for path in Path("out").iterdir()] == ["saved"]
 
 
 def test_saving_again_mends_a_damaged_file_of_the_same_name(photos):
     folder = Collection.build(photos, "saved", GIST).path
-    next(folder.glob("*.npy")).write_bytes(b"damaged")
+    for path in folder.glob("*.npz"):
+        path.write_bytes(b"damaged")
     assert len(Collection.build(photos, "saved", GIST, replace=True)) == 36
 
 
@@ -122,9 +123,8 @@ def test_without_a_place_for_the_cache_a_collection_is_built_and_grows(pictier, 
 
 def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, monkeypatch):
     folder = Collection.build(photos / "dots", "saved", GIST).path
-    contents = storage.load(folder)
-    contents.settings["category"]["algorithm"]["loader"] = 0
-    storage.save(folder, contents)
+    with Storage(folder).changing() as contents:
+        contents.state.settings["category"]["algorithm"]["loader"] = 0
     identity = Part.identity
     monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"another": 2})
     assert Collection("saved").add(photos / "waves").added == 12

@@ -13,8 +13,6 @@ from scipy.spatial.distance import cdist
 from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
-from pictier.pipeline.collection.colours import with_colours
 
 ICONS = sorted((Path(__file__).parents[2] / "fixtures" / "reading").glob("icon_*.png"))
 COLOURS = ["black", "white", "red", "blue", "grey"]
@@ -46,15 +44,17 @@ def mixed(photos):
 
 def test_search_ranks_every_image_by_one_distance_and_the_gallery_agrees(mixed):
     collection = Collection.build(mixed, "saved")
-    stored = storage.load(collection.path)
-    distances = np.sqrt(np.prod([cdist(x, x) for x in (stored.x_category, stored.x_object)], axis=0))
+    paths = list(collection.table().path)
+    distances = np.sqrt(
+        np.prod([cdist(x, x) for x in map(collection.vectors, ("category", "object"))], axis=0)
+    )
     images = page_data(collection)[0]["images"]
-    for row, path in list(enumerate(stored.paths))[::5]:
+    for row, path in list(enumerate(paths))[::5]:
         everything = collection.search(path, 1000)
-        assert [match.path for match in everything] == [stored.paths[n] for n in distances[row].argsort()]
+        assert [match.path for match in everything] == [paths[n] for n in distances[row].argsort()]
         assert [match.distance for match in everything] == pytest.approx(np.sort(distances[row]), rel=1e-4)
         assert collection.search(path, 5) == everything[:5]
-        assert [stored.paths[n] for n, _ in images[str(row)]["near"]] == [m.path for m in everything[1:7]]
+        assert [paths[n] for n, _ in images[str(row)]["near"]] == [m.path for m in everything[1:7]]
 
 
 @pytest.mark.parametrize("arrival", ["build", "add"])
@@ -96,11 +96,3 @@ def test_different_pictures_are_apart_and_no_page_calls_them_copies(mixed):
 def test_a_fine_texture_is_not_taken_for_a_blank(pictier, photos):
     Image.fromarray(np.tile(draw(0, 0, (24, 24)), (20, 20, 1))).save(photos / "dots" / "cloth.png")
     assert "no features" not in pictier("build", photos, "saved", "descriptor@category=gist").err
-
-
-def test_a_collection_that_holds_no_colours_finds_its_blanks_again(mixed):
-    write_blanks(mixed / "blank")
-    contents = storage.load(Collection.build(mixed, "saved").path)
-    colours = contents.settings.pop("featureless")
-    assert len(colours) == 6
-    assert with_colours(contents).settings["featureless"] == colours

@@ -2,11 +2,10 @@ from pathlib import Path
 
 import pytest
 from running import QUICK
+from stored import GIST, labels_of
 from synthetic import write_folder
 
 from pictier.pipeline import Collection
-
-GIST = ["descriptor@category=gist", "descriptor@object=gist"]
 
 
 @pytest.fixture
@@ -24,11 +23,6 @@ def kinds(tmp_path):
     return found
 
 
-def stored_labels():
-    contents = Collection("saved")._contents
-    return dict(zip(contents.paths, contents.labels, strict=True))
-
-
 @pytest.mark.parametrize("by_option", [False, True])
 def test_the_label_column_is_picked_in_build_and_add(pictier, kinds, by_option):
     def given(part):
@@ -40,7 +34,7 @@ def test_the_label_column_is_picked_in_build_and_add(pictier, kinds, by_option):
     pictier(*build, "dataset.label_column=texture")
     assert "--label-column" in pictier("add", "saved", *given("train"), fails=True).err
     pictier("add", "saved", *given("train"), "--label-column", "texture")
-    assert stored_labels() == kinds
+    assert labels_of(Collection("saved")) == kinds
 
 
 def test_queries_need_neither_labels_nor_a_train_split(pictier, kinds):

@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pytest
 from running import QUICK, only
+from stored import settings_of
 from tiny_models import image_recipe, save_model, text_recipe, transformers
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
 from pictier.stages.extract import load_image
 from pictier.stages.index.classifiers.zero_shot import as_words
 
@@ -80,7 +80,7 @@ def test_without_such_a_model_words_say_how_to_build(pictier, photos):
 def test_a_collection_keeps_its_precision_and_refuses_other_preprocessing(pictier, photos, model, tmp_path):
     own = shutil.copytree(model, tmp_path / "own")
     built = Collection.build(photos, "saved", ["precision=int8", "index.categories=3"], model=own)
-    settings = storage.load(built.path).settings
+    settings = settings_of(built)
     assert settings["object"] is None
     assert settings["category"]["arguments"] == {"model": str(own), "revision": None, "precision": "int8"}
     original = next(photos.rglob("*.png"))
@@ -119,7 +119,7 @@ def test_an_experiment_names_each_model_and_has_a_zero_shot_baseline(
     assert logged["object.weights"] == hashlib.sha256((other / "model.safetensors").read_bytes()).hexdigest()
     assert logged["object.precision"] == "float32" and not {"object.device", "object.batch"} & logged.keys()
     built = Collection.build(photos, "saved", run=chosen)
-    assert storage.load(built.path).settings["object"]["arguments"]["model"] == str(other)
+    assert settings_of(built)["object"]["arguments"]["model"] == str(other)
     assert "needs an image-and-text model" in runs.run("evaluate.methods=[zero_shot]", fails=True).err
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from running import QUICK, only, parse_csv
+from stored import settings_of
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection import storage
 from pictier.pipeline.tracking.store import Store
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1"
@@ -50,7 +50,7 @@ def test_every_artifact_opens(tmp_path):
 
 def test_a_collection_is_built_from_one_of_its_results():
     built = Collection.build("images", "saved", run=only(PRINTED, method="two_level", seed="1")["run_id"])
-    settings = storage.load(built.path).settings
+    settings = settings_of(built)
     assert (settings["category"]["name"], settings["object"]["name"]) == ("gist", "bag")
     assert (settings["object"]["arguments"]["words"], settings["object"]["semantic_map"]["k"]) == (20, 3)
     assert settings["index"]["rule_arguments"]["radius"] == 12

@@ -69,14 +69,14 @@ def fit_basis(x: Vectors) -> Basis:
     if len(x) >= max(8 * width, FEWEST_FOR_AXES) and len(trial) >= _TRIAL_QUERIES:
         # On matrices this small, BLAS's threads gain nothing, and on a busy machine they cost seconds.
         with threadpool_limits(1, "blas"):
-            principal = _principal_axes(sample, width, random)
+            principal = principal_axes(sample, width, random)
             staged = [*(stage for stage in _STAGES if stage < width), width]
             if _axes_beat_codes(trial, principal, staged):
                 axes, stages = pack(principal, np.arange(width)), staged
     return Basis(centre, scale, axes, 1 + len(stages) + np.array([0, *stages]), rounding_slack(dimensions))
 
 
-def _principal_axes(sample: Vectors, width: int, random: np.random.Generator) -> Array:
+def principal_axes(sample: Vectors, width: int, random: np.random.Generator) -> Array:
     """Randomised PCA. Any orthonormal axes (width, D) give true bounds, so rough ones will do."""
     mixtures = random.standard_normal((width, len(sample)), np.float32) @ sample
     basis = np.linalg.qr(((mixtures @ sample.T) @ sample).T.astype(np.float64))[0]

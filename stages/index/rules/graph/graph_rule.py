@@ -10,6 +10,7 @@ from pictier.stages.checks import check_count
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
+from pictier.stages.index.engines.lazy_vectors import AnyVectors, LazyVectors, row_blocks
 from pictier.stages.index.engines.links import neighbours_within
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.rules.graph.ladder import consensus_ladder, exactly
@@ -99,10 +100,13 @@ class GraphRule(IncrementalRule):
         added[strangers] = unused + RadiusRule(far, self.engine).extend(new[strangers], labels[:0])
         return added[places]
 
-    def find_tiers(self, x: Vectors) -> Tiers:
-        """Each tier is numbered from its category with the most different rows."""
+    def find_tiers(self, x: AnyVectors) -> Tiers:
+        """Each tier is numbered from its category with the most different rows.
+
+        Beside a few numbers a row, it holds a bounded number of vectors at a time.
+        """
         self.check()
-        x = as_vectors(x)
+        x = x if isinstance(x, LazyVectors) else as_vectors(x)
         distinct, places = distinct_rows(x, self.seed)
         wanted = self.categories or 0
         if wanted > len(distinct):
@@ -112,29 +116,32 @@ class GraphRule(IncrementalRule):
         nodes = choose_nodes(x, distinct, NEAR_COPY_SPACINGS * spacing(x, distinct), self.engine)
         if wanted > len(nodes) or len(nodes) < 2:
             nodes = np.arange(len(distinct))
-        x_nodes, rest = (
-            as_vectors(x[distinct[nodes]], trusted=True),
-            np.setdiff1d(np.arange(len(distinct)), nodes),
-        )
+        x_nodes = as_vectors(x[distinct[nodes]], trusted=True)
         among_nodes = nearest_nodes(x_nodes, self.neighbours, self.engine)
         index, depth = engine_like(self.engine).adopt(x_nodes), min(REACH_NEIGHBOURS, among_nodes[1].shape[1])
-        distances, ids = index.search(x[distinct[rest]], depth)
-
-        reach = np.empty(len(distinct))
-        reach[nodes], reach[rest] = among_nodes[0][:, depth - 1], distances[:, -1]
-        burst = min(len(distinct), MOST_NODES) / len(nodes)
-        kinds = rare_kinds(x, distinct, reach, index, distinct[nodes], burst)
-
         of_nodes = self._tiers(x_nodes, neighbour_graph(*among_nodes))
+
         # The other rows vote in the finest tier, and any node of the winner has its place in all.
         finest = of_nodes.categories[-1]
-        deputies = np.empty(len(distinct), np.int64)
-        deputies[nodes] = np.arange(len(nodes))
-        deputies[rest] = np.unique(finest, return_index=True)[1][weighted_vote(distances, finest[ids])]
+        first_nodes = np.unique(finest, return_index=True)[1]
+        reach, (deputies, leaders) = np.empty(len(distinct)), np.full((2, len(distinct)), -1)
+        reach[nodes], deputies[nodes], leaders[nodes] = (
+            among_nodes[0][:, depth - 1],
+            np.arange(len(nodes)),
+            nodes,
+        )
+        rest = np.flatnonzero(deputies < 0)
+        rest = rest[distinct[rest].argsort()]  # in the order in which they are stored
+        for own in (rest[part] for part in row_blocks(x, len(rest))):
+            distances, ids = index.search(x[distinct[own]], depth)
+            reach[own], leaders[own] = distances[:, -1], nodes[ids[:, 0]]
+            deputies[own] = first_nodes[weighted_vote(distances, finest[ids])]
+
         tiers = of_nodes.take(deputies)
         if not wanted and self.granularity == 1:  # a number that was asked for leaves no room for more
-            for members in kinds:
-                followers = rest[np.isin(nodes[ids[:, 0]], members)]
+            burst = min(len(distinct), MOST_NODES) / len(nodes)
+            for members in rare_kinds(x, distinct, reach, index, distinct[nodes], burst):
+                followers = np.flatnonzero(np.isin(leaders, members))
                 tiers.categories[:, np.append(members, followers)] = tiers.categories.max() + 1
         return tiers.largest_first().take(places)
 

@@ -5,6 +5,7 @@ from xxhash import xxh3_64_intdigest
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.engines.lazy_vectors import AnyVectors, row_blocks
 from pictier.stages.index.engines.links import find_links, neighbours_within
 from pictier.stages.index.rules.graph.leiden import Graph, undirected
 
@@ -16,24 +17,25 @@ _VOTE_POWER = 8
 _TINY = 1e-50  # below any float32 distance
 
 
-def distinct_rows(x: Vectors, seed: int) -> tuple[Ids, Ids]:
+def distinct_rows(x: AnyVectors, seed: int) -> tuple[Ids, Ids]:
     """One row of each set of equal rows, and each row's place (N,) among those.
 
     They are shuffled by a hash of their values, so that nothing after this depends on the order of x.
     """
-    hashes = np.array([xxh3_64_intdigest((row + 0.0).data, seed) for row in x], np.uint64)  # -0 + 0 is 0
+    values = (row for part in row_blocks(x) for row in x[part] + 0.0)  # -0 + 0 is 0
+    hashes = np.fromiter((xxh3_64_intdigest(row.data, seed) for row in values), np.uint64, len(x))
     _, rows, places = np.unique(hashes, return_index=True, return_inverse=True)
     return rows, places
 
 
-def spacing(x: Vectors, shuffled: Ids) -> float:
+def spacing(x: AnyVectors, shuffled: Ids) -> float:
     """The usual distance between neighbours, in a sample too small to hold many near copies."""
     if len(shuffled) < 2:
         return 0.0
     return float(np.median(neighbours_within(x[shuffled[:_SPACING_ROWS]], 1)[0]))
 
 
-def choose_nodes(x: Vectors, shuffled: Ids, near: float, engine: Engine | None) -> Ids:
+def choose_nodes(x: AnyVectors, shuffled: Ids, near: float, engine: Engine | None) -> Ids:
     """Places in `shuffled`: a bounded sample, with one row of each burst, which would else be an island."""
     return np.flatnonzero(find_links(x[shuffled[:MOST_NODES]], engine).lengths > near)
 

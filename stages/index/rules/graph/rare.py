@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids
 from pictier.stages.connectivity import linked_groups
 from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.engines.lazy_vectors import AnyVectors
 from pictier.stages.index.engines.links import neighbours_within
 
 REACH_NEIGHBOURS = 10
@@ -15,7 +16,9 @@ _LINKS = 5
 _ISOLATION = 1.4
 
 
-def rare_kinds(x: Vectors, rows: Ids, reach: Array, nodes: Engine, node_rows: Ids, burst: float) -> list[Ids]:
+def rare_kinds(
+    x: AnyVectors, rows: Ids, reach: Array, nodes: Engine, node_rows: Ids, burst: float
+) -> list[Ids]:
     """Groups of the most remote `rows` that lie close together, and far from everything else.
 
     `reach` is each row's distance to its tenth nearest node, which lies outside such a kind.

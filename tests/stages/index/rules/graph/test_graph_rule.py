@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.index import GraphRule
+from pictier.stages.index.engines.lazy_vectors import LazyVectors
 from pictier.stages.index.rules.graph import neighbours as graph_neighbours
 
 
@@ -125,3 +126,16 @@ def test_more_categories_than_different_rows_is_refused():
 def test_bad_settings_are_named(settings):
     with pytest.raises(PictierError, match=next(iter(settings))):
         GraphRule(**settings).fit_predict(np.eye(5))
+
+
+def test_vectors_that_are_read_in_parts_give_the_same_tiers(monkeypatch):
+    random = np.random.default_rng(0)
+    x = (
+        random.normal(size=(6, 16))[random.integers(6, size=3000)] * 4 + random.normal(size=(3000, 16))
+    ).astype("f4")
+    for module in ("neighbours", "graph_rule"):
+        monkeypatch.setattr(f"pictier.stages.index.rules.graph.{module}.MOST_NODES", 500)
+    whole, sizes = GraphRule().find_tiers(x), []
+    monkeypatch.setattr("pictier.stages.index.engines.lazy_vectors._VALUES_AT_ONCE", 16 * 200)
+    lazy = LazyVectors(np.arange(len(x)), 16, lambda rows: sizes.append(len(rows)) or x[rows])
+    assert (GraphRule().find_tiers(lazy).categories == whole.categories).all() and max(sizes) <= 500

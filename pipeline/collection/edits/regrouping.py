@@ -1,0 +1,143 @@
+"""Groups all of a collection's pictures, and learns its levels again when it has outgrown them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.collection.edits.grouping import Grouping
+from pictier.pipeline.collection.intake.homes import Homes
+from pictier.pipeline.collection.intake.learning import Lesson
+from pictier.pipeline.collection.intake.reader import Reader, Stamped
+from pictier.pipeline.collection.intake.taking_in import described, readable_files
+from pictier.pipeline.collection.model import Model, restored_rule
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.config.parts import named_under
+from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.describe.level import MAX_VALUES
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.runner import Runner
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.errors import PictierError
+from pictier.stages.index import GraphRule
+from pictier.stages.index.blending import blend_weight, fit_blend
+from pictier.stages.index.engines.lazy_vectors import AnyVectors, LazyVectors
+from pictier.stages.index.featureless import tiers_apart
+from pictier.stages.index.rules.succession import succeeding
+from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.protocols import Rule
+
+_SMALL = 300  # pictures; categories found among fewer say little about later ones
+_OUTGROWN = 2  # times as many pictures
+_MOST_VALUES_HELD = 2**26
+_BLEND_SAMPLE = 20_000
+
+
+def is_due(contents: Contents, pictures: int) -> bool:
+    """Whether a collection that grows to this size should group itself again."""
+    return _OUTGROWN * contents.state.grouped_from < pictures and contents.state.grouped_from < _SMALL
+
+
+def ask_for(index: dict[str, Any], granularity: float | None, categories: int | None) -> None:
+    """Changes the stored settings of the rule, if either is given."""
+    if granularity is not None or categories is not None:
+        if index["rule"] != "graph":
+            raise PictierError("--granularity and --categories need a collection with index.rule=graph.")
+        index["rule_arguments"] |= {
+            "granularity": 1 if granularity is None else granularity,
+            "categories": categories,
+        }
+
+
+def regroup(contents: Contents, registry: Registry, runner: Runner, description: str | None = None) -> None:
+    if len(contents.segments) > _OUTGROWN * contents.state.learned_from and contents.state.recipe["levels"]:
+        _learn_again(contents, registry, runner)
+    group(contents, restored_rule(contents.state.settings["index"], registry), description)
+
+
+def describe_all(contents: Contents, reader: Reader) -> None:
+    """Gives a collection the reader's model, and each picture that has a file new vectors."""
+    contents.clear_vectors()
+    contents.adopt_model(reader.model)
+    rows = contents.catalogue.database.execute("SELECT DISTINCT picture FROM files ORDER BY picture")
+    for pictures, new in described(contents, reader, np.fromiter((row[0] for row in rows), np.int64)):
+        contents.store_vectors(pictures, new)
+    contents.state.learned_from = len(contents.segments)
+
+
+def group(contents: Contents, rule: Rule, description: str | None = None) -> None:
+    """With a `description`, it can be undone."""
+    before, state = Grouping.load(contents), contents.state
+    if state.settings["index"].get("blend"):
+        state.settings["index"]["blend"] = blend_weight(len(before.ids))
+    if type(rule) is GraphRule:  # it takes rows in any order
+        found = tiers_of_slots(contents, rule, before.slots)
+    else:
+        order = insertion_order(_first_names(contents), state.recipe["order"], state.recipe["order_seed"])
+        found = tiers_of_slots(contents, rule, before.slots[order]).take(order.argsort())
+    is_first = before.tiers.labels.max() < 0 and not before.names
+    start = replace(before, unused=[0] * len(before.unused)) if is_first else before
+    tiers = succeeding(start.tiers, start.unused, found, start.pins, start.names)
+    start.with_tiers(tiers).save(contents, before, description)
+    state.grouped_from = len(before.ids)
+    contents.sketch_anew()
+
+
+def tiers_of_slots(contents: Contents, rule: Rule, slots: Ids) -> Tiers:
+    lazy = _grouping_vectors(contents, slots)
+    values = len(lazy) * lazy.width
+    if type(rule) is not GraphRule and values > MAX_VALUES:
+        raise PictierError(
+            f"{len(lazy):,} images of {lazy.width:,} values are more than this rule's limit of "
+            f"{MAX_VALUES:,} values. Use index.rule=graph."
+        )
+    x: AnyVectors = lazy if type(rule) is GraphRule and values > _MOST_VALUES_HELD else np.asarray(lazy)
+    with named_under("index"):
+        return tiers_apart(rule, x, contents.featureless(slots))
+
+
+def _grouping_vectors(contents: Contents, slots: Ids) -> LazyVectors:
+    segments, widths = contents.segments, contents.state.widths
+    if len(widths) == 1 or not (weight := contents.state.settings["index"].get("blend")):
+        return LazyVectors(slots, widths[0], lambda own: segments.read(0, own)[1])
+
+    def both(own: Ids) -> tuple[Vectors, Vectors]:
+        return segments.read(0, own)[1], segments.read(1, own)[1]
+
+    blend = fit_blend(*both(segments.sample(_BLEND_SAMPLE)), weight)
+    return LazyVectors(slots, sum(widths), lambda own: blend.transform(*both(own)))
+
+
+def _first_names(contents: Contents) -> list[str]:
+    """Of each picture, in the order of their ids."""
+    files = contents.catalogue.files.select(
+        "WHERE id IN (SELECT MIN(id) FROM files GROUP BY picture) ORDER BY picture"
+    )
+    return list(map(Homes(contents.catalogue).name_inside, (file.path for file in files)))
+
+
+def _learn_again(contents: Contents, registry: Registry, runner: Runner) -> None:
+    recipe, catalogue = contents.state.recipe, contents.catalogue
+    model = Model.unfitted(recipe["levels"], registry)
+    if not any(level.learners for level in model.levels):
+        return
+
+    def files() -> Iterator[Stamped]:
+        for pictures in catalogue.pictures.batches("slot IS NOT NULL"):
+            yield from readable_files(contents, pictures)
+
+    if lacking := len(contents.segments) - sum(1 for _ in files()):
+        runner.tell(
+            f"The codebooks stay as they are, as the files of {counted(lacking, 'image')} are away or have "
+            "changed. Bring them back or run pictier sync, then pictier regroup."
+        )
+        return
+    runner.tell(f"Learning the codebooks again, from {counted(len(contents.segments), 'image')}.")
+    stand_in = recipe.get("stand_in") and Model.unfitted(recipe["stand_in"], registry)
+    lesson = Lesson(model.decoding_at(model.sides), contents.loading, recipe["sample_seed"], stand_in)
+    name_of = Homes(catalogue).name_inside
+    describe_all(
+        contents, lesson.learn(((name_of(file.path), file) for file in files()), runner, contents.folder)
+    )

@@ -1,0 +1,87 @@
+"""The paths and tables that a command was given."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pictier.pipeline.datasets import Columns, Folder, Item
+from pictier.pipeline.datasets.sources import Listing, list_items
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.datasets.tables.locating import Locator
+from pictier.pipeline.datasets.tables.manifest import ManifestRows, read_table
+from pictier.pipeline.runtime.files import absolute, is_table, user_path
+from pictier.stages.errors import PictierError
+
+Paths = str | Path | Iterable[str | Path]
+
+
+def given_path(path: str | Path) -> Path:
+    """An empty one, as from a variable that was not set, would else stand for the working folder."""
+    if not str(path):
+        raise PictierError("A path is empty. Write . for the working folder.")
+    return user_path(path)
+
+
+def given_paths(paths: Paths) -> list[Path]:
+    given = [given_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if not given:
+        raise PictierError("No image was given.")
+    return given
+
+
+def through_real_folders(path: Path) -> Path:
+    """Absolute. A link to an image keeps its own name."""
+    return absolute(path) if path.is_dir() else absolute(path.parent) / path.name
+
+
+def existing_paths(paths: Paths) -> list[Path]:
+    found = list(map(through_real_folders, given_paths(paths)))
+    if missing := [path for path in found if not os.path.lexists(path)]:
+        raise PictierError(f"{missing[0]} does not exist.")
+    return found
+
+
+def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
+    """Files, folders and CSV lists."""
+    merged = Listing([], [], [])
+    for path in existing_paths(paths):
+        if is_table(path):
+            found = list_table(path, Columns(path_column, NO_LABELS))
+        elif path.is_dir():
+            found = by_file(list_items(Folder(path, 0)), path)
+        else:
+            found = Listing([Item(str(path), path)], [], [])
+        merged.items.extend(found.items)
+        merged.skipped.extend(found.skipped)
+        merged.notes.extend(found.notes)
+    return merged._replace(items=list({item.name: item for item in merged.items}.values()))
+
+
+def list_table(path: Path, columns: Columns) -> Listing:
+    table = read_table(Locator(path, [path.parent]), columns)
+    return by_file(Listing(table.items, [], table.notes), path.parent)
+
+
+def root_of(images: Path) -> Path:
+    """Where relative names start: the folder itself, or the one that holds the file."""
+    return images if images.is_dir() else images.parent
+
+
+def by_file(listing: Listing, root: Path) -> Listing:
+    """A collection knows an image by its file's path, and has no use for splits."""
+    if not all(isinstance(item.source, Path) and item.box is None for item in listing.items):
+        raise PictierError("A collection needs whole image files: give a folder, or a CSV that lists them.")
+    items = [Item(str(item.source), item.source, item.label) for item in listing.items]
+    return Listing(items, [(str(root / name), reason) for name, reason in listing.skipped], listing.notes)
+
+
+def read_label_table(
+    csv: str | Path, roots: Sequence[Path], files: Iterable[Path], columns: Columns
+) -> ManifestRows:
+    """Its paths start at its own folder or at one of the `roots`, or else name some of the `files`."""
+    csv = absolute(given_path(csv))
+    folders = [csv.parent, *roots] if any(map(csv.is_relative_to, roots)) else [*roots, csv.parent]
+    table = read_table(Locator(csv, folders, files), columns, labels_required=True)
+    if not any(row.label for row in table.items):
+        raise PictierError(f"{csv} has no labels: their column is empty.")
+    return table

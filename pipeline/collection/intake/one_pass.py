@@ -1,0 +1,125 @@
+"""A worker's share of the files. Each is read once and decoded once, for its hash and for both levels."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pictier.pipeline.collection.storage.stamps import status_of
+from pictier.pipeline.runtime.files import content_digest, encodable, file_digest
+from pictier.stages.arrays import Array, Image, batched
+from pictier.stages.extract import Loading, UnreadableImage, has_deep_values
+from pictier.stages.extract.facts import inspect_and_load
+from pictier.stages.extract.loading.decoding import OpenFile
+from pictier.stages.extract.loading.formats import check_suffix
+from pictier.stages.threads import thread_count
+
+_MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk
+_BATCH_IMAGES, _MODEL_BATCH_IMAGES = 32, 128
+_BATCH_VALUES = 48_000_000
+
+
+@dataclass
+class Seen:
+    """What is known of a file."""
+
+    digest: str | None = None
+    reason: str = ""  # why it can't be read
+    facts: Array | None = None
+    vectors: dict[int, Array] = field(default_factory=dict)  # each describer's, by level
+    pixels: dict[int, Image] = field(default_factory=dict)  # for a level that has yet to learn
+
+
+class Task(NamedTuple):
+    level: int
+    side: int | None
+    work: Callable[[Sequence[Image]], Any]  # it gives something for each image
+    keeps_pixels: bool = False
+
+
+class Job(NamedTuple):
+    loading: Loading
+    tasks: list[Task]
+    awaits_range: bool  # so that a deep image gives only its facts
+    uses_all_cores: bool
+
+
+_Loaded = tuple[Seen, dict[int | None, Image]]  # with an image for each side, if it is to be described
+
+
+def hash_files(paths: Sequence[str]) -> list[Seen]:
+    found = [Seen() for _ in paths]
+    for path, seen in zip(map(Path, paths), found, strict=True):
+        with _noting_failure(seen):
+            _check(path)
+            seen.digest = file_digest(path)
+    return found
+
+
+def read_files(job: Job, paths: Sequence[str]) -> list[Seen]:
+    found = []
+    for batch in _batches(
+        job, _decoded_ahead(job, paths) if job.uses_all_cores else (_load(job, p) for p in paths)
+    ):
+        found += [seen for seen, _ in batch]
+        if batch := [(seen, images) for seen, images in batch if images]:
+            for task in job.tasks:
+                results = task.work([images[task.side] for _, images in batch])
+                for (seen, _), result in zip(batch, results, strict=True):
+                    (seen.pixels if task.keeps_pixels else seen.vectors)[task.level] = result
+    return found
+
+
+def _load(job: Job, name: str) -> _Loaded:
+    seen, path, images = Seen(), Path(name), {}
+    with _noting_failure(seen):
+        size = _check(path)
+        with path.open("rb") as file:
+            source = OpenFile(path, io.BytesIO(file.read()) if size <= _MOST_BYTES_IN_MEMORY else file)
+            seen.digest = content_digest(source.content)
+            for side in dict.fromkeys(task.side for task in job.tasks):
+                seen.facts, images[side] = inspect_and_load(source, job.loading, side)
+    must_wait = job.awaits_range and seen.facts is not None and has_deep_values(seen.facts[None])[0]
+    return seen, {} if seen.reason or must_wait else images
+
+
+def _decoded_ahead(job: Job, paths: Sequence[str]) -> Iterator[_Loaded]:
+    """A model is called from one thread, so others decode, and go on while it runs."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        ahead: Iterator[_Loaded] = iter(())
+        for part in batched(paths, 4 * thread_count()):
+            ready, ahead = ahead, pool.map(lambda path: _load(job, path), part)
+            yield from ready
+        yield from ahead
+
+
+def _batches(job: Job, loaded: Iterator[_Loaded]) -> Iterator[list[_Loaded]]:
+    """Few enough images at a time that large ones fit in memory."""
+    most = _MODEL_BATCH_IMAGES if job.uses_all_cores else _BATCH_IMAGES
+    batch, values = [], 0
+    for seen, images in loaded:
+        batch.append((seen, images))
+        values += sum(image.size for image in images.values())
+        if len(batch) == most or values >= _BATCH_VALUES * most // _BATCH_IMAGES:
+            yield batch
+            batch, values = [], 0
+    yield batch
+
+
+def _check(path: Path) -> int:
+    """Returns its size."""
+    check_suffix(path)  # before hashing, as from then on files of equal content share one fate
+    return status_of(str(path)).st_size
+
+
+@contextmanager
+def _noting_failure(seen: Seen) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImage as error:
+        seen.reason = encodable(str(error))
+    except OSError as error:
+        seen.reason = str(error.strerror)

@@ -1,0 +1,51 @@
+"""A collection's images as they are shown. A file that now holds another picture is left out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.runtime.console import counted, say
+
+
+class _Placed(NamedTuple):
+    path: str
+    category: int
+
+
+class Member(_Placed):
+    """A pair, so that `dict(groups())` maps paths to categories. It also has a `name` and a `label`."""
+
+    name: str | None = None  # its category's
+    label: str | None = None
+
+    def having(self, name: str | None, label: str | None) -> Self:
+        self.name, self.label = name, label
+        return self
+
+
+def unchanged_entries(contents: Contents, order: str = "files.id") -> Iterator[tuple[FileRow, PictureRow]]:
+    """A file that is out of reach stays, so that a collection can be used without its images."""
+    changed = []
+    for file, picture in contents.catalogue.entries(f"ORDER BY {order}"):
+        if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is False:
+            changed.append(file.path)
+        else:
+            yield file, picture
+    tell_of_changed(changed)
+
+
+def members(contents: Contents, tier: int | None) -> Iterator[Member]:
+    names = contents.catalogue.category_names() if tier in (None, contents.state.default_tier) else {}
+    for file, picture in unchanged_entries(contents, f"{contents.category_column(tier)}, path"):
+        number = contents.category_of(picture, tier)
+        yield Member(file.path, number).having(names.get(number), label_of(file, picture)[0])
+
+
+def tell_of_changed(paths: list[str]) -> None:
+    if paths:
+        say(
+            f"Left out {counted(len(paths), 'changed file')}, until pictier sync has seen them:",
+            sorted(paths),
+        )

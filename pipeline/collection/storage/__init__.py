@@ -1,0 +1,1 @@
+"""A collection on disk, as docs/formats.md describes it."""

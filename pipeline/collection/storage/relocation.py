@@ -1,0 +1,62 @@
+"""Finds images that have moved along with their collection, by their content."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pictier.pipeline.collection.storage.catalogue import Catalogue, under
+from pictier.pipeline.collection.storage.stamps import holds
+
+_WITNESSES = 5  # files of each folder
+
+
+@dataclass(frozen=True)
+class Relocation:
+    places: dict[str, str]  # each of the collection's folders, and where it is now
+
+    @classmethod
+    def find(cls, catalogue: Catalogue, old: Path, new: Path) -> "Relocation":
+        """The collection was at `old`. A folder has come along if the same pictures lie where it would be."""
+        if old == new:
+            return cls({})
+        places = {}
+        for folder, *_ in list(catalogue.folders.select()):
+            beside = os.path.normpath(new / os.path.relpath(folder, old))
+            has_moved = beside != folder and Path(beside).is_dir() and _is_there(catalogue, folder, beside)
+            places[folder] = beside if has_moved else folder
+        return cls(places if any(old != new for old, new in places.items()) else {})
+
+    def __call__(self, path: str) -> str:
+        folder = path
+        while folder not in self.places and folder != (above := os.path.split(folder)[0]):
+            folder = above
+        return _rebased(path, folder, self.places[folder]) if folder in self.places else path
+
+    def show_in(self, catalogue: Catalogue) -> None:
+        for table in catalogue.with_paths:
+            table.relocate = self if self.places else str
+
+    def store_in(self, catalogue: Catalogue) -> None:
+        for table in catalogue.with_paths if self.places else ():
+            # Aside first, as one file's new path may be another's old one.
+            catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT * FROM {table.name}")
+            catalogue.database.execute(f"DELETE FROM {table.name}")
+            rows = map(table.unsealed, catalogue.database.execute("SELECT * FROM aside"))
+            table.put(row._replace(path=self(row.path)) for row in rows)
+            catalogue.database.execute("DROP TABLE aside")
+
+
+def _is_there(catalogue: Catalogue, folder: str, candidate: str) -> bool:
+    condition, *bounds = under(folder)
+    witnesses = []
+    for file, picture in catalogue.entries(f"WHERE {condition}", *bounds):
+        if (there := holds(_rebased(file.path, folder, candidate), picture.digest, file.stamp)) is not None:
+            witnesses.append((there, bool(holds(file.path, picture.digest, file.stamp))))
+        if len(witnesses) == _WITNESSES:
+            break
+    found, left = sum(there for there, _ in witnesses), sum(here for _, here in witnesses)
+    return 2 * found > len(witnesses) and found >= left
+
+
+def _rebased(path: str, old: str, new: str) -> str:
+    return new if path == old else new.rstrip(os.sep) + path[len(old.rstrip(os.sep)) :]

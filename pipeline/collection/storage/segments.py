@@ -1,0 +1,244 @@
+"""Vectors in files that are only appended to. The catalogue says how much of each file counts.
+
+A slot is a segment's number times 2¹⁶, plus a row in it. Rows are read, not mapped, so that each is checked,
+and so that memory and address space stay small.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from pictier.pipeline.collection.storage.rows import SegmentRow, State
+from pictier.pipeline.runtime import files
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.index.featureless import reach_of
+from pictier.stages.index.sketch import Sketcher
+
+SEGMENT_ROWS = 2**16
+_SAMPLE_ROWS = 4096  # that a sketcher learns from
+_ROWS_AT_ONCE = 8192
+_LARGEST_GAP = 4  # rows that are read rather than skipped
+
+
+class Segments:
+    def __init__(self, folder: Path, state: State, rows: Sequence[SegmentRow]) -> None:
+        self._folder, self._state = folder, state
+        self.rows = {row.id: row for row in rows}
+
+    def __len__(self) -> int:
+        return sum(row.length - len(row.dead) // 2 for row in self.rows.values())
+
+    @property
+    def levels(self) -> range:
+        return range(len(self._state.widths))
+
+    @cached_property
+    def sketchers(self) -> list[Sketcher]:
+        """Of each level, or none before the first `sketch`."""
+        if not self._state.sketchers:
+            return []
+        arrays = files.unpack_arrays(files.read_checked(self._folder / self._state.sketchers))
+        return [Sketcher(*(arrays[f"{level}.{name}"] for name in Sketcher._fields)) for level in self.levels]
+
+    def live_slots(self, segment: int) -> Ids:
+        row = self.rows[segment]
+        return segment * SEGMENT_ROWS + np.delete(np.arange(row.length), np.frombuffer(row.dead, "<u2"))
+
+    def all_slots(self) -> Ids:
+        return np.concatenate([np.empty(0, np.int64), *map(self.live_slots, self.rows)])
+
+    def sample(self, count: int) -> Ids:
+        """Live slots in their order: all of them, or a seeded draw."""
+        slots = self.all_slots()
+        return slots[
+            np.sort(np.random.default_rng(0).choice(len(slots), min(count, len(slots)), replace=False))
+        ]
+
+    def read(self, level: int, slots: Ids) -> tuple[Ids, Vectors]:
+        """The slots' pictures, and their vectors."""
+        pictures = np.empty(len(slots), np.int64)
+        x = np.empty((len(slots), self._state.widths[level]), np.float32)
+        order = np.argsort(slots, kind="stable")
+        for segment, places in _by_segment(slots[order]):
+            for own in (order[places][part] for part in blocks(len(places), _ROWS_AT_ONCE)):
+                records = self._records(segment, level, slots[own] % SEGMENT_ROWS)
+                pictures[own], x[own] = records["picture"], records["vector"]
+        return pictures, x
+
+    def sketches(self, segment: int, level: int) -> Array:
+        """Of all its rows, live or dead."""
+        path, row, dtype = self._sketch_file(segment, level), self.rows[segment], self.sketchers[level].dtype
+        content = np.fromfile(path, np.uint8, row.length * dtype.itemsize)
+        if xxh3_64_hexdigest(content.data) != row.checksums.split()[level]:
+            raise files.DamagedFile(f"{path.name} does not match its checksum")
+        return content.view(dtype)
+
+    def append(self, pictures: Ids, xs: Sequence[Vectors]) -> Ids:
+        """The slots of these pictures' vectors, which are given for each level."""
+        state = self._state
+        state.widths = state.widths or [x.shape[1] for x in xs]
+        state.reaches = np.maximum(state.reaches or 0, [reach_of(x) for x in xs]).tolist()
+        slots: list[int] = []
+        while len(slots) < len(pictures):
+            row = self._open_segment()
+            part = slice(len(slots), len(slots) + SEGMENT_ROWS - row.length)
+            slots += self._append_to(row, pictures[part], [x[part] for x in xs])
+        return np.array(slots, np.int64)
+
+    def discard(self, slots: Ids) -> None:
+        ordered = np.sort(slots)
+        for segment, places in _by_segment(ordered):
+            row = self.rows[segment]
+            dead = np.union1d(np.frombuffer(row.dead, "<u2"), ordered[places] % SEGMENT_ROWS)
+            self.rows[segment] = row._replace(dead=dead.astype("<u2").tobytes())
+
+    def clear(self) -> None:
+        self.rows = {}
+        self._state.widths, self._state.reaches, self._state.sketchers = [], [], ""
+        vars(self).pop("sketchers", None)
+
+    def compact(self) -> Iterator[tuple[Ids, Ids]]:
+        """Empties each segment of which a quarter is dead. Yields the pictures that move, and their slots."""
+        wasteful = [row.id for row in self.rows.values() if 4 * (len(row.dead) // 2) >= row.length]
+        if self._state.next_segment - 1 in wasteful:
+            self._state.next_segment += 1  # so that nothing more goes into it
+        for segment in wasteful:
+            live = self.live_slots(segment)
+            for part in blocks(len(live), _ROWS_AT_ONCE):
+                read = [self.read(level, live[part]) for level in self.levels]
+                yield read[0][0], self.append(read[0][0], [x for _, x in read])
+            del self.rows[segment]
+
+    @property
+    def has_outgrown_sketchers(self) -> bool:
+        learned_from = self._state.sketchers_from
+        return not self._state.sketchers or (learned_from < _SAMPLE_ROWS and len(self) > 2 * learned_from)
+
+    def sketch(self) -> None:
+        """Learns the sketchers anew, and sketches every row."""
+        sample = self.sample(_SAMPLE_ROWS)
+        self.sketchers = [Sketcher.fit(self.read(level, sample)[1]) for level in self.levels]
+        arrays = {f"{n}.{name}": v for n in self.levels for name, v in self.sketchers[n]._asdict().items()}
+        name = files.write_checked(self._folder, files.pack_arrays(arrays), ".npz").name
+        self._state.sketchers_from = len(self)
+        if name == self._state.sketchers:
+            return
+        self._state.sketchers = name
+        for row in self.rows.values():
+            slots = row.id * SEGMENT_ROWS + np.arange(row.length)
+            sketches = [self._sketched(level, slots) for level in self.levels]
+            self.rows[row.id] = row._replace(checksums=self._write_sketches(row.id, 0, sketches))
+
+    def sizes(self) -> dict[str, int]:
+        """The least size of each file in use."""
+        sizes = {self._state.sketchers: 1}
+        for level in self.levels:
+            for row in self.rows.values():
+                sizes[self._vector_file(row.id, level).name] = row.length * self._dtype(level).itemsize
+                sizes[self._sketch_file(row.id, level).name] = (
+                    row.length * self.sketchers[level].dtype.itemsize
+                )
+        return sizes
+
+    def verify(self) -> None:
+        """Reads it all."""
+        for level in self.levels:
+            for row in self.rows.values():
+                self.sketches(row.id, level)
+                for part in blocks(row.length, _ROWS_AT_ONCE):
+                    self._records(row.id, level, np.arange(part.start, part.stop))
+
+    def _open_segment(self) -> SegmentRow:
+        last = self.rows.get(self._state.next_segment - 1)
+        if last is None or last.length == SEGMENT_ROWS:
+            last, self._state.next_segment = (
+                SegmentRow(self._state.next_segment),
+                self._state.next_segment + 1,
+            )
+        return last
+
+    def _append_to(self, row: SegmentRow, pictures: Ids, xs: Sequence[Vectors]) -> range:
+        first = row.id * SEGMENT_ROWS + row.length
+        slots, sketches = range(first, first + len(pictures)), []
+        for level, x in enumerate(xs):
+            records = np.zeros(len(x), self._dtype(level))
+            records["picture"], records["vector"] = pictures, x
+            records["checksum"] = _checksums(records, slots)
+            _write_from(self._vector_file(row.id, level), row.length, records)
+            if self.sketchers:
+                earlier = [self.sketches(row.id, level)] if row.length else []
+                sketches.append(np.concatenate([*earlier, self.sketchers[level].sketch(x)]))
+        checksums = self._write_sketches(row.id, row.length, sketches)
+        self.rows[row.id] = row._replace(length=row.length + len(slots), checksums=checksums)
+        return slots
+
+    def _sketched(self, level: int, slots: Ids) -> Array:
+        parts = (self.read(level, slots[part])[1] for part in blocks(len(slots), _ROWS_AT_ONCE))
+        return np.concatenate(list(map(self.sketchers[level].sketch, parts)))
+
+    def _write_sketches(self, segment: int, start: int, sketches: Sequence[Array]) -> str:
+        """Those of each level, from the row `start` on. Returns their checksums."""
+        for level, own in enumerate(sketches):
+            _write_from(self._sketch_file(segment, level), start, own[start:])
+        return " ".join(xxh3_64_hexdigest(own.view(np.uint8).data) for own in sketches)
+
+    def _records(self, segment: int, level: int, places: Ids) -> Array:
+        """`places` ascend."""
+        path, dtype = self._vector_file(segment, level), self._dtype(level)
+        gaps = np.diff(places, prepend=-_LARGEST_GAP - 2)
+        starts = gaps > _LARGEST_GAP + 1
+        positions = np.cumsum(np.where(starts, 1, gaps)) - 1
+        spans = np.zeros(positions[-1] + 1, dtype)
+        content, size, begins = (
+            memoryview(spans.view(np.uint8).data),
+            dtype.itemsize,
+            positions[starts].tolist(),
+        )
+        with path.open("rb") as file:
+            for place, begin, end in zip(
+                places[starts].tolist(), begins, [*begins[1:], len(spans)], strict=True
+            ):
+                file.seek(place * size)
+                file.readinto(content[begin * size : end * size])
+        records = spans if (gaps[1:] == 1).all() else spans[positions]
+        if (records["checksum"] != _checksums(records, (segment * SEGMENT_ROWS + places).tolist())).any():
+            raise files.DamagedFile(f"a row of {path.name} does not match its checksum")
+        return records
+
+    def _dtype(self, level: int) -> np.dtype:
+        return np.dtype(
+            [("checksum", "<u8"), ("picture", "<i8"), ("vector", "<f4", (self._state.widths[level],))]
+        )
+
+    def _vector_file(self, segment: int, level: int) -> Path:
+        return self._folder / f"{segment:06d}-{level}.vectors"
+
+    def _sketch_file(self, segment: int, level: int) -> Path:
+        return self._folder / f"{segment:06d}-{level}-{self._state.sketchers[:16]}.sketches"
+
+
+def _by_segment(slots: Ids) -> Iterator[tuple[int, Ids]]:
+    """Of slots that ascend: each segment, and the places of its own among them."""
+    segments, starts = np.unique(slots // SEGMENT_ROWS, return_index=True)
+    return zip(segments.tolist(), np.split(np.arange(len(slots)), starts)[1:], strict=True)
+
+
+def _checksums(records: Array, slots: Sequence[int]) -> Array:
+    """Of all that follows a record's own. The slot seeds it, so that a row in a wrong place fails too."""
+    content, size = memoryview(records.view(np.uint8).data), records.itemsize
+    sums = (xxh3_64_intdigest(content[n * size + 8 : (n + 1) * size], slot) for n, slot in enumerate(slots))
+    return np.fromiter(sums, np.uint64, len(records))
+
+
+def _write_from(path: Path, start: int, records: Array) -> None:
+    """Over anything that a change which broke off has left there."""
+    with path.open("r+b" if start else "wb") as file:
+        file.seek(start * records.itemsize)
+        file.write(records.view(np.uint8).data)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,262 @@
+"""Opens a collection to read it, or to change it whole or not at all.
+
+A change first appends to the segments and writes any new files, and then commits the catalogue, which alone
+says what counts. Writers take turns. Readers take no lock, and see the last commit before they began.
+"""
+
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pictier.pipeline.collection.storage import format_1
+from pictier.pipeline.collection.storage.catalogue import CATALOGUE, Catalogue, connect, connect_to_read
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.folder_files import (
+    FORMAT,
+    LOCK_FILE,
+    MANIFEST,
+    DamagedCollection,
+    delete_unused,
+    is_ours,
+    locked,
+    read_manifest,
+    reporting_damage,
+    write_manifest,
+)
+from pictier.pipeline.collection.storage.relocation import Relocation
+from pictier.pipeline.collection.storage.rows import SCHEMA, State
+from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.console import say
+from pictier.stages.errors import PictierError
+
+T = TypeVar("T")
+
+_NEW_CATALOGUE = f".catalogue{files.PARTIAL_SUFFIX}"
+_DAMAGED_CATALOGUE = "catalogue.damaged"
+_MOST_VERIFIED_ON_OPENING = 2000  # pictures; in a larger collection, whatever is read is checked
+_WRITERS_CACHE_KB = 256_000
+
+
+class AlreadyBuilt(PictierError):
+    pass
+
+
+class Storage:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._old: tuple[dict[str, Any], Contents] | None = None
+        self._relocations: dict[str, Relocation] = {}
+
+    def check(self) -> None:
+        def look(contents: Contents) -> None:
+            for name, size in contents.sizes().items():
+                if (self.folder / name).stat().st_size < size:
+                    raise files.DamagedFile(f"{name} is cut short")
+            if len(contents.segments) <= _MOST_VERIFIED_ON_OPENING:
+                contents.verify()
+
+        self.read(look)
+
+    def read(self, use: Callable[[Contents], T]) -> T:
+        """`use` starts again if a writer deletes a file that it needs."""
+        while True:
+            before = self._version()
+            try:
+                with self.reading() as contents:
+                    return use(contents)
+            except DamagedCollection:
+                if self._version() == before:
+                    raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Contents]:
+        with reporting_damage(self.folder):
+            manifest = read_manifest(self.folder)
+            if manifest["format"] == 1:
+                yield self._format_1_in_memory(manifest)
+                return
+            with closing(connect_to_read(self._catalogue_file())) as database:
+                contents = Contents.of(self.folder, Catalogue(database))
+                location = contents.state.location
+                if location not in self._relocations:
+                    self._relocations[location] = self._relocation(contents)
+                self._relocations[location].show_in(contents.catalogue)
+                yield contents
+
+    @contextmanager
+    def changing(self) -> Iterator[Contents]:
+        with locked(self.folder / LOCK_FILE, self.folder), reporting_damage(self.folder):
+            manifest, self._old = read_manifest(self.folder), None
+            if manifest["format"] == FORMAT:
+                with self._in_transaction() as contents:
+                    yield contents
+                return
+            with self._in_new_catalogue(self.folder, lambda new: self._migrated(manifest, new)) as contents:
+                yield contents
+
+    @contextmanager
+    def building(self, replace: bool) -> Iterator[Contents]:
+        """Empty contents, or with `replace` any earlier ones, whose vectors must not be read."""
+        if not self.folder.exists():
+            with self._staging() as staging:
+                if staging:
+                    with self._in_new_catalogue(
+                        staging, lambda new: Contents.of(staging, new, State())
+                    ) as contents:
+                        yield contents
+                    return
+        exists = (self.folder / MANIFEST).exists() or (self.folder / CATALOGUE).exists()
+        if not exists and not (self.folder.is_dir() and all(map(is_ours, self.folder.iterdir()))):
+            raise PictierError(f"{self.folder} exists and is not a collection. Give a new or empty folder.")
+        with locked(self.folder / LOCK_FILE, self.folder), reporting_damage(self.folder):
+            if (self.folder / CATALOGUE).exists() and not (self.folder / MANIFEST).exists():
+                write_manifest(self.folder)  # a build broke off between the two
+            if (self.folder / MANIFEST).exists() and not replace:
+                raise AlreadyBuilt
+            with self._replacing() as contents:
+                yield contents
+
+    @contextmanager
+    def _replacing(self) -> Iterator[Contents]:
+        """Damage to the vectors costs none of a person's work."""
+        manifest: dict[str, Any] = {}
+        with suppress(DamagedCollection), reporting_damage(self.folder):
+            manifest = read_manifest(self.folder) if (self.folder / MANIFEST).exists() else {}
+        if manifest.get("format") != 1 and self._has_sound_catalogue():
+            write_manifest(self.folder)
+            with self._in_transaction() as contents:
+                yield contents
+            return
+
+        def start(catalogue: Catalogue) -> Contents:
+            with suppress(DamagedCollection, KeyError), reporting_damage(self.folder):
+                old = format_1.read_catalogue(self.folder, manifest["files"], catalogue)
+                self._relocation(old).store_in(catalogue)
+                return Contents.of(self.folder, catalogue, old.state)
+            return Contents.of(self.folder, catalogue, State())
+
+        if manifest.get("format") != 1 and (self.folder / CATALOGUE).exists():
+            shutil.copy(self.folder / CATALOGUE, self.folder / _DAMAGED_CATALOGUE)
+            say(f"The catalogue can't be read, and is kept as {self.folder / _DAMAGED_CATALOGUE}.")
+        with self._in_new_catalogue(self.folder, start) as contents:
+            yield contents
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path | None]:
+        """A folder that becomes the collection by a rename. None if another build was first."""
+        staging = self.folder.with_name(f".{self.folder.name}{files.PARTIAL_SUFFIX}")
+        # Beside the staging folder, as Windows can't rename a folder with an open file in it.
+        lock = staging.with_name(staging.name + LOCK_FILE)
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with locked(lock, self.folder), files.disk_errors(self.folder):
+                shutil.rmtree(staging, ignore_errors=True)
+                if self.folder.exists():
+                    yield None
+                    return
+                staging.mkdir()
+                try:
+                    yield staging
+                    staging.rename(self.folder)
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
+                files.sync_folder(self.folder.parent)
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+    @contextmanager
+    def _in_transaction(self) -> Iterator[Contents]:
+        with closing(connect(self._catalogue_file(), "mode=rw")) as database:
+            database.executescript(f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
+            database.execute("BEGIN IMMEDIATE")
+            contents = Contents.of(self.folder, Catalogue(database))
+            self._relocation(contents).store_in(contents.catalogue)
+            try:
+                yield contents
+                self._commit(contents)
+            finally:
+                database.rollback()
+                with suppress(OSError, sqlite3.Error, files.DamagedFile):  # the next change tidies up too
+                    delete_unused(self.folder, set(Contents.of(self.folder, contents.catalogue).sizes()))
+                    # Now, as the checkpoint of closing would keep readers out.
+                    database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    @contextmanager
+    def _in_new_catalogue(self, folder: Path, start: Callable[[Catalogue], Contents]) -> Iterator[Contents]:
+        """Nothing counts until the manifest is written, so the catalogue needs no journal before that."""
+        path, before = folder / _NEW_CATALOGUE, {path.name for path in folder.iterdir()}
+        for leftover in folder.glob(f"{_NEW_CATALOGUE}*"):
+            leftover.unlink()
+        try:
+            with closing(connect(path, "mode=rwc")) as database:
+                database.executescript(
+                    f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF;"
+                    f"PRAGMA cache_size = -{_WRITERS_CACHE_KB};"
+                    f"BEGIN; {SCHEMA}"
+                )
+                contents = start(Catalogue(database))
+                yield contents
+                self._commit(contents)
+                database.execute("PRAGMA journal_mode = WAL")
+        except BaseException:
+            delete_unused(folder, before - {_NEW_CATALOGUE})
+            raise
+        for stale in folder.glob(f"{CATALOGUE}-*"):
+            stale.unlink()
+        path.replace(folder / CATALOGUE)
+        write_manifest(folder)
+        delete_unused(folder, set(contents.sizes()))
+
+    def _commit(self, contents: Contents) -> None:
+        contents.state.location = str(self.folder)
+        contents.finish()
+        contents.catalogue.database.commit()
+
+    def _format_1_in_memory(self, manifest: dict[str, Any]) -> Contents:
+        if self._old is None or self._old[0] != manifest:
+            database = sqlite3.connect(":memory:", check_same_thread=False)
+            database.executescript(SCHEMA)
+            contents, relocation = self._format_1(manifest, Catalogue(database))
+            relocation.show_in(contents.catalogue)
+            self._old = manifest, contents
+        return self._old[1]
+
+    def _migrated(self, manifest: dict[str, Any], catalogue: Catalogue) -> Contents:
+        contents, relocation = self._format_1(manifest, catalogue)
+        relocation.store_in(catalogue)
+        return format_1.migrated(contents)
+
+    def _format_1(self, manifest: dict[str, Any], catalogue: Catalogue) -> tuple[Contents, Relocation]:
+        try:
+            contents = format_1.read_catalogue(self.folder, manifest["files"], catalogue)
+        except (KeyError, TypeError, ValueError) as error:
+            raise files.DamagedFile(f"{MANIFEST} can't be followed ({error})") from error
+        format_1.read_vectors(contents, relocation := self._relocation(contents))
+        return contents, relocation
+
+    def _relocation(self, contents: Contents) -> Relocation:
+        return Relocation.find(contents.catalogue, Path(contents.state.location), self.folder)
+
+    def _catalogue_file(self) -> Path:
+        if not (path := self.folder / CATALOGUE).exists():
+            raise files.DamagedFile(f"{CATALOGUE} is missing")
+        return path
+
+    def _has_sound_catalogue(self) -> bool:
+        with suppress(DamagedCollection), reporting_damage(self.folder):
+            with closing(connect_to_read(self._catalogue_file())) as database:
+                Contents.of(self.folder, Catalogue(database)).catalogue.verify()
+            return True
+        return False
+
+    def _version(self) -> object:
+        """It differs after any change."""
+        with reporting_damage(self.folder):
+            if (manifest := read_manifest(self.folder))["format"] == 1:
+                return manifest
+            with closing(connect_to_read(self._catalogue_file())) as database:
+                return Catalogue(database).state[0]

@@ -1,0 +1,116 @@
+"""The commands for a collection's labels and categories."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from pictier import pipeline
+from pictier.pipeline.commands.options import ConfigDir, LabelColumn, PathColumn, Saved
+from pictier.pipeline.runtime.console import counted, print_rows, say
+from pictier.stages.errors import PictierError
+
+if TYPE_CHECKING:
+    from pictier.pipeline import Collection
+
+app = Typer()
+
+
+@app.command()
+def label(
+    collection: Saved,
+    arguments: Annotated[
+        list[str] | None,
+        Argument(metavar="[LABEL] [PATH]...", help="The label, then files, folders or CSV lists."),
+    ] = None,
+    category: Annotated[str | None, Option(metavar="N", help="Label this whole category.")] = None,
+    table: Annotated[Path | None, Option("--from", metavar="FILE.csv", help="Take a table's labels.")] = None,
+    clear: Annotated[bool, Option("--clear", help="Take the labels away. Give no LABEL.")] = False,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+) -> None:
+    """Give images a label, which outranks their folder's name."""
+    opened, paths = pipeline.Collection(collection), list(arguments or ())
+    if table and (paths or category or clear):
+        raise PictierError("--from takes no label, image, --category or --clear beside it.")
+    if table:
+        count = opened.label_from(table, path_column=path_column, label_column=label_column)
+    else:
+        text = None if clear or not paths else paths.pop(0)
+        count = opened.label(text, paths or None, category=category, clear=clear)
+    say(f"{'Cleared the label of' if clear else 'Labelled'} {counted(count, 'image')}.")
+
+
+@app.command()
+def labels(collection: Saved) -> None:
+    """List every image's label, or else a suggested one."""
+    rows = pipeline.Collection(collection).labels()
+    if not any(row.label for row in rows):
+        say("No image has a label, so none can be suggested. Give one of each kind with pictier label.")
+    print_rows(["path", "label", "source", "confidence"], rows)
+
+
+@app.command()
+def category(
+    collection: Saved,
+    action: Annotated[Literal["list", "rename", "merge", "split", "move"], Argument()] = "list",
+    arguments: Annotated[list[str] | None, Argument(metavar="...")] = None,
+) -> None:
+    """List or correct the categories, each given by its number or name.
+
+    \b
+    rename N NAME      An empty NAME takes it away.
+    merge N M...       Into N.
+    split N [PARTS]    By looks, into 2 parts by default.
+    move N PATH...     N may be `new`.
+    """
+    corrections = pipeline.Collection(collection).category
+    match action, arguments or []:
+        case "list", []:
+            print_rows(["category", "name", "images"], corrections.sizes())
+        case "rename", [which, name]:
+            corrections.rename(which, name)
+            say(
+                f"Category {which} is now called {name}."
+                if name.strip()
+                else f"Category {which} has no name now."
+            )
+        case "merge", [which, *others] if others:
+            say(f"Merged them into category {corrections.merge(which, *others)}.")
+        case "split", [which, *parts] if len(parts) <= 1 and all(map(str.isdecimal, parts)):
+            numbers = corrections.split(which, *map(int, parts))
+            say(f"Split it into categories {', '.join(map(str, numbers))}.")
+        case "move", [which, *paths] if paths:
+            say(f"Moved them to category {corrections.move(which, paths)}.")
+        case _:
+            raise PictierError("Write rename N NAME, merge N M..., split N [PARTS] or move N PATH...")
+
+
+@app.command()
+def regroup(
+    collection: Saved,
+    granularity: Annotated[
+        float | None, Option(help="Times as many categories as the images suggest.")
+    ] = None,
+    categories: Annotated[int | None, Option(help="This many categories, before any corrections.")] = None,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Group all images again, keeping numbers, names and corrections."""
+    opened = pipeline.Collection(collection, config_dir)
+    opened.regroup(granularity=granularity, categories=categories)
+    say_size(opened, collection)
+
+
+@app.command()
+def undo(collection: Saved) -> None:
+    """Take back the last label, category or regroup command. Repeat it to go further back."""
+    say(f"Undid {pipeline.Collection(collection).undo()}.")
+
+
+def say_size(opened: "Collection", name: str) -> None:
+    tiers = opened.tiers
+    categories = counted(tiers[opened.default_tier], "category", "categories")
+    say(f"{name} holds {counted(len(opened), 'image')} in {categories}.")
+    if len(tiers) > 1:
+        counts = ", ".join(f"{count:,}" for count in tiers)
+        say(f"Its tiers 0 to {len(tiers) - 1} have {counts} categories. groups --tier N lists one.")

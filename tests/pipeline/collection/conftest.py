@@ -1,0 +1,25 @@
+from collections import Counter
+
+import pytest
+
+from pictier.pipeline import Collection
+from pictier.stages.extract.loading import loader
+
+
+@pytest.fixture
+def default(photos):
+    """A collection of the photos, under the default settings."""
+    return Collection.build(photos, "saved")
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """How often each file has been decoded, by its path."""
+    counts, decode = Counter(), loader.decode
+
+    def counting(source, request):
+        counts[str(getattr(source, "path", source))] += 1
+        return decode(source, request)
+
+    monkeypatch.setattr(loader, "decode", counting)
+    return counts
