@@ -1,6 +1,7 @@
 """Whole commands, from empty caches: start-up, the paper's grid, scaling, and a large collection."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,17 +36,17 @@ class Watched(NamedTuple):
 
 def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: str) -> Watched:
     environment = os.environ | variables | {"PICTIER_CACHE_DIR": str(SCRATCH / "user-cache")}
-    start, memory = time.perf_counter(), []
+    start, memory, peak = time.perf_counter(), [], 0.0
     process = subprocess.Popen([*program, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
-        memory.append((time.time(), pages * os.sysconf("SC_PAGESIZE") / 1e9))
+        # Not the child's ru_maxrss, which starts from this process's own.
+        status = dict(re.findall(r"Vm(HWM|RSS):\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
+        memory.append((time.time(), int(status.get("RSS", 0)) * 1024 / 1e9))
+        peak = max(peak, int(status.get("HWM", 0)) * 1024 / 1e9)
         time.sleep(0.01 if len(memory) < 1000 else 0.05)
     if ended[1]:
         raise RuntimeError(f"pictier {arguments} failed")
-    return Watched(
-        time.perf_counter() - start, ended[2].ru_maxrss * 1024 / 1e9, memory, ended[2].ru_oublock * 512 / 1e6
-    )
+    return Watched(time.perf_counter() - start, peak, memory, ended[2].ru_oublock * 512 / 1e6)
 
 
 def emptied(name: str) -> Path:

@@ -12,11 +12,12 @@ from pictier.pipeline.collection.intake.inputs import by_file, root_of
 from pictier.pipeline.collection.intake.learning import Lesson
 from pictier.pipeline.collection.intake.offers import Offers
 from pictier.pipeline.collection.intake.reader import Stamped
-from pictier.pipeline.collection.intake.taking_in import UNSETTLED, Intake
+from pictier.pipeline.collection.intake.taking_in import Intake
 from pictier.pipeline.collection.model import Model, stored_index
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FolderRow, State
+from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.collection.storage.transactions import AlreadyBuilt, Storage
 from pictier.pipeline.config.composing import Command, quoted
 from pictier.pipeline.config.parts import (
@@ -149,14 +150,20 @@ class _Build:
         """Whether it has these settings, and these files as they now are."""
         if contents.state.origin != self._origin():
             return False
-        offers, homes = self._offers(contents.catalogue)
-        if not all(
-            homes.rows[path] == contents.catalogue.folders.find("path", path) for path in homes.followed
-        ):
-            return False
-        aliases = "path IN (SELECT path FROM left_out WHERE kind = 'skipped' AND stamp IS NULL)"
-        is_whole = not offers.table.count(f"{UNSETTLED} AND NOT {aliases}")
-        return is_whole and not offers.add_recorded([str(self.images)])
+        catalogue = contents.catalogue
+        (offers, homes), accounted = self._offers(catalogue), 0
+        for file, picture in catalogue.entries():
+            is_offered = offers.table.find("path", file.path) is not None
+            if (is_offered or homes.following(file.path)) and not holds(
+                file.path, picture.digest, file.stamp
+            ):
+                return False
+            accounted += is_offered
+        for row in catalogue.left_out.select("WHERE kind != 'removed'"):
+            offer = offers.table.find("path", row.path)
+            accounted += offer is not None and row.stamp in (None, offer.stamp)
+        is_its_folder = {homes.rows[path] for path in homes.followed} <= set(catalogue.folders.select())
+        return is_its_folder and accounted == offers.table.count()
 
     def _offers(self, catalogue: Catalogue) -> tuple[Offers, Homes]:
         """With `labels`, the data set's choice of columns is for that table."""

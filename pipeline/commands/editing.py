@@ -1,5 +1,6 @@
 """The commands for a collection's labels and categories."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -37,6 +38,8 @@ def label(
         count = opened.label_from(table, path_column=path_column, label_column=label_column)
     else:
         text = None if clear or not paths else paths.pop(0)
+        if text and Path(text).suffix and os.path.isfile(text):  # noqa: PTH113 - Path's raises on a long label
+            raise PictierError(f"{text} is a file. Write the label first, and then the images.")
         count = opened.label(text, paths or None, category=category, clear=clear)
     say(f"{'Cleared the label of' if clear else 'Labelled'} {counted(count, 'image')}.")
 

@@ -16,11 +16,12 @@ from pictier.stages.arrays import Array, Vectors, blocks
 from pictier.stages.index.engines.distance import unit_scale
 from pictier.stages.index.engines.exact.basis import LEAST_SQUARE, principal_axes
 
-_MOST_AXES = 128
+_FEWEST_AXES, _MOST_AXES = 64, 256
+_LOST_SHARE = 0.05  # of the variance, that the axes may leave out
 _LARGEST_CODE = 127
 _ROOM = 1.25  # for vectors beyond the sample's range
 _SLACK = 1e-4  # more than rounding can add to a bound, or take from a distance
-_ROWS_AT_ONCE = 1024  # as floats, they fit in the processor's cache
+_ROWS_AT_ONCE = 512  # as floats, they fit in the processor's cache
 
 
 class Sketcher(NamedTuple):
@@ -36,7 +37,10 @@ class Sketcher(NamedTuple):
         z = ((sample - centre) * scale).astype(np.float32)
         rough = principal_axes(z, min(z.shape[1], _MOST_AXES), np.random.default_rng(0))
         axes = np.linalg.qr(rough.T.astype(np.float64))[0].T
-        peaks = np.abs(z @ axes.T).max(axis=0)
+        y = z @ axes.T
+        needed = np.searchsorted(np.square(y).sum(axis=0).cumsum(), (1 - _LOST_SHARE) * _squares(z).sum()) + 1
+        axes = axes[: max(needed, _FEWEST_AXES)]
+        peaks = np.abs(y[:, : len(axes)]).max(axis=0)
         steps = _ROOM * np.maximum(peaks, peaks.max() / _LARGEST_CODE or 1) / _LARGEST_CODE
         return cls(centre, np.asarray(scale), axes, steps)
 

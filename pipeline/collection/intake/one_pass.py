@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from pictier.stages.extract.loading.formats import check_suffix
 from pictier.stages.threads import thread_count
 
 _MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk
-_BATCH_IMAGES, _MODEL_BATCH_IMAGES = 32, 128
+_BATCH_IMAGES, _MODEL_BATCH_IMAGES = 32, 64
 _BATCH_VALUES = 48_000_000
 
 
@@ -61,8 +63,8 @@ def hash_files(paths: Sequence[str]) -> list[Seen]:
 
 def read_files(job: Job, paths: Sequence[str]) -> list[Seen]:
     found = []
-    for batch in _batches(
-        job, _decoded_ahead(job, paths) if job.uses_all_cores else (_load(job, p) for p in paths)
+    for batch in (
+        _decoded_ahead(job, paths) if job.uses_all_cores else _batches(job, map(partial(_load, job), paths))
     ):
         found += [seen for seen, _ in batch]
         if batch := [(seen, images) for seen, images in batch if images]:
@@ -86,14 +88,17 @@ def _load(job: Job, name: str) -> _Loaded:
     return seen, {} if seen.reason or must_wait else images
 
 
-def _decoded_ahead(job: Job, paths: Sequence[str]) -> Iterator[_Loaded]:
-    """A model is called from one thread, so others decode, and go on while it runs."""
-    with ThreadPoolExecutor(thread_count()) as pool:
-        ahead: Iterator[_Loaded] = iter(())
-        for part in batched(paths, 4 * thread_count()):
-            ready, ahead = ahead, pool.map(lambda path: _load(job, path), part)
-            yield from ready
-        yield from ahead
+def _decoded_ahead(job: Job, paths: Sequence[str]) -> Iterator[list[_Loaded]]:
+    """A model is called from one thread, so others decode the next batch while it runs."""
+    with ThreadPoolExecutor(thread_count()) as decoders, ThreadPoolExecutor(1) as gatherer:
+        parts = batched(paths, 4 * thread_count())
+        batches = _batches(
+            job, chain.from_iterable(decoders.map(partial(_load, job), part) for part in parts)
+        )
+        coming: Future[list[_Loaded] | None] = gatherer.submit(next, batches, None)
+        while batch := coming.result():
+            coming = gatherer.submit(next, batches, None)
+            yield batch
 
 
 def _batches(job: Job, loaded: Iterator[_Loaded]) -> Iterator[list[_Loaded]]:

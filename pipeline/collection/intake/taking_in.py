@@ -22,7 +22,7 @@ from pictier.stages.arrays import Ids, blocks
 from pictier.stages.errors import PictierError
 
 # An offer is settled if its file is recorded or skipped as it now is, or is an exported copy.
-UNSETTLED = """
+_UNSETTLED = """
 NOT EXISTS (SELECT 1 FROM files WHERE files.path = offers.path AND files.stamp = offers.stamp)
 AND NOT EXISTS (
     SELECT 1 FROM left_out WHERE left_out.path = offers.path
@@ -76,7 +76,7 @@ class Intake:
 
     def identify_changes(self) -> None:
         """Hashes what is new or has changed, and decodes it only if its content is unknown."""
-        for batch in self.offers.table.batches(UNSETTLED):
+        for batch in self.offers.table.batches(_UNSETTLED):
             self._note(batch, hashed(self.runner, [offer.path for offer in batch]))
         self._read(_UNKNOWN)
 

@@ -1,6 +1,7 @@
 """The stored pictures nearest to queries. Sketches rule most of them out unread."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -8,15 +9,17 @@ from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.saved_graphs import proposed_slots
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS
-from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import rank
+from pictier.stages.threads import thread_count
 
 # More queries would together need most of the vectors, and are faster with all at hand.
 _MOST_SKETCHED_QUERIES = 32
 _VALUES_AT_ONCE = 2**25
 _ROWS_BETWEEN_LIMITS = 4096
 _SPARE_SEEDS = 16
+_MOST_THREADS = 8  # each holds a segment's sketches
 _MOST_WAITING_BOUNDS = 2**24
 
 
@@ -105,22 +108,26 @@ class _Search:
                 self._measure(slots[part][self._may_win(bounds[:, part])])
 
     def _bounds(self, first_slot: int) -> Iterator[tuple[Ids, Array]]:
-        for segment in (own for own in self.segments.rows if own >= first_slot // SEGMENT_ROWS):
+        """For a few segments at a time, each on its own core."""
+        segments = [segment for segment in self.segments.rows if segment >= first_slot // SEGMENT_ROWS]
+        featureless = self.contents.colours[0]
+
+        def of_segment(segment: int) -> tuple[Ids, Array]:
             slots = self.segments.live_slots(segment)
-            if not len(slots := slots[slots >= first_slot]):
-                continue
-            by_level = [
-                self.segments.sketchers[level].lower_bounds(self.segments.sketches(segment, level), x)
-                for level, x in zip(self.levels, self.queries, strict=True)
-            ]
-            by_level = [bounds[:, slots % SEGMENT_ROWS] for bounds in by_level]
-            if self.featureless is not None:
-                unlike = self.featureless.mask[:, None] != np.isin(slots, self.contents.colours[0])
-                by_level = [
-                    np.maximum(b, unlike * np.float32(0.999 * r))
-                    for b, r in zip(by_level, self.reaches, strict=True)
-                ]
-            yield slots, np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
+            slots, by_level = slots[slots >= first_slot], []
+            for level, x, reach in zip(self.levels, self.queries, self.reaches, strict=True):
+                bounds = self.segments.sketchers[level].lower_bounds(
+                    self.segments.sketches(segment, level), x
+                )
+                by_level.append(bounds[:, slots % SEGMENT_ROWS])
+                if self.featureless is not None:
+                    unlike = self.featureless.mask[:, None] != np.isin(slots, featureless)
+                    by_level[-1] = np.maximum(by_level[-1], unlike * np.float32(0.999 * reach))
+            return slots, np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
+
+        with ThreadPoolExecutor(threads := min(thread_count(), _MOST_THREADS)) as pool:
+            for some in batched(segments, threads):
+                yield from (found for found in pool.map(of_segment, some) if len(found[0]))
 
     def _may_win(self, bounds: Array) -> Array:
         return np.asarray((bounds <= self.distances[:, -1:]).any(axis=0))

@@ -7,6 +7,7 @@ and so that memory and address space stay small.
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -193,17 +194,11 @@ class Segments:
         starts = gaps > _LARGEST_GAP + 1
         positions = np.cumsum(np.where(starts, 1, gaps)) - 1
         spans = np.zeros(positions[-1] + 1, dtype)
-        content, size, begins = (
-            memoryview(spans.view(np.uint8).data),
-            dtype.itemsize,
-            positions[starts].tolist(),
+        bounds = (np.append(positions[starts], len(spans)) * dtype.itemsize).tolist()
+        content = memoryview(spans.view(np.uint8).data)
+        _read_into(
+            path, (places[starts] * dtype.itemsize).tolist(), [content[a:b] for a, b in pairwise(bounds)]
         )
-        with path.open("rb") as file:
-            for place, begin, end in zip(
-                places[starts].tolist(), begins, [*begins[1:], len(spans)], strict=True
-            ):
-                file.seek(place * size)
-                file.readinto(content[begin * size : end * size])
         records = spans if (gaps[1:] == 1).all() else spans[positions]
         if (records["checksum"] != _checksums(records, (segment * SEGMENT_ROWS + places).tolist())).any():
             raise files.DamagedFile(f"a row of {path.name} does not match its checksum")
@@ -232,6 +227,17 @@ def _checksums(records: Array, slots: Sequence[int]) -> Array:
     content, size = memoryview(records.view(np.uint8).data), records.itemsize
     sums = (xxh3_64_intdigest(content[n * size + 8 : (n + 1) * size], slot) for n, slot in enumerate(slots))
     return np.fromiter(sums, np.uint64, len(records))
+
+
+def _read_into(path: Path, offsets: list[int], buffers: list[memoryview]) -> None:
+    with path.open("rb", buffering=0) as file:
+        if len(offsets) > 1 and hasattr(os, "posix_fadvise"):  # so that the disk works on all at once
+            for offset, buffer in zip(offsets, buffers, strict=True):
+                os.posix_fadvise(file.fileno(), offset, len(buffer), os.POSIX_FADV_WILLNEED)
+        for offset, buffer in zip(offsets, buffers, strict=True):
+            file.seek(offset)
+            while buffer and (count := file.readinto(buffer)):
+                buffer = buffer[count:]
 
 
 def _write_from(path: Path, start: int, records: Array) -> None:

@@ -108,8 +108,7 @@ class Storage:
                     ) as contents:
                         yield contents
                     return
-        exists = (self.folder / MANIFEST).exists() or (self.folder / CATALOGUE).exists()
-        if not exists and not (self.folder.is_dir() and all(map(is_ours, self.folder.iterdir()))):
+        if not (self.folder / MANIFEST).exists() and not self._holds_only_leftovers():
             raise PictierError(f"{self.folder} exists and is not a collection. Give a new or empty folder.")
         with locked(self.folder / LOCK_FILE, self.folder), reporting_damage(self.folder):
             if (self.folder / CATALOGUE).exists() and not (self.folder / MANIFEST).exists():
@@ -245,6 +244,12 @@ class Storage:
         if not (path := self.folder / CATALOGUE).exists():
             raise files.DamagedFile(f"{CATALOGUE} is missing")
         return path
+
+    def _holds_only_leftovers(self) -> bool:
+        """A collection goes only where there is nothing of the user's."""
+        others = [path.name for path in self.folder.glob("*") if not is_ours(path)]
+        is_catalogue = all(name.startswith(CATALOGUE) for name in others)
+        return self.folder.is_dir() and (not others or (is_catalogue and self._has_sound_catalogue()))
 
     def _has_sound_catalogue(self) -> bool:
         with suppress(DamagedCollection), reporting_damage(self.folder):

@@ -11,8 +11,8 @@ from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.stages.errors import PictierError
 
 NO_LABELS = "none"
-PICK_PATH = "Set dataset.path_column (in add, search and classify, --path-column)"
-PICK_LABEL = "Set dataset.label_column (in add, --label-column)"
+PICK_PATH = "Set dataset.path_column (outside build and run, --path-column)"
+PICK_LABEL = "Set dataset.label_column (in add and label, --label-column)"
 
 # Headers, as `_words` spells them.
 _FILE = re.compile(r"(.+ )?(image|img|photo|picture|file|f)?(image|img|photo|picture|file|path|name|id)s?")

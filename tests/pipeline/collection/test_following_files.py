@@ -11,6 +11,7 @@ from stored import GIST, kinds_by_category, labels_of, save
 from synthetic import write_folder
 
 from pictier.pipeline import Collection
+from pictier.pipeline.collection.intake.taking_in import Intake
 from pictier.stages.errors import PictierError
 
 
@@ -96,7 +97,7 @@ def test_a_collection_that_moves_beside_other_photos_of_the_same_names_keeps_its
     assert moved.add("2024/photos").added == 8 and paths_of(moved) == on_disk("2023", "2024")
 
 
-def test_a_collection_that_moves_with_its_photos_follows_them_there(default, photos, tmp_path):
+def test_a_collection_that_moves_with_its_photos_follows_them_there(default, photos, tmp_path, pictier):
     default.label("mine", photos / "dots/000.png")
     Path("disk").mkdir()
     for name in ("saved", "photos"):
@@ -104,6 +105,7 @@ def test_a_collection_that_moves_with_its_photos_follows_them_there(default, pho
         shutil.rmtree(name)
     moved = Collection("disk/saved")
     assert paths_of(moved) == on_disk("disk")
+    assert "already built" in pictier("build", "disk/photos", "disk/saved").err
     save("disk/photos/dots/new.png", 1, 90)
     assert moved.sync() == (1, 0, 0, 0, [], {})
     assert labels_of(moved)[str(tmp_path / "disk/photos/dots/000.png")] == "mine"
@@ -228,6 +230,25 @@ def test_a_build_decodes_each_file_once_and_a_second_one_none(photos, decoded):
     # With another ending it is not known by its hash, so it is described as a query is.
     Path("twin.jpg").write_bytes((photos / "dots/large0.jpg").read_bytes() + b"\0")
     assert collection.search("twin.jpg")[0].distance < 1e-3
+
+
+def test_a_build_that_broke_off_goes_on_in_batches_from_where_it_was(photos, decoded, monkeypatch):
+    monkeypatch.setattr("pictier.pipeline.collection.intake.learning._SAMPLE_IMAGES", 8)
+    monkeypatch.setattr("pictier.pipeline.collection.storage.catalogue.BATCH_ROWS", 10)
+    bow = ["descriptor@{}=bow", "{}.words=20", "{}.sample_images=8"]
+    overrides, note = [each.format(level) for level in ("category", "object") for each in bow], Intake._note
+
+    def break_off(intake, offers, found):
+        if offers[0].id >= 10:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Intake, "_note", break_off)
+    with pytest.raises(KeyboardInterrupt):
+        Collection.build(photos, "saved", overrides)
+    assert 20 <= len(decoded) <= 28 and not Path("saved").exists()
+    monkeypatch.setattr(Intake, "_note", note)
+    collection = Collection.build(photos, "saved", overrides)
+    assert decoded == dict.fromkeys(on_disk(photos), 1) and len(collection) == 36
 
 
 def test_too_many_files_are_refused_before_any_is_read(photos, decoded, monkeypatch):

@@ -118,7 +118,7 @@ def test_each_change_is_undone_in_turn_and_the_tiers_stay_nested(tmp_path, picti
         ["category", "split", "first", 3],
         ["category", "move", "new", *paths[:2]],
         ["category", "merge", 2, 1],
-        ["category", "move", 2, paths[-1], paths[3]],
+        ["category", "move", 0, paths[-1], paths[3]],
         ["regroup", "--categories", 30],
         ["label", "--clear", paths[0].parent],
     ]
@@ -200,6 +200,7 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
     ("arguments", "message"),
     [
         (["label", "x"], "Give images or --category"),
+        (["label", "photos/dots/000.png", "photos/dots/001.png"], "Write the label first"),
         (["label", " ", "photos"], "Give a label"),
         (["label", "x", "photos", "other.png"], "other.png is not in the collection"),
         (["label", "x", "--category", 99], "no category 99"),

@@ -23,7 +23,7 @@ def test_no_bound_exceeds_its_distance_whatever_it_learned_from(seed, width, lea
 
 
 def test_bounds_are_tight_where_few_axes_hold_most_of_the_spread():
-    x = (np.random.default_rng(0).normal(size=(2000, 384)) / np.arange(1, 385) ** 0.5).astype(np.float32)
+    x = (np.random.default_rng(0).normal(size=(2000, 384)) / np.arange(1, 385) ** 0.75).astype(np.float32)
     sketcher = Sketcher.fit(x[:1000])
     shares = sketcher.lower_bounds(sketcher.sketch(x[1000:]), x[:20]) / cdist(x[:20], x[1000:])
-    assert np.median(shares) > 0.85 and sketcher.dtype.itemsize < 0.1 * x[0].nbytes
+    assert np.median(shares) > 0.95 and sketcher.dtype.itemsize < 0.1 * x[0].nbytes

@@ -195,3 +195,12 @@ def test_a_damaged_cache_costs_only_time(photos):
         path.write_bytes(path.read_bytes()[:40_000])
     shutil.rmtree("saved")
     assert Collection.build(photos, "saved").groups() == expected
+
+
+def test_another_programs_catalogue_is_left_alone(photos):
+    Path("theirs").mkdir()
+    with closing(sqlite3.connect("theirs/catalogue.sqlite")) as database:
+        database.execute("CREATE TABLE albums (name)")
+    with pytest.raises(PictierError, match="is not a collection"):
+        Collection.build(photos, "theirs", GIST, replace=True)
+    assert [path.name for path in Path("theirs").iterdir()] == ["catalogue.sqlite"]
