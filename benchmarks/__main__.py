@@ -3,8 +3,10 @@
 import argparse
 
 from benchmarks import (
+    app,
     categories,
     classifiers,
+    cleaning,
     commands,
     defaults,
     extraction,
@@ -21,8 +23,10 @@ _MODULES = (
     search,
     extraction,
     commands,
+    app,
     categories,
     classifiers,
+    cleaning,
     defaults,
     large_collections,
     libraries,

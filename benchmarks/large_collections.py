@@ -58,7 +58,7 @@ def _other_photos(name: str, count: int) -> list[Path]:
 
 
 @cache
-def _grown(name: str, rows: int) -> Path:
+def grown(name: str, rows: int) -> Path:
     real, random = _real(name), np.random.default_rng(0)
     levels = [real.vectors(level) for level in ("category", "object")[: 1 if SETTINGS[name] else 2]]
     means, tiers = [x.mean(axis=0) for x in levels], real.table().category.to_numpy()
@@ -91,7 +91,7 @@ def _median(runs: list[Watched]) -> Watched:
 
 def million() -> Iterator[Row]:
     for name in SETTINGS:
-        folders, photos = [_grown(name, rows) for rows in (5000, 1_000_000)], _other_photos(name, 6)
+        folders, photos = [grown(name, rows) for rows in (5000, 1_000_000)], _other_photos(name, 6)
         for command, *words in (["search"], ["add"], ["label", "mine"]):
             turns = [[watch(command, folder, *words, photo) for folder in folders] for photo in photos]
             few, many = (_median(list(runs)) for runs in zip(*turns[1:], strict=True))  # the first warms up
@@ -174,7 +174,7 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
 
 def lance() -> Iterator[Row]:
     """In one process, on 1,000,000 rows of 384 values."""
-    collection = Collection(_grown("DINOv2", 1_000_000))
+    collection = Collection(grown("DINOv2", 1_000_000))
     with Storage(collection.path).reading() as contents:
         photos = list_queries(_other_photos("DINOv2", 21)[1:])
         queries = describe_queries(contents, photos, partial(collection._model, contents))[1]
@@ -189,7 +189,7 @@ def lance() -> Iterator[Row]:
 
 
 def five_million() -> Iterator[Row]:
-    folder, photo = _grown("DINOv2", 5_000_000), _other_photos("DINOv2", 3)[1]
+    folder, photo = grown("DINOv2", 5_000_000), _other_photos("DINOv2", 3)[1]
     size = sum(path.stat().st_size for path in folder.iterdir()) / 1e9
     for command, *arguments in (["regroup"], ["category"], ["search", photo], ["add", photo]):
         done = watch(command, folder, *arguments, program=[sys.executable, "-c", _CAPPED])

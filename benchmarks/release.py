@@ -40,14 +40,16 @@ def _both(work: str, arguments: list[str], most_gb: float | None = None, warm_up
         "release": (RELEASE_PROGRAM, {"PYTHONPATH": str(unpacked_release())}),
         "ours": ([PICTIER], {}),
     }
+    # Each part has its own folders, as MLflow keeps its connection to a path.
+    folders = {name: f"{name} {arguments[-1].partition('=')[0]}" for name in sides}
     watched: list[Watched] = []
     for name, (program, environment) in sides.items():
         environment |= {"NUMBA_CACHE_DIR": str(emptied("kernels"))}
         for command in filter(None, (warm_up, arguments)):
-            last = watch(*command, f"runs_dir={emptied(name)}", program=program, **environment)
+            last = watch(*command, f"runs_dir={emptied(folders[name])}", program=program, **environment)
         watched.append(last)
     theirs, ours = watched
-    old, new = (_logged(SCRATCH / name) for name in sides)
+    old, new = (_logged(SCRATCH / folder) for folder in folders.values())
     rows = [{name for name, _ in logged} for logged in (old, new)]
     share = ours.seconds / theirs.seconds
     return Row(

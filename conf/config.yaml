@@ -34,6 +34,7 @@ dataset:
   subset_seed: 0
   shares: null
   leave_one_out: false
+  edited_copies: false
 
 split:
   test_share: 0.37

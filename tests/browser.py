@@ -42,3 +42,17 @@ def visit(browser, url, width=1280, height=900, **options):
         seen.page.on("request", lambda request: seen.requests.append(request.url))
         seen.page.goto(url)
         yield seen
+
+
+@contextmanager
+def firefox():
+    """The system's own, through WebDriver BiDi; skips the test if none is installed."""
+    program = next(filter(None, map(shutil.which, ("firefox-esr", "firefox"))), None)
+    if program is None:
+        pytest.skip("needs firefox on PATH (apt-get install firefox-esr)")
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        try:
+            yield browser
+        finally:
+            browser.close()

@@ -32,6 +32,7 @@ import pictier.pipeline.report.sweep.conclusion
 import pictier.pipeline.report.sweep.sweep_page  # noqa: F401
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.commands import cli
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.runtime import files
@@ -52,6 +53,7 @@ COMMANDS = {
     "label": ["label", "saved", "mine", "../photos/b"],
     "category": ["category", "saved", "merge", "0", "1"],
     "undo": ["undo", "saved"],
+    "review": ["review", "saved", "discard", "../photos/c"],
 }
 # What makes the collection that a command starts from, if not "build".
 PREPARATIONS = {
@@ -126,7 +128,10 @@ def state(command, folder):
             return None
         opened = Collection(folder / "saved")  # which checks all of a small one
         table = opened.table().to_csv().replace(str(folder), "")
-        return files.fingerprint(table, opened.vectors("category"), opened.vectors("object"))
+        reviews = Storage(opened.path).read(
+            lambda own: [file.review for file in own.catalogue.files.select()]
+        )
+        return files.fingerprint(table, reviews, opened.vectors("category"), opened.vectors("object"))
     if not (folder / "runs" / "mlflow.db").exists():
         return None
     store = Store(folder / "runs")

@@ -7,6 +7,8 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+from running import PICTIER
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -28,3 +30,16 @@ def serving(command, port, **options):
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+@contextmanager
+def app(collection, **options):
+    """`pictier open`, until the block ends. Yields the process, with the `address` that it printed."""
+    command = [PICTIER, "open", str(collection), "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            server.address = server.stdout.readline().strip()
+            assert server.address, "the server stopped"
+            yield server
+        finally:
+            server.kill()

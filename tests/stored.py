@@ -1,5 +1,7 @@
 """For tests of collections: makes images, and looks at what is saved."""
 
+import json
+import re
 from pathlib import Path
 
 from PIL import Image
@@ -33,3 +35,9 @@ def labels_of(collection):
 
 def size_of(folder):
     return sum(path.stat().st_size for path in Path(folder).iterdir())
+
+
+def page_data(collection):
+    """What its offline page holds."""
+    collection.report("page.html")
+    return json.loads(re.search(r'id="stored">(.*?)</script>', Path("page.html").read_text())[1])

@@ -1,20 +1,22 @@
 """`Collection`: group, search, label, grow and look at a folder of images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from pictier.pipeline.collection import exporting, growing
+from pictier.pipeline.collection import growing
 from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.edits import regrouping
 from pictier.pipeline.collection.edits.corrections import Corrections
+from pictier.pipeline.collection.edits.decisions import Decision, decide, restore_reviews
 from pictier.pipeline.collection.edits.given_labels import give_labels, restore_labels
 from pictier.pipeline.collection.edits.grouping import restore_grouping
 from pictier.pipeline.collection.edits.selecting import Selector, Which
 from pictier.pipeline.collection.intake.inputs import Paths, existing_paths, given_path, list_queries
 from pictier.pipeline.collection.labelling import Labelled, Teacher, labels_with_suggestions
-from pictier.pipeline.collection.members import Member, members
+from pictier.pipeline.collection.members import Member, is_named, members
 from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.querying import Match, describe_queries, matches
 from pictier.pipeline.collection.storage.contents import Contents
@@ -35,6 +37,13 @@ from pictier.stages.index.classifiers.zero_shot import zero_shot
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from pictier.pipeline.collection.exporting import Exported
+    from pictier.pipeline.collection.findings.checking import Finding
+    from pictier.pipeline.collection.findings.duplicates import Copy
+    from pictier.pipeline.collection.findings.picks import Pick
+
+_RESTORERS = {"labels": restore_labels, "categories": restore_grouping, "reviews": restore_reviews}
 
 
 class Prediction(NamedTuple):
@@ -158,6 +167,17 @@ class Collection:
             give_labels(contents, ((file, text or None) for file in files), "user")
         return len(files)
 
+    def label_each(self, labels: Mapping[str, str]) -> int:
+        """Gives each path its label, as one change. Returns how many files those are."""
+        texts = {path: as_seen(encodable(label)) for path, label in labels.items()}
+        if not all(texts.values()):
+            raise PictierError("A label is empty. Nothing was changed.")
+        with self._storage.changing() as contents:
+            selector = Selector(contents)
+            given = [(file, text) for path, text in texts.items() for file in selector.files(path)]
+            give_labels(contents, given, "user")
+        return len(given)
+
     def label_from(
         self,
         csv: str | Path,
@@ -178,21 +198,34 @@ class Collection:
             regrouping.ask_for(contents.state.settings["index"], granularity, categories)
             regrouping.regroup(contents, Registry(self._config_dir), Runner(user_cache()), "regrouping")
 
-    def undo(self) -> str:
-        """Takes back the last change of labels or categories that still stands, and says which that was."""
+    def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
+        """Stores what a person has decided about copies or findings. Returns how many files those are."""
         with self._storage.changing() as contents:
+            decide(contents, files := Selector(contents).files(images), decision, finding)
+        return len(files)
+
+    def undo(self, *, revision: int | None = None) -> str:
+        """Takes back the last change of a person's that still stands, and says which that was.
+
+        With a `revision`, only if nothing has changed since then.
+        """
+        with self._storage.changing() as contents:
+            if revision not in (None, contents.state.revision):
+                raise PictierError("The collection has changed meanwhile, so nothing was undone. Look again.")
             if not (change := contents.catalogue.last_change()):
                 raise PictierError("There is no change of labels or categories to undo.")
-            (restore_labels if change.kind == "labels" else restore_grouping)(contents, change.earlier)
+            _RESTORERS[change.kind](contents, change.earlier)
             contents.catalogue.history.drop([change])
         return change.description
 
-    def groups(self, tier: int | None = None) -> list[Member]:
-        return list(self.iter_groups(tier))
+    def groups(self, tier: int | None = None, *, named: str = "") -> list[Member]:
+        """With `named`, only the files whose name has each of its words."""
+        return list(self.iter_groups(tier, named=named))
 
-    def iter_groups(self, tier: int | None = None) -> Iterator[Member]:
+    def iter_groups(self, tier: int | None = None, *, named: str = "") -> Iterator[Member]:
+        is_wanted = is_named(named)
         with self._storage.reading() as contents:
-            yield from members(contents, tier)
+            yield from (member for member in members(contents, tier) if is_wanted(member.path))
 
     def labels(self) -> list[Labelled]:
         """Each image's label, or else a suggested one."""
@@ -245,6 +278,29 @@ class Collection:
             raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
         return self._storage.read(partial(self._classify, _listed(images), choices, path_column))
 
+    def copies(self, *, similar: bool = False) -> list["Copy"]:
+        """The files that show one picture, set by set. With `similar`, frames of one scene too."""
+        from pictier.pipeline.collection.findings.duplicates import copy_rows
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        return [row for _, row in copy_rows(self._storage.read(survey), similar)]
+
+    def check(self) -> list["Finding"]:
+        """What is probably wrong, the worst first."""
+        from pictier.pipeline.collection.findings.checking import faults
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        return [fault.shown() for fault in self._storage.read(lambda own: faults(own, survey(own)))]
+
+    def pick(self, n: int) -> list["Pick"]:
+        """A varied subset with no copies: the images to label first."""
+        from pictier.pipeline.collection.findings.picks import picks
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        if n < 1:
+            raise PictierError(f"n={n} must be 1 or more.")
+        return [pick for _, pick in self._storage.read(lambda own: picks(own, survey(own), n))]
+
     def export(
         self,
         folder: str | Path,
@@ -252,19 +308,30 @@ class Collection:
         by: Literal["category", "label"] = "category",
         link: bool = False,
         tier: int | None = None,
-    ) -> exporting.Exported:
-        """Copies or links the images into a folder for each. A second call adds only what is missing."""
+        without_copies: bool = False,
+    ) -> "Exported":
+        """Copies or links the images into a folder for each. A second call adds only what is missing.
+
+        A name that ends in .csv gets a manifest of the files where they are.
+        """
+        from pictier.pipeline.collection.exporting import export
+
         with self._storage.reading() as contents:
-            return exporting.export(contents, absolute(given_path(folder)), by, tier, link)
+            return export(contents, absolute(given_path(folder)), by, tier, link, without_copies)
+
+    def open(self, port: int = 0, *, browser: bool = True) -> None:
+        """Serves the app on loopback until it is interrupted. Port 0 is any free one."""
+        # By name, as the app stands on this class.
+        import_module("pictier.pipeline.app.serving").serve(self, port, browser)
 
     def report(self, file: str | Path) -> None:
         """Writes the gallery: one HTML file that needs nothing else."""
-        from pictier.pipeline.collection.reporting import gallery_page
+        from pictier.pipeline.collection.browsing.offline import offline_page
 
         file = absolute(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise PictierError(f"{file} must be an .html file in a folder that exists.")
-        page = self._storage.read(partial(gallery_page, self.path.name))
+        page = offline_page(self.path)
         write_atomically(file, page.encode("utf-8", "replace"))
 
     def _classify(

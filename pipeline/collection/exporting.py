@@ -10,15 +10,20 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pictier.pipeline.collection.findings.duplicates import versions
+from pictier.pipeline.collection.findings.manifests import Exportable, manifest_text
+from pictier.pipeline.collection.findings.surveying import survey
+from pictier.pipeline.collection.intake.homes import EXPORT_MARKER
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import label_of
+from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.stamps import holds
-from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint
+from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint, is_table, write_atomically
 from pictier.stages.errors import PictierError
 
 UNLABELLED = "_unlabelled"
-_MARKER = ".pictier-export"
-_CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
+MANIFEST = "manifest.csv"
+_SOURCES = ("user", "csv", "folder", None)  # of labels, by rank
 _LONGEST_STEM_BYTES = 230  # leaves room for a number and a suffix in 255
 _LONGEST_FOLDER_BYTES = 200
 # What some system refuses in a folder's name, or would hide the folder for.
@@ -33,41 +38,68 @@ class Exported(NamedTuple):
     missing: list[str]  # gone, or changed since they were seen
 
 
-def export(contents: Contents, folder: Path, by: str, tier: int | None, link: bool) -> Exported:
-    """Files keep their own last name, and no folder's name can lead outside `folder`."""
+def export(
+    contents: Contents, target: Path, by: str, tier: int | None, link: bool, without_copies: bool
+) -> Exported:
+    """Files keep their own last name, and no folder's name can lead outside the `target`."""
     if by not in ("category", "label"):
         raise PictierError(f"Export by category or by label, not by {by}.")
     contents.category_column(tier)
-    keys, missing = {}, []
+    at_hand, missing = [], []
     for file, picture in contents.catalogue.entries():
         if holds(file.path, picture.digest, file.stamp):
-            keys[file.path] = (
-                label_of(file, picture)[0] if by == "label" else contents.category_of(picture, tier)
-            )
-        else:
+            at_hand.append((file, picture))
+        elif not review_of(file).is_discarded:
             missing.append(file.path)
+    images = _exportable(contents, at_hand, without_copies or is_table(target), without_copies)
+    if is_table(target):
+        text = manifest_text(images, {image.file.id: image.file.path for image in images})
+        if os.path.lexists(target) and target.read_bytes() != text:
+            raise PictierError(f"{target} exists, and an export overwrites nothing. Give a new name.")
+        write_atomically(target, text)
+        return Exported(len(images), 0, missing)
+
+    pictures = {file.id: picture for file, picture in at_hand}
+    keys = [i.label if by == "label" else contents.category_of(pictures[i.file.id], tier) for i in images]
     names = contents.catalogue.category_names() if tier in (None, contents.state.default_tier) else {}
-    folders = _label_folders(keys.values()) if by == "label" else _category_folders(keys.values(), names)
-    homes = {path: folders[key] for path, key in keys.items()}
-    _check_no_other_grouping(homes, folder)
+    folders = _label_folders(keys) if by == "label" else _category_folders(keys, names)
+    homes = {image.file.path: folders[key] for image, key in zip(images, keys, strict=True)}
+    _check_no_other_grouping({file.path: "" for file, _ in at_hand} | homes, target)
     followed = [row.path for row in contents.catalogue.folders.select("WHERE kind != 'holding'")]
-    if any(map(folder.is_relative_to, followed)) and not any(folder.glob("*")):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARKER).touch()
-    return Exported(*_write(homes, folder, link), missing)
+    if any(map(target.is_relative_to, followed)) and not any(target.glob("*")):
+        target.mkdir(parents=True, exist_ok=True)
+        (target / EXPORT_MARKER).touch()
+    written, places = _write(homes, target, link)
+    if without_copies and images:
+        paths = {
+            i.file.id: place.relative_to(target).as_posix() for i, place in zip(images, places, strict=True)
+        }
+        text = manifest_text(images, paths)
+        free = (p for p in _names(target, Path(MANIFEST)) if not os.path.lexists(p) or p.read_bytes() == text)
+        write_atomically(manifest := next(free), text)
+        say(f"{manifest} lists them for pictier run.")
+    return Exported(written, len(places) - written, missing)
 
 
-def export_above(image: Path) -> Path | None:
-    """The folder of the export that this file lies in, if it does."""
-    folder = image.parent.parent
-    return (
-        folder if _CATEGORY_FOLDER.fullmatch(image.parent.name) or os.path.lexists(folder / _MARKER) else None
-    )
+def _exportable(
+    contents: Contents, entries: list[tuple[FileRow, PictureRow]], finds_copies: bool, without_copies: bool
+) -> list[Exportable]:
+    """The one that is kept of a set takes a label from its copies if theirs ranks higher."""
+    sets = [[version.file for version in own] for own in versions(survey(contents))] if finds_copies else []
+    set_of = {file.id: own for own in sets for file in own}
+    labels, images = {file.id: label_of(file, picture) for file, picture in entries}, []
+    for file, picture in entries:
+        copies = set_of.get(file.id, [file])
+        if not review_of(file).is_discarded and not (without_copies and copies[0].id != file.id):
+            known = [labels[each.id] for each in (copies if without_copies else [file]) if each.id in labels]
+            label = min(known, key=lambda pair: _SOURCES.index(pair[1]))[0]
+            images.append(Exportable(file, picture.digest, label, copies))
+    return images
 
 
-def _write(homes: dict[str, str], folder: Path, link: bool) -> tuple[int, int]:
-    """How many were written, and how many were there."""
-    written, taken = 0, set()
+def _write(homes: dict[str, str], folder: Path, link: bool) -> tuple[int, list[Path]]:
+    """How many were written, and where each is."""
+    written, taken = 0, dict[Path, None]()
     for path, name in homes.items():
         source, parent = Path(path), folder / name
         if parent.is_symlink():
@@ -82,8 +114,8 @@ def _write(homes: dict[str, str], folder: Path, link: bool) -> tuple[int, int]:
                 break
             if target not in taken and target.is_file() and filecmp.cmp(source, target, shallow=False):
                 break
-        taken.add(target)
-    return written, len(taken) - written
+        taken[target] = None
+    return written, list(taken)
 
 
 def _category_folders(numbers: Iterable[Any], names: dict[int, str]) -> dict[Any, str]:
@@ -105,7 +137,10 @@ def _safe(text: str) -> str:
 
 
 def _check_no_other_grouping(homes: dict[str, str], folder: Path) -> None:
-    """Since nothing is deleted, an export over one from before a correction would mix the two."""
+    """Since nothing is deleted, an export over one from before a correction would mix the two.
+
+    A file that is now left out has the home "".
+    """
     if not (earlier := [path for path in folder.glob("*/*") if str(path) not in homes and path.is_file()]):
         return
     sources: dict[str, list[str]] = {}

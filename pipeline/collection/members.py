@@ -1,6 +1,8 @@
 """A collection's images as they are shown. A file that now holds another picture is left out."""
 
-from collections.abc import Iterator
+import os
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.contents import Contents
@@ -49,3 +51,15 @@ def tell_of_changed(paths: list[str]) -> None:
             f"Left out {counted(len(paths), 'changed file')}, until pictier sync has seen them:",
             sorted(paths),
         )
+
+
+def is_named(text: str) -> Callable[[str], bool]:
+    """Whether a file's name has each word, in any case. A word with a slash may be anywhere in its path."""
+    words = _folded(text).split()
+    return lambda path: all(
+        word in _folded(path if "/" in word else path.rpartition(os.sep)[2]) for word in words
+    )
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()

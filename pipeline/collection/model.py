@@ -139,6 +139,7 @@ def _stored_level(level: Level) -> dict[str, Any]:
         "arguments": _for_any_machine(kind, arguments),
         "semantic_map": level.reduction.get_params() if level.reduction else None,
         "shrunk": level.shrunk,
+        "knows_words": level.describer.traits.knows_words,
     }
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from pictier.pipeline.commands import collections, editing, experiments
+from pictier.pipeline.commands import cleaning, collections, editing, experiments
 from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(collections.app)
 app.add_typer(editing.app)
+app.add_typer(cleaning.app)
 app.add_typer(experiments.app)
 
 

@@ -111,9 +111,13 @@ def remove(
 
 
 @app.command()
-def groups(collection: Saved, tier: Tier = None) -> None:
+def groups(
+    collection: Saved,
+    tier: Tier = None,
+    named: Annotated[str, Option(metavar="WORDS", help="Only the files with these in their name.")] = "",
+) -> None:
     """List every image with its category."""
-    members = pipeline.Collection(collection).iter_groups(tier)
+    members = pipeline.Collection(collection).iter_groups(tier, named=named)
     print_rows(
         ["path", "category", "name", "label"], ((*member, member.name, member.label) for member in members)
     )
@@ -169,16 +173,32 @@ def report(
     say(f"Wrote {output}")
 
 
+@app.command("open")
+def open_app(
+    collection: Saved,
+    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1; 0 is any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the address in a browser.")] = True,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Browse, search, label and correct a collection in the browser."""
+    pipeline.Collection(collection, config_dir).open(port, browser=browser)
+
+
 @app.command()
 def export(
     collection: Saved,
-    folder: Annotated[str, Argument(metavar="DIR")],
+    folder: Annotated[str, Argument(metavar="DIR", help="A folder, or FILE.csv for a manifest alone.")],
     by: Annotated[Literal["category", "label"], Option(help="What the folders stand for.")] = "category",
     link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
     tier: Tier = None,
+    without_copies: Annotated[
+        bool, Option("--without-copies", help="Keep one of each set, and write a manifest.")
+    ] = False,
 ) -> None:
     """Make a folder per category or label. Never moves or overwrites a file."""
-    exported = pipeline.Collection(collection).export(folder, by=by, link=link, tier=tier)
+    exported = pipeline.Collection(collection).export(
+        folder, by=by, link=link, tier=tier, without_copies=without_copies
+    )
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
     if exported.missing:
         say("These files are gone or have changed:", exported.missing)

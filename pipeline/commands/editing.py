@@ -27,14 +27,21 @@ def label(
     category: Annotated[str | None, Option(metavar="N", help="Label this whole category.")] = None,
     table: Annotated[Path | None, Option("--from", metavar="FILE.csv", help="Take a table's labels.")] = None,
     clear: Annotated[bool, Option("--clear", help="Take the labels away. Give no LABEL.")] = False,
+    suggested: Annotated[
+        float | None,
+        Option(metavar="P", min=0, max=1, help="Accept the suggestions that are this sure or more."),
+    ] = None,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
 ) -> None:
     """Give images a label, which outranks their folder's name."""
     opened, paths = pipeline.Collection(collection), list(arguments or ())
-    if table and (paths or category or clear):
-        raise PictierError("--from takes no label, image, --category or --clear beside it.")
-    if table:
+    if sum([bool(table), suggested is not None, bool(paths or category or clear)]) > 1:
+        raise PictierError("--from and --suggested take no label, image, --category or --clear beside them.")
+    if suggested is not None:
+        sure = (row for row in opened.labels() if row.confidence is not None and row.confidence >= suggested)
+        count = opened.label_each({row.path: str(row.label) for row in sure})
+    elif table:
         count = opened.label_from(table, path_column=path_column, label_column=label_column)
     else:
         text = None if clear or not paths else paths.pop(0)
@@ -106,7 +113,7 @@ def regroup(
 
 @app.command()
 def undo(collection: Saved) -> None:
-    """Take back the last label, category or regroup command. Repeat it to go further back."""
+    """Take back the last label, category, review or regroup command. Repeat it to go further back."""
     say(f"Undid {pipeline.Collection(collection).undo()}.")
 
 

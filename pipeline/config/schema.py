@@ -40,6 +40,7 @@ class DatasetSettings(Component):
     subset_seed: Seed
     shares: dict[str, Positive] | None
     leave_one_out: bool
+    edited_copies: bool
 
     @model_validator(mode="after")
     def _check_lists(self) -> Self:

@@ -96,7 +96,7 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         {setting: value for setting in _VARIATIONS if (value := getattr(dataset, setting))},
         notes,
         images,
-        find_copies(images, runner),
+        find_copies(images, runner, dataset.edited_copies),
         listings.read_vocabulary(settings, runner),
         *label_codes([item.label for item in images.items]),
     )

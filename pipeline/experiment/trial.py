@@ -264,7 +264,8 @@ class Trial:
             sources=tested.sources + vocabulary.sources,
             facts=np.vstack([tested.facts, vocabulary.facts]),
         )
-        of_tested, of_vocabulary = np.split(find_copies(both, self.runner), [len(tested)])
+        copies = find_copies(both, self.runner, self.settings.dataset.edited_copies)
+        of_tested, of_vocabulary = np.split(copies, [len(tested)])
         unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested)).tolist()
         others = vocabulary.take(row for row in unseen if vocabulary.sources[row].digest not in digests)
         if not others:

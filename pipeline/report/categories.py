@@ -22,7 +22,6 @@ class Category(NamedTuple):
     size: int
     shown: list[int]  # rows of the gallery
     names: list[tuple[str, float]]  # the most frequent labels, or else a folder, with their shares
-    title: str | None = None  # from a person
 
 
 class CategorySample(NamedTuple):
@@ -58,10 +57,9 @@ def sample_categories(
     categories = []
     for position in kept:
         members = by_category[starts[position] : starts[position] + sizes[position]]
-        shown = _spread(most_typical_first(gallery.x_category, members), quota)
+        shown = _spread(most_typical_first(gallery.x_category.__getitem__, members), quota)
         names = names_of([gallery.pictures[row] for row in members])
-        number = int(numbers[position])
-        categories.append(Category(number, len(members), shown, names, gallery.names.get(number)))
+        categories.append(Category(int(numbers[position]), len(members), shown, names))
     return CategorySample(categories, _spread(alone, quota), sizes[largest])
 
 

@@ -1,11 +1,10 @@
-"""What the pages are given to show."""
+"""What a sweep's page is given to show."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pictier.stages.arrays import Array, Ids, Image, Vectors
-from pictier.stages.index.ranking import rank
 from pictier.stages.index.rules.tiers import Tiers
 
 
@@ -22,22 +21,10 @@ class Gallery:
     pictures: Sequence[Picture]
     tiers: Tiers
     x_category: Vectors
-    x_object: Vectors
-    l1: bool = False
-    names: Mapping[int, str] = field(default_factory=dict)  # that a person gave categories
 
     @property
     def categories(self) -> Ids:
         return self.tiers.labels
-
-    def nearest(self, rows: list[int], k: int, among: list[int] | None = None) -> tuple[Array, Ids]:
-        """As a collection's search ranks them. With `among`, ids are places in it."""
-        images = (
-            (self.x_category, self.x_object)
-            if among is None
-            else (self.x_category[among], self.x_object[among])
-        )
-        return rank(images, (self.x_category[rows], self.x_object[rows]), k, self.l1)
 
 
 @dataclass

@@ -8,6 +8,7 @@ import PIL.Image
 
 from pictier.pipeline.report.page import image_uri
 from pictier.pipeline.report.pictures import Picture
+from pictier.stages.arrays import Image
 from pictier.stages.errors import PictierError
 
 _THREADS = 4  # each may hold a full-size image
@@ -16,17 +17,22 @@ _THREADS = 4  # each may hold a full-size image
 def thumbnails(pictures: Sequence[Picture], side: int) -> list[str | None]:
     """Data URIs of pictures with at most side² pixels each; None where the file can no longer be read."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(lambda picture: _thumbnail(picture, side), pictures))
+        return list(pool.map(lambda picture: _data_uri(picture, side), pictures))
 
 
-def _thumbnail(picture: Picture, side: int) -> str | None:
+def _data_uri(picture: Picture, side: int) -> str | None:
     try:
-        image = PIL.Image.fromarray(picture.load(side))
+        return image_uri(thumbnail(picture.load(side), side), "webp")
     except (PictierError, OSError):
         return None
+
+
+def thumbnail(pixels: Image, side: int, quality: int = 60) -> bytes:
+    """WebP, with at most side² pixels."""
+    image = PIL.Image.fromarray(pixels)
     longer = round(side * min(max(image.size) / min(image.size), 4) ** 0.5)
     image.thumbnail((longer, longer))
     encoded = io.BytesIO()
     # Compression would smear the few pixels of a tiny image, which the page enlarges.
-    image.save(encoded, "WEBP", quality=60, method=1, lossless=max(image.size) <= 32)
-    return image_uri(encoded.getvalue(), "webp")
+    image.save(encoded, "WEBP", quality=quality, method=1, lossless=max(image.size) <= 32)
+    return encoded.getvalue()

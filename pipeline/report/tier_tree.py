@@ -51,7 +51,7 @@ def tier_tree(gallery: Gallery, most_a_tier: int) -> TierTree | None:
         return [branch(members[tiers[tier, members] == n], tier, n) for n in kept], len(numbers) - len(kept)
 
     def branch(members: Ids, tier: int, number: int) -> Branch:
-        shown = most_typical_first(gallery.x_category, members)[:_IMAGES_A_BRANCH].tolist()
+        shown = most_typical_first(gallery.x_category.__getitem__, members)[:_IMAGES_A_BRANCH].tolist()
         names = names_of([gallery.pictures[row] for row in members])
         return Branch(tier, number, len(members), names, shown, *children_of(members, tier + 1))
 

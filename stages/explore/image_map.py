@@ -8,6 +8,7 @@ from pictier.stages.index import ExactIndex, neighbours_within
 _NEIGHBOURS = 10
 _STRANGERS = 16
 _STEPS = 250
+_CLOSE = 0.04
 
 
 def map_positions(x: Vectors) -> Array:
@@ -36,6 +37,14 @@ def map_positions(x: Vectors) -> Array:
     plane = np.column_stack([points.real, points.imag])
     extent = np.ptp(plane, axis=0)
     return (plane - plane.min(axis=0) + (extent == 0) / 2) / np.where(extent == 0, 1, extent)
+
+
+def positions_among(x: Vectors, positions: Array, queries: Vectors) -> Array:
+    """Near each query's nearest row of x, and a little towards those of its next ones that lie close by."""
+    near = positions[ExactIndex().adopt(x).search(queries, min(_NEIGHBOURS // 2, len(x)))[1]]
+    steps = near - near[:, :1]
+    steps[np.abs(steps).max(axis=2) > _CLOSE] = 0
+    return (near[:, 0] + steps.mean(axis=1)).clip(0, 1)
 
 
 def _principal_plane(x: Vectors, rng: np.random.Generator) -> Array:

@@ -2,25 +2,24 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.explore.landmarks import Surroundings
-from pictier.stages.index import ExactIndex
+from pictier.stages.arrays import Array
 
-_SHORTLIST = 500
-_OUTLIER_NEIGHBOURS = 3
+NEIGHBOURS = 5
+_FEWEST_IMAGES = 20
+_FENCE = 2.0
+_MOST = 0.01
 
 
-def outliers(index: ExactIndex, x: Vectors, around: Surroundings, count: int) -> list[int]:
-    """Up to `count` rows unusually far from their neighbours in `index`, which holds x; the farthest first.
+def outlier_scores(distances: Array) -> Array:
+    """From (N, NEIGHBOURS) distances to the nearest others: above 0.5 for an outlier, and else 0.
 
-    Unusual is beyond Tukey's fence: the upper quartile plus 1.5 interquartile ranges, here of a sample.
+    An outlier is beyond Tukey's fence, some interquartile ranges above the upper quartile. A long tail of
+    varied images is no fault, so only the farthest hundredth count, or the farthest few of a small set.
     """
-
-    def remoteness(rows: Ids) -> Array:
-        return index.search(x[rows], min(_OUTLIER_NEIGHBOURS + 1, len(x)))[0].sum(axis=1)
-
-    low, high = np.percentile(remoteness(np.random.default_rng(0).permutation(len(x))[:_SHORTLIST]), [25, 75])
-    shortlist = np.argsort(-around.spacing, kind="stable")[:_SHORTLIST]
-    distances = remoteness(shortlist)
-    farthest = np.argsort(-distances, kind="stable")[:count]
-    return shortlist[farthest[distances[farthest] > high + 1.5 * (high - low)]].tolist()
+    if len(distances) < _FEWEST_IMAGES:
+        return np.zeros(len(distances))
+    remoteness = distances.mean(axis=1)
+    low, high = np.percentile(remoteness, [25, 75])
+    most = max(round(_MOST * len(distances)), min(5, len(distances) // 10))
+    fence = max(high + _FENCE * (high - low), 1.1 * high, np.sort(remoteness)[-most - 1])
+    return np.where(remoteness > fence, 1 - 0.5 * fence / remoteness.clip(1e-12), 0)

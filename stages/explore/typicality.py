@@ -1,17 +1,17 @@
 """How typical an image is of its category."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Ids, Vectors, blocks
 
-_BLOCK_VALUES = 1 << 22
+_ROWS_AT_ONCE = 2048
 
 
-def most_typical_first(x: Vectors, members: Ids) -> Ids:
+def most_typical_first(vectors_of: Callable[[Ids], Vectors], members: Ids) -> Ids:
     """Typical is near the members' mean."""
-    blocks = np.array_split(members, 1 + len(members) * x.shape[1] // _BLOCK_VALUES)
-    mean = np.sum([x[block].sum(axis=0, dtype=np.float64) for block in blocks], axis=0) / len(members)
-    distances = np.concatenate(
-        [np.linalg.norm(x[block] - mean.astype(np.float32), axis=1) for block in blocks]
-    )
-    return members[np.argsort(distances, kind="stable")]
+    parts = [members[part] for part in blocks(len(members), _ROWS_AT_ONCE)]
+    mean = np.sum([vectors_of(part).sum(axis=0, dtype=np.float64) for part in parts], axis=0) / len(members)
+    distances = [np.linalg.norm(vectors_of(part) - mean.astype(np.float32), axis=1) for part in parts]
+    return members[np.argsort(np.concatenate(distances), kind="stable")]

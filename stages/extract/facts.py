@@ -24,7 +24,7 @@ from pictier.stages.extract.loading.value_range import range_around
 _SIDE, _CHROMA_SIDE = 16, 4
 _DECODED_SIDE = 6 * _SIDE
 _CONTRAST_SIDE = 256  # about what the descriptors see
-_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
+YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 # A row of facts. The thumbnail is 16x16 values of brightness, then 4x4x2 of colour.
 _WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _CONTRAST, _THUMBNAIL = range(7)
@@ -37,7 +37,7 @@ def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Bo
         return _facts_of(decoded, box)[0]
 
 
-def inspect_and_load(source: OpenFile, loading: Loading, min_side: int | None) -> tuple[Array, Image]:
+def inspect_and_load(source: Path | OpenFile, loading: Loading, min_side: int | None) -> tuple[Array, Image]:
     """Its facts, and what `load_image` gives, for the price of one."""
     with open_source(source, loading, None, decoded_side(loading, min_side)) as decoded:
         facts, picture, window = _facts_of(decoded, None)
@@ -62,7 +62,7 @@ def _facts_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image
     picture, window = render(decoded, Loading(value_range=own_range), box)
     size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
     facts[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
-    thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ _YCBCR.T
+    thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
     # A sum over `cell`² pixels, divided by `cell`, weighs in a distance as much as those pixels would.

@@ -5,7 +5,9 @@ import pytest
 from browser import chromium
 from running import Outcome, parse_csv
 from synthetic import write_folder
+from untidy import write_untidy
 
+from pictier.pipeline import Collection
 from pictier.pipeline.commands.cli import main
 
 
@@ -91,3 +93,19 @@ def browser():
 def photos(tmp_path):
     write_folder(tmp_path / "photos", ["bricks", "dots", "waves"])
     return tmp_path / "photos"
+
+
+@pytest.fixture(scope="session")
+def untidy_original(tmp_path_factory):
+    root = tmp_path_factory.mktemp("untidy")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PICTIER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        Collection.build(write_untidy(root / "data"), root / "saved").copies()
+    return root
+
+
+@pytest.fixture
+def untidy(untidy_original, tmp_path):
+    """The collection `saved`, of the folder `data`, under the default settings."""
+    shutil.copytree(untidy_original, tmp_path, dirs_exist_ok=True)
+    return Collection("saved")

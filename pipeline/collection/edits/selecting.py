@@ -43,6 +43,9 @@ class Selector:
         """As the collection spells them."""
         paths = []
         for given in given_paths(images):
+            if self._catalogue.files.find("path", given):  # as the collection spells it
+                paths.append(str(given))
+                continue
             for path in (
                 [Path(item.name) for item in list_queries(given).items] if is_table(given) else [given]
             ):

@@ -68,10 +68,10 @@ def root_of(images: Path) -> Path:
 
 
 def by_file(listing: Listing, root: Path) -> Listing:
-    """A collection knows an image by its file's path, and has no use for splits."""
+    """A collection knows an image by its file's path."""
     if not all(isinstance(item.source, Path) and item.box is None for item in listing.items):
         raise PictierError("A collection needs whole image files: give a folder, or a CSV that lists them.")
-    items = [Item(str(item.source), item.source, item.label) for item in listing.items]
+    items = [Item(str(item.source), item.source, item.label, item.split) for item in listing.items]
     return Listing(items, [(str(root / name), reason) for name, reason in listing.skipped], listing.notes)
 
 

@@ -7,8 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.collection.exporting import export_above
-from pictier.pipeline.collection.intake.homes import Homes, upwards
+from pictier.pipeline.collection.intake.homes import Homes, export_above, upwards
 from pictier.pipeline.collection.intake.inputs import read_label_table, root_of
 from pictier.pipeline.collection.storage.catalogue import Catalogue, SealedTable, under
 from pictier.pipeline.collection.storage.rows import FolderRow, LeftOutRow
@@ -27,7 +26,7 @@ MAX_FILES = 10_000_000
 _TABLE = """
 CREATE TEMP TABLE offers (
     id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp INTEGER, folder_label TEXT,
-    table_label TEXT, is_exported INTEGER, digest TEXT, reason TEXT, seal INTEGER
+    table_label TEXT, is_exported INTEGER, split TEXT, digest TEXT, reason TEXT, seal INTEGER
 )
 """
 
@@ -39,6 +38,7 @@ class Offer(NamedTuple):
     folder_label: str | None = None
     table_label: str | None = None
     is_exported: int = 0
+    split: str | None = None  # a table's
     # Once it has been looked into, which an unchanged file need not be:
     digest: str | None = None
     reason: str = ""
@@ -82,6 +82,9 @@ class Offers:
             paths, labels = [Path(item.name) for item in items], [item.label for item in items]
             none: list[str | None] = [None] * len(items)
             self._enter(paths, *((none, labels) if is_table else (labels, none)))
+        with_split = (item for item in listing.items if item.split and is_table)
+        offers = ((self.table.find("path", item.name), item.split) for item in with_split)
+        self.table.change([offer._replace(split=split) for offer, split in offers if offer], "split")
         self.notes += listing.notes
         self.skipped += map(Skipped._make, listing.skipped)
 
@@ -111,10 +114,16 @@ class Offers:
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
         """The CSV's labels, in place of those of any list of the images."""
         rows, notes = read_label_table(csv, [root_of(images)], (Path(offer.path) for offer in self), columns)
-        labels = {file_identity(absolute(str(row.source))): row.label for row in rows if row.label}
+        given = {file_identity(absolute(str(row.source))): row for row in rows}
+
+        def labelled(offer: Offer) -> Offer:
+            row = given.get(file_identity(absolute(offer.path)))
+            return offer._replace(
+                table_label=row.label if row else None, split=(row and row.split) or offer.split
+            )
+
         for batch in self.table.batches():
-            labelled = [o._replace(table_label=labels.get(file_identity(absolute(o.path)))) for o in batch]
-            self.table.change(labelled, "table_label")
+            self.table.change(map(labelled, batch), "table_label", "split")
         if not (count := self.table.count("table_label IS NOT NULL")):
             raise PictierError(
                 f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source}."

@@ -14,17 +14,11 @@ from pictier.pipeline.collection.intake.homes import Homes
 from pictier.pipeline.collection.intake.offers import Offer, Offers
 from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, SealedTable, under
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, LeftOutRow, PictureRow
+from pictier.pipeline.collection.storage.rows import FILE_COLUMNS, FileRow, LeftOutRow, PictureRow
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Ids, batched
 
-_DEPARTED = """
-CREATE TEMP TABLE departed (
-    id INTEGER PRIMARY KEY, path BLOB UNIQUE, picture INTEGER, stamp INTEGER, label TEXT, source TEXT,
-    seal INTEGER
-)
-"""
 _ARRIVING = (
     "digest IS NOT NULL AND reason = '' AND NOT EXISTS (SELECT 1 FROM files WHERE files.path = offers.path)"
 )
@@ -56,7 +50,8 @@ class Reconciler:
             self.catalogue.pictures,
             self.catalogue.left_out,
         )
-        self.catalogue.database.execute(_DEPARTED)
+        self.catalogue.database.execute(f"CREATE TEMP TABLE departed ({FILE_COLUMNS})")
+        self.catalogue.database.execute("CREATE UNIQUE INDEX departed_by_path ON departed (path)")
         self.catalogue.database.execute("CREATE INDEX departed_by_picture ON departed (picture)")
         self.departed = SealedTable(self.catalogue.database, "departed", FileRow)
         self.outcome = Reconciled()

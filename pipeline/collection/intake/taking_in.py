@@ -109,10 +109,17 @@ class Intake:
         if self.contents.state.next_file > MAX_FILES:
             check_image_count(catalogue.files.count(), MAX_FILES)
         outcome.counts["relabelled"] += self._give_table_labels(can_be_undone=not is_build)
+        self._give_splits()
         if outcome.bereft:
             self.homes.forget_empty()
         self.homes.save()
         return outcome
+
+    def _give_splits(self) -> None:
+        files = self.contents.catalogue.files
+        for offers in self.offers.table.batches("split IS NOT NULL"):
+            found = [(files.find("path", offer.path), offer.split) for offer in offers]
+            files.change([file._replace(split=split) for file, split in found if file], "split")
 
     def _give_table_labels(self, can_be_undone: bool) -> int:
         files, labelled = (

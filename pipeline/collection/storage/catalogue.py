@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from xxhash import xxh32_intdigest
 
@@ -119,6 +119,12 @@ class Catalogue:
         for stored in self.database.execute(query, parameters):
             yield self.files.unsealed(stored[:split]), self.pictures.unsealed(stored[split:])
 
+    def entries_among(self, ids: Sequence[int]) -> list[tuple[FileRow, PictureRow]]:
+        """In their order, without those that have gone."""
+        entries = self.entries("WHERE files.id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+        found = {file.id: (file, picture) for file, picture in entries}
+        return [found[file_id] for file_id in ids if file_id in found]
+
     def files_of(self, picture: int) -> list[FileRow]:
         return list(self.files.select("WHERE picture = ? ORDER BY id", picture))
 
@@ -134,7 +140,7 @@ class Catalogue:
     def last_change(self) -> rows.HistoryRow | None:
         return next(self.history.select("ORDER BY id DESC LIMIT 1"), None)
 
-    def remember(self, description: str, kind: Literal["labels", "categories"], earlier: bytes) -> None:
+    def remember(self, description: str, kind: rows.ChangeKind, earlier: bytes) -> None:
         last = self.database.execute("SELECT MAX(id) FROM history").fetchone()[0] or 0
         self.history.put([rows.HistoryRow(last + 1, description, kind, earlier)])
 

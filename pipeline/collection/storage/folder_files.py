@@ -17,6 +17,7 @@ from pictier.stages.errors import PictierError
 FORMAT = 2
 MANIFEST = "collection.json"
 LOCK_FILE = ".lock"
+INSPECTIONS, INSPECTIONS_LOCK = "inspections.sqlite", ".inspections.lock"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy|hnsw)|\d{6,}-\d(\.vectors|-[0-9a-f]{16}\.sketches)")
 _LEFTOVER = re.compile(rf"{_DATA_FILE.pattern}|\.([0-9a-f]{{32}}|catalogue)\{files.PARTIAL_SUFFIX}(-\w+)?")
 
@@ -66,7 +67,7 @@ def locked(path: Path, collection: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        say(f"Waiting for another command that is changing {collection}.")
+        say(f"Waiting for another command that is working on {collection}.")
         lock.acquire()
     try:
         yield
@@ -81,7 +82,9 @@ def write_manifest(folder: Path) -> None:
 
 
 def is_ours(path: Path) -> bool:
-    return path.name == LOCK_FILE or _LEFTOVER.fullmatch(path.name) is not None
+    return (
+        path.name in (LOCK_FILE, INSPECTIONS, INSPECTIONS_LOCK) or _LEFTOVER.fullmatch(path.name) is not None
+    )
 
 
 def delete_unused(folder: Path, used: set[str]) -> None:

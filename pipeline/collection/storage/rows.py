@@ -7,8 +7,24 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 LabelSource = Literal["folder", "csv", "user"]
+ChangeKind = Literal["labels", "categories", "reviews"]
+FINDINGS = (
+    "leak",
+    "conflicting_labels",
+    "wrong_label",
+    "blank",
+    "dark",
+    "bright",
+    "blurred",
+    "tiny",
+    "outlier",
+)
+FILE_COLUMNS = """
+    id INTEGER PRIMARY KEY, path BLOB, picture INTEGER, stamp INTEGER, label TEXT, source TEXT, split TEXT,
+    review TEXT, seal INTEGER
+"""
 
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE pictures (
     id INTEGER PRIMARY KEY, digest TEXT, slot INTEGER, colours BLOB, categories TEXT, pin INTEGER,
     label TEXT, source TEXT, seal INTEGER
@@ -16,9 +32,7 @@ CREATE TABLE pictures (
 CREATE UNIQUE INDEX pictures_by_digest ON pictures (digest);
 CREATE INDEX pictures_by_label ON pictures (label) WHERE label IS NOT NULL;
 CREATE INDEX featureless_pictures ON pictures (slot) WHERE colours IS NOT NULL;
-CREATE TABLE files (
-    id INTEGER PRIMARY KEY, path BLOB, picture INTEGER, stamp INTEGER, label TEXT, source TEXT, seal INTEGER
-);
+CREATE TABLE files ({FILE_COLUMNS});
 CREATE UNIQUE INDEX files_by_path ON files (path);
 CREATE INDEX files_by_picture ON files (picture, stamp);
 CREATE INDEX files_by_label ON files (label) WHERE label IS NOT NULL;
@@ -54,6 +68,23 @@ class FileRow(NamedTuple):
     stamp: int | None  # its `stamp_of` when it was hashed
     label: str | None = None  # its folder's, or a table's that gave the picture's files different ones
     source: LabelSource | None = None
+    split: str | None = None  # from a table
+    review: str | None = None  # a `Review`
+
+
+class Review(NamedTuple):
+    """What a person has decided about a file."""
+
+    chosen: int = 0  # the revision at which it became the one to keep of its copies; the latest counts
+    is_separate: bool = False  # it is no copy
+    is_discarded: bool = False  # from exports
+    dismissed: tuple[str, ...] = ()  # of FINDINGS
+
+    def stored(self) -> str | None:
+        return None if self == Review() else json.dumps(self._asdict())
+
+    def settles(self, finding: str) -> bool:
+        return self.is_discarded or finding in self.dismissed
 
 
 class LeftOutRow(NamedTuple):
@@ -87,7 +118,7 @@ class SegmentRow(NamedTuple):
 class HistoryRow(NamedTuple):
     id: int
     description: str
-    kind: Literal["labels", "categories"]
+    kind: ChangeKind
     earlier: bytes  # what the change replaced
 
 
@@ -125,6 +156,18 @@ def label_of(file: FileRow, picture: PictureRow) -> tuple[str | None, LabelSourc
     """A person's label outranks a table's, and that a folder's."""
     owner = picture if picture.source == "user" or (picture.source and file.source != "csv") else file
     return (owner.label, owner.source) if owner.label is not None else (None, None)
+
+
+# The same, for queries that join the two tables.
+LABEL_COLUMN = """
+CASE WHEN pictures.source = 'user' OR (pictures.source NOTNULL AND files.source IS NOT 'csv')
+THEN pictures.label ELSE files.label END
+"""
+
+
+def review_of(file: FileRow) -> Review:
+    review = Review(**json.loads(file.review)) if file.review else Review()
+    return review._replace(dismissed=tuple(review.dismissed)) if file.review else review
 
 
 @lru_cache(maxsize=2**16)

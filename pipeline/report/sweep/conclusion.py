@@ -119,7 +119,7 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
     )
     index = TrialIndex(trial)
     tiers = index.tiers(row.get("radius"))
-    gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category, index.searcher.x_object)
+    gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category)
     k, names = settings.index.k, [*trial.data.classes, None]
     distances, ids, predicted = np.empty((0, k), np.float32), np.empty((0, k), np.int64), []
     if len(trial.queries):

@@ -6,12 +6,6 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-// Buttons, not links: in a sandboxed frame, following "#section" can reload the page.
-for (const heading of document.querySelectorAll("section > h2")) {
-  const onclick = () => heading.scrollIntoView();
-  document.querySelector("nav").append(element("button", { onclick }, heading.textContent));
-}
-
 // Smoothing would turn an enlarged 8x8 image into a blur.
 function markIfTiny(image) {
   image.classList.toggle("tiny", Math.max(image.naturalWidth, image.naturalHeight) <= TINY_SIDE);

@@ -62,19 +62,19 @@ class Discriminant(Estimator):
         if not len(classes) or not count:
             return Verdicts(np.full(count, -1), np.zeros(count))
         codes = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
-        problem = _Problem(examples._replace(labels=codes))
-        shrinkage, temperature = self._tuned(problem, validation)
+        space = LabelledSpace(examples._replace(labels=codes))
+        shrinkage, temperature = self._tuned(space, validation)
 
-        coverage, model = problem.fitted(np.empty(0, np.int64))
+        coverage, model = space.fitted(np.empty(0, np.int64))
         if temperature is None:
             sample = np.arange(0, len(codes), -(-len(codes) // _MOST_CHECKED))
-            temperature = untuned_temperature(model.log_odds(problem.x[sample], None, shrinkage))
+            temperature = untuned_temperature(model.log_odds(space.x[sample], None, shrinkage))
             coverage = coverage * (1 - 1 / (np.count_nonzero(codes >= 0) + 1))  # so few prove little
         shortlists, confidences = np.empty((count, SHORTLIST), np.int64), np.empty(count)
         for rows in blocks(count, _QUERIES_AT_ONCE):
-            near = problem.nearest(queries.x_category[rows])
+            near = space.nearest(queries.x_category[rows])
             log_odds = model.log_odds(
-                problem.features(queries.x_category[rows], queries.x_object[rows]),
+                space.features(queries.x_category[rows], queries.x_object[rows]),
                 examples.categories[near],
                 shrinkage,
             )
@@ -84,19 +84,19 @@ class Discriminant(Estimator):
             confidences[rows] = known * best_chances(log_odds, temperature) + (1 - known) / (len(classes) + 1)
         return Verdicts(shortlists[:, 0], confidences, shortlists)
 
-    def _tuned(self, problem: "_Problem", validation: Sequence[Ids]) -> tuple[float, float | None]:
+    def _tuned(self, space: "LabelledSpace", validation: Sequence[Ids]) -> tuple[float, float | None]:
         """The shrinkage and temperature under which the hidden labels are likeliest."""
         trials = []
-        for hidden in map(problem.without_last_examples, validation):
+        for hidden in map(space.without_last_examples, validation):
             if len(checked := hidden[:: -(-len(hidden) // _MOST_CHECKED) or 1]):
-                trials.append((problem.fitted(hidden)[1], checked, problem.categories_near(checked)))
-        truth = problem.examples.labels[[row for _, checked, _ in trials for row in checked]]
+                trials.append((space.fitted(hidden)[1], checked, space.categories_near(checked)))
+        truth = space.examples.labels[[row for _, checked, _ in trials for row in checked]]
         shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
         if len(truth) < _FEWEST_TO_CALIBRATE:
             return shrinkage, None
 
         def calibrated(shrinkage: float) -> tuple[float, float]:
-            log_odds = [model.log_odds(problem.x[rows], near, shrinkage) for model, rows, near in trials]
+            log_odds = [model.log_odds(space.x[rows], near, shrinkage) for model, rows, near in trials]
             return fit_temperature(np.concatenate(log_odds), truth)
 
         is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
@@ -121,7 +121,7 @@ def _fitted_pca(x: Vectors) -> Pca:
     return found
 
 
-class _Problem:
+class LabelledSpace:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
     def __init__(self, examples: Examples) -> None:

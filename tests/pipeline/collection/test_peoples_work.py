@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from stored import GIST, labels_of, save
+from stored import GIST, labels_of, page_data, save
 from synthetic import write_families
 
 from pictier.pipeline import Collection
@@ -175,8 +175,9 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
         "name": "<b>../x",
         "images": str(len(members(default, 0))),
     }
-    default.report("page.html")
-    assert "Category 0: &lt;b&gt;../x" in Path("page.html").read_text()
+    assert "<b>../x" in [
+        category["name"] for category in page_data(default)["summary"]["tiers"][default.default_tier]
+    ]
 
     pictier("export", "saved", "out/labels", "--by", "label")
     pictier("export", "saved", "out/categories")

@@ -1,7 +1,5 @@
 """One ranking in every command, and images without features, under the default settings."""
 
-import json
-import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 from scenes import page, scene
 from scipy.spatial.distance import cdist
+from stored import page_data
 from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
@@ -28,12 +27,6 @@ def write_blanks(folder):
     return {str(path) for path in folder.iterdir()}
 
 
-def page_data(collection):
-    collection.report("page.html")
-    text = Path("page.html").read_text()
-    return json.loads(re.search(r'id="data">(.*?)</script>', text)[1]), text
-
-
 @pytest.fixture
 def mixed(photos):
     (photos / "scenes").mkdir()
@@ -48,13 +41,13 @@ def test_search_ranks_every_image_by_one_distance_and_the_gallery_agrees(mixed):
     distances = np.sqrt(
         np.prod([cdist(x, x) for x in map(collection.vectors, ("category", "object"))], axis=0)
     )
-    images = page_data(collection)[0]["images"]
+    near = page_data(collection)["near"]
     for row, path in list(enumerate(paths))[::5]:
         everything = collection.search(path, 1000)
         assert [match.path for match in everything] == [paths[n] for n in distances[row].argsort()]
         assert [match.distance for match in everything] == pytest.approx(np.sort(distances[row]), rel=1e-4)
         assert collection.search(path, 5) == everything[:5]
-        assert [paths[n] for n, _ in images[str(row)]["near"]] == [m.path for m in everything[1:7]]
+        assert [paths[n] for n, _ in near[str(row)]] == [m.path for m in everything[1:7]]
 
 
 @pytest.mark.parametrize("arrival", ["build", "add"])
@@ -89,8 +82,11 @@ def test_different_pictures_are_apart_and_no_page_calls_them_copies(mixed):
 
     collection = Collection.build(mixed, "saved")
     assert all(match.distance > 0 for match in collection.search(folder, 2) if match.rank == 2)
-    copies = re.findall(r">([^<>]*)</td>\s*<td[^>]*>copies<", page_data(collection)[1])
-    assert [names.split() for names in copies] == [["scenes/0.jpg", "scenes/again.png"]]
+    (copies,) = page_data(collection)["copies"][0]["sets"]
+    assert {member["path"] for member in copies["members"]} == {
+        "photos/scenes/0.jpg",
+        "photos/scenes/again.png",
+    }
 
 
 def test_a_fine_texture_is_not_taken_for_a_blank(pictier, photos):

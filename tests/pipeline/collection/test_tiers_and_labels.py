@@ -62,14 +62,16 @@ def test_added_images_get_a_place_in_every_tier_and_removed_numbers_stay_unused(
 def test_the_gallery_opens_a_category_into_its_finer_ones(built, browser):
     built.report("page.html")
     with visit(browser, Path("page.html").absolute().as_uri()) as seen:
-        tops = seen.page.locator("#tiers > .tree > li")
-        expect(tops).to_have_count(3)
-        finer = tops.first.locator("details .branch").first
-        expect(finer).to_be_hidden()
-        tops.first.locator("summary").first.click()
-        expect(finer).to_contain_text("Tier 1")
-        finer.locator(".tile").first.click()
-        expect(seen.page.locator("#viewer-name")).to_contain_text("family")
+        page = seen.page
+        page.get_by_role("button", name="Categories").click()
+        page.get_by_label("Tier").select_option("0")
+        expect(page.locator(".card")).to_have_count(built.tiers[0])
+        page.get_by_role("button", name="finer").first.click()
+        expect(page.get_by_label("Tier")).to_have_value("1")
+        table, parent = built.table(), int(page.url.rpartition("within=")[2].partition("&")[0])
+        expect(page.locator(".card")).to_have_count(table[table.tier_0 == parent].tier_1.nunique())
+        page.locator(".card .tile").first.click()
+        expect(page.locator("#viewer-path")).to_contain_text("family")
 
 
 def test_one_label_a_class_labels_the_whole_collection(pictier, photos):

@@ -112,7 +112,7 @@ def _gallery(count, labels=("a", "b", "c"), names=None, categories=None):
         )
         for row, blob in enumerate(blobs)
     ]
-    return Gallery(pictures, Tiers.single(blobs if categories is None else categories), x, x)
+    return Gallery(pictures, Tiers.single(blobs if categories is None else categories), x)
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
                 page.goto("about:blank")
                 page.goto(f"{server}/#/experiments/{experiment}/runs/{run.info.run_id}/artifacts/report.html")
                 frame = page.frame_locator("iframe")
-                frame.locator(".kind", has_text=kind).wait_for()
+                frame.locator("nav button").first.wait_for()
                 if kind == "collection":
                     frame.get_by_role("button", name="Categories", exact=True).click()
                     frame.locator("main .tile").first.click()

@@ -2,13 +2,49 @@ import io
 
 import numpy as np
 import pytest
+from edits import EDITS, TWELVE, photograph, saved, screenshot
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from scenes import page, scene
 from sklearn.datasets import load_digits
 
 from pictier.stages.connectivity import linked_groups
-from pictier.stages.explore.copies import copy_candidates, same_picture
+from pictier.stages.explore.copies import hamming, poses
+from pictier.stages.explore.copies.comparing import Likeness, compare
+from pictier.stages.explore.copies.proposals import by_pair, proposals, quick_proposals
+from pictier.stages.explore.copies.sets import SetFinder, in_words
+from pictier.stages.explore.copies.signature import signature_of
 from pictier.stages.extract import inspect_image, load_image
+
+
+def compared(images, guesses):
+    return {
+        (a, b): compare(lambda _, a=a: images[a], lambda _, b=b: images[b], own)
+        for (a, b), own in guesses.items()
+    }
+
+
+def every_comparison(pictures):
+    images = list(map(np.asarray, pictures))
+    return compared(
+        images, by_pair(proposals(np.array(list(map(signature_of, images))), np.arange(len(images))))
+    )
+
+
+def sets_among(pictures):
+    """By the row to keep."""
+    images = list(map(np.asarray, pictures))
+    finder = SetFinder(
+        every_comparison(images),
+        lambda guesses: compared(images, {pair: [pose] for pair, pose in guesses.items()}),
+        lambda row: (-images[row].size, row),
+    )
+    return dict(finder.sets())
+
+
+def same_picture(a, b):
+    return compared([a, b], {(0, 1): [np.eye(3)]})[0, 1].likeness == Likeness.COPY
 
 
 def edited(pixels, size=None, quality=75):
@@ -18,9 +54,10 @@ def edited(pixels, size=None, quality=75):
 
 
 def copies_among(images):
-    pairs = copy_candidates(np.stack([inspect_image(image) for image in images]))
+    """By the first step alone, as splits are."""
+    found = compared(images, by_pair(quick_proposals(np.stack([inspect_image(image) for image in images]))))
     return linked_groups(
-        len(images), [(a, b) for a, b in pairs if same_picture(images[a], images[b])]
+        len(images), [pair for pair in found if found[pair].likeness == Likeness.COPY]
     ).tolist()
 
 
@@ -28,7 +65,7 @@ def sea(seed):
     return np.rint(np.random.default_rng(seed).normal((40, 60, 90), 1, (64, 64, 3))).astype(np.uint8)
 
 
-def test_resized_and_recompressed_pictures_are_copies_and_edited_ones_are_not():
+def test_the_first_step_finds_resized_and_recompressed_pictures_alone():
     original = scene(0, 403, 601, detail=12)
     marked = Image.fromarray(original)
     ImageDraw.Draw(marked).rectangle((300, 200, 320, 215), "black")
@@ -90,3 +127,100 @@ def test_real_photos_and_their_copies(real_data, longer_side):
     found = copies_among(photos + [edited(photo, size) for photo, size in zip(photos, sizes, strict=True)])
     assert found[: len(photos)] == list(range(len(photos)))
     assert np.mean(np.array(found[len(photos) :]) == np.arange(len(photos))) >= 0.98
+
+
+def test_each_edit_is_found_and_named_and_the_original_is_kept():
+    words = ["smaller", "saved again", "squashed", "brighter", "grey", "caption", "borders", "mirrored"]
+    words += ["turned 270°", "tilted 8°", "cropped", "cropped", "watermark", "recoloured"]
+    originals, random = list(map(photograph, range(len(EDITS)))), np.random.default_rng(0)
+    copies = [saved(edit(original, random)) for edit, original in zip(EDITS.values(), originals, strict=True)]
+    found = sets_among(originals + copies)
+    assert {best: list(others) for best, others in found.items()} == {
+        n: [len(EDITS) + n] for n in range(len(EDITS))
+    }
+    for n, word in enumerate(words):
+        assert word in in_words(found[n][len(EDITS) + n], originals[n].size, copies[n].size)
+
+
+def test_all_twelve_edits_of_one_picture_are_one_set_around_the_original_wherever_it_comes():
+    original, random = photograph(20), np.random.default_rng(1)
+    copies = [saved(edit(original, random)) for edit in TWELVE.values()]
+    ((best, others),) = sets_among([*copies[5:], original, *copies[:5]]).items()
+    assert len(others) == 12 and best in (2, 3, 7)  # a mirrored or turned one is as complete
+
+
+def test_frames_of_one_scene_are_similar_and_no_copies():
+    wide, thing = photograph(0, (320, 240)), photograph(1, (36, 44))
+    frames = [wide.copy() for _ in range(3)]
+    frames[1].paste(thing, (100, 100))
+    frames[2].paste(thing, (170, 110))
+    pans = [photograph(2, (320, 240)).crop((left, 10, left + 260, 230)) for left in (0, 30)]
+    found = every_comparison(map(saved, frames + pans))
+    assert {pair: own.likeness for pair, own in found.items() if own.likeness} == dict.fromkeys(
+        [(0, 1), (0, 2), (1, 2), (3, 4)], Likeness.SIMILAR
+    )
+
+
+def test_screenshots_pages_and_gradients_are_copies_only_of_themselves():
+    ramps = [
+        np.linspace(start, (200, 220, 90), 200).astype(np.uint8)[None].repeat(150, 0)
+        for start in (0, (90, 0, 0))
+    ]
+    others = [*map(screenshot, range(6, 14)), *map(page, range(2)), *ramps]
+    copies = [
+        saved(screenshot(7).resize((480, 300))),
+        screenshot(12).crop((0, 0, 560, 380)),
+        ramps[0][:, ::-1].copy(),
+    ]
+    found = sets_among(others + copies)
+    assert {best: list(own) for best, own in found.items()} == {1: [12], 6: [13], 10: [14]}
+
+
+def test_a_smooth_picture_needs_no_keypoints():
+    smooth = scene(3, 150, 200, detail=3)
+    brighter = saved(Image.fromarray(smooth // 2 + 100).transpose(Image.Transpose.ROTATE_90))
+    signatures = np.array(
+        [signature_of(np.asarray(image)) for image in (smooth, scene(4, 150, 200, 3), brighter)]
+    )
+    signatures["count"] = 0
+    found = compared([smooth, None, np.asarray(brighter)], by_pair(proposals(signatures, np.arange(3))))
+    assert {pair: own.likeness for pair, own in found.items()} == {(0, 2): Likeness.COPY}
+
+
+def test_a_collage_does_not_chain_its_parts_and_an_enlargement_is_not_kept():
+    collage, small = Image.new("RGB", (512, 192)), photograph(2)
+    for place in range(2):
+        collage.paste(photograph(place), (256 * place, 0))
+    found = sets_among([photograph(0), photograph(1), collage, saved(small.resize((640, 480))), small])
+    assert list(found[4]) == [3]
+    assert not any({0, 1} <= {best, *others} for best, others in found.items())
+
+
+@pytest.mark.parametrize("table_size", [7, 2**17])
+def test_votes_find_the_planted_codes_however_the_tables_are_cut(table_size, monkeypatch):
+    monkeypatch.setattr(hamming, "_IMAGES_A_TABLE", table_size)
+    random = np.random.default_rng(0)
+    codes = random.integers(2**64, size=(30, 128, 2), dtype=np.uint64)
+    flips = np.packbits(random.random((2, 20, 128)) < 0.08, axis=2).view(np.uint64)
+    codes[21, :20] = codes[3, 50:70] ^ flips[0]
+    codes[29, :20] = codes[28, :20] ^ flips[1] ^ np.array([0, 2**64 - 1], np.uint64)
+    counts = np.full(30, 128)
+    assert hamming.voted_pairs(codes, counts, np.arange(30)).tolist() == [[3, 21, 0], [28, 29, 1]]
+    assert hamming.voted_pairs(codes, counts, np.array([29])).tolist() == [[28, 29, 1]]
+
+
+@given(st.integers(0, 7), st.integers(0, 4), st.integers(0, 6))
+def test_the_pose_of_a_turn_takes_each_pixel_where_the_turn_does(turn, row, column):
+    image = np.arange(35).reshape(5, 7)
+    result = poses.turned(image, turn)
+    to_result = poses.to_pixels(result) @ poses.pose_of_turn(turn) @ np.linalg.inv(poses.to_pixels(image))
+    x, y, _ = np.rint(to_result @ [column, row, 1]).astype(int)
+    assert result[y, x] == image[row, column]
+
+
+def test_edited_real_photos(real_data):
+    paths, random = sorted((real_data / "background").glob("*.jpg"))[::11][:36], np.random.default_rng(0)
+    originals = [Image.open(path).convert("RGB") for path in paths]
+    copies = [saved(edit(own, random)) for own, edit in zip(originals, [*TWELVE.values()] * 3, strict=True)]
+    found = [sorted([best, *others]) for best, others in sets_among(originals + copies).items()]
+    assert len(found) >= 34 and all(pair == [pair[0], pair[0] + 36] for pair in found)

@@ -1,0 +1,48 @@
+"""Keeps other users of the machine, and other sites in the browser, away from the collection."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+HOST = "127.0.0.1"
+# With any port, so that a tunnel works. Any other name may be a site that has pointed itself at loopback.
+_OWN_NAMES = (HOST, "localhost")
+_HEADERS = {
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Guard:
+    """Every request needs the `token`. The `ticket` buys it once, as others can see a browser's arguments."""
+
+    def __init__(self) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self.ticket: str | None = secrets.token_urlsafe(24)
+
+    async def __call__(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        host, given = request.headers.get("host", ""), request.query_params.get("token", "").encode()
+        name, _, port = host.partition(":")
+        if (
+            name not in _OWN_NAMES
+            or not (port or "0").isdecimal()
+            or request.headers.get("origin", f"http://{host}") != f"http://{host}"
+        ):
+            response: Response = refusal(403, "Only the app's own page may ask.")
+        elif secrets.compare_digest(given, self.token.encode()):
+            response = await answer(request)
+        elif self.ticket and secrets.compare_digest(given, self.ticket.encode()):
+            response, self.ticket = RedirectResponse(f"/?token={self.token}"), None
+        else:
+            response = refusal(403, "This needs the address that pictier open printed, with its token.")
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+
+def refusal(status: int, message: str) -> JSONResponse:
+    return JSONResponse({"error": message}, status)

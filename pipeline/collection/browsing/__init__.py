@@ -1,0 +1,1 @@
+"""A collection as the app and the offline page show it."""

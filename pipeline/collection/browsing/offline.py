@@ -1,0 +1,145 @@
+"""`pictier report`: the app's page with its answers inside, as one read-only file."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from pictier.pipeline.collection.browsing.screens import Json, Screens
+from pictier.pipeline.collection.browsing.views import View, card, remarked
+from pictier.pipeline.collection.descriptions import comparable
+from pictier.pipeline.collection.findings.surveying import MOST_SURVEYED, load_unchanged
+from pictier.pipeline.collection.members import tell_of_changed
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FINDINGS, FileRow, PictureRow
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.report.page import render
+from pictier.pipeline.report.pictures import Picture
+from pictier.pipeline.report.text import distance
+from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.stages.arrays import Ids
+from pictier.stages.errors import PictierError
+from pictier.stages.index.ranking import rank
+
+MOST_PICTURES = 3000
+_MOST_LISTED = 200_000  # whose vectors are held at once
+_FINDINGS_SHARE, _LISTED_SHARE = 0.5, 0.75  # of the pictures; the rest go to their neighbours
+_MOST_CATEGORIES, _TYPICAL = 200, 8  # of each tier
+_NEIGHBOURS, _PICKS = 6, 40
+
+Entry = tuple[FileRow, PictureRow]
+
+
+def offline_page(folder: Path) -> str:
+    return render("gallery/page.html", title=folder.name, stored=Storage(folder).read(_answers))
+
+
+def _short(path: str) -> str:
+    """A command takes it as it is. The page is made to be passed on, so it names few folders."""
+    for start, mark in ((Path.cwd(), ""), (Path.home(), "~" + os.sep)):
+        if (path + os.sep).startswith(prefix := f"{start}{os.sep}"):
+            return (mark + path[len(prefix) :]).rstrip(os.sep) or os.curdir
+    return path
+
+
+def _answers(contents: Contents) -> Json:
+    screens = Screens(lambda _: [], _short)
+    overview = screens.rankings.overview(contents)
+    is_surveyed = len(overview.ids) <= MOST_SURVEYED
+    views = (
+        {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
+    )
+    rankings = {name: screens.shown(contents, view).remarks for name, view in views.items()}
+    copies = [screens.copies(contents, s, 0, len(overview.ids), None) for s in (False, True) if is_surveyed]
+    in_sets = ([member["id"] for own in found["sets"] for member in own["members"]] for found in copies)
+    found = _in_turns([*rankings.values(), *in_sets])
+
+    summary = screens.summary(contents)
+    orders = [
+        [
+            screens.shown(contents, View(tier=tier, category=own["number"])).ids
+            for own in categories[:_MOST_CATEGORIES]
+        ]
+        for tier, categories in enumerate(summary["tiers"])
+    ]
+    typical = _in_turns(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
+    shuffled = np.random.default_rng(0).permutation(overview.ids)[:_MOST_LISTED].tolist()
+    entries = _unchanged(contents, _distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
+    wanted = [*found[: int(_FINDINGS_SHARE * MOST_PICTURES)], *typical, *shuffled]
+    near = _neighbours(contents, entries, [n for n in wanted if n in entries])
+
+    sources = {entries[n][1].digest: entries[n] for n in near}
+    pictures = [
+        Picture("", None, partial(load_unchanged, contents.loading, f, p.digest)) for f, p in sources.values()
+    ]
+    thumbs = thumbnails(pictures, 200 if len(pictures) <= 600 else 128)
+    listed = (entries[n] for n in overview.ids.tolist() if n in entries)
+    return {
+        "summary": summary,
+        "images": [
+            card(contents, *entry, _short)
+            | {"tiers": contents.tiers_of([entry[1]]).categories[:, 0].tolist()}
+            for entry in listed
+        ],
+        "thumbnails": {digest[:12]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
+        "near": near,
+        "typical": [
+            [n for order in own for n in order[np.isin(order, list(near))].tolist()] for own in orders
+        ],
+        "rankings": {
+            name: [(n, remarked(remark)) for n, remark in own.items()] for name, own in rankings.items()
+        },
+        "copies": copies,
+        "map": screens.map(contents),
+    }
+
+
+def _distinct(ids: Iterable[int], most: int | None = None) -> list[int]:
+    return list(islice(dict.fromkeys(ids), most))
+
+
+def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
+    return _distinct(n for turn in zip_longest(*lists) for n in turn if n is not None)
+
+
+def _unchanged(contents: Contents, ids: list[int]) -> dict[int, Entry]:
+    entries, changed = {}, []
+    for file, picture in contents.catalogue.entries_among(sorted(ids)):
+        if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is False:
+            changed.append(file.path)
+        else:
+            entries[file.id] = file, picture
+    if not entries:
+        raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
+    tell_of_changed(changed)
+    return entries
+
+
+def _neighbours(
+    contents: Contents, entries: dict[int, Entry], wanted: list[int]
+) -> dict[int, list[tuple[int, str]]]:
+    """Of the files that get a picture: the most wanted, and then their nearest."""
+    ids = np.array(list(entries))
+    slots = np.array([picture.slot for _, picture in entries.values()])
+    (pair,) = comparable(contents.state.reaches, contents.descriptions(slots)[1])
+
+    def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
+        rows: Ids = np.searchsorted(ids, own)
+        queries = pair[0][rows], pair[1][rows]
+        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), contents.uses_l1)
+        return {
+            n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
+                :_NEIGHBOURS
+            ]
+            for n, *row in zip(own, ids[found].tolist(), lengths.tolist(), strict=True)
+        }
+
+    near = of(
+        _distinct(wanted, len(ids) if len(ids) <= MOST_PICTURES else int(_LISTED_SHARE * MOST_PICTURES))
+    )
+    others = [n for n in _in_turns([other for other, _ in own] for own in near.values()) if n not in near]
+    return near | of(others[: MOST_PICTURES - len(near)]) if others else near

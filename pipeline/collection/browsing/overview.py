@@ -1,0 +1,107 @@
+"""A few numbers for each file, by which any view of a collection is quickly made."""
+
+import os
+from collections import Counter
+from collections.abc import Container, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pictier.pipeline.collection.intake.homes import upwards
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import LABEL_COLUMN, numbers_in
+from pictier.pipeline.runtime.files import encodable
+from pictier.stages.arrays import Array, Ids
+
+_QUERY = f"""
+SELECT path, files.id, picture, slot, categories, {LABEL_COLUMN}
+FROM files JOIN pictures ON pictures.id = picture ORDER BY path
+"""
+_MOST_LISTED = 3000  # labels, or folders
+_LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
+
+
+class Overview:
+    """Rows are files, in the order of their paths. No checksum is tested, so what is shown is read again."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.revision, self.default_tier = contents.state.revision, contents.state.default_tier
+        self.names = contents.catalogue.category_names()
+        self.paths: list[str] = []
+        placings: dict[str, int] = {}
+        self.label_codes: dict[str | None, int] = {None: 0}
+        relocate = contents.catalogue.files.relocate
+
+        def numbers(path: bytes, *row: Any) -> tuple[int, ...]:
+            self.paths.append(relocate(os.fsdecode(path)))
+            placing = placings.setdefault(row[3], len(placings))
+            return *row[:3], placing, self.label_codes.setdefault(row[4], len(self.label_codes))
+
+        rows = (numbers(*row) for row in contents.catalogue.database.execute(_QUERY))
+        self.ids, self.pictures, self.slots, placed, self.labels = np.fromiter(
+            rows, np.dtype((np.int64, 5))
+        ).T
+        self.tiers: Ids = np.array(list(map(numbers_in, placings)), np.int32)[placed].T
+
+    def rows_of(self, ids: Iterable[int]) -> Ids:
+        """-1 for a file that has gone."""
+        wanted, order = np.fromiter(ids, np.int64), self._by_id
+        rows = order[np.searchsorted(self.ids, wanted, sorter=order).clip(max=len(order) - 1)]
+        return np.where(self.ids[rows] == wanted, rows, -1)
+
+    def ids_at(self, paths: Container[str]) -> dict[str, int]:
+        return {path: int(self.ids[row]) for row, path in enumerate(self.paths) if path in paths}
+
+    def in_folder(self, folder: str) -> Array:
+        """Or below it. It is spelt as the `folders` are."""
+        inside = [(own + os.sep).startswith(folder.rstrip(os.sep) + os.sep) for own in self._folders[0]]
+        return np.array(inside)[self._folders[1]]
+
+    def categories(self, tier: int) -> list[dict[str, Any]]:
+        """The largest first."""
+        own, labels = self.tiers[tier].astype(np.int64), list(self.label_codes)
+        numbers, firsts, sizes = np.unique(own, return_index=True, return_counts=True)
+        found = {
+            number: {
+                "number": number,
+                "size": size,
+                "name": self.names.get(number) if tier == self.default_tier else None,
+                "parent": int(self.tiers[tier - 1, first]) if tier else None,
+                "labels": [],
+            }
+            for number, first, size in zip(numbers.tolist(), firsts.tolist(), sizes.tolist(), strict=True)
+        }
+        pairs, counts = np.unique((own * len(labels) + self.labels)[self.labels > 0], return_counts=True)
+        for place in np.argsort(-counts, kind="stable").tolist():
+            number, code = divmod(int(pairs[place]), len(labels))
+            share, named = int(counts[place]) / found[number]["size"], found[number]["labels"]
+            if share >= _SMALLEST_SHARE and len(named) < _LABELS_NAMED:
+                named.append([labels[code], round(share, 2)])
+        return sorted(found.values(), key=lambda category: -category["size"])
+
+    def label_sizes(self) -> list[tuple[str, int]]:
+        sizes = Counter(dict(zip(self.label_codes, np.bincount(self.labels).tolist(), strict=False)))
+        del sizes[None]
+        return sorted(((str(label), size) for label, size in sizes.most_common(_MOST_LISTED)))
+
+    def folder_sizes(self) -> list[tuple[str, int]]:
+        """The one that holds all comes first. Of very many, the deepest are left out."""
+        sizes: Counter[str] = Counter()
+        for folder, size in zip(self._folders[0], np.bincount(self._folders[1]).tolist(), strict=True):
+            sizes.update(dict.fromkeys(upwards(folder), size))
+        root = max((folder for folder, size in sizes.items() if size == len(self.ids)), key=len, default="")
+        shallow = sorted((f for f in sizes if len(f) >= len(root)), key=lambda f: f.count(os.sep))[
+            :_MOST_LISTED
+        ]
+        return [(folder, sizes[folder]) for folder in sorted(shallow, key=lambda f: f.split(os.sep))]  # noqa: PTH206
+
+    @cached_property
+    def _by_id(self) -> Ids:
+        return self.ids.argsort()
+
+    @cached_property
+    def _folders(self) -> tuple[list[str], Ids]:
+        codes: dict[str, int] = {}
+        own = [codes.setdefault(path.rpartition(os.sep)[0] or os.sep, len(codes)) for path in self.paths]
+        return list(map(encodable, codes)), np.array(own, np.int32)

@@ -1,0 +1,160 @@
+"""The slow questions that a page asks. Their answers are by file id, and are kept while they hold."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pictier.pipeline.collection.browsing.mapping import Mapped, mapped
+from pictier.pipeline.collection.browsing.overview import Overview
+from pictier.pipeline.collection.browsing.views import Remark
+from pictier.pipeline.collection.findings.checking import Fault, faults
+from pictier.pipeline.collection.findings.duplicates import Copy, copy_rows
+from pictier.pipeline.collection.findings.picks import picks
+from pictier.pipeline.collection.findings.surveying import Survey, survey
+from pictier.pipeline.collection.labelling import labels_with_suggestions
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.lookup import nearest_pictures
+from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.report.text import distance
+from pictier.pipeline.runtime.recent import Recent
+
+T = TypeVar("T")
+Ranking = dict[int, Remark]  # in its order
+CopyRows = list[tuple[FileRow, Copy]]
+
+NEAREST = 200
+
+
+class Rankings:
+    def __init__(self) -> None:
+        self._kept: dict[str, Recent] = {}
+
+    def overview(self, contents: Contents) -> Overview:
+        return self._keep("overview", _moment(contents), lambda: Overview(contents))
+
+    def map(self, contents: Contents) -> Mapped:
+        state = contents.state
+        vectors = [
+            state.models,
+            state.sketchers,
+            [[row.id, row.length, len(row.dead)] for row in contents.segments.rows.values()],
+        ]
+        return self._keep("map", vectors, lambda: mapped(contents))
+
+    def copy_sets(self, contents: Contents, similar: bool) -> list[CopyRows]:
+        def find() -> list[CopyRows]:
+            sets: dict[int, CopyRows] = {}
+            for file, row in copy_rows(self._survey(contents), similar):
+                sets.setdefault(row.set, []).append((file, row))
+            return list(sets.values())
+
+        return self._keep(f"copies {similar}", _moment(contents), find)
+
+    def copies_of(self, contents: Contents, file_id: int) -> Ranking:
+        sets = (own for similar in (False, True) for own in self.copy_sets(contents, similar))
+        members = next((own for own in sets if any(file.id == file_id for file, _ in own)), [])
+        return {
+            file.id: Remark("to keep" if row.keep else row.differs or row.kind, row._asdict())
+            for file, row in members
+        }
+
+    def faults(self, contents: Contents, at: int) -> list[Fault]:
+        """Those of that revision that a person has not mended or dismissed since."""
+
+        def find() -> list[tuple[Fault, list[str | None]]]:
+            found = faults(contents, self._survey(contents))
+            return list(zip(found, labels_of(found, _entries(contents, found)), strict=True))
+
+        def labels_of(found: list[Fault], entries: dict[int, Any]) -> list[list[str | None]]:
+            pairs = ((fault.file, fault.other) if "label" in fault.kind else () for fault in found)
+            return [[label_of(*entries[f.id])[0] for f in pair if f and f.id in entries] for pair in pairs]
+
+        def still_open() -> list[Fault]:
+            then = self._keep("faults", at, find)
+            entries = _entries(contents, found := [fault for fault, _ in then])
+            return [
+                fault
+                for (fault, labels), now in zip(then, labels_of(found, entries), strict=True)
+                if labels == now
+                and all(file.id in entries for file in (fault.file, fault.other) if file)
+                and not review_of(entries[fault.file.id][0]).settles(fault.kind)
+                and not (fault.other and review_of(entries[fault.other.id][0]).is_discarded)
+            ]
+
+        return self._keep("open faults", [at, _moment(contents)], still_open)
+
+    def findings(self, contents: Contents, kind: str, at: int, spell: Callable[[str], str] = str) -> Ranking:
+        return {
+            fault.file.id: Remark(
+                fault.detail + (spell(fault.other.path) if fault.other else ""),
+                fault.shown()._asdict(),
+                fault.suggestion,
+                fault.other.id if fault.other else None,
+            )
+            for fault in self.faults(contents, at)
+            if fault.kind == kind
+        }
+
+    def suggestions(self, contents: Contents, at: int) -> Ranking:
+        """The surest first."""
+
+        def find() -> Ranking:
+            rows = {row.path: row for row in labels_with_suggestions(contents) if row.source == "suggested"}
+            ids = self.overview(contents).ids_at(rows)
+            return {
+                ids[row.path]: Remark(
+                    f"{row.label}, {row.confidence:.0%} sure",
+                    {"suggested": row.label, "confidence": row.confidence},
+                    row.label,
+                )
+                for row in sorted(rows.values(), key=lambda row: -(row.confidence or 0))
+            }
+
+        return self._keep("suggestions", at, find)
+
+    def picks(self, contents: Contents, count: int, at: int) -> Ranking:
+        def find() -> Ranking:
+            picked = picks(contents, self._survey(contents), count)
+            return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
+
+        return self._keep("picks", [count, at], find)
+
+    def like(self, contents: Contents, row: int) -> Ranking:
+        """By its stored vectors, so its file need not be at hand."""
+        overview = self.overview(contents)
+        queries = contents.descriptions(overview.slots[[row]])[1]
+        distances, pictures = (found[0].tolist() for found in nearest_pictures(contents, queries, NEAREST))
+        of_picture = dict(zip(pictures, distances, strict=True))
+        rows = np.flatnonzero(np.isin(overview.pictures, pictures))
+        near = zip(
+            map(of_picture.__getitem__, overview.pictures[rows].tolist()),
+            overview.ids[rows].tolist(),
+            strict=True,
+        )
+        return {file_id: at_distance(length) for length, file_id in sorted(near)}
+
+    def _survey(self, contents: Contents) -> Survey:
+        return self._keep("survey", _moment(contents), lambda: survey(contents))
+
+    def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
+        return self._kept.setdefault(name, Recent(1)).get(inputs, compute)
+
+
+def at_distance(length: float) -> Remark:
+    return Remark(f"at {distance(length)}", {"distance": float(str(np.float32(length)))})
+
+
+def _moment(contents: Contents) -> list[object]:
+    """A collection that is deleted and built again starts its revisions anew."""
+    return [
+        contents.state.revision,
+        contents.state.models,
+        contents.state.sketchers,
+        contents.state.next_file,
+    ]
+
+
+def _entries(contents: Contents, found: list[Fault]) -> dict[int, Any]:
+    ids = [file.id for fault in found for file in (fault.file, fault.other) if file]
+    return {file.id: (file, picture) for file, picture in contents.catalogue.entries_among(ids)}

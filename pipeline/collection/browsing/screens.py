@@ -1,0 +1,199 @@
+"""What each screen shows, as plain values for JSON."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.collection.browsing.rankings import CopyRows, Ranking, Rankings, at_distance
+from pictier.pipeline.collection.browsing.views import View, card, remarked
+from pictier.pipeline.collection.members import is_named
+from pictier.pipeline.collection.querying import Match
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FINDINGS, label_of
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.recent import Recent
+from pictier.stages.arrays import Ids, batched
+from pictier.stages.errors import PictierError
+from pictier.stages.explore.typicality import most_typical_first
+
+Json = dict[str, Any]
+NEIGHBOURS = 12
+_MOST_SKIPPED = 1000
+_KEPT_VIEWS = 64
+
+
+class Shown(NamedTuple):
+    ids: Ids
+    remarks: Ranking
+
+
+class Screens:
+    """`search` answers a view's upload or text. `spell` gives a path as it is to be shown."""
+
+    def __init__(self, search: Callable[[View], list[Match]], spell: Callable[[str], str] = str) -> None:
+        self.rankings, self._search, self._spell = Rankings(), search, spell
+        self._views, self._summaries = Recent(_KEPT_VIEWS), Recent(1)
+
+    def summary(self, contents: Contents) -> Json:
+        return self._summaries.get(vars(contents.state), lambda: self._summary(contents))
+
+    def shown(self, contents: Contents, view: View) -> Shown:
+        return self._views.get([vars(contents.state), view.model_dump()], lambda: self._shown(contents, view))
+
+    def images(self, contents: Contents, view: View, start: int, count: int) -> Json:
+        ids, remarks = self.shown(contents, view)
+        entries = contents.catalogue.entries_among(ids[start : start + count].tolist())
+        images = [
+            card(contents, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
+        ]
+        return {"revision": contents.state.revision, "total": len(ids), "images": images}
+
+    def choices(self, contents: Contents, view: View, start: int, count: int) -> list[tuple[int, str | None]]:
+        """Ids, each with any label that is suggested for it."""
+        ids, remarks = self.shown(contents, view)
+        return [
+            (n, remarks[n].suggestion if n in remarks else None) for n in ids[start : start + count].tolist()
+        ]
+
+    def table(self, contents: Contents, view: View) -> Iterator[Json]:
+        """The view's rows, for a CSV."""
+        (ids, remarks), names = self.shown(contents, view), contents.catalogue.category_names()
+        for file, picture in (
+            e for some in batched(ids.tolist(), 8192) for e in contents.catalogue.entries_among(some)
+        ):
+            if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is not False:
+                number = contents.category_of(picture, view.tier)
+                name = names.get(number) if view.tier in (None, contents.state.default_tier) else None
+                row = {
+                    "path": file.path,
+                    "category": number,
+                    "name": name,
+                    "label": label_of(file, picture)[0],
+                }
+                yield row | dict(remarks[file.id].columns if file.id in remarks else {})
+
+    def image(self, contents: Contents, file_id: int) -> Json:
+        near = self.images(contents, View(like=file_id), 0, NEIGHBOURS + 1)["images"]
+        ((file, picture),) = contents.catalogue.entries_among([file_id])
+        others = [image for image in near if image["id"] != file_id][:NEIGHBOURS]
+        return card(contents, file, picture, self._spell) | {"near": others}
+
+    def map(self, contents: Contents) -> Json:
+        """In columns. Each tier has one of categories."""
+        overview, (pictures, positions) = self.rankings.overview(contents), self.rankings.map(contents)
+        rows = np.flatnonzero(np.isin(overview.pictures, pictures))
+        across, down = positions[np.searchsorted(pictures, overview.pictures[rows])].T.tolist()
+        return {
+            "ids": overview.ids[rows].tolist(),
+            "across": across,
+            "down": down,
+            "tiers": overview.tiers[:, rows].tolist(),
+        }
+
+    def copies(
+        self, contents: Contents, similar: bool, start: int, count: int, most_each: int | None
+    ) -> Json:
+        sets = self.rankings.copy_sets(contents, similar)
+        shown = [
+            {"size": len(own), "members": self._members(contents, own, most_each)}
+            for own in sets[start : start + count]
+        ]
+        return {"total": len(sets), "files": sum(map(len, sets)), "sets": shown}
+
+    def finding_sizes(self, contents: Contents, at: int) -> dict[str, int]:
+        sizes = Counter(fault.kind for fault in self.rankings.faults(contents, at))
+        return {kind: sizes[kind] for kind in FINDINGS}
+
+    def _members(self, contents: Contents, members: CopyRows, most: int | None) -> list[Json]:
+        """A file of each picture comes before any second one, so that identical files hide no other."""
+        turns: Counter[int] = Counter()
+        ranked = []
+        for place, (file, row) in enumerate(members):
+            ranked.append((turns[file.picture], place, file, row))
+            turns[file.picture] += 1
+        kept = sorted(sorted(ranked)[:most], key=lambda member: member[1])
+        pictures = contents.catalogue.pictures.with_keys([file.picture for _, _, file, _ in kept])
+        return [
+            row._asdict() | card(contents, file, picture, self._spell)
+            for (_, _, file, row), picture in zip(kept, pictures, strict=True)
+        ]
+
+    def _summary(self, contents: Contents) -> Json:
+        overview, settings = self.rankings.overview(contents), contents.state.settings
+        levels = [_descriptor(level) for level in (settings["category"], settings["object"]) if level]
+        skipped, change = list(contents.catalogue.skipped().items()), contents.catalogue.last_change()
+        return {
+            "revision": overview.revision,
+            "count": len(overview.ids),
+            "unlabelled": int(np.count_nonzero(overview.labels == 0)),
+            "defaultTier": overview.default_tier,
+            "tiers": list(map(overview.categories, range(len(overview.tiers)))),
+            "labels": overview.label_sizes(),
+            "folders": [(self._spell(folder), size) for folder, size in overview.folder_sizes()],
+            "knowsWords": any(level and level.get("knows_words") for level in map(settings.get, LEVELS)),
+            "lastChange": change.description if change else None,
+            "skippedCount": len(skipped),
+            "skipped": [(encodable(self._spell(path)), reason) for path, reason in skipped[:_MOST_SKIPPED]],
+            "about": f"Grouped by {' and '.join(levels) if settings['index'].get('blend') else levels[0]} "
+            f"with the {settings['index']['rule']} rule, and searched by {' and '.join(levels)}.",
+        }
+
+    def _shown(self, contents: Contents, view: View) -> Shown:
+        overview, ranking = self.rankings.overview(contents), self._ranking(contents, view)
+        contents.category_column(view.tier)
+        rows = np.arange(len(overview.ids)) if ranking is None else overview.rows_of(ranking)
+        rows = rows[rows >= 0]
+        if view.category is not None:
+            rows = rows[
+                overview.tiers[overview.default_tier if view.tier is None else view.tier, rows]
+                == view.category
+            ]
+            if ranking is None and len(rows):
+                rows = most_typical_first(lambda own: contents.segments.read(0, overview.slots[own])[1], rows)
+        if view.label is not None:
+            rows = rows[overview.labels[rows] == overview.label_codes.get(view.label, -1)]
+        if view.unlabelled or view.suggested:
+            rows = rows[overview.labels[rows] == 0]
+        if view.folder is not None:
+            rows = rows[overview.in_folder(view.folder)[rows]]
+        if view.name is not None:
+            rows = rows[np.fromiter(map(is_named(view.name), (overview.paths[row] for row in rows)), bool)]
+        if view.region is not None:
+            (pictures, positions), corners = (
+                self.rankings.map(contents),
+                np.array(view.region.split(","), float),
+            )
+            inside = ((positions >= corners[:2]) & (positions <= corners[2:])).all(axis=1)
+            rows = rows[np.isin(overview.pictures[rows], pictures[inside])]
+        if view.reviewed:
+            reviewed = [file.id for file in contents.catalogue.files.select("WHERE review IS NOT NULL")]
+            rows = rows[np.isin(overview.ids[rows], reviewed)]
+        return Shown(overview.ids[rows], ranking or {})
+
+    def _ranking(self, contents: Contents, view: View) -> Ranking | None:
+        rankings = self.rankings
+        if view.like is not None:
+            if (row := int(rankings.overview(contents).rows_of([view.like])[0])) < 0:
+                raise PictierError("That image is no longer in the collection.")
+            return rankings.like(contents, row)
+        if view.upload is not None or view.text is not None:
+            matches = self._search(view)
+            ids = rankings.overview(contents).ids_at({match.path for match in matches})
+            return {ids[match.path]: at_distance(match.distance) for match in matches if match.path in ids}
+        if view.copies is not None:
+            return rankings.copies_of(contents, view.copies)
+        if view.finding is not None:
+            return rankings.findings(
+                contents, view.finding, view.at, lambda path: encodable(self._spell(path))
+            )
+        if view.suggested:
+            return rankings.suggestions(contents, view.at)
+        return None if view.pick is None else rankings.picks(contents, view.pick, view.at)
+
+
+def _descriptor(level: Json) -> str:
+    return str(level["name"]) + (" {k}-{n}".format(**level["semantic_map"]) if level["semantic_map"] else "")

@@ -1,0 +1,71 @@
+"""Which images a page asks for, and what it is told of each."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
+from pictier.pipeline.runtime.files import encodable
+
+MOST_PICKED = 1000
+
+
+class View(BaseModel):
+    """The first fields narrow it down. Of the others, one may rank it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tier: int | None = None
+    category: int | None = None
+    label: str | None = None
+    unlabelled: bool = False
+    folder: str | None = None
+    name: str | None = None
+    region: str | None = Field(default=None, pattern=r"^(-?\d+(\.\d+)?,){3}-?\d+(\.\d+)?$")  # of the map
+    reviewed: bool = False
+
+    like: int | None = None  # a file's id
+    upload: str | None = None
+    text: str | None = None
+    copies: int | None = None  # of the file with this id
+    finding: str | None = None
+    suggested: bool = False
+    pick: int | None = Field(default=None, ge=1, le=MOST_PICKED)
+    # Findings, suggestions and picks stay those of this revision, so that a list holds still meanwhile.
+    at: int = 0
+
+
+class Remark(NamedTuple):
+    """What a ranking says of an image."""
+
+    text: str
+    columns: Mapping[str, Any]  # for its CSV
+    suggestion: str | None = None  # a label
+    other: int | None = None  # the id of a file to compare it with
+
+
+def card(
+    contents: Contents, file: FileRow, picture: PictureRow, spell: Callable[[str], str] = str
+) -> dict[str, Any]:
+    """Without what is absent."""
+    (label, source), review = label_of(file, picture), review_of(file)
+    decided = {
+        "kept": review.chosen,
+        "no copy": review.is_separate,
+        "discarded": review.is_discarded,
+        "dismissed": review.dismissed,
+    }
+    known = {"label": label, "source": source, "decided": [word for word, is_so in decided.items() if is_so]}
+    return {
+        "id": file.id,
+        "path": encodable(spell(file.path)),
+        "category": contents.category_of(picture),
+        "digest": picture.digest[:12],
+    } | {name: value for name, value in known.items() if value}
+
+
+def remarked(remark: Remark | None) -> dict[str, Any]:
+    shown = {"note": remark.text, "suggestion": remark.suggestion, "other": remark.other} if remark else {}
+    return {name: value for name, value in shown.items() if value is not None}

@@ -1,0 +1,160 @@
+"""`check`: everything that is probably wrong with an image, the worst first."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.collection.findings.duplicates import Version, versions
+from pictier.pipeline.collection.findings.file_splits import splits_of
+from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.datasets.item import label_codes
+from pictier.stages.arrays import Ids, blocks
+from pictier.stages.explore import outliers
+from pictier.stages.explore.doubtful_labels import doubts
+from pictier.stages.explore.quality import QUALITY, quality_scores
+from pictier.stages.index import ExactIndex
+from pictier.stages.protocols import Examples
+
+_MOST_COMPARED = 50_000  # pictures, for outliers
+_LABELS_AT_ONCE = 12_000
+_DETAILS = {
+    "blank": "one flat colour",
+    "tiny": "{0[size][0]} x {0[size][1]} pixels",
+    "dark": "nearly all of it is under level {0[highlights]:.0f} of 255",
+    "bright": "nearly all of it is over level {0[shadows]:.0f} of 255, and {burnt:.0%} is burnt out",
+    "blurred": "its sharpest edges are {blur:.1f} times as wide as usual",
+}
+
+
+class Finding(NamedTuple):
+    path: str
+    finding: str
+    score: float  # from 0.5, at the limit, to 1
+    detail: str
+
+
+class Fault(NamedTuple):
+    file: FileRow
+    kind: str
+    score: float
+    detail: str
+    suggestion: str | None = None  # a label
+    other: FileRow | None = None  # the copy that the detail ends with
+
+    def shown(self) -> Finding:
+        return Finding(
+            self.file.path, self.kind, self.score, self.detail + (self.other.path if self.other else "")
+        )
+
+
+def faults(contents: Contents, survey: Survey) -> list[Fault]:
+    """Without those that a person has settled."""
+    if not survey.pictures:
+        return []
+    sets, bad = versions(survey), list(_bad_images(survey))
+    bad_files = {fault.file.id for fault in bad}
+    sound = [own for own in sets if own[0].file.id not in bad_files]
+    found = [
+        *_leaks(sets),
+        *_conflicts(survey, sets),
+        *bad,
+        *_wrong_labels(contents, survey, sound),
+        *_outliers(contents, survey, sound),
+    ]
+    found = [fault._replace(score=round(float(fault.score), 4)) for fault in found]
+    return sorted(
+        (fault for fault in found if not review_of(fault.file).settles(fault.kind)),
+        key=lambda fault: (-fault.score, fault.file.path, fault.kind),
+    )
+
+
+def _bad_images(survey: Survey) -> Iterator[Fault]:
+    numbers, qualities = list(survey.qualities), np.array(list(survey.qualities.values()), QUALITY)
+    blurs = qualities["edge_width"] / np.median(qualities["edge_width"])
+    for kind, scores in quality_scores(qualities).items():
+        for row in np.flatnonzero(scores):
+            detail = _DETAILS[kind].format(
+                qualities[row], burnt=1 - qualities[row]["unburnt"], blur=blurs[row]
+            )
+            yield from (
+                Fault(file, kind, scores[row], detail) for file in survey.pictures[numbers[row]].files
+            )
+
+
+def _leaks(sets: list[list[Version]]) -> Iterator[Fault]:
+    splits = splits_of([version.file for own in sets for version in own])
+    for own in sets if splits else ():
+        files = [v.file for v in own if v.file.id in splits and not review_of(v.file).is_discarded]
+        for file, split, other, other_split in _disagreements([(file, splits[file.id]) for file in files]):
+            score = 0.99 if split == "train" else 1
+            yield Fault(file, "leak", score, f"in {split}, with a copy in {other_split}: ", other=other)
+
+
+def _conflicts(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    for own in (own for own in sets if len(own) > 1):
+        labelled = [
+            (v.file, label)
+            for v in own
+            if (label := _label(survey, v)) and not review_of(v.file).is_discarded
+        ]
+        for file, label, other, other_label in _disagreements(labelled):
+            detail = f"labelled {label}, with a copy labelled {other_label}: "
+            yield Fault(file, "conflicting_labels", 0.98, detail, other_label, other)
+
+
+def _disagreements(files: Sequence[tuple[FileRow, str]]) -> Iterator[tuple[FileRow, str, FileRow, str]]:
+    """Each file and its value, with the first that has another."""
+    firsts = {value: file for file, value in reversed(files)}
+    for file, value in files if len(firsts) > 1 else ():
+        other = min(firsts.keys() - {value})
+        yield file, value, firsts[other], other
+
+
+def _label(survey: Survey, version: Version) -> str | None:
+    return label_of(version.file, survey.pictures[version.picture].picture)[0]
+
+
+def _slots(survey: Survey, members: Sequence[Version]) -> Ids:
+    return np.array([survey.pictures[member.picture].picture.slot for member in members], np.int64)
+
+
+def _wrong_labels(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """A set counts once for each of its labels, or a copy would vouch for its original."""
+    alike: dict[tuple[int, str], list[Version]] = {}
+    for number, version in ((number, version) for number, own in enumerate(sets) for version in own):
+        if label := _label(survey, version):
+            alike.setdefault((number, label), []).append(version)
+    keys = sorted(alike, key=lambda key: (key[1], survey.pictures[alike[key][0].picture].picture.digest))
+    for first in range(turns := -(-len(keys) // _LABELS_AT_ONCE)):
+        members = [alike[key][0] for key in keys[first::turns]]
+        classes, labels = label_codes([label for _, label in keys[first::turns]])
+        categories = np.array([contents.category_of(survey.pictures[m.picture].picture) for m in members])
+        found = doubts(Examples(*contents.descriptions(_slots(survey, members))[1].pair, categories, labels))
+        for row in np.flatnonzero(found.chances > 0.5).tolist():
+            given, likelier = classes[labels[row]], classes[found.suggestions[row]]
+            detail = f"labelled {given}, but looks like {likelier}"
+            for version in alike[keys[first + row * turns]]:
+                yield Fault(version.file, "wrong_label", found.chances[row], detail, likelier)
+
+
+def _outliers(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """By the category level. A set counts once, or an outlier's copies would keep it company."""
+    if len(slots := _slots(survey, [own[0] for own in sets])) <= outliers.NEIGHBOURS:
+        return
+    compared = np.zeros(len(slots), bool)
+    compared[np.random.default_rng(0).permutation(len(slots))[:_MOST_COMPARED]] = True
+    index = ExactIndex().adopt(contents.segments.read(0, slots[compared])[1])
+    distances = np.vstack(
+        [
+            index.search(contents.segments.read(0, slots[part])[1], outliers.NEIGHBOURS + 1)[0]
+            for part in blocks(len(slots), _MOST_COMPARED)
+        ]
+    )
+    distances = np.where(compared[:, None], distances[:, 1:], distances[:, :-1])
+    scores, usual = outliers.outlier_scores(distances), np.median(distances.mean(axis=1)) or 1
+    for row in np.flatnonzero(scores).tolist():
+        detail = f"{distances[row].mean() / usual:.1f} times as far from its neighbours as usual"
+        yield from (Fault(version.file, "outlier", scores[row], detail) for version in sets[row])

@@ -1,0 +1,148 @@
+"""What has been measured of each picture and pair, kept so that only new pictures are looked at.
+
+It is all derived from the images, so it lies beside the catalogue, and starts again if it is damaged.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pictier.pipeline.collection.storage.catalogue import CATALOGUE, SealedTable
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.folder_files import INSPECTIONS, INSPECTIONS_LOCK, locked
+from pictier.pipeline.datasets.images import pixel_settings_of
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.files import DamagedFile, disk_errors, fingerprint
+from pictier.stages.arrays import Array
+from pictier.stages.explore.copies import COPIES_VERSION
+from pictier.stages.explore.copies.comparing import Comparison, Likeness
+from pictier.stages.explore.copies.overlays import Flaw
+from pictier.stages.explore.copies.sets import Compared, Pair
+from pictier.stages.explore.copies.signature import SIGNATURE
+from pictier.stages.explore.quality import QUALITY_VERSION
+
+T = TypeVar("T")
+
+_SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = FULL;
+CREATE TABLE IF NOT EXISTS measured (
+    id INTEGER PRIMARY KEY, digest TEXT, quality BLOB, is_searched INTEGER, seal INTEGER
+);
+CREATE TABLE IF NOT EXISTS signatures (id INTEGER PRIMARY KEY, signature BLOB, seal INTEGER);
+CREATE TABLE IF NOT EXISTS pairs (ids TEXT PRIMARY KEY, comparison TEXT, seal INTEGER);
+"""
+
+
+class Inspected(NamedTuple):
+    id: int
+    digest: str
+    quality: bytes
+    is_searched: int = 0  # for copies, among the earlier ones
+
+
+class _SignatureRow(NamedTuple):
+    id: int
+    signature: bytes
+
+
+class _PairRow(NamedTuple):
+    ids: str
+    comparison: str
+
+
+class Inspections:
+    """Each change is saved at once, so that a command that broke off resumes."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._measured = SealedTable(database, "measured", Inspected)
+        self._signatures = SealedTable(database, "signatures", _SignatureRow)
+        self._pairs = SealedTable(database, "pairs", _PairRow)
+
+    def measured(self) -> list[Inspected]:
+        return list(self._measured.select("ORDER BY id"))
+
+    def signatures(self) -> Array:
+        """A row for each of the `measured`."""
+        signatures, count = np.empty(self._measured.count(), SIGNATURE), 0
+        for count, row in enumerate(self._signatures.select(f"ORDER BY id LIMIT {len(signatures)}"), 1):
+            signatures[count - 1] = np.frombuffer(row.signature, SIGNATURE)[0]
+        if count < len(signatures):
+            raise DamagedFile("a signature is missing")
+        return signatures
+
+    def compared(self) -> dict[Pair, Comparison]:
+        found = {}
+        for row in self._pairs.select():
+            (a, b), (likeness, pose, (own, other), *tone) = map(json.loads, row)
+            found[a, b] = Comparison(Likeness(likeness), np.array(pose), (Flaw(own), Flaw(other)), *tone)
+        return found
+
+    def add(self, pictures: Sequence[tuple[str, Array, Array]]) -> None:
+        """Each one's digest, quality and signature."""
+        first = 1 + next(self._measured.select("ORDER BY id DESC LIMIT 1"), [-1])[0]  # type: ignore[operator]
+        with self._database:
+            for number, (digest, quality, signature) in enumerate(pictures, first):
+                self._measured.put([Inspected(number, digest, quality.tobytes())])
+                self._signatures.put([_SignatureRow(number, signature.tobytes())])
+
+    def note(self, compared: Compared, searched: Sequence[Inspected] = ()) -> None:
+        with self._database:
+            self._pairs.put(
+                _PairRow(json.dumps(pair), json.dumps([found.likeness, found.pose.tolist(), *found[2:]]))
+                for pair, found in compared.items()
+            )
+            self._measured.change((row._replace(is_searched=1) for row in searched), "is_searched")
+
+    def keep_only(self, digests: Container[str]) -> None:
+        """The copies of a picture that goes are searched again, as it may have been their only link."""
+        rows: Mapping[int, Inspected] = {row.id: row for row in self.measured()}
+        if not (gone := {number for number, row in rows.items() if row.digest not in digests}):
+            return
+        pairs = [row for row in self._pairs.select() if gone.intersection(json.loads(row.ids))]
+        partners = {number for row in pairs for number in json.loads(row.ids)} & rows.keys() - gone
+        with self._database:
+            self._pairs.drop(pairs)
+            self._measured.drop(rows[number] for number in gone)
+            self._signatures.drop(_SignatureRow(number, b"") for number in gone)
+            self._measured.change(
+                (rows[number]._replace(is_searched=0) for number in partners), "is_searched"
+            )
+
+
+def with_inspections(contents: Contents, use: Callable[[Inspections], T]) -> T:
+    inputs = [COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(contents.loading), vars(contents.loading)]
+    version = int(fingerprint(inputs)[:7], 16)
+
+    def attempt(path: Path | str) -> T:
+        with disk_errors(Path(path)), closing(sqlite3.connect(path)) as database:
+            if database.execute("PRAGMA user_version").fetchone()[0] not in (0, version):
+                raise DamagedFile("it is of another version")
+            database.executescript(f"{_SCHEMA} PRAGMA user_version = {version}")
+            return use(Inspections(database))
+
+    with _own_file(contents.folder) as path:
+        try:
+            return attempt(path or "")
+        except (DamagedFile, sqlite3.DatabaseError, UnicodeDecodeError):
+            if path:
+                path.unlink()
+            return attempt(path or "")
+
+
+@contextmanager
+def _own_file(folder: Path) -> Iterator[Path | None]:
+    """In the user's cache, for a collection that is read-only or of format 1."""
+    if os.access(folder, os.W_OK) and os.access(folder / CATALOGUE, os.W_OK):
+        with locked(folder / INSPECTIONS_LOCK, folder):
+            yield folder / INSPECTIONS
+    else:
+        with user_cache().entry("extract", fingerprint("inspections", str(folder))) as entry:
+            yield entry.folder / INSPECTIONS if entry else None

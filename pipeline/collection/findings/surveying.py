@@ -1,0 +1,165 @@
+"""Looks at a collection's new pictures, and compares them with the others."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.collection.findings.inspections import Inspections, Inspected, with_inspections
+from pictier.pipeline.collection.members import unchanged_entries
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FileRow, PictureRow
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.runner import Runner
+from pictier.stages.arrays import Array, Image
+from pictier.stages.errors import PictierError
+from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
+from pictier.stages.explore.copies.proposals import by_pair, proposals
+from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinder
+from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
+from pictier.stages.explore.quality import QUALITY, quality_of
+from pictier.stages.extract import Loading, UnreadableImage, load_image
+from pictier.stages.extract.facts import inspect_and_load
+
+MOST_SURVEYED = 1_000_000  # files; each picture's signature is held at once
+_QUIET_PICTURES = 200
+
+
+class Surveyed(NamedTuple):
+    """A picture, and those of its files that are at hand."""
+
+    picture: PictureRow
+    files: list[FileRow]
+    bytes: int
+
+
+class Survey(NamedTuple):
+    pictures: dict[int, Surveyed]
+    qualities: dict[int, Array]
+    copy_sets: list[CopySet]
+    similar: list[Pair]
+
+
+def survey(contents: Contents) -> Survey:
+    """Only files at hand count, so that no set's file to keep is one that has been deleted."""
+    if (count := contents.catalogue.files.count()) > MOST_SURVEYED:
+        raise PictierError(
+            f"Copies and faults are looked for in {MOST_SURVEYED:,} images at most, not {count:,}."
+        )
+    at_hand: dict[str, Surveyed] = {}
+    away = []
+    for file, picture in unchanged_entries(contents):
+        try:
+            size = os.path.getsize(file.path)  # noqa: PTH202 - making a Path would take longer
+            at_hand.setdefault(picture.digest, Surveyed(picture, [], size)).files.append(file)
+        except OSError:
+            away.append(file.path)
+    if away:
+        say(
+            f"Left out {counted(len(away), 'image')} out of reach. If they moved, add their new folder:", away
+        )
+    digests = {row.digest for row in contents.catalogue.pictures.select("WHERE slot IS NOT NULL")}
+    return with_inspections(contents, lambda known: _Surveyor(known, contents.loading, at_hand).run(digests))
+
+
+class _Surveyor:
+    def __init__(self, known: Inspections, loading: Loading, at_hand: dict[str, Surveyed]) -> None:
+        self._known, self._loading, self._at_hand = known, loading, at_hand
+        self._pictures: dict[int, Surveyed] = {}
+
+    def run(self, digests: set[str]) -> Survey:
+        self._known.keep_only(digests)
+        self._measure_new()
+        rows = self._known.measured()
+        self._pictures = pictures = {r.id: self._at_hand[r.digest] for r in rows if r.digest in self._at_hand}
+        self._search(rows)
+        qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
+        compared = {
+            pair: found for pair, found in self._known.compared().items() if pictures.keys() >= {*pair}
+        }
+
+        def rank(number: int) -> tuple[int, int, str]:
+            picture = pictures[number]
+            return -int(qualities[number]["size"].prod(dtype=np.int64)), -picture.bytes, picture.files[0].path
+
+        sets = SetFinder(compared, lambda poses: self._compare({p: [poses[p]] for p in poses}), rank).sets()
+        similar = [pair for pair, found in compared.items() if found.likeness >= Likeness.SIMILAR]
+        return Survey(pictures, qualities, sets, similar)
+
+    def _measure_new(self) -> None:
+        measured = {row.digest for row in self._known.measured()}
+        new = [picture for digest, picture in self._at_hand.items() if digest not in measured]
+        runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
+        # In their order, so that the result does not depend on the threads.
+        for part, found in runner.spread("Inspecting", partial(_measure_shard, self._loading), new):
+            ready[part.start] = part.stop, found
+            while place in ready:
+                place, found = ready.pop(place)
+                self._known.add(found)
+
+    def _search(self, rows: list[Inspected]) -> None:
+        waiting = [
+            place for place, row in enumerate(rows) if not row.is_searched and row.id in self._pictures
+        ]
+        if not waiting:
+            return
+        proposed = by_pair(proposals(self._known.signatures(), np.array(waiting)))
+        guesses = {(rows[a].id, rows[b].id): poses for (a, b), poses in proposed.items()}
+        known = self._known.compared()
+        guesses = {(a, b): poses for (a, b), poses in guesses.items() if not {(a, b), (b, a)} & known.keys()}
+        unfinished = {later for _, later in guesses.keys() - self._compare(guesses).keys()}
+        self._known.note({}, [rows[place] for place in waiting if rows[place].id not in unfinished])
+
+    def _compare(self, guesses: Mapping[Pair, list[Array]]) -> Compared:
+        """Those whose files can both be read."""
+        pairs = [pair for pair in guesses if self._pictures.keys() >= {*pair}]
+        tasks = [(self._pictures[a], self._pictures[b], guesses[a, b]) for a, b in pairs]
+        runner, compared = Runner(show_progress=len(pairs) > _QUIET_PICTURES), dict[Pair, Comparison]()
+        for part, found in runner.spread("Comparing", partial(_compare_shard, self._loading), tasks):
+            self._known.note(shard := {p: own for p, own in zip(pairs[part], found, strict=True) if own})
+            compared |= shard
+        return compared
+
+
+def load_unchanged(loading: Loading, file: FileRow, digest: str, side: int) -> Image:
+    """As it is in the file, whatever size the descriptors get."""
+    image = (
+        load_image(Path(file.path), _unresized(loading), min_side=side)
+        if holds(file.path, digest, file.stamp)
+        else None
+    )
+    if image is None or not holds(file.path, digest, file.stamp):
+        raise UnreadableImage("it is gone or has changed")
+    return image
+
+
+def _unresized(loading: Loading) -> Loading:
+    return replace(loading, size=None)
+
+
+def _measure_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[tuple[str, Array, Array]]:
+    found = []
+    for picture, (file, *_), _ in pictures:
+        with suppress(UnreadableImage, OSError):  # the next survey tries again
+            facts, image = inspect_and_load(Path(file.path), _unresized(loading), SIGNED_SIDE)
+            if holds(file.path, picture.digest, file.stamp):
+                found.append((picture.digest, quality_of(image, facts), signature_of(image)))
+    return found
+
+
+def _compare_shard(
+    loading: Loading, tasks: Sequence[tuple[Surveyed, Surveyed, list[Array]]]
+) -> list[Comparison | None]:
+    found: dict[int, Comparison | None] = defaultdict(lambda: None)
+    for place, (*pair, guesses) in enumerate(tasks):
+        a, b = (partial(load_unchanged, loading, own.files[0], own.picture.digest) for own in pair)  # type: ignore[union-attr]
+        with suppress(UnreadableImage, OSError):
+            found[place] = compare(a, b, guesses)  # type: ignore[arg-type]
+    return [found[place] for place in range(len(tasks))]

@@ -1,0 +1,129 @@
+// The screens that are a grid of images: Browse, Label and Check.
+const FINDINGS = {
+  leak: "Leaks", conflicting_labels: "Conflicting labels", wrong_label: "Wrong labels", blank: "Blank", dark: "Dark",
+  bright: "Bright", blurred: "Blurred", tiny: "Tiny", outlier: "Outliers",
+};
+const RANKED_BY = {
+  like: () => "Like one image", upload: () => "Like your picture", text: (text) => `Like “${text}”`,
+  name: (name) => `Named “${name}”`, region: () => "A region of the map", copies: () => "One set of copies",
+};
+let grid = null;
+
+function showGrid(panel, view, captionLines, whenEmpty) {
+  const empty = element("p", { className: "empty", hidden: true });
+  panel.append(empty);
+  const own = (grid = new Grid(panel, view, captionLines));
+  selection.onchange = () => own.draw();
+  return async () => {
+    await own.load();
+    empty.textContent = whenEmpty();
+    empty.hidden = own.total > 0;
+    return [
+      element("span", { className: "note count" }, counted(own.total, "image")),
+      source.isLive && own.total > 0 && button("Select all", () => own.selectRange(0, own.total - 1)),
+      downloadButton("images", view),
+    ];
+  };
+}
+
+function filters() {
+  const narrow = (changes) => go({ ...place, from: undefined, ...changes });
+  const categories = summary.tiers[shownTier()] ?? [];
+  const [[root], ...folders] = summary.folders.length ? summary.folders : [[""]];
+  const labelled = place.unlabelled ? "none" : place.reviewed ? "reviewed" : place.label && `=${place.label}`;
+  const withSize = (text, size) => `${text} (${amount(size)})`;
+  return [
+    tierChooser((tier) => narrow({ tier, category: undefined })),
+    chooser("Category", [
+      ["", "All categories"],
+      ...categories.filter(({ number }, rank) => rank < 3000 || number === +place.category).map((own) => [own.number, withSize(categoryTitle(own), own.size)]),
+    ], place.category, (category) => narrow({ category })),
+    chooser("Labels", [
+      ["", "All labels"],
+      ["none", withSize("No label", summary.unlabelled)],
+      ...(source.isLive ? [["reviewed", "With a decision of yours"]] : []),
+      ...summary.labels.map(([label, size]) => [`=${label}`, withSize(label, size)]),
+    ], labelled, (value) => narrow({
+      label: value.startsWith("=") ? value.slice(1) : undefined,
+      unlabelled: value === "none" ? 1 : undefined,
+      reviewed: value === "reviewed" ? 1 : undefined,
+    })),
+    folders.length > 0 && chooser("Folder", [
+      ["", "All folders"],
+      ...folders.map(([folder, size]) => [folder, withSize(folder.startsWith(root) ? folder.slice(root.length).replace(/^[\\/]/, "") : folder, size)]),
+    ], place.folder, (folder) => narrow({ folder })),
+    ...Object.entries(RANKED_BY).filter(([name]) => place[name]).map(([name, words]) =>
+      button(`${words(place[name])} ✕`, () => narrow({ [name]: undefined }), { className: "chip" })),
+  ];
+}
+
+function tab(text, isCurrent, next) {
+  return button(text, () => go(next), { id: `tab-${text.split(" (")[0]}`, className: "chip", ariaPressed: String(isCurrent) });
+}
+
+screens.browse = {
+  title: "Browse",
+  show(panel, tools) {
+    const isRanked = ["like", "upload", "text", "copies"].some((name) => place[name]);
+    const update = showGrid(panel, viewOf(place), isRanked ? 2 : 1, () => "No image fits.");
+    const sample = summary.pictured < summary.count && note(
+      `This page has pictures of ${amount(summary.pictured)} of the ${amount(summary.count)} images`,
+      summary.listed < summary.count ? ` and names ${amount(summary.listed)}` : "", ". pictier open shows them all.");
+    const lost = summary.unreadable > 0 && note(
+      `${counted(summary.unreadable, "image")} could not be read. If the files have moved, run pictier add with their new folder.`);
+    return async () => {
+      tools(...filters());
+      const more = await update();
+      tools(...filters(), ...more, sample, lost);
+    };
+  },
+};
+
+screens.label = {
+  title: source.isLive ? "Label" : "Picks",
+  start: () => ({ at: summary.revision, ...(source.isLive && summary.labels.length && summary.unlabelled ? { suggested: 1 } : { pick: 40 }) }),
+  show(panel, tools) {
+    const whenEmpty = () => (!place.suggested ? "There is nothing left to pick."
+      : summary.unlabelled ? "Label a few images first, and then ask again." : "Every image has a label.");
+    const update = showGrid(panel, viewOf(place), place.suggested ? 2 : 3, whenEmpty);
+    const fresh = (view) => ({ screen: "label", at: summary.revision, ...view });
+    const tabs = () => (source.isLive ? [
+      tab("Label first", !place.suggested, fresh({ pick: place.pick ?? 40 })),
+      tab("Suggested", !!place.suggested, fresh({ suggested: 1 })),
+      place.pick && chooser("Picks", [20, 40, 100, 200, 500].map((n) => [n, `${n} picks`]), place.pick, (pick) => go(fresh({ pick }))),
+      +place.at !== summary.revision && button("Ask again", () => go(fresh(place.pick ? { pick: place.pick } : { suggested: 1 }))),
+    ] : []);
+    const help = note(place.suggested
+      ? "The surest first. Click one, Shift-click the last that is right, and accept them."
+      : "A varied few, which stand for all the others. Their labels teach the most.");
+    return async () => {
+      tools(...tabs(), help);
+      const more = await update();
+      tools(...tabs(), ...more, help);
+    };
+  },
+};
+
+screens.check = {
+  title: "Check",
+  start: () => ({ at: summary.revision }),
+  show(panel, tools) {
+    const { finding, at = 0 } = place;
+    const update = finding && finding !== "skipped" && showGrid(panel, viewOf(place), 4, () => "Nothing is left of this kind.");
+    return async () => {
+      const sizes = { ...(await source.findings(at)), skipped: summary.skippedCount };
+      if (!panel.isConnected) return;
+      const kinds = Object.entries({ ...FINDINGS, skipped: "Skipped files" }).filter(([kind]) => sizes[kind] || kind === finding);
+      if (!finding && kinds.length) return void go({ ...place, finding: kinds[0][0] }, "replaceState");
+      const tabs = kinds.map(([kind, title]) => tab(`${title} (${amount(sizes[kind] ?? 0)})`, kind === finding, { screen: "check", at, finding: kind }));
+      const again = source.isLive && +at !== summary.revision && button("Check again", () => go({ screen: "check", at: summary.revision }));
+      if (!finding) fill(panel, element("p", { className: "empty" }, "Nothing was found."));
+      if (finding === "skipped") {
+        fill(panel, element("dl", { className: "skipped" }, ...summary.skipped.flatMap(([path, reason]) => [element("dt", {}, path), element("dd", {}, reason)])));
+      }
+      const more = update ? await update() : [];
+      const help = source.isLive && update && note("The worst first. Select some to label, discard or dismiss them.");
+      tools(...tabs, again, ...more.slice(1), help);
+    };
+  },
+};

@@ -1,0 +1,211 @@
+"""Whether two images are copies, frames of one scene, or neither, by their pixels."""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image
+from pictier.stages.explore.copies import overlays, poses
+from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined
+from pictier.stages.explore.copies.overlays import SOUND, Flaw
+from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS, resized
+from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, correlation, details_of, matched
+from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_unedited
+from pictier.stages.extract.facts import YCBCR
+
+Load = Callable[[int], Image]  # given the least side that is needed
+
+GLANCED_SIDE = 128
+_ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024
+_SAME_POSE = 0.03
+_LEAST_CORRELATION, _SIMILAR_CORRELATION, _SIMILAR_SHARE = 0.45, 0.6, 0.5
+_LEAST_OVERLAP, _LEAST_UNCOVERED = 0.15, 0.45
+_GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
+_PLAIN_SHARE, _FEWEST_SUBJECT_PIXELS, _USUAL_GAIN = 0.3, 20, 1.5
+_SAME_HUES, _SAME_SUBJECT, _SAME_SUBJECT_RELIT = 0.5, 0.92, 0.97  # correlations
+_ENLARGED_DETAIL = 0.3
+
+
+class Likeness(IntEnum):
+    NONE = 0
+    SIMILAR = 1
+    COPY = 2
+
+
+class Comparison(NamedTuple):
+    likeness: Likeness
+    pose: Array  # from the first image to the second
+    flaws: tuple[Flaw, Flaw] = (SOUND, SOUND)
+    brighter: int = 0  # 1 if the second is, and -1 if it is darker
+    recoloured: bool = False
+
+    def reversed(self) -> "Comparison":
+        return self._replace(pose=np.linalg.inv(self.pose), flaws=self.flaws[::-1], brighter=-self.brighter)
+
+
+def compare(load_a: Load, load_b: Load, guesses: Iterable[Array]) -> Comparison:
+    """The best that comes of these rough poses."""
+    load_a, load_b = cache(load_a), cache(load_b)
+    best, tried = Comparison(Likeness.NONE, np.eye(3)), list[Array]()
+    for pose in guesses:
+        if best.likeness < Likeness.COPY and all(poses.apart(pose, other) > 0.005 for other in tried):
+            tried.append(pose)
+            # The second is to be the one that shows less.
+            if poses.area_of(pose) >= 1:
+                found = _compare(load_a, load_b, pose)
+            else:
+                found = _compare(load_b, load_a, np.linalg.inv(pose)).reversed()
+            best = found if found.likeness > best.likeness else best
+    return best
+
+
+def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
+    a, b = load_a(GLANCED_SIDE), load_b(GLANCED_SIDE)
+    is_small = min(a.size, b.size) < 3 * FEWEST_EDITED_PIXELS
+    turn = poses.turn_near(pose, _SAME_POSE)
+    if turn is not None and (is_small or _look_alike(poses.turned(a, turn), b)):
+        whole = np.ascontiguousarray(poses.turned(_fully(load_a), turn)), _fully(load_b)
+        if is_unedited(*whole):
+            return Comparison(Likeness.COPY, poses.pose_of_turn(turn), _enlargement(*whole))
+    if is_small or not _overlaps(pose):
+        return Comparison(Likeness.NONE, pose)
+    for side in (_ROUGH_SIDE, _ALIGNED_SIDE):
+        fit, pose = refined(a, b, pose, side)
+        if fit < _LEAST_CORRELATION or not _overlaps(pose):
+            if turn is None:
+                return Comparison(Likeness.NONE, pose)
+            pose = poses.pose_of_turn(turn)  # a smooth picture has no detail to align by
+            break
+    return _compare_edited(_fully(load_a), _fully(load_b), pose, fit)
+
+
+def _fully(load: Load) -> Image:
+    glanced = load(GLANCED_SIDE)
+    return glanced if min(glanced.shape[:2]) < 2 * GLANCED_SIDE else load(COMPARED_SIDE)
+
+
+def _look_alike(a: Image, b: Image) -> bool:
+    first, second = (resized(np.ascontiguousarray(image), 16, 16).astype(np.int16) for image in (a, b))
+    return bool(np.abs(first - second).mean() <= 8)
+
+
+def _overlaps(pose: Array) -> bool:
+    if not np.isfinite(pose).all() or not 0.5 < poses.area_of(pose) < 1 / _LEAST_OVERLAP:
+        return False
+    return poses.common_area(pose, np.eye(3)) >= 0.4
+
+
+def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
+    pair = overlaid(a, b, pose, _OVERLAID_SIDE)
+    if pair.inside.mean() < 0.2:
+        return Comparison(Likeness.NONE, pose)
+    tones = matched(pair)
+    a_flaw, b_lack, a_has_more = overlays.beyond(a, np.linalg.inv(pose))
+    b_flaw, a_lack, b_has_more = overlays.beyond(b, pose)
+    flaws = [a_flaw | a_lack, b_flaw | b_lack]
+    has_panned = a_has_more and b_has_more and not _is_turned_on_the_spot(a, b, pose)
+    bare = None if has_panned else _without_overlays(pair, tones, pose, flaws, a)
+    if (
+        bare is not None
+        and agree_as_a_whole(pair, tones, bare)
+        and not _is_another_product(pair, tones, bare)
+    ):
+        return _with_colours(pair.a[bare], pair.b[bare], pose, flaws)
+    agreeing = (tones.excess[tones.textured] <= 1).sum() / (tones.textured.sum() or 1)
+    is_similar = fit >= _SIMILAR_CORRELATION and agreeing >= _SIMILAR_SHARE
+    return Comparison(Likeness.SIMILAR if is_similar else Likeness.NONE, pose)
+
+
+def _is_turned_on_the_spot(a: Image, b: Image, pose: Array) -> bool:
+    """Such an edit may fill the corners with anything."""
+    degrees = poses.degrees_of(poses.in_pixels(pose, a.shape[1::-1], b.shape[1::-1]))  # type: ignore[arg-type]
+    return 2 < degrees % 90 < 88 and np.abs(pose @ [0.5, 0.5, 1] - [0.5, 0.5, 1]).max() < 0.006
+
+
+def _without_overlays(
+    pair: Overlaid, tones: Matched, pose: Array, flaws: list[Flaw], a: Image
+) -> Array | None:
+    """Where neither has one, if overlays account for every change. They are added to the `flaws`."""
+    bare, changed = pair.inside.copy(), tones.excess > 1
+    if not changed.any():
+        return bare
+    if np.count_nonzero(changed) > (1 - _LEAST_UNCOVERED) * np.count_nonzero(bare):
+        return None
+    drawn = overlays.is_drawn(a)
+    # Those that account for most come first, so that a plain sky is not taken for one more.
+    found = sorted(overlays.bars(pair, pose, changed, drawn), key=lambda bar: -changed[bar[2]].sum())
+    for which, flaw, covered in found:
+        if (changed & bare & covered).any():
+            flaws[which] |= flaw
+            bare &= ~covered
+    if not drawn and (changed & bare).any() and (band := overlays.band(tones, bare)):
+        flaws[band[0]] |= Flaw.CAPTION
+        bare &= ~band[1]
+    if (changed & bare).any():
+        if drawn or not (mark := overlays.marks(tones, changed & bare, bare)):
+            return None
+        flaws[mark[0]] |= Flaw.WATERMARK
+        bare &= ~mark[1]
+    enough = np.count_nonzero(bare) >= _LEAST_UNCOVERED * np.count_nonzero(pair.inside)
+    shown = np.count_nonzero(tones.textured & bare) >= 0.2 * np.count_nonzero(tones.textured)
+    return bare if enough and shown else None
+
+
+def _is_another_product(pair: Overlaid, tones: Matched, bare: Array) -> bool:
+    """On one plain background, any two look alike. So the subject alone must agree, in its hues too."""
+    import cv2
+
+    background = overlays.commonest_colour(pair.a[bare])
+    if any(overlays.near(image, background, 4)[bare].mean() < _PLAIN_SHARE for image in (pair.a, pair.b)):
+        return False
+    subject = bare & ~overlays.near(pair.a, background) & ~overlays.near(pair.b, background)
+    subject = cv2.erode(subject.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    if np.count_nonzero(subject) < _FEWEST_SUBJECT_PIXELS:
+        return False
+    a, b = (image[subject] @ YCBCR.T for image in (pair.a, pair.b))
+    paler, stronger = sorted(np.percentile(np.abs(each[:, 1:]).max(axis=1), 99) for each in (a, b))
+    if paler > 2 and stronger > 8 and correlation(a[:, 1:], b[:, 1:]) < _SAME_HUES:
+        return True
+    darker, lighter = sorted(each[:, 0].mean() + 10 for each in (a, b))
+    details = details_of(tones, subject, 5)
+    least = _SAME_SUBJECT if lighter < _USUAL_GAIN * darker else _SAME_SUBJECT_RELIT
+    return details[0].std() > 2 * _SHADE_LEVELS and correlation(*details) < least
+
+
+def _with_colours(a: Array, b: Array, pose: Array, flaws: list[Flaw]) -> Comparison:
+    first, second = a @ YCBCR.T, b @ YCBCR.T
+    chroma = [np.abs(each[:, 1:]).mean() for each in (first, second)]
+    clipped = [np.mean((each > 253) | (each < 2)) for each in (a, b)]
+    for own, other in ((0, 1), (1, 0)):
+        flaws[own] |= Flaw.GREY if chroma[own] < min(_GREY_LEVELS, chroma[other] / 3) else SOUND
+        flaws[own] |= Flaw.CLIPPED if clipped[own] > 1.2 * clipped[other] + 0.005 else SOUND
+    shift = (second - first)[:, 0].mean()
+    is_recoloured = np.abs(second - first)[:, 1:].mean() > _SHADE_LEVELS or (
+        abs(shift) <= _SHADE_LEVELS < np.abs(second - first)[:, 0].mean()
+    )
+    brighter = int(np.sign(shift)) if abs(shift) > _SHADE_LEVELS else 0
+    return Comparison(Likeness.COPY, pose, (flaws[0], flaws[1]), brighter, bool(is_recoloured))
+
+
+def _enlargement(a: Image, b: Image) -> tuple[Flaw, Flaw]:
+    """The larger was made from the smaller if it has next to no detail that the smaller lacks."""
+    import cv2
+
+    if a.size < b.size:
+        return _enlargement(b, a)[::-1]
+    if a.size < 1.7 * b.size or min(b.shape[:2]) < 32:
+        return SOUND, SOUND
+    grey = cv2.cvtColor(
+        resized(a, *np.minimum(a.shape[1::-1], 2 * np.array(b.shape[1::-1]))), cv2.COLOR_RGB2GRAY
+    )
+    grey = grey[: len(grey) // 2 * 2, : grey.shape[1] // 2 * 2].astype(np.float32)
+    down, across = np.ogrid[: len(grey), : grey.shape[1]]
+    frequencies, energy = np.maximum(down / b.shape[0], across / b.shape[1]), cv2.dct(grey) ** 2
+    above, below = (
+        np.sqrt(energy[(frequencies >= low) & (frequencies < high)].mean())
+        for low, high in ((1.1, 1.3), (0.5, 0.7))
+    )
+    return Flaw.ENLARGED if above < _ENLARGED_DETAIL * below / 2 else SOUND, SOUND

@@ -1,0 +1,74 @@
+"""A pose is a 3x3 affine map from one image to another, each taken as the unit square."""
+
+from itertools import product
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image
+
+Box = tuple[float, float, float, float]  # left, top, right and bottom, in the unit square
+CORNERS = np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]], np.float64)
+# Whether to transpose, and then to flip across and down. The first leaves an image as it is.
+TURNS = list(product((False, True), repeat=3))
+
+
+def turned(image: Image, turn: int) -> Image:
+    transposes, across, down = TURNS[turn]
+    image = image.swapaxes(0, 1) if transposes else image
+    return image[:: -1 if down else 1, :: -1 if across else 1]
+
+
+def pose_of_turn(turn: int) -> Array:
+    transposes, across, down = TURNS[turn]
+    flips = np.array([[1 - 2 * across, 0, across], [0, 1 - 2 * down, down], [0, 0, 1]], np.float64)
+    return flips[:, [1, 0, 2]] if transposes else flips
+
+
+def turn_near(pose: Array, tolerance: float) -> int | None:
+    """The turn of the whole image that puts no corner farther from where the pose does."""
+    return next((turn for turn in range(len(TURNS)) if apart(pose, pose_of_turn(turn)) <= tolerance), None)
+
+
+def apart(pose: Array, other: Array) -> float:
+    return float(np.abs(CORNERS @ (pose - other).T).max())
+
+
+def onto(box: Box | Array) -> Array:
+    """The pose that puts the whole image on the box."""
+    left, top, right, bottom = box
+    return np.array([[right - left, 0, left], [0, bottom - top, top], [0, 0, 1]], np.float64)
+
+
+def to_pixels(image: Image) -> Array:
+    """From the unit square to OpenCV's coordinates, which count from the first pixel's centre."""
+    height, width = image.shape[:2]
+    return onto((-0.5, -0.5, width - 0.5, height - 0.5))
+
+
+def footprint(pose: Array) -> Array:
+    """(4, 2): the first image's outline in the second."""
+    return (CORNERS @ pose.T)[:, :2].astype(np.float32)
+
+
+def area_of(pose: Array) -> float:
+    return abs(float(np.linalg.det(pose)))
+
+
+def common_area(pose: Array, other: Array) -> float:
+    """Of two footprints in one image."""
+    import cv2
+
+    # A little larger, as OpenCV fails on edges that coincide.
+    larger = other @ onto((-1e-3, -1e-3, 1 + 1e-3, 1 + 1e-3))
+    return float(cv2.intersectConvexConvex(1000 * footprint(pose), 1000 * footprint(larger))[0]) / 1e6
+
+
+def in_pixels(pose: Array, size: tuple[int, int], other_size: tuple[int, int]) -> Array:
+    """(2, 2): what it does to a step in pixels, between images of these widths and heights."""
+    return np.diag(other_size) @ pose[:2, :2] / np.array(size)
+
+
+def degrees_of(step: Array) -> float:
+    """How far it turns an image clockwise, after mirroring it if it does."""
+    step = step * [np.sign(np.linalg.det(step)), 1]
+    return float(np.degrees(np.arctan2(step[1, 0] - step[0, 1], step[0, 0] + step[1, 1])))

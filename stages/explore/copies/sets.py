@@ -1,0 +1,123 @@
+"""From compared pairs to sets. Each member is a copy of the one to keep, so unlike pictures never chain."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array
+from pictier.stages.explore.copies import poses
+from pictier.stages.explore.copies.comparing import Comparison, Likeness
+from pictier.stages.explore.copies.overlays import SOUND, Flaw
+
+Pair = tuple[int, int]
+Compared = Mapping[Pair, Comparison]
+Size = tuple[int, int]
+
+_LEAST_SHARED = 0.3  # of the smaller of two members, or they are different parts of the one to keep
+_WHOLE = 0.7  # two members that show this much of it share enough
+_NAMES = {
+    Flaw.CROPPED: "cropped",
+    Flaw.BORDERS: "with borders",
+    Flaw.CAPTION: "with a caption",
+    Flaw.WATERMARK: "with a watermark",
+    Flaw.GREY: "grey",
+}
+
+
+class CopySet(NamedTuple):
+    best: int
+    others: dict[int, Comparison]  # each from the best to it
+
+
+class SetFinder:
+    """`compare` is asked for the pairs that are not yet `compared`, with their rough poses.
+
+    Of equally complete images, that with the least `rank` is kept.
+    """
+
+    def __init__(
+        self,
+        compared: Compared,
+        compare: Callable[[Mapping[Pair, Array]], Compared],
+        rank: Callable[[int], Any],
+    ) -> None:
+        self._compare, self._rank = compare, rank
+        self._compared: dict[Pair, Comparison] = {}
+        self._copies: dict[int, set[int]] = defaultdict(set)
+        self._flaws: dict[int, Flaw] = defaultdict(lambda: SOUND)
+        self._note(compared)
+
+    def sets(self) -> list[CopySet]:
+        found, waiting = [], set(self._copies)
+        for start in sorted(waiting):
+            while start in waiting:
+                found.append(best := self._set_near(start, waiting))
+                waiting -= {best.best, *best.others}
+        return [copies for copies in found if copies.others]
+
+    def _note(self, compared: Compared) -> None:
+        self._compared |= compared
+        for (a, b), comparison in compared.items():
+            if comparison.likeness == Likeness.COPY:
+                for own, other, flaw in zip((a, b), (b, a), comparison.flaws, strict=True):
+                    self._copies[own].add(other)
+                    self._flaws[own] |= flaw
+
+    def _between(self, a: int, b: int) -> Comparison | None:
+        return self._compared[b, a].reversed() if (b, a) in self._compared else self._compared.get((a, b))
+
+    def _set_near(self, start: int, waiting: set[int]) -> CopySet:
+        """A comparison with the best so far may show that another is better."""
+        tried = set()
+        linked = self._poses_from(start, waiting)
+        while (best := min(linked, key=lambda row: (self._flaws[row], self._rank(row)))) not in tried:
+            tried.add(best)
+            linked = self._poses_from(best, waiting)
+            unknown = {
+                row: pose for row, pose in linked.items() if row != best and not self._between(best, row)
+            }
+            self._note(self._compare({(best, row): pose for row, pose in unknown.items()}) if unknown else {})
+        direct = ((row, self._between(best, row)) for row in self._copies[best] & waiting)
+        return CopySet(best, dict(_overlapping((row, found) for row, found in direct if found)))
+
+    def _poses_from(self, start: int, among: set[int]) -> dict[int, Array]:
+        """To every image that a chain of copies leads to."""
+        found, queue = {start: np.eye(3)}, deque([start])
+        while queue:
+            for other in sorted(self._copies[row := queue.popleft()] & among):
+                if other not in found and (step := self._between(row, other)):
+                    found[other] = step.pose @ found[row]
+                    queue.append(other)
+        return found
+
+
+def _overlapping(members: Iterable[tuple[int, Comparison]]) -> Iterator[tuple[int, Comparison]]:
+    parts: list[Array] = []
+    for row, comparison in sorted(members, key=lambda member: (poses.area_of(member[1].pose), member[0])):
+        area = poses.area_of(place := np.linalg.inv(comparison.pose))
+        if all(poses.common_area(place, other) >= _LEAST_SHARED * area for other in parts):
+            parts += [place] if area < _WHOLE else []
+            yield row, comparison
+
+
+def in_words(comparison: Comparison, size: Size, other_size: Size) -> str:
+    """How the second image differs from the first."""
+    step, flaw = poses.in_pixels(comparison.pose, size, other_size), comparison.flaws[1]
+    degrees, (most, least) = poses.degrees_of(step), np.linalg.svd(step)[1]
+    tilt, scale = (degrees + 45) % 90 - 45, (most * least) ** 0.5
+    if abs(tilt) >= 1:
+        flaw &= ~(Flaw.BORDERS | Flaw.CROPPED) if poses.area_of(comparison.pose) < 1.05 else ~Flaw.BORDERS
+    words = {
+        "smaller" if scale < 1 else "larger": abs(scale - 1) > 0.02,
+        "squashed": most / least > 1.04,
+        "mirrored": np.linalg.det(step) < 0,
+        f"turned {round(degrees - tilt) % 360}°": round(degrees - tilt) % 360 > 0,
+        f"tilted {abs(tilt):.0f}°": abs(tilt) >= 1,
+        **{name: kind in flaw for kind, name in _NAMES.items()},
+        "brighter" if comparison.brighter > 0 else "darker": comparison.brighter != 0,
+        "recoloured": comparison.recoloured and Flaw.GREY not in flaw,
+        "shows more": Flaw.CROPPED in comparison.flaws[0] and Flaw.CROPPED not in comparison.flaws[1],
+    }
+    return ", ".join(word for word, applies in words.items() if applies) or "saved again"

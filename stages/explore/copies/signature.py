@@ -1,0 +1,126 @@
+"""The 4 KB by which an image's copies are looked for: keypoints with binary codes, and thumbnails.
+
+A code's first word hashes the part of a RootSIFT descriptor that mirroring keeps, and its second the part
+that mirroring negates. So the mirror image's codes cost nothing. Nothing is learned from the user's images.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image
+
+KEYPOINTS, THUMBNAIL_SIDE, PREVIEW_SIDE = 128, 16, 32
+SIGNED_SIDE = 160  # to decode at
+# Fewer pixels can't tell an edit from another picture.
+FEWEST_EDITED_PIXELS = 56 * 56
+
+SIGNATURE = np.dtype(
+    [
+        ("codes", "<u8", (KEYPOINTS, 2)),
+        ("points", "<f2", (KEYPOINTS, 2)),  # in the unit square
+        ("count", "<i8"),
+        ("thumbnails", "u1", (2, THUMBNAIL_SIDE, THUMBNAIL_SIDE)),  # of the whole, and of the box
+        ("preview", "u1", (PREVIEW_SIDE, PREVIEW_SIDE)),
+        ("box", "<f4", 4),  # what is left without plain margins
+    ]
+)
+
+_SIDE = 168
+_LEAST_CONTRAST = 0.005
+_MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98
+_RINGING = 4  # pixels that compression spoils beside a border
+_MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+_SCENES, _DISCS = 24, 400
+_NOISE_RANK = 24  # directions weaker than this one's are damped, and stronger ones evened out
+
+
+def signature_of(image: Image) -> Array:
+    """A scalar of the type SIGNATURE."""
+    import cv2
+
+    grey, signature = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.zeros((), SIGNATURE)
+    rows, columns = _within_margins(grey)
+    inner, size = grey[rows, columns], np.array(grey.shape[::-1])
+    low, high = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) / size
+    signature["box"] = [*low, *high]
+    signature["thumbnails"] = [resized(part, THUMBNAIL_SIDE, THUMBNAIL_SIDE) for part in (grey, inner)]
+    signature["preview"] = resized(grey, PREVIEW_SIDE, PREVIEW_SIDE)
+    if grey.size >= FEWEST_EDITED_PIXELS:
+        points, descriptors = _keypoints(inner)
+        signature["count"] = count = len(points)
+        signature["points"][:count] = low + points * (high - low)
+        mean, projection = _hashing()
+        signature["codes"][:count] = np.packbits((descriptors - mean) @ projection > 0, axis=1).view("<u8")
+    return signature
+
+
+def resized(image: Image, width: int, height: int) -> Image:
+    import cv2
+
+    shrinks = width <= image.shape[1] and height <= image.shape[0]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+
+
+def _within_margins(grey: Image) -> tuple[slice, slice]:
+    """Twice, as a border may frame a plain background."""
+    bounds = [[0, length] for length in grey.shape]
+    for turn, axis in enumerate((0, 1, 0, 1)):
+        lines = grey[slice(*bounds[0]), slice(*bounds[1])].swapaxes(0, axis).astype(np.int16)
+        if turn >= 2 and min(lines.shape) > 4 * _RINGING:
+            lines[:_RINGING], lines[-_RINGING:] = lines[_RINGING], lines[-1 - _RINGING]
+            lines = lines[:, _RINGING:-_RINGING]
+        before, after = _plain_lines(lines), _plain_lines(lines[::-1])
+        if len(lines) - before - after >= max(grey.shape[axis] / 8, 8):
+            bounds[axis] = [bounds[axis][0] + before, bounds[axis][1] - after]
+    return slice(*bounds[0]), slice(*bounds[1])
+
+
+def _plain_lines(lines: Array) -> int:
+    is_plain = (np.abs(lines - int(np.median(lines[0]))) <= _MARGIN_LEVELS).mean(axis=1) >= _MARGIN_SHARE
+    return int(is_plain.argmin())
+
+
+def _keypoints(grey: Image) -> tuple[Array, Array]:
+    """The strongest, in the unit square, and their RootSIFT descriptors."""
+    import cv2
+
+    # Halfway to a square, so that neither squashing nor cropping to another shape distorts a patch much.
+    stretch = np.clip(grey.shape[1] / grey.shape[0], 1 / 16, 16) ** 0.25
+    size = round(_SIDE * stretch), round(_SIDE / stretch)
+    working = cv2.normalize(resized(grey, *size), None, 0, 255, cv2.NORM_MINMAX)
+    sift = cv2.SIFT_create(KEYPOINTS, contrastThreshold=_LEAST_CONTRAST)
+    keypoints, descriptors = sift.detectAndCompute(working, None)
+    if not len(keypoints):
+        return np.empty((0, 2)), np.empty((0, 128), np.float32)
+    descriptors = descriptors[:KEYPOINTS]
+    points = (cv2.KeyPoint_convert(keypoints[:KEYPOINTS]) + 0.25) / size
+    return points, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1))
+
+
+@cache
+def _hashing() -> tuple[Array, Array]:
+    """A mean, and 128 directions. Scenes of overlapping discs have about the statistics of photos."""
+    random = np.random.default_rng(0)
+    x = np.vstack([_keypoints(_dead_leaves(random))[1] for _ in range(_SCENES)])
+    x = np.vstack([x, x[:, _MIRRORED]])
+    variances, axes = np.linalg.eigh(np.cov(x.T))
+    # As a function of the covariance, it does not depend on the signs that a machine gives the axes.
+    whitening = axes * (variances.clip(0) ** 0.5 / (variances + variances[-_NOISE_RANK])) @ axes.T
+    halves = []
+    for sign in (1, -1):
+        directions = random.standard_normal((128, 64))
+        left, _, right = np.linalg.svd(directions + sign * directions[_MIRRORED], full_matrices=False)
+        halves.append(whitening @ left @ right)
+    return x.mean(axis=0), np.hstack(halves).astype(np.float32)
+
+
+def _dead_leaves(random: np.random.Generator) -> Image:
+    import cv2
+
+    scene = np.full((2 * _SIDE, 2 * _SIDE), 128, np.uint8)
+    for x, y, size, flatness, angle, level in random.random((_DISCS, 6)):
+        radius = min(6 / (size + 1e-3) ** 0.7, _SIDE / 2)
+        centre, axes = (int(x * 2 * _SIDE), int(y * 2 * _SIDE)), (int(radius), int(radius * flatness) + 1)
+        cv2.ellipse(scene, centre, axes, 180 * angle, 0, 360, int(255 * level), cv2.FILLED)
+    return scene

@@ -1,0 +1,129 @@
+"""Where two overlaid images differ, once any change of brightness, contrast or colour is undone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array
+from pictier.stages.explore.copies.aligning import Overlaid
+from pictier.stages.explore.copies.unedited import allowed_error, patch_deviations, patch_means
+from pictier.stages.extract.facts import YCBCR
+
+_SAMPLE = 800
+_SAME_TONES_LEVELS = 4
+_KNOTS = 9  # of each channel's curve
+_ROUNDS, _STIFFNESS = 5, 0.02
+# What may remain in a patch: as a share of its contrast, or in grey levels.
+_PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.45, 11, 20
+_SHIFT_SHARE = 0.2  # of a change of tone, which clips before or after resampling
+_TEXTURE_LEVELS = 5
+_LEAST_DETAIL_LEVELS, _LEAST_DETAIL_CORRELATION, _LEAST_CORRELATION = 0.5, 0.95, 0.6
+
+
+class Matched(NamedTuple):
+    """The brightness of both, one in the other's tones."""
+
+    a: Array
+    b: Array
+    excess: Array  # each patch's difference, over what resampling and compression could leave
+    textured: Array
+
+
+def matched(pair: Overlaid) -> Matched:
+    """Clipping and greying can't be undone, so the image that has lost less must take the other's tones."""
+    import cv2
+
+    first, second = (cv2.transform(image, YCBCR) for image in (pair.a, pair.b))
+    rows = _sample(first[..., 0], second[..., 0], pair.inside)
+    a, b, a_tones, b_tones = (image.reshape(-1, 3)[rows] for image in (pair.a, pair.b, first, second))
+    if np.percentile(np.linalg.norm(a_tones - b_tones, axis=1), 70) <= _SAME_TONES_LEVELS:
+        return _differences(first, second, np.float32(0), pair.inside)
+    mapped = _through(pair.a, _curves(a, b_tones))
+    forward = _differences(mapped, second, np.abs(mapped[..., 0] - first[..., 0]), pair.inside)
+    if forward.excess.max() <= 1:
+        return forward
+    mapped = _through(pair.b, _curves(b, a_tones))
+    backward = _differences(first, mapped, np.abs(mapped[..., 0] - second[..., 0]), pair.inside)
+    return min(forward, backward, key=lambda tones: np.count_nonzero(tones.excess > 1))
+
+
+def _differences(a: Array, b: Array, shift: Array | np.float32, inside: Array) -> Matched:
+    """Of YCbCr images, one of which has had its brightness changed by `shift`."""
+    import cv2
+
+    brightness, *colours = cv2.split(cv2.subtract(a, b, np.zeros_like(a), inside.view(np.uint8)))
+    a, b = a[..., 0].copy(), b[..., 0].copy()
+    deviations = patch_deviations(a), patch_deviations(b)
+    allowed = _PATCH_SHARE * np.minimum(*deviations) + _SHIFT_SHARE * shift + _PATCH_LEVELS
+    excess = np.sqrt(np.abs(patch_means(brightness**2))) / allowed
+    colour = np.maximum(*(np.abs(patch_means(plane)) for plane in colours))
+    excess = np.maximum(excess, colour / (allowed / 2 + _PATCH_COLOUR_LEVELS))
+    return Matched(a, b, excess * inside, inside & (np.maximum(*deviations) > _TEXTURE_LEVELS))
+
+
+def _sample(a: Array, b: Array, inside: Array) -> Array:
+    """Pixels of every brightness, or a plain background would be all that is matched."""
+    random, rows = np.random.default_rng(0), np.flatnonzero(inside)
+    rows = rows[random.integers(len(rows), size=8 * _SAMPLE)]
+    shades = [(plane.ravel()[rows] // 16).astype(int).clip(0) for plane in (a, b)]
+    weights = 1 / np.maximum(*(np.bincount(own)[own] for own in shades)).clip(len(rows) / 50)
+    return rows[np.searchsorted(weights.cumsum(), np.arange(_SAMPLE) / _SAMPLE * weights.sum())]
+
+
+def agree_as_a_whole(pair: Overlaid, tones: Matched, where: Array) -> bool:
+    """In faint pictures no patch differs much. And without detail, any two gradients would be one."""
+    a, b = tones.a[where], tones.b[where]
+    if not np.sqrt(np.mean((a - b) ** 2)) < allowed_error(min(a.std(), b.std())):
+        return False
+    details = details_of(tones, where, max(5, round(where.size**0.5 / 12)) | 1)
+    return (
+        min(detail.std() for detail in details) >= _LEAST_DETAIL_LEVELS
+        and correlation(*details) >= _LEAST_DETAIL_CORRELATION
+        and correlation(*(image[where] @ YCBCR[0] for image in (pair.a, pair.b))) >= _LEAST_CORRELATION
+    )
+
+
+def details_of(tones: Matched, where: Array, side: int) -> list[Array]:
+    """Of each image, those pixels less the mean of the ones around them."""
+    import cv2
+
+    weights, box = where.astype(np.float32), (side, side)
+    around = cv2.blur(weights, box)[where]
+    return [plane[where] - cv2.blur(plane * weights, box)[where] / around for plane in (tones.a, tones.b)]
+
+
+def correlation(a: Array, b: Array) -> float:
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    return float((a * b).sum() / (np.sqrt((a * a).sum() * (b * b).sum()) + 1e-6))
+
+
+def _curves(source: Array, target: Array) -> Array:
+    """(3, 256, 3): each level of each channel's share of the target's YCbCr.
+
+    By reweighted least squares, which captions and other outliers hardly move.
+    """
+    low, high = source.min(), source.max() + 1
+    knots = np.linspace(low, high, _KNOTS + 1)[:-1]
+
+    def ramps(levels: Array) -> Array:
+        return (levels[..., None] - knots).clip(0) / (high - low)
+
+    x = np.hstack([ramps(source).reshape(len(source), -1), np.ones((len(source), 1))])
+    stiffness = np.diag([*([1e-6] + [_STIFFNESS] * (_KNOTS - 1)) * 3, 0])
+    # The first guess: the same ranks of brightness.
+    ranks = [np.argsort(np.argsort(each)) for each in (source @ YCBCR[0], target[:, 0])]
+    errors = np.abs(ranks[0] - ranks[1]) / len(source) * 255
+    for _ in range(_ROUNDS):
+        weighted = x.T / (1 + (errors / (3 * np.median(errors) + 12)) ** 2) ** 2
+        slopes = np.linalg.solve(weighted @ x + stiffness + 1e-6 * np.eye(len(stiffness)), weighted @ target)
+        errors = np.linalg.norm(x @ slopes - target, axis=1)
+    curves = ramps(np.arange(256.0)) @ slopes[:-1].reshape(3, _KNOTS, 3) + slopes[-1] / 3
+    return curves.astype(np.float32)
+
+
+def _through(image: Array, curves: Array) -> Array:
+    import cv2
+
+    planes = cv2.split(cv2.convertScaleAbs(image))
+    red, green, blue = (np.take(curve, plane, axis=0) for curve, plane in zip(curves, planes, strict=True))
+    return red + green + blue

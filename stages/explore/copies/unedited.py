@@ -1,0 +1,59 @@
+"""The strict test: one picture, but for what resizing and compression change."""
+
+import numpy as np
+import PIL.Image
+
+from pictier.stages.arrays import Array, Image
+
+# Enough pixels for two screenshots to differ by a word, and two skies by their stars.
+COMPARED_SIDE = 2048
+
+_FEWEST_HALVED_PIXELS = 32 * 32
+_PATCH = 4
+# What may change: as a share of the contrast, or in grey levels.
+_WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
+_PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.5, 15, 25
+_ROUNDING_LEVELS, _FAINT_SHARE = 0.6, 0.5
+
+
+def is_unedited(a: Image, b: Image) -> bool:
+    """They must agree as a whole and in every patch."""
+    height, width = np.minimum(np.minimum(a.shape[:2], b.shape[:2]), COMPARED_SIDE).tolist()
+    tiny = height * width < _FEWEST_HALVED_PIXELS
+    # At half the coarser one's resolution, little is left of those changes.
+    size = (width, height) if tiny else (max(1, width // 2), max(1, height // 2))
+    first, second = _ycbcr(a, size), _ycbcr(b, size)
+    difference = first - second
+    contrast = min(first[..., 0].std(), second[..., 0].std())
+    if not contrast:
+        return not difference.any()
+
+    squares, colour = np.square(difference[..., 0]), difference[..., 1:]
+    if np.sqrt(squares.mean()) > (_TINY_WHOLE_SHARE * contrast if tiny else allowed_error(contrast)):
+        return False
+    patch_contrast = patch_deviations((first[..., 0] + second[..., 0]) / 2)
+    return bool(
+        (patch_means(squares) <= np.square(_PATCH_SHARE * patch_contrast + _PATCH_LEVELS)).all()
+        and np.abs(colour.mean(axis=(0, 1))).max() <= _WHOLE_COLOUR_LEVELS
+        and np.abs(patch_means(colour)).max() <= _PATCH_COLOUR_LEVELS
+    )
+
+
+def allowed_error(contrast: float) -> float:
+    """In a faint picture, rounding and compression change more than their usual share."""
+    return min(_WHOLE_SHARE * contrast + _ROUNDING_LEVELS, _FAINT_SHARE * contrast)
+
+
+def patch_means(planes: Array) -> Array:
+    import cv2
+
+    return cv2.blur(np.ascontiguousarray(planes), (_PATCH, _PATCH))
+
+
+def patch_deviations(plane: Array) -> Array:
+    return np.sqrt(np.abs(patch_means(plane**2) - patch_means(plane) ** 2))
+
+
+def _ycbcr(image: Image, size: tuple[int, int]) -> Array:
+    resized = PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BILINEAR)
+    return np.asarray(resized.convert("YCbCr"), np.float32)

@@ -1,0 +1,62 @@
+"""A few images that stand for all: the ones to label first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.codebook import lloyd
+from pictier.stages.index import ExactIndex, neighbours_within
+
+_NEIGHBOURS = 10
+_SMOOTHINGS = 2
+
+
+class Representative(NamedTuple):
+    row: int
+    stands_for: int  # images, itself included
+
+
+def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> list[Representative]:
+    """The middles of k-means clusters, the largest first. Every category gets one before any gets a second.
+
+    The `known` rows are never picked, and the clusters that they are in come last.
+    """
+    smooth = _smoothed(x)
+    wanted = min(count + min(int(known.sum()), 4 * count), len(x))
+    clusters = lloyd(smooth, wanted, restarts=3 if len(x) * wanted < 10**6 else 1).labels
+    # A category that no cluster has a majority in still gets its turn.
+    _, cells, sizes = np.unique(
+        np.column_stack([clusters, categories]), axis=0, return_inverse=True, return_counts=True
+    )
+    means = np.zeros((len(sizes), x.shape[1]), np.float32)
+    np.add.at(means, cells, x)
+    distances = np.linalg.norm(x - (means / sizes[:, None].astype(np.float32))[cells], axis=1)
+
+    rows = np.flatnonzero(~known)
+    rows = rows[np.lexsort((distances[rows], cells[rows], -sizes[cells[rows]]))]
+    is_covered = np.isin(clusters[rows], clusters[known])
+    opens_category = (_turns(categories[rows]) == 0) & ~np.isin(categories[rows], categories[known])
+    order = np.lexsort((_turns(clusters[rows]) > 0, is_covered, _turns(cells[rows]), ~opens_category))
+    picked = rows[order[:count]]
+    if not len(picked):
+        return []
+    shares = np.bincount(ExactIndex().add(x[picked]).search(x, 1)[1].ravel(), minlength=len(picked)).clip(1)
+    return sorted(map(Representative, picked.tolist(), shares.tolist()), key=lambda pick: -pick.stands_for)
+
+
+def _smoothed(x: Vectors) -> Vectors:
+    """Averaged over neighbours, so that clusters follow the kinds of image more than their accidents."""
+    if len(x) <= 4 * _NEIGHBOURS:
+        return x
+    near = neighbours_within(x, _NEIGHBOURS, ExactIndex())[1]
+    for _ in range(_SMOOTHINGS):
+        x = sum((x[column] for column in near.T), x) / np.float32(_NEIGHBOURS + 1)
+    return x
+
+
+def _turns(groups: Ids) -> Ids:
+    """Each item's place among those of its group."""
+    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    turns[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return turns

@@ -1,0 +1,86 @@
+"""Blank, dark, bright, blurred and tiny images, judged against the others in their set."""
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image
+from pictier.stages.explore.copies.signature import resized
+from pictier.stages.extract.facts import contrasts_of, image_sizes
+from pictier.stages.extract.flatness import is_flat
+
+QUALITY_VERSION = 1
+QUALITY = np.dtype(
+    [
+        ("size", "<i4", 2),  # width and height
+        ("is_flat", "?"),
+        ("contrast", "<f4"),
+        ("highlights", "<f4"),  # the level that 99% of the pixels are below
+        ("shadows", "<f4"),  # that 99% are above
+        ("unburnt", "<f4"),  # the share of pixels with no channel at its top, a white background aside
+        ("edge_width", "<f4"),  # in pixels, of the strongest edges, at _SIDE at most
+    ]
+)
+
+_SIDE = 384
+_BLUR = 2.5
+_ORDINARY = 20  # the percentile of the set that still counts as usual
+# For each finding, its measure must be below this share of the usual one, and below this value.
+_DARK, _BRIGHT, _BURNT, _BLURRED, _TINY = (0.42, 90), (0.4, 90), (0.4, 0.35), (0.55, 0.7), (0.35, 128)
+
+
+def quality_of(image: Image, facts: Array) -> Array:
+    """A scalar of the type QUALITY."""
+    import cv2
+
+    scale = min(1, _SIDE / (image.shape[0] * image.shape[1]) ** 0.5)
+    image = resized(image, *(max(1, round(scale * side)) for side in image.shape[1::-1]))
+    red, green, blue = cv2.split(image)
+    most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    grey, is_white, is_burnt = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), least >= 245, most >= 252
+    rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
+    subject = ~is_white if rim.mean() > 0.8 else np.ones_like(is_white)
+    unburnt = 1 - (is_burnt & subject).sum() / (subject.sum() or 1)
+    row = facts[None]
+    measures = (contrasts_of(row)[0], _level(most, 0.99), _level(least, 0.01), unburnt, _edge_width(grey))
+    return np.array((image_sizes(row)[0], is_flat(row)[0], *measures), QUALITY)
+
+
+def quality_scores(qualities: Array) -> dict[str, Array]:
+    """For each finding, (N,) scores: from 0.5 at its limit to 1 at worst, and 0 for no finding.
+
+    An image has one finding at most, as darkness or too few pixels would also make it look blurred.
+    """
+
+    def below(values: Array, limits: tuple[float, float]) -> Array:
+        limit = min(limits[0] * np.percentile(values, _ORDINARY), limits[1])
+        return np.where(values < limit, 1 - 0.5 * values / (limit or 1), 0)
+
+    flat = qualities["is_flat"]
+    scores = {
+        "blank": flat * (1 - qualities["contrast"] / 20) * (flat.mean() < 0.5),
+        "tiny": below(np.sqrt(qualities["size"].prod(axis=1, dtype=float)), _TINY),
+        "dark": below(qualities["highlights"], _DARK),
+        "bright": np.maximum(below(255 - qualities["shadows"], _BRIGHT), below(qualities["unburnt"], _BURNT)),
+        "blurred": below(1 / qualities["edge_width"], _BLURRED),
+    }
+    found = np.zeros(len(qualities), bool)
+    for own in scores.values():
+        own[found] = 0
+        found |= flat | (own > 0)
+    return scores
+
+
+def _level(plane: Array, share: float) -> int:
+    return int(np.searchsorted(np.bincount(plane.ravel()).cumsum(), share * plane.size))
+
+
+def _edge_width(grey: Array) -> float:
+    """Blurring an edge of width w by b leaves w / √(w² + b²) of its slope, whatever its contrast."""
+    import cv2
+
+    def steepest(plane: Array) -> float:
+        slopes = cv2.magnitude(cv2.Sobel(plane, -1, 1, 0), cv2.Sobel(plane, -1, 0, 1)).ravel()
+        return float(np.partition(slopes, place := int(0.997 * slopes.size))[place:].mean())
+
+    plane = grey.astype(np.float32)
+    left = np.clip(steepest(cv2.GaussianBlur(plane, (0, 0), _BLUR)) / (steepest(plane) + 1e-3), 0.05, 0.99)
+    return float(_BLUR * left / np.sqrt(1 - left**2))

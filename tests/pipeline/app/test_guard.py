@@ -1,0 +1,133 @@
+"""What the server refuses."""
+
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import pytest
+from running import PICTIER
+from stored import save
+
+from pictier.pipeline.app import uploads
+
+
+def ask(address, path, body=None, *, token=None, **headers):
+    """Returns the status, the body and the headers."""
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port)
+    query = parts.query if token is None else f"token={token}"
+    body, headers = (
+        json.dumps(body) if isinstance(body, dict) else body,
+        {"Content-Type": "application/json"} | headers,
+    )
+    try:
+        connection.request(
+            "GET" if body is None else "POST", f"{path}{'&' if '?' in path else '?'}{query}", body, headers
+        )
+        response = connection.getresponse()
+        return response.status, response.read(), response.headers
+    finally:
+        connection.close()
+
+
+REQUESTS = [
+    ("/", None),
+    ("/api/summary", None),
+    ("/pictures/0", None),
+    ("/api/label", {"ids": [0], "labels": ["x"]}),
+]
+
+
+@pytest.mark.parametrize(
+    "stranger",
+    [
+        {"token": ""},
+        {"token": "%C3%A9" + "x" * 31},
+        {"Host": "photos.example"},
+        {"Host": "localhost.example:80"},
+        {"Origin": "https://photos.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+    ids=str,
+)
+def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, untidy, stranger):
+    address = serve(untidy)
+    for path, body in [*REQUESTS, ("/nothing", None)]:
+        assert ask(address, path, body, **stranger)[0] == 403
+    assert "x" not in set(untidy.table().label)
+    for path, body in REQUESTS:
+        assert ask(address, path, body, Origin=address.partition("/?")[0])[0] == 200
+    assert "x" in set(untidy.table().label)
+
+
+def test_only_the_collections_own_pictures_are_served(serve, untidy):
+    address, outside = serve(untidy), save("private.png", 4, 0)
+    for path in (quote(str(outside), safe=""), "..%2Fprivate.png", "../private.png", "-1", "9999", "9" * 30):
+        assert ask(address, f"/pictures/{path}")[0] in (404, 422)
+    assert ask(address, f"/api/images?upload={quote(str(outside))}")[0] == 400
+    assert ask(address, "/docs")[0] == ask(address, "/openapi.json")[0] == 404
+
+    linked, removed = list(untidy.table().path[:2])
+    assert ask(address, "/pictures/0")[1].startswith(b"RIFF") and ask(address, "/pictures/1")[0] == 200
+    Path(linked).unlink()
+    Path(linked).symlink_to(outside)
+    untidy.remove(removed)
+    assert ask(address, "/pictures/0")[0] == ask(address, "/pictures/1")[0] == 404
+    status, text, _ = ask(address, "/api/label", {"ids": [1, 2], "labels": ["x"]})
+    assert status == 400 and b"Nothing was changed" in text and "x" not in set(untidy.table().label)
+
+
+def test_bad_requests_get_a_message_and_an_upload_has_a_limit(serve, untidy, monkeypatch):
+    address = serve(untidy)
+    for path, body in [
+        ("/api/images?tier=9", None),
+        ("/api/images?like=9999", None),
+        ("/api/images?region=x", None),
+        ("/api/images?text=a+bus", None),
+        ("/api/images/9999", None),
+        ("/api/label", {"ids": [0], "labels": [" "]}),
+        ("/api/rename", {"category": 99, "name": "x"}),
+        ("/api/review", {"ids": [0], "decision": "delete"}),
+    ]:
+        status, text, _ = ask(address, path, body)
+        while status == 202:
+            status, text, _ = ask(address, path, body)
+        assert status in (400, 422) and json.loads(text)["error"], path
+    monkeypatch.setattr(uploads, "MOST_MEGABYTES", 0.001)
+    for body in (b"x" * 1001, iter([b"x" * 600] * 2)):
+        assert ask(address, "/api/uploads", body)[0] == 413
+    key = json.loads(ask(address, "/api/uploads?name=../../list.csv", b"path\n")[1])
+    assert [path.name for path in Path().glob(f"{key}*")] == [f"{key}.png"]
+
+
+def test_the_command_listens_on_loopback_and_gives_the_browser_a_ticket_for_one_use(
+    untidy, pictier, tmp_path
+):
+    (browser := tmp_path / "browser").write_text(
+        f"#!{sys.executable}\nimport sys; print(sys.argv[1], flush=True)"
+    )
+    browser.chmod(0o755)
+    environment = os.environ | {"BROWSER": str(browser), "TMPDIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([PICTIER, "open", "saved"], env=environment, **pipes) as server:
+        try:
+            address, launched = (server.stdout.readline().strip() for _ in range(2))
+            assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address) and launched != address
+            assert address.endswith(ask(launched, "/")[2]["Location"]) and ask(launched, "/")[0] == 403
+            with pytest.raises(ConnectionRefusedError):
+                socket.create_connection(("127.0.0.2", urlsplit(address).port))
+            assert "is in use" in pictier("open", "saved", "--port", urlsplit(address).port, fails=True).err
+            assert ask(address, "/api/uploads", b"x")[0] == 200 and list(tmp_path.glob("pictier-*/*"))
+            server.send_signal(signal.SIGINT)
+            said = server.communicate()[1]
+        finally:
+            server.kill()
+    assert server.returncode == 0 and "Traceback" not in said and not list(tmp_path.glob("pictier-*"))

@@ -1,0 +1,339 @@
+"""Browse, search, correct and review through the page. The command line then has the last word."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from browser import firefox, visit
+from gallery import (
+    choose,
+    download,
+    open_screen,
+    press,
+    saved,
+    search_names,
+    settle,
+    shown_paths,
+    tile,
+    tiles,
+)
+from made_up import append_rows
+from playwright.sync_api import expect
+from running import parse_csv
+from servers import app
+from stored import GIST, save
+from tiny_models import save_model
+
+from pictier.pipeline import Collection
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.transactions import Storage
+
+DROP = """([bytes, kind]) => {
+  const carried = new DataTransfer();
+  carried.items.add(new File([new Uint8Array(bytes)], "query.png"));
+  const options = {dataTransfer: carried, clipboardData: carried};
+  document.dispatchEvent(new (kind === "drop" ? DragEvent : ClipboardEvent)(kind, options));
+}"""
+
+
+def absolute(name):
+    return str(Path("data", name).absolute())
+
+
+def own_labels(pictier):
+    return {row["path"]: row["label"] for row in pictier("labels", "saved").rows if row["source"] == "user"}
+
+
+def test_browsing_by_category_label_and_folder_with_the_viewer_and_back(page, untidy, pictier):
+    rows = pictier("groups", "saved").rows
+    page.set_viewport_size({"width": 1600, "height": 1100})
+    expect(tiles(page)).to_have_count(len(rows))
+    choose(page, "Category", 0)
+    assert sorted(shown_paths(page)) == [row["path"] for row in rows if row["category"] == "0"]
+    choose(page, "Category", "")
+    choose(page, "Labels", "=dots")
+    choose(page, "Folder", absolute("train"))
+    expected = sorted(row["path"] for row in rows if row["label"] == "dots" and "/train/" in row["path"])
+    assert shown_paths(page) == expected == [row["path"] for row in parse_csv(download(page))]
+
+    tile(page, "2 small.jpg").dblclick()
+    expect(page.locator("#viewer-path")).to_have_text(
+        expected[expected.index(absolute("train/dots/2 small.jpg"))]
+    )
+    expect(page.locator("#viewer-facts")).to_contain_text("96 × 72 pixels")
+    expect(page.locator("#viewer-picture img")).to_have_js_property("naturalWidth", 96)
+    near = [
+        row["path"] for row in pictier("search", "saved", absolute("train/dots/2 small.jpg"), "-k", 13).rows
+    ]
+    assert (
+        page.locator("#viewer-neighbours button").evaluate_all("all => all.map(one => one.title)") == near[1:]
+    )
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer-name")).to_have_text("3.png")
+    page.reload()
+    expect(page.locator("#viewer-name")).to_have_text("3.png")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    assert shown_paths(page) == expected
+    page.go_back()
+    expect(page.get_by_label("Folder")).to_have_value("")
+    page.go_forward()
+    expect(page.get_by_label("Folder")).to_have_value(absolute("train"))
+
+
+def test_the_map_zooms_and_a_region_of_it_is_browsed_and_labelled(page, pictier):
+    open_screen(page, "Map")
+    page.locator("canvas").hover(position={"x": 600, "y": 300})
+    page.mouse.wheel(0, -100)
+    page.wait_for_url("**zoom=*")
+    page.get_by_label("Zoom out").click()
+    page.get_by_role("button", name="Select a region").click()
+    box = page.locator("canvas").bounding_box()
+    page.mouse.move(box["x"] + 2, box["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] - 2, steps=3)
+    page.mouse.up()
+    count = int(page.locator("#actions b").inner_text().split()[0])
+    page.get_by_role("button", name="Browse the region").click()
+    expect(page.locator(".count")).to_have_text(f"{count} images")
+    region = shown_paths(page)
+    page.get_by_role("button", name="Select all").click()
+    page.get_by_placeholder("Label").fill("left")
+    page.keyboard.press("Enter")
+    saved(page, f"Labelled {count} images")
+    assert own_labels(pictier) == dict.fromkeys(region, "left") and 0 < count < 40
+
+
+def test_search_by_name_by_a_picture_and_by_one_dropped_or_pasted(page, pictier):
+    named = [Path(row["path"]).name for row in pictier("groups", "saved", "--named", "0 .PNG").rows]
+    assert sorted(search_names(page, "0 .PNG")) == sorted(named) and "0 again.png" in named
+    assert search_names(page, "leak") == ["leaked.jpg"]
+    tiles(page).first.click()
+    page.get_by_role("button", name="Search by this picture").click()
+    expected = pictier("search", "saved", absolute("test/photos/leaked.jpg"), "-k", 9).rows
+    assert shown_paths(page)[:9] == [row["path"] for row in expected]
+    assert [row["distance"] for row in parse_csv(download(page))][:9] == [row["distance"] for row in expected]
+
+    for seed, kind in enumerate(["drop", "paste"]):
+        query, before = save(f"{kind}.png", seed, 77), page.url
+        page.evaluate(DROP, [list(query.read_bytes()), kind])
+        page.wait_for_url(lambda url, before=before: "upload=" in url and url != before)
+        assert shown_paths(page)[:9] == [
+            row["path"] for row in pictier("search", "saved", query, "-k", 9).rows
+        ]
+    page.evaluate(DROP, [list(b"no picture"), "drop"])
+    expect(page.get_by_role("alert")).to_contain_text("No readable image")
+
+
+def test_search_by_words_where_the_model_allows(browser, serve, photos, pictier, tmp_path):
+    collection = Collection.build(
+        photos, "saved", ["precision=float32"], model=save_model("siglip", tmp_path / "model")
+    )
+    with visit(browser, serve(collection)) as seen:
+        expect(seen.page.get_by_label("Search by", exact=True)).to_have_value("text")
+        expected = [row["path"] for row in pictier("search", "saved", "--text", "a red bus", "-k", 9).rows]
+        search_names(seen.page, "a red bus")
+        assert shown_paths(seen.page)[:9] == expected
+
+
+def from_no_labels_to_a_clean_export(browser, pictier):
+    pictier("label", "saved", "--clear", "data")
+    with app("saved") as server, visit(browser, server.address) as seen:
+        page = seen.page
+        open_screen(page, "Label")
+        choose(page, "Picks", 20)
+        picks = shown_paths(page)
+        assert picks == [row["path"] for row in pictier("pick", "saved", "-n", 20).rows][: len(picks)]
+        for name in ("dots", "dashes", "photos"):
+            tile(page, f"{name}/").first.locator(".tick").click()
+            page.keyboard.press("l")
+            page.keyboard.type(name)
+            page.keyboard.press("Enter")
+            saved(page, "Labelled")
+        suggested = sorted(pictier("labels", "saved").rows, key=lambda row: -float(row["confidence"] or 0))[
+            :10
+        ]
+        page.get_by_role("button", name="Suggested").click()
+        assert shown_paths(page)[:10] == [row["path"] for row in suggested]
+        page.locator("#image-0 .tick").click()
+        page.locator("#image-9").click(modifiers=["Shift"])
+        press(page, "Accept suggested", "Labelled 10 images")
+        assert not set(shown_paths(page)) & {row["path"] for row in suggested}
+        open_screen(page, "Copies")
+        page.locator("figure", has_text="0 grey.jpg").get_by_role("button", name="Keep this one").click()
+        saved(page, "decision")
+    # The server was killed.
+    assert own_labels(pictier).items() >= {row["path"]: row["label"] for row in suggested}.items()
+    pictier("label", "saved", "--suggested", 0)
+    pictier("export", "saved", "clean", "--by", "label", "--without-copies")
+    assert {path.name for path in Path("clean").glob("*/")} == {"dots", "dashes", "photos"}
+    assert [path.name for path in Path("clean").glob("*/0 *")] == ["0 grey.jpg"]
+    with app("saved") as server, visit(browser, f"{server.address}#screen=copies") as seen:
+        expect(seen.page.locator(".kept").first).to_contain_text("0 grey.jpg")
+
+
+def test_from_no_labels_to_a_clean_export(browser, untidy, pictier):
+    from_no_labels_to_a_clean_export(browser, pictier)
+
+
+def test_the_same_in_firefox(untidy, pictier):
+    def run():
+        with firefox() as browser:
+            from_no_labels_to_a_clean_export(browser, pictier)
+
+    with ThreadPoolExecutor(1) as own:  # a thread drives one Playwright
+        own.submit(run).result()
+
+
+def test_labelling_and_moving_by_the_keyboard_alone(page, pictier):
+    paths = shown_paths(page)
+    while not page.evaluate("document.activeElement.matches('.images')"):
+        page.keyboard.press("Tab")
+    for key in ["ArrowRight", "Space", "ArrowRight", "ArrowRight", "Shift+ArrowRight", "l", *"odd", "Enter"]:
+        page.keyboard.press(key)
+    saved(page, "Labelled 3 images")
+    assert own_labels(pictier) == dict.fromkeys([paths[1], *paths[3:5]], "odd")
+    page.keyboard.press("Enter")
+    expect(page.locator("#viewer-path")).to_have_text(paths[4])
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("listbox")).to_be_focused()
+    page.keyboard.press("Control+z")
+    saved(page, "Undid labelling 3 images")
+    assert own_labels(pictier) == {}
+
+    page.keyboard.press("Space")
+    page.get_by_label("Destination").focus()
+    for key in ["ArrowDown", "Tab", "Enter"]:
+        page.keyboard.press(key)
+    saved(page, "Moved 1 image")
+    assert pictier("category", "saved").rows[-1]["images"] == "1"
+    assert pictier("groups", "saved").rows[-1]["path"] == paths[4]
+
+
+def test_categories_are_named_merged_and_split(page, pictier):
+    before = pictier("category", "saved").rows
+    open_screen(page, "Categories")
+    page.get_by_label("Name of category 1").fill("<b>mine")
+    page.keyboard.press("Enter")
+    saved(page, "Named")
+    for number in (1, 0):
+        page.get_by_label(f"Merge category {number}").check()
+    press(page, "Merge 2 categories", "Merged")
+    size = str(int(before[0]["images"]) + int(before[1]["images"]))
+    assert pictier("category", "saved").rows == [
+        {"category": "1", "name": "<b>mine", "images": size},
+        *before[2:],
+    ]
+    page.locator("#split-1").click()
+    saved(page, "Split")
+    expect(page.locator(".card")).to_have_count(len(before))
+    for _ in range(3):
+        press(page, "Undo", "Undid")
+    assert pictier("category", "saved").rows == before
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+
+
+def test_copies_and_findings_are_reviewed_and_export_follows(page, pictier):
+    open_screen(page, "Copies")
+    assert download(page) == pictier("copies", "saved").out
+    page.locator("figure", has_text="leaked.jpg").get_by_role("button", name="Not a copy").click()
+    saved(page, "decision")
+    expect(page.locator(".set")).to_have_count(2)
+
+    open_screen(page, "Check")
+    for kind, name, action, done in [
+        ("Wrong labels", "misfiled.png", "Accept suggested", "Labelled"),
+        ("Conflicting labels", "2 small.jpg", "Accept suggested", "Labelled"),
+        ("Blank", "blank.png", "Discard", "decision"),
+        ("Blurred", "blurred.png", "Dismiss", "decision"),
+    ]:
+        page.get_by_role("button", name=kind).click()
+        own = tiles(page).filter(has=page.locator(".line", has_text=name))
+        own.locator(".tick").click()
+        press(page, action, done)
+        expect(own).to_have_count(0)
+    assert {row["finding"] for row in pictier("check", "saved").rows} <= {"outlier"}
+    pictier("export", "saved", "clean", "--by", "label", "--without-copies")
+    exported = {str(path.relative_to("clean")) for path in Path("clean").glob("*/*")}
+    assert {"dots/misfiled.png", "photos/leaked.jpg", "photos/blurred.png"} <= exported
+    assert not [name for name in exported if "blank" in name or "small" in name]
+
+
+def test_two_tabs_and_a_command_lose_nothing_and_a_failed_save_says_so(page, pictier, monkeypatch):
+    def label(own, index, text):
+        own.locator(f"#image-{index} .tick").click()
+        own.get_by_placeholder("Label").fill(text)
+        own.keyboard.press("Enter")
+
+    paths, other = shown_paths(page), page.context.new_page()
+    other.goto(page.url)
+    label(other, 0, "second tab")
+    saved(other, "Labelled")
+    pictier("label", "saved", "command", paths[1])
+    label(page, 2, "first tab")
+    saved(page, "Labelled")
+    other.get_by_role("button", name="Undo").click()
+    expect(other.get_by_role("alert")).to_contain_text("Not saved. The collection has changed meanwhile")
+    expect(other.locator("#image-2")).to_contain_text("first tab")
+
+    def full(_):
+        raise OSError(28, os.strerror(28))
+
+    monkeypatch.setattr(Contents, "finish", full)
+    label(page, 3, "lost")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved. No space left")
+    expect(page.locator("#actions")).to_contain_text("1 selected")
+    assert own_labels(pictier) == dict(zip(paths, ["second tab", "command", "first tab"], strict=False))
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_names_stay_text_on_every_screen_of_a_dark_phone(browser, serve, is_live):
+    names = [
+        '<img src=x onerror="console.error(1)">',
+        "<!--<script>",
+        "l'été & {{ x }}",
+        "=1+1",
+        "_caf\udce9 猫",
+    ]
+    for number, name in enumerate(names):
+        shutil.copy(path := save(f"odd/{name}/{name}.png", number, 0), path.with_name("again.png"))
+        path.with_name(f"{name}.jpg").write_text("no picture")
+    collection = Collection.build("odd", names[0], GIST)
+    collection.category.rename(0, "</script>")
+    collection.report("page.html")
+    address = serve(collection) if is_live else Path("page.html").absolute().as_uri()
+    with visit(browser, address, width=360, height=740, color_scheme="dark") as seen:
+        page = seen.page
+        expect(page.locator("h1")).to_have_text(names[0])
+        for name in names[:4]:
+            assert search_names(page, name) == [f"{name}.png"]
+        if is_live:
+            assert parse_csv(download(page))[0]["label"] == "'=1+1"
+        for title in page.locator("nav button").all_inner_texts():
+            open_screen(page, title)
+            assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.get_by_role("button", name="Skipped files").click()
+        expect(page.locator("dt")).to_contain_text(sorted(name.replace("\udce9", "\\xe9") for name in names))
+    assert seen.errors == []
+
+
+def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(browser, serve, untidy):
+    with Storage(untidy.path).changing() as contents:
+        x = [np.random.default_rng(0).random((6000, width), np.float32) for width in contents.state.widths]
+        append_rows(contents, x, np.zeros(6000, int))
+    with visit(browser, serve(untidy)) as seen:
+        page, paths = seen.page, sorted(untidy.table().path)
+        settle(page)
+        page.get_by_role("listbox").press("End")
+        expect(page.locator(f"#image-{len(paths) - 1}")).to_be_in_viewport()
+        page.get_by_role("listbox").evaluate("box => box.scrollTop = box.scrollHeight / 2")
+        page.wait_for_url(lambda url: 2900 < int(url.rpartition("from=")[2] if "from=" in url else 0) < 3100)
+        first = int(page.url.rpartition("from=")[2])
+        page.reload()
+        expect(page.locator(f"#image-{first}")).to_be_in_viewport()
+        assert paths[first] in shown_paths(page) and tiles(page).count() < 100
+        page.get_by_role("button", name="Select all").click()
+        expect(page.locator("#actions")).to_contain_text(f"{len(paths):,} selected")

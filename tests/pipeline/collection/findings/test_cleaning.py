@@ -1,0 +1,205 @@
+"""`copies`, `check`, `pick`, `review` and `export --without-copies`, under the default settings."""
+
+import os
+import shutil
+from pathlib import Path
+
+from edits import photograph
+from PIL import Image
+from running import QUICK, parse_csv
+
+from pictier.pipeline import Collection
+from pictier.pipeline.collection.findings import surveying
+from pictier.pipeline.runtime.files import file_digest
+
+SETS = [
+    {
+        "train/photos/0.png": "identical",
+        "train/photos/0 again.png": "identical",
+        "train/photos/0 grey.jpg": "copy",
+    },
+    {"train/photos/1.png": "copy", "test/photos/leaked.jpg": "copy"},
+    {"train/photos/2.png": "copy", "train/dots/2 small.jpg": "copy"},
+]
+
+
+def short(path):
+    return os.path.relpath(path, "data")
+
+
+def sets_of(rows):
+    sets = {}
+    for row in rows:
+        assert row.keep == (row.set not in sets)
+        sets.setdefault(row.set, []).append((short(row.path), row.kind))
+    return list(sets.values())
+
+
+def listed(sets):
+    return [list(own.items()) for own in sets]
+
+
+def found(collection):
+    return {(short(row.path), row.finding) for row in collection.check() if row.finding != "outlier"}
+
+
+def test_copies_are_listed_with_their_sizes_and_what_differs(untidy, pictier):
+    rows = pictier("copies", "saved").rows
+    assert list(rows[0]) == ["set", "path", "kind", "keep", "width", "height", "bytes", "differs"]
+    assert [row["differs"] for row in rows] == ["", "", "grey", "", "mirrored, cropped", "", "smaller"]
+    for row in rows:
+        size = [*Image.open(row["path"]).size, Path(row["path"]).stat().st_size]
+        assert [int(row[name]) for name in ("width", "height", "bytes")] == size
+    assert sets_of(untidy.copies()) == listed(SETS)
+    similar = [dict(own) for own in sets_of(untidy.copies(similar=True))]
+    assert {"train/photos/3.png": "similar", "train/photos/3 later.png": "similar"} in similar
+
+
+def test_check_finds_each_fault_the_worst_first(untidy, pictier):
+    assert found(untidy) == {
+        ("test/photos/leaked.jpg", "leak"),
+        ("train/photos/1.png", "leak"),
+        ("train/photos/2.png", "conflicting_labels"),
+        ("train/dots/2 small.jpg", "conflicting_labels"),
+        ("train/dots/2 small.jpg", "wrong_label"),
+        ("train/dashes/misfiled.png", "wrong_label"),
+        ("train/photos/blurred.png", "blurred"),
+        ("train/photos/blank.png", "blank"),
+    }
+    rows = pictier("check", "saved").rows
+    scores = [float(row["score"]) for row in rows]
+    assert list(rows[0]) == ["path", "finding", "score", "detail"] and scores == sorted(scores, reverse=True)
+    details = {Path(row["path"]).name: row["detail"] for row in rows}
+    assert details["misfiled.png"] == "labelled dashes, but looks like dots"
+    assert (
+        details["leaked.jpg"]
+        == f"in test, with a copy in train: {Path('data/train/photos/1.png').absolute()}"
+    )
+
+
+def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy, decoded):
+    untidy.copies()
+    decoded.clear()
+    assert sets_of(Collection("saved").copies()) == listed(SETS) and untidy.check() and not decoded
+    photograph(5, (128, 96)).rotate(180).save("data/train/photos/5 turned.jpg", quality=92)
+    for number in range(30):
+        shutil.copy("data/train/photos/6.png", f"data/train/photos/6 ({number}).png")
+    untidy.sync()
+    decoded.clear()
+    assert sorted(map(len, sets_of(untidy.copies()))) == [2, 2, 2, 3, 31]
+    assert {Path(path).name for path in decoded} == {"5.png", "5 turned.jpg"}
+
+    # A deleted file is never the one to keep, and a changed one is no longer a copy.
+    Path("data/train/photos/0.png").unlink()
+    photograph(40).save("data/train/photos/1.png")
+    for _ in range(2):
+        sets = [[path for path, _ in own] for own in sets_of(untidy.copies())]
+        assert ["train/photos/0 again.png", "train/photos/0 grey.jpg"] in sets and len(sets) == 4
+        untidy.sync()
+
+
+def test_damaged_inspections_are_made_again_and_a_read_only_collection_is_not_written(untidy, monkeypatch):
+    untidy.copies()
+    stored = Path("saved/inspections.sqlite")
+    digest = file_digest(Path("data/train/photos/1.png")).encode()
+    for damaged in (b"nonsense" * 999, stored.read_bytes().replace(digest, digest[::-1])):
+        stored.write_bytes(damaged)
+        assert sets_of(untidy.copies()) == listed(SETS)
+    stored.unlink()
+    monkeypatch.setattr(os, "access", lambda path, _: "saved" not in Path(path).parts)
+    assert sets_of(untidy.copies()) == listed(SETS) and not stored.exists()
+
+
+def test_decisions_are_stored_outlast_a_move_and_a_rebuild_and_are_undone(untidy, pictier):
+    before = untidy.copies(), untidy.check()
+    decisions = [
+        ["keep", "data/train/photos/0 again.png"],
+        ["keep", "data/train/photos/0 grey.jpg"],
+        ["separate", "data/test/photos/leaked.jpg"],
+        ["discard", "data/train/photos/2.png", "data/train/photos/blank.png"],
+        ["dismiss", "data/train/dashes", "--finding", "blurred"],
+        ["dismiss", "data/train/photos/blurred.png"],
+    ]
+    for arguments in decisions:
+        pictier("review", "saved", *arguments)
+    assert [own[0][0] for own in sets_of(untidy.copies())] == [
+        "train/photos/0 grey.jpg",
+        "train/dots/2 small.jpg",
+    ]
+    left = {("train/dashes/misfiled.png", "wrong_label"), ("train/dots/2 small.jpg", "wrong_label")}
+    assert found(untidy) == left
+    untidy.export("out")
+    assert len(list(Path("out").glob("*/*"))) == len(untidy) - 2
+    assert (
+        "--finding is for dismiss"
+        in pictier("review", "saved", "keep", "data", "--finding", "dark", fails=True).err
+    )
+
+    shutil.copytree("saved", "undone")
+    for _ in decisions:
+        Collection("undone").undo()
+    assert (Collection("undone").copies(), Collection("undone").check()) == before
+    Path("data/train/photos/0 grey.jpg").rename("data/train/photos/moved.jpg")
+    Collection.build("data", "saved", replace=True)
+    assert sets_of(untidy.copies())[0][0][0] == "train/photos/moved.jpg" and found(untidy) == left
+
+
+def test_an_export_without_copies_runs_with_no_leak_and_touches_no_file(untidy, pictier, runs, no_report):
+    files = {path: file_digest(path) for path in Path("data").rglob("*.*")}
+    untidy.label("mine", "data/train/photos/0 grey.jpg")
+    for _ in range(2):
+        pictier("export", "saved", "clean", "--by", "label", "--without-copies")
+    (manifest,) = Path("clean").glob("*.csv")
+    rows = parse_csv(manifest.read_text())
+    exported = {file_digest(Path("clean", row["path"])): row for row in rows}
+    left_out = [Path("data", path) for own in SETS for path in own if path.endswith("jpg")]
+    assert exported.keys() == {files[path] for path in files if path not in left_out}
+    assert len(rows) == len(exported) == len(list(Path("clean").glob("*/*")))
+    assert exported[files[Path("data/train/photos/1.png")]]["split"] == "test"
+    assert exported[files[Path("data/train/photos/0.png")]]["path"] == "mine/0.png"
+
+    pictier("export", "saved", "all.csv")
+    thorough = "dataset.edited_copies=true"
+    for images in (manifest, "all.csv", "data"):
+        runs.run("--images", images, *QUICK, thorough, "evaluate.methods=[flat]")
+    leaks = {row["dataset"].split("-")[0]: row["n_test_with_copy"] for row in runs.results()}
+    assert leaks == {"manifest": "0", "all": "0", "data": "1"}
+    assert {path: file_digest(path) for path in Path("data").rglob("*.*")} == files
+
+    untidy.export("whole")
+    assert "another grouping" in pictier("export", "saved", "whole", "--without-copies", fails=True).err
+    assert "overwrites nothing" in pictier("export", "saved", "all.csv", "--without-copies", fails=True).err
+
+
+def test_a_tables_splits_leak_and_without_any_they_are_drawn(untidy):
+    shutil.copytree("data/train", "flat")
+    paths = sorted(Path("flat").rglob("*.*"))
+    lines = [f"{path},{path.parent.name},{'val' if 'grey' in path.name else 'train'}\n" for path in paths]
+    Path("list.csv").write_text("path,label,split\n" + "".join(lines))
+    leaks = {
+        Path(row.path).name for row in Collection.build("list.csv", "listed").check() if row.finding == "leak"
+    }
+    assert leaks == {"0.png", "0 again.png", "0 grey.jpg"}
+
+    (plain := Collection.build("flat", "plain")).export("drawn.csv")
+    splits = {row["path"]: row["split"] for row in parse_csv(Path("drawn.csv").read_text())}
+    assert set(splits.values()) == {"train", "validation", "test"}
+    assert len({(row.set, splits[row.path]) for row in plain.copies()}) == 2
+
+
+def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pictier):
+    categories = dict(untidy.groups())
+    rows = pictier("pick", "saved", "-n", len(set(categories.values()))).rows
+    assert list(rows[0]) == ["path", "why"] and {categories[row["path"]] for row in rows} == set(
+        categories.values()
+    )
+    everything = pictier("pick", "saved", "-n", 999)
+    assert len(everything.rows) == len(untidy) - 4 and "only" in everything.err
+    untidy.label("seen", [row["path"] for row in rows])
+    assert not {pick.path for pick in untidy.pick(10)} & {row["path"] for row in rows}
+    assert "1 or more" in pictier("pick", "saved", "-n", 0, fails=True).err
+
+
+def test_too_many_images_are_refused_before_any_is_read(untidy, pictier, decoded, monkeypatch):
+    monkeypatch.setattr(surveying, "MOST_SURVEYED", 10)
+    assert "10 images at most" in pictier("copies", "saved", fails=True).err and not decoded
