@@ -1,11 +1,11 @@
 """Headless Chromium for tests of pages, with a record of what goes wrong and what is fetched."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 import pytest
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Error, Page, sync_playwright
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
@@ -50,9 +50,12 @@ def firefox():
     program = next(filter(None, map(shutil.which, ("firefox-esr", "firefox"))), None)
     if program is None:
         pytest.skip("needs firefox on PATH (apt-get install firefox-esr)")
-    with sync_playwright() as playwright:
-        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.firefox.launch(channel="moz-firefox", executable_path=program)) as browser,
+    ):
         try:
-            yield browser
-        finally:
-            browser.close()
+            browser.new_context().close()
+        except Error as error:
+            pytest.skip(f"needs a Playwright that can drive this Firefox, such as 1.58: {error.message}")
+        yield browser

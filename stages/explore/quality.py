@@ -14,8 +14,8 @@ QUALITY = np.dtype(
         ("is_flat", "?"),
         ("contrast", "<f4"),
         ("highlights", "<f4"),  # the level that 99% of the pixels are below
-        ("shadows", "<f4"),  # that 99% are above
-        ("unburnt", "<f4"),  # the share of pixels with no channel at its top, a white background aside
+        ("shadows", "<f4"),  # that 99% are above, a white background aside
+        ("unburnt", "<f4"),  # the share with no channel at its top, likewise
         ("edge_width", "<f4"),  # in pixels, of the strongest edges, at _SIDE at most
     ]
 )
@@ -37,10 +37,16 @@ def quality_of(image: Image, facts: Array) -> Array:
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     grey, is_white, is_burnt = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), least >= 245, most >= 252
     rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
-    subject = ~is_white if rim.mean() > 0.8 else np.ones_like(is_white)
-    unburnt = 1 - (is_burnt & subject).sum() / (subject.sum() or 1)
+    subject = ~is_white if rim.mean() > 0.8 and not is_white.all() else np.ones_like(is_white)
+    unburnt = 1 - (is_burnt & subject).sum() / subject.sum()
     row = facts[None]
-    measures = (contrasts_of(row)[0], _level(most, 0.99), _level(least, 0.01), unburnt, _edge_width(grey))
+    measures = (
+        contrasts_of(row)[0],
+        _level(most, 0.99),
+        _level(least[subject], 0.01),
+        unburnt,
+        _edge_width(grey),
+    )
     return np.array((image_sizes(row)[0], is_flat(row)[0], *measures), QUALITY)
 
 

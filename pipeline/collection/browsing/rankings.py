@@ -115,7 +115,7 @@ class Rankings:
 
     def picks(self, contents: Contents, count: int, at: int) -> Ranking:
         def find() -> Ranking:
-            picked = picks(contents, self._survey(contents), count)
+            picked = picks(contents, self._survey(contents), count, tell=lambda _: None)
             return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
 
         return self._keep("picks", [count, at], find)

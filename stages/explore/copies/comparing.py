@@ -23,6 +23,7 @@ _ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024
 _SAME_POSE = 0.03
 _LEAST_CORRELATION, _SIMILAR_CORRELATION, _SIMILAR_SHARE = 0.45, 0.6, 0.5
 _LEAST_OVERLAP, _LEAST_UNCOVERED = 0.15, 0.45
+_MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
 _PLAIN_SHARE, _FEWEST_SUBJECT_PIXELS, _USUAL_GAIN = 0.3, 20, 1.5
 _SAME_HUES, _SAME_SUBJECT, _SAME_SUBJECT_RELIT = 0.5, 0.92, 0.97  # correlations
@@ -130,11 +131,9 @@ def _without_overlays(
 ) -> Array | None:
     """Where neither has one, if overlays account for every change. They are added to the `flaws`."""
     bare, changed = pair.inside.copy(), tones.excess > 1
-    if not changed.any():
-        return bare
     if np.count_nonzero(changed) > (1 - _LEAST_UNCOVERED) * np.count_nonzero(bare):
         return None
-    drawn = overlays.is_drawn(a)
+    drawn = bool(changed.any()) and overlays.is_drawn(a)
     # Those that account for most come first, so that a plain sky is not taken for one more.
     found = sorted(overlays.bars(pair, pose, changed, drawn), key=lambda bar: -changed[bar[2]].sum())
     for which, flaw, covered in found:
@@ -151,7 +150,11 @@ def _without_overlays(
         bare &= ~mark[1]
     enough = np.count_nonzero(bare) >= _LEAST_UNCOVERED * np.count_nonzero(pair.inside)
     shown = np.count_nonzero(tones.textured & bare) >= 0.2 * np.count_nonzero(tones.textured)
-    return bare if enough and shown else None
+    if not (enough and shown):
+        return None
+    # Two shots of a still scene differ a little everywhere, and a mark may be what has moved in it.
+    most = _MARKED_MEAN_EXCESS if Flaw.WATERMARK in flaws[0] | flaws[1] else _MEAN_EXCESS
+    return bare if tones.excess[bare].mean() <= most else None
 
 
 def _is_another_product(pair: Overlaid, tones: Matched, bare: Array) -> bool:

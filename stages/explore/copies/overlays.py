@@ -65,6 +65,8 @@ def is_drawn(image: Image) -> bool:
 
 def bars(pair: Overlaid, pose: Array, changed: Array, drawn: bool) -> Iterator[tuple[int, Flaw, Array]]:
     """Which image has a bar of one colour along an edge of the overlap, what kind, and where."""
+    if not changed.any():
+        return
     rows, columns = np.nonzero(pair.inside)
     pixels, is_changed = [image[pair.inside] for image in (pair.a, pair.b)], changed[pair.inside]
     for depths in _depths(rows, columns, pair.inside.shape, pose):

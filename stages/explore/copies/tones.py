@@ -18,6 +18,7 @@ _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.45, 11, 20
 _SHIFT_SHARE = 0.2  # of a change of tone, which clips before or after resampling
 _TEXTURE_LEVELS = 5
 _LEAST_DETAIL_LEVELS, _LEAST_DETAIL_CORRELATION, _LEAST_CORRELATION = 0.5, 0.95, 0.6
+_LEAST_SHAPE_LEVELS, _LEAST_SHAPE_CORRELATION = 4, 0.995  # of a smooth picture, less its slope
 
 
 class Matched(NamedTuple):
@@ -71,15 +72,20 @@ def _sample(a: Array, b: Array, inside: Array) -> Array:
 
 
 def agree_as_a_whole(pair: Overlaid, tones: Matched, where: Array) -> bool:
-    """In faint pictures no patch differs much. And without detail, any two gradients would be one."""
+    """In faint pictures no patch differs much. And in other tones, any two gradients would be one."""
     a, b = tones.a[where], tones.b[where]
     if not np.sqrt(np.mean((a - b) ** 2)) < allowed_error(min(a.std(), b.std())):
         return False
+    if correlation(*(image[where] @ YCBCR[0] for image in (pair.a, pair.b))) < _LEAST_CORRELATION:
+        return False
     details = details_of(tones, where, max(5, round(where.size**0.5 / 12)) | 1)
+    if min(detail.std() for detail in details) >= _LEAST_DETAIL_LEVELS:
+        return correlation(*details) >= _LEAST_DETAIL_CORRELATION
+    plane = np.column_stack([*np.nonzero(where), np.ones(len(a))])
+    shapes = [values - plane @ np.linalg.lstsq(plane, values)[0] for values in (a, b)]
     return (
-        min(detail.std() for detail in details) >= _LEAST_DETAIL_LEVELS
-        and correlation(*details) >= _LEAST_DETAIL_CORRELATION
-        and correlation(*(image[where] @ YCBCR[0] for image in (pair.a, pair.b))) >= _LEAST_CORRELATION
+        min(shape.std() for shape in shapes) >= _LEAST_SHAPE_LEVELS
+        and correlation(*shapes) >= _LEAST_SHAPE_CORRELATION
     )
 
 

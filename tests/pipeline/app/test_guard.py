@@ -69,6 +69,7 @@ def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, untidy,
 
 
 def test_only_the_collections_own_pictures_are_served(serve, untidy):
+    untidy.sync()
     address, outside = serve(untidy), save("private.png", 4, 0)
     for path in (quote(str(outside), safe=""), "..%2Fprivate.png", "../private.png", "-1", "9999", "9" * 30):
         assert ask(address, f"/pictures/{path}")[0] in (404, 422)

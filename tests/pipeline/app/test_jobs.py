@@ -141,12 +141,13 @@ def test_search_by_words_where_the_model_allows(browser, serve, photos, pictier,
 
 def from_no_labels_to_a_clean_export(browser, pictier):
     pictier("label", "saved", "--clear", "data")
-    with app("saved") as server, visit(browser, server.address) as seen:
+    with app("saved") as server, visit(browser, server.address, 1400, 1300) as seen:
         page = seen.page
         open_screen(page, "Label")
         choose(page, "Picks", 20)
         picks = shown_paths(page)
         assert picks == [row["path"] for row in pictier("pick", "saved", "-n", 20).rows][: len(picks)]
+        assert len(picks) == 20
         for name in ("dots", "dashes", "photos"):
             tile(page, f"{name}/").first.locator(".tick").click()
             page.keyboard.press("l")

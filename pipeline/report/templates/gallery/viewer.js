@@ -1,5 +1,6 @@
 // One image in full, with its facts and its neighbours.
 const dialog = $("dialog");
+const GIVERS = { user: "you", csv: "a table", folder: "its folder" };
 let viewed = null;
 
 const closeViewer = () => go({ ...place, image: undefined });
@@ -19,7 +20,10 @@ async function showViewer(isStale = false) {
     $("#viewer-name").textContent = fileName(listed.path ?? "");
   }
   for (const step of dialog.querySelectorAll("[data-step]")) step.hidden = index < 0;
-  if (!dialog.open) dialog.showModal();
+  if (!dialog.open) {
+    dialog.showModal();
+    $("#viewer-close").focus();
+  }
   try {
     const image = await source.image(id);
     if (viewed === id) showFacts({ ...listed, ...image });
@@ -37,7 +41,7 @@ function showFacts(image) {
   };
   const facts = [
     image.width && `${amount(image.width)} × ${amount(image.height)} pixels, ${fileSize(image.bytes)}`,
-    image.label && `Labelled ${image.label}, by ${{ user: "you", csv: "a table", folder: "its folder" }[image.source]}`,
+    image.label && `Labelled ${image.label}, by ${GIVERS[image.source]}`,
     image.decided && `Your decision: ${image.decided.join(", ")}`,
     image.note,
   ];
