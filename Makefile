@@ -31,8 +31,9 @@ smoke: install
 ui: install
 	$(BIN)/pictier ui $(ARGS)
 
+# Idle threads must sleep, not spin, as the other worker needs their core.
 test: lint $(VENV)/kernels $(VENV)/timm
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
 lint: $(VENV)/installed-all

@@ -18,7 +18,7 @@ from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime.console import say
-from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint, is_table, write_atomically
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint, write_atomically
 from pictier.stages.errors import PictierError
 
 UNLABELLED = "_unlabelled"
@@ -45,14 +45,14 @@ def export(
     if by not in ("category", "label"):
         raise PictierError(f"Export by category or by label, not by {by}.")
     contents.category_column(tier)
-    at_hand, missing = [], []
+    at_hand, missing, is_manifest = [], [], target.suffix.lower() == ".csv" and not target.is_dir()
     for file, picture in contents.catalogue.entries():
         if holds(file.path, picture.digest, file.stamp):
             at_hand.append((file, picture))
         elif not review_of(file).is_discarded:
             missing.append(file.path)
-    images = _exportable(contents, at_hand, without_copies or is_table(target), without_copies)
-    if is_table(target):
+    images = _exportable(contents, at_hand, without_copies or is_manifest, without_copies)
+    if is_manifest:
         text = manifest_text(images, {image.file.id: image.file.path for image in images})
         if os.path.lexists(target) and target.read_bytes() != text:
             raise PictierError(f"{target} exists, and an export overwrites nothing. Give a new name.")

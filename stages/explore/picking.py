@@ -6,10 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook import lloyd
-from pictier.stages.index import ExactIndex, neighbours_within
-
-_NEIGHBOURS = 10
-_SMOOTHINGS = 2
+from pictier.stages.index import ExactIndex
 
 
 class Representative(NamedTuple):
@@ -22,9 +19,8 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
 
     The `known` rows are never picked, and the clusters that they are in come last.
     """
-    smooth = _smoothed(x)
     wanted = min(count + min(int(known.sum()), 4 * count), len(x))
-    clusters = lloyd(smooth, wanted, restarts=3 if len(x) * wanted < 10**6 else 1).labels
+    clusters = lloyd(x, wanted, restarts=3 if len(x) * wanted < 10**6 else 1).labels
     # A category that no cluster has a majority in still gets its turn.
     _, cells, sizes = np.unique(
         np.column_stack([clusters, categories]), axis=0, return_inverse=True, return_counts=True
@@ -43,16 +39,6 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
         return []
     shares = np.bincount(ExactIndex().add(x[picked]).search(x, 1)[1].ravel(), minlength=len(picked)).clip(1)
     return sorted(map(Representative, picked.tolist(), shares.tolist()), key=lambda pick: -pick.stands_for)
-
-
-def _smoothed(x: Vectors) -> Vectors:
-    """Averaged over neighbours, so that clusters follow the kinds of image more than their accidents."""
-    if len(x) <= 4 * _NEIGHBOURS:
-        return x
-    near = neighbours_within(x, _NEIGHBOURS, ExactIndex())[1]
-    for _ in range(_SMOOTHINGS):
-        x = sum((x[column] for column in near.T), x) / np.float32(_NEIGHBOURS + 1)
-    return x
 
 
 def _turns(groups: Ids) -> Ids:

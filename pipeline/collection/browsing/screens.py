@@ -23,7 +23,7 @@ from pictier.stages.explore.typicality import most_typical_first
 Json = dict[str, Any]
 NEIGHBOURS = 12
 _MOST_SKIPPED = 1000
-_KEPT_VIEWS = 64
+_KEPT_VIEWS = 32
 
 
 class Shown(NamedTuple):

@@ -87,7 +87,7 @@ class Inspections:
 
     def add(self, pictures: Sequence[tuple[str, Array, Array]]) -> None:
         """Each one's digest, quality and signature."""
-        first = 1 + next(self._measured.select("ORDER BY id DESC LIMIT 1"), [-1])[0]  # type: ignore[operator]
+        first = 1 + next((row.id for row in self._measured.select("ORDER BY id DESC LIMIT 1")), -1)
         with self._database:
             for number, (digest, quality, signature) in enumerate(pictures, first):
                 self._measured.put([Inspected(number, digest, quality.tobytes())])

@@ -1,7 +1,6 @@
 """Looks at a collection's new pictures, and compares them with the others."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.inspections import Inspections, Inspected, with_inspections
+from pictier.pipeline.collection.findings.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.members import unchanged_entries
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow, PictureRow
@@ -20,7 +19,7 @@ from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
+from pictier.stages.explore.copies.comparing import Comparison, Likeness, Load, compare
 from pictier.stages.explore.copies.proposals import by_pair, proposals
 from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinder
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
@@ -89,7 +88,9 @@ class _Surveyor:
             picture = pictures[number]
             return -int(qualities[number]["size"].prod(dtype=np.int64)), -picture.bytes, picture.files[0].path
 
-        sets = SetFinder(compared, lambda poses: self._compare({p: [poses[p]] for p in poses}), rank).sets()
+        sets = SetFinder(
+            compared, lambda poses: self._compare({p: [poses[p]] for p in poses}, Likeness.NONE), rank
+        ).sets()
         similar = [pair for pair, found in compared.items() if found.likeness >= Likeness.SIMILAR]
         return Survey(pictures, qualities, sets, similar)
 
@@ -114,16 +115,17 @@ class _Surveyor:
         guesses = {(rows[a].id, rows[b].id): poses for (a, b), poses in proposed.items()}
         known = self._known.compared()
         guesses = {(a, b): poses for (a, b), poses in guesses.items() if not {(a, b), (b, a)} & known.keys()}
-        unfinished = {later for _, later in guesses.keys() - self._compare(guesses).keys()}
+        unfinished = {later for _, later in guesses.keys() - self._compare(guesses, Likeness.SIMILAR).keys()}
         self._known.note({}, [rows[place] for place in waiting if rows[place].id not in unfinished])
 
-    def _compare(self, guesses: Mapping[Pair, list[Array]]) -> Compared:
+    def _compare(self, guesses: Mapping[Pair, list[Array]], least_stored: Likeness) -> Compared:
         """Those whose files can both be read."""
         pairs = [pair for pair in guesses if self._pictures.keys() >= {*pair}]
         tasks = [(self._pictures[a], self._pictures[b], guesses[a, b]) for a, b in pairs]
         runner, compared = Runner(show_progress=len(pairs) > _QUIET_PICTURES), dict[Pair, Comparison]()
         for part, found in runner.spread("Comparing", partial(_compare_shard, self._loading), tasks):
-            self._known.note(shard := {p: own for p, own in zip(pairs[part], found, strict=True) if own})
+            shard = {pair: own for pair, own in zip(pairs[part], found, strict=True) if own}
+            self._known.note({pair: own for pair, own in shard.items() if own.likeness >= least_stored})
             compared |= shard
         return compared
 
@@ -157,9 +159,12 @@ def _measure_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[tuple
 def _compare_shard(
     loading: Loading, tasks: Sequence[tuple[Surveyed, Surveyed, list[Array]]]
 ) -> list[Comparison | None]:
-    found: dict[int, Comparison | None] = defaultdict(lambda: None)
-    for place, (*pair, guesses) in enumerate(tasks):
-        a, b = (partial(load_unchanged, loading, own.files[0], own.picture.digest) for own in pair)  # type: ignore[union-attr]
+    def loader(own: Surveyed) -> Load:
+        return partial(load_unchanged, loading, own.files[0], own.picture.digest)
+
+    def compared(a: Surveyed, b: Surveyed, guesses: list[Array]) -> Comparison | None:
         with suppress(UnreadableImage, OSError):
-            found[place] = compare(a, b, guesses)  # type: ignore[arg-type]
-    return [found[place] for place in range(len(tasks))]
+            return compare(loader(a), loader(b), guesses)
+        return None
+
+    return [compared(*task) for task in tasks]

@@ -31,6 +31,7 @@ def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path 
         part = config.get(key) or values[key] | index.get(values[key]["name"], {})
         # The class comes from the config of that name, and never from a logged import path.
         values[key] = part | {"_target_": registry.target(group, part["name"])}
+    values["dataset"].setdefault("edited_copies", False)
     for level in LEVELS:
         values[level] = _on_this_machine(values[level], row)
     return values | _only(row, values) | {"tracking_uri": None, "compute": {"name": "local", "workers": None}}

@@ -57,19 +57,19 @@ def _tally(row: int, voted: Array, distances: Array) -> Ids:
 
 
 @compiled()
-def _key(even: int, odd: int, masks: Array, length: int) -> int:
+def _key(even: np.uint64, odd: np.uint64, masks: Array, length: int) -> np.int64:
     mixed = (even & masks[0]) * np.uint64(0x9E3779B97F4A7C15) ^ (odd & masks[1])
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64(mixed >> np.uint64(64 - length))  # type: ignore[return-value]
+    return np.int64(mixed >> np.uint64(64 - length))
 
 
 @compiled()
-def _ones(word: int) -> int:
+def _ones(word: np.uint64) -> np.int64:
     """LLVM knows this idiom, and uses the processor's instruction."""
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)  # type: ignore[assignment]
-    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))  # type: ignore[assignment]
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)  # type: ignore[assignment]
-    return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))  # type: ignore[return-value]
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
 
 
 @compiled()

@@ -122,7 +122,9 @@ def _by_thumbnails(signatures: Array, rows: Ids) -> list[Proposal]:
             for turn in range(len(TURNS)):
                 queries = _normalised(turned(thumbnails[some].transpose(1, 2, 0), turn).transpose(2, 0, 1))
                 nearest = nothing_yet(queries, _CANDIDATES, before=some)
-                nearest.distances[:] = _EDITED_DISTANCE
+                nearest.distances[:] = np.where(
+                    signatures["is_small"][some, None], _THUMBNAIL_SHARE, _EDITED_DISTANCE
+                )
                 searches.append(index.fill(nearest))
             distances, ids = map(np.hstack, zip(*searches, strict=True))
             # Of a symmetric picture's poses, the plainest comes first.

@@ -1,6 +1,6 @@
 """From compared pairs to sets. Each member is a copy of the one to keep, so unlike pictures never chain."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -51,11 +51,14 @@ class SetFinder:
 
     def sets(self) -> list[CopySet]:
         found, waiting = [], set(self._copies)
-        for start in sorted(waiting):
+        for start in sorted(waiting, key=self._merit):
             while start in waiting:
                 found.append(best := self._set_near(start, waiting))
                 waiting -= {best.best, *best.others}
         return [copies for copies in found if copies.others]
+
+    def _merit(self, row: int) -> tuple[Flaw, Any]:
+        return self._flaws[row], self._rank(row)
 
     def _note(self, compared: Compared) -> None:
         self._compared |= compared
@@ -68,28 +71,35 @@ class SetFinder:
     def _between(self, a: int, b: int) -> Comparison | None:
         return self._compared[b, a].reversed() if (b, a) in self._compared else self._compared.get((a, b))
 
-    def _set_near(self, start: int, waiting: set[int]) -> CopySet:
+    def _set_near(self, best: int, waiting: set[int]) -> CopySet:
         """A comparison with the best so far may show that another is better."""
-        tried = set()
-        linked = self._poses_from(start, waiting)
-        while (best := min(linked, key=lambda row: (self._flaws[row], self._rank(row)))) not in tried:
-            tried.add(best)
-            linked = self._poses_from(best, waiting)
-            unknown = {
-                row: pose for row, pose in linked.items() if row != best and not self._between(best, row)
-            }
-            self._note(self._compare({(best, row): pose for row, pose in unknown.items()}) if unknown else {})
-        direct = ((row, self._between(best, row)) for row in self._copies[best] & waiting)
-        return CopySet(best, dict(_overlapping((row, found) for row, found in direct if found)))
+        tried: dict[int, dict[int, Comparison]] = {}
+        while best not in tried:
+            tried[best] = self._copies_of(best, waiting)
+            best = min([best, *tried[best]], key=self._merit)
+        return CopySet(best, dict(_overlapping(tried[best].items())))
 
-    def _poses_from(self, start: int, among: set[int]) -> dict[int, Array]:
-        """To every image that a chain of copies leads to."""
-        found, queue = {start: np.eye(3)}, deque([start])
-        while queue:
-            for other in sorted(self._copies[row := queue.popleft()] & among):
-                if other not in found and (step := self._between(row, other)):
-                    found[other] = step.pose @ found[row]
-                    queue.append(other)
+    def _copies_of(self, best: int, among: set[int]) -> dict[int, Comparison]:
+        """The copies of its copies are compared with it in turn. So a long, drifting series costs little."""
+        found: dict[int, Comparison] = {}
+        seen, latest = {best}, {best: np.eye(3)}
+        while latest:
+            guesses = {
+                other: step.pose @ pose
+                for row, pose in latest.items()
+                for other in sorted((self._copies[row] & among) - seen)
+                if (step := self._between(row, other))
+            }
+            seen |= guesses.keys()
+            if unknown := {
+                (best, row): pose for row, pose in guesses.items() if not self._between(best, row)
+            }:
+                self._note(self._compare(unknown))
+            direct = {
+                row: own for row in guesses if row in self._copies[best] and (own := self._between(best, row))
+            }
+            found |= direct
+            latest = {row: own.pose for row, own in direct.items()}
         return found
 
 

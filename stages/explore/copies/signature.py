@@ -20,6 +20,7 @@ SIGNATURE = np.dtype(
         ("codes", "<u8", (KEYPOINTS, 2)),
         ("points", "<f2", (KEYPOINTS, 2)),  # in the unit square
         ("count", "<i8"),
+        ("is_small", "?"),
         ("thumbnails", "u1", (2, THUMBNAIL_SIDE, THUMBNAIL_SIDE)),  # of the whole, and of the box
         ("preview", "u1", (PREVIEW_SIDE, PREVIEW_SIDE)),
         ("box", "<f4", 4),  # what is left without plain margins
@@ -46,7 +47,8 @@ def signature_of(image: Image) -> Array:
     signature["box"] = [*low, *high]
     signature["thumbnails"] = [resized(part, THUMBNAIL_SIDE, THUMBNAIL_SIDE) for part in (grey, inner)]
     signature["preview"] = resized(grey, PREVIEW_SIDE, PREVIEW_SIDE)
-    if grey.size >= FEWEST_EDITED_PIXELS:
+    signature["is_small"] = grey.size < FEWEST_EDITED_PIXELS
+    if not signature["is_small"]:
         points, descriptors = _keypoints(inner)
         signature["count"] = count = len(points)
         signature["points"][:count] = low + points * (high - low)

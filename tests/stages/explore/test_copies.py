@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 
 from pictier.stages.connectivity import linked_groups
 from pictier.stages.explore.copies import hamming, poses
-from pictier.stages.explore.copies.comparing import Likeness, compare
+from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
 from pictier.stages.explore.copies.proposals import by_pair, proposals, quick_proposals
 from pictier.stages.explore.copies.sets import SetFinder, in_words
 from pictier.stages.explore.copies.signature import signature_of
@@ -224,3 +224,19 @@ def test_edited_real_photos(real_data):
     copies = [saved(edit(own, random)) for own, edit in zip(originals, [*TWELVE.values()] * 3, strict=True)]
     found = [sorted([best, *others]) for best, others in sets_among(originals + copies).items()]
     assert len(found) >= 34 and all(pair == [pair[0], pair[0] + 36] for pair in found)
+
+
+def test_a_long_drifting_series_is_cut_into_sets_with_few_comparisons():
+    def verdict(a, b):
+        return Comparison(Likeness.COPY if abs(a - b) <= 3 else Likeness.SIMILAR, np.eye(3))
+
+    asked = []
+    finder = SetFinder(
+        {(row, row + 1): verdict(0, 1) for row in range(399)},
+        lambda guesses: asked.extend(guesses) or {pair: verdict(*pair) for pair in guesses},
+        lambda row: row,
+    )
+    assert [(best, list(others)) for best, others in finder.sets()] == [
+        (n, [n + 1, n + 2, n + 3]) for n in range(0, 400, 4)
+    ]
+    assert len(asked) < 400

@@ -76,13 +76,20 @@ function showFailure(message) {
   $("#failure").hidden = false;
 }
 
-// Saves a change, and shows the collection as it then is, whether that worked or not.
-async function save(what, body) {
-  if (document.body.ariaBusy === "true") return false;
+// Saves a change, after any that is under way. The same one twice at once is a double click.
+const saving = new Map();
+function save(what, body) {
+  const key = JSON.stringify([what, body]);
+  if (!saving.size) $("#failure").hidden = true;
+  if (!saving.has(key)) saving.set(key, Promise.all(saving.values()).then(() => saveNow(what, body)).finally(() => saving.delete(key)));
+  return saving.get(key);
+}
+
+// Shows the collection as it then is, whether that worked or not.
+async function saveNow(what, body) {
   document.body.ariaBusy = "true";
   try {
     const done = await source.change(what, body);
-    $("#failure").hidden = true;
     selection.clear();
     await refresh().catch((error) => showFailure(`Saved, but the page is out of date. ${error.message}`));
     tell(done);

@@ -57,3 +57,4 @@ loadSummary().then(() => {
   if (source.isLive) addEventListener("focus", refreshIfChanged);
   return follow();
 });
+addEventListener("beforeunload", (event) => saving.size && event.preventDefault());
