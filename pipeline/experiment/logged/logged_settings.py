@@ -6,7 +6,7 @@ from typing import Any
 
 from pictier.pipeline.config.composing import Command, quoted
 from pictier.pipeline.config.registry import Group, Registry, import_class
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.schema import LEVELS, DatasetSettings
 from pictier.pipeline.experiment.results import Row
 from pictier.stages.extract import Pretrained
 
@@ -29,9 +29,12 @@ def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path 
     for key, group in _PARTS.items():
         # 0.1.0 had an engine's settings under `index`.
         part = config.get(key) or values[key] | index.get(values[key]["name"], {})
+        if key == "dataset":
+            part = {
+                name: values[key][name] for name in DatasetSettings.model_fields if name in values[key]
+            } | part
         # The class comes from the config of that name, and never from a logged import path.
         values[key] = part | {"_target_": registry.target(group, part["name"])}
-    values["dataset"].setdefault("edited_copies", False)
     for level in LEVELS:
         values[level] = _on_this_machine(values[level], row)
     return values | _only(row, values) | {"tracking_uri": None, "compute": {"name": "local", "workers": None}}

@@ -22,6 +22,7 @@ GLANCED_SIDE = 128
 _ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024
 _SAME_POSE = 0.03
 _LEAST_CORRELATION, _SIMILAR_CORRELATION, _SIMILAR_SHARE = 0.45, 0.6, 0.5
+_UNCOVERED_CORRELATION = 0.9
 _LEAST_OVERLAP, _LEAST_UNCOVERED = 0.15, 0.45
 _MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
@@ -80,7 +81,12 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
                 return Comparison(Likeness.NONE, pose)
             pose = poses.pose_of_turn(turn)  # a smooth picture has no detail to align by
             break
-    return _compare_edited(_fully(load_a), _fully(load_b), pose, fit)
+    found = _compare_edited(_fully(load_a), _fully(load_b), pose, fit)
+    if found.likeness == Likeness.SIMILAR and turn is not None and fit < _UNCOVERED_CORRELATION:
+        # A bar's edge may have pulled the alignment off.
+        again = _compare_edited(_fully(load_a), _fully(load_b), poses.pose_of_turn(turn), fit)
+        return again if again.likeness == Likeness.COPY else found
+    return found
 
 
 def _fully(load: Load) -> Image:
@@ -144,7 +150,7 @@ def _without_overlays(
         flaws[band[0]] |= Flaw.CAPTION
         bare &= ~band[1]
     if (changed & bare).any():
-        if drawn or not (mark := overlays.marks(tones, changed & bare, bare)):
+        if drawn or not (mark := overlays.marks(pair, tones, changed & bare, bare)):
             return None
         flaws[mark[0]] |= Flaw.WATERMARK
         bare &= ~mark[1]

@@ -33,7 +33,9 @@ _PLAIN_LEVELS = 12
 _DEEPEST_BAR, _BAR_SHARE, _LETTERED_SHARE = 0.4, 0.4, 0.93
 _MARGIN_SHARE = 0.55
 _BAND_LEVELS, _BAND_SHARE, _TALLEST_BAND = 6, 0.75, 0.3
-_MOST_MARKED, _SHORTEST_MARK, _CORNER = 0.3, 0.04, 0.22
+_MARK_EXCESS, _MOST_MARKED = 0.55, 0.4
+_LINE_SHAPE, _SHORTEST_LINE, _MOST_SOLID = 2.2, 0.1, 0.2
+_CORNER, _SMALLEST_LOGO, _LOGO_SHARE = 0.3, 0.04, 0.35
 _DRAWN_COLOURS, _DRAWN_SHARE = 5, 0.9
 _SIDE = 192
 
@@ -126,38 +128,56 @@ def band(tones: Matched, inside: Array) -> tuple[int, Array] | None:
     return None
 
 
-def marks(tones: Matched, changed: Array, uncovered: Array) -> tuple[int, Array] | None:
+def marks(pair: Overlaid, tones: Matched, changed: Array, uncovered: Array) -> tuple[int, Array] | None:
     """Which image has lettering or a logo that accounts for all that has changed, and where."""
     import cv2
 
-    side, difference = changed.size**0.5, tones.a - tones.b
-    gap = np.ones((max(3, round(side / 25)) | 1,) * 2, np.uint8)
-    around = cv2.dilate(((tones.excess > 0.55) & uncovered).astype(np.uint8), gap)
-    count, parts, boxes, centres = cv2.connectedComponentsWithStats(around)
-    numbers = np.unique(parts[changed])
+    gap = max(3, round(changed.size**0.5 / 25)) | 1
+    suspect = (tones.excess > _MARK_EXCESS) & uncovered
+    count, parts = cv2.connectedComponents(cv2.dilate(suspect.view(np.uint8), np.ones((gap, gap), np.uint8)))
+    numbers, sizes = np.unique(parts[changed], return_counts=True)
     covered = np.isin(np.arange(count), numbers)[parts]
-    if covered.mean() > _MOST_MARKED or boxes[numbers, 2:4].max() < _SHORTEST_MARK * side + len(gap):
+    if covered.mean() > _MOST_MARKED or (which := _with_the_strokes(tones, changed, parts, numbers)) is None:
         return None
-    # The strokes are in the image whose edges follow those of the difference.
+    largest = suspect & (parts == numbers[sizes.argmax()])
+    is_mark = _is_lettering(tones, largest) or _is_lettering(tones, suspect & covered)
+    return (which, covered) if is_mark or _is_logo(pair[which], changed) else None
+
+
+def _with_the_strokes(tones: Matched, changed: Array, parts: Array, numbers: Array) -> int | None:
+    """The image whose edges follow those of the difference. Something that has moved has edges in both."""
+    import cv2
+
     fine = [cv2.Laplacian(plane, cv2.CV_32F) for plane in (tones.a, tones.b)]
     gains = [
-        np.bincount(parts.ravel(), (own * (own - other)).ravel())[numbers]
-        for own, other in (fine, fine[::-1])
+        np.bincount(parts.ravel(), (a * (a - b)).ravel())[numbers].clip(0).sum()
+        for a, b in (fine, fine[::-1])
     ]
-    which = int(gains[1].sum() > gains[0].sum())
-    signed = difference[changed] * (1 - 2 * which)
+    signed = (tones.a - tones.b)[changed]
     is_one_ink = abs((signed * np.abs(signed)).sum()) > 0.9 * (signed**2).sum()
-    if gains[1 - which].clip(0).sum() > (0.7 if is_one_ink else 0.25) * gains[which].clip(0).sum():
-        return None
-    strong = (np.abs(difference) > 0.5 * np.percentile(np.abs(signed), 90)) & covered
-    solid = cv2.erode(strong.astype(np.uint8), gap).sum() > 0.25 * strong.sum()
-    largest = numbers[boxes[numbers, 4].argmax()]
-    place = centres[largest] / changed.shape[::-1]
-    is_in_corner = (np.minimum(place, 1 - place) < _CORNER).all() and covered.mean() < _CORNER**2
-    sides = sorted(cv2.minAreaRect(cv2.findNonZero(covered.astype(np.uint8)))[1])
-    is_line = sides[1] > 2 * sides[0] or max(boxes[largest, 2:4]) > 2 * min(boxes[largest, 2:4])
-    is_light = is_one_ink and signed.sum() > 0
-    return (which, covered) if is_in_corner or (not solid and (is_line or is_light)) else None
+    return int(np.argmax(gains)) if min(gains) <= (0.9 if is_one_ink else 0.4) * max(gains) else None
+
+
+def _is_lettering(tones: Matched, where: Array) -> bool:
+    """A line, of strokes that are thinner than it is tall."""
+    import cv2
+
+    height, length = sorted(cv2.minAreaRect(cv2.findNonZero(where.view(np.uint8)))[1])
+    if length < max(_LINE_SHAPE * height, _SHORTEST_LINE * where.size**0.5):
+        return False
+    difference = np.abs(tones.a - tones.b) * where
+    strong = (difference > 0.5 * np.percentile(difference[where], 90)).view(np.uint8)
+    thick = np.ones((max(4, round(height / 3)),) * 2, np.uint8)
+    return bool(cv2.erode(strong, thick).sum() < _MOST_SOLID * strong.sum())
+
+
+def _is_logo(image: Array, changed: Array) -> bool:
+    """In a corner, and mostly of one colour."""
+    places = np.argwhere(changed) / changed.shape
+    is_in_corner = ((places.max(axis=0) < _CORNER) | (places.min(axis=0) > 1 - _CORNER)).all()
+    pixels = image[changed]
+    is_large = np.ptp(places, axis=0).max() >= _SMALLEST_LOGO
+    return bool(is_in_corner and is_large and near(pixels, commonest_colour(pixels)).mean() > _LOGO_SHARE)
 
 
 def beyond(image: Image, other_pose: Array) -> tuple[Flaw, Flaw, bool]:

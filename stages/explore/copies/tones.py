@@ -16,6 +16,7 @@ _ROUNDS, _STIFFNESS = 5, 0.02
 # What may remain in a patch: as a share of its contrast, or in grey levels.
 _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.45, 11, 20
 _SHIFT_SHARE = 0.2  # of a change of tone, which clips before or after resampling
+_BURNT_LEVELS = 8
 _TEXTURE_LEVELS = 5
 _LEAST_DETAIL_LEVELS, _LEAST_DETAIL_CORRELATION, _LEAST_CORRELATION = 0.5, 0.95, 0.6
 _LEAST_SHAPE_LEVELS, _LEAST_SHAPE_CORRELATION = 4, 0.995  # of a smooth picture, less its slope
@@ -39,23 +40,30 @@ def matched(pair: Overlaid) -> Matched:
     a, b, a_tones, b_tones = (image.reshape(-1, 3)[rows] for image in (pair.a, pair.b, first, second))
     if np.percentile(np.linalg.norm(a_tones - b_tones, axis=1), 70) <= _SAME_TONES_LEVELS:
         return _differences(first, second, np.float32(0), pair.inside)
+    # Where one is burnt out, no curve gives back its detail.
+    burnt = cv2.dilate(np.maximum.reduce(cv2.split(cv2.max(pair.a, pair.b))), np.ones((5, 5), np.uint8)) > 250
+    slack = np.float32(_BURNT_LEVELS) * burnt
     mapped = _through(pair.a, _curves(a, b_tones))
-    forward = _differences(mapped, second, np.abs(mapped[..., 0] - first[..., 0]), pair.inside)
+    forward = _differences(
+        mapped, second, slack + _SHIFT_SHARE * np.abs(mapped[..., 0] - first[..., 0]), pair.inside
+    )
     if forward.excess.max() <= 1:
         return forward
     mapped = _through(pair.b, _curves(b, a_tones))
-    backward = _differences(first, mapped, np.abs(mapped[..., 0] - second[..., 0]), pair.inside)
+    backward = _differences(
+        first, mapped, slack + _SHIFT_SHARE * np.abs(mapped[..., 0] - second[..., 0]), pair.inside
+    )
     return min(forward, backward, key=lambda tones: np.count_nonzero(tones.excess > 1))
 
 
-def _differences(a: Array, b: Array, shift: Array | np.float32, inside: Array) -> Matched:
-    """Of YCbCr images, one of which has had its brightness changed by `shift`."""
+def _differences(a: Array, b: Array, slack: Array | np.float32, inside: Array) -> Matched:
+    """Of YCbCr images. `slack` is what a change of tone may leave besides."""
     import cv2
 
     brightness, *colours = cv2.split(cv2.subtract(a, b, np.zeros_like(a), inside.view(np.uint8)))
     a, b = a[..., 0].copy(), b[..., 0].copy()
     deviations = patch_deviations(a), patch_deviations(b)
-    allowed = _PATCH_SHARE * np.minimum(*deviations) + _SHIFT_SHARE * shift + _PATCH_LEVELS
+    allowed = _PATCH_SHARE * np.minimum(*deviations) + slack + _PATCH_LEVELS
     excess = np.sqrt(np.abs(patch_means(brightness**2))) / allowed
     colour = np.maximum(*(np.abs(patch_means(plane)) for plane in colours))
     excess = np.maximum(excess, colour / (allowed / 2 + _PATCH_COLOUR_LEVELS))
