@@ -198,12 +198,15 @@ def bad_images() -> Iterator[Row]:
 
 
 def wrong_labels() -> Iterator[Row]:
-    """cleanlab is run in its two usual ways. Nothing was chosen on birds or ucmerced."""
-    from cleanlab import Datalab
+    """cleanlab gets several classifiers, and its best counts. Nothing was chosen on birds or ucmerced."""
     from cleanlab.rank import get_label_quality_scores
-    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import average_precision_score
     from sklearn.model_selection import cross_val_predict
+    from sklearn.neighbors import KNeighborsClassifier
+
+    models = {f"logistic regression, C={c}": LogisticRegression(C=c, max_iter=300) for c in (1, 10, 100)}
+    models["10 neighbours"] = KNeighborsClassifier(10, weights="distance")
 
     for name, (x, truth) in [
         ("birds", data.domain("birds", "DINOv2")),
@@ -212,17 +215,12 @@ def wrong_labels() -> Iterator[Row]:
         categories, precisions = GraphRule().fit(x).labels_, defaultdict(list)
         for seed in range(3):
             labels = swapped(truth, seed)
-            model = LogisticRegressionCV(Cs=[1, 10, 100], cv=2, scoring="neg_log_loss", max_iter=300)
-            chances = cross_val_predict(model, x, labels, method="predict_proba")
-            with contextlib.redirect_stdout(io.StringIO()):
-                (lab := Datalab({"y": labels}, label_name="y")).find_issues(
-                    features=x, issue_types={"label": {}}
-                )
             ways = {
-                "logistic regression": -get_label_quality_scores(labels, chances),
-                "Datalab": -lab.get_issues("label").label_score,
-                "ours": doubts(Examples(x, x, categories, labels)).chances,
-            }
+                way: -get_label_quality_scores(
+                    labels, cross_val_predict(model, x, labels, method="predict_proba")
+                )
+                for way, model in models.items()
+            } | {"ours": doubts(Examples(x, x, categories, labels)).chances}
             for way, scores in ways.items():
                 precisions[way].append(average_precision_score(labels != truth, scores))
         means = {way: float(np.mean(own)) for way, own in precisions.items()}

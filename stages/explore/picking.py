@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.codebook import lloyd
+from pictier.stages.codebook import Pca, lloyd
 from pictier.stages.index import ExactIndex
+
+_DIRECTIONS = 64
 
 
 class Representative(NamedTuple):
@@ -19,6 +21,7 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
 
     The `known` rows are never picked, and the clusters that they are in come last.
     """
+    x = _evened(x)
     wanted = min(count + min(int(known.sum()), 4 * count), len(x))
     clusters = lloyd(x, wanted, restarts=3 if len(x) * wanted < 10**6 else 1).labels
     # A category that no cluster has a majority in still gets its turn.
@@ -39,6 +42,15 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
         return []
     shares = np.bincount(ExactIndex().add(x[picked]).search(x, 1)[1].ravel(), minlength=len(picked)).clip(1)
     return sorted(map(Representative, picked.tolist(), shares.tolist()), key=lambda pick: -pick.stands_for)
+
+
+def _evened(x: Vectors) -> Vectors:
+    """Half whitened and of unit length, or the few strongest directions would get all the clusters."""
+    if len(x) <= _DIRECTIONS:
+        return x
+    scores = Pca(min(_DIRECTIONS, x.shape[1])).fit(x).transform(x)
+    scores /= np.sqrt(scores.std(axis=0)) + 1e-6
+    return scores / (np.linalg.norm(scores, axis=1, keepdims=True) + np.float32(1e-6))
 
 
 def _turns(groups: Ids) -> Ids:
