@@ -102,7 +102,8 @@ def _conflicts(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
         ]
         for file, label, other, other_label in _disagreements(labelled):
             detail = f"labelled {label}, with a copy labelled {other_label}: "
-            yield Fault(file, "conflicting_labels", 0.98, detail, other_label, other)
+            suggestion = None if label == labelled[0][1] else labelled[0][1]  # that of the one to keep
+            yield Fault(file, "conflicting_labels", 0.98, detail, suggestion, other)
 
 
 def _disagreements(files: Sequence[tuple[FileRow, str]]) -> Iterator[tuple[FileRow, str, FileRow, str]]:

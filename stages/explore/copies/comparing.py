@@ -12,7 +12,8 @@ from pictier.stages.explore.copies import overlays, poses
 from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
 from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS, resized
-from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, correlation, details_of, matched
+from pictier.stages.explore.copies.subjects import is_like_subject, is_same_subject
+from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, matched
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_unedited
 from pictier.stages.extract.facts import YCBCR
 
@@ -26,8 +27,6 @@ _UNCOVERED_CORRELATION = 0.9
 _LEAST_OVERLAP, _LEAST_UNCOVERED = 0.15, 0.45
 _MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
-_PLAIN_SHARE, _FEWEST_SUBJECT_PIXELS, _USUAL_GAIN = 0.3, 20, 1.5
-_SAME_HUES, _SAME_SUBJECT, _SAME_SUBJECT_RELIT = 0.5, 0.92, 0.97  # correlations
 _ENLARGED_DETAIL = 0.3
 
 
@@ -82,7 +81,11 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
             pose = poses.pose_of_turn(turn)  # a smooth picture has no detail to align by
             break
     found = _compare_edited(_fully(load_a), _fully(load_b), pose, fit)
-    if found.likeness == Likeness.SIMILAR and turn is not None and fit < _UNCOVERED_CORRELATION:
+    if (
+        found.likeness < Likeness.COPY
+        and turn is not None
+        and _SIMILAR_CORRELATION <= fit < _UNCOVERED_CORRELATION
+    ):
         # A bar's edge may have pulled the alignment off.
         again = _compare_edited(_fully(load_a), _fully(load_b), poses.pose_of_turn(turn), fit)
         return again if again.likeness == Likeness.COPY else found
@@ -115,14 +118,10 @@ def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
     flaws = [a_flaw | a_lack, b_flaw | b_lack]
     has_panned = a_has_more and b_has_more and not _is_turned_on_the_spot(a, b, pose)
     bare = None if has_panned else _without_overlays(pair, tones, pose, flaws, a)
-    if (
-        bare is not None
-        and agree_as_a_whole(pair, tones, bare)
-        and not _is_another_product(pair, tones, bare)
-    ):
+    if bare is not None and agree_as_a_whole(pair, tones, bare) and is_same_subject(pair, tones, bare):
         return _with_colours(pair.a[bare], pair.b[bare], pose, flaws)
     agreeing = (tones.excess[tones.textured] <= 1).sum() / (tones.textured.sum() or 1)
-    is_similar = fit >= _SIMILAR_CORRELATION and agreeing >= _SIMILAR_SHARE
+    is_similar = fit >= _SIMILAR_CORRELATION and agreeing >= _SIMILAR_SHARE and is_like_subject(pair, tones)
     return Comparison(Likeness.SIMILAR if is_similar else Likeness.NONE, pose)
 
 
@@ -161,27 +160,6 @@ def _without_overlays(
     # Two shots of a still scene differ a little everywhere, and a mark may be what has moved in it.
     most = _MARKED_MEAN_EXCESS if Flaw.WATERMARK in flaws[0] | flaws[1] else _MEAN_EXCESS
     return bare if tones.excess[bare].mean() <= most else None
-
-
-def _is_another_product(pair: Overlaid, tones: Matched, bare: Array) -> bool:
-    """On one plain background, any two look alike. So the subject alone must agree, in its hues too."""
-    import cv2
-
-    background = overlays.commonest_colour(pair.a[bare])
-    if any(overlays.near(image, background, 4)[bare].mean() < _PLAIN_SHARE for image in (pair.a, pair.b)):
-        return False
-    subject = bare & ~overlays.near(pair.a, background) & ~overlays.near(pair.b, background)
-    subject = cv2.erode(subject.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
-    if np.count_nonzero(subject) < _FEWEST_SUBJECT_PIXELS:
-        return False
-    a, b = (image[subject] @ YCBCR.T for image in (pair.a, pair.b))
-    paler, stronger = sorted(np.percentile(np.abs(each[:, 1:]).max(axis=1), 99) for each in (a, b))
-    if paler > 2 and stronger > 8 and correlation(a[:, 1:], b[:, 1:]) < _SAME_HUES:
-        return True
-    darker, lighter = sorted(each[:, 0].mean() + 10 for each in (a, b))
-    details = details_of(tones, subject, 5)
-    least = _SAME_SUBJECT if lighter < _USUAL_GAIN * darker else _SAME_SUBJECT_RELIT
-    return details[0].std() > 2 * _SHADE_LEVELS and correlation(*details) < least
 
 
 def _with_colours(a: Array, b: Array, pose: Array, flaws: list[Flaw]) -> Comparison:

@@ -94,7 +94,7 @@ screens.label = {
       +place.at !== summary.revision && button("Ask again", () => go(fresh(place.pick ? { pick: place.pick } : { suggested: 1 }))),
     ] : []);
     const help = note(place.suggested
-      ? "The surest first. Click one, Shift-click the last that is right, and accept them."
+      ? "The surest first. Tick one, Shift-click the last that is right, and accept them."
       : "A varied few, which stand for all the others. Their labels teach the most.");
     return async () => {
       tools(...tabs(), help);
