@@ -52,7 +52,7 @@ $(BIN)/python:
 
 # numba's cache misses an edit to a kernel that is called from another file.
 $(VENV)/kernels: $(shell find stages -name '*.py') | $(BIN)/python
-	rm -f $(addsuffix __pycache__/*.nb[ic],$(sort $(dir $?)))
+	find stages -name '*.nb[ic]' -delete
 	touch $@
 
 # In a folder of its own: the other tests must pass without it, and torchvision may not suit a CPU-only torch.

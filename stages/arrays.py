@@ -1,6 +1,6 @@
 """Names for the kinds of array that pass between stages, and slices to work through them by."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +11,7 @@ Array: TypeAlias = NDArray[Any]
 Image: TypeAlias = NDArray[Any]  # (height, width, 3) uint8 RGB
 Vectors: TypeAlias = NDArray[Any]  # (N, D) float32
 Ids: TypeAlias = NDArray[Any]  # int64 row numbers or category numbers; -1 is "none"
+Load: TypeAlias = Callable[[int], Image]  # gives an image, which need have no more than this shorter side
 
 
 def blocks(length: int, size: int) -> list[slice]:

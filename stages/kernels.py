@@ -1,4 +1,4 @@
-"""The one way that a kernel is compiled."""
+"""How a kernel that Python calls is compiled."""
 
 from collections.abc import Callable
 from typing import Any

@@ -28,12 +28,14 @@ def changing_routes(collection: Collection, storage: Storage, uploads: Uploads) 
         return [file.path for file, _ in entries]
 
     @router.post("/label")
-    def label(ids: Ids, labels: Annotated[list[str], Body()]) -> str:
+    def label(
+        ids: Ids, labels: Annotated[list[str], Body()], overwrite: Annotated[bool, Body()] = True
+    ) -> str:
         """One label for all, or one for each."""
         if len(labels) not in (1, len(ids)):
             raise PictierError("Give one label, or one for each image.")
         each = labels * len(ids) if len(labels) == 1 else labels
-        count = collection.label_each(dict(zip(paths_of(ids), each, strict=True)))
+        count = collection.label_each(dict(zip(paths_of(ids), each, strict=True)), overwrite=overwrite)
         return f"Labelled {counted(count, 'image')}."
 
     @router.post("/clear")

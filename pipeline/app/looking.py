@@ -96,16 +96,16 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
         return answer(request, screens.map)
 
     @router.get("/api/copies")
-    def copies(request: Request, similar: bool = False, start: Start = 0, count: Count = 20) -> Response:
-        return answer(
-            request, lambda contents: screens.copies(contents, similar, start, count, _SHOWN_OF_A_SET)
-        )
+    def copies(request: Request, view: Asked, start: Start = 0, count: Count = 20) -> Response:
+        return answer(request, lambda contents: screens.copies(contents, view, start, count, _SHOWN_OF_A_SET))
 
     @router.get("/api/copies.csv")
-    def copies_table(request: Request, similar: bool = False) -> Response:
+    def copies_table(request: Request, view: Asked) -> Response:
         def table(contents: Contents) -> str:
             return _csv(
-                row._asdict() for own in screens.rankings.copy_sets(contents, similar) for _, row in own
+                row._asdict()
+                for own in screens.rankings.copy_sets(contents, view.similar, view.at)
+                for _, row in own
             )
 
         return answer(request, table, _as_file)

@@ -51,7 +51,7 @@ _CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabula
 
 def with_model(model: str, overrides: Sequence[str]) -> list[str]:
     """The overrides, after those that give the model each level whose descriptor they do not name."""
-    named = {override.partition("=")[0] for override in overrides}
+    named = {override.partition("=")[0].lstrip("+~") for override in overrides}
     levels = [level for level in LEVELS if f"descriptor@{level}" not in named]
     if not levels:
         raise PictierError(

@@ -21,6 +21,7 @@ from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.querying import Match, describe_queries, matches
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
+from pictier.pipeline.collection.storage.rows import label_of
 from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.collection.words import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.config.registry import Registry
@@ -167,14 +168,19 @@ class Collection:
             give_labels(contents, ((file, text or None) for file in files), "user")
         return len(files)
 
-    def label_each(self, labels: Mapping[str, str]) -> int:
-        """Gives each path its label, as one change. Returns how many files those are."""
+    def label_each(self, labels: Mapping[str, str], *, overwrite: bool = True) -> int:
+        """Gives each path its label, as one change. Returns how many files get one."""
         texts = {path: as_seen(encodable(label)) for path, label in labels.items()}
         if not all(texts.values()):
             raise PictierError("A label is empty. Nothing was changed.")
         with self._storage.changing() as contents:
             selector = Selector(contents)
             given = [(file, text) for path, text in texts.items() for file in selector.files(path)]
+            if not overwrite:
+                entries = contents.catalogue.entries_among([file.id for file, _ in given])
+                given = [
+                    pair for pair, entry in zip(given, entries, strict=True) if label_of(*entry)[0] is None
+                ]
             give_labels(contents, given, "user")
         return len(given)
 
@@ -195,8 +201,9 @@ class Collection:
         """Groups all images again. Numbers, names and corrections stay. A setting that is given is kept."""
         with self._storage.changing() as contents:
             contents.verify()
-            regrouping.ask_for(contents.state.settings["index"], granularity, categories)
-            regrouping.regroup(contents, Registry(self._config_dir), Runner(user_cache()), "regrouping")
+            regrouping.regroup_as_asked(
+                contents, Registry(self._config_dir), Runner(user_cache()), granularity, categories
+            )
 
     def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
         """Stores what a person has decided about copies or findings. Returns how many files those are."""

@@ -17,6 +17,7 @@ from pictier.pipeline.collection.intake.homes import EXPORT_MARKER
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.datasets.folders.scanning import is_litter
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint, write_atomically
 from pictier.stages.errors import PictierError
@@ -61,12 +62,12 @@ def export(
 
     pictures = {file.id: picture for file, picture in at_hand}
     keys = [i.label if by == "label" else contents.category_of(pictures[i.file.id], tier) for i in images]
-    names = contents.catalogue.category_names() if tier in (None, contents.state.default_tier) else {}
+    names = contents.names_in(tier)
     folders = _label_folders(keys) if by == "label" else _category_folders(keys, names)
     homes = {image.file.path: folders[key] for image, key in zip(images, keys, strict=True)}
     _check_no_other_grouping({file.path: "" for file, _ in at_hand} | homes, target)
     followed = [row.path for row in contents.catalogue.folders.select("WHERE kind != 'holding'")]
-    if any(map(target.is_relative_to, followed)) and not any(target.glob("*")):
+    if any(map(target.is_relative_to, followed)) and all(is_litter(path.name) for path in target.glob("*")):
         target.mkdir(parents=True, exist_ok=True)
         (target / EXPORT_MARKER).touch()
     written, places = _write(homes, target, link)
@@ -87,12 +88,18 @@ def _exportable(
     """The one that is kept of a set takes a label from its copies if theirs ranks higher."""
     sets = [[version.file for version in own] for own in versions(survey(contents))] if finds_copies else []
     set_of = {file.id: own for own in sets for file in own}
-    labels, images = {file.id: label_of(file, picture) for file, picture in entries}, []
+    # A label that a person has cleared is theirs too.
+    ranks = {
+        f.id: _SOURCES.index("user" if p.source == "user" else label_of(f, p)[1])
+        for f, p in entries
+        if not review_of(f).is_discarded
+    }
+    labels, images = {file.id: label_of(file, picture)[0] for file, picture in entries}, []
     for file, picture in entries:
         copies = set_of.get(file.id, [file])
-        if not review_of(file).is_discarded and not (without_copies and copies[0].id != file.id):
-            known = [labels[each.id] for each in (copies if without_copies else [file]) if each.id in labels]
-            label = min(known, key=lambda pair: _SOURCES.index(pair[1]))[0]
+        if file.id in ranks and not (without_copies and copies[0].id != file.id):
+            givers = [each.id for each in (copies if without_copies else [file]) if each.id in ranks]
+            label = labels[min(givers, key=ranks.__getitem__)]
             images.append(Exportable(file, picture.digest, label, copies))
     return images
 

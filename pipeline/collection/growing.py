@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pictier.pipeline.collection.edits import placing, regrouping
+from pictier.pipeline.collection.edits.decisions import keep_reviews
 from pictier.pipeline.collection.edits.selecting import Selector
 from pictier.pipeline.collection.intake.homes import Homes
 from pictier.pipeline.collection.intake.inputs import Paths, list_table
@@ -147,6 +148,7 @@ def remove(contents: Contents, images: Paths) -> int:
     for path in selector.paths(images):
         condition, *bounds = under(path)
         catalogue.files.drop(files := selector.files_under(path))
+        keep_reviews(catalogue, files)
         catalogue.left_out.drop(list(catalogue.left_out.select(f"WHERE {condition}", *bounds)))
         for row in catalogue.folders.select(f"WHERE {condition}", *bounds):
             homes.rows.pop(row.path, None)

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime.console import counted, say
 
 
@@ -31,7 +30,7 @@ def unchanged_entries(contents: Contents, order: str = "files.id") -> Iterator[t
     """A file that is out of reach stays, so that a collection can be used without its images."""
     changed = []
     for file, picture in contents.catalogue.entries(f"ORDER BY {order}"):
-        if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is False:
+        if contents.has_changed(file, picture.digest):
             changed.append(file.path)
         else:
             yield file, picture
@@ -39,7 +38,7 @@ def unchanged_entries(contents: Contents, order: str = "files.id") -> Iterator[t
 
 
 def members(contents: Contents, tier: int | None) -> Iterator[Member]:
-    names = contents.catalogue.category_names() if tier in (None, contents.state.default_tier) else {}
+    names = contents.names_in(tier)
     for file, picture in unchanged_entries(contents, f"{contents.category_column(tier)}, path"):
         number = contents.category_of(picture, tier)
         yield Member(file.path, number).having(names.get(number), label_of(file, picture)[0])

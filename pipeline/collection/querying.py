@@ -12,7 +12,6 @@ from pictier.pipeline.collection.members import tell_of_changed
 from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.datasets.images import Skipped, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.runtime.runner import Runner
@@ -76,7 +75,7 @@ def matches(
     shown: dict[int, tuple[int, list[FileRow]]] = {}  # each picture's category and files
 
     def is_unchanged(file: FileRow, digest: str) -> bool:
-        changed.update([file.path] if holds(file.path, digest, file.stamp) is False else [])
+        changed.update([file.path] if contents.has_changed(file, digest) else [])
         return file.path not in changed
 
     while True:

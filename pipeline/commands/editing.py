@@ -40,7 +40,7 @@ def label(
         raise PictierError("--from and --suggested take no label, image, --category or --clear beside them.")
     if suggested is not None:
         sure = (row for row in opened.labels() if row.confidence is not None and row.confidence >= suggested)
-        count = opened.label_each({row.path: str(row.label) for row in sure})
+        count = opened.label_each({row.path: str(row.label) for row in sure}, overwrite=False)
     elif table:
         count = opened.label_from(table, path_column=path_column, label_column=label_column)
     else:

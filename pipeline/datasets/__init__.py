@@ -1,4 +1,4 @@
-"""Data sets, and their seeded subsets and splits. Nothing here opens an image file."""
+"""Data sets, and their seeded subsets and splits."""
 
 from pictier.pipeline.datasets.folders.folder import Folder
 from pictier.pipeline.datasets.folders.scanning import list_images, scan_folder
@@ -11,7 +11,7 @@ from pictier.pipeline.datasets.published.leaves import Leaves
 from pictier.pipeline.datasets.splits import Split, make_split
 from pictier.pipeline.datasets.subsets import subset
 from pictier.pipeline.datasets.tables.columns import Columns
-from pictier.pipeline.datasets.tables.manifest import Manifest, read_labels
+from pictier.pipeline.datasets.tables.manifest import Manifest
 
 __all__ = [
     "Columns",
@@ -26,7 +26,6 @@ __all__ = [
     "Split",
     "list_images",
     "make_split",
-    "read_labels",
     "scan_folder",
     "seeded_order",
     "subset",

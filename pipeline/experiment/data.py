@@ -12,12 +12,14 @@ from pictier.pipeline.datasets.copy_sets import find_copies
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
+from pictier.pipeline.describe.training import Training
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
 from pictier.pipeline.runtime.files import absolute, fingerprint
 from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.errors import PictierError
 
 _KEPT = 64
 _VARIATIONS = ("subset", "subset_seed", "shares", "size", "bands", "nodata", "value_range")
@@ -47,6 +49,13 @@ class Data:
         inputs = ["split", settings.split.model_dump(), settings.seed_of("split"), fold]
         return self.recent.get(inputs, lambda: split_of(self.images, self.copies, settings, fold))
 
+    def training(self, settings: Settings, split: Split, runner: Runner) -> Training:
+        images = self.images.with_range_from(split.train)
+        vocabulary, tested = self.vocabulary, images.take(split.test)
+        if vocabulary and tested:
+            vocabulary = _without(tested, vocabulary, runner, settings.dataset.edited_copies)
+        return Training(images, split.train, vocabulary, settings.seed_of("codebook"))
+
     def names(self, rows: Ids) -> list[str]:
         names = self.images.names
         return [names[row] for row in rows.tolist()]
@@ -63,6 +72,23 @@ class Data:
         above = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
         nested = len(above) == len(pairs) and len(set(above.values())) < len(above)
         return label_codes([above[name] for name in self.classes] if nested else [])
+
+
+def _without(tested: ImageSet, vocabulary: ImageSet, runner: Runner, edited: bool) -> ImageSet:
+    """The vocabulary, less the test images and their copies."""
+    # An image is tested whatever box is cut from it.
+    digests = {source.digest for source in tested.sources}
+    both = replace(
+        tested, sources=tested.sources + vocabulary.sources, facts=np.vstack([tested.facts, vocabulary.facts])
+    )
+    of_tested, of_vocabulary = np.split(find_copies(both, runner, edited), [len(tested)])
+    unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested)).tolist()
+    others = vocabulary.take(row for row in unseen if vocabulary.sources[row].digest not in digests)
+    if not others:
+        raise PictierError("vocabulary.root holds only test images, and nothing is learned from those.")
+    if len(others) < len(vocabulary):
+        runner.tell("The test images in vocabulary.root are left out of the vocabulary.")
+    return others
 
 
 def content_key(images: ImageSet, pixel_settings: list[object], value_range: list[float] | None) -> str:

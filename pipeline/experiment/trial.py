@@ -1,7 +1,7 @@
 """One setting on one split: its vectors, made when first needed, and its result rows, each logged once."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,8 +11,6 @@ import yaml
 from pictier.pipeline.config.parts import make_classifier, make_engine, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
-from pictier.pipeline.datasets.copy_sets import find_copies
-from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.describe.level import Described, Level, level_pair
 from pictier.pipeline.describe.training import Training
@@ -24,7 +22,6 @@ from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.pipeline.tracking.store import NOTE_TAG
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.errors import PictierError
 from pictier.stages.index.featureless import reach_of
 from pictier.stages.protocols import Downloaded
 
@@ -249,30 +246,7 @@ class Trial:
 
     @cached_property
     def _training(self) -> Training:
-        return Training(self.images, self.split.train, self._vocabulary, self.settings.seed_of("codebook"))
-
-    @cached_property
-    def _vocabulary(self) -> ImageSet | None:
-        """Without the test images and their copies."""
-        vocabulary, tested = self.data.vocabulary, self.images.take(self.split.test)
-        if not vocabulary or not tested:
-            return vocabulary
-        # An image is tested whatever box is cut from it.
-        digests = {source.digest for source in tested.sources}
-        both = replace(
-            tested,
-            sources=tested.sources + vocabulary.sources,
-            facts=np.vstack([tested.facts, vocabulary.facts]),
-        )
-        copies = find_copies(both, self.runner, self.settings.dataset.edited_copies)
-        of_tested, of_vocabulary = np.split(copies, [len(tested)])
-        unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested)).tolist()
-        others = vocabulary.take(row for row in unseen if vocabulary.sources[row].digest not in digests)
-        if not others:
-            raise PictierError("vocabulary.root holds only test images, and nothing is learned from those.")
-        if len(others) < len(vocabulary):
-            self.runner.tell("The test images in vocabulary.root are left out of the vocabulary.")
-        return others
+        return self.data.training(self.settings, self.split, self.runner)
 
     @cached_property
     def _vocabulary_key(self) -> str:

@@ -6,7 +6,6 @@ from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.describe.level import Level
 from pictier.pipeline.describe.precomputed import save_vectors
-from pictier.pipeline.describe.training import Training
 from pictier.pipeline.experiment.data import read_data
 from pictier.pipeline.runtime.cache import experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
@@ -21,8 +20,6 @@ def export_vectors(settings: Settings, output: Path) -> int:
     level = Level.from_settings(settings, "category")
     runner = Runner(experiments_cache(settings.runs_dir), make_compute(**settings.compute.model_dump()))
     data = read_data(settings, runner, Listings())
-    train = data.split(settings, 0).train
-    images = data.images.with_range_from(train)
-    training = Training(images, train, data.vocabulary, settings.seed_of("codebook"))
-    save_vectors(output, images.names, level.fit_transform(runner, training).vectors)
-    return len(images)
+    training = data.training(settings, data.split(settings, 0), runner)
+    save_vectors(output, data.images.names, level.fit_transform(runner, training).vectors)
+    return len(data.images)

@@ -7,22 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import PIL.Image
 
 from pictier.pipeline.report.page import image_uri
-from pictier.pipeline.report.pictures import Picture
-from pictier.stages.arrays import Image
+from pictier.stages.arrays import Image, Load
 from pictier.stages.errors import PictierError
 
 _THREADS = 4  # each may hold a full-size image
 
 
-def thumbnails(pictures: Sequence[Picture], side: int) -> list[str | None]:
+def thumbnails(loaders: Sequence[Load], side: int) -> list[str | None]:
     """Data URIs of pictures with at most side² pixels each; None where the file can no longer be read."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(lambda picture: _data_uri(picture, side), pictures))
+        return list(pool.map(lambda load: _data_uri(load, side), loaders))
 
 
-def _data_uri(picture: Picture, side: int) -> str | None:
+def _data_uri(load: Load, side: int) -> str | None:
     try:
-        return image_uri(thumbnail(picture.load(side), side), "webp")
+        return image_uri(thumbnail(load(side), side), "webp")
     except (PictierError, OSError):
         return None
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook import Pca, lloyd
+from pictier.stages.codebook.norms import unit_length
+from pictier.stages.codebook.words.assignment import means_by_label
 from pictier.stages.index import ExactIndex
 
 _DIRECTIONS = 64
@@ -28,9 +30,7 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
     _, cells, sizes = np.unique(
         np.column_stack([clusters, categories]), axis=0, return_inverse=True, return_counts=True
     )
-    means = np.zeros((len(sizes), x.shape[1]), np.float32)
-    np.add.at(means, cells, x)
-    distances = np.linalg.norm(x - (means / sizes[:, None].astype(np.float32))[cells], axis=1)
+    distances = np.linalg.norm(x - means_by_label(x, cells, len(sizes))[cells], axis=1)
 
     rows = np.flatnonzero(~known)
     rows = rows[np.lexsort((distances[rows], cells[rows], -sizes[cells[rows]]))]
@@ -50,7 +50,7 @@ def _evened(x: Vectors) -> Vectors:
         return x
     scores = Pca(min(_DIRECTIONS, x.shape[1])).fit(x).transform(x)
     scores /= np.sqrt(scores.std(axis=0)) + 1e-6
-    return scores / (np.linalg.norm(scores, axis=1, keepdims=True) + np.float32(1e-6))
+    return unit_length(scores)
 
 
 def _turns(groups: Ids) -> Ids:

@@ -36,6 +36,7 @@ def quality_of(image: Image, facts: Array) -> Array:
     red, green, blue = cv2.split(image)
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     grey, is_white, is_burnt = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), least >= 245, most >= 252
+    is_burnt &= grey >= 128  # or it is a pure colour
     rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
     subject = ~is_white if rim.mean() > 0.8 and not is_white.all() else np.ones_like(is_white)
     unburnt = 1 - (is_burnt & subject).sum() / subject.sum()
@@ -55,14 +56,14 @@ def quality_scores(qualities: Array) -> dict[str, Array]:
 
     An image has one finding at most, as darkness or too few pixels would also make it look blurred.
     """
+    flat = qualities["is_flat"]
 
     def below(values: Array, limits: tuple[float, float]) -> Array:
-        limit = min(limits[0] * np.percentile(values, _ORDINARY), limits[1])
+        limit = min(limits[0] * np.percentile(values[~flat | flat.all()], _ORDINARY), limits[1])
         return np.where(values < limit, 1 - 0.5 * values / (limit or 1), 0)
 
-    flat = qualities["is_flat"]
     scores = {
-        "blank": flat * (1 - qualities["contrast"] / 20) * (flat.mean() < 0.5),
+        "blank": flat * (1 - qualities["contrast"] / 10) * (flat.mean() < 0.5),
         "tiny": below(np.sqrt(qualities["size"].prod(axis=1, dtype=float)), _TINY),
         "dark": below(qualities["highlights"], _DARK),
         "bright": np.maximum(below(255 - qualities["shadows"], _BRIGHT), below(qualities["unburnt"], _BURNT)),

@@ -2,7 +2,6 @@
 
 A complex array is a flat float32 one: 1024 real parts by rows, then 1024 imaginary parts. Columns are
 transformed side by side, so the innermost loops run along a row, at offsets known when compiling.
-numba's cache of a caller does not notice edits to this file: delete __pycache__ after one.
 """
 
 import numpy as np

@@ -15,10 +15,8 @@ from pictier.pipeline.collection.findings.surveying import MOST_SURVEYED, load_u
 from pictier.pipeline.collection.members import tell_of_changed
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FINDINGS, FileRow, PictureRow
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.pictures import Picture
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Ids
@@ -54,7 +52,11 @@ def _answers(contents: Contents) -> Json:
         {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
     )
     rankings = {name: screens.shown(contents, view).remarks for name, view in views.items()}
-    copies = [screens.copies(contents, s, 0, len(overview.ids), None) for s in (False, True) if is_surveyed]
+    copies = [
+        screens.copies(contents, View(similar=s), 0, len(overview.ids), None)
+        for s in (False, True)
+        if is_surveyed
+    ]
     in_sets = ([member["id"] for own in found["sets"] for member in own["members"]] for found in copies)
     found = _in_turns([*rankings.values(), *in_sets])
 
@@ -73,10 +75,10 @@ def _answers(contents: Contents) -> Json:
     near = _neighbours(contents, entries, [n for n in wanted if n in entries])
 
     sources = {entries[n][1].digest: entries[n] for n in near}
-    pictures = [
-        Picture("", None, partial(load_unchanged, contents.loading, f, p.digest)) for f, p in sources.values()
+    loaders = [
+        partial(load_unchanged, contents.loading, file, picture.digest) for file, picture in sources.values()
     ]
-    thumbs = thumbnails(pictures, 200 if len(pictures) <= 600 else 128)
+    thumbs = thumbnails(loaders, 200 if len(loaders) <= 600 else 128)
     listed = (entries[n] for n in overview.ids.tolist() if n in entries)
     return {
         "summary": summary,
@@ -94,6 +96,7 @@ def _answers(contents: Contents) -> Json:
             name: [(n, remarked(remark)) for n, remark in own.items()] for name, own in rankings.items()
         },
         "copies": copies,
+        "unseen": screens.rankings.unseen(contents, 0) if is_surveyed else len(overview.ids),
         "map": screens.map(contents),
     }
 
@@ -109,7 +112,7 @@ def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
 def _unchanged(contents: Contents, ids: list[int]) -> dict[int, Entry]:
     entries, changed = {}, []
     for file, picture in contents.catalogue.entries_among(sorted(ids)):
-        if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is False:
+        if contents.has_changed(file, picture.digest):
             changed.append(file.path)
         else:
             entries[file.id] = file, picture

@@ -24,6 +24,7 @@ Ranking = dict[int, Remark]  # in its order
 CopyRows = list[tuple[FileRow, Copy]]
 
 NEAREST = 200
+_KEPT = {"faults": 4, "suggestions": 4, "picks": 16, "unseen": 16}  # for other tabs, and for Back
 
 
 class Rankings:
@@ -42,17 +43,17 @@ class Rankings:
         ]
         return self._keep("map", vectors, lambda: mapped(contents))
 
-    def copy_sets(self, contents: Contents, similar: bool) -> list[CopyRows]:
+    def copy_sets(self, contents: Contents, similar: bool, at: int) -> list[CopyRows]:
         def find() -> list[CopyRows]:
             sets: dict[int, CopyRows] = {}
-            for file, row in copy_rows(self._survey(contents), similar):
+            for file, row in copy_rows(self._survey(contents, at), similar):
                 sets.setdefault(row.set, []).append((file, row))
             return list(sets.values())
 
-        return self._keep(f"copies {similar}", _moment(contents), find)
+        return self._keep("copies", [similar, at, _moment(contents)], find)
 
-    def copies_of(self, contents: Contents, file_id: int) -> Ranking:
-        sets = (own for similar in (False, True) for own in self.copy_sets(contents, similar))
+    def copies_of(self, contents: Contents, file_id: int, similar: bool, at: int) -> Ranking:
+        sets = self.copy_sets(contents, similar, at)
         members = next((own for own in sets if any(file.id == file_id for file, _ in own)), [])
         return {
             file.id: Remark("to keep" if row.keep else row.differs or row.kind, row._asdict())
@@ -60,10 +61,10 @@ class Rankings:
         }
 
     def faults(self, contents: Contents, at: int) -> list[Fault]:
-        """Those of that revision that a person has not mended or dismissed since."""
+        """Those of that asking that a person has not mended or dismissed since."""
 
         def find() -> list[tuple[Fault, list[str | None]]]:
-            found = faults(contents, self._survey(contents))
+            found = faults(contents, self._survey(contents, at))
             return list(zip(found, labels_of(found, _entries(contents, found)), strict=True))
 
         def labels_of(found: list[Fault], entries: dict[int, Any]) -> list[list[str | None]]:
@@ -115,7 +116,7 @@ class Rankings:
 
     def picks(self, contents: Contents, count: int, at: int) -> Ranking:
         def find() -> Ranking:
-            picked = picks(contents, self._survey(contents), count, tell=lambda _: None)
+            picked = picks(contents, self._survey(contents, at), count, tell=lambda _: None)
             return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
 
         return self._keep("picks", [count, at], find)
@@ -134,11 +135,17 @@ class Rankings:
         )
         return {file_id: at_distance(length) for length, file_id in sorted(near)}
 
-    def _survey(self, contents: Contents) -> Survey:
-        return self._keep("survey", _moment(contents), lambda: survey(contents))
+    def unseen(self, contents: Contents, at: int) -> int:
+        """How many files were out of reach, or had changed, when copies and faults were looked for."""
+        return self._keep(
+            "unseen", at, lambda: len(self.overview(contents).ids) - self._survey(contents, at).file_count
+        )
+
+    def _survey(self, contents: Contents, at: int) -> Survey:
+        return self._keep("survey", [at, _moment(contents)], lambda: survey(contents))
 
     def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
-        return self._kept.setdefault(name, Recent(1)).get(inputs, compute)
+        return self._kept.setdefault(name, Recent(_KEPT.get(name, 1))).get(inputs, compute)
 
 
 def at_distance(length: float) -> Remark:

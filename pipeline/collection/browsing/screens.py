@@ -1,5 +1,6 @@
 """What each screen shows, as plain values for JSON."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,7 +13,6 @@ from pictier.pipeline.collection.members import is_named
 from pictier.pipeline.collection.querying import Match
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FINDINGS, label_of
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.recent import Recent
@@ -24,6 +24,7 @@ Json = dict[str, Any]
 NEIGHBOURS = 12
 _MOST_SKIPPED = 1000
 _KEPT_VIEWS = 32
+_PATH_IN_REASON = re.compile(r"(?<=^another name for ).*", re.DOTALL)
 
 
 class Shown(NamedTuple):
@@ -50,7 +51,7 @@ class Screens:
         images = [
             card(contents, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
         ]
-        return {"revision": contents.state.revision, "total": len(ids), "images": images}
+        return {"total": len(ids), "images": images}
 
     def choices(self, contents: Contents, view: View, start: int, count: int) -> list[tuple[int, str | None]]:
         """Ids, each with any label that is suggested for it."""
@@ -61,17 +62,16 @@ class Screens:
 
     def table(self, contents: Contents, view: View) -> Iterator[Json]:
         """The view's rows, for a CSV."""
-        (ids, remarks), names = self.shown(contents, view), contents.catalogue.category_names()
+        (ids, remarks), names = self.shown(contents, view), contents.names_in(view.tier)
         for file, picture in (
             e for some in batched(ids.tolist(), 8192) for e in contents.catalogue.entries_among(some)
         ):
-            if holds(file.path, picture.digest, file.stamp, contents.state.unstamped_until) is not False:
+            if not contents.has_changed(file, picture.digest):
                 number = contents.category_of(picture, view.tier)
-                name = names.get(number) if view.tier in (None, contents.state.default_tier) else None
                 row = {
                     "path": file.path,
                     "category": number,
-                    "name": name,
+                    "name": names.get(number),
                     "label": label_of(file, picture)[0],
                 }
                 yield row | dict(remarks[file.id].columns if file.id in remarks else {})
@@ -94,19 +94,22 @@ class Screens:
             "tiers": overview.tiers[:, rows].tolist(),
         }
 
-    def copies(
-        self, contents: Contents, similar: bool, start: int, count: int, most_each: int | None
-    ) -> Json:
-        sets = self.rankings.copy_sets(contents, similar)
+    def copies(self, contents: Contents, view: View, start: int, count: int, most_each: int | None) -> Json:
+        sets = self.rankings.copy_sets(contents, view.similar, view.at)
         shown = [
             {"size": len(own), "members": self._members(contents, own, most_each)}
             for own in sets[start : start + count]
         ]
-        return {"total": len(sets), "files": sum(map(len, sets)), "sets": shown}
+        return {
+            "total": len(sets),
+            "files": sum(map(len, sets)),
+            "sets": shown,
+            "unseen": self.rankings.unseen(contents, view.at),
+        }
 
     def finding_sizes(self, contents: Contents, at: int) -> dict[str, int]:
         sizes = Counter(fault.kind for fault in self.rankings.faults(contents, at))
-        return {kind: sizes[kind] for kind in FINDINGS}
+        return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.rankings.unseen(contents, at)}
 
     def _members(self, contents: Contents, members: CopyRows, most: int | None) -> list[Json]:
         """A file of each picture comes before any second one, so that identical files hide no other."""
@@ -137,7 +140,13 @@ class Screens:
             "knowsWords": any(level and level.get("knows_words") for level in map(settings.get, LEVELS)),
             "lastChange": change.description if change else None,
             "skippedCount": len(skipped),
-            "skipped": [(encodable(self._spell(path)), reason) for path, reason in skipped[:_MOST_SKIPPED]],
+            "skipped": [
+                (
+                    encodable(self._spell(path)),
+                    _PATH_IN_REASON.sub(lambda found: self._spell(found[0]), reason),
+                )
+                for path, reason in skipped[:_MOST_SKIPPED]
+            ],
             "about": f"Grouped by {' and '.join(levels) if settings['index'].get('blend') else levels[0]} "
             f"with the {settings['index']['rule']} rule, and searched by {' and '.join(levels)}.",
         }
@@ -185,7 +194,7 @@ class Screens:
             ids = rankings.overview(contents).ids_at({match.path for match in matches})
             return {ids[match.path]: at_distance(match.distance) for match in matches if match.path in ids}
         if view.copies is not None:
-            return rankings.copies_of(contents, view.copies)
+            return rankings.copies_of(contents, view.copies, view.similar, view.at)
         if view.finding is not None:
             return rankings.findings(
                 contents, view.finding, view.at, lambda path: encodable(self._spell(path))

@@ -30,10 +30,11 @@ class View(BaseModel):
     upload: str | None = None
     text: str | None = None
     copies: int | None = None  # of the file with this id
+    similar: bool = False  # frames beside those copies
     finding: str | None = None
     suggested: bool = False
     pick: int | None = Field(default=None, ge=1, le=MOST_PICKED)
-    # Findings, suggestions and picks stay those of this revision, so that a list holds still meanwhile.
+    # When the page asked. Its findings, suggestions and picks hold still until it asks again.
     at: int = 0
 
 

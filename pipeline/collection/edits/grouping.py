@@ -88,6 +88,8 @@ def restore_grouping(contents: Contents, packed: bytes) -> None:
     """Pictures that have since joined a category that the change made follow its other members."""
     now, earlier = Grouping.load(contents), unpack_arrays(packed)
     default, unused, names, was_reshaped = json.loads(earlier["rest"].item())
+    if "rule_arguments" in earlier:
+        contents.state.settings["index"]["rule_arguments"] = json.loads(earlier["rule_arguments"].item())
     _, rows, kept = np.intersect1d(now.ids, earlier["id_steps"].cumsum(), return_indices=True)
     old, numbers = Tiers(earlier["categories"][:, kept], default), now.tiers.labels.copy()
 

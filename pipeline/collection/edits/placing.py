@@ -51,7 +51,7 @@ def retire(contents: Contents, ids: Sequence[int]) -> None:
         for picture in pictures:
             number = contents.category_of(picture) if picture.categories else -1
             categories = as_categories([number]) if picture.pin or number in named else None
-            if categories or picture.source:
+            if categories or picture.source or picture.review:
                 table.put([picture._replace(slot=None, colours=None, categories=categories)])
 
 

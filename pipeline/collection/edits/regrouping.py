@@ -1,8 +1,8 @@
 """Groups all of a collection's pictures, and learns its levels again when it has outgrown them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets.order import insertion_order
 from pictier.pipeline.describe.level import MAX_VALUES
 from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import with_array
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
@@ -40,8 +41,12 @@ def is_due(contents: Contents, pictures: int) -> bool:
     return _OUTGROWN * contents.state.grouped_from < pictures and contents.state.grouped_from < _SMALL
 
 
-def ask_for(index: dict[str, Any], granularity: float | None, categories: int | None) -> None:
-    """Changes the stored settings of the rule, if either is given."""
+def regroup_as_asked(
+    contents: Contents, registry: Registry, runner: Runner, granularity: float | None, categories: int | None
+) -> None:
+    """A setting that is given stays, until this is undone."""
+    index, catalogue = contents.state.settings["index"], contents.catalogue
+    before, last = json.dumps(index["rule_arguments"]), catalogue.last_change()
     if granularity is not None or categories is not None:
         if index["rule"] != "graph":
             raise PictierError("--granularity and --categories need a collection with index.rule=graph.")
@@ -49,6 +54,11 @@ def ask_for(index: dict[str, Any], granularity: float | None, categories: int | 
             "granularity": 1 if granularity is None else granularity,
             "categories": categories,
         }
+    regroup(contents, registry, runner, "regrouping")
+    if (change := catalogue.last_change()) and change != last:
+        catalogue.history.put(
+            [change._replace(earlier=with_array(change.earlier, "rule_arguments", np.array(before)))]
+        )
 
 
 def regroup(contents: Contents, registry: Registry, runner: Runner, description: str | None = None) -> None:

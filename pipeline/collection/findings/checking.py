@@ -1,6 +1,8 @@
 """`check`: everything that is probably wrong with an image, the worst first."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples
 
 _MOST_COMPARED = 50_000  # pictures, for outliers
-_LABELS_AT_ONCE = 12_000
+_LABELS_AT_ONCE, _FEWEST_IN_A_BATCH = 12_000, 10
 _DETAILS = {
     "blank": "one flat colour",
     "tiny": "{0[size][0]} x {0[size][1]} pixels",
@@ -129,16 +131,28 @@ def _wrong_labels(contents: Contents, survey: Survey, sets: list[list[Version]])
         if label := _label(survey, version):
             alike.setdefault((number, label), []).append(version)
     keys = sorted(alike, key=lambda key: (key[1], survey.pictures[alike[key][0].picture].picture.digest))
-    for first in range(turns := -(-len(keys) // _LABELS_AT_ONCE)):
-        members = [alike[key][0] for key in keys[first::turns]]
-        classes, labels = label_codes([label for _, label in keys[first::turns]])
+    for some in _in_batches(keys):
+        members, (classes, labels) = (
+            [alike[key][0] for key in some],
+            label_codes([label for _, label in some]),
+        )
         categories = np.array([contents.category_of(survey.pictures[m.picture].picture) for m in members])
         found = doubts(Examples(*contents.descriptions(_slots(survey, members))[1].pair, categories, labels))
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
             detail = f"labelled {given}, but looks like {likelier}"
-            for version in alike[keys[first + row * turns]]:
+            for version in alike[some[row]]:
                 yield Fault(version.file, "wrong_label", found.chances[row], detail, likelier)
+
+
+def _in_batches(keys: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
+    """A large class is spread over them, and a small one stays whole. `keys` are sorted by their label."""
+    batches: list[list[tuple[int, str]]] = [[] for _ in range(-(-len(keys) // _LABELS_AT_ONCE))]
+    turns = cycle(batches)
+    for own in (list(own) for _, own in groupby(keys, itemgetter(1))):
+        for part in range(parts := min(len(batches), max(1, len(own) // _FEWEST_IN_A_BATCH))):
+            next(turns).extend(own[part::parts])
+    return list(filter(None, batches))
 
 
 def _outliers(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:

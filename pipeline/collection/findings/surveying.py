@@ -17,9 +17,9 @@ from pictier.pipeline.collection.storage.rows import FileRow, PictureRow
 from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
-from pictier.stages.arrays import Array, Image
+from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.copies.comparing import Comparison, Likeness, Load, compare
+from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
 from pictier.stages.explore.copies.proposals import by_pair, proposals
 from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinder
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
@@ -44,6 +44,10 @@ class Survey(NamedTuple):
     qualities: dict[int, Array]
     copy_sets: list[CopySet]
     similar: list[Pair]
+
+    @property
+    def file_count(self) -> int:
+        return sum(len(picture.files) for picture in self.pictures.values())
 
 
 def survey(contents: Contents) -> Survey:

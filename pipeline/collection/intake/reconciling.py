@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pictier.pipeline.collection.edits.decisions import keep_reviews
 from pictier.pipeline.collection.intake.homes import Homes
 from pictier.pipeline.collection.intake.offers import Offer, Offers
 from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, SealedTable, under
@@ -75,6 +76,7 @@ class Reconciler:
             picture = self.pictures.find("digest", offer.digest)
             is_copy = picture and self.files.find("picture", picture.id)
             self._leave_out_exported(offer) if is_copy else self._arrive(offer)
+        keep_reviews(self.catalogue, self.departed.select())
         self.outcome.counts["deleted"] = self.departed.count()
         new = np.arange(self._first_new_picture, self.state.next_picture)
         self.outcome.undescribed = np.union1d(np.array(list(self._renewed), np.int64), new)
@@ -174,7 +176,8 @@ class Reconciler:
             what = "copied"
         self.outcome.counts[what] += 1
 
-        file = FileRow(self.state.next_file, offer.path, picture.id, offer.stamp)
+        review = picture.review if picture.review and not self.files.find("picture", picture.id) else None
+        file = FileRow(self.state.next_file, offer.path, picture.id, offer.stamp, review=review)
         if before:
             self.departed.drop([before])
             file = before._replace(path=offer.path, picture=picture.id, stamp=offer.stamp)

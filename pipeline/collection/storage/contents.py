@@ -10,9 +10,10 @@ import numpy as np
 from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.storage.catalogue import Catalogue
-from pictier.pipeline.collection.storage.rows import PictureRow, State, StateRow, numbers_in
+from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, State, StateRow, numbers_in
 from pictier.pipeline.collection.storage.saved_graphs import write_graph
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
+from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
@@ -50,6 +51,14 @@ class Contents:
         assert picture.categories
         numbers = numbers_in(picture.categories)
         return numbers[0 if len(numbers) == 1 else self.state.default_tier if tier is None else tier]
+
+    def names_in(self, tier: int | None) -> dict[int, str]:
+        """Only the default tier's categories have names."""
+        return self.catalogue.category_names() if tier in (None, self.state.default_tier) else {}
+
+    def has_changed(self, file: FileRow, digest: str) -> bool:
+        """A file that is out of reach has not."""
+        return holds(file.path, digest, file.stamp, self.state.unstamped_until) is False
 
     def category_sizes(self) -> dict[int, int]:
         """In files, by number."""

@@ -27,7 +27,7 @@ FILE_COLUMNS = """
 SCHEMA = f"""
 CREATE TABLE pictures (
     id INTEGER PRIMARY KEY, digest TEXT, slot INTEGER, colours BLOB, categories TEXT, pin INTEGER,
-    label TEXT, source TEXT, seal INTEGER
+    label TEXT, source TEXT, review TEXT, seal INTEGER
 );
 CREATE UNIQUE INDEX pictures_by_digest ON pictures (digest);
 CREATE INDEX pictures_by_label ON pictures (label) WHERE label IS NOT NULL;
@@ -59,6 +59,7 @@ class PictureRow(NamedTuple):
     pin: int = 0  # a `Pin`
     label: str | None = None
     source: LabelSource | None = None  # "user" with no label has cleared it
+    review: str | None = None  # of the file that it last lost, for the day that it comes back
 
 
 class FileRow(NamedTuple):

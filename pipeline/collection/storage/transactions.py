@@ -217,7 +217,8 @@ class Storage:
 
     def _format_1_in_memory(self, manifest: dict[str, Any]) -> Contents:
         if self._old is None or self._old[0] != manifest:
-            database = sqlite3.connect(":memory:", check_same_thread=False)
+            # The app's threads share it, and must not share its statements.
+            database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=0)
             database.executescript(SCHEMA)
             contents, relocation = self._format_1(manifest, Catalogue(database))
             relocation.show_in(contents.catalogue)

@@ -57,11 +57,6 @@ class ManifestRows(NamedTuple):
     notes: list[str]
 
 
-def read_labels(csv: str | Path, root: str | Path | None = None) -> list[Item]:
-    """The items of a manifest, in its order. Relative paths start at `root`, or else beside the file."""
-    return Manifest(csv, root).read(splits=False).items
-
-
 def read_table(
     locator: Locator,
     chosen: Columns,

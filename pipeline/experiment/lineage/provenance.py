@@ -20,7 +20,7 @@ _PACKAGES = """
     opencv-contrib-python-headless faiss-cpu mlflow torch transformers timm onnxruntime
 """.split()  # noqa: SIM905
 _ROOTS = [Path(__file__).resolve().parents[3] / package for package in ("pipeline", "stages")]
-_SCORELESS = ("pipeline/collection", "pipeline/commands", "pipeline/report", "pipeline/tracking")
+_SCORELESS = tuple(f"pipeline/{folder}" for folder in ("app", "collection", "commands", "report", "tracking"))
 
 
 def provenance_tags(command: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ def overrides_of_run(
     if row["method"] != "two_level":
         raise PictierError(f"{run} is not the run id or key of a two_level result. See pictier results.")
     config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
-    named = {override.partition("=")[0] for override in user_overrides}
+    named = {override.partition("=")[0].lstrip("+~") for override in user_overrides}
 
     index = (
         {"blend": False}

@@ -23,8 +23,8 @@ from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.report.pictures import BestSetting, Gallery, Picture
 from pictier.pipeline.report.sweep.headline import headline
+from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery, Picture
 from pictier.pipeline.report.sweep.summary import summaries_of, written
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.files import fingerprint

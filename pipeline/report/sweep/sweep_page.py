@@ -11,11 +11,13 @@ from pictier.pipeline.describe.drawings import Drawn
 from pictier.pipeline.experiment.comparison import by_setting, caveats, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
-from pictier.pipeline.report.categories import sample_categories
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.pictures import BestSetting, Picture
-from pictier.pipeline.report.sweep import cluster_report, mistakes, tuning_report
+from pictier.pipeline.report.sweep import cluster_report, tuning_report
 from pictier.pipeline.report.sweep.headline import Outcome, outcome
+from pictier.pipeline.report.sweep.pictured import mistakes
+from pictier.pipeline.report.sweep.pictured.categories import sample_categories
+from pictier.pipeline.report.sweep.pictured.pictures import BestSetting
+from pictier.pipeline.report.sweep.pictured.tier_tree import tier_tree
 from pictier.pipeline.report.sweep.plots.figures import figure_style, save
 from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
 from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
@@ -35,7 +37,6 @@ from pictier.pipeline.report.sweep.score_tables import (
 )
 from pictier.pipeline.report.text import Table, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
-from pictier.pipeline.report.tier_tree import tier_tree
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
@@ -84,7 +85,7 @@ def write_sweep_report(
     key = Table(["In figures", "Name"], [[mark, name] for name, mark in lettering.key.items()], 2)
     if key.rows:
         _write(folder / "figure_key.csv", csv_text(key.header, key.rows))
-    pictures = [Picture(each.image_name, None, lambda _, each=each: each.pixels) for each in drawings]  # type: ignore[misc]
+    loaders = [lambda _, each=each: each.pixels for each in drawings]
     page = render(
         "sweep.html",
         title=rows.dataset.iloc[0],
@@ -97,7 +98,7 @@ def write_sweep_report(
         spread=lead.std().dropna().to_dict(),
         uses_lsa=rows[["lsa_k", "object_lsa_k"]].notna().any(axis=None),
         figure_key=key,
-        drawings=list(zip(drawings, thumbnails(pictures, _DRAWING_SIDE), strict=True)),
+        drawings=list(zip(drawings, thumbnails(loaders, _DRAWING_SIDE), strict=True)),
         **parts,
     )
     _write(folder / "report.html", page)
@@ -203,11 +204,11 @@ def _clusters(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
 def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]:
     answers = mistakes.answers(best)
     worst = mistakes.worst_mistakes(best, _MAX_MISTAKES)
-    sample = sample_categories(best.gallery, len(best.gallery.pictures), _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
+    sample = sample_categories(best.gallery, _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
     tree = tier_tree(best.gallery, _MAX_BRANCHES)
     neighbours = (row for mistake in worst for row, _ in mistake.neighbours)
     pictured = list({*sample.rows, *neighbours, *(tree.rows if tree else [])})
-    sources = thumbnails([best.gallery.pictures[row] for row in pictured], _THUMBNAIL_SIDE)
+    sources = thumbnails([best.gallery.pictures[row].load for row in pictured], _THUMBNAIL_SIDE)
     row = rows[rows.key == best.key].iloc[0]
     return {
         "label": row.label if (rows.setting == row.setting).sum() == 1 else _run_name(row),
@@ -215,7 +216,7 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
         "confusions": mistakes.frequent_confusions(answers, _MAX_CONFUSIONS),
         "answered": answers.total(),
         "wrong": sum(count for (label, predicted), count in answers.items() if label != predicted),
-        "mistakes": list(zip(worst, thumbnails([m.query for m in worst], _THUMBNAIL_SIDE), strict=True)),
+        "mistakes": list(zip(worst, thumbnails([m.query.load for m in worst], _THUMBNAIL_SIDE), strict=True)),
         "sample": sample,
         "tree": tree,
         "tier_table": tier_table(row.tiers),

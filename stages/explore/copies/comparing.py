@@ -1,13 +1,13 @@
 """Whether two images are copies, frames of one scene, or neither, by their pixels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Image
+from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.explore.copies import overlays, poses
 from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
@@ -16,8 +16,6 @@ from pictier.stages.explore.copies.subjects import is_like_subject, is_same_subj
 from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, matched
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_unedited
 from pictier.stages.extract.facts import YCBCR
-
-Load = Callable[[int], Image]  # given the least side that is needed
 
 GLANCED_SIDE = 128
 _ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024

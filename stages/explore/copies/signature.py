@@ -61,6 +61,8 @@ def resized(image: Image, width: int, height: int) -> Image:
     import cv2
 
     shrinks = width <= image.shape[1] and height <= image.shape[0]
+    if not shrinks and (2 * width < image.shape[1] or 2 * height < image.shape[0]):
+        image = resized(image, min(width, image.shape[1]), min(height, image.shape[0]))
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 

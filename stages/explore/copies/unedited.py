@@ -10,6 +10,7 @@ COMPARED_SIDE = 2048
 
 _FEWEST_HALVED_PIXELS = 32 * 32
 _PATCH = 4
+_FLAT_LEVELS = 2
 # What may change: as a share of the contrast, or in grey levels.
 _WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
 _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.5, 15, 25
@@ -26,7 +27,9 @@ def is_unedited(a: Image, b: Image) -> bool:
     difference = first - second
     contrast = min(first[..., 0].std(), second[..., 0].std())
     if not contrast:
-        return not difference.any()
+        return not difference.any() and all(
+            np.ptp(image, axis=(0, 1)).max() <= _FLAT_LEVELS for image in (a, b)
+        )
 
     squares, colour = np.square(difference[..., 0]), difference[..., 1:]
     if np.sqrt(squares.mean()) > (_TINY_WHOLE_SHARE * contrast if tiny else allowed_error(contrast)):

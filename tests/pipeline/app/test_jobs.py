@@ -338,3 +338,23 @@ def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(browser, serve
         assert paths[first] in shown_paths(page) and tiles(page).count() < 100
         page.get_by_role("button", name="Select all").click()
         expect(page.locator("#actions")).to_contain_text(f"{len(paths):,} selected")
+
+
+def test_the_viewer_steps_on_from_an_image_that_has_left_its_list(page):
+    choose(page, "Labels", "=dots")
+    paths = shown_paths(page)
+    page.locator("#image-1").click()
+    page.locator("dialog").get_by_placeholder("Label").fill("other")
+    page.keyboard.press("Enter")
+    saved(page, "Labelled")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer-path")).to_have_text(paths[2])
+
+
+def test_a_file_that_was_deleted_is_no_longer_the_one_to_keep_and_the_page_says_so(page):
+    open_screen(page, "Copies")
+    expect(page.locator(".set")).to_have_count(3)
+    Path("data/train/photos/1.png").unlink()
+    page.reload()
+    expect(page.locator(".set")).to_have_count(2)
+    expect(page.locator("#tools")).to_contain_text("1 image could not be looked at")

@@ -139,3 +139,8 @@ def test_a_vocabulary_folder_never_brings_test_images_in(runs, no_report, photos
     split = runs.table(runs.logged("stage", stage="split")[0].info.run_id, "split.csv")
     learned = runs.table(runs.logged("stage", stage="codebook")[0].info.run_id, "images.csv")
     assert {row["path"] for row in learned} == {row["path"] for row in split if row["split"] != "test"}
+
+
+def test_nor_does_it_when_vectors_are_saved(pictier, photos):
+    bag = ["descriptor@category=bag", "category.words=9", f"vocabulary.root={photos}"]
+    assert "left out of the vocabulary" in pictier("vectors", "out.npz", "--images", photos, *bag).err

@@ -57,7 +57,6 @@ Legend = Sequence[tuple[Artist, str]]
 
 
 class Saved(NamedTuple):
-    name: str
     uri: str
     width: int  # on the page
 
@@ -132,6 +131,4 @@ def save(figure: Figure, folder: Path, name: str) -> Saved:
     png = folder / f"{name}.png"
     figure.savefig(png, dpi=_DPI)
     figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return Saved(
-        name, image_uri(png.read_bytes(), "png"), round(figure.get_figwidth() * _PAGE_PIXELS_AN_INCH)
-    )
+    return Saved(image_uri(png.read_bytes(), "png"), round(figure.get_figwidth() * _PAGE_PIXELS_AN_INCH))

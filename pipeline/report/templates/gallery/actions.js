@@ -53,7 +53,7 @@ function showActions() {
   }
   if (bar.hidden) {
     const review = (decision, finding) => () => save("review", { ids: selection.ids, decision, finding });
-    const accept = () => save("label", { ids: selection.ids, labels: [...selection.chosen.values()] });
+    const accept = () => save("label", { ids: selection.ids, labels: [...selection.chosen.values()], overwrite: !place.suggested });
     fill(
       bar,
       element("b"),

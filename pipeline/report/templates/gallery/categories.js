@@ -8,7 +8,14 @@ function categoryCard(category, rank, tier, merging, onchange) {
   source.images({ tier, category: String(number) }, 0, 8).then(({ images }) => strip.append(...images.map((image) => pictureButton(image))));
 
   const naming = element("input", { value: name ?? "", placeholder: "Name it", ariaLabel: `Name of category ${number}`, id: `name-${number}` });
-  naming.onchange = () => save("rename", { category: number, name: naming.value });
+  // Not on "change", as the text may have been carried over from before the last refresh.
+  const rename = () => {
+    if (naming.isBeingTyped && naming.isConnected) save("rename", { category: number, name: naming.value });
+    naming.isBeingTyped = false;
+  };
+  naming.oninput = () => (naming.isBeingTyped = true);
+  naming.onkeydown = ({ key, isComposing }) => key === "Enter" && !isComposing && rename();
+  naming.onblur = () => queueMicrotask(rename);
   const tick = element("input", { type: "checkbox", checked: merging.has(number), ariaLabel: `Merge category ${number}` });
   tick.onchange = () => {
     merging[tick.checked ? "add" : "delete"](number);
@@ -47,7 +54,8 @@ screens.categories = {
       );
     }
     return async () => {
-      const [tier, cards, focused] = [shownTier(), element("div", { className: "cards" }), document.activeElement.id];
+      const [tier, cards, focused] = [shownTier(), element("div", { className: "cards" }), document.activeElement];
+      for (const own of merging) if (!summary.tiers[tier].some(({ number }) => number === own)) merging.delete(own);
       const waiting = [...summary.tiers[tier].entries()].filter(([, { parent }]) => !place.within || parent === +place.within);
       const more = () => {
         cards.append(...waiting.splice(0, CARDS_AT_ONCE).map(([rank, category]) => categoryCard(category, rank, tier, merging, showTools)));
@@ -58,7 +66,9 @@ screens.categories = {
       fill(panel, cards);
       while (more() && panel.scrollHeight < top + panel.clientHeight);
       panel.scrollTop = top;
-      if (focused) document.getElementById(focused)?.focus();
+      const again = document.getElementById(focused.id);
+      again?.focus();
+      if (again && focused.isBeingTyped) Object.assign(again, { value: focused.value, isBeingTyped: true });
       growing(panel, more);
     };
   },

@@ -18,8 +18,8 @@ function memberFigure(member) {
   return element("figure", { className: member.keep ? "kept" : "" }, pictureButton(member, 2 * TILE_SIDE), caption);
 }
 
-function setCard({ size, members }) {
-  const all = () => go({ screen: "browse", copies: members[0].id });
+function setCard({ size, members }, view) {
+  const all = () => go({ screen: "browse", copies: members[0].id, ...view });
   const rest = size > members.length ? button(`All ${counted(size, "file")}`, all, { className: "link" }) : "";
   const card = element("article", { className: "card set", tabIndex: -1 });
   for (const member of members) card.append(memberFigure(member));
@@ -31,14 +31,15 @@ screens.copies = {
   title: "Copies",
   show(panel, tools) {
     const similar = !!place.similar;
+    const view = { similar, at: Date.now() };
     panel.onscroll = () => remember("from", Math.round(panel.scrollTop));
     return async () => {
       const [sets, top] = [element("div", { className: "sets" }), +(place.from ?? 0)];
       const focused = [...panel.querySelectorAll(".set")].findIndex((set) => set.contains(document.activeElement));
       let found;
       const more = async () => {
-        found = await source.copies(similar, sets.children.length, SETS_AT_ONCE);
-        sets.append(...found.sets.map(setCard));
+        found = await source.copies(view, sets.children.length, SETS_AT_ONCE);
+        sets.append(...found.sets.map((set) => setCard(set, view)));
         return sets.children.length < found.total;
       };
       let hasMore = await more();
@@ -51,7 +52,8 @@ screens.copies = {
         tab("Copies", !similar, { screen: "copies" }),
         tab("With similar frames", similar, { screen: "copies", similar: 1 }),
         element("span", { className: "note count" }, `${counted(found.files, "file")} in ${counted(found.total, "set")}`),
-        downloadButton("copies", { similar }),
+        downloadButton("copies", view),
+        unseenWarning(found.unseen),
         note("pictier export --without-copies takes the one to keep of each set, and every similar frame. No file is ever deleted."),
       );
     };

@@ -42,6 +42,9 @@ class Grid {
         if (pages === this.pages) this.total = total;
         if (pages === this.pages && this.rows !== undefined) this.draw();
         return images;
+      }, (error) => {
+        pages.delete(number);
+        throw error;
       });
       pages.set(number, page);
       const farthest = [...pages.keys()].sort((a, b) => Math.abs(b - number) - Math.abs(a - number));

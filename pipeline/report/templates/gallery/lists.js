@@ -81,17 +81,17 @@ screens.browse = {
 
 screens.label = {
   title: source.isLive ? "Label" : "Picks",
-  start: () => ({ at: summary.revision, ...(source.isLive && summary.labels.length && summary.unlabelled ? { suggested: 1 } : { pick: 40 }) }),
+  start: () => ({ at: Date.now(), ...(source.isLive && summary.labels.length && summary.unlabelled ? { suggested: 1 } : { pick: 40 }) }),
   show(panel, tools) {
     const whenEmpty = () => (!place.suggested ? "There is nothing left to pick."
       : summary.unlabelled ? "Label a few images first, and then ask again." : "Every image has a label.");
     const update = showGrid(panel, viewOf(place), place.suggested ? 2 : 3, whenEmpty);
-    const fresh = (view) => ({ screen: "label", at: summary.revision, ...view });
+    const fresh = (view) => ({ screen: "label", at: Date.now(), ...view });
     const tabs = () => (source.isLive ? [
       tab("Label first", !place.suggested, fresh({ pick: place.pick ?? 40 })),
       tab("Suggested", !!place.suggested, fresh({ suggested: 1 })),
       place.pick && chooser("Picks", [20, 40, 100, 200, 500].map((n) => [n, `${n} picks`]), place.pick, (pick) => go(fresh({ pick }))),
-      +place.at !== summary.revision && button("Ask again", () => go(fresh(place.pick ? { pick: place.pick } : { suggested: 1 }))),
+      button("Ask again", () => go(fresh(place.pick ? { pick: place.pick } : { suggested: 1 }))),
     ] : []);
     const help = note(place.suggested
       ? "The surest first. Tick one, Shift-click the last that is right, and accept them."
@@ -106,7 +106,7 @@ screens.label = {
 
 screens.check = {
   title: "Check",
-  start: () => ({ at: summary.revision }),
+  start: () => ({ at: Date.now() }),
   show(panel, tools) {
     const { finding, at = 0 } = place;
     const update = finding && finding !== "skipped" && showGrid(panel, viewOf(place), 4, () => "Nothing is left of this kind.");
@@ -116,14 +116,14 @@ screens.check = {
       const kinds = Object.entries({ ...FINDINGS, skipped: "Skipped files" }).filter(([kind]) => sizes[kind] || kind === finding);
       if (!finding && kinds.length) return void go({ ...place, finding: kinds[0][0] }, "replaceState");
       const tabs = kinds.map(([kind, title]) => tab(`${title} (${amount(sizes[kind] ?? 0)})`, kind === finding, { screen: "check", at, finding: kind }));
-      const again = source.isLive && +at !== summary.revision && button("Check again", () => go({ screen: "check", at: summary.revision }));
+      const again = source.isLive && button("Check again", () => go({ screen: "check", at: Date.now() }));
       if (!finding) fill(panel, element("p", { className: "empty" }, "Nothing was found."));
       if (finding === "skipped") {
         fill(panel, element("dl", { className: "skipped" }, ...summary.skipped.flatMap(([path, reason]) => [element("dt", {}, path), element("dd", {}, reason)])));
       }
       const more = update ? await update() : [];
       const help = source.isLive && update && note("The worst first. Select some to label, discard or dismiss them.");
-      tools(...tabs, again, ...more.slice(1), help);
+      tools(...tabs, again, ...more.slice(1), unseenWarning(sizes.unseen), help);
     };
   },
 };

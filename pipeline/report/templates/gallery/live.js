@@ -28,7 +28,7 @@ const source = (() => {
     choices: (view, start, count) => get("choices", { ...view, start, count }),
     image: (id) => get(`images/${id}`),
     map: () => get("map"),
-    copies: (similar, start, count) => get("copies", { similar, start, count }),
+    copies: (view, start, count) => get("copies", { ...view, start, count }),
     findings: (at) => get("findings", { at }),
     picture: ({ id, digest = "" }, side) => address(`/pictures/${id}`, { side, digest }),
     table: async (name, parameters) => (await request(`${name}.csv`, parameters)).blob(),

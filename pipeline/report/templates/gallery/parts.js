@@ -53,6 +53,11 @@ function downloadButton(name, parameters) {
   });
 }
 
+function unseenWarning(count) {
+  const text = `${counted(count, "image")} could not be looked at. Mount their folder, or run pictier sync, and look again.`;
+  return count > 0 && element("p", { className: "warning" }, text);
+}
+
 // Appends the next part of a long list whenever its end comes near. `more` resolves to false after the last.
 async function growing(parent, more) {
   const end = element("div");

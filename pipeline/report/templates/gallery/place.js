@@ -47,12 +47,14 @@ async function draw() {
     for (const tab of $("nav").children) tab.ariaCurrent = tab.dataset.screen === place.screen ? "page" : null;
     $("main").replaceChildren(panel);
     // Keeps the focus on a chooser while its screen is drawn again.
+    let focused = null;
     const tools = (...children) => {
       if (drawn !== now) return;
-      const focused = $("#tools").contains(document.activeElement) && document.activeElement.id;
+      if (document.activeElement !== document.body) focused = $("#tools").contains(document.activeElement) && document.activeElement.id;
       fill($("#tools"), ...children);
       if (focused) document.getElementById(focused)?.focus();
     };
+    tools();
     now.update = screens[place.screen].show(panel, tools);
     now.ready = updateScreen(now, panel);
   }
@@ -65,6 +67,7 @@ async function updateScreen(screen, panel) {
   try {
     await screen.update();
   } catch (error) {
+    screen.key = null; // so that asking for it again tries again
     if (drawn === screen) showFailure(error.message);
   } finally {
     panel.ariaBusy = "false";

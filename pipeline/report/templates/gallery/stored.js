@@ -49,13 +49,13 @@ const source = (() => {
     images: async (view, start, count) => ({ total: shown(view).length, images: shown(view).slice(start, start + count) }),
     image: async (id) => ({ ...byId.get(+id), near: neighbours(id) }),
     map: async () => stored.map,
-    copies: async (similar, start, count) => {
-      const { sets, ...sizes } = stored.copies[+similar] ?? { sets: [], total: 0, files: 0 };
+    copies: async ({ similar }, start, count) => {
+      const { sets, ...sizes } = stored.copies[+similar] ?? { sets: [], total: 0, files: 0, unseen: stored.unseen };
       return { ...sizes, sets: sets.slice(start, start + count) };
     },
     findings: async () => {
       const kinds = Object.entries(stored.rankings).filter(([kind]) => kind !== "pick");
-      return Object.fromEntries(kinds.map(([kind, found]) => [kind, found.length]));
+      return { ...Object.fromEntries(kinds.map(([kind, found]) => [kind, found.length])), unseen: stored.unseen };
     },
     picture: ({ id }) => stored.thumbnails[byId.get(id)?.digest],
   };

@@ -2,6 +2,7 @@
 const dialog = $("dialog");
 const GIVERS = { user: "you", csv: "a table", folder: "its folder" };
 let viewed = null;
+let lastIndex = -1; // in the grid, which a label may have taken it out of
 
 const closeViewer = () => go({ ...place, image: undefined });
 const indexInGrid = () => (grid?.box.isConnected ? grid.indexOf(+place.image) : -1);
@@ -12,6 +13,7 @@ async function showViewer(isStale = false) {
   viewed = id;
   if (id === undefined) return dialog.close();
   const index = indexInGrid();
+  if (index >= 0 || !isStale) lastIndex = index;
   const listed = index < 0 ? { id: +id } : await grid.imageAt(index);
   if (!isStale) {
     const side = Math.min(4096, Math.round(Math.max(innerWidth, innerHeight) * devicePixelRatio * 0.75));
@@ -19,7 +21,7 @@ async function showViewer(isStale = false) {
     fill($("#viewer-facts"));
     $("#viewer-name").textContent = fileName(listed.path ?? "");
   }
-  for (const step of dialog.querySelectorAll("[data-step]")) step.hidden = index < 0;
+  for (const step of dialog.querySelectorAll("[data-step]")) step.hidden = lastIndex < 0;
   if (!dialog.open) {
     dialog.showModal();
     $("#viewer-close").focus();
@@ -62,10 +64,10 @@ function showFacts(image) {
 }
 
 async function step(by) {
-  const index = indexInGrid();
-  if (index < 0 || index + by < 0 || index + by >= grid.total) return;
-  grid.moveTo(index + by);
-  await go({ ...place, image: (await grid.imageAt(index + by)).id }, "replaceState");
+  const next = lastIndex + by - (by > 0 && indexInGrid() < 0 ? 1 : 0);
+  if (lastIndex < 0 || next < 0 || next >= grid.total) return;
+  grid.moveTo(next);
+  await go({ ...place, image: (await grid.imageAt(next)).id }, "replaceState");
 }
 
 // The second click of a double click lands on whatever the first has opened.

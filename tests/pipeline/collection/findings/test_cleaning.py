@@ -10,6 +10,7 @@ from running import QUICK, parse_csv
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.findings import surveying
+from pictier.pipeline.collection.findings.checking import _in_batches
 from pictier.pipeline.runtime.files import file_digest
 
 SETS = [
@@ -203,3 +204,37 @@ def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pi
 def test_too_many_images_are_refused_before_any_is_read(untidy, pictier, decoded, monkeypatch):
     monkeypatch.setattr(surveying, "MOST_SURVEYED", 10)
     assert "10 images at most" in pictier("copies", "saved", fails=True).err and not decoded
+
+
+def test_a_discarded_image_stays_so_after_a_time_away_and_lends_no_label(untidy):
+    untidy.label("wrong", "data/train/photos/0 grey.jpg")
+    untidy.review(
+        "discard", ["data/train/photos/0 grey.jpg", "data/train/dots/5.png", "data/train/dots/6.png"]
+    )
+    untidy.remove("data/train/dots/5.png")
+    Path("data/train/dots/6.png").rename("away.png")
+    assert untidy.sync().deleted == 1
+    Path("away.png").rename("data/train/dots/6.png")
+    assert untidy.add("data").added == 2
+    untidy.export("out.csv", without_copies=True)
+    labels = {short(row["path"]): row["label"] for row in parse_csv(Path("out.csv").read_text())}
+    assert labels["train/photos/0.png"] == "photos" and not labels.keys() & {
+        "train/dots/5.png",
+        "train/dots/6.png",
+    }
+
+
+def test_undoing_a_regroup_takes_back_its_setting(untidy):
+    before = untidy.tiers[untidy.default_tier]
+    untidy.regroup(categories=12)
+    untidy.undo()
+    untidy.regroup()
+    assert untidy.tiers[untidy.default_tier] == before < 12
+
+
+def test_small_classes_are_judged_whole_among_many_labels(monkeypatch):
+    monkeypatch.setattr("pictier.pipeline.collection.findings.checking._LABELS_AT_ONCE", 20)
+    keys = [(n, label) for n, label in enumerate("a" * 50 + "b" * 9 + "c" * 5)]
+    batches = _in_batches(keys)
+    assert sorted(key for batch in batches for key in batch) == keys
+    assert [sum(any(own == label for _, own in batch) for batch in batches) for label in "abc"] == [4, 1, 1]

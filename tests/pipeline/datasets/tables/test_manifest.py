@@ -1,6 +1,6 @@
 import pytest
 
-from pictier.pipeline.datasets import Manifest, make_split, read_labels
+from pictier.pipeline.datasets import Manifest, make_split
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.errors import PictierError
 
@@ -103,7 +103,7 @@ def test_a_missing_manifest_is_named(tmp_path):
 
 
 def test_absolute_and_missing_files_are_kept(write, tmp_path):
-    items = read_labels(write(f"path\n{tmp_path}/x/a.jpg\n{tmp_path}/gone.jpg\nb.jpg\n"), tmp_path / "x")
+    items = Manifest(write(f"path\n{tmp_path}/x/a.jpg\n{tmp_path}/gone.jpg\nb.jpg\n"), tmp_path / "x").items()
     assert [item.name for item in items] == ["a.jpg", f"{tmp_path}/gone.jpg", "b.jpg"]
 
 
@@ -111,7 +111,7 @@ def test_both_forms_of_an_accent_are_one_name(write, tmp_path):
     composed, decomposed = "caf\xe9", "cafe\u0301"
     (tmp_path / f"{composed}.jpg").touch()
     (tmp_path / f"{decomposed}.png").touch()
-    items = read_labels(write(f"path,label\n{decomposed}.jpg,{decomposed}\n{composed}.png,{composed}\n"))
+    items = Manifest(write(f"path,label\n{decomposed}.jpg,{decomposed}\n{composed}.png,{composed}\n")).items()
     assert [(item.source.is_file(), item.label) for item in items] == [(True, composed)] * 2
 
 

@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 
 from pictier.pipeline.experiment.comparison import by_setting, prepared
 from pictier.pipeline.experiment.selection import chosen_row
-from pictier.pipeline.report.sweep import mistakes
 from pictier.pipeline.report.sweep import sweep_page as sweep
+from pictier.pipeline.report.sweep.pictured import mistakes
 from pictier.pipeline.report.sweep.plots.figures import Saved
 from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
 from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure

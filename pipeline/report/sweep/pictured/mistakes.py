@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from pictier.pipeline.report.pictures import BestSetting, Picture
+from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Picture
 from pictier.pipeline.report.sweep.plots.figures import INK, panels, short, text_inches
 from pictier.pipeline.report.text import Table
 from pictier.stages.evaluate import confusion

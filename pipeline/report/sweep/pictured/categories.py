@@ -1,15 +1,13 @@
 """A bounded sample of each category, from its most typical image to its least."""
 
-import math
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.report.pictures import Gallery, Picture
+from pictier.pipeline.report.sweep.pictured.pictures import Gallery, Picture
 from pictier.stages.arrays import Ids
 from pictier.stages.explore.typicality import most_typical_first
 
@@ -31,9 +29,7 @@ class CategorySample(NamedTuple):
 
     @property
     def rows(self) -> list[int]:
-        """Every category's most typical image comes before any second one."""
-        turns = zip_longest(*(category.shown for category in self.categories), self.alone)
-        return [row for turn in turns for row in turn if row is not None]
+        return [row for category in self.categories for row in category.shown] + self.alone
 
     @property
     def groups(self) -> int:
@@ -44,16 +40,13 @@ class CategorySample(NamedTuple):
         return len(self.sizes) - self.groups
 
 
-def sample_categories(
-    gallery: Gallery, max_images: int, max_categories: int, max_each: float = math.inf
-) -> CategorySample:
-    """Shares `max_images` evenly among the largest categories; single images together count as one."""
+def sample_categories(gallery: Gallery, max_categories: int, quota: int) -> CategorySample:
+    """`quota` images of each of the largest categories. Single images together count as one."""
     numbers, starts, sizes = np.unique(np.sort(gallery.categories), return_index=True, return_counts=True)
     by_category = np.argsort(gallery.categories, kind="stable")
     largest = np.argsort(-sizes, kind="stable")
     kept = largest[sizes[largest] > 1][:max_categories]
     alone = by_category[starts[sizes == 1]]
-    quota = int(min(max_each, _quota(np.append(sizes[kept], len(alone)), max_images)))
     categories = []
     for position in kept:
         members = by_category[starts[position] : starts[position] + sizes[position]]
@@ -79,12 +72,6 @@ def _folder(pictures: Sequence[Picture]) -> list[tuple[str, float]]:
     majority = [folder for folder, count in held.items() if 2 * count > len(pictures)]
     folder = max(majority, key=len) if majority else held.most_common(1)[0][0]
     return [(f"{folder}/", held[folder] / len(pictures))] if folder else []
-
-
-def _quota(sizes: Ids, total: int) -> int:
-    """The largest q for which min(size, q) sums to `total` at most."""
-    quotas = np.arange(1, total + 1)
-    return max(1, int((np.minimum(sizes[:, None], quotas).sum(axis=0) <= total).sum()))
 
 
 def _spread(rows: Ids, count: int) -> list[int]:

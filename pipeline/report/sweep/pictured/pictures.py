@@ -1,17 +1,17 @@
 """What a sweep's page is given to show."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pictier.stages.arrays import Array, Ids, Image, Vectors
+from pictier.stages.arrays import Array, Ids, Load, Vectors
 from pictier.stages.index.rules.tiers import Tiers
 
 
 class Picture(NamedTuple):
     name: str
     label: str | None
-    load: Callable[[int], Image]  # given the least side that is needed; called from several threads
+    load: Load  # called from several threads
 
 
 @dataclass

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from pictier.pipeline.report.categories import sample_categories
+from pictier.pipeline.report.sweep.pictured.categories import sample_categories
 from pictier.stages.explore.image_map import map_positions, positions_among
 
 
@@ -14,11 +14,11 @@ def noise(*shape, seed=1):
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
 
-@given(st.lists(st.integers(0, 12), min_size=1, max_size=80), st.integers(6, 60), st.integers(1, 5))
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=80), st.integers(1, 12), st.integers(1, 5))
 def test_a_sample_is_bounded_and_runs_from_most_to_least_typical(make_gallery, numbers, images, categories):
     gallery = make_gallery(len(numbers), categories=np.array(numbers))
-    sample = sample_categories(gallery, images, categories)
-    assert len(set(sample.rows)) == len(sample.rows) <= images
+    sample = sample_categories(gallery, categories, images)
+    assert len(set(sample.rows)) == len(sample.rows) <= images * (categories + 1)
     sizes = sorted(np.bincount(numbers), reverse=True)
     assert [category.size for category in sample.categories] == [n for n in sizes if n > 1][:categories]
     assert all(numbers.count(numbers[row]) == 1 for row in sample.alone)
@@ -42,12 +42,12 @@ def test_a_sample_is_bounded_and_runs_from_most_to_least_typical(make_gallery, n
     ],
 )
 def test_a_category_without_labels_is_named_by_its_folder(make_gallery, names, expected):
-    assert sample_categories(make_gallery(4, [None], names), 4, 1).categories[0].names == expected
+    assert sample_categories(make_gallery(4, [None], names), 1, 4).categories[0].names == expected
 
 
 def test_labels_too_rare_to_show_are_dropped(make_gallery):
     gallery = make_gallery(300, [str(n) for n in range(300)], categories=np.zeros(300, int))
-    assert sample_categories(gallery, 4, 1).categories[0].names == []
+    assert sample_categories(gallery, 1, 4).categories[0].names == []
 
 
 def test_the_map_keeps_more_groups_apart_than_a_plane_could(make_gallery):

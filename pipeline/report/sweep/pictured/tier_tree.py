@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.report.categories import names_of
-from pictier.pipeline.report.pictures import Gallery
+from pictier.pipeline.report.sweep.pictured.categories import names_of
+from pictier.pipeline.report.sweep.pictured.pictures import Gallery
 from pictier.stages.arrays import Ids
 from pictier.stages.explore.typicality import most_typical_first
 

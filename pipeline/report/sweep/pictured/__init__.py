@@ -1,0 +1,1 @@
+"""The best setting in pictures: its categories, its tiers and its mistakes."""
