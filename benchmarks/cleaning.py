@@ -7,6 +7,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def _built(folder: Path, *overrides: str) -> Collection:
     return Collection(saved)
 
 
+@cache
 def gist_collection(folder: Path) -> Collection:
     """For where the descriptors play no part."""
     return _built(folder, "descriptor@category=gist", "descriptor@object=gist")

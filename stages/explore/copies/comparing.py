@@ -22,7 +22,7 @@ _ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024
 _SAME_POSE = 0.03
 _LEAST_CORRELATION, _SIMILAR_CORRELATION, _SIMILAR_SHARE = 0.45, 0.6, 0.5
 _UNCOVERED_CORRELATION = 0.9
-_LEAST_OVERLAP, _LEAST_UNCOVERED = 0.15, 0.45
+_LEAST_UNCOVERED = 0.45
 _MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
 _ENLARGED_DETAIL = 0.3
@@ -69,11 +69,11 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
         whole = np.ascontiguousarray(poses.turned(_fully(load_a), turn)), _fully(load_b)
         if is_unedited(*whole):
             return Comparison(Likeness.COPY, poses.pose_of_turn(turn), _enlargement(*whole))
-    if is_small or not _overlaps(pose):
+    if is_small or not poses.overlaps(pose):
         return Comparison(Likeness.NONE, pose)
     for side in (_ROUGH_SIDE, _ALIGNED_SIDE):
         fit, pose = refined(a, b, pose, side)
-        if fit < _LEAST_CORRELATION or not _overlaps(pose):
+        if fit < _LEAST_CORRELATION or not poses.overlaps(pose):
             if turn is None:
                 return Comparison(Likeness.NONE, pose)
             pose = poses.pose_of_turn(turn)  # a smooth picture has no detail to align by
@@ -98,12 +98,6 @@ def _fully(load: Load) -> Image:
 def _look_alike(a: Image, b: Image) -> bool:
     first, second = (resized(np.ascontiguousarray(image), 16, 16).astype(np.int16) for image in (a, b))
     return bool(np.abs(first - second).mean() <= 8)
-
-
-def _overlaps(pose: Array) -> bool:
-    if not np.isfinite(pose).all() or not 0.5 < poses.area_of(pose) < 1 / _LEAST_OVERLAP:
-        return False
-    return poses.common_area(pose, np.eye(3)) >= 0.4
 
 
 def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:

@@ -13,7 +13,7 @@ from pictier.stages.explore.copies.signature import KEYPOINTS
 from pictier.stages.kernels import compiled
 from pictier.stages.threads import in_slices
 
-_TABLES = 20
+_TABLES = 16
 _FEWEST_BITS, _FEWER_BITS_THAN_CODES = 14, 1
 _MOST_IN_A_BUCKET = 128
 _FARTHEST = 28  # bits
@@ -64,7 +64,7 @@ def _key(even: np.uint64, odd: np.uint64, masks: Array, length: int) -> np.int64
 
 
 @compiled()
-def _ones(word: np.uint64) -> np.int64:
+def ones_in(word: np.uint64) -> np.int64:
     """LLVM knows this idiom, and uses the processor's instruction."""
     word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
@@ -115,7 +115,7 @@ def _look_up(
                     row = np.int64(entries[entry, 2])
                     if row >= rows[query]:
                         break
-                    distance = _ones(even ^ entries[entry, 0]) + _ones(odd ^ entries[entry, 1])
+                    distance = ones_in(even ^ entries[entry, 0]) + ones_in(odd ^ entries[entry, 1])
                     if distance <= _FARTHEST:
                         _offer(voted[query, point], distances[query, point], 2 * row + mirrored, distance)
 

@@ -8,6 +8,8 @@ from pictier.stages.arrays import Array, Image
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, in the unit square
 CORNERS = np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]], np.float64)
+_LEAST_AREA = 0.15  # of one image in the other
+_LEAST_COMMON = 0.6  # of the smaller
 # Whether to transpose, and then to flip across and down. The first leaves an image as it is.
 TURNS = list(product((False, True), repeat=3))
 
@@ -61,6 +63,13 @@ def common_area(pose: Array, other: Array) -> float:
     # A little larger, as OpenCV fails on edges that coincide.
     larger = other @ onto((-1e-3, -1e-3, 1 + 1e-3, 1 + 1e-3))
     return float(cv2.intersectConvexConvex(1000 * footprint(pose), 1000 * footprint(larger))[0]) / 1e6
+
+
+def overlaps(pose: Array) -> bool:
+    """Enough for a copy or another frame."""
+    if not np.isfinite(pose).all() or not _LEAST_AREA < (area := area_of(pose)) < 1 / _LEAST_AREA:
+        return False
+    return common_area(pose, np.eye(3)) >= _LEAST_COMMON * min(area, 1)
 
 
 def in_pixels(pose: Array, size: tuple[int, int], other_size: tuple[int, int]) -> Array:

@@ -6,14 +6,18 @@ copies of any size.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.explore.copies.aligning import resemblance
+from pictier.stages.explore.copies.geometry import fitted_poses
 from pictier.stages.explore.copies.hamming import voted_pairs
-from pictier.stages.explore.copies.poses import TURNS, area_of, onto, pose_of_turn, turned
+from pictier.stages.explore.copies.poses import TURNS, onto, overlaps, pose_of_turn, turned
 from pictier.stages.extract.facts import thumbnails_of
 from pictier.stages.index import ExactIndex
 from pictier.stages.index.engines.nearest import nothing_yet
@@ -25,12 +29,10 @@ _CANDIDATES = 3  # of an image, by each way of looking
 _THUMBNAIL_SHARE, _THUMBNAIL_LEVELS = 0.12, 0.5
 # What an edit may change, between thumbnails of unit length.
 _EDITED_DISTANCE = 0.2
+_PLAIN_DISTANCE = 0.05  # so near, even a picture with no detail is worth comparing
 _FAINT_LEVELS = 2
-_FARTHEST_MATCH, _RATIO = 36, 0.85
-_FEWEST_INLIERS, _INLIER_DISTANCE = 5, 0.015
-_LEAST_RESEMBLANCE = 0.55
-_LEAST_AREA, _MOST_STRETCH = 0.1, 4
-_QUERIES_AT_ONCE = 2**16
+_FEWEST_PLACES, _LEAST_RESEMBLANCE = 5, 0.66
+_QUERIES_AT_ONCE, _PAIRS_AT_ONCE = 2**16, 1024
 
 
 class Proposal(NamedTuple):
@@ -65,50 +67,30 @@ def by_pair(proposed: Iterable[Proposal]) -> dict[tuple[int, int], list[Array]]:
 
 
 def _by_keypoints(signatures: Array, rows: Ids) -> list[Proposal]:
-    pairs = voted_pairs(signatures["codes"], signatures["count"], rows).tolist()
-    fitted: dict[int, list[tuple[int, Proposal]]] = defaultdict(list)
+    earlier, later, mirrored = voted_pairs(signatures["codes"], signatures["count"], rows).T
+    places, poses = np.zeros(len(later), np.int64), np.zeros((len(later), 3, 3))
 
     def fit(part: slice) -> None:
-        for earlier, later, mirrored in pairs[part]:
-            inliers, pose = _geometry(signatures[earlier], signatures[later], mirrored)
-            previews = signatures["preview"][earlier], signatures["preview"][later]
-            if inliers >= _FEWEST_INLIERS and resemblance(*previews, pose) >= _LEAST_RESEMBLANCE:
-                fitted[later].append((inliers, Proposal(earlier, later, pose)))
+        places[part], poses[part] = fitted_poses(
+            signatures[earlier[part]], signatures[later[part]], mirrored[part]
+        )
 
-    in_slices(fit, len(pairs), 1024)
-    ranked = (sorted(own, key=lambda f: (-f[0], f[1].earlier, area_of(f[1].pose))) for own in fitted.values())
-    return [proposal for own in ranked for _, proposal in own[:_CANDIDATES]]
-
-
-def _geometry(a: Array, b: Array, mirrored: bool) -> tuple[int, Array]:
-    """How many places agree on a pose, by RANSAC on mutual matches, and that pose."""
-    import cv2
-
-    (even, odd), (b_even, b_odd) = (each["codes"][: each["count"]].T for each in (a, b))
-    b_odd = ~b_odd if mirrored else b_odd
-    distances = np.bitwise_count(even[:, None] ^ b_even) + np.bitwise_count(odd[:, None] ^ b_odd)
-    rows, nearest = np.arange(len(even)), distances.argmin(axis=1)
-    best, is_mutual = distances[rows, nearest], distances.argmin(axis=0)[nearest] == rows
-    distances[rows, nearest] = 128
-    matched = is_mutual & (best <= _FARTHEST_MATCH) & (best <= _RATIO * distances.min(axis=1))
-    if np.count_nonzero(matched) < _FEWEST_INLIERS:
-        return 0, np.eye(3)
-    starts, ends = (
-        a["points"][rows[matched]].astype(np.float32),
-        b["points"][nearest[matched]].astype(np.float32),
+    in_slices(fit, len(later), _PAIRS_AT_ONCE)
+    order = np.lexsort((earlier, -places, later))
+    fitted = (
+        Proposal(int(earlier[n]), int(later[n]), poses[n]) for n in order[places[order] >= _FEWEST_PLACES]
     )
-    affine, inliers = cv2.estimateAffine2D(starts, ends, None, cv2.RANSAC, _INLIER_DISTANCE, 100, 0.99, 3)
-    if affine is None or not np.isfinite(affine).all():
-        return 0, np.eye(3)
-    pose = np.vstack([affine, [0, 0, 1]])
-    if (
-        not _LEAST_AREA < area_of(pose) < 1 / _LEAST_AREA
-        or (np.linalg.det(pose) < 0) != mirrored
-        or np.linalg.cond(affine[:, :2]) > _MOST_STRETCH
-    ):
-        return 0, pose
-    # SIFT gives a place with two orientations twice.
-    return len({tuple(point) for point in starts[inliers.ravel() > 0].tolist()}), pose
+    return [
+        proposal
+        for _, own in groupby(fitted, attrgetter("later"))
+        for proposal in islice(filter(partial(_is_promising, signatures), own), _CANDIDATES)
+    ]
+
+
+def _is_promising(signatures: Array, proposal: Proposal) -> bool:
+    """By the previews, which spares reading the files."""
+    (earlier, later, pose), previews = proposal, signatures["preview"]
+    return overlaps(pose) and resemblance(previews[earlier], previews[later], pose) >= _LEAST_RESEMBLANCE
 
 
 def _by_thumbnails(signatures: Array, rows: Ids) -> list[Proposal]:
@@ -133,11 +115,14 @@ def _by_thumbnails(signatures: Array, rows: Ids) -> list[Proposal]:
             for place, rank in np.argwhere(np.take_along_axis(ids, best, 1) >= 0).tolist():
                 earlier, later = int(ids[place, best[place, rank]]), int(some[place])
                 pose = pose_of_turn(best[place, rank] // _CANDIDATES)
-                if not kind:
-                    found.append(Proposal(earlier, later, np.linalg.inv(pose)))
-                elif has_margins[earlier] or has_margins[later]:
-                    start, end = (onto(signatures["box"][row]) for row in (earlier, later))
-                    found.append(Proposal(earlier, later, end @ np.linalg.inv(start @ pose)))
+                start, end = (onto(signatures["box"][row]) if kind else np.eye(3) for row in (earlier, later))
+                proposal = Proposal(earlier, later, end @ np.linalg.inv(start @ pose))
+                is_plain = (
+                    distances[place, best[place, rank]] <= _PLAIN_DISTANCE or signatures["is_small"][later]
+                )
+                is_new = not kind or has_margins[earlier] or has_margins[later]
+                if is_new and (is_plain or _is_promising(signatures, proposal)):
+                    found.append(proposal)
     return found
 
 

@@ -27,7 +27,7 @@ SIGNATURE = np.dtype(
     ]
 )
 
-_SIDE = 168
+_SIDE = 152
 _LEAST_CONTRAST = 0.005
 _MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98
 _RINGING = 4  # pixels that compression spoils beside a border
