@@ -19,7 +19,7 @@ _SHIFT_SHARE = 0.2  # of a change of tone, which clips before or after resamplin
 _BURNT_LEVELS = 8
 _TEXTURE_LEVELS = 5
 _LEAST_DETAIL_LEVELS, _LEAST_DETAIL_CORRELATION, _LEAST_CORRELATION = 0.5, 0.95, 0.6
-_LEAST_SHAPE_LEVELS, _LEAST_SHAPE_CORRELATION = 4, 0.995  # of a smooth picture, less its slope
+_LEAST_SHAPE_LEVELS, _LEAST_SHAPE_CORRELATION = 2, 0.995  # of a picture less its slope
 
 
 class Matched(NamedTuple):
@@ -86,15 +86,15 @@ def agree_as_a_whole(pair: Overlaid, tones: Matched, where: Array) -> bool:
         return False
     if correlation(*(image[where] @ YCBCR[0] for image in (pair.a, pair.b))) < _LEAST_CORRELATION:
         return False
+    some = slice(None, None, len(a) // 4000 + 1)
+    plane = np.column_stack([*(places[some] for places in np.nonzero(where)), np.ones(len(a[some]))])
+    shapes = [values[some] - plane @ np.linalg.lstsq(plane, values[some])[0] for values in (a, b)]
+    if min(shape.std() for shape in shapes) < _LEAST_SHAPE_LEVELS:
+        return False
     details = details_of(tones, where, max(5, round(where.size**0.5 / 12)) | 1)
     if min(detail.std() for detail in details) >= _LEAST_DETAIL_LEVELS:
         return correlation(*details) >= _LEAST_DETAIL_CORRELATION
-    plane = np.column_stack([*np.nonzero(where), np.ones(len(a))])
-    shapes = [values - plane @ np.linalg.lstsq(plane, values)[0] for values in (a, b)]
-    return (
-        min(shape.std() for shape in shapes) >= _LEAST_SHAPE_LEVELS
-        and correlation(*shapes) >= _LEAST_SHAPE_CORRELATION
-    )
+    return correlation(*shapes) >= _LEAST_SHAPE_CORRELATION
 
 
 def details_of(tones: Matched, where: Array, side: int) -> list[Array]:

@@ -33,7 +33,7 @@ def sections(folder):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Figures are made but not rendered, which is most of a report's time."""
-    monkeypatch.setattr(sweep, "save", lambda figure, folder, name: Saved(name, "", 0))
+    monkeypatch.setattr(sweep, "save", lambda figure, folder, name: Saved("", 0))
 
 
 @pytest.mark.filterwarnings("error")
@@ -101,9 +101,7 @@ def test_with_repeats_the_rings_are_the_headlines_runs_and_no_line_claims_to_be(
     tmp_path, sweep_rows, monkeypatch
 ):
     figures = {}
-    monkeypatch.setattr(
-        sweep, "save", lambda figure, _, name: figures.update({name: figure}) or Saved(name, "", 0)
-    )
+    monkeypatch.setattr(sweep, "save", lambda figure, _, name: figures.update({name: figure}) or Saved("", 0))
     rows = sweep_rows(seeds=(0, 1, 2))
     chosen = rows.loc[rows.dropna(subset="validation_f").groupby("split").validation_f.idxmax()]
     assert chosen.setting.nunique() > 1
