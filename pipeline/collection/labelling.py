@@ -9,7 +9,7 @@ from pictier.pipeline.collection.descriptions import Descriptions, comparable
 from pictier.pipeline.collection.members import unchanged_entries
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import label_of
-from pictier.stages.arrays import Ids, batched
+from pictier.stages.arrays import Ids, batched, places_in_groups
 from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
@@ -86,9 +86,9 @@ def labels_with_suggestions(contents: Contents) -> Iterator[Labelled]:
 
 def _turns(labels: Ids) -> Ids:
     """Each row's place among those of its class, in a fixed shuffle."""
-    order = np.lexsort((np.random.default_rng(0).permutation(len(labels)), labels))
+    shuffled = np.random.default_rng(0).permutation(len(labels)).argsort()
     turns = np.empty(len(labels), np.int64)
-    turns[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    turns[shuffled] = places_in_groups(labels[shuffled])
     return turns
 
 

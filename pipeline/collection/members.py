@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.contents import Contents
@@ -27,9 +27,15 @@ class Member(_Placed):
 
 
 def unchanged_entries(contents: Contents, order: str = "files.id") -> Iterator[tuple[FileRow, PictureRow]]:
+    return without_changed(contents, contents.catalogue.entries(f"ORDER BY {order}"))
+
+
+def without_changed(
+    contents: Contents, entries: Iterable[tuple[FileRow, PictureRow]]
+) -> Iterator[tuple[FileRow, PictureRow]]:
     """A file that is out of reach stays, so that a collection can be used without its images."""
     changed = []
-    for file, picture in contents.catalogue.entries(f"ORDER BY {order}"):
+    for file, picture in entries:
         if contents.has_changed(file, picture.digest):
             changed.append(file.path)
         else:

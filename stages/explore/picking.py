@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors, places_in_groups
 from pictier.stages.codebook import Pca, lloyd
 from pictier.stages.codebook.norms import unit_length
 from pictier.stages.codebook.words.assignment import means_by_label
@@ -35,8 +35,10 @@ def representatives(x: Vectors, categories: Ids, count: int, known: Array) -> li
     rows = np.flatnonzero(~known)
     rows = rows[np.lexsort((distances[rows], cells[rows], -sizes[cells[rows]]))]
     is_covered = np.isin(clusters[rows], clusters[known])
-    opens_category = (_turns(categories[rows]) == 0) & ~np.isin(categories[rows], categories[known])
-    order = np.lexsort((_turns(clusters[rows]) > 0, is_covered, _turns(cells[rows]), ~opens_category))
+    opens_category = (places_in_groups(categories[rows]) == 0) & ~np.isin(categories[rows], categories[known])
+    order = np.lexsort(
+        (places_in_groups(clusters[rows]) > 0, is_covered, places_in_groups(cells[rows]), ~opens_category)
+    )
     picked = rows[order[:count]]
     if not len(picked):
         return []
@@ -51,10 +53,3 @@ def _evened(x: Vectors) -> Vectors:
     scores = Pca(min(_DIRECTIONS, x.shape[1])).fit(x).transform(x)
     scores /= np.sqrt(scores.std(axis=0)) + 1e-6
     return unit_length(scores)
-
-
-def _turns(groups: Ids) -> Ids:
-    """Each item's place among those of its group."""
-    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
-    turns[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return turns

@@ -12,7 +12,7 @@ from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View, card, remarked
 from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.findings.surveying import MOST_SURVEYED, load_unchanged
-from pictier.pipeline.collection.members import tell_of_changed
+from pictier.pipeline.collection.members import without_changed
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.transactions import Storage
@@ -110,15 +110,10 @@ def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
 
 
 def _unchanged(contents: Contents, ids: list[int]) -> dict[int, Entry]:
-    entries, changed = {}, []
-    for file, picture in contents.catalogue.entries_among(sorted(ids)):
-        if contents.has_changed(file, picture.digest):
-            changed.append(file.path)
-        else:
-            entries[file.id] = file, picture
+    unchanged = without_changed(contents, contents.catalogue.entries_among(sorted(ids)))
+    entries = {file.id: (file, picture) for file, picture in unchanged}
     if not entries:
         raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
-    tell_of_changed(changed)
     return entries
 
 

@@ -16,7 +16,7 @@ from pictier.pipeline.collection.storage.rows import FINDINGS, label_of
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.recent import Recent
-from pictier.stages.arrays import Ids, batched
+from pictier.stages.arrays import Ids, batched, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.typicality import most_typical_first
 
@@ -113,16 +113,12 @@ class Screens:
 
     def _members(self, contents: Contents, members: CopyRows, most: int | None) -> list[Json]:
         """A file of each picture comes before any second one, so that identical files hide no other."""
-        turns: Counter[int] = Counter()
-        ranked = []
-        for place, (file, row) in enumerate(members):
-            ranked.append((turns[file.picture], place, file, row))
-            turns[file.picture] += 1
-        kept = sorted(sorted(ranked)[:most], key=lambda member: member[1])
-        pictures = contents.catalogue.pictures.with_keys([file.picture for _, _, file, _ in kept])
+        turns = places_in_groups(np.array([file.picture for file, _ in members]))
+        kept = [members[place] for place in np.sort(np.argsort(turns, kind="stable")[:most])]
+        pictures = contents.catalogue.pictures.with_keys([file.picture for file, _ in kept])
         return [
             row._asdict() | card(contents, file, picture, self._spell)
-            for (_, _, file, row), picture in zip(kept, pictures, strict=True)
+            for (file, row), picture in zip(kept, pictures, strict=True)
         ]
 
     def _summary(self, contents: Contents) -> Json:
