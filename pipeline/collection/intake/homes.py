@@ -1,7 +1,6 @@
 """The folders that a collection's files lie in: which gives a file its label, and which are away."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -9,12 +8,12 @@ from pathlib import Path
 from pictier.pipeline.collection.storage.catalogue import Catalogue, under
 from pictier.pipeline.collection.storage.rows import FolderRow
 from pictier.pipeline.datasets import Columns, Folder
+from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, export_above
 from pictier.pipeline.datasets.folders.scanning import is_litter
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.files import encodable
 
-EXPORT_MARKER = ".pictier-export"
-_CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
+__all__ = ["EXPORT_MARKER", "Homes", "export_above", "upwards"]
 
 
 class Homes:
@@ -119,13 +118,6 @@ class Homes:
             or (Path(above).is_symlink() and not Path(above).exists())
         ]
         return absent[-1] if absent else None
-
-
-def export_above(image: Path) -> Path | None:
-    """The folder of the export that this file lies in, if it does."""
-    folder = image.parent.parent
-    is_export = _CATEGORY_FOLDER.fullmatch(image.parent.name) or os.path.lexists(folder / EXPORT_MARKER)
-    return folder if is_export else None
 
 
 def upwards(path: str) -> Iterator[str]:

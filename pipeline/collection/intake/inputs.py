@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pictier.pipeline.datasets import Columns, Folder, Item
@@ -71,7 +72,7 @@ def by_file(listing: Listing, root: Path) -> Listing:
     """A collection knows an image by its file's path."""
     if not all(isinstance(item.source, Path) and item.box is None for item in listing.items):
         raise PictierError("A collection needs whole image files: give a folder, or a CSV that lists them.")
-    items = [Item(str(item.source), item.source, item.label, item.split) for item in listing.items]
+    items = [replace(item, name=str(item.source)) for item in listing.items]
     return Listing(items, [(str(root / name), reason) for name, reason in listing.skipped], listing.notes)
 
 

@@ -1,0 +1,29 @@
+"""The folders that `pictier export` writes, so that they read back as they were."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+EXPORT_MARKER = ".pictier-export"
+UNLABELLED = "_unlabelled"  # the folder of the images that have no label
+_CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
+
+
+def export_above(image: Path) -> Path | None:
+    """The folder of the export that this file lies in, if it does."""
+    folder = image.parent.parent
+    is_export = _CATEGORY_FOLDER.fullmatch(image.parent.name) or os.path.lexists(folder / EXPORT_MARKER)
+    return folder if is_export else None
+
+
+def exported_labels(folder: Path) -> dict[str, str | None]:
+    """The label of each subfolder of an export, as a label such as a/b can't be a folder's name.
+
+    Empty for any other folder, and for an export whose marker does not record them.
+    """
+    try:
+        labels = json.loads((folder / EXPORT_MARKER).read_bytes())["labels"]
+        return {name: label for name, label in labels.items() if label is None or isinstance(label, str)}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return {}
