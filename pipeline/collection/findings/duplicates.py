@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from pictier.pipeline.collection.findings.surveying import Survey
-from pictier.pipeline.collection.storage.rows import FileRow, review_of
+from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.stages.explore.copies.comparing import Likeness
+from pictier.stages.explore.copies.leaks import split_groups
 from pictier.stages.explore.copies.sets import CopySet, in_words
 
 
@@ -29,6 +33,14 @@ class Version(NamedTuple):
     is_similar: bool = False
 
 
+class Kept(NamedTuple):
+    """A file that an export without copies takes."""
+
+    file: FileRow
+    label: str | None  # its own, or else that of the files that it replaces
+    replaces: list[FileRow]  # the copies that are left out for it; none of them is discarded
+
+
 def versions(survey: Survey) -> list[list[Version]]:
     """Every file, once, with its copies. The one to keep comes first."""
     in_sets = {number for best, others in survey.copy_sets for number in (best, *others)}
@@ -42,21 +54,66 @@ def versions(survey: Survey) -> list[list[Version]]:
     return found
 
 
+def kept_files(survey: Survey) -> list[Kept]:
+    """One file for each label in each set of copies, in the order of their ids. None is discarded."""
+    kept = (each for members in versions(survey) for each in _kept_of(survey, members))
+    return sorted(kept, key=lambda each: each.file.id)
+
+
+def leak_groups(survey: Survey) -> list[list[FileRow]]:
+    """Every file, once, with those that must share its split. No decision of a person parts them."""
+    files, labels, rows = list[FileRow](), list[str | None](), dict[int, int]()
+    identical = []
+    for number, (picture, own, _) in survey.pictures.items():
+        for file in own:
+            identical.append((rows.setdefault(number, len(files)), len(files)))
+            files.append(file)
+            labels.append(label_of(file, picture)[0])
+    copies, variants = (
+        [(rows[a], rows[b]) for a, b in survey.pairs(kind)] for kind in (Likeness.COPY, Likeness.VARIANT)
+    )
+    groups = defaultdict(list)
+    numbers = split_groups(labels, np.array(identical + copies), np.array(variants))
+    for number, file in zip(numbers.tolist(), files, strict=True):
+        groups[number].append(file)
+    return list(groups.values())
+
+
+def _kept_of(survey: Survey, members: list[Version]) -> list[Kept]:
+    """Not even `keep` drops a file for one with another label: that takes a `discard`, or a new label."""
+    by_label: dict[str | None, list[Version]] = defaultdict(list)
+    members = [member for member in members if not review_of(member.file).is_discarded]
+    for member in members:
+        by_label[label_of(member.file, survey.pictures[member.picture].picture)[0]].append(member)
+    if None in by_label and len(by_label) > 1:
+        unlabelled, best = by_label.pop(None), members[0]
+        first = next(iter(by_label.values()))
+        is_chosen, was_cleared = review_of(best.file).chosen, survey.pictures[best.picture].picture.source
+        if best is not unlabelled[0] or (not is_chosen and (was_cleared or len(by_label) > 1)):
+            first += unlabelled
+        elif len(by_label) == 1:
+            first[:0] = unlabelled
+        else:  # a person chose it, and its copies disagree on its label
+            by_label[None] = unlabelled
+    return [Kept(own[0].file, label, [v.file for v in own[1:]]) for label, own in by_label.items()]
+
+
 def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
     """The largest set first."""
     sets = _with_similar(survey, versions(survey)) if similar else versions(survey)
     sets = sorted(
         (own for own in sets if len(own) > 1), key=lambda own: (-len(own), min(v.file.path for v in own))
     )
-    rows = []
+    rows, kept = [], {each.file.id for each in kept_files(survey)}
     for number, members in enumerate(sets):
         twins = sum(member.picture == members[0].picture for member in members)
         for place, (file, picture, differs, is_similar) in enumerate(members):
             is_identical = picture == members[0].picture and twins > 1
+            keep = file.id in kept and not is_similar
             is_similar |= not place and members[1].is_similar
             kind = "identical" if is_identical else "similar" if is_similar else "copy"
             sizes = *survey.qualities[picture]["size"].tolist(), survey.pictures[picture].bytes
-            rows.append((file, Copy(number, file.path, kind, not place, *sizes, differs)))  # type: ignore[arg-type, call-arg]
+            rows.append((file, Copy(number, file.path, kind, keep, *sizes, differs)))  # type: ignore[arg-type, call-arg]
     return rows
 
 
@@ -79,7 +136,7 @@ def _with_similar(survey: Survey, sets: list[list[Version]]) -> list[list[Versio
     """A set takes in those that are like it, and not theirs in turn. The sharpest frame goes first."""
     places = {v.picture: n for n, own in enumerate(sets) for v in own if not review_of(v.file).is_separate}
     alike = defaultdict(set)
-    for a, b in survey.similar:
+    for a, b in survey.pairs(Likeness.SIMILAR) + survey.pairs(Likeness.COPY):
         if a in places and b in places and places[a] != places[b]:
             alike[places[a]].add(places[b])
             alike[places[b]].add(places[a])

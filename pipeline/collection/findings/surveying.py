@@ -43,7 +43,10 @@ class Survey(NamedTuple):
     pictures: dict[int, Surveyed]
     qualities: dict[int, Array]
     copy_sets: list[CopySet]
-    similar: list[Pair]
+    compared: Compared
+
+    def pairs(self, likeness: Likeness) -> list[Pair]:
+        return [pair for pair, found in self.compared.items() if found.likeness == likeness]
 
     @property
     def file_count(self) -> int:
@@ -84,19 +87,17 @@ class _Surveyor:
         self._pictures = pictures = {r.id: self._at_hand[r.digest] for r in rows if r.digest in self._at_hand}
         self._search(rows)
         qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
-        compared = {
-            pair: found for pair, found in self._known.compared().items() if pictures.keys() >= {*pair}
-        }
 
         def rank(number: int) -> tuple[int, int, str]:
             picture = pictures[number]
             return -int(qualities[number]["size"].prod(dtype=np.int64)), -picture.bytes, picture.files[0].path
 
-        sets = SetFinder(
-            compared, lambda poses: self._compare({p: [poses[p]] for p in poses}, Likeness.NONE), rank
-        ).sets()
-        similar = [pair for pair, found in compared.items() if found.likeness >= Likeness.SIMILAR]
-        return Survey(pictures, qualities, sets, similar)
+        finder = SetFinder(
+            {pair: found for pair, found in self._known.compared().items() if pictures.keys() >= {*pair}},
+            lambda poses: self._compare({pair: [poses[pair]] for pair in poses}, Likeness.NONE),
+            rank,
+        )
+        return Survey(pictures, qualities, finder.sets(), finder.compared)
 
     def _measure_new(self) -> None:
         measured = {row.digest for row in self._known.measured()}

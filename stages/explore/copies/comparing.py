@@ -31,7 +31,8 @@ _ENLARGED_DETAIL = 0.3
 class Likeness(IntEnum):
     NONE = 0
     SIMILAR = 1
-    COPY = 2
+    VARIANT = 2
+    COPY = 3
 
 
 class Comparison(NamedTuple):

@@ -44,7 +44,7 @@ class SetFinder:
         rank: Callable[[int], Any],
     ) -> None:
         self._compare, self._rank = compare, rank
-        self._compared: dict[Pair, Comparison] = {}
+        self.compared: dict[Pair, Comparison] = {}
         self._copies: dict[int, set[int]] = defaultdict(set)
         self._flaws: dict[int, Flaw] = defaultdict(lambda: SOUND)
         self._note(compared)
@@ -61,7 +61,7 @@ class SetFinder:
         return self._flaws[row], self._rank(row)
 
     def _note(self, compared: Compared) -> None:
-        self._compared |= compared
+        self.compared |= compared
         for (a, b), comparison in compared.items():
             if comparison.likeness == Likeness.COPY:
                 for own, other, flaw in zip((a, b), (b, a), comparison.flaws, strict=True):
@@ -69,7 +69,7 @@ class SetFinder:
                     self._flaws[own] |= flaw
 
     def _between(self, a: int, b: int) -> Comparison | None:
-        return self._compared[b, a].reversed() if (b, a) in self._compared else self._compared.get((a, b))
+        return self.compared[b, a].reversed() if (b, a) in self.compared else self.compared.get((a, b))
 
     def _set_near(self, best: int, waiting: set[int]) -> CopySet:
         """A comparison with the best so far may show that another is better."""

@@ -31,7 +31,6 @@ def short(path):
 def sets_of(rows):
     sets = {}
     for row in rows:
-        assert row.keep == (row.set not in sets)
         sets.setdefault(row.set, []).append((short(row.path), row.kind))
     return list(sets.values())
 
