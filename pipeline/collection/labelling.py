@@ -1,6 +1,6 @@
 """Gives queries, and a collection's unlabelled images, its labels, however few of its images have one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from pictier.pipeline.collection.descriptions import Descriptions, comparable
 from pictier.pipeline.collection.members import unchanged_entries
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import label_of
-from pictier.stages.arrays import Ids, batched, places_in_groups
+from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.stages.arrays import Array, Ids, batched, places_in_groups
 from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
@@ -27,25 +27,53 @@ class Labelled(NamedTuple):
 
 
 class Teacher:
-    """Every file's label, as its place among the sorted `classes`, or -1."""
+    """Classifies by a collection's labels. Labels are given as places among the sorted `classes`.
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    A discarded file teaches nothing, nor do the pictures whose ids are in `without`.
+    Identical files count once for each label that they have.
+    """
+
+    def __init__(self, contents: Contents, without: Iterable[int] = ()) -> None:
+        self._contents, left_out = contents, set(without)
         codes: dict[str | None, int] = {None: -1}
-        rows = (
+        entries = (
             (
                 picture.slot,
-                contents.category_of(picture),
                 codes.setdefault(label_of(file, picture)[0], len(codes) - 1),
+                contents.category_of(picture),
             )
             for file, picture in contents.catalogue.entries()
+            if picture.id not in left_out and not _is_discarded(file)
         )
-        self._slots, self._categories, labels = np.fromiter(rows, np.dtype((np.int64, 3))).T
+        slots, labels, categories = np.fromiter(entries, np.dtype((np.int64, 3))).T
         self.classes = sorted(label for label in codes if label is not None)
-        self._labels = np.append(np.argsort([codes[label] for label in self.classes]), -1)[labels]
+        labels = np.append(np.argsort([codes[label] for label in self.classes]), -1)[labels]
+        rows = np.sort(np.unique(slots * len(codes) + labels, return_index=True)[1])
+        rows = rows[(labels[rows] >= 0) | ~np.isin(slots[rows], slots[labels >= 0])]
+        self._slots, self._categories, self._labels = slots[rows], categories[rows], labels[rows]
 
     def classify(self, queries: Descriptions) -> Verdicts:
         """There must be a class."""
+        return self._classify(queries, None)
+
+    def choose(self, queries: Descriptions, candidates: Sequence[Collection[str]]) -> list[str | None]:
+        """The likeliest of each query's own `candidates`, or None if the labels that are taught can't tell.
+
+        A candidate that nothing teaches can't be weighed, so another wins only if it is probably right.
+        """
+        codes = {label: code for code, label in enumerate(self.classes)}
+        allowed = np.zeros((queries.size, len(codes)), bool)
+        for row, own in enumerate(candidates):
+            allowed[row, [codes[label] for label in own if label in codes]] = True
+        chosen: list[str | None] = [None] * queries.size
+        if len(rows := np.flatnonzero(allowed.any(axis=1))):
+            found = self._classify(queries.take(rows), allowed[rows])
+            for row, code, confidence in zip(rows, found.labels, found.confidences, strict=True):
+                if allowed[row, code] and (confidence > 0.5 or all(own in codes for own in candidates[row])):
+                    chosen[row] = self.classes[code]
+        return chosen
+
+    def _classify(self, queries: Descriptions, candidates: Array | None) -> Verdicts:
         contents, labels, asked = self._contents, self._labels, queries.featureless.mask
         verdicts = Verdicts(np.empty(len(asked), np.int64), np.empty(len(asked)))
         # Featureless images learn from each other alone, and teach the others nothing.
@@ -63,6 +91,7 @@ class Teacher:
                 Examples(*x, self._categories[rows], labels[rows]),
                 Queries(*q, np.empty((len(q[0]), 0), np.int64)),
                 _folds(labels[rows]),
+                None if candidates is None else candidates[own],
             )
             verdicts.labels[own] = found.labels
             verdicts.confidences[own] = found.confidences if has_examples else 1 / (labels.max() + 2)
@@ -73,7 +102,10 @@ def labels_with_suggestions(contents: Contents) -> Iterator[Labelled]:
     teacher = Teacher(contents)
     for entries in batched(unchanged_entries(contents, "path"), _FILES_AT_ONCE):
         rows = [Labelled(file.path, *label_of(file, picture), None) for file, picture in entries]
-        if teacher.classes and (open_rows := [n for n, row in enumerate(rows) if row.label is None]):
+        open_rows = [
+            n for n, row in enumerate(rows) if row.label is None and not _is_discarded(entries[n][0])
+        ]
+        if teacher.classes and open_rows:
             found = teacher.classify(
                 contents.descriptions(np.array([entries[n][1].slot for n in open_rows]))[1]
             )
@@ -82,6 +114,10 @@ def labels_with_suggestions(contents: Contents) -> Iterator[Labelled]:
             ):
                 rows[n] = Labelled(rows[n].path, teacher.classes[code], "suggested", confidence)
         yield from rows
+
+
+def _is_discarded(file: FileRow) -> bool:
+    return file.review is not None and review_of(file).is_discarded
 
 
 def _turns(labels: Ids) -> Ids:

@@ -55,7 +55,17 @@ class Discriminant(Estimator):
         if self.shrinkage is not None and not (isinstance(self.shrinkage, Real) and 0 < self.shrinkage <= 1):
             raise PictierError(f"shrinkage={self.shrinkage} must be above 0, and 1 at most")
 
-    def classify(self, examples: Examples, queries: Queries, validation: Sequence[Ids] = ()) -> Verdicts:
+    def classify(
+        self,
+        examples: Examples,
+        queries: Queries,
+        validation: Sequence[Ids] = (),
+        candidates: Array | None = None,
+    ) -> Verdicts:
+        """`candidates` (Q, labels) bool limits each query's answer to some of the labels.
+
+        The confidence is still the chance of being right among all classes.
+        """
         self.check()
         classes = np.unique(examples.labels[examples.labels >= 0])
         count = len(queries.x_object)
@@ -80,8 +90,14 @@ class Discriminant(Estimator):
             )
             # Among images that labels hardly reach, a query may well be of none of the classes.
             known = coverage[near].mean(axis=1)
-            shortlists[rows] = np.append(classes, -1)[likeliest(log_odds)]
-            confidences[rows] = known * best_chances(log_odds, temperature) + (1 - known) / (len(classes) + 1)
+            allowed = (
+                log_odds if candidates is None else np.where(candidates[rows][:, classes], log_odds, -np.inf)
+            )
+            shortlists[rows] = np.append(classes, -1)[likeliest(allowed)]
+            chances = best_chances(log_odds, temperature) * np.exp(
+                (allowed.max(axis=1) - log_odds.max(axis=1)) / temperature
+            )
+            confidences[rows] = known * chances + (1 - known) / (len(classes) + 1)
         return Verdicts(shortlists[:, 0], confidences, shortlists)
 
     def _tuned(self, space: "LabelledSpace", validation: Sequence[Ids]) -> tuple[float, float | None]:

@@ -1,0 +1,77 @@
+"""Which images teach their label, and which are offered one."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pictier.pipeline import Collection
+from pictier.pipeline.collection.labelling import Teacher
+
+
+@pytest.fixture
+def unlabelled(photos):
+    return Collection.build(photos, "saved", ["dataset.label_depth=0"])
+
+
+def suggestions(collection):
+    return {Path(row.path): row.label for row in collection.labels() if row.source == "suggested"}
+
+
+def test_a_discarded_image_neither_teaches_nor_is_offered_a_label(unlabelled, photos, pictier):
+    junk, unwanted = sorted(photos.glob("waves/*"))[:3], photos / "dots/005.png"
+    unlabelled.label("dots", photos / "dots/000.png")
+    unlabelled.label("junk", junk)
+    assert suggestions(unlabelled)[photos / "waves/005.png"] == "junk"
+
+    unlabelled.review("discard", [*junk, unwanted])
+    offered = suggestions(unlabelled)
+    assert set(offered.values()) == {"dots"} and len(offered) == 36 - 5
+    assert unlabelled.classify(junk[0])[0].label == "dots"
+    pictier("label", "saved", "--suggested", 0)
+    rows = {Path(row.path): row[1:] for row in unlabelled.labels()}
+    assert (rows[unwanted], rows[junk[0]]) == ((None, None, None), ("junk", "user", None))
+
+
+def test_a_picture_teaches_while_any_of_its_files_is_kept(unlabelled, photos):
+    original = photos / "waves/000.png"
+    unlabelled.add(twin := shutil.copy(original, photos / "twin.png"))
+    unlabelled.label("waves", original)
+    unlabelled.review("discard", original)
+    assert set(suggestions(unlabelled).values()) == {"waves"}
+    unlabelled.review("discard", twin)
+    assert not suggestions(unlabelled)
+
+
+def test_identical_files_change_no_confidence(unlabelled, photos):
+    given = [folder / f"00{number}.png" for folder in photos.iterdir() for number in range(2)]
+    unlabelled.label_each({str(path): path.parent.name for path in given})
+    before = {row.path: row.confidence for row in unlabelled.labels() if row.confidence is not None}
+    unlabelled.add(
+        [shutil.copy(path, path.with_stem(f"{path.stem}-{n}")) for path in given for n in range(4)]
+    )
+    assert {row.path: row.confidence for row in unlabelled.labels() if row.confidence is not None} == before
+
+
+@pytest.mark.parametrize(
+    ("candidates", "expected"),
+    [
+        (["bricks", "dots"], "dots"),
+        (["bricks"], "bricks"),
+        (["dots", "misfiled"], "dots"),
+        (["bricks", "misfiled"], None),
+        (["misfiled"], None),
+    ],
+)
+def test_it_chooses_among_candidates_without_the_pictures_own_label(default, photos, candidates, expected):
+    default.label("misfiled", photos / "dots/000.png")
+
+    def choose(contents):
+        picture = contents.catalogue.pictures.find("label", "misfiled")
+        teacher = Teacher(contents, without=[picture.id])
+        return teacher.classes, teacher.choose(
+            contents.descriptions(np.array([picture.slot]))[1], [candidates]
+        )
+
+    assert default._storage.read(choose) == (["bricks", "dots", "waves"], [expected])
