@@ -8,7 +8,13 @@ from pictier.stages.extract.facts import (
     inspect_image,
 )
 from pictier.stages.extract.gist import Gist
-from pictier.stages.extract.loading.formats import IMAGE_SUFFIXES, Box, Loading, UnreadableImage
+from pictier.stages.extract.loading.formats import (
+    IMAGE_SUFFIXES,
+    Box,
+    Loading,
+    TemporarilyUnreadable,
+    UnreadableImage,
+)
 from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
 from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Pretrained
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
@@ -23,6 +29,7 @@ __all__ = [
     "Loading",
     "Pretrained",
     "Sift",
+    "TemporarilyUnreadable",
     "UnreadableImage",
     "draw_edge_keypoints",
     "fit_value_range",

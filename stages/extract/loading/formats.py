@@ -46,6 +46,10 @@ class UnreadableImage(PictierError):
     """The message is the reason alone: the caller knows the path."""
 
 
+class TemporarilyUnreadable(UnreadableImage):
+    """The cause is not the file's content but, for instance, a lack of memory, so another try may work."""
+
+
 @dataclass(frozen=True)
 class Loading:
     """How a whole data set is loaded."""

@@ -12,7 +12,15 @@ from PIL.Image import Resampling, Transpose
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.loading.colour import as_shown
 from pictier.stages.extract.loading.decoding import OpenFile, decode
-from pictier.stages.extract.loading.formats import AS_STORED, NO_MEMORY, Box, Loading, Size, UnreadableImage
+from pictier.stages.extract.loading.formats import (
+    AS_STORED,
+    NO_MEMORY,
+    Box,
+    Loading,
+    Size,
+    TemporarilyUnreadable,
+    UnreadableImage,
+)
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.request import Decoded, Request
 from pictier.stages.extract.loading.value_range import range_for
@@ -48,7 +56,8 @@ def load_image(
     """The picture that a viewer shows, as (H, W, 3) uint8. An array source is uint8, (H, W) or (H, W, 3).
 
     `min_side` says that the caller needs no more pixels than this on the shorter side, so that a JPEG may
-    come smaller than it is. Raises `UnreadableImage`.
+    come smaller than it is. Raises `UnreadableImage`, which is a `TemporarilyUnreadable` if another try
+    may work.
     """
     with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
         picture, window = render(decoded, loading, box)
@@ -88,7 +97,7 @@ def open_source(
             else:
                 yield decode(source, Request(loading, spare_factor, reservations))
     except MemoryError as error:
-        raise UnreadableImage(NO_MEMORY) from error
+        raise TemporarilyUnreadable(NO_MEMORY) from error
 
 
 def clip_box(box: Box | None, size: Size) -> Box:

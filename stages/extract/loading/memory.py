@@ -1,8 +1,17 @@
-"""Keeps the threads of one process from decoding too many large images at once."""
+"""Keeps a process's threads from decoding too many large images at once, and tells when memory is short."""
 
+import errno
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import numpy as np
+
+# How libavif, libheif, libjpeg, liblzma, zlib, zstd and the C++ runtime word it.
+_NO_MEMORY = re.compile(
+    r"(out of|insufficient|not enough) memory|allocation (error|failed)|MEM_ERROR|bad[_ ]alloc", re.IGNORECASE
+)
 
 
 class MemoryBudget:
@@ -27,3 +36,16 @@ class MemoryBudget:
 
 
 DECODING_BUDGET = MemoryBudget(2 << 30)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return getattr(error, "errno", None) == errno.ENOMEM or bool(_NO_MEMORY.search(str(error)))
+
+
+def can_allocate(size: int) -> bool:
+    """The bytes are never touched, so asking costs nothing."""
+    try:
+        np.empty(size, np.uint8)
+    except MemoryError:
+        return False
+    return True

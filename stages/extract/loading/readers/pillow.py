@@ -1,4 +1,4 @@
-"""WebP, GIF and BMP, and what the other readers that use Pillow share."""
+"""GIF and BMP, and what the other readers that use Pillow share."""
 
 import warnings
 from typing import IO
@@ -16,7 +16,7 @@ if PIL.Image.MAX_IMAGE_PIXELS is not None:
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def read(file: IO[bytes], request: Request, formats: tuple[str, ...] = ("WEBP", "GIF", "BMP")) -> Decoded:
+def read(file: IO[bytes], request: Request, formats: tuple[str, ...] = ("GIF", "BMP")) -> Decoded:
     picture = PIL.Image.open(file, formats=formats)
     request.admit(picture.size, bytes_per_pixel=8)
     picture.load()

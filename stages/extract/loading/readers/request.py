@@ -27,17 +27,18 @@ class Decoded(NamedTuple):
         return upright(self.stored_size, self.orientation)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     loading: Loading
     spare_factor: Callable[[Size], int]  # how many times smaller an image of this upright size may come
     reservations: ExitStack
+    needed_bytes: int = 0  # known once the image is admitted
 
     def admit(self, size: Size, bytes_per_pixel: float = 4, reduction: int = 1) -> None:
         """Refuses too many pixels, or waits for the memory to decode them. Call it once, before decoding."""
         check_size(*size)
-        needed = size[0] * size[1] * (bytes_per_pixel + _SHOWN_BYTES_PER_PIXEL / reduction**2)
-        self.reservations.enter_context(DECODING_BUDGET.hold(int(needed)))
+        self.needed_bytes = int(size[0] * size[1] * (bytes_per_pixel + _SHOWN_BYTES_PER_PIXEL / reduction**2))
+        self.reservations.enter_context(DECODING_BUDGET.hold(self.needed_bytes))
 
 
 def upright(size: Size, orientation: int) -> Size:
