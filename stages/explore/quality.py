@@ -1,5 +1,7 @@
 """Blank, dark, bright, blurred and tiny images, judged against the others in their set."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Image
@@ -7,7 +9,7 @@ from pictier.stages.explore.copies.signature import resized
 from pictier.stages.extract.facts import contrasts_of, image_sizes
 from pictier.stages.extract.flatness import is_flat
 
-QUALITY_VERSION = 1
+QUALITY_VERSION = 2
 QUALITY = np.dtype(
     [
         ("size", "<i4", 2),  # width and height
@@ -22,6 +24,7 @@ QUALITY = np.dtype(
 
 _SIDE = 384
 _BLUR = 2.5
+_LEAST_WHITE = 0.01  # share of an overexposed image; chosen on brightened photos of five_domains
 _ORDINARY = 20  # the percentile of the set that still counts as usual
 # For each finding, its measure must be below this share of the usual one, and below this value.
 _DARK, _BRIGHT, _BURNT, _BLURRED, _TINY = (0.42, 90), (0.4, 90), (0.4, 0.35), (0.55, 0.7), (0.35, 128)
@@ -35,8 +38,10 @@ def quality_of(image: Image, facts: Array) -> Array:
     image = resized(image, *(max(1, round(scale * side)) for side in image.shape[1::-1]))
     red, green, blue = cv2.split(image)
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    grey, is_white, is_burnt = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), least >= 245, most >= 252
-    is_burnt &= grey >= 128  # or it is a pure colour
+    planes = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb))
+    grey, is_white, is_burnt = planes[0], least >= 245, most >= 252
+    # Too much light turns some part white. Without that, a channel at its top is just a vivid colour.
+    is_burnt &= (grey >= 128) & (is_white.mean() > _LEAST_WHITE)
     rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
     subject = ~is_white if rim.mean() > 0.8 and not is_white.all() else np.ones_like(is_white)
     unburnt = 1 - (is_burnt & subject).sum() / subject.sum()
@@ -46,7 +51,7 @@ def quality_of(image: Image, facts: Array) -> Array:
         _level(most, 0.99),
         _level(least[subject], 0.01),
         unburnt,
-        _edge_width(grey),
+        _edge_width(_most_detailed(planes)),
     )
     return np.array((image_sizes(row)[0], is_flat(row)[0], *measures), QUALITY)
 
@@ -80,7 +85,14 @@ def _level(plane: Array, share: float) -> int:
     return int(np.searchsorted(np.bincount(plane.ravel()).cumsum(), share * plane.size))
 
 
-def _edge_width(grey: Array) -> float:
+def _most_detailed(planes: Sequence[Array]) -> Array:
+    """In a photo that is the brightness, but edges may also lie between colours of equal brightness."""
+    import cv2
+
+    return max(planes, key=lambda plane: cv2.norm(cv2.Laplacian(plane, cv2.CV_16S)))
+
+
+def _edge_width(levels: Array) -> float:
     """Blurring an edge of width w by b leaves w / √(w² + b²) of its slope, whatever its contrast."""
     import cv2
 
@@ -88,6 +100,6 @@ def _edge_width(grey: Array) -> float:
         slopes = cv2.magnitude(cv2.Sobel(plane, -1, 1, 0), cv2.Sobel(plane, -1, 0, 1)).ravel()
         return float(np.partition(slopes, place := int(0.997 * slopes.size))[place:].mean())
 
-    plane = grey.astype(np.float32)
+    plane = levels.astype(np.float32)
     left = np.clip(steepest(cv2.GaussianBlur(plane, (0, 0), _BLUR)) / (steepest(plane) + 1e-3), 0.05, 0.99)
     return float(_BLUR * left / np.sqrt(1 - left**2))

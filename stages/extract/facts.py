@@ -24,6 +24,7 @@ from pictier.stages.extract.loading.value_range import range_around
 _SIDE, _CHROMA_SIDE = 16, 4
 _DECODED_SIDE = 6 * _SIDE
 _CONTRAST_SIDE = 256  # about what the descriptors see
+_FAINT = 10  # grey levels; with more contrast in brightness no image is flat, so its colours need no look
 YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 # A row of facts. The thumbnail is 16x16 values of brightness, then 4x4x2 of colour.
@@ -62,6 +63,9 @@ def _facts_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image
     picture, window = render(decoded, Loading(value_range=own_range), box)
     size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
     facts[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
+    if facts[_CONTRAST] < _FAINT:
+        planes = np.asarray(picture.resize(size, Resampling.BOX, window)).reshape(-1, 3) @ YCBCR.T
+        facts[_CONTRAST] = planes.std(axis=0, dtype=np.float64).max()
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
@@ -91,7 +95,10 @@ def fit_value_range(facts: Array) -> FittedRange | None:
 
 
 def contrasts_of(facts: Array) -> Array:
-    """(N,) the standard deviation of brightness, with the fine texture that a thumbnail loses."""
+    """(N,) the standard deviation of brightness or, if that is faint, the greatest of Y, Cb and Cr.
+
+    It includes the fine texture that a thumbnail loses.
+    """
     return facts[:, _CONTRAST]
 
 

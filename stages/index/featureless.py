@@ -5,18 +5,21 @@ beyond the reach of all other images, and from each other by the layout of their
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.errors import SettingTooLarge
 from pictier.stages.index.engines.lazy_vectors import AnyVectors, row_blocks, subset
 from pictier.stages.index.rules.applying import find_tiers, grown_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
+from pictier.stages.index.rules.graph.neighbours import distinct_rows
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 
-FEATURELESS_VERSION = 1
+FEATURELESS_VERSION = 2
 
 
 class Featureless(NamedTuple):
@@ -52,15 +55,34 @@ def reach_of(x: AnyVectors) -> float:
 def tiers_apart(rule: Rule, x: AnyVectors, featureless: Featureless) -> Tiers:
     """Tiers that never mix featureless images with others.
 
-    The rule's settings, such as a number of categories, are meant for the larger side.
+    The rule is meant for the larger side, but a number of categories that it asks for counts both sides.
+    If that number is 1, the sides share that category.
     """
-    (rows, own), *smaller = _sides(x, featureless)
-    found = find_tiers(rule, own)
+    sides = list(_sides(x, featureless))
+    if len(sides) == 1:
+        return find_tiers(rule, sides[0][1])
+    (rows, larger), (other_rows, smaller) = sides
+    others = find_tiers(GraphRule(), smaller).labels
+    wanted = rule.categories if isinstance(rule, GraphRule) else None
+    if isinstance(rule, GraphRule) and wanted:
+        count = _share_of_smaller(wanted, others.max() + 1, larger, smaller)
+        others = find_tiers(GraphRule(categories=count), smaller).labels
+        rule = copy(rule).set_params(categories=max(wanted - count, 1))
+    found = find_tiers(rule, larger)
     categories = np.zeros((len(found.categories), len(x)), np.int64)
     categories[:, rows] = found.categories
-    for rows, own in smaller:
-        categories[:, rows] = categories.max(axis=1, keepdims=True) + 1 + find_tiers(GraphRule(), own).labels
+    categories[:, other_rows] = categories.max(axis=1, keepdims=True) + 1 + others
+    if wanted == 1:
+        categories[: found.default + 1] = 0
     return Tiers(categories, found.default)
+
+
+def _share_of_smaller(wanted: int, natural: int, larger: AnyVectors, smaller: AnyVectors) -> int:
+    """The categories that it forms by itself, up to its share by size, and any that the larger can't fill."""
+    many, few = (len(distinct_rows(side, 0)[0]) for side in (larger, smaller))
+    if wanted > many + few:
+        raise SettingTooLarge("categories", wanted, many + few, "there are too few different images")
+    return int(max(min(natural, wanted * few // (many + few)), wanted - many, 1))
 
 
 def grown_apart(rule: Rule, x: Vectors, featureless: Featureless, old: Tiers, unused: Sequence[int]) -> Tiers:
