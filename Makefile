@@ -12,7 +12,7 @@ NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=p
 
 .PHONY: install sweep hierarchy leaves smoke ui test lint bench
 
-install: $(VENV)/installed $(VENV)/kernels
+install: $(VENV)/installed
 
 sweep: install
 	$(RUN) -m experiment=sweep $(ARGS)
@@ -32,7 +32,7 @@ ui: install
 	$(BIN)/pictier ui $(ARGS)
 
 # Idle threads must sleep, not spin, as the other worker needs their core.
-test: lint $(VENV)/kernels $(VENV)/timm
+test: lint $(VENV)/timm
 	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
@@ -49,11 +49,6 @@ bench: $(VENV)/installed-bench $(VENV)/timm
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-
-# numba's cache misses an edit to a kernel that is called from another file.
-$(VENV)/kernels: $(shell find stages -name '*.py') | $(BIN)/python
-	find stages -name '*.nb[ic]' -delete
-	touch $@
 
 # In a folder of its own: the other tests must pass without it, and torchvision may not suit a CPU-only torch.
 $(VENV)/timm: constraints.txt | $(BIN)/python

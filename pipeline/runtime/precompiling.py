@@ -1,4 +1,4 @@
-"""On a first run, compiles the usual kernels on a second core while the first still imports libraries."""
+"""After an install or upgrade, compiles the usual kernels on a second core while the first imports."""
 
 import subprocess
 import sys
@@ -22,7 +22,7 @@ from pictier.stages.threads import thread_count
 def precompiling() -> Iterator[None]:
     """numba's cache hands them over. A kernel that is needed before it is there is compiled as usual."""
     cache = euclidean.stats.cache_path
-    if thread_count() < 2 or not cache or any(Path(cache).glob("*.nbi")):
+    if thread_count() < 2 or not cache or any(Path(cache).glob(f"*{euclidean.__qualname__}*.nbi")):
         yield
         return
     with subprocess.Popen([sys.executable, "-P", "-m", __name__], stderr=subprocess.DEVNULL) as helper:
