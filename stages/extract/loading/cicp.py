@@ -21,6 +21,9 @@ _PRIMARIES: dict[int, tuple[Point, ...]] = {
     11: _P3,
     12: _P3,
 }
+_GAMMAS = {5: 2.8, 17: 2.6}  # the transfer curves that are a plain power, and far from sRGB's
+# Writers describe sRGB by a gamma of about 2.2 and by rounded chromaticities. libpng allows them this much.
+_SRGB_GAMMA, _GAMMA_TOLERANCE, _POINT_TOLERANCE = 2.2, 0.05, 0.01
 _BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 _REFERENCE_WHITE = 203  # cd/m², by BT.2408
 _HLG_PEAK, _HLG_GAMMA = 1000, 1.2
@@ -30,7 +33,7 @@ _KNEE = 0.5  # highlights are compressed above this share of white
 class Cicp(NamedTuple):
     primaries: int = BT709
     transfer: int = SRGB
-    # JPEG XL may spell out what no code point stands for.
+    # JPEG XL and PNG may spell out what no code point stands for.
     own_primaries: tuple[Point, ...] | None = None
     white_point: Point = D65
     gamma: float | None = None
@@ -43,9 +46,16 @@ class Cicp(NamedTuple):
     def chromaticities(self) -> tuple[Point, ...]:
         return self.own_primaries or _PRIMARIES.get(self.primaries, _PRIMARIES[BT709])
 
+    @property
+    def exponent(self) -> float | None:
+        """The power that turns the signal into light, if the curve is a plain power."""
+        return 1.0 if self.transfer == LINEAR else self.gamma or _GAMMAS.get(self.transfer)
+
     def applies(self, profile: bytes | None) -> bool:
         """Whether the tags call for a conversion. An ICC profile comes first, but can't describe HDR."""
-        differs = self.chromaticities != _PRIMARIES[BT709] or self.transfer == LINEAR
+        offsets = np.subtract([*self.chromaticities, self.white_point], [*_PRIMARIES[BT709], D65])
+        gamma_offset = abs((self.exponent or _SRGB_GAMMA) / _SRGB_GAMMA - 1)
+        differs = gamma_offset > _GAMMA_TOLERANCE or np.abs(offsets).max() > _POINT_TOLERANCE
         return self.is_hdr or (differs and not profile)
 
 
@@ -60,12 +70,16 @@ def to_srgb(samples: Array, white: float, cicp: Cicp) -> PIL.Image.Image:
 
     pixels = np.empty((*colour.shape[:2], 3 if alpha is None else 4), np.uint8)
     for rows in row_chunks(colour):
-        light = _tone_mapped(_linear_srgb(colour[rows] / white, cicp), peak).clip(0, 1)
-        encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-        pixels[rows, :, :3] = np.rint(255 * encoded)
+        pixels[rows, :, :3] = np.rint(255 * srgb_shades(colour[rows] / white, cicp, peak))
         if alpha is not None:
             pixels[rows, :, 3] = np.rint(255 * (alpha[rows] / white).clip(0, 1))
     return as_picture(pixels)
+
+
+def srgb_shades(signal: Array, cicp: Cicp, peak: float = 1.0) -> Array:
+    """(H, W, 1 or 3) -> (H, W, 3), both from 0 to 1. `peak` is the light that becomes white."""
+    light = _tone_mapped(_linear_srgb(signal, cicp), peak).clip(0, 1)
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 
 
 def _linear_srgb(signal: Array, cicp: Cicp) -> Array:
@@ -80,8 +94,8 @@ def _linear_srgb(signal: Array, cicp: Cicp) -> Array:
         highlights = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         scene = np.where(signal <= 0.5, signal**2 / 3, highlights)
         light = scene * (scene @ to_xyz[1])[..., None] ** (_HLG_GAMMA - 1) * (_HLG_PEAK / _REFERENCE_WHITE)
-    elif cicp.transfer == LINEAR or cicp.gamma:
-        light = signal ** (cicp.gamma or 1)
+    elif cicp.exponent:
+        light = signal**cicp.exponent
     else:  # viewers show the video curves as they show sRGB's
         light = np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
     return light @ np.linalg.solve(_to_xyz(Cicp()), to_xyz).T

@@ -26,7 +26,7 @@ from pictier.stages.extract.loading.readers.request import Decoded, Request
 from pictier.stages.extract.loading.value_range import range_for
 from pictier.stages.extract.pixels import as_rgb
 
-LOADER_VERSION = 2
+LOADER_VERSION = 3
 
 # Reduced decoding keeps this many pixels more than are asked for, so that the caller's own resizing, not
 # the decoder's, decides the result.

@@ -1,5 +1,6 @@
 """Measured values (12-bit, 16-bit, float, multiband) and how they become an 8-bit picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ class Raster:
     alpha: Array | None = None  # (H, W), of the same type; 0 is transparent
     premultiplied: bool = False
     min_is_white: bool = False
+    to_srgb: Callable[[Array], Array] | None = None  # from shades in the file's colours to three of sRGB
 
     @property
     def deep(self) -> bool:
@@ -45,7 +47,7 @@ class Raster:
         """Mode L, LA, RGB or RGBA, with `value_range` spread over 0..255 and missing pixels transparent."""
         height, width, bands = self.values.shape
         may_hide = self.alpha is not None or self.nodata is not None or self.values.dtype.kind == "f"
-        pixels = np.empty((height, width, bands + may_hide), np.uint8)
+        pixels = np.empty((height, width, (3 if self.to_srgb else bands) + may_hide), np.uint8)
         for rows in row_chunks(self.values):
             shades = self._shades(rows, *value_range)
             if may_hide:
@@ -66,7 +68,8 @@ class Raster:
 
     def _shades(self, rows: slice, low: float, high: float) -> Array:
         shades = (np.clip(self.values[rows].astype(np.float64), low, high) - low) / (high - low)
-        return 1 - shades if self.min_is_white else shades
+        shades = 1 - shades if self.min_is_white else shades
+        return self.to_srgb(shades) if self.to_srgb else shades
 
     def _opacity(self, rows: slice) -> Array:
         values = self.values[rows]

@@ -1,8 +1,9 @@
-"""JPEG, by Pillow, at a reduced size where that is enough. Deeper than 8 bits, by imagecodecs."""
+"""JPEG, by Pillow, at a reduced size where that is enough. Of other depths than 8 bits, by imagecodecs."""
 
 import io
 import re
-from typing import IO
+from functools import partial
+from typing import IO, NamedTuple
 
 import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
@@ -19,19 +20,30 @@ _SCRAMBLED = bytes(151 * n % 255 for n in range(1, 255))
 _FILLER = b"".join(_SCRAMBLED + bytes([0xFF, 0xD0 + n % 8]) for n in range(9))
 _COEFFICIENTS = 64
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_LOSSLESS_MARKERS = {0xC3, 0xC7, 0xCB, 0xCF}
+
+
+class _Frame(NamedTuple):
+    """What a frame header says, and Pillow does not."""
+
+    bits: int
+    bits_position: int
+    is_lossless: bool
 
 
 def read(file: IO[bytes], request: Request) -> Decoded:
     data = file.read()
-    if (frame := _frame_header(data)) and frame[0] > 8:
-        return _deep(data, frame, request)
+    frame = _frame_of(data)
+    if frame.bits != 8:
+        return _of_other_depth(data, frame, request)
     picture: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=["JPEG"])
     size, orientation = picture.size, orientation_of(picture)
     check_size(*size)
-    spare_factor = request.spare_factor(upright(size, orientation))
+    # The decoder reduces by leaving out frequencies, and a lossless file has none.
+    spare_factor = 1 if frame.is_lossless else request.spare_factor(upright(size, orientation))
     reduction = next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
-    components = len(picture.getbands())
-    if not data.endswith(_END) and not data.startswith(_END, end := _end_of_scans(data, components)):
+    end_of_scans = partial(_end_of_scans, components=len(picture.getbands()), is_lossless=frame.is_lossless)
+    if not data.endswith(_END) and not data.startswith(_END, end := end_of_scans(data)):
         request.admit(size, bytes_per_pixel=8)
         data = _with_end_marker(data[:end])
     else:
@@ -41,29 +53,31 @@ def read(file: IO[bytes], request: Request) -> Decoded:
     picture = _decoded(data, reduction)
     # Where a cut file has been given an end marker, the decoder silently fills in mid-grey.
     if picture.getpixel((picture.width - 1, picture.height - 1)) in (128, (128, 128, 128)):
-        _check_needs_no_more(data[: _end_of_scans(data, components)], picture, reduction)
+        _check_needs_no_more(data[: end_of_scans(data)], picture, reduction)
     return Decoded(picture, size, orientation, picture.info.get("icc_profile"), reduction)
 
 
-def _frame_header(data: bytes) -> bytes:
-    """Bits a sample, height and width; or nothing."""
+def _frame_of(data: bytes) -> _Frame:
     position = len(_START)
-    while marker := _MARKER.search(data, position):
+    while (marker := _MARKER.search(data, position)) and marker.end() + 2 < len(data):
         if marker[0][1] in _FRAME_MARKERS:
-            return data[marker.end() + 2 : marker.end() + 7]
+            return _Frame(data[marker.end() + 2], marker.end() + 2, marker[0][1] in _LOSSLESS_MARKERS)
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
-    return b""
+    raise PIL.UnidentifiedImageError
 
 
-def _deep(data: bytes, frame: bytes, request: Request) -> Decoded:
+def _of_other_depth(data: bytes, frame: _Frame, request: Request) -> Decoded:
     import imagecodecs
 
-    size = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
-    request.admit(size, bytes_per_pixel=12)
-    if not data.rstrip(b"\0").endswith(_END):  # the decoder would fill in what is missing
+    # Pillow reads the size, orientation and profile of any file that claims 8 bits.
+    as_eight_bits = data[: frame.bits_position] + b"\x08" + data[frame.bits_position + 1 :]
+    header = PIL.Image.open(io.BytesIO(as_eight_bits), formats=["JPEG"])
+    request.admit(header.size, bytes_per_pixel=12)
+    # Without its end marker, the decoder would fill in what is missing.
+    if not data.startswith(_END, _end_of_scans(data, len(header.getbands()), frame.is_lossless)):
         raise UnreadableImage(TRUNCATED)
-    samples = imagecodecs.jpeg8_decode(data)
-    return Decoded(from_samples(samples, (0.0, 2.0 ** frame[0] - 1), request.loading.nodata), size)
+    pixels = from_samples(imagecodecs.jpeg8_decode(data), (0.0, 2.0**frame.bits - 1), request.loading.nodata)
+    return Decoded(pixels, header.size, orientation_of(header), header.info.get("icc_profile"))
 
 
 def _decoded(data: bytes, reduction: int) -> PIL.Image.Image:
@@ -88,7 +102,7 @@ def _check_needs_no_more(before_end: bytes, picture: PIL.Image.Image, reduction:
         raise UnreadableImage(TRUNCATED)
 
 
-def _end_of_scans(data: bytes, components: int) -> int:
+def _end_of_scans(data: bytes, components: int, is_lossless: bool) -> int:
     """Where the first picture's end marker is, or belongs. Raises if scans are missing."""
     unfinished = components * _COEFFICIENTS
     position = len(_START)
@@ -98,7 +112,9 @@ def _end_of_scans(data: bytes, components: int) -> int:
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
         if marker[0] == _START_OF_SCAN and position < len(data):
             first, last, bit_positions = data[position - 3 : position]
-            if bit_positions & 0xF == 0:  # it brings these coefficients' last bit
+            if is_lossless:  # one scan brings all of a component
+                unfinished -= data[marker.end() + 2] * _COEFFICIENTS
+            elif bit_positions & 0xF == 0:  # it brings these coefficients' last bit
                 unfinished -= data[marker.end() + 2] * (last - first + 1)
     if unfinished > 0:
         raise UnreadableImage(TRUNCATED)

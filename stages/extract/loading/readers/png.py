@@ -5,21 +5,27 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import IO
 
+import numpy as np
 import PIL.Image
 
-from pictier.stages.extract.loading.cicp import Cicp, to_srgb
-from pictier.stages.extract.loading.raster import from_samples, type_range
+from pictier.stages.extract.loading.cicp import Cicp, srgb_shades, to_srgb
+from pictier.stages.extract.loading.raster import Raster, from_samples, type_range
 from pictier.stages.extract.loading.readers.request import Decoded, Request
 
 _SIGNATURE_BYTES, _HEADER_BYTES = 8, 33
 _PIXEL_CHUNKS = (b"PLTE", b"tRNS", b"IDAT")
+_COLOUR_CHUNKS = (b"cICP", b"iCCP", b"sRGB", b"gAMA", b"cHRM")
 _TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _EXIF_AS_TEXT, _XMP = b"Raw profile type exif", b"XML:com.adobe.xmp"
 _ORIENTATION = 274
 _MOST_INFLATED = 64 << 20
+_UNIT = 100_000  # of gAMA and cHRM
+_LEAST_GAMUT = 1e-3  # twice the area of the primaries' triangle; sRGB has 0.22
 
 # Without a handler, libpng's remarks would go to standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -39,18 +45,39 @@ def read(file: IO[bytes], request: Request) -> Decoded:
             keyword, _, rest = chunk[8:-4].partition(b"\0")
             if keyword in (_EXIF_AS_TEXT, _XMP):
                 metadata[keyword] = _text(kind, rest)
-        elif kind in (b"iCCP", b"cICP", b"eXIf"):
+        elif kind in (*_COLOUR_CHUNKS, b"eXIf"):
             metadata[kind] = chunk[8:-4]
     samples = imagecodecs.png_decode(b"".join([header, *pixel_chunks, _END]))
     del pixel_chunks
 
     full_scale = type_range(samples.dtype, 8 * samples.itemsize)
-    profile = _inflated(metadata.get(b"iCCP", b"").partition(b"\0")[2][1:]) or None
-    cicp = Cicp(tags[0], tags[1]) if len(tags := metadata.get(b"cICP", b"")) > 1 else Cicp()
-    if cicp.applies(profile):
-        return Decoded(to_srgb(samples, full_scale[1], cicp), (width, height), _orientation(metadata))
+    named_profile = b"" if b"cICP" in metadata else metadata.get(b"iCCP", b"")
+    profile = _inflated(named_profile.partition(b"\0")[2][1:]) or None
+    cicp = _colour_tags(metadata)
     pixels = from_samples(samples, full_scale, request.loading.nodata)
-    return Decoded(pixels, (width, height), _orientation(metadata), profile)
+    if not cicp.applies(profile):
+        return Decoded(pixels, (width, height), _orientation(metadata), profile)
+    if isinstance(pixels, Raster) and b"cICP" not in metadata:  # measurements keep their data set's range
+        pixels = replace(pixels, to_srgb=partial(srgb_shades, cicp=cicp))
+    else:
+        pixels = to_srgb(samples, full_scale[1], cicp)
+    return Decoded(pixels, (width, height), _orientation(metadata))
+
+
+def _colour_tags(metadata: dict[bytes, bytes]) -> Cicp:
+    """By rank: cICP, iCCP, sRGB, then gAMA with cHRM. Browsers ignore impossible values and a lone cHRM."""
+    if len(tags := metadata.get(b"cICP", b"")) > 1:
+        return Cicp(tags[0], tags[1])
+    if b"sRGB" in metadata or len(gamma := metadata.get(b"gAMA", b"")) != 4 or not any(gamma):
+        return Cicp()
+    cicp = Cicp(gamma=_UNIT / int.from_bytes(gamma))
+    if len(chromaticities := metadata.get(b"cHRM", b"")) != 32:
+        return cicp
+    points = np.frombuffer(chromaticities, ">u4").reshape(4, 2) / _UNIT
+    white, *primaries = map(tuple, points.tolist())
+    if points.max() > 1 or not all(white) or abs(np.linalg.det(points[2:] - points[1])) < _LEAST_GAMUT:
+        return Cicp()
+    return cicp._replace(own_primaries=tuple(primaries), white_point=white)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
