@@ -13,17 +13,6 @@ from pictier.stages.extract import Box
 
 SPLITS = ("train", "validation", "test")
 
-# How folders and manifests spell the splits, in lower case.
-SPLIT_SPELLINGS = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Item:

@@ -19,6 +19,8 @@ import xxhash
 from pictier.stages.arrays import Array
 
 PARTIAL_SUFFIX = ".partial"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
 # Windows can't open a folder, and CIFS, Ceph and some FUSE file systems can't sync one.
 _NO_FOLDER_SYNC = {errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _DISK_ERRORS = {
@@ -101,7 +103,7 @@ def disk_errors(path: Path) -> Iterator[None]:
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def write_checked(folder: Path, content: bytes | memoryview, suffix: str, durable: bool = True) -> Path:

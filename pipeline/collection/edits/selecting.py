@@ -2,22 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from pictier.pipeline.collection.intake.homes import upwards
 from pictier.pipeline.collection.intake.inputs import (
     Paths,
+    existing_paths,
     given_paths,
-    list_queries,
+    locator_for,
     read_label_table,
     through_real_folders,
 )
 from pictier.pipeline.collection.storage.catalogue import under
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow
-from pictier.pipeline.datasets import Columns
+from pictier.pipeline.datasets import Columns, Item
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.datasets.tables.manifest import read_table
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
@@ -33,7 +36,7 @@ class Selector:
         self._contents, self._catalogue = contents, contents.catalogue
 
     def files(self, images: Paths) -> list[FileRow]:
-        """Files, all under folders, and those that CSV files list."""
+        """Files, all under folders, and those that tables list."""
         found = {file.id: file for path in self.paths(images) for file in self.files_under(path)}
         if not found:
             raise PictierError("None of these is an image of the collection. Nothing was changed.")
@@ -46,9 +49,7 @@ class Selector:
             if self._catalogue.files.find("path", given):  # as the collection spells it
                 paths.append(str(given))
                 continue
-            for path in (
-                [Path(item.name) for item in list_queries(given).items] if is_table(given) else [given]
-            ):
+            for path in self._listed_in(given) if is_table(given) else [given]:
                 if not (spellings := self._spellings(path)):
                     raise PictierError(
                         f"{through_real_folders(path)} is not in the collection. Nothing was changed."
@@ -67,20 +68,17 @@ class Selector:
             for file, _ in self._catalogue.entries(f"WHERE {self._contents.category_column()} = ?", number)
         ]
 
-    def labels_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, str | None]]:
-        folders = [
-            Path(row.path)
-            for row in self._catalogue.folders.select(f"ORDER BY kind = 'holding', path LIMIT {_MOST_ROOTS}")
-        ]
-        everything = (Path(file.path) for file in self._catalogue.files.select())
-        rows, notes = read_label_table(csv, [*folders, Path.cwd()], everything, columns)
-        labels: list[tuple[FileRow, str | None]] = []
+    def rows_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, Item]]:
+        """Each file that the table gives a label, a split or a group, with its row. Any two may be None."""
+        rows, notes = read_label_table(csv, self._roots(), self._all_paths(), columns)
+        matched: list[tuple[FileRow, Item]] = []
         strangers = []
-        for path, label in ((Path(str(row.source)), row.label) for row in rows if row.label):
-            files = [file for spelling in self._spellings(path) for file in self.files_under(spelling)]
-            labels += [(file, label) for file in files]
-            strangers += [] if files else [str(path)]
-        if not labels:
+        for row in (row for row in rows if row.label or row.split or row.group):
+            spellings = self._spellings(Path(str(row.source)))
+            files = [file for spelling in spellings for file in self.files_under(spelling)]
+            matched += [(file, row) for file in files]
+            strangers += [] if files else [str(row.source)]
+        if not matched:
             raise PictierError(
                 f"{absolute(csv)} labels no image of the collection. Its first path is {strangers[0]}."
             )
@@ -88,7 +86,26 @@ class Selector:
             say(note)
         if strangers:
             say(f"Not in the collection, and so not labelled: {counted(len(strangers), 'file')}.", strangers)
-        return labels
+        return matched
+
+    def labels_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, str | None]]:
+        return [(file, row.label) for file, row in self.rows_in(csv, columns) if row.label]
+
+    def _listed_in(self, table: Path) -> list[Path]:
+        (table,) = existing_paths(table)
+        rows, notes = read_table(
+            locator_for(table, self._roots(), self._all_paths()), Columns(label=NO_LABELS)
+        )
+        for note in notes:
+            say(note)
+        return [Path(str(row.source)) for row in rows]
+
+    def _roots(self) -> list[Path]:
+        folders = self._catalogue.folders.select(f"ORDER BY kind = 'holding', path LIMIT {_MOST_ROOTS}")
+        return [*(Path(row.path) for row in folders), Path.cwd()]
+
+    def _all_paths(self) -> Iterator[Path]:
+        yield from (Path(file.path) for file in self._catalogue.files.select())
 
     def _spellings(self, path: Path) -> list[str]:
         """A stored path may pass through a link that the given one does not, and the other way round."""

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue, under
 from pictier.pipeline.collection.storage.rows import FolderRow
-from pictier.pipeline.datasets import Columns, Folder
+from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, export_above
 from pictier.pipeline.datasets.folders.scanning import is_litter
+from pictier.pipeline.datasets.split_names import split_name
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.files import encodable
 
@@ -73,23 +75,38 @@ class Homes:
         else:
             self.rows.setdefault(folder, FolderRow(folder, "holding"))
 
-    def labels_of(self, paths: Sequence[Path]) -> list[str | None]:
-        """Of one folder's files. Outside the build's folder, a known label counts at any depth."""
+    def items_of(self, paths: Sequence[Path]) -> list[Item]:
+        """Of one folder's files, each with its label, split and group, and named by its path.
+
+        In the build's folder they are those of a fresh build. Elsewhere, a folder that is named as a known
+        label gives it at any depth.
+        """
         folder = paths[0].parent
-        labels: list[str | None] = [None] * len(paths)
+        items = [Item(str(path), path) for path in paths]
         if home := self.following(str(folder)):
             if home.path not in self._labellers:
                 self._labellers[home.path] = Folder(home.path, home.label_depth, *self._columns)
-            labels = self._labellers[home.path].labels_of(paths)
+            items = [
+                Item(str(item.source), item.source, item.label, item.split, item.group)
+                for item in self._labellers[home.path].items_of(paths)
+            ]
             if home.kind == "built":
-                return labels
-        names = folder.parts[len(Path(home.path if home else folder).parts) - 1 :]
-        known = next(filter(self._is_label, (as_seen(encodable(name)) for name in reversed(names))), None)
-        is_its_own = [
-            label is not None and (self._is_label(label) or label not in map(as_seen, names))
-            for label in labels
-        ]
-        return [label if own else known or label for label, own in zip(labels, is_its_own, strict=True)]
+                return items
+        parts = folder.parts[len(Path(home.path if home else folder).parts) - 1 :]
+        names = [as_seen(encodable(name)) for name in reversed(parts)]
+        known = list(filter(self._is_label, names))
+
+        def labelled(item: Item) -> Item:
+            if item.label is not None and (item.label in known or item.label not in names):
+                return item
+            # In train/dog/, train is the split even where there is a class of trains.
+            usable = (name for name in known if not (item.split and item.label and split_name(name)))
+            return replace(item, label=next(usable, item.label))
+
+        return list(map(labelled, items)) if known else items
+
+    def labels_of(self, paths: Sequence[Path]) -> list[str | None]:
+        return [item.label for item in self.items_of(paths)]
 
     def name_inside(self, path: str) -> str:
         """Without the folders that all share, so that their place on disk changes no seeded choice."""

@@ -43,7 +43,7 @@ def existing_paths(paths: Paths) -> list[Path]:
 
 
 def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
-    """Files, folders and CSV lists."""
+    """Files, folders and tables that list images."""
     merged = Listing([], [], [])
     for path in existing_paths(paths):
         if is_table(path):
@@ -76,13 +76,17 @@ def by_file(listing: Listing, root: Path) -> Listing:
     return Listing(items, [(str(root / name), reason) for name, reason in listing.skipped], listing.notes)
 
 
+def locator_for(table: Path, roots: Sequence[Path], files: Iterable[Path]) -> Locator:
+    """Its paths start at its own folder or at one of the `roots`, or else name some of the `files`."""
+    folders = [table.parent, *roots] if any(map(table.is_relative_to, roots)) else [*roots, table.parent]
+    return Locator(table, folders, files, home=roots[0])
+
+
 def read_label_table(
     csv: str | Path, roots: Sequence[Path], files: Iterable[Path], columns: Columns
 ) -> ManifestRows:
-    """Its paths start at its own folder or at one of the `roots`, or else name some of the `files`."""
     csv = absolute(given_path(csv))
-    folders = [csv.parent, *roots] if any(map(csv.is_relative_to, roots)) else [*roots, csv.parent]
-    table = read_table(Locator(csv, folders, files), columns, labels_required=True)
-    if not any(row.label for row in table.items):
+    table = read_table(locator_for(csv, roots, files), columns, labels_required=True)
+    if not any(row.label or row.split or row.group for row in table.items):
         raise PictierError(f"{csv} has no labels: their column is empty.")
     return table

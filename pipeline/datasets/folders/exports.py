@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 EXPORT_MARKER = ".pictier-export"
+MANIFEST = "manifest.csv"
 UNLABELLED = "_unlabelled"  # the folder of the images that have no label
 _CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
 

@@ -1,30 +1,30 @@
-"""A folder of images, labelled by the names of its subfolders."""
+"""A folder of images, labelled by its subfolders or by a table beside the images."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
+from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, MANIFEST
 from pictier.pipeline.datasets.folders.hard_links import without_hard_links
+from pictier.pipeline.datasets.folders.layout import Parts, Place, read_layout
 from pictier.pipeline.datasets.folders.libraries import is_library
-from pictier.pipeline.datasets.folders.scanning import data_folder, holds_images, is_litter, scan_folder
-from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, validation_as_test
-from pictier.pipeline.datasets.tables.columns import Columns, Name
+from pictier.pipeline.datasets.folders.scanning import data_folder, image_folders, scan_folder
+from pictier.pipeline.datasets.item import Item, validation_as_test
+from pictier.pipeline.datasets.tables.columns import NO_LABELS, Columns, Name
 from pictier.pipeline.datasets.tables.locating import Locator
 from pictier.pipeline.datasets.tables.manifest import read_table
-from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.errors import PictierError
 
-_ROBOFLOW_TABLE = "_classes.csv"
+_TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's two, and Roboflow's
 
 
 class Folder:
-    """The label is the folder `label_depth` levels down, not counting train/ and test/; 0 gives none.
+    """The label is the class folder `label_depth` levels down; 0 gives none.
 
-    An image with no such folder takes its label from a _classes.csv beside it, with the given columns.
+    Splits and folders such as images/ do not count as levels. A metadata.csv, metadata.jsonl or _classes.csv
+    beside or above an image, read with the given columns, overrules its folders.
     """
 
     def __init__(
@@ -38,109 +38,124 @@ class Folder:
         self.label_depth = label_depth
         self.columns = Columns(path_column, label_column)
         self.notes: list[str] = []
+        self._places: dict[Parts, Place] = {}
+        self._tables: dict[Parts, _Table] = {}
 
     def items(self) -> list[Item]:
+        """Every image, with a split that an experiment can use, or with none."""
         self._check_depth()
-        root, depth = self._root, self.label_depth
-        scan = scan_folder(root)
-        self.skipped, self.notes = scan.skipped, scan.notes
+        scan = scan_folder(self._root)
+        self.skipped, self.notes, self._tables = scan.skipped, scan.notes, {}
         if not scan.images:
-            raise scan.no_images(root)
+            raise scan.no_images(self._root)
+        self._read_layout({self._parts(path)[:-1] for path in scan.images})
+        items = without_hard_links(self.items_of(scan.images), self.skipped, self.notes)
 
-        names = self._names(scan.images)
-        splits = _split_folders({as_seen(name.partition("/")[0]) for name in names if "/" in name})
-        items = self._by_folders(scan.images, names, splits)
-        items = without_hard_links(items, self.skipped, self.notes)
-
-        shallow = [item for item in items if item.label is None and (item.split or not splits)]
-        labels = self._labels_beside(root, shallow) if depth else {}
-        items = [replace(item, label=labels[item.name]) if item.name in labels else item for item in items]
-        outside = sum(item.split is None for item in items) if splits else 0
-        if outside:
-            items = [replace(item, split=item.split or "train") for item in items]
+        items = self._with_whole_split(items)
+        unlabelled = sum(item.label is None for item in items)
+        if unlabelled and (unlabelled < len(items) or self.label_depth > 1):
             self.notes.append(
-                f"Images outside {', '.join(f'{name}/' for name in sorted(splits))} "
-                f"join the training split without labels: {outside:,}."
-            )
-        unlabelled = len(shallow) - len(labels)
-        if unlabelled and (unlabelled + outside < len(items) or depth > 1):
-            self.notes.append(
-                f"Images with no folder at dataset.label_depth={depth} have no label "
+                f"Images with no class at dataset.label_depth={self.label_depth} have no label "
                 f"and are not scored: {unlabelled:,}."
             )
         return validation_as_test(items, self.notes)
 
-    def labels_of(self, paths: Sequence[Path]) -> list[str | None]:
-        """Those that `items` gives these files, with no search of the whole folder."""
+    def items_of(self, paths: Sequence[Path]) -> list[Item]:
+        """Some of the files, each with the label, split and group that its folders and tables give it."""
         self._check_depth()
-        if not self.label_depth:
-            return [None] * len(paths)
-        names = self._names(paths)
-        items = self._by_folders(paths, names, self._splits if any("/" in name for name in names) else {})
-        beside = self._labels_beside(self._root, [item for item in items if item.label is None])
-        return [beside.get(item.name, item.label) for item in items]
+        items = []
+        for path in paths:
+            parts = self._parts(path)
+            classes, split = self._place(parts[:-1])
+            label = classes[self._depth - 1] if 0 < self._depth <= len(classes) else None
+            item = Item(
+                encodable("/".join(parts)), path, label, split, label_path=classes if self._depth else ()
+            )
+            items.append(self._table_for(parts[:-1]).applied_to(item))
+        return items
 
     @cached_property
     def _root(self) -> Path:
         return data_folder(self.root, "images, in one subfolder per class if they have labels")
 
-    @cached_property
-    def _splits(self) -> dict[str, str]:
-        with os.scandir(self._root) as entries:
-            tops = [entry for entry in entries if entry.is_dir() and not is_litter(entry.name)]
-        if not any(as_seen(top.name).lower() in SPLIT_SPELLINGS for top in tops):
-            return {}
-        return _split_folders({as_seen(top.name) for top in tops if holds_images(Path(top))})
-
     def _check_depth(self) -> None:
         if type(self.label_depth) is not int or self.label_depth < 0:
             raise PictierError(f"dataset.label_depth={self.label_depth} must be a whole number, 0 or more.")
 
-    def _names(self, paths: Sequence[Path]) -> list[str]:
-        return [encodable("/".join(path.parts[len(self._root.parts) :])) for path in paths]
+    def _parts(self, path: Path) -> Parts:
+        return path.parts[len(self._root.parts) :]
 
-    def _by_folders(self, paths: Sequence[Path], names: list[str], splits: dict[str, str]) -> list[Item]:
-        in_library, depth = any(map(is_library, self._root.resolve().parts)), self.label_depth
-        items = []
-        for name, path in zip(names, paths, strict=True):
-            folders, split = [] if in_library else _class_folders(name), None
-            if splits:
-                split = splits.get(folders[0]) if folders else None
-                folders = folders[1:] if split else []
-            label = folders[depth - 1] if 0 < depth <= len(folders) else None
-            items.append(Item(name, path, label, split, label_path=tuple(folders) if depth else ()))
-        return items
+    def _place(self, folder: Parts) -> Place:
+        if not self._places:
+            self._read_layout(set(map(self._parts, image_folders(self._root))) | {folder})
+        # A folder that the search passes over, such as a hidden one, says nothing about the others.
+        if folder not in self._places:
+            self._places[folder] = read_layout(self._root, [*self._places, folder])[folder]
+        return self._places[folder]
 
-    def _labels_beside(self, root: Path, items: list[Item]) -> dict[str, str | None]:
-        """By name. A table that nobody asked for does not stop the work, so its fault is only a note."""
-        folders: dict[Path, dict[Path, str]] = {}
-        for item in items:
-            assert isinstance(item.source, Path)
-            folders.setdefault(item.source.parent, {})[item.source] = item.name
-        labels: dict[str, str | None] = {}
-        for folder, names in folders.items():
-            if not (file := folder / _ROBOFLOW_TABLE).is_file():
-                continue
-            try:
-                table = read_table(Locator(file, [folder], list(names)), self.columns)
-            except PictierError as error:
-                self.notes.append(f"No labels are taken from {error}")
-                continue
-            prefix = encodable(file.relative_to(root).as_posix())
-            self.notes += [f"{prefix}: {note.removeprefix(f'{file.name}: ')}" for note in table.notes]
-            listed = {str(row.source): row.label for row in table.items}
-            labels |= {name: listed[str(path)] for path, name in names.items() if str(path) in listed}
-        return labels
+    def _read_layout(self, folders: Iterable[Parts]) -> None:
+        in_library = any(map(is_library, self._root.resolve().parts))
+        self._places = dict.fromkeys(folders, Place()) if in_library else read_layout(self._root, folders)
+        self._classes = {name for place in self._places.values() for name in place.classes}
+        # Whoever counted every folder down to the innermost classes means those.
+        is_counted = self.label_depth <= max(map(len, self._places))
+        levels = max(1, *(len(place.classes) for place in self._places.values()))
+        self._depth = min(self.label_depth, levels) if is_counted else self.label_depth
+
+    def _with_whole_split(self, items: list[Item]) -> list[Item]:
+        outside = [item for item in items if item.split is None]
+        if len(outside) == len(items):
+            return items
+        labelled = [item.split is not None for item in items if item.label is not None]
+        if all(item.split != "train" for item in items) or 2 * sum(labelled) < len(labelled):
+            self.notes.append("The given split has no training images or leaves most out, so it is not used.")
+            return [replace(item, split=None) for item in items]
+        if outside:
+            self.notes.append(
+                f"Images outside the given split, such as {outside[0].name}, join the training split: "
+                f"{len(outside):,}."
+            )
+        return [item if item.split else replace(item, split="train") for item in items]
+
+    def _table_for(self, folder: Parts) -> "_Table":
+        """The nearest one in or above the folder."""
+        if folder not in self._tables:
+            above = self._table_for(folder[:-1]) if folder else _Table()
+            here = self._root.joinpath(*folder)
+            names = [*_TABLES, MANIFEST] if (here / EXPORT_MARKER).is_file() else _TABLES
+            file = next(filter(Path.is_file, (here / name for name in names)), None)
+            self._tables[folder] = self._read_table(file) if file else above
+        return self._tables[folder]
+
+    def _read_table(self, file: Path) -> "_Table":
+        """A table that nobody asked for does not stop the work, so its fault is only a note."""
+        columns = self.columns if self.label_depth else Columns(label=NO_LABELS)
+        try:
+            rows, notes = read_table(Locator(file, [file.parent]), columns, guesses_labels=not self._classes)
+        except PictierError as error:
+            self.notes.append(f"Nothing is taken from a table beside the images. {error}")
+            return _Table()
+        if self.label_depth:
+            prefix = encodable("/".join(self._parts(file)))
+            self.notes += [f"{prefix}: {note.removeprefix(f'{file.name}: ')}" for note in notes]
+        return _Table(rows, self._classes)
 
 
-def _class_folders(name: str) -> list[str]:
-    """The folders above an image. Those of a photo library are the program's, and no classes."""
-    folders = takewhile(lambda folder: not is_library(folder), name.split("/")[:-1])
-    return [as_seen(folder) or folder for folder in folders]
+class _Table:
+    def __init__(self, rows: Sequence[Item] = (), class_folders: Iterable[str] = ()) -> None:
+        self._rows = {str(row.source): row for row in rows}
+        self._labels = {row.label for row in rows} - {None}
+        self._has_own_classes = self._labels.isdisjoint(class_folders)
 
-
-def _split_folders(top_folders: set[str]) -> dict[str, str]:
-    """The split that each split folder stands for. A lone train/ among others is a class, of trains."""
-    splits = {name: SPLIT_SPELLINGS[name.lower()] for name in top_folders if name.lower() in SPLIT_SPELLINGS}
-    kinds = set(splits.values())
-    return splits if "train" in kinds and (len(kinds) > 1 or len(splits) == len(top_folders)) else {}
+    def applied_to(self, item: Item) -> Item:
+        """An image without a row keeps its folder's label, unless the table's classes are other ones."""
+        if not self._rows:
+            return item
+        row = self._rows.get(str(item.source))
+        if row:
+            item = replace(item, split=row.split or item.split, group=row.group)
+        if self._labels:
+            label = row.label if row else None if self._has_own_classes else item.label
+            if label != item.label:
+                item = replace(item, label=label, label_path=(label,) if label else ())
+        return item

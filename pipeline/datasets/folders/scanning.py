@@ -91,8 +91,9 @@ def walk_folder(root: str | Path, scan: Scan) -> Iterator[list[Path]]:
     return _Walk(root, scan).run()
 
 
-def holds_images(folder: Path) -> bool:
-    return not _folder_problem(folder) and any(walk_folder(folder, Scan()))
+def image_folders(root: Path) -> set[Path]:
+    """Those in which `walk_folder` finds images. This is far quicker, as it stops at the first of each."""
+    return {images[0].parent for images in _Walk(root, Scan(), one_each=True).run()}
 
 
 def is_litter(name: str) -> bool:
@@ -114,8 +115,9 @@ def _folder_problem(folder: Path) -> str | None:
 class _Walk:
     """Follows links last, so that a file with several names keeps the one where it really lies."""
 
-    def __init__(self, root: Path, scan: Scan) -> None:
+    def __init__(self, root: Path, scan: Scan, one_each: bool = False) -> None:
         self.root = root
+        self.one_each = one_each
         self.real_root = root.resolve()
         self.scan = scan
         self.first_names: dict[Path, Path] = {}  # of folders and of linked files, by real path
@@ -140,8 +142,10 @@ class _Walk:
             self.listed.add(real)
         subfolders = []
         for entries in self._entries(folder):
-            images = []
+            images: list[Path] = []
             for entry in entries:
+                if images and self.one_each and not entry.is_dir():
+                    continue
                 if is_litter(entry.name) or (library and entry.name.lower() not in ORIGINALS):
                     continue
                 path = folder / entry.name

@@ -17,10 +17,16 @@ PICK_LABEL = "Set dataset.label_column (in add and label, --label-column)"
 # Headers, as `_words` spells them.
 _FILE = re.compile(r"(.+ )?(image|img|photo|picture|file|f)?(image|img|photo|picture|file|path|name|id)s?")
 _LABEL = re.compile(
-    r"(labels?|class(es)?|category|categories|target|breed|species|diagnosis|dx)( ?(name|id|index))?"
+    r"(labels?|class(es)?|category|categories|target|breed|species|diagnosis|dx|choices?)( ?(name|id|index))?"
 )
-_BOOKKEEPING = re.compile(r"unnamed \d+|index|(k|cv) ?fold|fold( id)?|is (valid(ation)?|val|train|test)")
-_METADATA = re.compile(r"(image |img |file )?(width|height|size|url|date|time|licen[cs]e|notes?|comments?)")
+_BOOKKEEPING = re.compile(
+    r"unnamed \d+|index|(k|cv) ?fold|fold( id)?|is (valid(ation)?|val|train|test)"
+    r"|annotat(ion id|or)|(created|updated) at|lead time|agreement"  # Label Studio's
+    r"|suggest(ed|ion)|confidence|distance|why"  # our own guesses, and the reasons for them
+)
+_METADATA = re.compile(
+    r"(image |img |file )?(width|height|size|url|date|time|licen[cs]e|notes?|comments?|captions?|text|prompt)"
+)
 
 _SAMPLE_ROWS = 200
 _ALL_DIFFERENT_FROM = 20  # rows; in fewer, every image may well have its own label
@@ -77,6 +83,7 @@ def path_column(sheet: Sheet, choice: Name | None, locator: Locator) -> int:
         files = {column: len({m[0] for m in located[column].matches if m}) for column in columns}
         rivals = [column for column in columns if 2 * files[column] > max(files.values())]
         rivals = [c for c in rivals if any(has_image_suffix(row[c]) for row in sample)] or rivals
+        rivals = [c for c in rivals if len(located[c].searched) < located[c].found] or rivals
         if any(located[column].matches != located[rivals[0]].matches for column in rivals):
             raise PictierError(
                 f"{sheet.file}: the columns {sheet.listed(rivals)} all name images. {PICK_PATH} to one."
@@ -93,8 +100,8 @@ def path_column(sheet: Sheet, choice: Name | None, locator: Locator) -> int:
     )
 
 
-def label_columns(sheet: Sheet, choices: list[str], path: int, required: bool) -> list[int]:
-    """One column of labels, several one-hot ones, or none."""
+def label_columns(sheet: Sheet, choices: list[str], path: int, cautious: bool) -> list[int]:
+    """One column of labels, several one-hot ones, or none. If `cautious`, only on a plain sign."""
     if choices == [NO_LABELS] and named(sheet, NO_LABELS) is None:
         return []
     if choices:
@@ -122,8 +129,6 @@ def label_columns(sheet: Sheet, choices: list[str], path: int, required: bool) -
     rest = [column for column in filled if words[column] not in ("split", "group")]
     marks = [column for column in marks if column in rest]
     rivals = known or [column for column in rest if column in marks or _may_be_labels(sheet, column)]
-    # A manifest in our own form may have any other columns, so there only a plain sign makes labels.
-    cautious = same_name(sheet.header[path], "path") and not required
     if not known and len(marks) > 1:
         counts = mark_counts(sheet, marks)
         unmarked_is_stray = cautious or rivals != marks

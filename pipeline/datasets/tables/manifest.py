@@ -1,10 +1,13 @@
-"""A CSV file that lists images, with their labels, splits and groups if it has them."""
+"""A table that lists images, with their labels, splits and groups if it has them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.datasets.item import SPLIT_SPELLINGS, Item, check_own_split, validation_as_test
+from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
+from pictier.pipeline.datasets.item import Item, check_own_split, validation_as_test
+from pictier.pipeline.datasets.split_names import named_splits
 from pictier.pipeline.datasets.tables.columns import (
     PICK_LABEL,
     Columns,
@@ -14,7 +17,8 @@ from pictier.pipeline.datasets.tables.columns import (
     named,
     path_column,
 )
-from pictier.pipeline.datasets.tables.locating import Located, Locator, as_written
+from pictier.pipeline.datasets.tables.label_cells import single_labels, whole_numbers
+from pictier.pipeline.datasets.tables.locating import Located, Locator, as_written, has_image_suffix
 from pictier.pipeline.datasets.tables.one_hot import one_hot_labels
 from pictier.pipeline.datasets.tables.sheet import MAX_ROWS, Sheet, no_header, read_sheet, same_name
 from pictier.pipeline.datasets.tables.spelling import as_seen
@@ -22,9 +26,16 @@ from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.stages.errors import PictierError
 
+_SUMMARY = re.compile(
+    r"\W*(grand |sub ?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*"
+    r"|count|average|mean|итого|合计|合計)\b",
+    re.IGNORECASE,
+)
+_SOURCES = {"", "folder", "csv", "user", "suggested"}  # of the labels that `pictier labels` prints
+
 
 class Manifest:
-    """`root` is the CSV file. Relative paths start at `images`, or else at the file's own folder."""
+    """`root` is the table's file. Relative paths start at `images`, or else at the file's own folder."""
 
     def __init__(
         self,
@@ -63,25 +74,33 @@ def read_table(
     *,
     splits: bool = False,
     labels_required: bool = False,
+    guesses_labels: bool = True,
     max_rows: int = MAX_ROWS,
 ) -> ManifestRows:
-    """Without `splits`, no use will be made of splits and groups, so nothing in them is a fault."""
+    """Without `splits`, no use will be made of splits and groups, so nothing in them is a fault.
+
+    Without `guesses_labels`, only a column's name, the user's choice or one-hot marks make it the labels.
+    """
     sheet = read_sheet(locator.table, chosen.header_score, max_rows)
     if not sheet.rows:
         raise PictierError(f"{sheet.file} lists no images below its header.")
     path = path_column(sheet, chosen.path, locator)
-    label = label_columns(sheet, chosen.labels, path, labels_required)
-    if labels_required and not label:
-        raise PictierError(f"{sheet.file} has no labels. It needs a column of them, such as label.")
+    sheet, located, left_out = _locate(sheet, path, locator)
+    # A manifest in our own form may have any other columns.
+    guesses = guesses_labels and (labels_required or not same_name(sheet.header[path], "path"))
+    label = label_columns(sheet, chosen.labels, path, cautious=not guesses)
     split, group = (
         None if c in (path, *label) else c for c in (named(sheet, "split"), named(sheet, "group"))
     )
 
-    notes = _column_notes(sheet, path, label, [split, group], chosen)
-    base, files = _files(sheet, path, locator, notes)
-    labels = one_hot_labels(sheet, label, notes) if len(label) > 1 else _texts(sheet, *label)
-    fields = zip(files, labels, _splits(sheet, split, splits), _texts(sheet, group), strict=True)
-    rows = (Item(_name(file, base), file, *rest) for file, *rest in fields)  # type: ignore[arg-type]
+    if labels_required and not label and split is None and group is None:
+        raise PictierError(f"{sheet.file} has no labels. It needs a column of them, such as label.")
+
+    notes = _column_notes(sheet, path, label, [split, group], chosen) + left_out
+    files, labels = _files(sheet, path, located), _labels(sheet, label, notes)
+    groups = whole_numbers(_texts(sheet, group))
+    fields = zip(files, labels, _splits(sheet, split, splits), groups, strict=True)
+    rows = (Item(_name(file, located.base), file, *rest) for file, *rest in fields)  # type: ignore[arg-type]
     items = _without_repeats(sheet, rows, ("label", "split", "group") if splits else ("label",))
     if repeats := len(sheet.rows) - len(items):
         notes.append(f"Rows that repeat an earlier one are left out: {repeats:,}.")
@@ -109,31 +128,78 @@ def _column_notes(
     return notes
 
 
-def _files(sheet: Sheet, column: int, locator: Locator, notes: list[str]) -> tuple[Path, list[Path]]:
-    """Where names start, and each row's file. A missing one is kept, to be skipped and listed."""
+def _locate(sheet: Sheet, column: int, locator: Locator) -> tuple[Sheet, Located, list[str]]:
+    """The rows that are of images, their files, and a note on any other rows."""
     header, cells = sheet.header[column], sheet.cells(column)
-    for line, cell in zip(sheet.lines, cells, strict=True):
-        if not cell.strip():
-            raise PictierError(f"{sheet.file}, line {line}: the path is empty. Fill it in or remove the row.")
     located = locator.locate(cells, are_paths=same_name(header, "path"))
-    base = located.base
+    remarks = _remarks(sheet, column, located) if located.found else set()
+    for row, cell in enumerate(cells):
+        if not cell.strip() and row not in remarks:
+            raise PictierError(
+                f"{sheet.file}, line {sheet.lines[row]}: the path is empty. Fill it in or remove the row."
+            )
     if not located.found:
-        first = str(as_written(cells[0], base))
+        first = str(as_written(cells[0], located.base))
         raise PictierError(
             f"None of the files in {sheet.file} exists; the first would be {first!r}. "
-            f"The column {header!r} must hold absolute paths, or name images under {base}."
+            f"The column {header!r} must hold absolute paths, or name images under {located.base}."
         )
     if not is_file_header(header) and locator.locate([header]).found:
         raise no_header(sheet.file, ",".join(sheet.header))
     _refuse_double_matches(sheet, cells, located)
+
+    notes = []
     if located.searched:
-        folders = sorted({_name(files[0].parent, base) + "/" for files in located.matches if files})
-        if folders != ["./"]:
-            more = ", ..." if len(folders) > 3 else ""
-            notes.append(f"The images of {sheet.file.name} were found in {', '.join(folders[:3])}{more}")
-    return base, [
-        m[0] if m else as_written(cell, base) for cell, m in zip(cells, located.matches, strict=True)
-    ]
+        cell, (file,) = cells[located.searched[0]], located.matches[located.searched[0]]
+        notes.append(
+            f"Rows of {sheet.file.name} whose images were found by name: {len(located.searched):,}. "
+            f"The first, {cell.strip()!r}, is {_name(file, located.base)!r}."
+        )
+    if remarks:
+        notes.append(
+            f"Totals and remarks are left out: {len(remarks):,}, from line {sheet.lines[min(remarks)]}."
+        )
+        matches = [files for row, files in enumerate(located.matches) if row not in remarks]
+        sheet, located = sheet.without(remarks), Located(located.base, matches)
+    return sheet, located, notes
+
+
+def _remarks(sheet: Sheet, column: int, located: Located) -> set[int]:
+    """Rows that sum up the others, and text below a table whose cells are file names."""
+    cells = sheet.cells(column)
+    last = max(row for row, files in enumerate(located.matches) if files)
+    return {
+        row
+        for row, (cell, files) in enumerate(zip(cells, located.matches, strict=True))
+        if not files
+        and not has_image_suffix(cell)
+        and (
+            _SUMMARY.match(cell.strip() or next(filter(str.strip, sheet.rows[row]), ""))
+            or (row > last and " " in cell.strip() and has_image_suffix(cells[last]))
+        )
+    }
+
+
+def _files(sheet: Sheet, column: int, located: Located) -> list[Path]:
+    """A missing one is kept, to be skipped and listed."""
+    rows = zip(sheet.cells(column), located.matches, strict=True)
+    return [files[0] if files else as_written(cell, located.base) for cell, files in rows]
+
+
+def _labels(sheet: Sheet, columns: list[int], notes: list[str]) -> list[str | None]:
+    """Those in a table that we wrote are taken as they stand, but a suggestion is no label."""
+    if len(columns) > 1:
+        return one_hot_labels(sheet, columns, notes)
+    texts = _texts(sheet, *columns)
+    if [sheet.header[column].lower() for column in columns] == ["label"]:
+        source = named(sheet, "source")
+        sources = [(text or "").lower() for text in _texts(sheet, source)]
+        if guesses := sources.count("suggested"):
+            notes.append(f"Rows whose source is 'suggested' give no label: {guesses:,}.")
+            texts = [None if own == "suggested" else text for own, text in zip(sources, texts, strict=True)]
+        if (any(sources) and set(sources) <= _SOURCES) or (sheet.file.parent / EXPORT_MARKER).is_file():
+            return texts
+    return single_labels(texts, sheet.lines, notes)
 
 
 def _refuse_double_matches(sheet: Sheet, cells: list[str], located: Located) -> None:
@@ -158,12 +224,13 @@ def _texts(sheet: Sheet, column: int | None = None) -> list[str | None]:
 
 def _splits(sheet: Sheet, column: int | None, checked: bool) -> list[str | None]:
     texts = _texts(sheet, column)
+    splits = {name: meaning.split for name, meaning in named_splits(filter(None, set(texts))).items()}
     for line, text in zip(sheet.lines, texts, strict=True):
-        if checked and text and text.lower() not in SPLIT_SPELLINGS:
+        if checked and text and text not in splits:
             raise PictierError(
                 f"{sheet.file}, line {line}: the split {text!r} is not train, validation or test."
             )
-    return [text and SPLIT_SPELLINGS.get(text.lower()) for text in texts]
+    return [text and splits.get(text) for text in texts]
 
 
 def _without_repeats(sheet: Sheet, rows: Iterable[Item], fields: Sequence[str]) -> list[Item]:

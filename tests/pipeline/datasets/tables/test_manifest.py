@@ -76,7 +76,7 @@ def test_spreadsheet_forms_read_like_a_clean_file(write, tmp_path, text):
         ('path,label\nx/a.jpg,"cat\nx/b.jpg,dog\n', "line 2: .*double quotes"),
         ('path,label\nx/a.jpg,"two\nlines"\n,cat\n', "line 4: the path is empty"),
         ("path\nx/a.jpg\0\n", "line 2: a cell holds a NUL"),
-        ("path,split\nx/a.jpg,holdout\n", "line 2: the split 'holdout'"),
+        ("path,split\nx/a.jpg,spare\n", "line 2: the split 'spare'"),
         (
             "path,label\nx/a.jpg,cat\n./x/a.jpg,dog\n",
             "line 3: 'x/a.jpg' is on line 2 too, with another label",

@@ -1,0 +1,207 @@
+"""Which folders of a data set are splits, which are classes, and which only hold the others.
+
+A name alone does not tell, as train/ may hold pictures of trains. So each folder is judged by those beside
+it, and the answer depends on nothing but the set of folders that hold images.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from functools import cache, lru_cache
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, exported_labels
+from pictier.pipeline.datasets.folders.libraries import is_library
+from pictier.pipeline.datasets.split_names import named_splits, split_name, words_of
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.runtime.files import encodable
+
+Parts = tuple[str, ...]  # a folder, as the names that lead to it from the root
+
+# These match a name's words, in lower case.
+_IMAGES = re.compile(r"((all|raw|jpe?g|png|original) ?)?(images?|imgs?|data|datasets?)( \d+)?")
+_IMAGES_IF_ALONE = re.compile(r"photos|pictures|pics|files|jpe?g|png")
+_MASKS = re.compile(r"(.+ )?(masks?|labels?|ann|annotations?|segmentations?|ground ?truth|gt)( .+)?")
+_NO_CLASS = re.compile(r"unlabell?ed( ?(\d+|images|data))?")
+_EXTRAS = re.compile(r"(.+ )?(pred|predict|predictions?|inference|extra|samples?)")
+
+
+class Place(NamedTuple):
+    """What a folder says of the images in it."""
+
+    classes: Parts = ()  # from the outermost
+    split: str | None = None
+
+
+def read_layout(root: Path, folders: Iterable[Parts]) -> dict[Parts, Place]:
+    """The place of each of `folders`, which are all those under `root` that hold images."""
+    is_export = cache(lambda folder: root.joinpath(*folder, EXPORT_MARKER).is_file())
+    labels_in = cache(lambda folder: exported_labels(root.joinpath(*folder)))
+    names = {folder: _visible_names(folder) for folder in folders}
+    exported = {folder for folder in names if folder and is_export(folder[:-1])}
+
+    # An export that was written among the images changes nothing about them, but may itself lie in a split.
+    tree = _Tree({names[folder] for folder in names.keys() - exported})
+    places = {folder: tree.places[names[folder]] for folder in names.keys() - exported}
+    if exported:
+        tree = _Tree(tree.folders | {_visible_names(folder[:-1]) for folder in exported})
+    for folder in exported:
+        own = None if _is(_NO_CLASS, folder[-1]) else _visible_name(folder[-1])
+        label = labels_in(folder[:-1]).get(folder[-1], own)
+        places[folder] = Place((label,) if label else (), tree.places[_visible_names(folder[:-1])].split)
+    return places
+
+
+class _Tree:
+    def __init__(self, folders: set[Parts]) -> None:
+        self.folders = folders
+        self._children: dict[Parts, set[str]] = defaultdict(set)
+        self._sizes: Counter[Parts] = Counter()  # how many of the folders each one holds
+        for folder in folders:
+            for depth, name in enumerate(folder):
+                self._children[folder[:depth]].add(name)
+                self._sizes[folder[: depth + 1]] += 1
+        parents = list(self._children)
+        self._splits: dict[Parts, dict[str, Place]] = {}
+        for parent in parents:  # each comes after those above it
+            if found := self._splits_in(parent):
+                self._splits[parent] = found
+        self._above_splits = {parent[:depth] for parent in self._splits for depth in range(len(parent) + 1)}
+        self._wrappers = {parent: name for parent in parents if (name := self._wrapper_in(parent))}
+        # A name that stands beside a class somewhere is a class where it stands alone, too.
+        self._known_classes = {
+            name
+            for parent in set(parents) - self._splits.keys() - self._wrappers.keys()
+            if len(names := _possible_classes(self._children[parent])) > 1
+            for name in names
+        }
+
+        places = self._read(lone_splits=True)
+        # With no second split anywhere, vehicles/train/ beside animals/cat/ holds trains.
+        if len({place.split for place in places} - {None}) == 1 and any(
+            place.classes and not place.split for place in places
+        ):
+            places = self._read(lone_splits=False)
+        shared = _shared_wrappers({place.classes for place in places} - {()})
+        self.places = {
+            folder: place._replace(classes=place.classes[shared:])
+            for folder, place in zip(folders, places, strict=True)
+        }
+
+    def _splits_in(self, parent: Parts) -> dict[str, Place]:
+        """The subfolders that divide it. train_cats/ beside train_dogs/ and test_cats/ is a class, too."""
+        names = self._children[parent]
+        found = named_splits(names)
+        splits = {meaning.split for meaning in found.values()}
+        others = [name for name in _possible_classes(names - found.keys()) if not _is_extra(name)]
+        if not others:
+            divides = len(splits) > 1 or (splits == {"train"} and len(names) > 1)
+        else:
+            # Among many other names, train/ and test/ are classes too, unless they hold classes.
+            inner = {inner for name in found for inner in self._children.get((*parent, name), ())}
+            has_classes = len(inner - named_splits(inner).keys()) > 1
+            in_a_split = any(name in self._splits.get(parent[:n], ()) for n, name in enumerate(parent))
+            divides = "train" in splits and len(splits) > 1 and not in_a_split
+            divides = divides and (has_classes or len(others) <= len(found))
+        if not divides:
+            return {}
+        found = {name: meaning for name, meaning in found.items() if not _is(_MASKS, meaning.subject)}
+        has_classes = len({meaning.subject.lower() for meaning in found.values()} - {""}) > 1
+        return {name: Place((m.subject,) if has_classes else (), m.split) for name, m in found.items()}
+
+    def _wrapper_in(self, parent: Parts) -> str | None:
+        """The one subfolder that holds the data set, as images/ does beside masks/ or docs/."""
+        names = self._children[parent]
+        if parent in self._splits or len(names) == 1:
+            return None
+        divided = [name for name in _possible_classes(names) if (*parent, name) in self._above_splits]
+        nested = [name for name in _possible_classes(names) if self._children.get((*parent, name))]
+        if len(generic := [name for name in names if _is(_IMAGES, name)]) == 1:
+            has_classes = nested == generic and len(self._children[(*parent, *generic)]) > 1
+            if _possible_classes(names) == generic or divided == generic or has_classes:
+                return generic[0]
+        if len(divided) == 1:
+            folder = (*parent, *divided)
+            has_classes = self._sizes[folder] > len(self._children[folder])
+            if has_classes and 2 * self._sizes[folder] > sum(self._sizes[(*parent, name)] for name in names):
+                return divided[0]
+        return None
+
+    def _read(self, lone_splits: bool) -> list[Place]:
+        places: dict[Parts, Place] = {}
+        waiting: list[tuple[Parts, Place, bool]] = [((), Place(), True)]
+        while waiting:
+            parent, place, has_classes = waiting.pop()
+            places[parent] = place
+            names = self._children.get(parent, set())
+            is_alone = len(names) == 1 or len(_possible_classes(names)) == 1
+            for name in names:
+                inner, goes_on = self._enter(parent, name, place, is_alone, lone_splits)
+                if not has_classes:
+                    inner = inner._replace(classes=place.classes)
+                waiting.append(((*parent, name), inner, has_classes and goes_on))
+        return [places[folder] for folder in self.folders]
+
+    def _enter(
+        self, parent: Parts, name: str, place: Place, is_alone: bool, lone_splits: bool
+    ) -> tuple[Place, bool]:
+        """The place of a subfolder, and whether the folders in it may be classes."""
+        splits, wrapper = self._splits.get(parent, {}), self._wrappers.get(parent)
+        if name in splits:
+            # train/val/ is held out of train/, but nothing in test/ is for training.
+            split = splits[name].split if place.split in (None, "train") else place.split
+            return Place(place.classes + splits[name].classes, split), True
+        if name == wrapper:
+            return place, True
+        if splits or wrapper:
+            return place._replace(classes=()) if _is(_MASKS, name) else place, False
+        if _is(_NO_CLASS, name):
+            return place, False
+        if is_alone and name not in self._known_classes:
+            meaning = split_name(name)
+            if _is(_IMAGES, name) or _is(_IMAGES_IF_ALONE, name):
+                return place, True
+            if meaning and meaning.split == place.split:  # as in seg_train/seg_train/
+                return place, True
+            is_outermost = not place.split and (*parent, name) not in self._above_splits
+            if lone_splits and is_outermost and (lone := named_splits([name])):
+                return place._replace(split=lone[name].split), True
+        return place._replace(classes=(*place.classes, name)), True
+
+
+def _shared_wrappers(classes: Collection[Parts]) -> int:
+    """How many folders all classes lie in before they part. A single class keeps its name."""
+    depth = 0
+    while len(names := {path[depth] for path in classes if len(path) > depth}) == 1:
+        depth += 1
+    return depth if names else 0
+
+
+def _possible_classes(names: Collection[str]) -> list[str]:
+    """Masks are a class of things, unless they lie beside a folder that is just called images."""
+    has_masks = any(_is(_IMAGES, name) for name in names)
+    return [name for name in names if not _is(_NO_CLASS, name) and not (has_masks and _is(_MASKS, name))]
+
+
+def _is_extra(name: str) -> bool:
+    return _is(_EXTRAS, name) or _is(_IMAGES, name)
+
+
+def _is(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.fullmatch(_spelled_out(name)) is not None
+
+
+@lru_cache(maxsize=1 << 16)
+def _spelled_out(name: str) -> str:
+    return " ".join(words_of(name)).lower()
+
+
+def _visible_names(folder: Parts) -> Parts:
+    """Those inside a photo library are its program's, and mean nothing."""
+    return tuple(map(_visible_name, takewhile(lambda name: not is_library(name), folder)))
+
+
+def _visible_name(name: str) -> str:
+    return as_seen(encodable(name)) or name

@@ -1,0 +1,77 @@
+"""The one label that a cell gives, as annotation tools, pandas and spreadsheets write it."""
+
+import ast
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+_WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.]0+")
+_FRACTION = re.compile(r"[-+]?\d*[.]\d*[1-9]\d*")
+_FORMULA_ERROR = re.compile(r"#(N/A|NV|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|BEZUG|WERT)!|NAME\?)")
+_SEPARATORS = ";|,#"
+_CHOICE_KEYS = ("choices", "labels", "label", "category", "categories")  # as in rectanglelabels
+
+
+def single_labels(texts: Sequence[str | None], lines: Sequence[int], notes: list[str]) -> list[str | None]:
+    """A cell with several choices has no label, as an image has only one."""
+    distinct = set(filter(None, texts))
+    failed = set(filter(_FORMULA_ERROR.fullmatch, distinct))
+    choices = {text: _choices(text) for text in distinct - failed}
+    alone = {own[0] for own in choices.values() if len(own) == 1}
+    # "tench, Tinca tinca" is one class, but "cat, dog" is two where both are labels of other rows.
+    for separator in _SEPARATORS:
+        lists = {
+            text: _parts(text, separator)
+            for text, own in choices.items()
+            if own == [text] and separator in text
+        }
+        if any(len(alone.intersection(parts)) > 1 for parts in lists.values()):
+            choices |= {
+                text: parts for text, parts in lists.items() if separator != "," or alone.intersection(parts)
+            }
+
+    several = {text for text, own in choices.items() if len(own) > 1}
+    empty = {text for text, own in choices.items() if not own}
+    for cells, what in ((several, "several choices"), (empty, "no choice"), (failed, "a formula's error")):
+        if found := [line for line, text in zip(lines, texts, strict=True) if text in cells]:
+            notes.append(f"Rows with {what} have no label: {len(found):,}, from line {found[0]}.")
+    labels: dict[str | None, str] = {text: own[0] for text, own in choices.items() if len(own) == 1}
+    return whole_numbers([labels.get(text) or None for text in texts])
+
+
+def whole_numbers(texts: list[str | None]) -> list[str | None]:
+    """pandas writes 1 as 1.0 in a column with a gap. Beside 1.5, though, 1.0 stays unless there is a 1."""
+    distinct = set(filter(None, texts))
+    has_fractions = any(map(_FRACTION.fullmatch, distinct))
+    whole: dict[str | None, str] = {
+        text: number[1]
+        for text in distinct
+        if (number := _WHOLE_NUMBER.fullmatch(text)) and (not has_fractions or number[1] in distinct)
+    }
+    return [whole.get(text, text) for text in texts] if whole else texts
+
+
+def _parts(text: str, separator: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(separator)))))
+
+
+def _choices(text: str) -> list[str]:
+    """The entries of a list, as JSON or Python writes it. Any other text, such as [other], is one choice."""
+    if text[0] + text[-1] in ("[]", "{}"):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return list(dict.fromkeys(_entries(parse(text))))
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return [text]
+
+
+def _entries(value: Any) -> list[str]:
+    if isinstance(value, list | tuple | set):
+        return [entry for inner in value for entry in _entries(inner)]
+    if not isinstance(value, dict):
+        return [] if value is None else [str(value)]
+    if "taxonomy" in value:  # each choice is a path, from the widest class
+        return [entry for path in value["taxonomy"] for entry in _entries(path)[-1:]]
+    return _entries([own for key, own in value.items() if str(key).endswith(_CHOICE_KEYS)])
