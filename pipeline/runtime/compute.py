@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from pictier.pipeline.runtime import gpus
 from pictier.pipeline.runtime.environment import borrowed_environment
 from pictier.stages.errors import PictierError
+from pictier.stages.extract.pretrained.devices import default_device, is_cpu, working_for
 from pictier.stages.threads import thread_count
 
 Work = Callable[[Any], Any]
@@ -73,11 +74,13 @@ class DaskCompute:
         import distributed
 
         client = _client(*self._cluster)
-        visible = client.run(gpus.visible_gpus) if uses_all_cores else {}
-        devices = gpus.share_out(visible) if any(visible.values()) else {}
+        device = default_device()
+        devices = _model_workers(client) if uses_all_cores and not is_cpu(device) else {}
         # A task, not scattered data: it travels once to each worker, and outlives the one that held it.
         shared_work = client.submit(_Parcel(work).open, pure=False)
-        submit = partial(client.submit, _apply, _Parcel(devices), workers=list(devices) or None, pure=False)
+        submit = partial(
+            client.submit, _apply, _Parcel((device, devices)), workers=list(devices) or None, pure=False
+        )
         positions = {submit(shared_work, _Parcel(shard)): position for position, shard in enumerate(shards)}
         finished = distributed.as_completed(positions)
         try:
@@ -95,6 +98,17 @@ class DaskCompute:
             client.cancel(list(positions))
 
 
+def _model_workers(client: Any) -> dict[str, int | None]:
+    """The workers that run a model, each with its GPU's index. Empty if no GPU works, and then all do."""
+    # Only a GPU's own worker tries it, as every process that does holds some of its memory.
+    devices = {
+        worker: index
+        for worker, index in gpus.share_out(client.run(gpus.visible_gpus)).items()
+        if index is None or client.run(gpus.gpu_works, index, workers=[worker])[worker]
+    }
+    return devices if any(index is not None for index in devices.values()) else {}
+
+
 class _Parcel:
     """Keeps Dask from searching a value for tasks and futures."""
 
@@ -105,12 +119,14 @@ class _Parcel:
         return self._content
 
 
-def _apply(devices: _Parcel, work: Work, shard: _Parcel) -> Any:
+def _apply(placement: _Parcel, work: Work, shard: _Parcel) -> Any:
     import distributed
 
-    if (index := devices.open().get(distributed.get_worker().address)) is not None:
+    device, devices = placement.open()
+    if (index := devices.get(distributed.get_worker().address)) is not None:
         gpus.use_gpu(index)
-    return work(shard.open())
+    with working_for(device):
+        return work(shard.open())
 
 
 @cache

@@ -42,3 +42,13 @@ def use_gpu(index: int) -> None:
     import torch
 
     torch.accelerator.set_device_index(index)
+
+
+def gpu_works(index: int) -> bool:
+    from pictier.stages.extract.pretrained.torch_runner import chosen_device
+
+    try:
+        use_gpu(index)
+    except RuntimeError:
+        return False
+    return chosen_device("auto").type != "cpu"

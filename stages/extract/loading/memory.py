@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
-# How libavif, libheif, libjpeg, liblzma, zlib, zstd and the C++ runtime word it.
+# How the decoders, torch's allocators, cuBLAS, ONNX Runtime and the C++ runtime word it.
 _NO_MEMORY = re.compile(
-    r"(out of|insufficient|not enough) memory|allocation (error|failed)|MEM_ERROR|bad[_ ]alloc", re.IGNORECASE
+    r"(out of|insufficient|not enough|allocate) memory"
+    r"|alloc(ation)?[_ ](error|failed)|MEM_ERROR|bad[_ ]alloc",
+    re.IGNORECASE,
 )
 
 
@@ -39,7 +41,9 @@ DECODING_BUDGET = MemoryBudget(2 << 30)
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return getattr(error, "errno", None) == errno.ENOMEM or bool(_NO_MEMORY.search(str(error)))
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    return bool(_NO_MEMORY.search(str(error)))
 
 
 def can_allocate(size: int) -> bool:

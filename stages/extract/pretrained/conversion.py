@@ -10,16 +10,15 @@ from onnx import helper, numpy_helper
 
 from pictier.stages.extract.pretrained.preparing import Inputs
 
-# Seven bits, as AVX2's product of bytes saturates with eight, and values would then depend on the processor.
+# Seven bits, as AVX2's product of bytes saturates with eight. Rounding still varies with the processor.
 _LARGEST_CODE = 63
 _MOST_PARAMETERS = 500_000_000  # protobuf holds 2 GB
 _RUNTIME_DOMAIN = "com.microsoft"
 
 
-def exported(tower: torch.nn.Module, inputs: Inputs) -> onnx.ModelProto | None:
-    """None for a model that ONNX can't express."""
+def exported(tower: torch.nn.Module, inputs: Inputs) -> onnx.ModelProto:
     if sum(parameter.numel() for parameter in tower.parameters()) > _MOST_PARAMETERS:
-        return None
+        raise ValueError(f"it has over {_MOST_PARAMETERS // 10**6} million parameters")
     tensors = {name: torch.from_numpy(values) for name, values in inputs.items()}
     silenced = logging.root.manager.disable
     logging.disable(logging.ERROR)
@@ -27,8 +26,6 @@ def exported(tower: torch.nn.Module, inputs: Inputs) -> onnx.ModelProto | None:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(tower, kwargs=tensors, input_names=list(inputs), verbose=False)
         return program.model_proto
-    except torch.onnx.OnnxExporterError:
-        return None
     finally:
         logging.disable(silenced)
 

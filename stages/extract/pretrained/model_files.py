@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,8 +13,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pictier.stages.errors import PictierError, first_line
+from pictier.stages.extract.pretrained.causes import causes_of
 
 Need = Literal["weights", "preprocessing", "text"]
+Embedding = Literal["encoder", "optional_pooler", "projection", "classifier_input"]
+
+# The names that transformers gives to the parts of a classifier that turn an embedding into class scores.
+HEAD = re.compile(r"classifier|head$|^fc$|^score$")
+# Their encoders leave the pooler out unless it is asked for.
+_WITH_OPTIONAL_POOLER = ("data2vec-vision", "ijepa")
 
 _CONFIG = "config.json"
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
@@ -51,6 +59,29 @@ class ModelFiles:
         found: dict[str, Any] = in_processor.get("image_processor", alone)
         return {} if "sampling_rate" in found else found
 
+    @property
+    def architecture(self) -> str:
+        """The class that the model was saved from."""
+        return str((self.config.get("architectures") or [""])[0])
+
+    @property
+    def embedding(self) -> Embedding:
+        """Where the vector is taken, so that it passes through all the trained weights before any head."""
+        if self.is_timm:
+            return "encoder"
+        if self.architecture.endswith("VisionModelWithProjection"):
+            return "projection"
+        if "ForImageClassification" in self.architecture:
+            parts = {name.partition(".")[0] for name in self._weight_names()}
+            # Such as a final norm beside the encoder; or one tower, where the encoder would need two.
+            if sum(not HEAD.search(part) for part in parts) > 1 or "vision_config" in self.config:
+                return "classifier_input"
+        if self.config.get("model_type") in _WITH_OPTIONAL_POOLER and any(
+            "pooler" in name.split(".") for name in self._weight_names()
+        ):
+            return "optional_pooler"
+        return "encoder"
+
     def lacks(self, need: Need) -> str | None:
         if not (self.config and self.weights):
             return f"it needs {_CONFIG} and model.safetensors; pickled weights are never loaded"
@@ -68,8 +99,22 @@ class ModelFiles:
         return _digest(*((path, path.stat().st_mtime_ns, path.stat().st_size) for path in self.weights))
 
     def configuration_digest(self) -> str:
-        text = json.dumps([self.config, self.preprocessing], sort_keys=True)
+        """Earlier releases always took the encoder's output, so only then may their digests still match."""
+        embedding = [] if self.embedding == "encoder" else [self.embedding]
+        text = json.dumps([self.config, self.preprocessing, *embedding], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def _weight_names(self) -> list[str]:
+        from safetensors import SafetensorError, safe_open
+
+        names = []
+        for path in self.weights:
+            try:
+                with safe_open(path, "numpy") as file:
+                    names += file.keys()
+            except SafetensorError as error:
+                raise PictierError(f"Can't load the model: {path} is damaged: {error}") from error
+        return names
 
     def _matching(self, patterns: Iterable[str]) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file())
@@ -113,7 +158,29 @@ def _from_hub(name: str, revision: str | None, need: Need) -> ModelFiles:
         raise PictierError(f"Can't load the model {name!r}: {problem}.") from error
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
         wanted = f"{name!r} at revision {revision}" if revision else repr(name)
-        raise PictierError(f"Can't load the model {wanted}: {first_line(error)}") from error
+        raise PictierError(f"Can't load the model {wanted}: {_hubs_reason(error, name)}") from error
+
+
+def _hubs_reason(error: Exception, name: str) -> str:
+    """The first line of the hub's error holds only a status, and a dry run wraps that error in its own."""
+    from huggingface_hub import errors
+
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    causes = causes_of(error)
+    for cause in causes:
+        if isinstance(cause, errors.OfflineModeIsEnabled):
+            return "it is not on this machine, and HF_HUB_OFFLINE is set."
+        if isinstance(cause, errors.GatedRepoError):  # a kind of RepositoryNotFoundError
+            said = f" The hub says: {cause.server_message}" if cause.server_message else ""
+            return f"it is gated. Ask for access at https://huggingface.co/{name}, then {log_in}.{said}"
+        if isinstance(cause, errors.RepositoryNotFoundError):
+            return f"no folder and no model on the hub has that name. If the model is private, {log_in}."
+        if isinstance(cause, errors.RevisionNotFoundError):
+            return "the hub has no such revision of it."
+        if isinstance(cause, errors.HfHubHTTPError):
+            return f"the hub answers: {' '.join(str(cause).split())}"
+    # A failed connection or a full disk.
+    return first_line(error) + (f" The cause: {first_line(causes[-1])}" if causes[-1] is not error else "")
 
 
 def _download(name: str, revision: str | None, need: Need) -> ModelFiles:

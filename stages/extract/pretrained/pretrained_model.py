@@ -1,5 +1,6 @@
 """Any image model of transformers or timm as a descriptor, and DINOv2 on the whole image."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Lock
@@ -10,9 +11,10 @@ import numpy as np
 from pictier.stages.arrays import Array, Image, Vectors, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import FixedDescriptor
+from pictier.stages.extract.pretrained.devices import DEVICE_VARIABLE, default_device, is_cpu
 from pictier.stages.extract.pretrained.loading import require_extra
 from pictier.stages.extract.pretrained.model_files import ModelFiles, Need, find_model
-from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, onnx_runner
+from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, NotConverted, onnx_runner
 from pictier.stages.extract.pretrained.preparing import (
     Prepare,
     input_side,
@@ -41,6 +43,7 @@ class Pretrained(FixedDescriptor):
     """uint8 RGB images -> unit vectors, with the model's own preprocessing and pooling.
 
     `model` is a name on huggingface.co or a folder, and `revision` a commit, branch or tag of that name.
+    `device="auto"` is the device that PICTIER_DEVICE names, or else a GPU if one works.
     """
 
     version = 1
@@ -80,7 +83,8 @@ class Pretrained(FixedDescriptor):
 
     @property
     def knows_words(self) -> bool:
-        return {"text_config", "vision_config"} <= self.files().config.keys()
+        files = self.files()
+        return {"text_config", "vision_config"} <= files.config.keys() and files.embedding == "encoder"
 
     @property
     def logit_scale(self) -> float:
@@ -92,13 +96,17 @@ class Pretrained(FixedDescriptor):
             raise PictierError(f"batch={self.batch} must be 1 or more")
 
     def identity(self) -> dict[str, Any]:
-        """What the values depend on: the weights themselves, not their name, the batch or the device."""
+        """What the values depend on: the weights themselves, not their name, the batch or the device.
+
+        Equal identities promise interchangeable vectors, not equal bits: rounding varies with the processor,
+        and most of all in int8.
+        """
         precision = self._precision_used()
         identity = {"weights": self.files().digest(), "precision": precision, **self._preparation()}
         return identity | ({"conversion": CONVERSION_VERSION} if precision == "int8" else {})
 
     def provenance(self) -> dict[str, Any]:
-        """The settings that give these very values again, from any working folder, on any machine."""
+        """The settings that give these vectors again, from any working folder, on any machine."""
         files = self.files()
         model = self.model if files.revision else str(files.folder)
         return {"model": model, "revision": files.revision, "precision": self._precision_used()}
@@ -110,7 +118,13 @@ class Pretrained(FixedDescriptor):
     def transform(self, images: Sequence[Image]) -> Vectors:
         device = self._device()
         run = _load_once([self.identity(), device, self.batch], partial(self._runner, device))
-        return _unit(run(images) if len(images) else run(probe_images())[:0])
+        vectors = run(images) if len(images) else run(probe_images())[:0]
+        if not np.isfinite(vectors).all():  # no 8-bit image can cause that in a sound model
+            raise PictierError(
+                f"The model {self.title} gives values that are not finite on {device}. "
+                "Its weights or its preprocessing may be damaged."
+            )
+        return _unit(vectors)
 
     def transform_text(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors beside the images' own, from a model that `knows_words`."""
@@ -128,26 +142,42 @@ class Pretrained(FixedDescriptor):
     def _precision_used(self) -> str:
         if self.precision not in ("auto", "fast"):
             return self.precision
-        if self._device() != "cpu":
+        # A named device is not tried here: it may be that of a cluster's workers.
+        if not is_cpu(self._device() if (asked := self._asked_device()) == "auto" else asked):
             return "float16"
         return "int8" if self.precision == "fast" and self.model in _PROVEN_IN_INT8 else "float32"
 
+    def _asked_device(self) -> str:
+        return default_device() if self.device == "auto" else self.device
+
     def _device(self) -> str:
         """Saying `cpu` needs no torch, whose import would take longer than a search."""
-        if self.device == "cpu" or (self.device, self.precision) == ("auto", "int8"):
+        asked = self._asked_device()
+        if is_cpu(asked) or (self.device, self.precision) == ("auto", "int8"):
             return "cpu"
         if self.precision == "int8":
             raise PictierError(f"precision=int8 runs on the CPU, not on device={self.device}.")
         from pictier.stages.extract.pretrained.torch_runner import chosen_device
 
-        return str(chosen_device(self.device))
+        return str(chosen_device(asked, DEVICE_VARIABLE if self.device == "auto" else "device"))
 
     def _runner(self, device: str) -> Run:
         files, prepare, precision = self.files(), self._prepare(), self._precision_used()
-        if device == "cpu" and (runner := onnx_runner(files, prepare, precision == "int8")):
-            return runner
-        if precision == "int8":
-            raise PictierError(f"{self.model} can't be converted to int8. Use precision=float32.")
+        warn = logging.getLogger("pictier").warning
+        if precision == "int8" and (asked := self._asked_device()) != "auto" and not is_cpu(asked):
+            warn(f"Using the CPU, not {asked}, as the vectors are in int8, which runs only there.")
+        try:
+            if device == "cpu" and (runner := onnx_runner(files, prepare, precision == "int8")):
+                return runner
+            if precision == "int8":
+                raise NotConverted("its input follows the image's shape")
+        except NotConverted as error:
+            if precision == "int8":
+                raise PictierError(
+                    f"{self.model} can't be converted to int8: {error}. "
+                    + ("Run the same command again." if error.is_passing else "Use precision=float32.")
+                ) from error
+            warn(f"{self.title} runs on torch, which is slower, as it was not converted: {error}.")
         from pictier.stages.extract.pretrained.torch_runner import TorchRunner, chosen_device
         from pictier.stages.extract.pretrained.towers import ImageTower
 

@@ -1,26 +1,38 @@
 """A model's image tower or text tower, as a torch module that gives one vector for each input."""
 
+import inspect
+import logging
 from typing import Any
 
 import torch
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.loading import import_transformers, load
-from pictier.stages.extract.pretrained.model_files import ModelFiles
+from pictier.stages.extract.pretrained.model_files import HEAD, ModelFiles
 
 
 class ImageTower(torch.nn.Module):
-    """Pools as the model does. Without a trained pooler, that is its class token, or else the mean."""
+    """Gives a projection's output or a classifier's input, where the encoder alone would miss weights.
+
+    Otherwise it pools as the encoder does. Without a trained pooler, that is its class token, or the mean.
+    """
 
     def __init__(self, files: ModelFiles) -> None:
         super().__init__()
         self.network, self.has_trained_pooler = _load_network(files, without="text_model")
+        self.embedding = files.embedding
+        if self.embedding == "classifier_input":
+            _bypass_heads(self.network)
         self.has_class_token = any(
             name.endswith(("cls_token", "class_embedding")) for name, _ in self.network.named_parameters()
         )
         self.eval()
 
     def forward(self, **inputs: Any) -> Any:
+        if self.embedding == "classifier_input":
+            return self.network(**inputs).logits
+        if self.embedding == "projection":
+            return self.network(**inputs).image_embeds.flatten(1)
         is_dual = hasattr(self.network, "get_text_features")
         output = self.network.get_image_features(**inputs) if is_dual else self.network(**inputs)
         pooled = output.get("pooler_output") if self.has_trained_pooler else None
@@ -59,18 +71,17 @@ class TextTower:
 
 def _load_network(files: ModelFiles, without: str) -> tuple[Any, bool]:
     """The network less one tower, whose weights are never read, and whether the file held its pooler."""
-    config = load("AutoConfig", files)
+    whole, config = _class_and_config(files)
     if hasattr(config, "mask_ratio"):
         config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
     if files.is_timm and config.model_args:
         config.model_args.pop("num_classes", None)  # the head is left out
-    whole = import_transformers().MODEL_MAPPING.get(type(config), None)
-    if whole is None:
-        raise PictierError(f"Can't load the model in {files.folder}: {config.model_type} has no encoder.")
-    whole = whole[0] if isinstance(whole, tuple) else whole
+    pooling = (
+        {"add_pooling_layer": True} if "add_pooling_layer" in inspect.signature(whole).parameters else {}
+    )
 
     def start(network: Any, *arguments: Any, **options: Any) -> None:
-        whole.__init__(network, *arguments, **options)
+        whole.__init__(network, *arguments, **options | pooling)
         if hasattr(network, without):
             setattr(network, without, torch.nn.Identity())
 
@@ -84,4 +95,45 @@ def _load_network(files: ModelFiles, without: str) -> tuple[Any, bool]:
     }
     if untrained := {name for name in missing if not name.startswith("pooler.")}:
         raise PictierError(f"Can't load the model in {files.folder}: its weights lack {min(untrained)}.")
+    _tell_of_unused(report["unexpected_keys"], without)
     return network.eval(), not missing
+
+
+def _class_and_config(files: ModelFiles) -> tuple[Any, Any]:
+    transformers = import_transformers()
+    if files.embedding == "projection" and (saved := getattr(transformers, files.architecture, None)):
+        return saved, load(saved.config_class, files)
+    config = load("AutoConfig", files)
+    is_classifier = files.embedding == "classifier_input"
+    classes = (
+        transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING if is_classifier else transformers.MODEL_MAPPING
+    )
+    found = None if files.embedding == "projection" else classes.get(type(config), None)
+    if found is None:
+        named = files.architecture or config.model_type
+        raise PictierError(
+            f"Can't load the model in {files.folder}: transformers has no encoder for {named}."
+        )
+    return found[0] if isinstance(found, tuple) else found, config
+
+
+def _bypass_heads(classifier: torch.nn.Module) -> None:
+    """Without its last linear layers, a classifier's logits are the embedding that they were given."""
+    for name, module in list(classifier.named_modules()):
+        if isinstance(module, torch.nn.Linear) and HEAD.search(name.partition(".")[0]):
+            classifier.set_submodule(name, torch.nn.Identity())
+
+
+def _tell_of_unused(names: set[str], without: str) -> None:
+    """What is left is most often a decoder, but may be a layer that only the model's own code has."""
+    unused = sorted(
+        name
+        for name in names
+        if not any(
+            part in (without, "mask_token", "position_ids") or HEAD.search(part) for part in name.split(".")
+        )
+    )
+    if unused:
+        logging.getLogger("pictier").warning(
+            f"{len(unused)} of the model's weights, such as {unused[0]}, have no part in its vectors."
+        )

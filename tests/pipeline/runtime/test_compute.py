@@ -59,6 +59,10 @@ def two_gpus(monkeypatch):
     for name, mock in mocks.items():
         monkeypatch.setattr(torch.accelerator, name, mock)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
+    monkeypatch.delenv("PICTIER_DEVICE", raising=False)
+    faults = {}
+    monkeypatch.setattr("pictier.stages.extract.pretrained.torch_runner._lasting_fault_of", faults.get)
+    return faults
 
 
 @pytest.fixture
@@ -92,7 +96,28 @@ def test_four_workers_put_one_model_on_each_of_two_gpus(two_gpus, cluster):
     assert len({worker for _, (worker, _) in dask.map(place, range(40), uses_all_cores=False)}) == 4
 
 
+def test_a_gpu_that_does_not_work_gets_no_model(two_gpus, cluster):
+    two_gpus["cuda:0"] = "no kernel image is available for execution on the device"
+    assert list(compute._model_workers(cluster).values()) == [1]
+    two_gpus["cuda:1"] = two_gpus["cuda:0"]
+    assert compute._model_workers(cluster) == {}
+
+
+def test_workers_take_the_commands_device(two_gpus, cluster, monkeypatch):
+    def asked(_):
+        from pictier.stages.extract.pretrained.devices import default_device
+
+        return default_device()
+
+    monkeypatch.setenv("PICTIER_DEVICE", "mps")  # which the workers here share
+    monkeypatch.setattr(compute, "default_device", lambda: "auto")
+    assert dict(compute.DaskCompute(None, 4).map(asked, [0], uses_all_cores=True)) == {0: "mps"}
+    monkeypatch.setattr(compute, "default_device", lambda: "cpu")
+    monkeypatch.setattr(gpus, "share_out", None)  # on the CPU every worker takes part
+    assert dict(compute.DaskCompute(None, 4).map(asked, [0], uses_all_cores=True)) == {0: "cpu"}
+
+
 def test_losing_the_workers_with_the_gpus_is_an_error_not_a_wait(two_gpus, cluster, monkeypatch):
-    monkeypatch.setattr(gpus, "share_out", lambda _: {"gone": 0})
+    monkeypatch.setattr(compute, "_model_workers", lambda _: {"gone": 0})
     with pytest.raises(PictierError, match="GPUs died"):
         list(compute.DaskCompute(None, 4).map(abs, range(4), uses_all_cores=True))

@@ -4,6 +4,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PICTIER_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("PICTIER_DEVICE", raising=False)
     monkeypatch.setattr("pictier.stages.extract.pretrained.pretrained_model._loaded", {})
     return tmp_path / "cache"
 

@@ -26,10 +26,18 @@ def hub(tmp_path, monkeypatch, caplog):
             "modeling.py": b"",
         }
         requests, fetched = [], {}
+        refusal = None  # the paths' start, the status, and the hub's error code and message
 
         def do_HEAD(self):
             self.requests.append(self.path)
             name = self.path.rpartition("/")[2]
+            if self.refusal and self.path.startswith(self.refusal[0]):
+                self.send_response(self.refusal[1])
+                self.send_header("X-Error-Code", self.refusal[2])
+                self.send_header("X-Error-Message", self.refusal[3])
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+                return None, b""
             if "/tree/" in self.path:
                 listed = [
                     {"type": "file", "path": n, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
@@ -85,3 +93,31 @@ def test_the_weights_of_a_model_that_takes_no_images_are_not_downloaded(hub):
     with pytest.raises(PictierError, match="a/b is no image model"):
         find_model("a/b", None, "preprocessing")
     assert set(hub.fetched) == {"config.json"}
+
+
+@pytest.mark.parametrize(
+    ("refusal", "reason"),
+    [
+        (("/a/b/", 401, "GatedRepo", "Please log in."), "gated. Ask for access at .*/a/b, .* Please log in"),
+        (("/a/b/", 403, "GatedRepo", "Your request is awaiting a review."), "gated.* awaiting a review"),
+        (
+            ("/", 401, "RepoNotFound", "Invalid username or password."),
+            "no model on the hub has that name.* private",
+        ),
+        (("/", 404, "RepoNotFound", "Repository not found"), "no model on the hub has that name"),
+        (("/", 404, "RevisionNotFound", "Invalid rev id"), "no such revision"),
+        (("/", 401, "", "Invalid credentials in Authorization header"), "Invalid credentials"),
+        (("/", 403, "", "Access to this resource is disabled."), "resource is disabled"),
+        (("/a/b/", 403, "", "Your token lacks a permission"), "token lacks a permission"),
+    ],
+)
+def test_a_refusal_gives_the_hubs_reason_in_one_line(hub, refusal, reason):
+    hub.refusal = refusal
+    with pytest.raises(PictierError, match=rf"\ACan't load the model 'a/b': .*{reason}.*\Z"):
+        find_model("a/b", None, "weights")
+
+
+def test_being_offline_by_choice_is_not_called_a_failed_connection(hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(PictierError, match="not on this machine, and HF_HUB_OFFLINE is set"):
+        find_model("a/b", None, "weights")

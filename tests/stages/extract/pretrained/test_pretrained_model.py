@@ -158,7 +158,7 @@ def test_half_precision_is_for_a_gpu_and_stays_near_full(tmp_path, monkeypatch):
     assert half.dtype == np.float32 and cosines.min() > 0.9999
 
     assert Pretrained(folder, precision="fast").provenance()["precision"] == "float32"
-    monkeypatch.setattr(torch_runner, "chosen_device", lambda _: "cuda:0")
+    monkeypatch.setattr(torch_runner, "chosen_device", lambda *_: "cuda:0")
     used = [
         Pretrained(folder, precision=each).provenance()["precision"] for each in ("auto", "fast", "float32")
     ]
