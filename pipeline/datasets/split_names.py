@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 _HELD_OUT = "held out"  # the test split beside a validation split, and else the validation split
 _SPLITS = {
@@ -35,7 +36,7 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def split_name(name: str) -> SplitName | None:
     """What the name would mean if it were a split's. Whether it is depends on the names beside it."""
-    words = [word for word in words_of(name) if not _IS_FILLER(word)]
+    words = [word for word in words_of(normalize("NFKC", name)) if not _IS_FILLER(word)]
     splits = [_SPLITS.get(found[1].lower()) for word in words if (found := _SPLIT_WORD.fullmatch(word))]
     if not splits or not splits[0] or {"train", "test"} <= set(splits):
         return None

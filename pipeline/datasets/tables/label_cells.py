@@ -4,10 +4,11 @@ import ast
 import json
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
-_WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.]0+")
-_FRACTION = re.compile(r"[-+]?\d*[.]\d*[1-9]\d*")
+# With a point, an exponent or full-width digits. Plain digits are left alone, so 001 is not 1.
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d+|(\.\d+)?[eE][-+]\d\d)|[０-９]{1,30}")
 _FORMULA_ERROR = re.compile(r"#(N/A|NV|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|BEZUG|WERT)!|NAME\?)")
 _SEPARATORS = ";|,#"
 _CHOICE_KEYS = ("choices", "labels", "label", "category", "categories")  # as in rectanglelabels
@@ -43,11 +44,10 @@ def single_labels(texts: Sequence[str | None], lines: Sequence[int], notes: list
 def whole_numbers(texts: list[str | None]) -> list[str | None]:
     """pandas writes 1 as 1.0 in a column with a gap. Beside 1.5, though, 1.0 stays unless there is a 1."""
     distinct = set(filter(None, texts))
-    has_fractions = any(map(_FRACTION.fullmatch, distinct))
+    numbers = {text: Decimal(text) for text in distinct if _NUMBER.fullmatch(text)}
+    plain = {text: str(int(number)) for text, number in numbers.items() if number == int(number)}
     whole: dict[str | None, str] = {
-        text: number[1]
-        for text in distinct
-        if (number := _WHOLE_NUMBER.fullmatch(text)) and (not has_fractions or number[1] in distinct)
+        text: own for text, own in plain.items() if len(plain) == len(numbers) or own in distinct
     }
     return [whole.get(text, text) for text in texts] if whole else texts
 

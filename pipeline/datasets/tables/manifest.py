@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
 from pictier.pipeline.datasets.item import Item, check_own_split, validation_as_test
@@ -105,7 +106,7 @@ def read_table(
     if repeats := len(sheet.rows) - len(items):
         notes.append(f"Rows that repeat an earlier one are left out: {repeats:,}.")
     for field in ("label", "group"):
-        if twins := _case_twins(getattr(item, field) for item in items):
+        if twins := _near_twins(getattr(item, field) for item in items):
             notes.append(f"{twins[0]!r} and {twins[1]!r} count as two {field}s.")
     if splits:
         check_own_split(items)
@@ -245,9 +246,9 @@ def _without_repeats(sheet: Sheet, rows: Iterable[Item], fields: Sequence[str]) 
     return [item for _, item in listed.values()]
 
 
-def _case_twins(values: Iterable[str | None]) -> tuple[str, str] | None:
+def _near_twins(values: Iterable[str | None]) -> tuple[str, str] | None:
     spellings: dict[str, str] = {}
     for value in filter(None, values):
-        if (first := spellings.setdefault(value.casefold(), value)) != value:
+        if (first := spellings.setdefault(normalize("NFKC", value).casefold().rstrip("."), value)) != value:
             return first, value
     return None

@@ -20,6 +20,7 @@ MAX_ROWS_TO_SUBSET = 10_000_000
 _MAX_BYTES = 1 << 30
 _HEADER_WITHIN = 100  # lines that are not empty
 _DELIMITERS = ",;\t|"
+_RULE = re.compile(r"\s*(```\w*|[-=]{3,})\s*")  # a line that only frames the table
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -131,7 +132,7 @@ def _read_json_lines(file: Path, max_rows: int) -> Sheet:
     """An object on each line, whose keys are the header. A value that is not text stays JSON."""
     records: dict[int, dict[str, str]] = {}
     for line, text in enumerate(_lines(read_text(file)), 1):
-        if not (text := text.strip().lstrip("\ufeff")):
+        if not (text := text.strip().lstrip("\ufeff")) or _RULE.fullmatch(text):
             continue
         if len(records) == max_rows:
             raise _too_long(file, max_rows)
@@ -208,7 +209,7 @@ def _records(file: Path, text: str, start: int, delimiter: str) -> Iterator[tupl
         for cells in reader:
             if "\0" in (joined := "".join(cells)):
                 raise PictierError(f"{file}, line {line}: a cell holds a NUL character. Remove it.")
-            if joined.strip() if joined.isascii() else as_seen(joined):
+            if (joined.strip() if joined.isascii() else as_seen(joined)) and not _RULE.fullmatch(joined):
                 yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:

@@ -51,6 +51,8 @@ def fields(items):
         pytest.param(CLEAN.replace(",", "\u200b,\xa0").replace("\n", "\u200e\n"), id="invisible characters"),
         pytest.param(CLEAN + "\ufeff" + CLEAN, id="joined to a file with a byte-order mark"),
         pytest.param(CLEAN.replace("path,label", "File Name,Class").replace(".jpg", ""), id="other headers"),
+        pytest.param(f"```csv\n{CLEAN}```\n", id="pasted from Markdown"),
+        pytest.param(CLEAN.replace("train", "ｔｒａｉｎ"), id="full-width letters"),
         pytest.param(CLEAN + CLEAN, id="pasted twice"),
     ],
 )
