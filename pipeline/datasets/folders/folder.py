@@ -135,15 +135,17 @@ class Folder:
         except PictierError as error:
             self.notes.append(f"Nothing is taken from a table beside the images. {error}")
             return _Table()
+        folder = encodable("".join(f"{name}/" for name in self._parts(file.parent)))
         if self.label_depth:
-            prefix = encodable("/".join(self._parts(file)))
-            self.notes += [f"{prefix}: {note.removeprefix(f'{file.name}: ')}" for note in notes]
-        return _Table(rows, self._classes)
+            self.notes += [f"{folder}{file.name}: {note.removeprefix(f'{file.name}: ')}" for note in notes]
+        return _Table([replace(row, name=folder + row.name) for row in rows], self._classes)
 
 
 class _Table:
+    """The rows of a table beside the images, named as the folder's items are."""
+
     def __init__(self, rows: Sequence[Item] = (), class_folders: Iterable[str] = ()) -> None:
-        self._rows = {str(row.source): row for row in rows}
+        self._rows = {row.name: row for row in rows}
         self._labels = {row.label for row in rows} - {None}
         self._has_own_classes = self._labels.isdisjoint(class_folders)
 
@@ -151,7 +153,7 @@ class _Table:
         """An image without a row keeps its folder's label, unless the table's classes are other ones."""
         if not self._rows:
             return item
-        row = self._rows.get(str(item.source))
+        row = self._rows.get(item.name)
         if row:
             item = replace(item, split=row.split or item.split, group=row.group)
         if self._labels:

@@ -38,7 +38,7 @@ class Place(NamedTuple):
 def read_layout(root: Path, folders: Iterable[Parts]) -> dict[Parts, Place]:
     """The place of each of `folders`, which are all those under `root` that hold images."""
     is_export = cache(lambda folder: root.joinpath(*folder, EXPORT_MARKER).is_file())
-    labels_in = cache(lambda folder: exported_labels(root.joinpath(*folder)))
+    labels_in = cache(exported_labels)
     names = {folder: _visible_names(folder) for folder in folders}
     exported = {folder for folder in names if folder and is_export(folder[:-1])}
 
@@ -48,8 +48,8 @@ def read_layout(root: Path, folders: Iterable[Parts]) -> dict[Parts, Place]:
     if exported:
         tree = _Tree(tree.folders | {_visible_names(folder[:-1]) for folder in exported})
     for folder in exported:
-        own = None if _is(_NO_CLASS, folder[-1]) else _visible_name(folder[-1])
-        label = labels_in(folder[:-1]).get(folder[-1], own)
+        label = None if _is(_NO_CLASS, folder[-1]) else _visible_name(folder[-1])
+        label = labels_in(root.joinpath(*folder[:-1])).get(folder[-1], label)
         places[folder] = Place((label,) if label else (), tree.places[_visible_names(folder[:-1])].split)
     return places
 
@@ -69,7 +69,7 @@ class _Tree:
             if found := self._splits_in(parent):
                 self._splits[parent] = found
         self._above_splits = {parent[:depth] for parent in self._splits for depth in range(len(parent) + 1)}
-        self._wrappers = {parent: name for parent in parents if (name := self._wrapper_in(parent))}
+        self._wrappers = {parent: own for parent in parents if (own := self._wrapper_in(parent))}
         # A name that stands beside a class somewhere is a class where it stands alone, too.
         self._known_classes = {
             name
@@ -93,23 +93,34 @@ class _Tree:
     def _splits_in(self, parent: Parts) -> dict[str, Place]:
         """The subfolders that divide it. train_cats/ beside train_dogs/ and test_cats/ is a class, too."""
         names = self._children[parent]
-        found = named_splits(names)
+        if not (found := named_splits(names)):
+            return {}
+        inner = {inner for name in found for inner in self._children.get((*parent, name), ())}
+        holds_classes = len(inner - named_splits(inner).keys()) > 1
+        others = [name for name in _possible_classes(names - found.keys()) if not _is(_EXTRAS, name)]
+        if holds_classes or len(found) > 1:
+            others = [name for name in others if not _is(_IMAGES, name)]
+        # Beside a train/ of classes and nothing else, test_no_label/ is a split however its name goes on.
+        by_first_word = {
+            name: own for name in others if (own := split_name(_spelled_out(name).split(" ")[0]))
+        }
+        if holds_classes and len(by_first_word) == len(others):
+            found |= {name: own for name, own in by_first_word.items() if own.split in ("validation", "test")}
+            others = [name for name in others if name not in found]
+
         splits = {meaning.split for meaning in found.values()}
-        others = [name for name in _possible_classes(names - found.keys()) if not _is_extra(name)]
         if not others:
             divides = len(splits) > 1 or (splits == {"train"} and len(names) > 1)
         else:
             # Among many other names, train/ and test/ are classes too, unless they hold classes.
-            inner = {inner for name in found for inner in self._children.get((*parent, name), ())}
-            has_classes = len(inner - named_splits(inner).keys()) > 1
             in_a_split = any(name in self._splits.get(parent[:n], ()) for n, name in enumerate(parent))
             divides = "train" in splits and len(splits) > 1 and not in_a_split
-            divides = divides and (has_classes or len(others) <= len(found))
+            divides = divides and (holds_classes or len(others) <= len(found))
         if not divides:
             return {}
         found = {name: meaning for name, meaning in found.items() if not _is(_MASKS, meaning.subject)}
-        has_classes = len({meaning.subject.lower() for meaning in found.values()} - {""}) > 1
-        return {name: Place((m.subject,) if has_classes else (), m.split) for name, m in found.items()}
+        are_classes = len({meaning.subject.lower() for meaning in found.values()} - {""}) > 1
+        return {name: Place((m.subject,) if are_classes else (), m.split) for name, m in found.items()}
 
     def _wrapper_in(self, parent: Parts) -> str | None:
         """The one subfolder that holds the data set, as images/ does beside masks/ or docs/."""
@@ -159,11 +170,13 @@ class _Tree:
             return place._replace(classes=()) if _is(_MASKS, name) else place, False
         if _is(_NO_CLASS, name):
             return place, False
-        if is_alone and name not in self._known_classes:
-            meaning = split_name(name)
+        may_be_class = name in self._known_classes
+        # As in seg_train/seg_train/, where an archive was unpacked into a folder of its own name.
+        repeats_split = is_alone and (meaning := split_name(name)) and meaning.split == place.split
+        if repeats_split and (not may_be_class or len(self._children.get((*parent, name), ())) > 1):
+            return place, True
+        if is_alone and not may_be_class:
             if _is(_IMAGES, name) or _is(_IMAGES_IF_ALONE, name):
-                return place, True
-            if meaning and meaning.split == place.split:  # as in seg_train/seg_train/
                 return place, True
             is_outermost = not place.split and (*parent, name) not in self._above_splits
             if lone_splits and is_outermost and (lone := named_splits([name])):
@@ -183,10 +196,6 @@ def _possible_classes(names: Collection[str]) -> list[str]:
     """Masks are a class of things, unless they lie beside a folder that is just called images."""
     has_masks = any(_is(_IMAGES, name) for name in names)
     return [name for name in names if not _is(_NO_CLASS, name) and not (has_masks and _is(_MASKS, name))]
-
-
-def _is_extra(name: str) -> bool:
-    return _is(_EXTRAS, name) or _is(_IMAGES, name)
 
 
 def _is(pattern: re.Pattern[str], name: str) -> bool:

@@ -109,8 +109,9 @@ class Locator:
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a cell too long for a name
             return [path]
         near = [] if path == base else self._listing(path.parent).named(path.name)
-        if not near and (decoded := unquote(cell)) != cell:
-            return self._in(base, decoded)
+        if not near and "%" in cell and "%00" not in cell:
+            decoded = as_written(unquote(cell), base)
+            near = self._listing(decoded.parent).named(decoded.name)
         return near and (self._known(cell, base) or near)
 
     def _known(self, cell: str, base: Path) -> list[Path]:
@@ -151,6 +152,7 @@ class Locator:
                 starts.add(cell.folders[:2] if cell.is_foreign else ())
 
         def is_plausible(cell: _Cell, files: list[Path], shared: int) -> bool:
+            """Not if its folder lies elsewhere, the file is in another split, or another cell has it."""
             unshared = cell.folders[: len(cell.folders) - shared]
             if any(unshared[:depth] in starts for depth in range(int(cell.is_foreign), len(unshared))):
                 return False
@@ -287,7 +289,7 @@ def has_image_suffix(cell: str) -> bool:
 def as_written(cell: str, base: Path) -> Path:
     """Outer spaces are padding and backslashes are separators, unless a file has just that name."""
     tidy = _tidy(cell)
-    if address := _FILE_ADDRESS.fullmatch(tidy):
+    if (address := _FILE_ADDRESS.fullmatch(tidy)) and "%00" not in tidy:
         path = unquote(address[1])
         tidy = path if os.path.isabs(path) else "/" + path  # noqa: PTH117 - as on Windows, with a drive
     # macOS takes both forms of an accent for one name, so a list made there may have the other form.

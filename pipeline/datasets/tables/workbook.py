@@ -38,7 +38,7 @@ def worksheets(file: Path, content: bytes) -> dict[str, str]:
 
 
 def _as_text(sheet: CalamineSheet, has_merges: bool) -> str:
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A cell that is merged downward is the value of each of its rows.
     if has_merges:
         for (top, column), (bottom, _) in sheet.merged_cell_ranges:

@@ -53,6 +53,10 @@ LAYOUTS = {
     "train beside extras": "train/cat cat t, train/dog dog t, predict - -",
     "unlabelled": "cat cat -, dog dog -, _unlabelled - -, Unlabeled/2020 - -",
     "trains": "train train -, bus bus -",
+    "trains and images": "train train -, images images -",
+    "trains unzipped twice": "train/train/train train t, train/train/bus bus t, test/test/bus bus x",
+    "a test set of any name": "train/a a t, train/b b t, test_no_label - x",
+    "test tubes": "train/a train -, train/b train -, test_tube/a test_tube -, bus/a bus -",
     "trains in splits": "train/train train t, train/bus bus t, test/train train x",
     "splits in trains": "train/train train t, train/test train x, bus/train bus t, bus/test bus x",
     "trains and tests": "train train -, test test -, bus bus -, car car -, van van -",
@@ -209,6 +213,7 @@ def test_hugging_faces_metadata_gives_labels_splits_and_groups(tmp_path, name, i
         write_metadata(table, rows)
     assert fields(Folder(tmp_path).items()) == expected
     assert fields(Folder(tmp_path).items_of([tmp_path / name for name in expected])) == expected
+    assert fields(Folder(tmp_path / ".." / tmp_path.name).items()) == expected
     assert fields(Folder(tmp_path, 0).items()) == {name: (None, *own[1:]) for name, own in expected.items()}
 
 

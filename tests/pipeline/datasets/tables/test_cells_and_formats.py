@@ -92,6 +92,12 @@ def test_a_suggestion_is_no_label_and_our_own_labels_stand(table):
     assert "'suggested' give no label: 1." in manifest.notes[-1]
 
 
+@pytest.mark.parametrize("given", ["cat", ""])
+def test_the_apps_download_gives_its_labels_and_not_its_suggestions(table, given):
+    text = f"path,category,name,label,suggested,confidence\n0.jpg,0,pets,{given},,\n1.jpg,1,,,dog,0.9\n"
+    assert labels(table(text)) == [given or None, None]
+
+
 def test_label_studios_own_columns_are_no_rivals(table):
     text = "annotation_id,annotator,created_at,id,image,lead_time,mood,updated_at\n" + "".join(
         f"{n},1,2024,{n + 1},/data/upload/1/0000abcd-{n}.jpg,2.5,{mood},2024\n"
