@@ -1,7 +1,5 @@
 """Approximate search in faiss's HNSW graph, for collections where quadratic work is too slow."""
 
-from typing import Any
-
 import numpy as np
 from xxhash import xxh3_128_intdigest
 
@@ -10,6 +8,8 @@ from pictier.stages.checks import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.distance import unit_scale
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
+from pictier.stages.index.engines.faiss_graphs import Graph
+from pictier.stages.index.engines.faiss_process import make_graph
 from pictier.stages.index.engines.nearest import Nearest, nothing_yet, scan, scan_candidates
 from pictier.stages.index.engines.vectors import read_only
 
@@ -26,7 +26,7 @@ class HnswIndex(Engine):
 
     largest_scanned = 2048
 
-    _graph: Any
+    _graph: Graph
     _asked: Nearest | None = None
 
     def __init__(
@@ -44,12 +44,9 @@ class HnswIndex(Engine):
         check_count("seed", self.seed, 0)
 
     def build(self, start: int) -> None:
-        import faiss
-
         if start == 0:
-            self._graph = faiss.IndexHNSWFlat(self.vectors_.shape[1], int(self.links))
-            self._graph.hnsw.efConstruction = int(self.build_effort)
-            self._graph.hnsw.rng = faiss.RandomGenerator(int(self.seed))
+            settings = map(int, (self.links, self.build_effort, self.seed))
+            self._graph = make_graph(Graph, self.vectors_.shape[1], *settings)
             self._scale = np.float32(unit_scale(self.vectors_))
             self._last_copy: dict[int, int] = {}
             self._row_of_node = self._next_copy = np.empty(0, np.int64)
@@ -57,13 +54,7 @@ class HnswIndex(Engine):
         self._row_of_node = np.concatenate([self._row_of_node, rows])
         new = self.vectors_[rows]
         new *= self._scale
-        # Threads would race to link their vectors, and give another graph on every run.
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)
-        try:
-            self._graph.add(new)
-        finally:
-            faiss.omp_set_num_threads(threads)
+        self._graph.add(new)
 
     def _chain_copies(self, start: int) -> Ids:
         """The new rows that are not copies. Copies share a node, or they would use up each other's edges."""
@@ -86,17 +77,15 @@ class HnswIndex(Engine):
         self._propose(nearest, which)
 
     def _propose(self, nearest: Nearest, which: Ids) -> None:
-        import faiss
-
         # One more, for a query that is to skip itself.
         k = nearest.ids.shape[1] + 1
-        depth = min(k, self._graph.ntotal)
-        settings = faiss.SearchParametersHNSW(efSearch=max(int(self.search_effort), depth))
+        depth = min(k, len(self._row_of_node))
+        effort = max(int(self.search_effort), depth)
         step = max(1, min(_BATCH, 2**23 // (k * depth)))
         for start in range(0, len(which), step):
             queries = which[start : start + step]
             with np.errstate(over="ignore"):
-                nodes = self._graph.search(nearest.queries[queries] * self._scale, depth, params=settings)[1]
+                nodes = self._graph.search(nearest.queries[queries] * self._scale, depth, effort)
             # A walk can end early, in a part of the graph that has no way out.
             lost = nodes[:, -1] < 0
             if len(nearest.groups):  # or find little but the group that the query skips
