@@ -94,7 +94,9 @@ def test_extending(pictier, readers_folder, runs, no_report):
     assert only(rows, method="flat", category="histogram")["index_mb"] == str(24 * 6**3 * 4 / 1e6)
     assert only(rows, rule="ward", engine="kd")["ari"] == "1.0"
     assert only(rows, method="flat", dataset="by_prefix")["classification_f"] == "1.0"
-    assert "histogram.ColourHistogram" not in "".join(p.read_text() for p in Path("by-colour").glob("*.json"))
+    # A collection names a class only by its config's name, so opening one imports nothing of its choosing.
+    stored = b"".join(path.read_bytes() for path in Path("by-colour").rglob("*") if path.is_file())
+    assert b'"histogram"' in stored and b"ColourHistogram" not in stored
 
     def command(*arguments):
         return subprocess.run([PICTIER, *arguments], capture_output=True, text=True).stderr

@@ -1,10 +1,25 @@
+"""Tests run with the thresholds that are shipped, by which most of their sets are small enough to scan."""
+
 import pytest
 
 from pictier.stages.index.engines.exact import basis, exact_index
 
+# These search through masks and limits, where the scan and the bounds have code of their own.
+_RUN_BOTH_WAYS = ("test_ranking.py", "test_search.py")
 
-@pytest.fixture(autouse=True)
+
+@pytest.fixture
 def bounds_in_small_sets(monkeypatch):
-    """By default they would be scanned, which is what the bounds are tested against."""
     monkeypatch.setattr(exact_index, "SMALL_SCAN", 0)
     monkeypatch.setattr(basis, "FEWEST_FOR_AXES", 0)
+
+
+@pytest.fixture(autouse=True)
+def thresholds(request):
+    if getattr(request, "param", "shipped") == "lowered":
+        request.getfixturevalue("bounds_in_small_sets")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.path.name in _RUN_BOTH_WAYS:
+        metafunc.parametrize("thresholds", ["shipped", "lowered"], indirect=True)

@@ -13,6 +13,8 @@ from pictier.stages.index.engines.exact.basis import fit_basis
 from pictier.stages.index.engines.nearest import nothing_yet, scan
 from pictier.stages.index.engines.vectors import as_vectors
 
+pytestmark = pytest.mark.usefixtures("bounds_in_small_sets")
+
 
 def scanned(x, queries, k, **limits):
     nearest = nothing_yet(as_vectors(queries), k, **limits)
