@@ -4,7 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from running import QUICK, parse_csv
+from PIL import Image
+from running import QUICK
 from stored import settings_of
 from synthetic import write_folder
 from tiny_models import FAMILIES, save_model, transformers
@@ -49,7 +50,7 @@ def test_every_command_takes_the_device_that_the_variable_names(tmp_path, images
     assert Collection("saved").sync().new == 1
 
 
-def test_a_collection_from_a_gpu_answers_and_grows_on_a_cpu(tmp_path, images, pictier, monkeypatch):
+def test_a_collection_from_a_gpu_answers_and_grows_on_a_cpu(tmp_path, images, monkeypatch):
     model, later = save_model("vit", tmp_path / "model"), shutil.move(images.pop(), "later.png")
     with monkeypatch.context() as gpu:
         run, cpu = torch_runner.run_tower, torch_runner.chosen_device("cpu")
@@ -62,8 +63,10 @@ def test_a_collection_from_a_gpu_answers_and_grows_on_a_cpu(tmp_path, images, pi
     pretrained_model._loaded.clear()
     monkeypatch.setenv("PICTIER_CACHE_DIR", str(tmp_path / "other-machine"))
     assert Collection("saved").add(later).added == 1
-    found = parse_csv(pictier("search", "saved", *images[:3], "-k", "1").out)
-    assert [row["path"] for row in found] == list(map(str, images[:3]))
+    Image.open(images[0]).save("same-pixels.bmp")
+    itself, resaved = (Collection("saved").search(query, 1)[0] for query in (images[0], "same-pixels.bmp"))
+    assert itself.path == resaved.path == str(images[0])
+    assert itself.distance == 0 < resaved.distance  # the devices round differently
 
 
 def test_a_collection_in_int8_keeps_to_the_cpu_whatever_device_is_named(tmp_path, monkeypatch, caplog):
