@@ -7,7 +7,6 @@ import mmap
 import os
 import pickle
 import signal
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -93,11 +92,11 @@ def _configured(graph: Any, build_effort: int, seed: int) -> Any:
 def _serve() -> None:
     """Each request names a graph by its number, and a method of it, or else the class to make it of."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C ends is for the parent to decide
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # nothing that faiss prints may pass for a reply
     graphs: dict[int, Graph] = {}
-    while sys.stdin.buffer.peek(1):
-        dropped, number, name, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        dropped, number, name, arguments = pickle.load(requests)
         for each in dropped:
             graphs.pop(each, None)
         result = None
