@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from pictier.pipeline.collection.edits import removing
 from pictier.pipeline.collection.edits.placing import retire, without_files
 from pictier.pipeline.collection.edits.regrouping import describe_all, group
 from pictier.pipeline.collection.intake.homes import Homes
@@ -14,7 +15,6 @@ from pictier.pipeline.collection.intake.offers import Offers
 from pictier.pipeline.collection.intake.reader import Stamped
 from pictier.pipeline.collection.intake.taking_in import Intake
 from pictier.pipeline.collection.model import Model, stored_index
-from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FolderRow, State
 from pictier.pipeline.collection.storage.stamps import holds
@@ -122,7 +122,9 @@ class _Build:
     def fill(self, contents: Contents) -> None:
         """Of any earlier contents, only people's work and the categories' numbers stay."""
         catalogue, runner = contents.catalogue, self.runner
-        offers, homes = self._offers(catalogue)
+        removing.bring_back_root(catalogue, str(self.images))
+        offers, homes = self._offers(contents, removing.removed_paths(catalogue))
+        removing.keep_out(contents, offers, homes)
         self._store_settings(contents.state)
         own = "NOT is_exported" if offers.table.find("is_exported", 0) else "1"
         candidates = (
@@ -131,18 +133,23 @@ class _Build:
         reader = self.lesson.learn(candidates, runner, contents.folder)
 
         dropped = list(catalogue.files.select("WHERE path NOT IN (SELECT path FROM offers)"))
-        catalogue.left_out.drop(list(catalogue.left_out.select()))
+        catalogue.left_out.drop(list(catalogue.left_out.select("WHERE kind != 'removed'")))
         contents.clear_vectors()
         intake = Intake(contents, offers, homes, runner, lambda: reader)
         intake.identify_all()
-        outcome = intake.record([file.id for file in dropped], is_build=True)
+        outcome = intake.record([file.id for file in dropped], "build")
         if catalogue.files.count() < 2:
             raise PictierError(f"A collection needs two images or more, and {self.images} has one.")
-        if lost := sorted(file.path for file in dropped if not catalogue.files.find("picture", file.picture)):
+        if lost := sorted(
+            file.path
+            for file in dropped
+            if catalogue.former_files.find("id", file.id)
+            and not catalogue.files.find("picture", file.picture)
+        ):
             runner.tell(
                 f"Replacing {contents.folder} leaves out {counted(len(lost), 'image')} that it had:", lost
             )
-        retire(contents, without_files(contents, outcome.bereft))
+        retire(contents, without_files(contents, outcome.orphans))
         describe_all(contents, reader)
         group(contents, self.rule.instance)
 
@@ -151,7 +158,7 @@ class _Build:
         if contents.state.origin != self._origin():
             return False
         catalogue = contents.catalogue
-        (offers, homes), accounted = self._offers(catalogue), 0
+        (offers, homes), accounted = self._offers(contents), 0
         for file, picture in catalogue.entries():
             is_offered = offers.table.find("path", file.path) is not None
             if (is_offered or homes.following(file.path)) and not holds(
@@ -165,12 +172,12 @@ class _Build:
         is_its_folder = {homes.rows[path] for path in homes.followed} <= set(catalogue.folders.select())
         return is_its_folder and accounted == offers.table.count()
 
-    def _offers(self, catalogue: Catalogue) -> tuple[Offers, Homes]:
+    def _offers(self, contents: Contents, removed: Sequence[str] = ()) -> tuple[Offers, Homes]:
         """With `labels`, the data set's choice of columns is for that table."""
         dataset = self.settings.dataset
         columns = Columns(dataset.arguments.get("path_column"), dataset.arguments.get("label_column"))
         is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
-        offers = Offers(catalogue, homes := Homes(catalogue, columns))
+        offers = Offers(contents, homes := Homes(contents.catalogue, columns), removed)
         homes.rows.clear()
         if kind is Folder and not is_cut:
             homes.follow(FolderRow(str(self.images), "built", self._label_depth))

@@ -1,17 +1,17 @@
 """`Collection`: group, search, label, grow and look at a folder of images."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from pictier.pipeline.collection import growing
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.edits import regrouping
+from pictier.pipeline.collection.edits import regrouping, removing
 from pictier.pipeline.collection.edits.corrections import Corrections
 from pictier.pipeline.collection.edits.decisions import Decision, decide, restore_reviews
-from pictier.pipeline.collection.edits.given_labels import give_labels, restore_labels
+from pictier.pipeline.collection.edits.given_labels import give_labels, give_splits_and_groups, restore_labels
 from pictier.pipeline.collection.edits.grouping import restore_grouping
 from pictier.pipeline.collection.edits.selecting import Selector, Which
 from pictier.pipeline.collection.intake.inputs import Paths, existing_paths, given_path, list_queries
@@ -19,9 +19,10 @@ from pictier.pipeline.collection.labelling import Labelled, Teacher, labels_with
 from pictier.pipeline.collection.members import Member, is_named, members
 from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.querying import Match, describe_queries, matches
+from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
-from pictier.pipeline.collection.storage.rows import label_of
+from pictier.pipeline.collection.storage.rows import FileRow, label_of
 from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.collection.words import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.config.registry import Registry
@@ -29,10 +30,11 @@ from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
 from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Vectors, batched
 from pictier.stages.errors import PictierError
 from pictier.stages.index.classifiers.zero_shot import zero_shot
 
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from pictier.pipeline.collection.findings.duplicates import Copy
     from pictier.pipeline.collection.findings.picks import Pick
 
+Files = TypeVar("Files", bound=Iterable[FileRow])
 _RESTORERS = {"labels": restore_labels, "categories": restore_grouping, "reviews": restore_reviews}
 
 
@@ -65,7 +68,7 @@ class Collection:
         self.path, self._config_dir = absolute(given_path(path)), config_dir
         self._storage, self._models = Storage(self.path), Recent(1)
         self._storage.check()
-        self.category = Corrections(self._storage)
+        self.category = Corrections(self._storage, self._current_files)
 
     @classmethod
     def build(
@@ -144,7 +147,7 @@ class Collection:
     def remove(self, images: Paths) -> int:
         """Takes out images, or all under a folder, and returns how many. No file is touched."""
         with self._storage.changing() as contents:
-            return growing.remove(contents, images)
+            return removing.remove(contents, self._current_paths(contents, _listed(images)))
 
     def label(
         self,
@@ -161,10 +164,10 @@ class Collection:
         if (images is None) == (category is None):
             raise PictierError("Give images or --category: one of the two.")
         with self._storage.changing() as contents:
-            selector = Selector(contents)
-            files = (
-                selector.files(images) if images is not None else selector.files_of_category(str(category))
-            )
+            if images is None:
+                files = Selector(contents).files_of_category(str(category))
+            else:
+                files = self._current_files(contents, images)
             give_labels(contents, ((file, text or None) for file in files), "user")
         return len(files)
 
@@ -174,8 +177,12 @@ class Collection:
         if not all(texts.values()):
             raise PictierError("A label is empty. Nothing was changed.")
         with self._storage.changing() as contents:
-            selector = Selector(contents)
-            given = [(file, text) for path, text in texts.items() for file in selector.files(path)]
+            given = list(
+                self._current(
+                    contents,
+                    lambda own: {file: text for path, text in texts.items() for file in own.files(path)},
+                ).items()
+            )
             if not overwrite:
                 entries = contents.catalogue.entries_among([file.id for file, _ in given])
                 given = [
@@ -191,10 +198,17 @@ class Collection:
         path_column: str | None = None,
         label_column: str | Sequence[str] | None = None,
     ) -> int:
-        """Takes a table's labels, in place of any others. Returns how many files it labels."""
+        """Takes a table's labels, splits and groups, in place of any others. Returns how many it labels."""
         with self._storage.changing() as contents:
-            labels = Selector(contents).labels_in(csv, Columns(path_column, label_column))
+            rows = self._current(
+                contents, lambda own: dict(own.rows_in(csv, Columns(path_column, label_column)))
+            )
+            labels = [(file, row.label) for file, row in rows.items() if row.label]
             give_labels(contents, labels, "csv")
+            now = contents.catalogue.files.with_keys([file.id for file in rows])
+            give_splits_and_groups(
+                contents, ((file, row.split, row.group) for file, row in zip(now, rows.values(), strict=True))
+            )
         return len(labels)
 
     def regroup(self, *, granularity: float | None = None, categories: int | None = None) -> None:
@@ -208,7 +222,7 @@ class Collection:
     def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
         """Stores what a person has decided about copies or findings. Returns how many files those are."""
         with self._storage.changing() as contents:
-            decide(contents, files := Selector(contents).files(images), decision, finding)
+            decide(contents, files := self._current_files(contents, images), decision, finding)
         return len(files)
 
     def undo(self, *, revision: int | None = None) -> str:
@@ -222,7 +236,7 @@ class Collection:
             if not (change := contents.catalogue.last_change()):
                 raise PictierError("There is no change of labels or categories to undo.")
             _RESTORERS[change.kind](contents, change.earlier)
-            contents.catalogue.history.drop([change])
+            contents.catalogue.forget(change)
         return change.description
 
     def groups(self, tier: int | None = None, *, named: str = "") -> list[Member]:
@@ -317,7 +331,7 @@ class Collection:
         tier: int | None = None,
         without_copies: bool = False,
     ) -> "Exported":
-        """Copies or links the images into a folder for each. A second call adds only what is missing.
+        """Copies or links the images into a folder for each. A second call brings the folder up to date.
 
         A name that ends in .csv gets a manifest of the files where they are.
         """
@@ -361,6 +375,27 @@ class Collection:
             ]
         labels = [classes[code] for code in found.labels]
         return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
+
+    def _current(self, contents: Contents, select: Callable[[Selector], Files]) -> Files:
+        """A path stands for what it holds now. So if one of these files has changed, a sync comes first."""
+        files = select(Selector(contents))
+        for some in batched(files, BATCH_ROWS):
+            pictures = contents.catalogue.pictures.with_keys([file.picture for file in some])
+            if any(contents.has_changed(file, own.digest) for file, own in zip(some, pictures, strict=True)):
+                say("Some of these files have changed, so the collection is synced first.")
+                self._grower(contents).sync()
+                return select(Selector(contents))
+        return files
+
+    def _current_files(self, contents: Contents, images: Paths) -> list[FileRow]:
+        given = _listed(images)
+        return self._current(contents, lambda selector: selector.files(given))
+
+    def _current_paths(self, contents: Contents, given: list[str | Path]) -> list[str]:
+        self._current(
+            contents, lambda own: [file for path in own.paths(given) for file in own.files_under(path)]
+        )
+        return Selector(contents).paths(given)
 
     def _grower(self, contents: Contents) -> growing.Grower:
         return growing.Grower(

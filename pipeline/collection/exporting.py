@@ -1,30 +1,27 @@
-"""A folder per category or label, by copy or link. It never moves or overwrites a file."""
+"""What an export holds: a folder per category or label, or a manifest. No original is moved or changed."""
 
-import filecmp
-import itertools
+import json
 import os
 import re
-import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pictier.pipeline.collection.findings.duplicates import versions
-from pictier.pipeline.collection.findings.manifests import Exportable, manifest_text
+from pictier.pipeline.collection.export_folder import Entry, ExportFolder
+from pictier.pipeline.collection.findings.duplicates import Kept, kept_files
+from pictier.pipeline.collection.findings.manifests import manifest_text
 from pictier.pipeline.collection.findings.surveying import survey
-from pictier.pipeline.collection.intake.homes import EXPORT_MARKER
+from pictier.pipeline.collection.sidecars import Sidecars
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
+from pictier.pipeline.collection.storage.rows import label_of, review_of
 from pictier.pipeline.collection.storage.stamps import holds
-from pictier.pipeline.datasets.folders.scanning import is_litter
-from pictier.pipeline.runtime.console import say
-from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, fingerprint, write_atomically
+from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, MANIFEST, UNLABELLED
+from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.files import file_digest, fingerprint, write_atomically
 from pictier.stages.errors import PictierError
 
-UNLABELLED = "_unlabelled"
-MANIFEST = "manifest.csv"
-_SOURCES = ("user", "csv", "folder", None)  # of labels, by rank
 _LONGEST_STEM_BYTES = 230  # leaves room for a number and a suffix in 255
 _LONGEST_FOLDER_BYTES = 200
 # What some system refuses in a folder's name, or would hide the folder for.
@@ -33,10 +30,20 @@ _UNSAFE = re.compile(
 )
 
 
-class Exported(NamedTuple):
+class _Counts(NamedTuple):
     written: int
     already_there: int
     missing: list[str]  # gone, or changed since they were seen
+
+
+class Exported(_Counts):
+    """It unpacks into these three. It also tells how many files of an earlier export were `removed`."""
+
+    removed: int = 0
+
+    def having_removed(self, count: int) -> Self:
+        self.removed = count
+        return self
 
 
 def export(
@@ -46,83 +53,124 @@ def export(
     if by not in ("category", "label"):
         raise PictierError(f"Export by category or by label, not by {by}.")
     contents.category_column(tier)
-    at_hand, missing, is_manifest = [], [], target.suffix.lower() == ".csv" and not target.is_dir()
-    for file, picture in contents.catalogue.entries():
+    pictures, originals, missing, images = {}, set(), {}, []
+    for file, picture in contents.catalogue.entries("ORDER BY path"):
+        originals.add(file.path)
+        if review_of(file).is_discarded:
+            continue
         if holds(file.path, picture.digest, file.stamp):
-            at_hand.append((file, picture))
-        elif not review_of(file).is_discarded:
-            missing.append(file.path)
-    images = _exportable(contents, at_hand, without_copies or is_manifest, without_copies)
-    if is_manifest:
-        text = manifest_text(images, {image.file.id: image.file.path for image in images})
+            pictures[file.id] = picture
+            images.append(Kept(file, label_of(file, picture)[0], []))
+        else:
+            missing[file.path] = picture.digest
+    is_manifest = target.suffix.lower() == ".csv" and not target.is_dir()
+    surveyed = survey(contents) if without_copies or is_manifest else None
+    if surveyed and without_copies:
+        kept = {image.file.id: image for image in kept_files(surveyed)}
+        replaced = {file.id for image in kept.values() for file in image.replaces}
+        # One that could not be compared stays in.
+        images = [kept.get(image.file.id, image) for image in images if image.file.id not in replaced]
+    if surveyed and is_manifest:
+        text = manifest_text(surveyed, images, [image.file.path for image in images])
         if os.path.lexists(target) and target.read_bytes() != text:
             raise PictierError(f"{target} exists, and an export overwrites nothing. Give a new name.")
         write_atomically(target, text)
-        return Exported(len(images), 0, missing)
+        return Exported(len(images), 0, list(missing))
 
-    pictures = {file.id: picture for file, picture in at_hand}
     keys = [i.label if by == "label" else contents.category_of(pictures[i.file.id], tier) for i in images]
-    names = contents.names_in(tier)
-    folders = _label_folders(keys) if by == "label" else _category_folders(keys, names)
-    homes = {image.file.path: folders[key] for image, key in zip(images, keys, strict=True)}
-    _check_no_other_grouping({file.path: "" for file, _ in at_hand} | homes, target)
-    followed = [row.path for row in contents.catalogue.folders.select("WHERE kind != 'holding'")]
-    if any(map(target.is_relative_to, followed)) and all(is_litter(path.name) for path in target.glob("*")):
-        target.mkdir(parents=True, exist_ok=True)
-        (target / EXPORT_MARKER).touch()
-    written, places = _write(homes, target, link)
-    if without_copies and images:
-        paths = {
-            i.file.id: place.relative_to(target).as_posix() for i, place in zip(images, places, strict=True)
-        }
-        text = manifest_text(images, paths)
-        free = (p for p in _names(target, Path(MANIFEST)) if not os.path.lexists(p) or p.read_bytes() == text)
-        write_atomically(manifest := next(free), text)
-        say(f"{manifest} lists them for pictier run.")
-    return Exported(written, len(places) - written, missing)
-
-
-def _exportable(
-    contents: Contents, entries: list[tuple[FileRow, PictureRow]], finds_copies: bool, without_copies: bool
-) -> list[Exportable]:
-    """The one that is kept of a set takes a label from its copies if theirs ranks higher."""
-    sets = [[version.file for version in own] for own in versions(survey(contents))] if finds_copies else []
-    set_of = {file.id: own for own in sets for file in own}
-    # A label that a person has cleared is theirs too.
-    ranks = {
-        f.id: _SOURCES.index("user" if p.source == "user" else label_of(f, p)[1])
-        for f, p in entries
-        if not review_of(f).is_discarded
-    }
-    labels, images = {file.id: label_of(file, picture)[0] for file, picture in entries}, []
-    for file, picture in entries:
-        copies = set_of.get(file.id, [file])
-        if file.id in ranks and not (without_copies and copies[0].id != file.id):
-            givers = [each.id for each in (copies if without_copies else [file]) if each.id in ranks]
-            label = labels[min(givers, key=ranks.__getitem__)]
-            images.append(Exportable(file, picture.digest, label, copies))
-    return images
-
-
-def _write(homes: dict[str, str], folder: Path, link: bool) -> tuple[int, list[Path]]:
-    """How many were written, and where each is."""
-    written, taken = 0, dict[Path, None]()
-    for path, name in homes.items():
-        source, parent = Path(path), folder / name
-        if parent.is_symlink():
+    folders = _label_folders(keys) if by == "label" else _category_folders(keys, contents.names_in(tier))
+    out = ExportFolder(
+        target,
+        contents.folder,
+        originals,
+        lambda digest: bool(contents.catalogue.pictures.find("digest", digest)),
+    )
+    layout = _Layout(out, Sidecars(originals), link)
+    names = layout.place(
+        [(i.file.path, pictures[i.file.id].digest, folders[key]) for i, key in zip(images, keys, strict=True)]
+    )
+    if surveyed and images:
+        layout.entries[MANIFEST] = manifest = Entry.of_text(manifest_text(surveyed, images, names))
+        if not out.is_free_for(MANIFEST, manifest):
             raise PictierError(
-                f"{parent} is a link, which could lead outside {folder}. Export to another folder."
+                f"{target / MANIFEST} is not known to be from an export, so it is not overwritten. "
+                "Delete it, or export to a new folder."
             )
-        parent.mkdir(parents=True, exist_ok=True)
-        for target in _names(parent, source):
-            if target not in taken and not os.path.lexists(target):
-                _place(source, target, link)
-                written += 1
-                break
-            if target not in taken and target.is_file() and filecmp.cmp(source, target, shallow=False):
-                break
-        taken[target] = None
-    return written, list(taken)
+    labels = {folders[image.label]: image.label for image in images} if by == "label" else {}
+    if _needs_marker(contents, target, labels) or MANIFEST in layout.entries:
+        layout.entries[EXPORT_MARKER] = Entry.of_text(json.dumps({"labels": labels}, sort_keys=True).encode())
+    at_hand = {picture.digest for picture in pictures.values()}
+    done = out.update(layout.entries, {own: path for path, own in missing.items() if own not in at_hand})
+    if sidecars := sum("/" in name for name in layout.entries) - len(names):
+        say(f"{counted(sidecars, 'sidecar')}, such as XMP, raw and video files, went with their images.")
+    if MANIFEST in layout.entries:
+        say(f"{target / MANIFEST} lists them for pictier run.")
+    written = len(done.written.intersection(names))
+    return Exported(written, len(names) - written, list(missing)).having_removed(done.removed)
+
+
+def _needs_marker(contents: Contents, target: Path, labels: dict[str, str | None]) -> bool:
+    """It keeps `sync` from taking the copies in, and gives back the labels that can't name a folder."""
+    followed = [row.path for row in contents.catalogue.folders.select("WHERE kind != 'holding'")]
+    return any(map(target.is_relative_to, followed)) or any(
+        label not in (name, None) for name, label in labels.items()
+    )
+
+
+class _Layout:
+    """Names the files of an export. Namesakes are numbered, and an image's sidecars take its number.
+
+    Names are compared in one case, as many disks do.
+    """
+
+    def __init__(self, folder: ExportFolder, sidecars: Sidecars, link: bool) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._folder, self._sidecars, self._link = folder, sidecars, link
+        self._taken: set[str] = set()
+        self._stems: dict[str, bool] = {}  # whether each has sidecars
+        self._numbers: Counter[tuple[str, ...]] = Counter()  # the last one tried
+
+    def place(self, images: list[tuple[str, str, str]]) -> list[str]:
+        """Each image's name, given its path, its hash and its folder."""
+        # photo.jpg and photo.heic may share photo.xmp, so they keep one stem.
+        families: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+        with_sidecars, places = set(), []
+        for path, digest, folder in images:
+            stem, suffix = os.path.splitext(path)  # noqa: PTH122 - making a Path would take longer
+            endings = self._sidecars.of(path)
+            key = folder, stem if endings else path
+            families[key][suffix] = Entry(Path(path), digest, self._link)
+            for ending in endings:
+                families[key][ending] = Entry(source := Path(stem + ending), file_digest(source), self._link)
+                with_sidecars.add(key)
+            places.append((key, os.path.split(stem)[1], suffix))
+        stems: dict[tuple[str, str], str] = {}
+        for key, stem, _ in places:
+            if key not in stems:
+                stems[key] = self._free_stem(key[0], stem, families[key], key in with_sidecars)
+        return [stems[key] + suffix for key, _, suffix in places]
+
+    def _free_stem(self, folder: str, stem: str, family: dict[str, Entry], has_sidecars: bool) -> str:
+        key, short = (folder, stem, *family), os.fsdecode(os.fsencode(stem)[:_LONGEST_STEM_BYTES])
+        while True:
+            self._numbers[key] += 1
+            start = (
+                f"{folder}/{stem}" if self._numbers[key] == 1 else f"{folder}/{short}_{self._numbers[key]}"
+            )
+            # No image may get the stem of another's sidecars.
+            is_shared = _folded(start) in self._stems and (has_sidecars or self._stems[_folded(start)])
+            if not is_shared and all(
+                _folded(start + ending) not in self._taken and self._folder.is_free_for(start + ending, entry)
+                for ending, entry in family.items()
+            ):
+                self._stems[_folded(start)] = has_sidecars
+                self._taken.update(_folded(start + ending) for ending in family)
+                self.entries |= {start + ending: entry for ending, entry in family.items()}
+                return start
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _category_folders(numbers: Iterable[Any], names: dict[int, str]) -> dict[Any, str]:
@@ -132,53 +180,12 @@ def _category_folders(numbers: Iterable[Any], names: dict[int, str]) -> dict[Any
 def _label_folders(labels: Iterable[Any]) -> dict[Any, str]:
     """Labels that would share a folder, on any system, each get a short hash."""
     folders = {label: _safe(label) for label in set(labels) - {None}}
-    uses = Counter(name.casefold() for name in [UNLABELLED, *folders.values()])
+    uses = Counter(_folded(name) for name in [UNLABELLED, MANIFEST, *folders.values()])
     return {None: UNLABELLED} | {
-        label: name if uses[name.casefold()] == 1 else f"{name}_{fingerprint(label)[:6]}"
+        label: name if uses[_folded(name)] == 1 else f"{name}_{fingerprint(label)[:6]}"
         for label, name in folders.items()
     }
 
 
 def _safe(text: str) -> str:
     return _UNSAFE.sub("_", text.encode()[:_LONGEST_FOLDER_BYTES].decode(errors="ignore"))
-
-
-def _check_no_other_grouping(homes: dict[str, str], folder: Path) -> None:
-    """Since nothing is deleted, an export over one from before a correction would mix the two.
-
-    A file that is now left out has the home "".
-    """
-    if not (earlier := [path for path in folder.glob("*/*") if str(path) not in homes and path.is_file()]):
-        return
-    sources: dict[str, list[str]] = {}
-    for path in homes:
-        sources.setdefault(os.path.split(path)[1], []).append(path)
-    for there in earlier:
-        namesakes = {
-            *sources.get(there.name, ()),
-            *sources.get(re.sub(r"_\d+$", "", there.stem) + there.suffix, ()),
-        }
-        own = {homes[path] for path in namesakes if filecmp.cmp(there, path, shallow=False)}
-        if own and there.parent.name not in own:
-            raise PictierError(
-                f"{folder} holds another grouping, with {there.name} in {there.parent.name}. "
-                "Export to a new folder."
-            )
-
-
-def _names(parent: Path, source: Path) -> Iterator[Path]:
-    yield parent / source.name
-    stem = os.fsdecode(os.fsencode(source.stem)[:_LONGEST_STEM_BYTES])
-    yield from (parent / f"{stem}_{number}{source.suffix}" for number in itertools.count(2))
-
-
-def _place(source: Path, target: Path, link: bool) -> None:
-    if link:
-        target.symlink_to(source)
-        return
-    partial = target.with_name(f".{os.getpid()}{PARTIAL_SUFFIX}")
-    try:
-        shutil.copy2(source, partial)
-        partial.rename(target)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""`add`, `sync` and `remove`. Existing pictures keep their categories, unless a small collection doubles."""
+"""`add` and `sync`. Existing pictures keep their categories, unless a small collection doubles."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.collection.edits import placing, regrouping
-from pictier.pipeline.collection.edits.decisions import keep_reviews
-from pictier.pipeline.collection.edits.selecting import Selector
+import numpy as np
+
+from pictier.pipeline.collection.edits import placing, regrouping, removing
 from pictier.pipeline.collection.intake.homes import Homes
-from pictier.pipeline.collection.intake.inputs import Paths, list_table
+from pictier.pipeline.collection.intake.inputs import list_table
 from pictier.pipeline.collection.intake.offers import Offers
 from pictier.pipeline.collection.intake.reader import Reader
 from pictier.pipeline.collection.intake.reconciling import Reconciled
+from pictier.pipeline.collection.intake.stored_previews import add_missing_previews
 from pictier.pipeline.collection.intake.taking_in import Intake, described
 from pictier.pipeline.collection.model import Model, restored_rule
-from pictier.pipeline.collection.storage.catalogue import under
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FolderRow, LeftOutRow
+from pictier.pipeline.collection.storage.rows import FolderRow
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
@@ -57,7 +57,7 @@ class Grower:
         """With `labels`, the choice of columns is for that table."""
         catalogue, state = self.contents.catalogue, self.contents.state
         own_columns = Columns(label=NO_LABELS) if labels else columns
-        offers = Offers(catalogue, homes := Homes(catalogue, own_columns))
+        offers = Offers(self.contents, homes := Homes(catalogue, own_columns))
         folders = [str(path) for path in paths if path.is_dir()]
         for folder in folders:
             homes.follow(FolderRow(folder, "added", 0 if labels else state.settings["label_depth"]))
@@ -68,9 +68,7 @@ class Grower:
                 offers.add_folder(path) if path.is_dir() else offers.add_file(path)
         if labels:
             offers.label_from(labels, paths[0], columns)
-        for row in list(catalogue.left_out.select("WHERE kind = 'removed'")):
-            if offers.table.find("path", row.path) or any(map(Path(row.path).is_relative_to, folders)):
-                catalogue.left_out.drop([row])
+        removing.bring_back(catalogue, folders, offers)
 
         first_free = state.next_categories[state.default_tier]
         outcome = self._take_in(offers, homes, folders, is_sync=False)
@@ -90,13 +88,13 @@ class Grower:
     def sync(self) -> Synced:
         catalogue = self.contents.catalogue
         catalogue.verify()
-        removed = list(catalogue.left_out.select("WHERE kind = 'removed'"))
-        offers = Offers(catalogue, homes := Homes(catalogue), (row.path for row in removed))
+        add_missing_previews(self.contents, self.runner)
+        offers = Offers(self.contents, homes := Homes(catalogue), removing.removed_paths(catalogue))
         for folder in homes.followed:
             if not homes.absent_above(folder):
                 offers.add_folder(Path(folder), may_be_empty=True)
+        removing.keep_out(self.contents, offers, homes)
         outcome = self._take_in(offers, homes, homes.outermost, is_sync=True)
-        catalogue.left_out.drop(row for row in removed if homes.is_deleted(row.path))
         away = Counter(
             folder
             for folder, paths in offers.away.items()
@@ -121,12 +119,16 @@ class Grower:
         deleted = offers.add_recorded(folders)
         intake.forget_left_out(folders, retries=not is_sync)
         intake.identify_changes()
-        outcome = intake.record(deleted, needs_an_image=not is_sync)
-        _check_some_are_left(contents, "Every image is gone from its folder, so nothing was changed.")
+        outcome = intake.record(deleted, "sync" if is_sync else "add")
+        if not any(contents.catalogue.files.select("LIMIT 1")):
+            raise PictierError("Every image is gone from its folder, so nothing was changed.")
 
-        leaving, coming = placing.without_files(contents, outcome.bereft), outcome.undescribed
+        leaving, coming = (
+            placing.without_files(contents, outcome.orphans),
+            np.array(sorted(outcome.undescribed)),
+        )
         batches = described(contents, intake.reader, coming) if len(coming) else iter(())
-        is_due = regrouping.is_due(contents, len(contents.segments) - len(leaving) + outcome.counts["new"])
+        is_due = regrouping.is_due(contents, len(contents.segments) - len(leaving) + len(coming))
         if is_due:
             for pictures, new in batches:
                 contents.store_vectors(pictures, new)
@@ -139,30 +141,3 @@ class Grower:
             )
             regrouping.regroup(contents, self.registry, self.runner)
         return outcome
-
-
-def remove(contents: Contents, images: Paths) -> int:
-    """A `sync` leaves them out too."""
-    catalogue = contents.catalogue
-    selector, homes, removed = Selector(contents), Homes(catalogue), []
-    for path in selector.paths(images):
-        condition, *bounds = under(path)
-        catalogue.files.drop(files := selector.files_under(path))
-        keep_reviews(catalogue, files)
-        catalogue.left_out.drop(list(catalogue.left_out.select(f"WHERE {condition}", *bounds)))
-        for row in catalogue.folders.select(f"WHERE {condition}", *bounds):
-            homes.rows.pop(row.path, None)
-        if homes.following(path):
-            digest = catalogue.pictures[files[0].picture].digest if files and files[0].path == path else None
-            catalogue.left_out.put([LeftOutRow(path, "removed", digest=digest)])
-        removed += [file.picture for file in files]
-    _check_some_are_left(contents, "That would remove every image. Delete the collection's folder instead.")
-    placing.retire(contents, placing.without_files(contents, removed))
-    homes.forget_empty()
-    homes.save()
-    return len(removed)
-
-
-def _check_some_are_left(contents: Contents, refusal: str) -> None:
-    if not any(contents.catalogue.files.select("LIMIT 1")):
-        raise PictierError(refusal)

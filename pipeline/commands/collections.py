@@ -195,11 +195,13 @@ def export(
         bool, Option("--without-copies", help="Keep one of each set, and write a manifest.")
     ] = False,
 ) -> None:
-    """Make a folder per category or label. Never moves or overwrites a file."""
+    """Make a folder per category or label. Your own files stay as they are."""
     exported = pipeline.Collection(collection).export(
         folder, by=by, link=link, tier=tier, without_copies=without_copies
     )
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
+    if exported.removed:
+        say(f"Removed {counted(exported.removed, 'file')} of the earlier export.")
     if exported.missing:
         say("These files are gone or have changed:", exported.missing)
         raise PictierError(

@@ -1,5 +1,6 @@
 """`Collection.category`: a person's corrections to the categories of the default tier."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from pictier.pipeline.collection.edits.grouping import Grouping
 from pictier.pipeline.collection.edits.regrouping import tiers_of_slots
-from pictier.pipeline.collection.edits.selecting import Selector, Which, category_number
+from pictier.pipeline.collection.edits.selecting import Which, category_number
 from pictier.pipeline.collection.intake.inputs import Paths
 from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import FileRow
 from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.console import counted
@@ -32,8 +34,8 @@ class CategorySize(NamedTuple):
 
 
 class Corrections:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, select: Callable[[Contents, Paths], list[FileRow]]) -> None:
+        self._storage, self._select = storage, select
 
     def sizes(self) -> list[CategorySize]:
         with self._storage.reading() as contents:
@@ -102,7 +104,7 @@ class Corrections:
     def move(self, category: Which, images: Paths) -> int:
         """Puts images in a category, or in a `"new"` one. Returns its number."""
         with self._storage.changing() as contents:
-            before, files = Grouping.load(contents), Selector(contents).files(images)
+            files, before = self._select(contents, images), Grouping.load(contents)
             rows = np.searchsorted(before.ids, np.unique([file.picture for file in files]))
             number = before.first_free if category == NEW else _number(category, before)
             after = _beside_their_nearest(contents, before, rows, number).placing(rows, number, Pin.MOVED)

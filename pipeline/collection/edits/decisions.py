@@ -2,14 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, get_args
 
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, Catalogue
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FINDINGS, FileRow, Review, review_of
 from pictier.pipeline.runtime.console import counted
-from pictier.stages.arrays import batched
 from pictier.stages.errors import PictierError
 
 Decision = Literal["keep", "separate", "discard", "dismiss", "clear"]
@@ -41,16 +39,9 @@ def decide(contents: Contents, files: Sequence[FileRow], decision: str, finding:
 
 
 def restore_reviews(contents: Contents, earlier: bytes) -> None:
-    files, reviews = contents.catalogue.files, dict(json.loads(zlib.decompress(earlier)))
-    files.change(
-        [file._replace(review=reviews[file.id]) for file in files.among("id", list(reviews))], "review"
-    )
-
-
-def keep_reviews(catalogue: Catalogue, leaving: Iterable[FileRow]) -> None:
-    for files in batched(leaving, BATCH_ROWS):
-        pairs = zip(files, catalogue.pictures.with_keys([file.picture for file in files]), strict=True)
-        changed = [
-            picture._replace(review=file.review) for file, picture in pairs if picture.review != file.review
-        ]
-        catalogue.pictures.change(changed, "review")
+    """Also of files that are away."""
+    reviews = dict(json.loads(zlib.decompress(earlier)))
+    for table in contents.catalogue.file_tables:
+        table.change(
+            [row._replace(review=reviews[row.id]) for row in table.among("id", list(reviews))], "review"
+        )

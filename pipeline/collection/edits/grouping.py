@@ -90,7 +90,18 @@ def restore_grouping(contents: Contents, packed: bytes) -> None:
     default, unused, names, was_reshaped = json.loads(earlier["rest"].item())
     if "rule_arguments" in earlier:
         contents.state.settings["index"]["rule_arguments"] = json.loads(earlier["rule_arguments"].item())
-    _, rows, kept = np.intersect1d(now.ids, earlier["id_steps"].cumsum(), return_indices=True)
+    places = contents.catalogue.with_later_edits(
+        {n: place for place, n in enumerate(earlier["id_steps"].cumsum().tolist())}
+    )
+    _, rows, kept = np.intersect1d(now.ids, np.fromiter(places, np.int64), return_indices=True)
+    kept, pictures = np.fromiter(places.values(), np.int64)[kept], contents.catalogue.pictures
+    for away in list(pictures.among("id", list(places), "slot IS NULL")):
+        number, pin = (
+            int(earlier["categories"][default, places[away.id]]),
+            int(earlier["pins"][places[away.id]]),
+        )
+        stays = pin or number in dict(names)
+        pictures.put([away._replace(categories=as_categories([number]) if stays else None, pin=pin)])
     old, numbers = Tiers(earlier["categories"][:, kept], default), now.tiers.labels.copy()
 
     origins = np.full(numbers.max() + 1, -1)

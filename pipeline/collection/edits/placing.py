@@ -9,7 +9,7 @@ from pictier.pipeline.collection.edits.grouping import Grouping
 from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
-from pictier.pipeline.collection.storage.rows import PictureRow, as_categories
+from pictier.pipeline.collection.storage.rows import PictureRow, PreviewRow, as_categories, numbers_in
 from pictier.stages.arrays import Ids, batched
 from pictier.stages.index.blending import blended
 from pictier.stages.index.featureless import grown_apart
@@ -22,15 +22,15 @@ _NEIGHBOURS, _NEIGHBOURS_IN_ALL = 20, 40_000
 
 
 def place(contents: Contents, rule: Rule, batches: Iterable[tuple[list[PictureRow], Descriptions]]) -> None:
-    """Stores their vectors too. One that a person has placed, and that was edited or away, stays there."""
+    """Stores their vectors too. An edit stays where its original was, as does one that a person placed."""
     returning = {}
     for pictures, new in batches:
         placed = []
         for picture, numbers in zip(pictures, _categories_of(contents, rule, new).T.tolist(), strict=True):
-            if picture.slot is None and picture.categories:
+            has_every_tier = len(numbers_in(picture.categories or "[]")) == len(numbers)
+            if picture.categories and not has_every_tier:
                 returning[picture.id] = contents.category_of(picture)
-            stays = picture.pin and picture.slot is not None
-            placed.append(picture if stays else picture._replace(categories=as_categories(numbers)))
+            placed.append(picture if has_every_tier else picture._replace(categories=as_categories(numbers)))
         contents.store_vectors(placed, new)
     if returning:
         before = Grouping.load(contents)
@@ -44,15 +44,23 @@ def without_files(contents: Contents, ids: Iterable[int]) -> list[int]:
 
 def retire(contents: Contents, ids: Sequence[int]) -> None:
     """Their vectors go. A person's work on them stays, for the day that they come back."""
-    table, named = contents.catalogue.pictures, contents.catalogue.category_names()
+    catalogue, named = contents.catalogue, contents.catalogue.category_names()
+    # An undo may give a file a decision again that it does not have now.
+    may_regain = catalogue.history.find("kind", "reviews") is not None
     for batch in batched(ids, BATCH_ROWS):
-        contents.discard_vectors(pictures := table.with_keys(batch))
-        table.drop(pictures)
+        contents.discard_vectors(pictures := catalogue.pictures.with_keys(batch))
         for picture in pictures:
             number = contents.category_of(picture) if picture.categories else -1
             categories = as_categories([number]) if picture.pin or number in named else None
-            if categories or picture.source or picture.review:
-                table.put([picture._replace(slot=None, colours=None, categories=categories)])
+            former = list(catalogue.former_files.select("WHERE picture = ?", picture.id))
+            has_work = categories or picture.source or any(row.has_work for row in former)
+            if has_work or (may_regain and former):
+                catalogue.pictures.put([picture._replace(slot=None, colours=None, categories=categories)])
+            else:
+                catalogue.pictures.drop([picture])
+                catalogue.former_files.drop(former)
+            if not has_work:
+                catalogue.previews.drop([PreviewRow(picture.digest, 0, b"")])
 
 
 def _categories_of(contents: Contents, rule: Rule, new: Descriptions) -> Ids:

@@ -1,5 +1,6 @@
 """`check`: everything that is probably wrong with an image, the worst first."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import cycle, groupby
 from operator import itemgetter
@@ -7,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.duplicates import Version, versions
+from pictier.pipeline.collection.findings.duplicates import Version, leak_groups, versions
 from pictier.pipeline.collection.findings.file_splits import splits_of
 from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.labelling import Teacher
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
 from pictier.pipeline.datasets.item import label_codes
@@ -60,8 +62,8 @@ def faults(contents: Contents, survey: Survey) -> list[Fault]:
     bad_files = {fault.file.id for fault in bad}
     sound = [own for own in sets if own[0].file.id not in bad_files]
     found = [
-        *_leaks(sets),
-        *_conflicts(survey, sets),
+        *_leaks(survey, sets),
+        *_conflicts(contents, survey, sets),
         *bad,
         *_wrong_labels(contents, survey, sound),
         *_outliers(contents, survey, sound),
@@ -86,26 +88,48 @@ def _bad_images(survey: Survey) -> Iterator[Fault]:
             )
 
 
-def _leaks(sets: list[list[Version]]) -> Iterator[Fault]:
-    splits = splits_of([version.file for own in sets for version in own])
-    for own in sets if splits else ():
-        files = [v.file for v in own if v.file.id in splits and not review_of(v.file).is_discarded]
-        for file, split, other, other_split in _disagreements([(file, splits[file.id]) for file in files]):
-            score = 0.99 if split == "train" else 1
-            yield Fault(file, "leak", score, f"in {split}, with a copy in {other_split}: ", other=other)
-
-
-def _conflicts(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
-    for own in (own for own in sets if len(own) > 1):
-        labelled = [
-            (v.file, label)
-            for v in own
-            if (label := _label(survey, v)) and not review_of(v.file).is_discarded
+def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """One for each file at most: for a copy in another split, or else a variant, or else its group."""
+    copies = [[version.file for version in own] for own in sets]
+    files, groups, found = [file for own in copies for file in own], defaultdict(list), set()
+    if not (splits := splits_of(files)):
+        return
+    for file in files:
+        groups[file.group_name].append(file)
+    # A person who says that a file is no copy has settled its leak.
+    alike = ([file for file in own if not review_of(file).is_separate] for own in leak_groups(survey))
+    for what, own in [
+        *(("a copy", own) for own in copies),
+        *(("a variant", own) for own in alike),
+        *((f"another image of the group {name}", own) for name, own in groups.items() if name),
+    ]:
+        placed = [
+            (file, splits[file.id]) for file in own if file.id in splits and not review_of(file).is_discarded
         ]
-        for file, label, other, other_label in _disagreements(labelled):
+        for file, split, other, other_split in _disagreements(placed):
+            if file.id not in found:
+                found.add(file.id)
+                score = 0.99 if split == "train" else 1
+                yield Fault(file, "leak", score, f"in {split}, with {what} in {other_split}: ", other=other)
+
+
+def _conflicts(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """The classifier, taught without these pictures, suggests one of each set's labels."""
+    labelled = (
+        [(v, label) for v in own if (label := _label(survey, v)) and not review_of(v.file).is_discarded]
+        for own in sets
+        if len(own) > 1
+    )
+    if not (disputed := [own for own in labelled if len({label for _, label in own}) > 1]):
+        return
+    teacher = Teacher(contents, without=(version.file.picture for own in disputed for version, _ in own))
+    described = contents.descriptions(_slots(survey, [own[0][0] for own in disputed]))[1]
+    for own, chosen in zip(
+        disputed, teacher.choose(described, [{label for _, label in own} for own in disputed]), strict=True
+    ):
+        for file, label, other, other_label in _disagreements([(v.file, label) for v, label in own]):
             detail = f"labelled {label}, with a copy labelled {other_label}: "
-            suggestion = None if label == labelled[0][1] else labelled[0][1]  # that of the one to keep
-            yield Fault(file, "conflicting_labels", 0.98, detail, suggestion, other)
+            yield Fault(file, "conflicting_labels", 0.98, detail, None if label == chosen else chosen, other)
 
 
 def _disagreements(files: Sequence[tuple[FileRow, str]]) -> Iterator[tuple[FileRow, str, FileRow, str]]:
@@ -128,7 +152,7 @@ def _wrong_labels(contents: Contents, survey: Survey, sets: list[list[Version]])
     """A set counts once for each of its labels, or a copy would vouch for its original."""
     alike: dict[tuple[int, str], list[Version]] = {}
     for number, version in ((number, version) for number, own in enumerate(sets) for version in own):
-        if label := _label(survey, version):
+        if (label := _label(survey, version)) and not review_of(version.file).is_discarded:
             alike.setdefault((number, label), []).append(version)
     keys = sorted(alike, key=lambda key: (key[1], survey.pictures[alike[key][0].picture].picture.digest))
     for some in _in_batches(keys):

@@ -1,51 +1,74 @@
-"""A table of exported images for `pictier run`, in which no picture is on both sides of a split."""
+"""A table of exported images for `pictier run`, in which no split divides a picture or a group."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+
+from pictier.pipeline.collection.findings.duplicates import Kept, leak_groups
 from pictier.pipeline.collection.findings.file_splits import splits_of
-from pictier.pipeline.collection.storage.rows import FileRow
+from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.storage.rows import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
 from pictier.pipeline.datasets.item import SPLITS
 from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.stages.connectivity import linked_groups
 from pictier.stages.errors import PictierError
 
-
-class Exportable(NamedTuple):
-    file: FileRow
-    digest: str
-    label: str | None
-    copies: Sequence[FileRow]  # itself among them, and those that are not exported
+_DIGITS = 12  # of a hash that names a group
 
 
-def manifest_text(images: Sequence[Exportable], paths: Mapping[int, str]) -> bytes:
-    """`paths` are by file id. With no splits to keep, they are drawn as `pictier run` would."""
-    groups = [str(image.copies[0].id) for image in images]
-    columns: dict[str, Sequence[str | None]] = {
-        "path": [paths[image.file.id] for image in images],
-        "label": [image.label for image in images],
-    }
-    if splits := list(_given_splits(images)) or _drawn_splits(images, groups):
-        columns["split"] = splits
+def manifest_text(survey: Survey, images: Sequence[Kept], paths: Sequence[str]) -> bytes:
+    """With no splits to keep, they are drawn as `pictier run` would."""
+    digests = {file.id: picture.digest for picture, files, _ in survey.pictures.values() for file in files}
+    alike = leak_groups(survey) + [[image.file] for image in images if image.file.id not in digests]
+    files, group_of = [file for own in alike for file in own], _groups(alike, digests)
+    groups = [group_of[image.file.id] for image in images]
+    columns: dict[str, Sequence[str | None]] = {"path": paths, "label": [image.label for image in images]}
+    if given := _given_splits(files, group_of):
+        columns["split"] = [given[group] for group in groups]
+    elif drawn := _drawn_splits(images, digests, groups):
+        columns["split"] = drawn
     columns["group"] = groups
     return csv_text(columns, zip(*columns.values(), strict=True)).encode("utf-8", "surrogateescape")
 
 
-def _given_splits(images: Sequence[Exportable]) -> Iterator[str]:
-    """A set goes to the most held-out of its files' splits, so that the test split keeps every picture."""
-    sets = {image.copies[0].id: image.copies for image in images}
-    if given := splits_of([file for copies in sets.values() for file in copies]):
-        chosen = {
-            n: max((given.get(f.id, SPLITS[0]) for f in own), key=SPLITS.index) for n, own in sets.items()
-        }
-        yield from (chosen[image.copies[0].id] for image in images)
+def _groups(alike: list[list[FileRow]], digests: dict[int, str]) -> dict[int, str]:
+    """Each file's, by its id. Files that are alike join their tables' groups into one, named as the first."""
+    firsts: dict[str, int] = {}
+    links = [
+        (number, firsts.setdefault(file.group_name, number))
+        for number, own in enumerate(alike)
+        for file in own
+        if file.group_name and not review_of(file).is_discarded
+    ]
+    joined = linked_groups(len(alike), np.array(links, np.int64)).tolist()
+    names = {joined[firsts[name]]: name for name in sorted(firsts, reverse=True)}
+    groups: dict[int, str] = {}
+    for number, own in zip(joined, alike, strict=True):
+        name = names.get(number) or min(digests.get(file.id, str(file.id))[:_DIGITS] for file in own)
+        groups |= {file.id: name for file in own}
+    return groups
 
 
-def _drawn_splits(images: Sequence[Exportable], groups: list[str]) -> list[str]:
+def _given_splits(files: list[FileRow], group_of: dict[int, str]) -> dict[str, str]:
+    """A group takes the most held-out of its files' splits, so that the test split keeps every picture.
+
+    A discarded file has no say, as discarding the test copy is how a person settles a leak.
+    """
+    given, chosen = splits_of(files), dict[str, str]()
+    for file in files if given else ():
+        if not review_of(file).is_discarded:
+            splits = chosen.get(group := group_of[file.id], SPLITS[0]), given.get(file.id, SPLITS[0])
+            chosen[group] = max(splits, key=SPLITS.index)
+    return chosen
+
+
+def _drawn_splits(images: Sequence[Kept], digests: dict[int, str], groups: list[str]) -> list[str]:
     items = [
-        Item(image.digest, Path(), image.label, group=g) for image, g in zip(images, groups, strict=True)
+        Item(digests.get(image.file.id, group), Path(), image.label, group=group)
+        for image, group in zip(images, groups, strict=True)
     ]
     with suppress(PictierError):  # too few images
         if len((split := make_split(items, seed=0)).test):

@@ -3,20 +3,25 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.collection.intake.homes import Homes, export_above, upwards
+from pictier.pipeline.collection.export_folder import Ledger
+from pictier.pipeline.collection.intake.homes import Homes, upwards
 from pictier.pipeline.collection.intake.inputs import read_label_table, root_of
-from pictier.pipeline.collection.storage.catalogue import Catalogue, SealedTable, under
-from pictier.pipeline.collection.storage.rows import FolderRow, LeftOutRow
+from pictier.pipeline.collection.storage.catalogue import SealedTable, under
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import LeftOutRow
 from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
-from pictier.pipeline.datasets import Columns
+from pictier.pipeline.datasets import Columns, Item
+from pictier.pipeline.datasets.folders.exports import export_above
 from pictier.pipeline.datasets.folders.hard_links import file_identity
 from pictier.pipeline.datasets.folders.scanning import Scan, walk_folder
 from pictier.pipeline.datasets.images import Skipped, check_image_count
 from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.split_names import split_name
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable
 from pictier.stages.errors import PictierError
@@ -26,9 +31,17 @@ MAX_FILES = 10_000_000
 _TABLE = """
 CREATE TEMP TABLE offers (
     id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp INTEGER, folder_label TEXT,
-    table_label TEXT, is_exported INTEGER, split TEXT, digest TEXT, reason TEXT, seal INTEGER
+    table_label TEXT, split TEXT, group_name TEXT, is_exported INTEGER, digest TEXT, reason TEXT,
+    held INTEGER, seal INTEGER
 )
 """
+# For conditions on offers.
+RECORDED = "EXISTS (SELECT 1 FROM files WHERE files.path = offers.path)"
+ARRIVING = f"""
+digest IS NOT NULL AND reason = '' AND NOT {RECORDED}
+AND NOT EXISTS (SELECT 1 FROM left_out WHERE left_out.path = offers.path AND kind != 'skipped')
+"""
+ITS_PICTURE = "(SELECT id FROM pictures WHERE pictures.digest = offers.digest)"
 
 
 class Offer(NamedTuple):
@@ -37,16 +50,19 @@ class Offer(NamedTuple):
     stamp: int
     folder_label: str | None = None
     table_label: str | None = None
-    is_exported: int = 0
     split: str | None = None  # a table's
+    group_name: str | None = None
+    is_exported: int = 0
     # Once it has been looked into, which an unchanged file need not be:
     digest: str | None = None
     reason: str = ""
+    held: int | None = None  # the picture that the collection had at this path, if that is now in doubt
 
 
 class Offers:
-    def __init__(self, catalogue: Catalogue, homes: Homes, removed: Iterable[str] = ()) -> None:
-        """Nothing at or below the `removed` paths is offered."""
+    def __init__(self, contents: Contents, homes: Homes, removed: Iterable[str] = ()) -> None:
+        """Nothing in the `removed` folders is offered."""
+        catalogue = contents.catalogue
         catalogue.database.execute("DROP TABLE IF EXISTS temp.offers")
         catalogue.database.execute(_TABLE)
         self.table = SealedTable(catalogue.database, "offers", Offer)
@@ -56,35 +72,39 @@ class Offers:
             list
         )  # recorded files, by the folder that is out of reach
         self._catalogue, self._homes, self.removed = catalogue, homes, set(removed)
-        self._listed = 0
+        self._listed, self._ledger_of = 0, lru_cache(4)(partial(Ledger.read, contents.folder))
 
     def __iter__(self) -> Iterator[Offer]:
         return (offer for batch in self.table.batches() for offer in batch)
 
+    def arrivals(self, condition: str) -> Iterator[Offer]:
+        """Readable files that have no row yet."""
+        return (offer for batch in self.table.batches(f"{condition} AND {ARRIVING}") for offer in batch)
+
+    def arrivals_by_content(self, condition: str) -> Iterator[tuple[str, list[Offer]]]:
+        """Each digest, with its `arrivals`."""
+        condition = f"{condition} AND {ARRIVING}"
+        digests = self._catalogue.database.execute(f"SELECT DISTINCT digest FROM offers WHERE {condition}")
+        for (digest,) in digests.fetchall():
+            yield digest, list(self.table.select(f"WHERE digest = ? AND {condition} ORDER BY id", digest))
+
     def add_folder(self, folder: Path, may_be_empty: bool = False) -> None:
-        scan, is_empty, followed = Scan(), True, self._homes.following(str(folder))
+        scan, is_empty = Scan(), True
         for paths in walk_folder(folder, scan):
-            is_empty, export = False, export_above(paths[0])
-            # Whoever names an export, or a part of one, means its files.
-            is_exported = export is not None and (folder in export.parents or _is_built(followed, export))
-            self._enter(paths, self._homes.labels_of(paths), [None] * len(paths), is_exported)
+            is_empty, are_exported = False, self._are_exported(paths, folder)
+            found = zip(self._homes.items_of(paths), are_exported, strict=True)
+            self._enter([_offer_of(item, is_exported=own) for item, own in found])
         self.notes += scan.notes
         self.skipped += [Skipped(str(folder / name), reason) for name, reason in sorted(scan.skipped)]
         if is_empty and not may_be_empty:
             raise scan.no_images(folder)
 
     def add_file(self, path: Path) -> None:
-        self._enter([path], self._homes.labels_of([path]), [None])
+        self._enter([_offer_of(self._homes.items_of([path])[0])])
 
     def add_listing(self, listing: Listing, is_table: bool) -> None:
         for _, own in groupby(listing.items, lambda item: os.path.split(item.name)[0]):
-            items = list(own)
-            paths, labels = [Path(item.name) for item in items], [item.label for item in items]
-            none: list[str | None] = [None] * len(items)
-            self._enter(paths, *((none, labels) if is_table else (labels, none)))
-        with_split = (item for item in listing.items if item.split and is_table)
-        offers = ((self.table.find("path", item.name), item.split) for item in with_split)
-        self.table.change([offer._replace(split=split) for offer, split in offers if offer], "split")
+            self._enter([_offer_of(item, is_table) for item in own])
         self.notes += listing.notes
         self.skipped += map(Skipped._make, listing.skipped)
 
@@ -108,7 +128,7 @@ class Offers:
                     folder = os.path.split(file.path)[0]
                     self.away[self._homes.absent_above(folder) or folder].append(file.path)
             for path in filter(os.path.lexists, present):
-                self._put([path], [(None, None)])
+                self._put([Offer(0, path, 0)])
         return sorted(set(deleted))
 
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
@@ -118,13 +138,18 @@ class Offers:
 
         def labelled(offer: Offer) -> Offer:
             row = given.get(file_identity(absolute(offer.path)))
+            if not row:
+                return offer._replace(table_label=None)
             return offer._replace(
-                table_label=row.label if row else None, split=(row and row.split) or offer.split
+                table_label=row.label,
+                split=row.split or offer.split,
+                group_name=row.group or offer.group_name,
             )
 
         for batch in self.table.batches():
-            self.table.change(map(labelled, batch), "table_label", "split")
-        if not (count := self.table.count("table_label IS NOT NULL")):
+            self.table.change(map(labelled, batch), "table_label", "split", "group_name")
+        count = self.table.count("table_label IS NOT NULL")
+        if not count and not self.table.count("split NOTNULL OR group_name NOTNULL"):
             raise PictierError(
                 f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source}."
             )
@@ -139,31 +164,29 @@ class Offers:
         kept = (pair for pair in self.skipped if self.removed.isdisjoint(upwards(pair.path)))
         return [LeftOutRow(path, "skipped", reason) for path, reason in kept]
 
-    def _enter(
-        self,
-        paths: Sequence[Path],
-        folder_labels: Sequence[str | None],
-        table_labels: Sequence[str | None],
-        is_exported: bool = False,
-    ) -> None:
-        """Files of one folder."""
-        if self.removed.isdisjoint(upwards(folder := str(paths[0].parent))):
-            labels = dict(zip(map(str, paths), zip(folder_labels, table_labels, strict=True), strict=True))
-            wanted = [path for path in labels if path not in self.removed]
-            if self._put(wanted, [labels[path] for path in wanted], is_exported):
-                self._homes.hold(folder)
+    def _are_exported(self, paths: Sequence[Path], given: Path) -> list[bool]:
+        """Whether an export wrote each of one folder's files. Whoever names an export means its files."""
+        if (export := export_above(paths[0])) is None:
+            return [False] * len(paths)
+        ledger, followed = self._ledger_of(export), self._homes.following(str(given))
+        is_built = followed is not None and followed.kind == "built" and followed.path == str(export)
+        is_among_originals = given in export.parents or (is_built and ledger is not None)
+        return [is_among_originals and (not ledger or ledger.covers(path)) for path in paths]
 
-    def _put(
-        self, paths: list[str], labels: list[tuple[str | None, str | None]], is_exported: bool = False
-    ) -> bool:
-        """False if none is there."""
+    def _enter(self, offers: Sequence[Offer]) -> None:
+        """Files of one folder."""
+        if self.removed.isdisjoint(upwards(folder := os.path.split(offers[0].path)[0])) and self._put(offers):
+            self._homes.hold(folder)
+
+    def _put(self, unstamped: Sequence[Offer]) -> bool:
+        """It numbers and stamps them. False if none is there."""
         offers: list[Offer] = []
-        for path, own in zip(paths, labels, strict=True):
+        for offer in unstamped:
             try:
-                stamp = stamp_of(status_of(path))
-                offers.append(Offer(self._listed + len(offers), path, stamp, *own, int(is_exported)))
+                stamp = stamp_of(offer.path, status_of(offer.path))
+                offers.append(Offer(self._listed + len(offers), offer.path, stamp, *offer[3:]))
             except OSError as error:
-                self.skipped.append(Skipped(path, str(error.strerror)))
+                self.skipped.append(Skipped(offer.path, str(error.strerror)))
         self.table.put(offers, on_conflict="IGNORE")
         self._listed += len(offers)
         if self._listed > MAX_FILES:
@@ -171,5 +194,18 @@ class Offers:
         return bool(offers)
 
 
-def _is_built(followed: FolderRow | None, export: Path) -> bool:
-    return followed is not None and followed.kind == "built" and followed.path == str(export)
+def _offer_of(item: Item, is_table: bool = False, is_exported: bool = False) -> Offer:
+    """A split that a folder's name gives is not stored, as it changes when the file moves."""
+    path = str(item.source)
+    split = (
+        None
+        if item.split and not is_table and item.split in _named_splits(os.path.split(path)[0])
+        else item.split
+    )
+    folder_label, table_label = (None, item.label) if is_table else (item.label, None)
+    return Offer(0, path, 0, folder_label, table_label, split, item.group, int(is_exported))
+
+
+@lru_cache(1)
+def _named_splits(folder: str) -> set[str]:
+    return {meaning.split for meaning in map(split_name, Path(folder).parts) if meaning}

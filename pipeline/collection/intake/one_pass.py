@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from pictier.pipeline.collection.storage.stamps import status_of
 from pictier.pipeline.runtime.files import content_digest, encodable, file_digest
 from pictier.stages.arrays import Array, Image, batched
-from pictier.stages.extract import Loading, UnreadableImage, has_deep_values
-from pictier.stages.extract.facts import inspect_and_load
+from pictier.stages.explore.previews import preview_of
+from pictier.stages.extract import Loading, TemporarilyUnreadable, UnreadableImage, has_deep_values
+from pictier.stages.extract.facts import image_sizes, inspect_and_load
 from pictier.stages.extract.loading.decoding import OpenFile
-from pictier.stages.extract.loading.formats import check_suffix
+from pictier.stages.extract.loading.formats import NO_MEMORY, check_suffix
 from pictier.stages.threads import thread_count
 
 _MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk
@@ -30,7 +31,9 @@ class Seen:
 
     digest: str | None = None
     reason: str = ""  # why it can't be read
+    may_pass: bool = False  # the reason, which then lies with the machine and not with the file
     facts: Array | None = None
+    preview: bytes = b""
     vectors: dict[int, Array] = field(default_factory=dict)  # each describer's, by level
     pixels: dict[int, Image] = field(default_factory=dict)  # for a level that has yet to learn
 
@@ -84,6 +87,7 @@ def _load(job: Job, name: str) -> _Loaded:
             seen.digest = content_digest(source.content)
             for side in dict.fromkeys(task.side for task in job.tasks):
                 seen.facts, images[side] = inspect_and_load(source, job.loading, side)
+                seen.preview = seen.preview or preview_of(images[side], image_sizes(seen.facts[None])[0])
     must_wait = job.awaits_range and seen.facts is not None and has_deep_values(seen.facts[None])[0]
     return seen, {} if seen.reason or must_wait else images
 
@@ -125,6 +129,8 @@ def _noting_failure(seen: Seen) -> Iterator[None]:
     try:
         yield
     except UnreadableImage as error:
-        seen.reason = encodable(str(error))
+        seen.reason, seen.may_pass = encodable(str(error)), isinstance(error, TemporarilyUnreadable)
+    except MemoryError:
+        seen.reason, seen.may_pass = NO_MEMORY, True
     except OSError as error:
-        seen.reason = str(error.strerror)
+        seen.reason, seen.may_pass = str(error.strerror), True

@@ -19,6 +19,7 @@ from pictier.pipeline.runtime.row_cache import RowCache
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.previews import PREVIEW
 from pictier.stages.extract import Loading, fit_value_range, has_deep_values
 from pictier.stages.extract.flatness import colour_layouts
 from pictier.stages.extract.steps import run_chain
@@ -143,8 +144,8 @@ class Reader:
 
     @cached_property
     def _file_cache(self) -> RowCache:
-        """A file's hash and facts, by its path and stamp."""
-        return self._row_cache(["files", pixel_settings_of(self.loading), self.model.sides])
+        """A file's hash, preview and facts, by its path and stamp."""
+        return self._row_cache(["files and previews", pixel_settings_of(self.loading), self.model.sides])
 
     @cached_property
     def _vector_caches(self) -> dict[int, RowCache]:
@@ -163,10 +164,7 @@ class Reader:
         if not self.runner.cache:
             return [Seen() for _ in files]
         found = [
-            Seen(row[:_DIGEST_LENGTH].decode(), facts=np.frombuffer(row, "<f4", offset=_DIGEST_LENGTH))
-            if row
-            else Seen()
-            for row in self._file_cache.get(list(map(_file_id, files)))
+            _unpacked(row) if row else Seen() for row in self._file_cache.get(list(map(_file_id, files)))
         ]
         self._fill_vectors(found)
         return found
@@ -212,7 +210,7 @@ class Reader:
             self._keep_vectors(level, shard)
         self._file_cache.put(
             {
-                _file_id(file): seen.digest.encode() + seen.facts.astype("<f4").tobytes()
+                _file_id(file): seen.digest.encode() + seen.preview + seen.facts.astype("<f4").tobytes()
                 for file, seen in zip(files, shard, strict=True)
                 if file.stamp is not None and seen.digest and seen.facts is not None and not seen.reason
             }
@@ -224,6 +222,13 @@ class Reader:
 
 def facts_of(found: Sequence[Seen]) -> Array:
     return np.array([seen.facts for seen in found], np.float32)
+
+
+def _unpacked(row: bytes) -> Seen:
+    end = _DIGEST_LENGTH + PREVIEW.itemsize
+    return Seen(
+        row[:_DIGEST_LENGTH].decode(), preview=row[_DIGEST_LENGTH:end], facts=np.frombuffer(row[end:], "<f4")
+    )
 
 
 def _file_id(file: Stamped) -> str:

@@ -1,29 +1,37 @@
-"""Brings the catalogue's files and pictures in line with what is on disk, by content."""
+"""Brings the catalogue's files and pictures in line with what is on disk, by the rules of `identity`."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import eq
-from pathlib import Path
+from functools import lru_cache
 
-import numpy as np
-
-from pictier.pipeline.collection.edits.decisions import keep_reviews
 from pictier.pipeline.collection.intake.homes import Homes
-from pictier.pipeline.collection.intake.offers import Offer, Offers
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, SealedTable, under
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FILE_COLUMNS, FileRow, LeftOutRow, PictureRow
-from pictier.pipeline.datasets.images import Skipped
-from pictier.pipeline.runtime.files import encodable
-from pictier.stages.arrays import Ids, batched
-
-_ARRIVING = (
-    "digest IS NOT NULL AND reason = '' AND NOT EXISTS (SELECT 1 FROM files WHERE files.path = offers.path)"
+from pictier.pipeline.collection.intake.identity import (
+    Edits,
+    MovedPictures,
+    Resemblance,
+    is_wanted,
+    same_files,
 )
+from pictier.pipeline.collection.intake.links import skip_other_names
+from pictier.pipeline.collection.intake.offers import ARRIVING, ITS_PICTURE, RECORDED, Offer, Offers
+from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, under
+from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.storage.rows import (
+    FileRow,
+    FormerFileRow,
+    LeftOutRow,
+    PictureRow,
+    with_folder_label,
+)
+from pictier.pipeline.datasets.images import Skipped
+from pictier.stages.arrays import batched
+
+# Conditions on offers.
 _KNOWN = "EXISTS (SELECT 1 FROM pictures WHERE pictures.digest = offers.digest)"
+_ITS_FORMER_FILES = f"SELECT 1 FROM former_files WHERE picture = {ITS_PICTURE} AND left_at NOTNULL"
+_MOST_TRIED_AT_A_PATH = 3  # of the pictures that it held, the latest first
 
 
 @dataclass
@@ -31,213 +39,272 @@ class Reconciled:
     # Files, by what happened to them: new, copied, changed, moved, deleted, relabelled or exported.
     counts: Counter[str] = field(default_factory=Counter)
     skipped: list[Skipped] = field(default_factory=list)
-    # Pictures that are new, have come back, or still have the vectors from before an edit.
-    undescribed: Ids = field(default_factory=lambda: np.empty(0, np.int64))
-    bereft: list[int] = field(default_factory=list)  # pictures that have lost a file, and maybe their last
+    undescribed: set[int] = field(default_factory=set)  # pictures that are new or have come back
+    orphans: list[int] = field(default_factory=list)  # pictures that may have no file now
 
 
 class Reconciler:
-    """Files that no longer hold their picture depart. Then each offered file without a row arrives."""
+    """Files that no longer hold their picture depart. Then each offered file without a row arrives.
 
-    def __init__(self, contents: Contents, offers: Offers, homes: Homes) -> None:
+    With `brings_back`, as for `add`, a removed file that is offered comes in again.
+    """
+
+    def __init__(
+        self, contents: Contents, offers: Offers, homes: Homes, resembles: Resemblance, brings_back: bool
+    ) -> None:
         self.state, self.catalogue, self.offers, self.homes = (
             contents.state,
             contents.catalogue,
             offers.table,
             homes,
         )
-        self.files, self.pictures, self.left_out = (
+        self.files, self.former, self.pictures = (
             self.catalogue.files,
+            self.catalogue.former_files,
             self.catalogue.pictures,
-            self.catalogue.left_out,
         )
-        self.catalogue.database.execute(f"CREATE TEMP TABLE departed ({FILE_COLUMNS})")
-        self.catalogue.database.execute("CREATE UNIQUE INDEX departed_by_path ON departed (path)")
-        self.catalogue.database.execute("CREATE INDEX departed_by_picture ON departed (picture)")
-        self.departed = SealedTable(self.catalogue.database, "departed", FileRow)
-        self.outcome = Reconciled()
-        self._first_new_picture = self.state.next_picture
-        self._removed, self._renewed = offers.removed, set[int]()
+        self.outcome, self._edits, self._brings_back = (
+            Reconciled(),
+            Edits(self.catalogue, resembles),
+            brings_back,
+        )
+        self.contents, self._found, self._now = contents, offers, self.state.revision
 
     def run(self, deleted: Sequence[int], is_build: bool) -> Reconciled:
         """A build also reads every label from its folder again."""
+        self.catalogue.database.execute("CREATE INDEX offers_by_digest ON offers (digest, stamp)")
         for ids in batched(deleted, BATCH_ROWS):
             self._depart(self.files.with_keys(ids))
         self._compare_recorded(is_build)
         self._depart_from_elsewhere()
-        # Known content first, so that a file in the place of one that has moved is no edit of it.
+        self.outcome.skipped += skip_other_names(self.contents, self._found)
         if not is_build:
-            for offer in self._arrivals(f"is_exported AND {_KNOWN}"):
+            for offer in self._found.arrivals(f"is_exported AND {_KNOWN}"):
                 self._leave_out_exported(offer)
-        for condition in (f"NOT is_exported AND {_KNOWN}", "NOT is_exported"):
-            for offer in self._arrivals(condition):
-                self._arrive(offer)
-        for offer in self._arrivals("is_exported"):
+        if any(self.former.select("LIMIT 1")):
+            self._follow_edits()
+            self._follow_moves()
+            self._follow_moved_edits()
+        for offer in self._found.arrivals("NOT is_exported"):
+            self._arrive(offer)
+        for offer in self._found.arrivals("is_exported"):
             picture = self.pictures.find("digest", offer.digest)
-            is_copy = picture and self.files.find("picture", picture.id)
+            is_copy = picture and (self.files.find("picture", picture.id) or self._is_removed(picture))
             self._leave_out_exported(offer) if is_copy else self._arrive(offer)
-        keep_reviews(self.catalogue, self.departed.select())
-        self.outcome.counts["deleted"] = self.departed.count()
-        new = np.arange(self._first_new_picture, self.state.next_picture)
-        self.outcome.undescribed = np.union1d(np.array(list(self._renewed), np.int64), new)
+        is_deleted = "left_at = ? AND NOT is_removed AND path NOT IN (SELECT path FROM files)"
+        self.outcome.counts["deleted"] = self.former.count(is_deleted, self._now)
         return self.outcome
 
     def _compare_recorded(self, is_build: bool) -> None:
         """Offers that were looked into, or that may bring a label, with the rows of their paths."""
         unlabelled = "EXISTS (SELECT 1 FROM files WHERE files.path = offers.path AND files.label IS NULL)"
-        recorded = "EXISTS (SELECT 1 FROM files WHERE files.path = offers.path)"
         condition = (
-            f"reason != '' OR (digest NOTNULL AND {recorded}) OR (folder_label NOTNULL AND {unlabelled})"
+            f"reason != '' OR (digest NOTNULL AND {RECORDED}) OR (folder_label NOTNULL AND {unlabelled})"
         )
         for offer in (offer for batch in self.offers.batches(condition) for offer in batch):
-            file = self.files.find("path", offer.path)
-            held = self.pictures[file.picture].digest if file else None
-            if file and offer.digest not in (None, held):
-                self._depart([file])
-            elif file and not (offer.reason and is_build):
-                takes_label = file.source != "csv" and (is_build or file.label is None)
-                now = _labelled(file, offer.folder_label) if takes_label else file
-                self.outcome.counts["relabelled"] += now != file
-                self.files.put([now._replace(stamp=offer.stamp) if offer.digest else now])
-            elif file:
-                self._depart([file])  # a build needs to describe it again
+            if file := self.files.find("path", offer.path):
+                # A build needs to describe it again, so it must be readable.
+                if self._is_in_doubt(file, offer) or (offer.reason and is_build):
+                    self._depart([file])
+                    self.offers.change([offer._replace(held=file.picture)], "held")
+                else:
+                    now = (
+                        with_folder_label(file, offer.folder_label)
+                        if is_build or file.label is None
+                        else file
+                    )
+                    self.outcome.counts["relabelled"] += now != file
+                    self.files.put([now._replace(stamp=offer.stamp) if offer.digest else now])
             if offer.reason:
-                self._skip(offer, held)
+                self.outcome.skipped.append(Skipped(offer.path, offer.reason))
+                if not self.files.find("path", offer.path):
+                    self.catalogue.left_out.put(
+                        [LeftOutRow(offer.path, "skipped", offer.reason, offer.stamp)]
+                    )
 
-    def _skip(self, offer: Offer, held: str | None) -> None:
-        self.outcome.skipped.append(Skipped(offer.path, offer.reason))
-        if not self.files.find("path", offer.path):
-            earlier = self.left_out.find("path", offer.path)
-            digest = held or (earlier.digest if earlier else None)
-            self.left_out.put([LeftOutRow(offer.path, "skipped", offer.reason, offer.stamp, digest)])
+    def _is_in_doubt(self, file: FileRow, offer: Offer) -> bool:
+        """It has other content, or it was written and may now be an identical file, or a link to one."""
+        if offer.digest is None or offer.digest != self.pictures[file.picture].digest:
+            return offer.digest is not None
+        return file.stamp != offer.stamp and (
+            any(self.files.select("WHERE picture = ? AND id != ? LIMIT 1", file.picture, file.id))
+            or any(self.offers.select("WHERE digest = ? AND id != ? LIMIT 1", offer.digest, offer.id))
+            or self.former.find("picture", file.picture) is not None
+        )
 
     def _depart_from_elsewhere(self) -> None:
         """The old files of pictures that have turned up, wherever they were.
 
         A folder that is away has moved only if most of it has turned up, in the same order of subfolders.
         """
-        twins: dict[str, list[int]] = defaultdict(list)
-        arriving = f"SELECT id FROM pictures WHERE digest IN (SELECT digest FROM offers WHERE {_ARRIVING})"
-        self.catalogue.database.execute("CREATE INDEX offers_by_digest ON offers (digest)")
-        deleted = []
-        for file, picture in self.catalogue.entries(f"WHERE files.picture IN ({arriving})"):
+        digests = f"SELECT digest FROM offers WHERE {ARRIVING}"
+        checksums = f"SELECT checksum FROM previews WHERE digest IN ({digests})"
+        retagged = f"SELECT digest FROM previews WHERE checksum IN ({checksums})"
+        arriving = f"picture IN (SELECT id FROM pictures WHERE digest IN ({digests} UNION {retagged}))"
+
+        @lru_cache(1)
+        def endings(digest: str) -> set[str]:
+            offers = self.offers.select(f"WHERE digest = ? AND NOT is_exported AND {ARRIVING}", digest)
+            return {own.path[n:] for own in offers for n, letter in enumerate(own.path) if letter == os.sep}
+
+        deleted, turned_up = [], defaultdict[str, list[int]](list)
+        for file, picture in self.catalogue.entries(f"WHERE files.{arriving} ORDER BY files.picture"):
             if self.homes.is_deleted(file.path):
                 deleted.append(file.id)
             elif not os.path.lexists(file.path) and (
                 home := self.homes.absent_above(os.path.split(file.path)[0])
             ):
-                ending = file.path[len(home) :]
-                same = self.offers.select(
-                    f"WHERE digest = ? AND NOT is_exported AND {_ARRIVING}", picture.digest
-                )
-                twins[home] += [file.id] * any(offer.path.endswith(ending) for offer in same)
-        moved = [ids for home, ids in twins.items() if 2 * len(ids) > self.files.count(*under(home))]
-        for ids in (ids for all_ids in (deleted, *moved) for ids in batched(all_ids, BATCH_ROWS)):
+                turned_up[home] += [file.id] * (file.path[len(home) :] in endings(picture.digest))
+        moved = {
+            home: ids for home, ids in turned_up.items() if 2 * len(ids) > self.files.count(*under(home))
+        }
+        for ids in (ids for all_ids in (deleted, *moved.values()) for ids in batched(all_ids, BATCH_ROWS)):
             self._depart(self.files.with_keys(ids))
+        removed = self.former.select(f"WHERE left_at IS NULL AND {arriving}")
+        gone = [
+            row
+            for row in removed
+            if self.homes.is_deleted(row.path) or self.homes.absent_above(os.path.split(row.path)[0]) in moved
+        ]
+        self.former.change([row._replace(left_at=self._now) for row in gone], "left_at")
 
     def _depart(self, files: Sequence[FileRow]) -> None:
         self.files.drop(files)
-        self.departed.put(files)
-        self.outcome.bereft += [file.picture for file in files]
+        self.former.put(FormerFileRow.of(file, left_at=self._now) for file in files)
+        self.outcome.orphans += [file.picture for file in files]
 
-    def _arrivals(self, condition: str) -> Iterator[Offer]:
-        waiting = (
-            "NOT EXISTS (SELECT 1 FROM left_out WHERE left_out.path = offers.path AND kind != 'skipped')"
+    def _follow_edits(self) -> None:
+        """Other content at a path that held a picture, unless that content has just moved there."""
+        is_back = (
+            f"EXISTS ({_ITS_FORMER_FILES} AND (left_at = {self._now} OR former_files.path = offers.path))"
         )
-        for batch in self.offers.batches(f"{condition} AND {_ARRIVING} AND {waiting}"):
-            yield from batch
+        was_held = "EXISTS (SELECT 1 FROM former_files WHERE former_files.path = offers.path)"
+        staying: dict[int, int] = {}  # how many of a picture's files that just left have not moved elsewhere
+        for offer in self._found.arrivals(f"NOT is_exported AND {was_held} AND NOT {is_back}"):
+            latest = f"WHERE path = ? ORDER BY left_at DESC LIMIT {_MOST_TRIED_AT_A_PATH}"
+            for row in list(self.former.select(latest, os.fsencode(offer.path))):
+                earlier = self.pictures[row.picture]
+                if self._edits.is_edit(earlier, str(offer.digest), offer.path):
+                    if earlier.id not in staying:
+                        left = self.former.count("picture = ? AND left_at = ?", earlier.id, self._now)
+                        staying[earlier.id] = left - self.offers.count(
+                            f"digest = ? AND NOT is_exported AND {ARRIVING}", earlier.digest
+                        )
+                    staying[earlier.id] -= row.left_at == self._now
+                    self._edits.hand_on(earlier, self._picture_of(offer))
+                    self._arrive(offer, row if row.left_at != self._now or staying[earlier.id] >= 0 else None)
+                    break
 
-    def _arrive(self, offer: Offer) -> None:
-        assert offer.digest
-        picture = self.pictures.find("digest", offer.digest)
-        if self._stays_removed(offer) or (picture and self._is_another_name(offer, picture)):
+    def _follow_moves(self) -> None:
+        for _, offers in self._found.arrivals_by_content(f"NOT is_exported AND EXISTS ({_ITS_FORMER_FILES})"):
+            self._arrive_as_files_of(self._picture_of(offers[0]), offers)
+
+    def _follow_moved_edits(self) -> None:
+        """Unknown content that has the pixels of a file that is gone, or shows one that has just gone."""
+        if not any(self.offers.select(f"WHERE NOT is_exported AND NOT {_KNOWN} AND {ARRIVING} LIMIT 1")):
             return
-        skipped = self.left_out.find("path", offer.path)
-        self.left_out.drop([skipped] if skipped else [])
-        before = (
-            _likeliest(self.departed.select("WHERE picture = ? LIMIT 100", picture.id), offer.path)
-            if picture
-            else None
+        just_left = (
+            (row, self.pictures[row.picture]) for row in self.former.select("WHERE left_at = ?", self._now)
         )
-        what = "moved"
-        if not before:
-            before = self.departed.find("path", offer.path)
-            what = "changed" if before else "new"
-        if picture is None:
-            earlier = (
-                self.pictures[before.picture]
-                if before
-                else skipped and self.pictures.find("digest", skipped.digest)
-            )
-            picture = self._new_picture(offer.digest, earlier)
-        elif picture.slot is None:
-            self._renewed.update([picture.id] if picture.id < self._first_new_picture else [])
-        elif what == "new":
-            what = "copied"
-        self.outcome.counts[what] += 1
-
-        review = picture.review if picture.review and not self.files.find("picture", picture.id) else None
-        file = FileRow(self.state.next_file, offer.path, picture.id, offer.stamp, review=review)
-        if before:
-            self.departed.drop([before])
-            file = before._replace(path=offer.path, picture=picture.id, stamp=offer.stamp)
-        self.state.next_file += not before
-        self.files.put(
-            [_labelled(file, offer.folder_label) if offer.folder_label and file.source != "csv" else file]
+        moved = MovedPictures(
+            self._edits, ((row.path, own) for row, own in just_left if row.has_work or own.source or own.pin)
         )
-
-    def _new_picture(self, digest: str, earlier: PictureRow | None) -> PictureRow:
-        """The edit of an `earlier` one keeps a person's work on it."""
-        if (
-            earlier
-            and not self.files.find("picture", earlier.id)
-            and not self.departed.count("picture = ?", earlier.id) > 1
-        ):
-            picture = earlier._replace(digest=digest)
-            self._renewed.add(picture.id)
-        else:
-            picture = PictureRow(self.state.next_picture, digest)
+        for digest, offers in self._found.arrivals_by_content(f"NOT is_exported AND NOT {_KNOWN}"):
+            gone = [picture for picture in self._edits.with_pixels_of(digest) if self._has_left(picture)]
+            earlier = self._one_of(gone, offers) if gone else moved.original_of(digest, offers[0].path)
             if earlier:
-                categories = earlier.categories if earlier.pin else None
-                picture = earlier._replace(
-                    id=picture.id, digest=digest, slot=None, colours=None, categories=categories
-                )
+                self._edits.hand_on(earlier, self._picture_of(offers[0]))
+                old, new = self._edits.preview(earlier.digest), self._edits.preview(digest)
+                # A better version must not be discarded for a worse one that it replaces.
+                if old and new and old.has_size_of(new):
+                    self._arrive_as_files_of(earlier, offers)
+
+    def _one_of(self, pictures: list[PictureRow], offers: list[Offer]) -> PictureRow | None:
+        """Of pictures with equal pixels, the one whose file is among the offers, if that can be told."""
+        if len(pictures) == 1:
+            return pictures[0]
+        gone = list(self.former.among("picture", [picture.id for picture in pictures], "left_at NOTNULL"))
+        pairs = same_files([offer.path for offer in offers], gone, [], self._now)
+        return next((self.pictures[row.picture] for row in pairs.values()), None)
+
+    def _has_left(self, picture: PictureRow) -> bool:
+        """One of its files has just gone, or all went earlier."""
+        if any(self.former.select("WHERE picture = ? AND left_at = ? LIMIT 1", picture.id, self._now)):
+            return True
+        has_gone = any(self.former.select("WHERE picture = ? AND left_at NOTNULL LIMIT 1", picture.id))
+        return has_gone and not self.files.find("picture", picture.id)
+
+    def _is_removed(self, picture: PictureRow) -> bool:
+        return any(self.former.select("WHERE picture = ? AND is_removed LIMIT 1", picture.id))
+
+    def _arrive_as_files_of(self, picture: PictureRow, offers: list[Offer]) -> None:
+        """Each is one of the picture's former files, or else a new one."""
+        former, staying = (
+            list(self.former.select("WHERE picture = ?", picture.id)),
+            self.catalogue.files_of(picture.id),
+        )
+        gone = [row for row in former if row.left_at is not None]
+        rivals = [file.path for file in staying] + [row.path for row in former if row.left_at is None]
+        pairs = same_files([offer.path for offer in offers], gone, rivals, self._now)
+        taken = {row.id for row in pairs.values()}
+        unclaimed = [row for row in gone if row.id not in taken and row.left_at == self._now]
+        # Identical files can't be told apart for sure. So a wanted one is never lost for one that is not.
+        is_leaving = len(pairs) == len(offers) and not any(
+            map(is_wanted, [*pairs.values(), *map(FormerFileRow.of, staying)])
+        )
+        if is_leaving and (wanted := next(filter(is_wanted, unclaimed), None)):
+            pairs[offers[0].path] = wanted
+        # A table's word holds for any of them if it held for all.
+        split, group = (_agreed(getattr(row, name) for row in unclaimed) for name in ("split", "group_name"))
+        for offer in offers:
+            if offer.path not in pairs:
+                offer = offer._replace(split=offer.split or split, group_name=offer.group_name or group)
+            self._arrive(offer, pairs.get(offer.path))
+
+    def _picture_of(self, offer: Offer) -> PictureRow:
+        assert offer.digest
+        if not (picture := self.pictures.find("digest", offer.digest)):
+            self.pictures.put([picture := PictureRow(self.state.next_picture, offer.digest)])
             self.state.next_picture += 1
-        self.pictures.put([picture])
         return picture
 
-    def _stays_removed(self, offer: Offer) -> bool:
-        """A removed file that has moved."""
-        for row in list(self.left_out.select("WHERE kind = 'removed' AND digest = ?", offer.digest)):
-            if row.path in self._removed and self.homes.is_deleted(row.path):
-                self.left_out.drop([row])
-                self.left_out.put([row._replace(path=offer.path)])
-                return True
-        return False
+    def _arrive(self, offer: Offer, before: FormerFileRow | None = None) -> None:
+        """As the file that it was `before`, or as a new one."""
+        picture, left_out = self._picture_of(offer), self.catalogue.left_out
+        left_out.drop([LeftOutRow(offer.path, "skipped")])
+        file = before.file if before else FileRow(self.state.next_file, offer.path, picture.id, None)
+        file = file._replace(
+            path=offer.path,
+            picture=picture.id,
+            stamp=offer.stamp,
+            split=offer.split or file.split,
+            group_name=offer.group_name or file.group_name,
+        )
+        self.state.next_file += not before
+        if before and before.is_removed and not self._brings_back:
+            self.former.put([FormerFileRow.of(file, is_removed=True)])
+            self.offers.drop([offer])
+            self.outcome.orphans += [before.picture, picture.id]
+            return
+        self.former.drop([before] if before else [])
+        self.files.put([with_folder_label(file, offer.folder_label) if offer.folder_label else file])
+        self.outcome.undescribed.update([picture.id] if picture.slot is None else [])
+        self.outcome.counts[self._what_happened(offer, picture, before)] += 1
 
-    def _is_another_name(self, offer: Offer, picture: PictureRow) -> bool:
-        """A link is no copy."""
-        for file in self.files.select("WHERE picture = ? AND stamp = ? LIMIT 8", picture.id, offer.stamp):
-            with suppress(OSError):
-                if Path(file.path).stat().st_ino and Path(file.path).samefile(offer.path):
-                    reason = encodable(f"another name for {file.path}")
-                    self.offers.drop([offer])
-                    self.outcome.skipped.append(Skipped(offer.path, reason))
-                    self.left_out.put([LeftOutRow(offer.path, "skipped", reason)])
-                    self.files.put([file if file.label else _labelled(file, offer.folder_label)])
-                    return True
-        return False
+    def _what_happened(self, offer: Offer, picture: PictureRow, before: FormerFileRow | None) -> str:
+        has_just_left = before is not None and before.left_at == self._now and not before.is_removed
+        if offer.held == picture.id:
+            return "nothing"
+        if before and has_just_left and before.picture == picture.id:
+            return "moved"
+        if has_just_left or offer.held is not None:
+            return "changed"
+        return "new" if picture.slot is None else "copied"
 
     def _leave_out_exported(self, offer: Offer) -> None:
-        self.left_out.put([LeftOutRow(offer.path, "exported")])
+        self.catalogue.left_out.put([LeftOutRow(offer.path, "exported")])
         self.outcome.counts["exported"] += 1
 
 
-def _labelled(file: FileRow, label: str | None) -> FileRow:
-    return file._replace(label=label, source="folder" if label else None)
-
-
-def _likeliest(files: Iterable[FileRow], path: str) -> FileRow | None:
-    """Of a picture's departed files, the one whose path ends most like this one."""
-    ending = Path(path).parts[::-1]
-    return max(files, key=lambda file: list(map(eq, Path(file.path).parts[::-1], ending)), default=None)
+def _agreed(values: Iterable[str | None]) -> str | None:
+    return distinct.pop() if len(distinct := set(values)) == 1 else None

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Literal
 
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.edits.given_labels import give_labels
+from pictier.pipeline.collection.edits.given_labels import give_labels, give_splits_and_groups
 from pictier.pipeline.collection.intake.homes import Homes
-from pictier.pipeline.collection.intake.offers import MAX_FILES, Offer, Offers
+from pictier.pipeline.collection.intake.offers import ITS_PICTURE, MAX_FILES, Offer, Offers
 from pictier.pipeline.collection.intake.one_pass import Seen
 from pictier.pipeline.collection.intake.reader import Reader, Stamped, hashed
 from pictier.pipeline.collection.intake.reconciling import Reconciled, Reconciler
+from pictier.pipeline.collection.intake.stored_previews import is_nearest_to, keep_previews
 from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, under
 from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import PictureRow
+from pictier.pipeline.collection.storage.rows import TRY_AGAIN, PictureRow
 from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.datasets.images import Skipped, check_image_count, tell_of_skipped
 from pictier.pipeline.runtime.console import counted
@@ -29,9 +31,13 @@ AND NOT EXISTS (
     AND (left_out.stamp = offers.stamp OR kind = 'exported')
 )
 """
-_UNKNOWN = """
+_UNKNOWN = f"""
 digest IS NOT NULL
 AND NOT EXISTS (SELECT 1 FROM pictures WHERE pictures.digest = offers.digest AND slot IS NOT NULL)
+AND NOT EXISTS (
+    SELECT 1 FROM former_files
+    WHERE former_files.path = offers.path AND is_removed AND picture = {ITS_PICTURE}
+)
 """
 
 
@@ -88,38 +94,49 @@ class Intake:
 
     def _note(self, offers: list[Offer], found: list[Seen]) -> None:
         noted = (
-            o._replace(digest=seen.digest, reason=seen.reason) for o, seen in zip(offers, found, strict=True)
+            offer._replace(
+                digest=seen.digest, reason=seen.reason, stamp=TRY_AGAIN if seen.may_pass else offer.stamp
+            )
+            for offer, seen in zip(offers, found, strict=True)
         )
-        self.offers.table.change(noted, "digest", "reason")
+        self.offers.table.change(noted, "digest", "reason", "stamp")
+        keep_previews(self.contents, ((seen.digest, seen.preview) for seen in found if not seen.reason))
 
-    def record(
-        self, deleted: Sequence[int], is_build: bool = False, needs_an_image: bool = True
-    ) -> Reconciled:
+    def record(self, deleted: Sequence[int], command: Literal["build", "add", "sync"]) -> Reconciled:
         catalogue, offers = self.contents.catalogue, self.offers
         for note in [*offers.notes, *self.homes.notes]:
             self.runner.tell(note)
         has_an_image = offers.table.find("reason", "") is not None
-        outcome = Reconciler(self.contents, offers, self.homes).run(deleted, is_build)
+        is_build = command == "build"
+        resembles = (
+            (lambda *_: False) if is_build else partial(is_nearest_to, self.contents, lambda: self.reader)
+        )
+        outcome = Reconciler(self.contents, offers, self.homes, resembles, command == "add").run(
+            deleted, is_build
+        )
         unseen = [row for row in offers.skipped_rows() if not catalogue.files.find("path", row.path)]
         catalogue.left_out.put(unseen)
-        outcome.skipped = sorted({*outcome.skipped, *(Skipped(row.path, row.reason) for row in unseen)})
-        tell_of_skipped(self.runner, outcome.skipped, has_an_image or not needs_an_image)
+        reasons = dict(outcome.skipped) | {row.path: row.reason for row in unseen}
+        outcome.skipped = sorted(map(Skipped._make, reasons.items()))
+        tell_of_skipped(self.runner, outcome.skipped, has_an_image or command == "sync")
         if exported := outcome.counts["exported"]:
             self.runner.tell(f"Left out {counted(exported, 'copy', 'copies')} made by pictier export.")
         if self.contents.state.next_file > MAX_FILES:
             check_image_count(catalogue.files.count(), MAX_FILES)
         outcome.counts["relabelled"] += self._give_table_labels(can_be_undone=not is_build)
-        self._give_splits()
-        if outcome.bereft:
+        self._give_splits_and_groups()
+        if outcome.orphans:
             self.homes.forget_empty()
         self.homes.save()
         return outcome
 
-    def _give_splits(self) -> None:
+    def _give_splits_and_groups(self) -> None:
         files = self.contents.catalogue.files
-        for offers in self.offers.table.batches("split IS NOT NULL"):
-            found = [(files.find("path", offer.path), offer.split) for offer in offers]
-            files.change([file._replace(split=split) for file, split in found if file], "split")
+        for offers in self.offers.table.batches("split NOTNULL OR group_name NOTNULL"):
+            found = ((files.find("path", offer.path), offer.split, offer.group_name) for offer in offers)
+            give_splits_and_groups(
+                self.contents, [(file, split, group) for file, split, group in found if file]
+            )
 
     def _give_table_labels(self, can_be_undone: bool) -> int:
         files, labelled = (

@@ -4,8 +4,9 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 from xxhash import xxh32_intdigest
 
@@ -16,6 +17,7 @@ from pictier.pipeline.runtime.files import DamagedFile, disk_errors
 CATALOGUE = "catalogue.sqlite"
 BATCH_ROWS = 8192
 _BUSY_SECONDS = 60  # SQLite's own locks last for moments
+T = TypeVar("T")
 R = TypeVar("R", bound=tuple[Any, ...])
 
 
@@ -28,6 +30,7 @@ class SealedTable(Generic[R]):
         self.fields: tuple[str, ...] = row_type._fields  # type: ignore[attr-defined]
         self.columns = ", ".join(f"{name}.{column}" for column in (*self.fields, "seal"))
         self._path = self.fields.index("path") if "path" in self.fields else None
+        self._last_is_optional = self.fields[-1] == "group_name"  # so that format 2's checksums still hold
         self.relocate: Callable[[str], str] = str  # for the paths that are read
 
     def select(self, clause: str = "", *parameters: Any) -> Iterator[R]:
@@ -48,8 +51,10 @@ class SealedTable(Generic[R]):
             raise DamagedFile(f"{CATALOGUE} has lost one of its {self.name}")
         return [found[key] for key in keys]
 
-    def among(self, column: str, values: Sequence[int | str]) -> Iterator[R]:
-        return self.select(f"WHERE {column} IN (SELECT value FROM json_each(?))", json.dumps(values))
+    def among(self, column: str, values: Sequence[int | str], condition: str = "1") -> Iterator[R]:
+        return self.select(
+            f"WHERE {column} IN (SELECT value FROM json_each(?)) AND {condition}", json.dumps(values)
+        )
 
     def batches(self, condition: str = "1", *parameters: Any) -> Iterator[list[R]]:
         """In the order of their ids. The table may change between two of them."""
@@ -62,11 +67,13 @@ class SealedTable(Generic[R]):
         query = f"SELECT COUNT(*) FROM {self.name} {condition and 'WHERE'} {condition}"
         return int(self._database.execute(query, parameters).fetchone()[0])
 
+    def last_id(self) -> int:
+        return int(self._database.execute(f"SELECT MAX(id) FROM {self.name}").fetchone()[0] or 0)
+
     def put(self, new: Iterable[R], on_conflict: str = "REPLACE") -> None:
         marks = ", ".join("?" * (len(self.fields) + 1))
-        self._database.executemany(
-            f"INSERT OR {on_conflict} INTO {self.name} VALUES ({marks})", map(self._sealed, new)
-        )
+        query = f"INSERT OR {on_conflict} INTO {self.name} ({', '.join(self.fields)}, seal) VALUES ({marks})"
+        self._database.executemany(query, map(self._sealed, new))
 
     def change(self, changed: Iterable[R], *columns: str) -> None:
         """As `put`, for rows that differ only in these columns, whose other indexes are then spared."""
@@ -81,7 +88,7 @@ class SealedTable(Generic[R]):
 
     def unsealed(self, stored: Sequence[Any]) -> R:
         *values, seal = stored
-        if seal != _seal_of(values):
+        if seal != self._seal_of(values):
             raise DamagedFile(f"one of the {self.name} in {CATALOGUE} does not match its checksum")
         if self._path is not None:
             values[self._path] = self.relocate(os.fsdecode(values[self._path]))
@@ -91,7 +98,11 @@ class SealedTable(Generic[R]):
         values = list(row)
         if self._path is not None:
             values[self._path] = os.fsencode(values[self._path])
-        return [*values, _seal_of(values)]
+        return [*values, self._seal_of(values)]
+
+    def _seal_of(self, values: list[Any]) -> int:
+        is_absent = self._last_is_optional and values[-1] is None
+        return xxh32_intdigest(ascii(values[:-1] if is_absent else values).encode())
 
 
 class Catalogue:
@@ -99,6 +110,9 @@ class Catalogue:
         self.database = database
         self.pictures = SealedTable(database, "pictures", PictureRow)
         self.files = SealedTable(database, "files", FileRow)
+        self.former_files = SealedTable(database, "former_files", rows.FormerFileRow)
+        self.previews = SealedTable(database, "previews", rows.PreviewRow)
+        self.edits = SealedTable(database, "edits", rows.EditRow)
         self.left_out = SealedTable(database, "left_out", rows.LeftOutRow)
         self.folders = SealedTable(database, "folders", rows.FolderRow)
         self.names = SealedTable(database, "names", rows.NameRow)
@@ -107,8 +121,29 @@ class Catalogue:
         self.state = SealedTable(database, "state", rows.StateRow)
 
     @property
+    def file_tables(self) -> list[SealedTable[Any]]:
+        """A file has one id in both."""
+        return [self.files, self.former_files]
+
+    @property
     def with_paths(self) -> list[SealedTable[Any]]:
-        return [self.files, self.left_out, self.folders]
+        return [*self.file_tables, self.left_out, self.folders]
+
+    @property
+    def tables(self) -> list[SealedTable[Any]]:
+        return [table for table in vars(self).values() if isinstance(table, SealedTable)]
+
+    def knows(self, path: str) -> bool:
+        """Whether a file or a folder is at this path or below it, if only as skipped or removed."""
+        condition, *bounds = under(path)
+        return any(
+            any(
+                table.select(
+                    f"WHERE {condition} {'AND is_removed' * (table is self.former_files)} LIMIT 1", *bounds
+                )
+            )
+            for table in self.with_paths
+        )
 
     def entries(
         self, clause: str = "ORDER BY files.id", *parameters: Any
@@ -141,20 +176,39 @@ class Catalogue:
         return next(self.history.select("ORDER BY id DESC LIMIT 1"), None)
 
     def remember(self, description: str, kind: rows.ChangeKind, earlier: bytes) -> None:
-        last = self.database.execute("SELECT MAX(id) FROM history").fetchone()[0] or 0
-        self.history.put([rows.HistoryRow(last + 1, description, kind, earlier)])
+        self.history.put([rows.HistoryRow(self.history.last_id() + 1, description, kind, earlier)])
 
-    def verify(self) -> None:
-        """Reads it all."""
+    def with_later_edits(self, by_picture: dict[int, T]) -> dict[int, T]:
+        """Each value also for the edits that have taken over that picture's work since the last change."""
+        spread = dict(by_picture)
+        for edit in self.edits.select("WHERE last_change >= ? ORDER BY id", self.history.last_id()):
+            if edit.earlier in spread:
+                spread[edit.later] = spread[edit.earlier]
+        return spread
+
+    def forget(self, change: rows.HistoryRow) -> None:
+        """The last one, once it is undone."""
+        self.history.drop([change])
+        later, last = list(self.edits.select("WHERE last_change >= ?", change.id)), self.history.last_id()
+        self.edits.put(edit._replace(last_change=last) for edit in later)
+
+    def verify(self, with_previews: bool = False) -> None:
+        """Reads it all. The previews are large, and are otherwise checked when they are used."""
         if (fault := self.database.execute("PRAGMA main.integrity_check(1)").fetchone()[0]) != "ok":
             raise DamagedFile(f"{CATALOGUE} is not sound ({' '.join(fault.split())})")
-        for table in (table for table in vars(self).values() if isinstance(table, SealedTable)):
-            for _ in table.select():
+        for table in self.tables:
+            for _ in table.select() if with_previews or table is not self.previews else ():
                 pass
 
 
 def connect(path: Path, options: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?{options}", _BUSY_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(f"{sqlite_uri(path)}?{options}", _BUSY_SECONDS, isolation_level=None, uri=True)
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, so that of a Windows share goes into the path."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
 
 
 def connect_to_read(path: Path) -> sqlite3.Connection:
@@ -180,7 +234,3 @@ def under(path: str | os.PathLike[str]) -> tuple[str, bytes, bytes, bytes]:
     folder, separator = os.fsencode(path).rstrip(os.sep.encode()), ord(os.sep)
     bounds = folder + bytes([separator]), folder + bytes([separator + 1])
     return "(path = ? OR (path >= ? AND path < ?))", os.fsencode(path), *bounds
-
-
-def _seal_of(values: list[Any]) -> int:
-    return xxh32_intdigest(ascii(values).encode())

@@ -172,7 +172,7 @@ class Contents:
 
     def verify(self) -> None:
         """Reads it all."""
-        self.catalogue.verify()
+        self.catalogue.verify(with_previews=True)
         self.segments.verify()
         for name in (self.state.models, *self.state.graphs):
             if not files.is_whole(self.folder / name):

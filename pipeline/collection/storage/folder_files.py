@@ -14,7 +14,7 @@ from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "collection.json"
 LOCK_FILE = ".lock"
 INSPECTIONS, INSPECTIONS_LOCK = "inspections.sqlite", ".inspections.lock"
@@ -81,10 +81,13 @@ def write_manifest(folder: Path) -> None:
     files.sync_folder(folder)
 
 
+def ledger_file(collection: Path, exported_to: Path) -> Path:
+    return collection / f"export-{files.fingerprint(str(exported_to))}.json"
+
+
 def is_ours(path: Path) -> bool:
-    return (
-        path.name in (LOCK_FILE, INSPECTIONS, INSPECTIONS_LOCK) or _LEFTOVER.fullmatch(path.name) is not None
-    )
+    is_named = path.name in (LOCK_FILE, INSPECTIONS, INSPECTIONS_LOCK) or path.match("export-*.json")
+    return is_named or _LEFTOVER.fullmatch(path.name) is not None
 
 
 def delete_unused(folder: Path, used: set[str]) -> None:

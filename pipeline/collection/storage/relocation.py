@@ -7,7 +7,7 @@ from pathlib import Path
 from pictier.pipeline.collection.storage.catalogue import Catalogue, under
 from pictier.pipeline.collection.storage.stamps import holds
 
-_WITNESSES = 5  # files of each folder
+_WITNESSES = 9  # files of each folder, of which a few may have been edited since the move
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,10 @@ class Relocation:
             return cls({})
         places = {}
         for folder, *_ in list(catalogue.folders.select()):
-            beside = os.path.normpath(new / os.path.relpath(folder, old))
+            try:
+                beside = os.path.normpath(new / os.path.relpath(folder, old))
+            except ValueError:  # Windows has no relative path to another drive
+                beside = folder
             has_moved = beside != folder and Path(beside).is_dir() and _is_there(catalogue, folder, beside)
             places[folder] = beside if has_moved else folder
         return cls(places if any(old != new for old, new in places.items()) else {})
@@ -39,7 +42,7 @@ class Relocation:
     def store_in(self, catalogue: Catalogue) -> None:
         for table in catalogue.with_paths if self.places else ():
             # Aside first, as one file's new path may be another's old one.
-            catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT * FROM {table.name}")
+            catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT {table.columns} FROM {table.name}")
             catalogue.database.execute(f"DELETE FROM {table.name}")
             rows = map(table.unsealed, catalogue.database.execute("SELECT * FROM aside"))
             table.put(row._replace(path=self(row.path)) for row in rows)
@@ -51,11 +54,10 @@ def _is_there(catalogue: Catalogue, folder: str, candidate: str) -> bool:
     witnesses = []
     for file, picture in catalogue.entries(f"WHERE {condition}", *bounds):
         if (there := holds(_rebased(file.path, folder, candidate), picture.digest, file.stamp)) is not None:
-            witnesses.append((there, bool(holds(file.path, picture.digest, file.stamp))))
+            witnesses.append(there)
         if len(witnesses) == _WITNESSES:
             break
-    found, left = sum(there for there, _ in witnesses), sum(here for _, here in witnesses)
-    return 2 * found > len(witnesses) and found >= left
+    return 2 * sum(witnesses) > len(witnesses)
 
 
 def _rebased(path: str, old: str, new: str) -> str:

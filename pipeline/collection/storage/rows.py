@@ -1,4 +1,4 @@
-"""The catalogue's tables, in format 2. Any change to them is a new format."""
+"""The catalogue's tables, in format 3. Any change to them is a new format."""
 
 import json
 from collections.abc import Iterable
@@ -19,10 +19,24 @@ FINDINGS = (
     "tiny",
     "outlier",
 )
-FILE_COLUMNS = """
+_FILE_COLUMNS = """
     id INTEGER PRIMARY KEY, path BLOB, picture INTEGER, stamp INTEGER, label TEXT, source TEXT, split TEXT,
-    review TEXT, seal INTEGER
+    review TEXT, group_name TEXT
 """
+# These are new in format 3, as is the files' group_name.
+NEW_TABLES = {
+    "former_files": f"{_FILE_COLUMNS}, is_removed INTEGER, left_at INTEGER, seal INTEGER",
+    "previews": "digest TEXT PRIMARY KEY, checksum INTEGER, preview BLOB, seal INTEGER",
+    "edits": "id INTEGER PRIMARY KEY, earlier INTEGER, later INTEGER, last_change INTEGER, seal INTEGER",
+}
+NEW_SCHEMA = [
+    *(f"CREATE TABLE {name} ({columns})" for name, columns in NEW_TABLES.items()),
+    "CREATE INDEX former_files_by_path ON former_files (path)",
+    "CREATE INDEX former_files_by_picture ON former_files (picture)",
+    "CREATE INDEX former_files_by_time ON former_files (left_at)",
+    "CREATE INDEX previews_by_checksum ON previews (checksum)",
+    "CREATE INDEX edits_by_later ON edits (later)",
+]
 
 SCHEMA = f"""
 CREATE TABLE pictures (
@@ -32,7 +46,7 @@ CREATE TABLE pictures (
 CREATE UNIQUE INDEX pictures_by_digest ON pictures (digest);
 CREATE INDEX pictures_by_label ON pictures (label) WHERE label IS NOT NULL;
 CREATE INDEX featureless_pictures ON pictures (slot) WHERE colours IS NOT NULL;
-CREATE TABLE files ({FILE_COLUMNS});
+CREATE TABLE files ({_FILE_COLUMNS}, seal INTEGER);
 CREATE UNIQUE INDEX files_by_path ON files (path);
 CREATE INDEX files_by_picture ON files (picture, stamp);
 CREATE INDEX files_by_label ON files (label) WHERE label IS NOT NULL;
@@ -45,11 +59,12 @@ CREATE TABLE names (category INTEGER PRIMARY KEY, name TEXT, seal INTEGER);
 CREATE TABLE segments (id INTEGER PRIMARY KEY, length INTEGER, dead BLOB, checksums TEXT, seal INTEGER);
 CREATE TABLE history (id INTEGER PRIMARY KEY, description TEXT, kind TEXT, earlier BLOB, seal INTEGER);
 CREATE TABLE state (id INTEGER PRIMARY KEY, json TEXT, seal INTEGER);
+{";".join(NEW_SCHEMA)};
 """
 
 
 class PictureRow(NamedTuple):
-    """One content. Once it has no file, it has no slot, and is kept only for a person's work on it."""
+    """One content. Once it has no file, it has no slot, and is kept only if work hangs on it."""
 
     id: int
     digest: str
@@ -59,7 +74,7 @@ class PictureRow(NamedTuple):
     pin: int = 0  # a `Pin`
     label: str | None = None
     source: LabelSource | None = None  # "user" with no label has cleared it
-    review: str | None = None  # of the file that it last lost, for the day that it comes back
+    review: str | None = None  # only in format 2, where it stood for a former file's
 
 
 class FileRow(NamedTuple):
@@ -68,9 +83,64 @@ class FileRow(NamedTuple):
     picture: int
     stamp: int | None  # its `stamp_of` when it was hashed
     label: str | None = None  # its folder's, or a table's that gave the picture's files different ones
-    source: LabelSource | None = None
+    source: LabelSource | None = None  # "user" has cleared the label of this file alone
     split: str | None = None  # from a table
     review: str | None = None  # a `Review`
+    group_name: str | None = None  # from a table; no split may divide a group
+
+
+class FormerFileRow(NamedTuple):
+    """A `FileRow` whose file has gone or was removed. It waits for that file to come back."""
+
+    id: int
+    path: str
+    picture: int
+    stamp: int | None
+    label: str | None = None
+    source: LabelSource | None = None
+    split: str | None = None
+    review: str | None = None
+    group_name: str | None = None
+    is_removed: int = 0
+    left_at: int | None = (
+        None  # the revision at which it left its path; None if it is removed but still there
+    )
+
+    @classmethod
+    def of(cls, file: FileRow, is_removed: bool = False, left_at: int | None = None) -> "FormerFileRow":
+        return cls._make((*file, int(is_removed), left_at))
+
+    @property
+    def file(self) -> FileRow:
+        return FileRow._make(self[: len(FileRow._fields)])
+
+    @property
+    def work(self) -> tuple[object, ...]:
+        """What people and tables have said of it."""
+        label = self.source in ("user", "csv") and (self.source, self.label)
+        return self.review, self.is_removed, label, self.split, self.group_name
+
+    @property
+    def has_work(self) -> bool:
+        return any(self.work)
+
+
+LONG_AGO = -1  # a `left_at` before every revision
+
+
+class PreviewRow(NamedTuple):
+    digest: str
+    checksum: int  # of the pixels
+    preview: bytes
+
+
+class EditRow(NamedTuple):
+    """One picture has taken over the work on another, as it is an edit of it."""
+
+    id: int
+    earlier: int
+    later: int
+    last_change: int  # the history's last id at that time
 
 
 class Review(NamedTuple):
@@ -90,10 +160,13 @@ class Review(NamedTuple):
 
 class LeftOutRow(NamedTuple):
     path: str
-    kind: Literal["skipped", "removed", "exported"]
+    kind: Literal["skipped", "removed", "exported"]  # a removed one is a folder
     reason: str = ""
-    stamp: int | None = None
-    digest: str | None = None  # of a removed file; of a skipped one, what it held when it could be read
+    stamp: int | None = None  # of a file that was read
+    digest: str | None = None  # only in format 2
+
+
+TRY_AGAIN = -1  # a stamp that no file has
 
 
 class FolderRow(NamedTuple):
@@ -155,15 +228,25 @@ class State:
 
 def label_of(file: FileRow, picture: PictureRow) -> tuple[str | None, LabelSource | None]:
     """A person's label outranks a table's, and that a folder's."""
-    owner = picture if picture.source == "user" or (picture.source and file.source != "csv") else file
+    is_own = file.source == "user" or (file.source == "csv" and picture.source != "user")
+    owner = file if is_own or not picture.source else picture
     return (owner.label, owner.source) if owner.label is not None else (None, None)
 
 
 # The same, for queries that join the two tables.
 LABEL_COLUMN = """
-CASE WHEN pictures.source = 'user' OR (pictures.source NOTNULL AND files.source IS NOT 'csv')
-THEN pictures.label ELSE files.label END
+CASE WHEN files.source = 'user' OR (files.source = 'csv' AND pictures.source != 'user')
+OR pictures.source ISNULL THEN files.label ELSE pictures.label END
 """
+
+
+def with_folder_label(file: FileRow, label: str | None) -> FileRow:
+    """Unless a table or a person has spoken for this file."""
+    return (
+        file
+        if file.source in ("csv", "user")
+        else file._replace(label=label, source="folder" if label else None)
+    )
 
 
 def review_of(file: FileRow) -> Review:

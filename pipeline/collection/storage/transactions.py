@@ -11,11 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pictier.pipeline.collection.storage import format_1
+from pictier.pipeline.collection.storage import format_1, format_2
 from pictier.pipeline.collection.storage.catalogue import CATALOGUE, Catalogue, connect, connect_to_read
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.folder_files import (
-    FORMAT,
     LOCK_FILE,
     MANIFEST,
     DamagedCollection,
@@ -28,6 +27,7 @@ from pictier.pipeline.collection.storage.folder_files import (
 )
 from pictier.pipeline.collection.storage.relocation import Relocation
 from pictier.pipeline.collection.storage.rows import SCHEMA, State
+from pictier.pipeline.collection.storage.salvage import salvaged
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError
@@ -79,7 +79,7 @@ class Storage:
                 yield self._format_1_in_memory(manifest)
                 return
             with closing(connect_to_read(self._catalogue_file())) as database:
-                contents = Contents.of(self.folder, Catalogue(database))
+                contents = self._to_read(database)
                 location = contents.state.location
                 if location not in self._relocations:
                     self._relocations[location] = self._relocation(contents)
@@ -90,7 +90,7 @@ class Storage:
     def changing(self) -> Iterator[Contents]:
         with locked(self.folder / LOCK_FILE, self.folder), reporting_damage(self.folder):
             manifest, self._old = read_manifest(self.folder), None
-            if manifest["format"] == FORMAT:
+            if manifest["format"] > 1:
                 with self._in_transaction() as contents:
                     yield contents
                 return
@@ -131,17 +131,25 @@ class Storage:
             return
 
         def start(catalogue: Catalogue) -> Contents:
+            if manifest.get("format") != 1 and (self.folder / CATALOGUE).exists():
+                return self._salvaged(catalogue)
             with suppress(DamagedCollection, KeyError), reporting_damage(self.folder):
                 old = format_1.read_catalogue(self.folder, manifest["files"], catalogue)
                 self._relocation(old).store_in(catalogue)
                 return Contents.of(self.folder, catalogue, old.state)
             return Contents.of(self.folder, catalogue, State())
 
-        if manifest.get("format") != 1 and (self.folder / CATALOGUE).exists():
-            shutil.copy(self.folder / CATALOGUE, self.folder / _DAMAGED_CATALOGUE)
-            say(f"The catalogue can't be read, and is kept as {self.folder / _DAMAGED_CATALOGUE}.")
         with self._in_new_catalogue(self.folder, start) as contents:
             yield contents
+
+    def _salvaged(self, catalogue: Catalogue) -> Contents:
+        shutil.copy(self.folder / CATALOGUE, kept := self.folder / _DAMAGED_CATALOGUE)
+        contents, losses = salvaged(self.folder / CATALOGUE, catalogue)
+        if contents.state.location:
+            self._relocation(contents).store_in(catalogue)
+        outcome = "All that is sound in it was saved. Lost:" if losses else "None of your work was lost."
+        say(f"The catalogue is damaged, and is kept as {kept}. {outcome}", losses)
+        return contents
 
     @contextmanager
     def _staging(self) -> Iterator[Path | None]:
@@ -172,10 +180,16 @@ class Storage:
         with closing(connect(self._catalogue_file(), "mode=rw")) as database:
             database.executescript(f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
             database.execute("BEGIN IMMEDIATE")
+            if is_old := format_2.is_format_2(database):
+                format_2.add_tables(database)
             contents = Contents.of(self.folder, Catalogue(database))
             self._relocation(contents).store_in(contents.catalogue)
             try:
+                if is_old:
+                    format_2.migrate_rows(contents)
                 yield contents
+                if is_old:
+                    write_manifest(self.folder)
                 self._commit(contents)
             finally:
                 database.rollback()
@@ -238,6 +252,11 @@ class Storage:
         format_1.read_vectors(contents, relocation := self._relocation(contents))
         return contents, relocation
 
+    def _to_read(self, database: sqlite3.Connection) -> Contents:
+        if format_2.is_format_2(database):
+            format_2.show_as_format_3(database)
+        return Contents.of(self.folder, Catalogue(database))
+
     def _relocation(self, contents: Contents) -> Relocation:
         return Relocation.find(contents.catalogue, Path(contents.state.location), self.folder)
 
@@ -255,7 +274,7 @@ class Storage:
     def _has_sound_catalogue(self) -> bool:
         with suppress(DamagedCollection), reporting_damage(self.folder):
             with closing(connect_to_read(self._catalogue_file())) as database:
-                Contents.of(self.folder, Catalogue(database)).catalogue.verify()
+                self._to_read(database).catalogue.verify(with_previews=True)
             return True
         return False
 

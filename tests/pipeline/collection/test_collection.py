@@ -222,7 +222,7 @@ def test_any_damaged_or_missing_file_is_named_as_damage(built):
                 Collection("saved")
         path.write_bytes(whole)
     manifest = json.loads(Path("saved/collection.json").read_text())
-    Path("saved/collection.json").write_text(json.dumps(manifest | {"format": 3}))
+    Path("saved/collection.json").write_text(json.dumps(manifest | {"format": 4}))
     with pytest.raises(PictierError, match="Upgrade"):
         Collection("saved")
 
@@ -266,7 +266,7 @@ def test_a_rebuild_neither_reads_an_export_back_nor_mixes_into_it(built, photos,
     Path(next((photos / "sorted").rglob("elsewhere.png"))).unlink()
     said = pictier("build", photos, "saved", "--replace", *GIST, "index.categories=7").err
     assert "holds 36 images" in said and "elsewhere.png" in said
-    assert "another grouping" in pictier("export", "saved", photos / "sorted", fails=True).err
+    assert "Removed" in pictier("export", "saved", photos / "sorted").err
     assert len(list((photos / "sorted").rglob("*.png"))) == 36
 
 

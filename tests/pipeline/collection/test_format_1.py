@@ -90,7 +90,7 @@ def test_looking_changes_no_byte_and_the_migration_no_answer(name, images_are_th
     assert {path: path.read_bytes() for path in (root / name).glob("[!.]*")} == stored
 
     collection.category.rename(0, "")
-    assert json.loads((root / name / "collection.json").read_text()) == {"format": 2}
+    assert json.loads((root / name / "collection.json").read_text()) == {"format": 3}
     assert not list((root / name).glob("*.npy"))
     assert answers(Collection(root / name), root) == answers(collection, root) == before
 

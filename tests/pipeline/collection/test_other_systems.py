@@ -2,16 +2,21 @@
 
 import errno
 import os
+import sqlite3
 import stat
 import subprocess
-from contextlib import suppress
-from pathlib import Path
+import sys
+from contextlib import closing, suppress
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import pytest
 from running import PICTIER
 from stored import GIST
 
 from pictier.pipeline import Collection
+from pictier.pipeline.collection.storage.catalogue import sqlite_uri
+from pictier.pipeline.collection.storage.stamps import stamp_of
 from pictier.pipeline.collection.storage.transactions import Storage
 from pictier.pipeline.config.parts import Part
 from pictier.pipeline.runtime.cache import Cache
@@ -82,7 +87,7 @@ def test_on_windows_a_collection_changes_while_a_reader_has_it_open(photos, wind
     assert writer.add(photos / "dots").added == 0
     assert writer.add(photos / "waves").added == 12
     assert writer.remove(photos / "waves") == 12
-    assert len(Collection.build(photos, "out/saved", GIST, replace=True)) == 36
+    assert len(Collection.build(photos, "out/saved", GIST, replace=True)) == 24
     assert reader.search(query, 1)[0].path == str(query)
 
     del reader, writer
@@ -132,3 +137,34 @@ def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, m
     monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"version": 99})
     with pytest.raises(PictierError, match="have changed"):
         Collection("saved").search(photos / "bricks")
+
+
+def test_sqlite_takes_the_address_of_a_windows_share(tmp_path):
+    assert (
+        sqlite_uri(PureWindowsPath(r"C:\my photos\a?b#.sqlite")) == "file:///C:/my%20photos/a%3Fb%23.sqlite"
+    )
+    # Here two slashes lead to the root, so a share on the "host" that its first folder names can be opened.
+    share = PureWindowsPath(f"/{tmp_path}/é.sqlite")
+    assert share.drive.startswith("\\\\")
+    with closing(sqlite3.connect(sqlite_uri(share), uri=True)) as database:
+        database.execute("CREATE TABLE made (here)")
+    assert (tmp_path / "é.sqlite").stat().st_size
+
+
+def test_a_collection_that_moves_away_from_its_photos_on_another_drive_keeps_them(photos, monkeypatch):
+    def relpath(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    before = Collection.build(photos, "saved", GIST).groups()
+    monkeypatch.setattr(os.path, "relpath", relpath)
+    assert Collection(Path("saved").rename("moved")).groups() == before
+
+
+def test_on_windows_a_write_that_keeps_the_size_and_the_times_is_seen(monkeypatch):
+    status, stamps = SimpleNamespace(st_size=50_000, st_mtime_ns=1, st_ctime_ns=1, st_ino=1), set()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        for place in (0, 0, 25_000, 49_999):
+            Path("photo").write_bytes(bytes(place) + b"x" + bytes(49_999 - place))
+            stamps.add(stamp_of("photo", status))
+    assert len(stamps) == 3

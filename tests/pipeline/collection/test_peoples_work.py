@@ -98,9 +98,10 @@ def test_labels_names_and_corrections_survive(default, photos, event):
         default.regroup()
         Path("away.png").rename(odd)
     else:
+        edited = Image.open(odd).rotate(180)
         odd.write_text("half written")
         assert len(default.sync().skipped) == 1
-        save(odd, 1, 90)
+        edited.save(odd)
     default.sync()
     assert members(default, "lines") == {str(odd), *map(str, photos.glob("[bw]*/*"))}
     assert labels_of(default)[str(odd)] == "odd one" and is_nested(default)
@@ -182,7 +183,7 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
     pictier("export", "saved", "out/labels", "--by", "label")
     pictier("export", "saved", "out/categories")
     sizes = {
-        folder.name.casefold(): len(list(folder.glob("*.png"))) for folder in Path("out/labels").iterdir()
+        folder.name.casefold(): len(list(folder.glob("*.png"))) for folder in Path("out/labels").glob("*/")
     }
     assert len(sizes) == len(labels) + 3 and (sizes["bricks"], sizes["dots"], sizes["_unlabelled"]) == (
         12,
@@ -194,7 +195,14 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
         and Path("out/categories/category_000__b_.._x").is_dir()
     )
     default.label("other", photos / "bricks/000.png")
-    assert "another grouping" in pictier("export", "saved", "out/labels", "--by", "label", fails=True).err
+    assert "Removed 1 file" in pictier("export", "saved", "out/labels", "--by", "label").err
+    assert set(labels_of(Collection.build("out/labels", "again")).values()) == {
+        *labels,
+        "bricks",
+        "dots",
+        "other",
+        None,
+    }
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ class World:
     def create(self):
         self.write(self.new_path())
 
-    def edit(self):
+    def overwrite(self):
         self.write(self.on_disk())
 
     def copy(self):
@@ -74,17 +74,8 @@ class World:
             path.unlink()
 
     def catch_up(self):
-        """New content in the place of content that has not moved away is an edit of it."""
-        now = {path: content for path, content in self.disk.items() if path not in self.removed}
-        arrived = [content for path, content in now.items() if self.known.get(path) != content]
-        for path, content in now.items():
-            old = self.known.get(path)
-            if old and content not in self.known.values() and content not in self.work:
-                # Which of several files has moved, or is the edit, is not for this model to say.
-                is_plain = old not in arrived and arrived.count(content) == 1
-                self.work[content] = dict(self.work.get(old, {})) if is_plain else {"unsure": True}
-                self.history.clear()
-        self.known = now
+        """New content here is always another picture. tests/file_model.py has edits and decisions."""
+        self.known = {path: content for path, content in self.disk.items() if path not in self.removed}
 
     def sync(self):
         self.collection.sync()
@@ -97,7 +88,6 @@ class World:
 
     def replace(self):
         self.collection = Collection.build(self.root, "saved", self.overrides, replace=True)
-        self.removed.clear()
         self.catch_up()
 
     def regroup(self):
@@ -111,8 +101,15 @@ class World:
             self.removed.add(path)
             del self.known[path]
 
-    def label(self):
+    def known_path(self):
+        """A command syncs first if this file has changed."""
         path = self.random.choice(sorted(self.known))
+        if self.disk.get(path, self.known[path]) != self.known[path]:
+            self.catch_up()
+        return path
+
+    def label(self):
+        path = self.known_path()
         work = self.work.setdefault(self.known[path], {})
         label = None if work.get("label") and self.random.random() < 0.5 else f"label {next(self.serial)}"
         self.collection.label(label, path, clear=label is None)
@@ -120,7 +117,7 @@ class World:
         work["label"] = label
 
     def set_apart(self):
-        path, name = self.random.choice(sorted(self.known)), f"name {next(self.serial)}"
+        path, name = self.known_path(), f"name {next(self.serial)}"
         self.collection.category.rename(self.collection.category.move("new", path), name)
         self.work.setdefault(self.known[path], {})["name"] = name
         self.history.clear()
@@ -140,9 +137,8 @@ class World:
         assert sorted(map(Path, table.path)) == sorted(shown) and len(self.collection) == len(self.known)
         for row in table.itertuples():
             work = self.work.get(shown[Path(row.path)], {})
-            if "unsure" not in work:
-                assert row.label == work.get("label", Path(row.path).parent.name)
-                assert row.name == work.get("name", row.name)
+            assert row.label == work.get("label", Path(row.path).parent.name)
+            assert row.name == work.get("name", row.name)
         assert (table.groupby("digest").category.nunique() == 1).all()
         x = Gist().transform([draw(*shown[Path(path)]) for path in table.path])
         assert np.allclose(self.collection.vectors("object"), x, atol=1e-5)
@@ -155,7 +151,7 @@ class World:
 
 
 STEPS = [World.create] * 3 + [
-    World.edit,
+    World.overwrite,
     World.copy,
     World.move,
     World.swap,

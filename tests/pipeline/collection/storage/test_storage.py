@@ -156,7 +156,7 @@ def test_a_flipped_bit_is_named_as_damage_or_changes_no_answer(photos, monkeypat
     for path in collection.path.glob("[!.]*"):
         whole = path.read_bytes()
         places = np.flatnonzero(np.frombuffer(whole, np.uint8))
-        for place in random.choice(places, 150 if path.suffix == ".sqlite" else 4):
+        for place in random.choice(places, 300 if path.suffix == ".sqlite" else 4):
             path.write_bytes(
                 whole[:place] + bytes([whole[place] ^ 1 << random.integers(8)]) + whole[place + 1 :]
             )
