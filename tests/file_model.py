@@ -231,7 +231,7 @@ class World:
     def target(self):
         """A file that is in the collection. Other photos' changes may still be unseen."""
         file = self.some_file()
-        if any(own.changes for own in self.kin(file)):
+        if any(own.changes and (own.path or own.seen) for own in self.kin(file)):
             self.sync()
         return None if file.is_removed else file
 
@@ -310,7 +310,9 @@ class World:
         for photo in {file.content.photo for file in self.files}:
             self.check_decisions([file for file in self.files if file.content.photo == photo], shown, unclear)
         for file in self.files:
-            file.seen, file.home, file.changes = file.path and file.content, file.path or file.home, []
+            file.seen, file.home = file.path and file.content, file.path or file.home
+            # Edits of a file that is away are still to be seen.
+            file.changes = [] if file.path else [change for change in file.changes if change in EDITS]
 
     def is_clear(self, file):
         """Whether the disk tells what became of it."""
@@ -329,19 +331,18 @@ class World:
         for file in sorted(shown, key=unclear.__contains__):
             content, (label, state) = file.content, shown[file]
             label = label[0] if label and label[1] == "user" else None
-            if content not in self.contents:
-                if file.seen and file not in unclear:
-                    self.hand_on(file.seen, content)
-                elif state == REMOVED:
-                    continue
-                else:
-                    earlier = [own for own in self.contents if own.photo == content.photo]
-                    assert label is None or label in [own.label for own in earlier], "another picture's label"
-                    self.counts["unclear labels"] += any(own.label for own in earlier)
-                    # Which of them it came from is unclear, so no undo can be foreseen.
-                    self.history = [] if earlier else self.history
-                    content.label = label
-                self.contents.append(content)
+            is_new = content not in self.contents
+            if is_new and file.seen and file not in unclear:
+                self.hand_on(file.seen, content)
+            elif state == REMOVED:
+                continue
+            elif is_new or (file.changes and label and not content.label):
+                # It may be taken for an edit of any version of its photo, so no undo can be foreseen.
+                earlier = [own.label for own in self.contents if own.photo == content.photo]
+                assert label is None or label in earlier, "another picture's label"
+                self.counts["unclear labels"] += any(earlier)
+                content.label, self.history = label, [] if earlier else self.history
+            self.contents += [content] * is_new
             if state != REMOVED:
                 assert label == content.label, "a label is lost or has jumped"
                 self.counts["labels"] += label is not None

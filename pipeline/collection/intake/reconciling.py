@@ -52,23 +52,12 @@ class Reconciler:
     def __init__(
         self, contents: Contents, offers: Offers, homes: Homes, resembles: Resemblance, brings_back: bool
     ) -> None:
-        self.state, self.catalogue, self.offers, self.homes = (
-            contents.state,
-            contents.catalogue,
-            offers.table,
-            homes,
-        )
-        self.files, self.former, self.pictures = (
-            self.catalogue.files,
-            self.catalogue.former_files,
-            self.catalogue.pictures,
-        )
-        self.outcome, self._edits, self._brings_back = (
-            Reconciled(),
-            Edits(self.catalogue, resembles),
-            brings_back,
-        )
-        self.contents, self._found, self._now = contents, offers, self.state.revision
+        self.contents, self.homes, self._brings_back = contents, homes, brings_back
+        self.state, self.catalogue = contents.state, contents.catalogue
+        self.files, self.former = self.catalogue.files, self.catalogue.former_files
+        self.pictures, self.offers = self.catalogue.pictures, offers
+        self.outcome, self._edits = Reconciled(), Edits(self.catalogue, resembles)
+        self._now = self.state.revision  # the `left_at` of the files that depart in this run
 
     def run(self, deleted: Sequence[int], is_build: bool) -> Reconciled:
         """A build also reads every label from its folder again."""
@@ -77,17 +66,17 @@ class Reconciler:
             self._depart(self.files.with_keys(ids))
         self._compare_recorded(is_build)
         self._depart_from_elsewhere()
-        self.outcome.skipped += skip_other_names(self.contents, self._found)
+        self.outcome.skipped += skip_other_names(self.contents, self.offers)
         if not is_build:
-            for offer in self._found.arrivals(f"is_exported AND {_KNOWN}"):
+            for offer in self.offers.arrivals(f"is_exported AND {_KNOWN}"):
                 self._leave_out_exported(offer)
         if any(self.former.select("LIMIT 1")):
             self._follow_edits()
             self._follow_moves()
             self._follow_moved_edits()
-        for offer in self._found.arrivals("NOT is_exported"):
+        for offer in self.offers.arrivals("NOT is_exported"):
             self._arrive(offer)
-        for offer in self._found.arrivals("is_exported"):
+        for offer in self.offers.arrivals("is_exported"):
             picture = self.pictures.find("digest", offer.digest)
             is_copy = picture and (self.files.find("picture", picture.id) or self._is_removed(picture))
             self._leave_out_exported(offer) if is_copy else self._arrive(offer)
@@ -101,12 +90,12 @@ class Reconciler:
         condition = (
             f"reason != '' OR (digest NOTNULL AND {RECORDED}) OR (folder_label NOTNULL AND {unlabelled})"
         )
-        for offer in (offer for batch in self.offers.batches(condition) for offer in batch):
+        for offer in (offer for batch in self.offers.table.batches(condition) for offer in batch):
             if file := self.files.find("path", offer.path):
                 # A build needs to describe it again, so it must be readable.
                 if self._is_in_doubt(file, offer) or (offer.reason and is_build):
                     self._depart([file])
-                    self.offers.change([offer._replace(held=file.picture)], "held")
+                    self.offers.table.change([offer._replace(held=file.picture)], "held")
                 else:
                     now = (
                         with_folder_label(file, offer.folder_label)
@@ -128,7 +117,7 @@ class Reconciler:
             return offer.digest is not None
         return file.stamp != offer.stamp and (
             any(self.files.select("WHERE picture = ? AND id != ? LIMIT 1", file.picture, file.id))
-            or any(self.offers.select("WHERE digest = ? AND id != ? LIMIT 1", offer.digest, offer.id))
+            or any(self.offers.table.select("WHERE digest = ? AND id != ? LIMIT 1", offer.digest, offer.id))
             or self.former.find("picture", file.picture) is not None
         )
 
@@ -144,7 +133,7 @@ class Reconciler:
 
         @lru_cache(1)
         def endings(digest: str) -> set[str]:
-            offers = self.offers.select(f"WHERE digest = ? AND NOT is_exported AND {ARRIVING}", digest)
+            offers = self.offers.table.select(f"WHERE digest = ? AND NOT is_exported AND {ARRIVING}", digest)
             return {own.path[n:] for own in offers for n, letter in enumerate(own.path) if letter == os.sep}
 
         deleted, turned_up = [], defaultdict[str, list[int]](list)
@@ -179,29 +168,41 @@ class Reconciler:
             f"EXISTS ({_ITS_FORMER_FILES} AND (left_at = {self._now} OR former_files.path = offers.path))"
         )
         was_held = "EXISTS (SELECT 1 FROM former_files WHERE former_files.path = offers.path)"
-        staying: dict[int, int] = {}  # how many of a picture's files that just left have not moved elsewhere
-        for offer in self._found.arrivals(f"NOT is_exported AND {was_held} AND NOT {is_back}"):
-            latest = f"WHERE path = ? ORDER BY left_at DESC LIMIT {_MOST_TRIED_AT_A_PATH}"
-            for row in list(self.former.select(latest, os.fsencode(offer.path))):
-                earlier = self.pictures[row.picture]
-                if self._edits.is_edit(earlier, str(offer.digest), offer.path):
-                    if earlier.id not in staying:
-                        left = self.former.count("picture = ? AND left_at = ?", earlier.id, self._now)
-                        staying[earlier.id] = left - self.offers.count(
-                            f"digest = ? AND NOT is_exported AND {ARRIVING}", earlier.digest
-                        )
-                    staying[earlier.id] -= row.left_at == self._now
-                    self._edits.hand_on(earlier, self._picture_of(offer))
-                    self._arrive(offer, row if row.left_at != self._now or staying[earlier.id] >= 0 else None)
-                    break
+        unmoved: dict[int, int] = {}  # how many of a picture's files that just left have not turned up
+        for offer in self.offers.arrivals(f"NOT is_exported AND {was_held} AND NOT {is_back}"):
+            if not (row := self._edited_into(offer)):
+                continue
+            earlier, has_just_left = self.pictures[row.picture], row.left_at == self._now
+            if earlier.id not in unmoved:
+                left = self.former.count("picture = ? AND left_at = ?", earlier.id, self._now)
+                found = self.offers.table.count(
+                    f"digest = ? AND NOT is_exported AND {ARRIVING}", earlier.digest
+                )
+                unmoved[earlier.id] = left - found
+            unmoved[earlier.id] -= has_just_left
+            self._edits.hand_on(earlier, self._picture_of(offer))
+            # An original that was moved aside for its edit keeps the decisions.
+            self._arrive(offer, None if has_just_left and unmoved[earlier.id] < 0 else row)
+
+    def _edited_into(self, offer: Offer) -> FormerFileRow | None:
+        """The former file at its path whose picture it shows. Only one with work to hand on counts."""
+        latest = f"WHERE path = ? ORDER BY left_at DESC LIMIT {_MOST_TRIED_AT_A_PATH}"
+        for row in list(self.former.select(latest, os.fsencode(offer.path))):
+            earlier = self.pictures[row.picture]
+            has_work = row.has_work or earlier.source or earlier.pin or self.catalogue.history.last_id()
+            if has_work and self._edits.is_edit(earlier, str(offer.digest), offer.path):
+                return row
+        return None
 
     def _follow_moves(self) -> None:
-        for _, offers in self._found.arrivals_by_content(f"NOT is_exported AND EXISTS ({_ITS_FORMER_FILES})"):
+        for _, offers in self.offers.arrivals_by_content(f"NOT is_exported AND EXISTS ({_ITS_FORMER_FILES})"):
             self._arrive_as_files_of(self._picture_of(offers[0]), offers)
 
     def _follow_moved_edits(self) -> None:
         """Unknown content that has the pixels of a file that is gone, or shows one that has just gone."""
-        if not any(self.offers.select(f"WHERE NOT is_exported AND NOT {_KNOWN} AND {ARRIVING} LIMIT 1")):
+        if not any(
+            self.offers.table.select(f"WHERE NOT is_exported AND NOT {_KNOWN} AND {ARRIVING} LIMIT 1")
+        ):
             return
         just_left = (
             (row, self.pictures[row.picture]) for row in self.former.select("WHERE left_at = ?", self._now)
@@ -209,7 +210,7 @@ class Reconciler:
         moved = MovedPictures(
             self._edits, ((row.path, own) for row, own in just_left if row.has_work or own.source or own.pin)
         )
-        for digest, offers in self._found.arrivals_by_content(f"NOT is_exported AND NOT {_KNOWN}"):
+        for digest, offers in self.offers.arrivals_by_content(f"NOT is_exported AND NOT {_KNOWN}"):
             gone = [picture for picture in self._edits.with_pixels_of(digest) if self._has_left(picture)]
             earlier = self._one_of(gone, offers) if gone else moved.original_of(digest, offers[0].path)
             if earlier:
@@ -239,19 +240,16 @@ class Reconciler:
 
     def _arrive_as_files_of(self, picture: PictureRow, offers: list[Offer]) -> None:
         """Each is one of the picture's former files, or else a new one."""
-        former, staying = (
-            list(self.former.select("WHERE picture = ?", picture.id)),
-            self.catalogue.files_of(picture.id),
-        )
+        former = list(self.former.select("WHERE picture = ?", picture.id))
+        staying = self.catalogue.files_of(picture.id)
         gone = [row for row in former if row.left_at is not None]
         rivals = [file.path for file in staying] + [row.path for row in former if row.left_at is None]
         pairs = same_files([offer.path for offer in offers], gone, rivals, self._now)
         taken = {row.id for row in pairs.values()}
         unclaimed = [row for row in gone if row.id not in taken and row.left_at == self._now]
         # Identical files can't be told apart for sure. So a wanted one is never lost for one that is not.
-        is_leaving = len(pairs) == len(offers) and not any(
-            map(is_wanted, [*pairs.values(), *map(FormerFileRow.of, staying)])
-        )
+        remaining = [*pairs.values(), *map(FormerFileRow.of, staying)]
+        is_leaving = len(pairs) == len(offers) and not any(map(is_wanted, remaining))
         if is_leaving and (wanted := next(filter(is_wanted, unclaimed), None)):
             pairs[offers[0].path] = wanted
         # A table's word holds for any of them if it held for all.
@@ -283,7 +281,7 @@ class Reconciler:
         self.state.next_file += not before
         if before and before.is_removed and not self._brings_back:
             self.former.put([FormerFileRow.of(file, is_removed=True)])
-            self.offers.drop([offer])
+            self.offers.table.drop([offer])
             self.outcome.orphans += [before.picture, picture.id]
             return
         self.former.drop([before] if before else [])

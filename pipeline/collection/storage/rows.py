@@ -31,8 +31,8 @@ NEW_TABLES = {
 }
 NEW_SCHEMA = [
     *(f"CREATE TABLE {name} ({columns})" for name, columns in NEW_TABLES.items()),
-    "CREATE INDEX former_files_by_path ON former_files (path)",
-    "CREATE INDEX former_files_by_picture ON former_files (picture)",
+    "CREATE INDEX former_files_by_path ON former_files (path, left_at)",
+    "CREATE INDEX former_files_by_picture ON former_files (picture, left_at)",
     "CREATE INDEX former_files_by_time ON former_files (left_at)",
     "CREATE INDEX previews_by_checksum ON previews (checksum)",
     "CREATE INDEX edits_by_later ON edits (later)",
