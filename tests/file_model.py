@@ -332,7 +332,7 @@ class World:
             content, (label, state) = file.content, shown[file]
             label = label[0] if label and label[1] == "user" else None
             is_new = content not in self.contents
-            if is_new and file.seen and file not in unclear:
+            if is_new and file.seen in self.contents and file not in unclear:
                 self.hand_on(file.seen, content)
             elif state == REMOVED:
                 continue

@@ -175,7 +175,7 @@ class _Build:
     def _offers(self, contents: Contents, removed: Sequence[str] = ()) -> tuple[Offers, Homes]:
         """With `labels`, the data set's choice of columns is for that table."""
         dataset = self.settings.dataset
-        columns = Columns(dataset.arguments.get("path_column"), dataset.arguments.get("label_column"))
+        columns = self._columns
         is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
         offers = Offers(contents, homes := Homes(contents.catalogue, columns), removed)
         homes.rows.clear()
@@ -196,6 +196,11 @@ class _Build:
         return offers, homes
 
     @property
+    def _columns(self) -> Columns:
+        arguments = self.settings.dataset.arguments
+        return Columns(arguments.get("path_column"), arguments.get("label_column"))
+
+    @property
     def _label_depth(self) -> int:
         return 0 if self.labels else self.settings.dataset.arguments.get("label_depth", 0)
 
@@ -207,6 +212,7 @@ class _Build:
             "index": stored_index(self.rule, make_engine(settings), blend),
             "classifier": make_classifier(settings).parameters,
             "label_depth": self._label_depth,
+            "columns": [None, None] if self.labels else list(self._columns),
         }
         learns = lesson.vocabulary is None and any(level.learners for level in lesson.model.levels)
         state.recipe = {

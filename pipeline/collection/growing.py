@@ -57,7 +57,8 @@ class Grower:
         """With `labels`, the choice of columns is for that table."""
         catalogue, state = self.contents.catalogue, self.contents.state
         own_columns = Columns(label=NO_LABELS) if labels else columns
-        offers = Offers(self.contents, homes := Homes(catalogue, own_columns))
+        folder_columns = self._built_columns if own_columns == Columns() else own_columns
+        offers = Offers(self.contents, homes := Homes(catalogue, folder_columns))
         folders = [str(path) for path in paths if path.is_dir()]
         for folder in folders:
             homes.follow(FolderRow(folder, "added", 0 if labels else state.settings["label_depth"]))
@@ -89,7 +90,9 @@ class Grower:
         catalogue = self.contents.catalogue
         catalogue.verify()
         add_missing_previews(self.contents, self.runner)
-        offers = Offers(self.contents, homes := Homes(catalogue), removing.removed_paths(catalogue))
+        offers = Offers(
+            self.contents, homes := Homes(catalogue, self._built_columns), removing.removed_paths(catalogue)
+        )
         for folder in homes.followed:
             if not homes.absent_above(folder):
                 offers.add_folder(Path(folder), may_be_empty=True)
@@ -110,6 +113,11 @@ class Grower:
             outcome.skipped,
             dict(away),
         )
+
+    @property
+    def _built_columns(self) -> Columns:
+        """Those by which the build read the tables beside its images."""
+        return Columns(*self.contents.state.settings.get("columns", ()))
 
     def _take_in(self, offers: Offers, homes: Homes, folders: Sequence[str], is_sync: bool) -> Reconciled:
         contents = self.contents

@@ -22,9 +22,9 @@ from pictier.stages.errors import PictierError
 app = Typer()
 
 Images = Annotated[
-    list[str], Argument(metavar="IMAGE...", help="Files, folders, or CSV files that list images.")
+    list[str], Argument(metavar="IMAGE...", help="Files, folders, or tables that list images.")
 ]
-Labels = Annotated[Path | None, Option(help="A CSV of images and labels, in place of folder names.")]
+Labels = Annotated[Path | None, Option(help="A table of images and labels, in place of folder names.")]
 Tier = Annotated[
     int | None, Option(help="A tier of categories, from 0 for the coarsest, in place of the default.")
 ]
@@ -32,7 +32,9 @@ Tier = Annotated[
 
 @app.command()
 def build(
-    images: Annotated[str, Argument(metavar="IMAGES", help="A folder of images, or a CSV that lists them.")],
+    images: Annotated[
+        str, Argument(metavar="IMAGES", help="A folder of images, or a table that lists them.")
+    ],
     collection: Saved,
     overrides: Overrides = None,
     model: Annotated[
@@ -128,7 +130,7 @@ def search(
     collection: Saved,
     images: Annotated[
         list[str] | None,
-        Argument(metavar="[IMAGE]...", help="Files, folders, or CSV files that list images."),
+        Argument(metavar="[IMAGE]...", help="Files, folders, or tables that list images."),
     ] = None,
     text: Annotated[
         list[str] | None, Option(metavar="WORDS", help="Search by words, in a collection of --model siglip.")

@@ -22,7 +22,7 @@ def label(
     collection: Saved,
     arguments: Annotated[
         list[str] | None,
-        Argument(metavar="[LABEL] [PATH]...", help="The label, then files, folders or CSV lists."),
+        Argument(metavar="[LABEL] [PATH]...", help="The label, then files, folders or tables."),
     ] = None,
     category: Annotated[str | None, Option(metavar="N", help="Label this whole category.")] = None,
     table: Annotated[Path | None, Option("--from", metavar="FILE.csv", help="Take a table's labels.")] = None,

@@ -20,7 +20,7 @@ TrackingUri = Annotated[
 ]
 # Text, as Path would turn an empty argument into the working folder.
 Saved = Annotated[str, Argument(metavar="COLLECTION", help="The collection's folder.")]
-PathColumn = Annotated[str | None, Option(help="The CSV's column that names the images.")]
+PathColumn = Annotated[str | None, Option(help="The table's column that names the images.")]
 LabelColumn = Annotated[
-    list[str] | None, Option(help="The CSV's column of labels, or none. Repeat it for one-hot columns.")
+    list[str] | None, Option(help="The table's column of labels, or none. Repeat it for one-hot columns.")
 ]

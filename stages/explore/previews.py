@@ -13,6 +13,7 @@ from PIL.Image import Resampling
 from xxhash import xxh3_64_intdigest
 
 from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.extract.facts import YCBCR
 
 _SIDE, _CHROMA_SIDE = 32, 16
 PREVIEW = np.dtype(
@@ -28,7 +29,8 @@ PREVIEW = np.dtype(
 _SAVING_LEVELS = 3  # the most that resizing and compression change a preview's value
 _LEAST_AGREEMENT = 0.6  # the share of textured windows that an edit leaves as they were, in a whole frame
 _LEAST_CROP_AGREEMENT = 0.85  # more, as one of thousands of crops may fit by chance
-_WINDOW_ERROR, _WINDOW_LEVELS = 0.35, 1  # what a window may change by: a share of its contrast, and in levels
+# What a window may change by: a share of its contrast, and in levels. At 0.35, two shoes of one cut passed.
+_WINDOW_ERROR, _WINDOW_LEVELS = 0.22, 1
 _TEXTURE_LEVELS = 2  # a window of less contrast is plain, and agrees with any other plain one
 _GREY_LEVELS = 1.5  # a preview with less colour is grey
 _FEWEST_CROPPED_PIXELS = 56 * 56  # fewer can't tell a crop from a similar picture
@@ -37,6 +39,7 @@ _MOST_SHIFT = 0.04  # of a side, by which a crop may reach beyond its original
 _MIDDLE_SHARE = 0.8  # of the shorter side: the square that a tilt of up to 15° leaves whole
 _CROPS_TRIED = 3
 _WINDOW = (5, 5)
+_TO_RGB = np.linalg.inv(YCBCR)
 _FEWEST_LOOKALIKES = 2  # one may be a copy
 
 
@@ -179,9 +182,10 @@ def _aligned(whole: Array, part: Array, corner: tuple[int, int]) -> _Fit | None:
 
 
 def _in_tones_of(a: Array, b: Array) -> Array:
-    """`a` under the curve of brightness and the mix of colours that bring it nearest to most of `b`."""
+    """`a` under the curves of red, green and blue that bring it nearest to most of `b`."""
     x, y = a.reshape(-1, a.shape[2]) / 128, b.reshape(-1, b.shape[2])
-    terms, weights = np.column_stack([np.ones(len(x)), x, x[:, 0] ** 2, x[:, 0] ** 3]), np.ones((len(x), 1))
+    x = x @ _TO_RGB.T if x.shape[1] == 3 else x
+    terms, weights = np.column_stack([np.ones(len(x)), x, x**2, x**3]), np.ones((len(x), 1))
     for _ in range(4):  # so that a caption or a mark does not bend the curve
         normal = terms.T @ (terms * weights) + 1e-6 * np.eye(terms.shape[1])
         predicted = terms @ np.linalg.solve(normal, terms.T @ (y * weights))

@@ -88,9 +88,6 @@ class Selector:
             say(f"Not in the collection, and so not labelled: {counted(len(strangers), 'file')}.", strangers)
         return matched
 
-    def labels_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, str | None]]:
-        return [(file, row.label) for file, row in self.rows_in(csv, columns) if row.label]
-
     def _listed_in(self, table: Path) -> list[Path]:
         (table,) = existing_paths(table)
         rows, notes = read_table(
@@ -110,18 +107,12 @@ class Selector:
     def _spellings(self, path: Path) -> list[str]:
         """A stored path may pass through a link that the given one does not, and the other way round."""
         real = through_real_folders(path)
-        if direct := list(filter(self._knows, dict.fromkeys([str(real), str(path.absolute())]))):
+        if direct := list(filter(self._catalogue.knows, dict.fromkeys([str(real), str(path.absolute())]))):
             return direct
         linked = (
             link / real.relative_to(up) for up in (real, *real.parents) for link in self._links.get(up, ())
         )
-        return list(filter(self._knows, map(str, linked)))
-
-    def _knows(self, path: str) -> bool:
-        condition, *bounds = under(path)
-        return any(
-            any(table.select(f"WHERE {condition} LIMIT 1", *bounds)) for table in self._catalogue.with_paths
-        )
+        return list(filter(self._catalogue.knows, map(str, linked)))
 
     @cached_property
     def _links(self) -> dict[Path, list[Path]]:

@@ -9,13 +9,10 @@ from pathlib import Path
 from pictier.pipeline.collection.storage.catalogue import Catalogue, under
 from pictier.pipeline.collection.storage.rows import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, export_above
 from pictier.pipeline.datasets.folders.scanning import is_litter
 from pictier.pipeline.datasets.split_names import split_name
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.files import encodable
-
-__all__ = ["EXPORT_MARKER", "Homes", "export_above", "upwards"]
 
 
 class Homes:
@@ -104,9 +101,6 @@ class Homes:
             return replace(item, label=next(usable, item.label))
 
         return list(map(labelled, items)) if known else items
-
-    def labels_of(self, paths: Sequence[Path]) -> list[str | None]:
-        return [item.label for item in self.items_of(paths)]
 
     def name_inside(self, path: str) -> str:
         """Without the folders that all share, so that their place on disk changes no seeded choice."""

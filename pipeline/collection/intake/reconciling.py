@@ -86,10 +86,9 @@ class Reconciler:
 
     def _compare_recorded(self, is_build: bool) -> None:
         """Offers that were looked into, or that may bring a label, with the rows of their paths."""
-        unlabelled = "EXISTS (SELECT 1 FROM files WHERE files.path = offers.path AND files.label IS NULL)"
-        condition = (
-            f"reason != '' OR (digest NOTNULL AND {RECORDED}) OR (folder_label NOTNULL AND {unlabelled})"
-        )
+        same_path = "SELECT 1 FROM files WHERE files.path = offers.path"
+        relabels = f"folder_label NOTNULL AND EXISTS ({same_path} AND files.label IS NOT folder_label)"
+        condition = f"reason != '' OR (digest NOTNULL AND {RECORDED}) OR ({relabels})"
         for offer in (offer for batch in self.offers.table.batches(condition) for offer in batch):
             if file := self.files.find("path", offer.path):
                 # A build needs to describe it again, so it must be readable.
@@ -97,11 +96,8 @@ class Reconciler:
                     self._depart([file])
                     self.offers.table.change([offer._replace(held=file.picture)], "held")
                 else:
-                    now = (
-                        with_folder_label(file, offer.folder_label)
-                        if is_build or file.label is None
-                        else file
-                    )
+                    is_read_again = is_build or (offer.folder_label and self._follows_its_folder(file))
+                    now = with_folder_label(file, offer.folder_label) if is_read_again else file
                     self.outcome.counts["relabelled"] += now != file
                     self.files.put([now._replace(stamp=offer.stamp) if offer.digest else now])
             if offer.reason:
@@ -110,6 +106,11 @@ class Reconciler:
                     self.catalogue.left_out.put(
                         [LeftOutRow(offer.path, "skipped", offer.reason, offer.stamp)]
                     )
+
+    def _follows_its_folder(self, file: FileRow) -> bool:
+        """In the build's folder, a label is what a fresh build would give. Elsewhere the first one stays."""
+        home = self.homes.following(file.path)
+        return file.label is None or (home is not None and home.kind == "built")
 
     def _is_in_doubt(self, file: FileRow, offer: Offer) -> bool:
         """It has other content, or it was written and may now be an identical file, or a link to one."""

@@ -19,8 +19,8 @@ from pictier.stages.extract.facts import image_sizes, inspect_and_load
 
 _LACKING = "slot NOTNULL AND digest NOT IN (SELECT digest FROM previews)"
 # An edit lies nearer to its original than this share of the distance to the pictures next in line.
-# It was chosen on edits of ImageNet photos and Caltech Leaves, under the default descriptors.
-_EDIT_DISTANCE, _COMPARED = 0.7, 5
+# It was chosen on five_domains under the default descriptors, where 0.7 let other photos of a class pass.
+_EDIT_DISTANCE, _COMPARED = 0.5, 5
 
 
 def keep_previews(contents: Contents, previews: Iterable[tuple[str | None, bytes]]) -> None:

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,3 +95,9 @@ def test_faiss_is_loaded_only_in_its_own_process_and_nothing_else_is(tmp_path):
         [sys.executable, "-W", "error", tmp_path / "program.py"], capture_output=True, text=True
     )
     assert (done.stdout.splitlines(), done.stderr) == (["llvmlite", "faiss"], "")
+
+
+def test_no_other_module_imports_faiss():
+    repository = Path(__file__).resolve().parents[4]
+    sources = [path for folder in ("stages", "pipeline") for path in (repository / folder).rglob("*.py")]
+    assert [path.name for path in sources if b"import faiss\n" in path.read_bytes()] == ["faiss_graphs.py"]
