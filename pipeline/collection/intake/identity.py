@@ -42,14 +42,10 @@ def same_files(
     for rows in (just_left, [row for row in former if row.left_at != revision]):
         rivals = [] if rows is just_left else [*staying, *pairs, *(row.path for row in just_left)]
         pairs |= _by_endings(*_unpaired(paths, rows, pairs), rivals)
-        open_paths, open_rows = _unpaired(paths, rows, pairs)
-        works = {row.work for row in open_rows}
-        if (
-            not rivals
-            and len(works) == 1
-            and (len(open_paths) <= len(open_rows) or not open_rows[0].has_work)
-        ):
-            pairs |= dict(zip(open_paths, open_rows, strict=False))
+        if rows is just_left:
+            pairs |= _within_folders(*_unpaired(paths, rows, pairs))
+        if not rivals:
+            pairs |= _in_any_order(*_unpaired(paths, rows, pairs))
     return pairs
 
 
@@ -84,6 +80,23 @@ def _by_endings(paths: list[str], rows: list[FormerFileRow], rivals: list[str]) 
             for part in new.keys() & old.keys()
         ]
     return pairs
+
+
+def _within_folders(paths: list[str], rows: list[FormerFileRow]) -> dict[str, FormerFileRow]:
+    """Those that were renamed where they lay."""
+    folders = defaultdict[str, tuple[list[str], list[FormerFileRow]]](lambda: ([], []))
+    for path in paths:
+        folders[os.path.split(path)[0]][0].append(path)
+    for row in rows:
+        folders[os.path.split(row.path)[0]][1].append(row)
+    counted_alike = (own for own in folders.values() if len(own[0]) == len(own[1]))
+    return {path: row for own in counted_alike for path, row in _in_any_order(*own).items()}
+
+
+def _in_any_order(paths: list[str], rows: list[FormerFileRow]) -> dict[str, FormerFileRow]:
+    """If it makes no difference which is which."""
+    is_alike = len({row.work for row in rows}) == 1 and (len(paths) <= len(rows) or not rows[0].has_work)
+    return dict(zip(paths, rows, strict=False)) if is_alike else {}
 
 
 def _by_part(paths: Sequence[str], depth: int) -> dict[str, list[int]]:

@@ -190,6 +190,13 @@ def test_a_picture_stays_in_when_it_is_unclear_which_file_is_left(album, event):
     assert work(album) == {"0.png": "mine", "2.png": None} | ({"twin.png": None} if twin.exists() else {})
 
 
+def test_identical_files_that_are_renamed_in_their_own_folders_keep_their_decisions(album):
+    twin = put("best/1.png", 1)
+    album.sync()
+    twin.rename(twin.with_name("x.png")), (ALBUM / "1.png").rename(ALBUM / "y.png")
+    assert album.sync().moved == 2 and work(album) == {"0.png": "mine", "y.png": "discarded", "2.png": None}
+
+
 def test_a_copy_that_is_replaced_by_a_link_is_as_if_it_had_always_been_one(album):
     Image.open(ALBUM / "3.png").resize((64, 48)).save(small := ALBUM / "0 small.png")
     shutil.copy(ALBUM / "3.png", same := ALBUM / "0 same.png")
@@ -253,11 +260,10 @@ def test_clearing_a_wrongly_filed_copy_spares_the_right_file(album):
     assert [labels_of(album)[str(path)] for path in (right, wrong)] == ["cat", "dog"]
 
 
-def test_many_identical_files_are_paired_in_linear_time(monkeypatch):
+def test_many_identical_files_are_told_apart_by_their_folders():
     former = [FormerFileRow(n, f"/old/{n}/frame.png", 0, 0, review=str(n), left_at=1) for n in range(20_000)]
     pairs = same_files([f"/new/{n}/frame.png" for n in range(20_000)], former[::-1], [], 1)
-    assert [row.id for _, row in sorted(pairs.items(), key=lambda pair: pair[1].id)] == list(range(20_000))
-    assert all(path == f"/new/{row.id}/frame.png" for path, row in pairs.items())
+    assert pairs == {f"/new/{row.id}/frame.png": row for row in former}
 
 
 def flip(text):
