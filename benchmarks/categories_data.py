@@ -58,6 +58,10 @@ def five_domains(descriptor: str) -> Labelled:
     return _described("five_domains", _photos(), descriptor)
 
 
+def five_domains_sample(descriptor: str) -> Labelled:
+    return _described("five_domains-quarter", _photos()[::4], descriptor)
+
+
 def five_domains_split(descriptor: str, seed: int) -> tuple[Labelled, Labelled]:
     """The experiments' training and test images."""
     split = make_split(_photos(), seed)

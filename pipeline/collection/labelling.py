@@ -14,6 +14,7 @@ from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
 _MOST_EXAMPLES = 12_000
+_FEWEST_UNLABELLED = 2000  # in a sample, to show the classes that have no labels
 _FOLDS = 5
 _ENOUGH_FOR_ONE_FOLD = 1500  # labels
 _FILES_AT_ONCE = 100_000  # for each fitting of the classifier
@@ -90,11 +91,12 @@ class Teacher:
             found = Discriminant(**contents.state.settings.get("classifier", {})).classify(
                 Examples(*x, self._categories[rows], labels[rows]),
                 Queries(*q, np.empty((len(q[0]), 0), np.int64)),
-                _folds(labels[rows]),
-                None if candidates is None else candidates[own],
+                validation_folds(labels[rows]),
+                open_set=True,
+                candidates=None if candidates is None else candidates[own],
             )
             verdicts.labels[own] = found.labels
-            verdicts.confidences[own] = found.confidences if has_examples else 1 / (labels.max() + 2)
+            verdicts.confidences[own] = found.confidences if has_examples else 0
         return verdicts
 
 
@@ -130,12 +132,12 @@ def _turns(labels: Ids) -> Ids:
 
 def _sample(rows: Ids, labels: Ids) -> Ids:
     """The classes take turns, and so keep their rare members. The unlabelled rows count as one of them."""
-    return np.sort(
-        rows[np.argsort(_turns(labels[rows]), kind="stable")[: max(_MOST_EXAMPLES, labels.max() + 2)]]
-    )
+    in_turn = rows[np.argsort(_turns(labels[rows]), kind="stable")]
+    unlabelled = in_turn[labels[in_turn] < 0]
+    return np.union1d(in_turn[: max(_MOST_EXAMPLES, labels.max() + 2)], unlabelled[:_FEWEST_UNLABELLED])
 
 
-def _folds(labels: Ids) -> list[Ids]:
+def validation_folds(labels: Ids) -> list[Ids]:
     folds = np.where(labels >= 0, (_turns(labels) + labels) % _FOLDS, -1)
     count = 1 if np.count_nonzero(labels >= 0) >= _ENOUGH_FOR_ONE_FOLD else _FOLDS
     return [np.flatnonzero(folds == fold) for fold in range(count)]

@@ -39,6 +39,11 @@ def untuned_temperature(log_odds: Array) -> float:
     return _usual_margin(log_odds) / np.log(_UNTUNED_ODDS) or 1.0
 
 
-def _usual_margin(log_odds: Array) -> float:
+def margins(log_odds: Array) -> Array:
+    """By how much each row's likeliest class leads the next."""
     best = np.sort(log_odds, axis=1)[:, -2:]
-    return float(np.median(best[:, -1] - best[:, 0]))
+    return best[:, -1] - best[:, 0]
+
+
+def _usual_margin(log_odds: Array) -> float:
+    return float(np.median(margins(log_odds)))

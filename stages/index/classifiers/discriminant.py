@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128_digest
@@ -12,7 +13,6 @@ from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.evaluate import Concatenation
-from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
 from pictier.stages.index.classifiers.calibration import (
     best_chances,
     fit_temperature,
@@ -20,9 +20,9 @@ from pictier.stages.index.classifiers.calibration import (
     untuned_temperature,
 )
 from pictier.stages.index.classifiers.gaussians import ClassGaussians
-from pictier.stages.index.classifiers.spreading import Spreading
-from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.classifiers.known_classes import KnownClasses
+from pictier.stages.index.classifiers.neighbourhoods import Neighbourhoods
+from pictier.stages.index.classifiers.spreading import Reach, Spreading
 from pictier.stages.protocols import SHORTLIST, Examples, Queries, Verdicts
 
 _SHRINKAGES = (0.1, 0.2, 0.35, 0.6)
@@ -44,6 +44,7 @@ class Discriminant(Estimator):
     """
 
     learns = True
+    version = 2
 
     def __init__(self, shrinkage: float | None = None) -> None:
         self.shrinkage = shrinkage
@@ -60,11 +61,14 @@ class Discriminant(Estimator):
         examples: Examples,
         queries: Queries,
         validation: Sequence[Ids] = (),
+        *,
+        open_set: bool = False,
         candidates: Array | None = None,
     ) -> Verdicts:
-        """`candidates` (Q, labels) bool limits each query's answer to some of the labels.
+        """A confidence is the chance that the label is right.
 
-        The confidence is still the chance of being right among all classes.
+        With `open_set`, or if any example has no label, it allows for a query of a class that has no labels.
+        `candidates` (Q, labels) bool limits each query's answer to some of the labels.
         """
         self.check()
         classes = np.unique(examples.labels[examples.labels >= 0])
@@ -72,53 +76,61 @@ class Discriminant(Estimator):
         if not len(classes) or not count:
             return Verdicts(np.full(count, -1), np.zeros(count))
         codes = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
-        space = LabelledSpace(examples._replace(labels=codes))
-        shrinkage, temperature = self._tuned(space, validation)
+        space, open_set = LabelledSpace(examples._replace(labels=codes)), open_set or (codes < 0).any()
+        folds = [fold for rows in validation if (fold := space.fold(rows, hides_copies=open_set))]
+        shrinkage, temperature, held_out = self._tuned(space, folds)
 
-        coverage, model = space.fitted(np.empty(0, np.int64))
+        nothing = np.empty(0, np.int64)
+        (reach, model), trust, known = space.fitted(nothing), 1.0, None
         if temperature is None:
-            sample = np.arange(0, len(codes), -(-len(codes) // _MOST_CHECKED))
-            temperature = untuned_temperature(model.log_odds(space.x[sample], None, shrinkage))
-            coverage = coverage * (1 - 1 / (np.count_nonzero(codes >= 0) + 1))  # so few prove little
+            temperature = untuned_temperature(model.log_odds(_thinned(space.x), None, shrinkage))
+            trust = 1 - 1 / (np.count_nonzero(codes >= 0) + 2)  # so few prove little
+        if open_set:
+            turns = [(fold.checked, fold.reach) for fold in folds] or [(nothing, reach)]
+            known = KnownClasses(space.neighbourhoods, codes, turns, held_out)
+
         shortlists, confidences = np.empty((count, SHORTLIST), np.int64), np.empty(count)
         for rows in blocks(count, _QUERIES_AT_ONCE):
-            near = space.nearest(queries.x_category[rows])
-            log_odds = model.log_odds(
-                space.features(queries.x_category[rows], queries.x_object[rows]),
-                examples.categories[near],
-                shrinkage,
-            )
-            # Among images that labels hardly reach, a query may well be of none of the classes.
-            known = coverage[near].mean(axis=1)
-            allowed = (
-                log_odds if candidates is None else np.where(candidates[rows][:, classes], log_odds, -np.inf)
-            )
+            pair = queries.x_category[rows], queries.x_object[rows]
+            found = space.neighbourhoods.around(*pair) if known else None
+            near = found.ids if found else space.neighbourhoods.nearest(pair[0])
+            allowed = log_odds = model.log_odds(space.features(*pair), examples.categories[near], shrinkage)
+            if candidates is not None:
+                allowed = np.where(candidates[rows][:, classes], log_odds, -np.inf)
             shortlists[rows] = np.append(classes, -1)[likeliest(allowed)]
-            chances = best_chances(log_odds, temperature) * np.exp(
-                (allowed.max(axis=1) - log_odds.max(axis=1)) / temperature
-            )
-            confidences[rows] = known * chances + (1 - known) / (len(classes) + 1)
+            behind = log_odds.max(axis=1) - allowed.max(axis=1)
+            confidences[rows] = trust * best_chances(log_odds, temperature) * np.exp(-behind / temperature)
+            if known and found:
+                confidences[rows] *= known.chances(found, log_odds)
         return Verdicts(shortlists[:, 0], confidences, shortlists)
 
-    def _tuned(self, space: "LabelledSpace", validation: Sequence[Ids]) -> tuple[float, float | None]:
-        """The shrinkage and temperature under which the hidden labels are likeliest."""
-        trials = []
-        for hidden in map(space.without_last_examples, validation):
-            if len(checked := hidden[:: -(-len(hidden) // _MOST_CHECKED) or 1]):
-                trials.append((space.fitted(hidden)[1], checked, space.categories_near(checked)))
-        truth = space.examples.labels[[row for _, checked, _ in trials for row in checked]]
+    def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, Array | None]:
+        """The shrinkage and temperature under which the hidden labels are likeliest, and their log-odds."""
+        truth = space.examples.labels[[row for fold in folds for row in fold.checked]]
         shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
         if len(truth) < _FEWEST_TO_CALIBRATE:
-            return shrinkage, None
+            return shrinkage, None, None
+        trials = [(fold.model, space.x[fold.checked], space.categories_near(fold.checked)) for fold in folds]
 
-        def calibrated(shrinkage: float) -> tuple[float, float]:
-            log_odds = [model.log_odds(space.x[rows], near, shrinkage) for model, rows, near in trials]
-            return fit_temperature(np.concatenate(log_odds), truth)
+        def calibrated(shrinkage: float) -> tuple[float, float, float, Array]:
+            log_odds = np.concatenate([model.log_odds(x, near, shrinkage) for model, x, near in trials])
+            temperature, loss = fit_temperature(log_odds, truth)
+            return loss, shrinkage, temperature, log_odds
 
         is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
-        fits = {value: calibrated(value) for value in (_SHRINKAGES if is_tuned else [shrinkage])}
-        shrinkage = min(fits, key=lambda value: fits[value][1])
-        return shrinkage, fits[shrinkage][0]
+        return min(map(calibrated, _SHRINKAGES if is_tuned else [shrinkage]), key=lambda fit: fit[0])[1:]
+
+
+def _thinned(rows: Array) -> Array:
+    return rows[:: -(-len(rows) // _MOST_CHECKED) or 1]
+
+
+class Fold(NamedTuple):
+    """What is learned while some labels are hidden."""
+
+    checked: Ids  # hidden rows, whose labels the model is tested on
+    reach: Reach
+    model: ClassGaussians
 
 
 class _RoughPca(Pca):
@@ -148,7 +160,7 @@ class LabelledSpace:
         self._pca = _fitted_pca(x) if wide else None
         self._centre = x.mean(axis=0)
         self.x = self._reduced(x)
-        self._index = ExactIndex().adopt(as_vectors(examples.x_category))
+        self.neighbourhoods = Neighbourhoods(examples, self._joining.scales_ if self._joining else None)
 
     def features(self, x_category: Vectors, x_object: Vectors) -> Vectors:
         return self._reduced(self._joined(x_category, x_object))
@@ -159,28 +171,34 @@ class LabelledSpace:
     def _reduced(self, x: Vectors) -> Vectors:
         return self._pca.transform(x) if self._pca else x - self._centre
 
-    def nearest(self, x_category: Vectors) -> Ids:
-        # Among few examples, that many neighbours would reach across whole categories.
-        return self._index.search(x_category, min(AUTO_PROBE_NEIGHBOURS, len(self.x) // 4 + 1))[1]
-
     def categories_near(self, rows: Ids) -> Array:
-        return self.examples.categories[self.nearest(self.examples.x_category[rows])]
+        return self.examples.categories[self.neighbourhoods.nearest(self.examples.x_category[rows])]
 
-    def without_last_examples(self, rows: Ids) -> Ids:
+    def fold(self, rows: Ids, hides_copies: bool) -> Fold | None:
+        """Hides the labels of these rows, if any can be. Their copies' labels would vouch for them."""
+        hidden = self._without_last_examples(rows)
+        if not len(checked := _thinned(hidden)):
+            return None
+        if hides_copies:
+            with_copies = np.union1d(hidden, self.neighbourhoods.with_copies(checked))
+            hidden = np.union1d(hidden, self._without_last_examples(with_copies))
+        return Fold(checked, *self.fitted(hidden))
+
+    def _without_last_examples(self, rows: Ids) -> Ids:
         """The labelled rows among these that can be hidden while their classes keep an example."""
         labels = self.examples.labels
         return rows[(labels[rows] >= 0) & np.isin(labels[rows], np.delete(labels, rows))]
 
-    def fitted(self, hidden: Ids) -> tuple[Array, ClassGaussians]:
-        """How well the labels cover each example, and the model of them once they have spread."""
-        labels, coverage = self.examples.labels.copy(), np.ones(len(self.x))
+    def fitted(self, hidden: Ids) -> tuple[Reach, ClassGaussians]:
+        """What the other labels reach, and the model of them once they have spread."""
+        labels = self.examples.labels.copy()
         is_partial = (labels < 0).any()
         labels[hidden] = -1
-        if is_partial:
-            # Hidden rows then count as any unlabelled row does, whose guessed label flatters its own answer.
-            labels, coverage = self._spreading(labels)
+        # Hidden rows then count as any unlabelled row does, whose guessed label flatters its own answer.
+        reach = self._spreading(labels) if is_partial else Reach(labels, np.ones(len(labels)))
+        labels = np.where(labels >= 0, labels, reach.classes)
         known = labels >= 0
-        return coverage, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
+        return reach, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
 
     @cached_property
     def _spreading(self) -> Spreading:

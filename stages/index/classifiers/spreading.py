@@ -1,5 +1,7 @@
 """Labels spread over the neighbour graph (Zhou, Bousquet, Lal, Weston and Schölkopf, 2004)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
@@ -9,7 +11,12 @@ _NEIGHBOURS = 20
 _PASSED_ON = 0.93
 _STEPS = 30
 _CLASSES_AT_ONCE = 256
-_UNREACHED, _COVERED = 1e-3, 0.75  # of the mean density of labels
+_UNREACHED = 1e-3  # of the mean density of labels
+
+
+class Reach(NamedTuple):
+    classes: Ids  # the one that reaches each row most, or -1 if hardly any does
+    strengths: Array  # the density of that class's labels there
 
 
 class Spreading:
@@ -21,10 +28,8 @@ class Spreading:
         weights = _PASSED_ON * graph.weights * np.repeat(scale, np.diff(graph.starts)) * scale[graph.targets]
         self._edges = csr_array((weights.astype(np.float32), graph.targets, graph.starts), (len(x), len(x)))
 
-    def __call__(self, labels: Ids) -> tuple[Ids, Array]:
-        """The labels, with each -1 replaced by the class that reaches it most, if any does; and each row's
-        coverage, which falls from 1 to 0 where labels are much scarcer than on average.
-        """
+    def __call__(self, labels: Ids) -> Reach:
+        """`labels` has -1 for the rows that have none."""
         classes = np.unique(labels[labels >= 0])
         winners, strengths, density = labels.copy(), np.zeros(len(labels), np.float32), np.zeros(len(labels))
         for start in range(0, len(classes), _CLASSES_AT_ONCE):
@@ -39,8 +44,4 @@ class Spreading:
                 spread[stronger].max(axis=1),
             )
             density += spread.sum(axis=1) * self._scale
-        density /= density.mean()
-        guessed = np.where(density > _UNREACHED, winners, -1)
-        return np.where(labels >= 0, labels, guessed), np.where(
-            labels >= 0, 1, np.minimum(density / _COVERED, 1)
-        )
+        return Reach(np.where(density > _UNREACHED * density.mean(), winners, -1), strengths * self._scale)

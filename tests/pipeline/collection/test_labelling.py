@@ -1,10 +1,13 @@
 """Which images teach their label, and which are offered one."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.labelling import Teacher
@@ -75,3 +78,12 @@ def test_it_chooses_among_candidates_without_the_pictures_own_label(default, pho
         )
 
     assert default._storage.read(choose) == (["bricks", "dots", "waves"], [expected])
+
+
+def test_a_fully_labelled_collection_doubts_a_kind_that_it_lacks(tmp_path):
+    write_folder(tmp_path / "two", ["bricks", "dots"], per_class=20)
+    for kind, seed in product(range(4), range(100, 105)):
+        Image.fromarray(draw(kind, seed)).save(tmp_path / f"{kind} {seed}.png")
+    found = Collection.build("two", "saved").classify(sorted(tmp_path.glob("*.png")))
+    confidences = np.reshape([row.confidence for row in found], (2, -1))
+    assert confidences[1].max() < 0.7 and np.median(confidences[0]) > 0.9

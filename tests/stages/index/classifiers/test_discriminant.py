@@ -43,7 +43,7 @@ def test_one_label_a_class_spreads_along_the_graph():
     x, y = make_moons(600, noise=0.04, random_state=0)
     labels = np.full(600, -1)
     labels[x[:, 0].argmin()], labels[x[:, 0].argmax()] = 3, 8
-    spread, _ = Spreading(np.float32(x))(labels)
+    spread = Spreading(np.float32(x))(labels).classes
     assert (spread >= 0).mean() > 0.25
     np.testing.assert_array_equal(spread[spread >= 0], 3 + 5 * y[spread >= 0])
 
