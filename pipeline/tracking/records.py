@@ -13,6 +13,7 @@ from pictier.pipeline.runtime.runner import Artifacts
 
 KEY_TAG = "pictier.key"
 KIND_TAG = "pictier.kind"
+OPTIONS_TAG = "options"
 _LONGEST_PARAMETER = 6000
 _LONGEST_TAG = 8000
 

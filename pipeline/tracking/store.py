@@ -59,11 +59,6 @@ class Store:
         return experiment
 
     @mlflow_call()
-    def tag_experiment(self, experiment: Experiment, name: str, value: str) -> None:
-        if experiment.tags.get(name) != value:
-            self._client.set_experiment_tag(experiment.experiment_id, name, value)
-
-    @mlflow_call()
     def finished(self, key: str) -> Run | None:
         return self._backend.finished(self._experiment_ids, key)
 

@@ -57,10 +57,19 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
                 lambda url: url.startswith("http") and not url.startswith(server), lambda r: r.abort()
             )
             page.goto(printed_link(log))
+
+            def open_best_from_the_scores():
+                for name in ("validation_f", "harmonic_f", "radius", "lsa_k"):
+                    page.get_by_role("columnheader", name=name).first.wait_for()
+                page.screenshot(path=tmp_path / "runs.png")
+                page.locator(".ag-row[row-index='0'] a[href*='/runs/']").click()
+                page.get_by_text(best["run_id"]).first.wait_for()
+
+            open_best_from_the_scores()
+            page.go_back()
             page.get_by_role("columnheader", name="harmonic_f").first.wait_for()
-            page.screenshot(path=tmp_path / "runs.png")
-            page.locator(".ag-row[row-index='0'] a[href*='/runs/']").click()
-            page.get_by_text(best["run_id"]).first.wait_for()
+            page.reload()
+            open_best_from_the_scores()
             page.get_by_role("button", name="Expand description").click()
 
             def followed(title):
@@ -99,6 +108,12 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
                 inside = frame.locator("body")
                 assert inside.evaluate("() => performance.getEntriesByType('resource').length") == 0
                 assert inside.evaluate("() => [...document.images].every(i => !i.complete || i.naturalWidth)")
+
+            assert "Traceback" not in log.read_text()
+            assert page.request.get(server, headers={"Host": "elsewhere.example"}).status == 403
+            # A real error still shows.
+            (runs.folder / "mlflow.db").rename(tmp_path / "moved.db")
+            assert page.request.get(server).status == 500 and "There are no runs in" in log.read_text()
 
     assert [url for url in seen.requests if url.startswith("http") and not url.startswith(server)] == []
     # MLflow's page asks its server for features that are switched off, and logs each refusal.
