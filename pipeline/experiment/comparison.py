@@ -1,7 +1,10 @@
 """Result rows made ready to compare: each labelled, with its baselines beside it, and averaged by setting."""
 
+import json
+
 import pandas as pd
 
+from pictier.pipeline.experiment.baselines import strongest
 from pictier.pipeline.experiment.scores import SCORES
 
 _METHODS = ("two_level", "flat", "zero_shot", "one_cluster", "kmeans")
@@ -23,14 +26,15 @@ _NUMBERS = [
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
-    *("classifier", "tiers", "domains", "precision_recall"),
+    *("classifier", "tiers", "domains", "precision_recall", "baselines", "data_options"),
 ]
 
 
 def prepared(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows, once each, with NaN for a missing number and "" for missing text, and these columns:
 
-    label: its name, the options that tell it from its namesakes, and its classifier if there are several;
+    label: its name and its options;
+    flat_key, flat_chosen_on: the strongest of its `baselines`, and "validation" or "test" if it had several;
     flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
     one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
     """
@@ -38,16 +42,19 @@ def prepared(rows: pd.DataFrame) -> pd.DataFrame:
     rows = pd.concat([rows[_TEXTS].astype(object).fillna(""), rows[_NUMBERS].astype(float)], axis=1)
     by_key = rows.set_index("key")
     one_cluster = rows[rows.method == "one_cluster"].groupby("split").clustering_f.first()
+    on_test = by_key.classification_f.dropna().to_dict()
+    choices = [
+        strongest(json.loads(baselines), on_test) if baselines else (key, "")
+        for key, baselines in zip(rows.flat_key, rows.baselines, strict=True)
+    ]
+    rows[["flat_key", "flat_chosen_on"]] = pd.DataFrame(choices, columns=["key", "on"], dtype=object)
     rows = rows.assign(
         flat_f=rows.flat_key.map(by_key.classification_f),
         one_cluster_f=rows.split.map(one_cluster).astype(float),
         kmeans_f=rows.kmeans_key.map(by_key.clustering_f),
     )
-    unsaid = ~rows.classifier.isin(["", "words"]) & ~rows.options.str.contains("classifier=").astype(bool)
-    several = len(set(rows.classifier) - {"", "words"}) > 1
-    classifiers = ("classifier=" + rows.classifier).where(unsaid & several, "")
     return rows.assign(
-        label=[joined(*parts) for parts in zip(rows["name"], rows.options, classifiers, strict=True)],
+        label=[joined(*parts) for parts in zip(rows["name"], rows.options, strict=True)],
         one_cluster_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.one_cluster_f),
         kmeans_harmonic_f=2 / (1 / rows.flat_f + 1 / rows.kmeans_f),
     )
@@ -66,6 +73,11 @@ def titles(rows: pd.DataFrame) -> dict[str, str]:
     if len(criteria := set(rows.select_by) - {""}) == 1:
         headings["validation_f"] = f"Valid. {headings[criteria.pop()]}"
     return headings
+
+
+def data_title(rows: pd.DataFrame) -> str:
+    """Of prepared rows of one data set."""
+    return joined(rows.dataset.iloc[0], rows.data_options.iloc[0])
 
 
 def caveats(rows: pd.DataFrame) -> list[str]:
@@ -107,7 +119,14 @@ def category_levels(settings: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         rule = f"{row.rule} rule" if row.rule != "radius" else ""
         names.append(joined(descriptor_name(row.category, row.lsa_k, row.lsa_n), rule, others))
         fineness.append(" ".join(own))
-    return list(settings.assign(fineness=fineness).groupby(pd.Series(names, settings.index), sort=False))
+    settings, level = settings.assign(fineness=fineness), pd.Series(names, settings.index)
+    # With `index.blend`, the object level bears on the categories too.
+    cut = [level, "fineness", "radius_quantile", "radius"]
+    blends = (
+        settings.groupby(cut, dropna=False)[["categories", "ari", "largest_share"]].transform("nunique") > 1
+    )
+    blended = (blends.any(axis=1) & settings.radius.isna()).groupby(level).transform("any")
+    return list(settings.groupby(level.mask(blended, level + ", in " + settings.combination), sort=False))
 
 
 def standalone(rows: pd.DataFrame) -> pd.DataFrame:

@@ -99,6 +99,16 @@ def content_key(images: ImageSet, pixel_settings: list[object], value_range: lis
     return fingerprint(content, pixel_settings, value_range)
 
 
+def _variation(settings: Settings) -> dict[str, Any]:
+    """The folder or table is in the name already."""
+    dataset = settings.dataset
+    asked = {
+        name: value for name, value in dataset.arguments.items() if f"dataset.{name}" in settings.user_set
+    }
+    asked.pop("root", None)
+    return {name: value for name in _VARIATIONS if (value := getattr(dataset, name))} | asked
+
+
 def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     dataset = settings.dataset
     listing = listings.of_dataset(dataset)
@@ -119,7 +129,7 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         name,
         str(absolute(root)) if isinstance(root := dataset.arguments.get("root"), str) else name,
         key,
-        {setting: value for setting in _VARIATIONS if (value := getattr(dataset, setting))},
+        _variation(settings),
         notes,
         images,
         find_copies(images, runner, dataset.edited_copies),

@@ -6,10 +6,11 @@ import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
+from pictier.pipeline.experiment.comparison import joined
 from pictier.pipeline.experiment.lineage.trace import link
 from pictier.pipeline.experiment.methods.class_names import zero_shot_rows
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
-from pictier.pipeline.experiment.methods.flat import flat_rows
+from pictier.pipeline.experiment.methods.flat import with_flat_rows
 from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
@@ -23,11 +24,12 @@ from pictier.stages.errors import PictierError
 DoneJob = tuple[Settings, list[Row]]
 
 
-def run_job(settings: Settings, session: Session) -> list[Row]:
-    return [row for trial in trials_of(settings, session) for row in run_trial(trial)]
+def run_job(settings: Settings, session: Session, swept: str = "") -> list[Row]:
+    return [row for trial in trials_of(settings, session) for row in run_trial(trial, swept)]
 
 
-def run_trial(trial: Trial, quiet: bool = False) -> list[Row]:
+def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
+    """`swept` holds the overrides in which this job differs from the others, for its line of progress."""
     start, settings = time.perf_counter(), trial.settings
     methods = set(settings.evaluate.methods)
     if not trial.data.classes:
@@ -46,7 +48,7 @@ def run_trial(trial: Trial, quiet: bool = False) -> list[Row]:
         rows = [trial.linked(row, kmeans_key=kmeans_plan(trial, row["categories"]).key) for row in rows]
         rows += kmeans_rows(trial, [row["categories"] for row in rows])
     if "flat" in methods and len(trial.queries):
-        rows += flat_rows(trial)
+        rows = with_flat_rows(trial, rows)
     if "one_cluster" in methods:
         rows.append(one_cluster_row(trial))
     if "zero_shot" in methods and len(trial.queries):
@@ -66,9 +68,8 @@ def run_trial(trial: Trial, quiet: bool = False) -> list[Row]:
     link(trial.session.store, [row["run_id"] for row in rows], "evaluate", evaluation)
     if quiet:
         return rows
-    fold = f", fold {trial.fold}" if settings.split.folds else ""
     say(
-        f"{subject}, seed {settings.seed}{fold}: {counted(len(rows), 'result')}, {trial.logged:,} new, "
+        f"{joined(subject, swept, trial.run_name)}: {counted(len(rows), 'result')}, {trial.logged:,} new, "
         f"in {time.perf_counter() - start:.1f} s"
     )
     return rows

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _JOB_RECORD = "results.json"
 _COMMAND_RECORD = "command.txt"
+_SWEPT_RECORD = "swept.json"
 
 
 class _Stop(BaseException):
@@ -57,6 +59,7 @@ def run_jobs(command: Command) -> Done:
         arguments.insert(0, f"--config-dir={command.config_dir}")  # for glob()
     folder.mkdir(parents=True)
     (folder / _COMMAND_RECORD).write_text(command.line, encoding="utf-8")
+    (folder / _SWEPT_RECORD).write_text(json.dumps(_swept_keys(command.job_overrides())), encoding="utf-8")
     session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
@@ -80,22 +83,43 @@ def _tune(command: Command, jobs: list[Settings]) -> Done:
 
     if not all(job.tune for job in jobs):
         raise PictierError("experiment=tune can't be swept with other experiments. Run it alone.")
-    spaces = list(map(Space, command.job_overrides(), jobs))
+    overrides = command.job_overrides()
+    spaces, keys = list(map(Space, overrides, jobs)), _swept_keys(overrides)
     session = Session(
         jobs[0], check_jobs([each for space in spaces for each in space.examples()]), command.line
     )
-    searches = [each for pair in zip(spaces, jobs, strict=True) for each in searches_of(*pair, session)]
+    searches = [
+        search
+        for space, settings, own in zip(spaces, jobs, overrides, strict=True)
+        for search in searches_of(space, settings, session, _swept(own, keys))
+    ]
     return Done([job for search in searches for job in search.jobs], searches, session)
+
+
+def _values(overrides: Sequence[str]) -> dict[str, str]:
+    return {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
+
+
+def _swept_keys(jobs: Sequence[Sequence[str]]) -> list[str]:
+    """From each job's overrides. A job's line of progress gives its seed anyway."""
+    values = list(map(_values, jobs))
+    return [key for key in values[0] if key != "seed" and len({own.get(key) for own in values}) > 1]
+
+
+def _swept(overrides: Sequence[str], keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in _values(overrides).items() if key in keys)
 
 
 def _job(config: DictConfig) -> None:
     from pictier.pipeline.experiment.job import run_job
 
     settings, running = settings_of(config), HydraConfig.get()
+    keys = json.loads(Path(running.sweep.dir, _SWEPT_RECORD).read_bytes())
     try:
         # Any setting may be a path from where the command was given, even one of the user's own class.
         with chdir(running.runtime.cwd) if running.job.chdir else nullcontext():
-            rows = run_job(settings, _session(running.sweep.dir, settings, Listings()))
+            session = _session(running.sweep.dir, settings, Listings())
+            rows = run_job(settings, session, _swept(running.overrides.task, keys))
     except Exception as error:
         if running.runtime.choices["hydra/launcher"] == "basic":
             raise _Stop(error) from error

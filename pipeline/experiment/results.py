@@ -1,11 +1,14 @@
 """Result rows, to and from MLflow runs. These names are a stored format."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 from mlflow.entities import Run
 
+from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines
+from pictier.pipeline.experiment.row_options import options_by_setting
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.tracking.records import KEY_TAG
 from pictier.pipeline.tracking.store import Store
@@ -14,6 +17,8 @@ from pictier.stages.errors import PictierError
 Row = dict[str, Any]
 
 RESULT_KIND = "result"
+# As JSON: settings that name a row but are in no key, such as the path of a file that is keyed by content.
+GIVEN_TAG = "pictier.given"
 
 # What a row is. These are MLflow parameters, but for TAGGED.
 DESCRIPTION: dict[str, type] = {
@@ -56,6 +61,8 @@ DESCRIPTION: dict[str, type] = {
     "domains": str,
     "precision_recall": str,
     "sampled_queries": int,
+    "baselines": str,
+    "no_features": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
@@ -68,6 +75,8 @@ TAGGED = (
     "tiers",
     "domains",
     "precision_recall",
+    "baselines",
+    "no_features",
 )
 # Every result has these, with 0 for none.
 AXES = ("lsa_k", "object_lsa_k", "radius", "radius_quantile")
@@ -83,7 +92,9 @@ COLUMNS = """
     object_lsa_n k probes engine codebook_seed protocol fold n_train n_validation n_test shrunk split data
     setting flat_key kmeans_key cluster_table run_id n_test_with_copy classification_f_without_copies
     harmonic_f_without_copies map_without_copies select_by depth caveats classifier tiers
-    calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries
+    calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries top5_accuracy
+    class_accuracy domain_accuracy hit_rate_at_1 hit_rate_at_2 hit_rate_at_4 hit_rate_at_8 r_precision
+    map_at_r ami baselines no_features data_options
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
@@ -96,6 +107,8 @@ def row_of(run: Run) -> Row:
     parameters = {name: value for name, value in parameters.items() if name not in AXES or value != "0"}
     if "classification_f" in metrics:
         parameters.setdefault("classifier", "vote")  # the only one in 0.1.0
+    given = json.loads(parameters.get(GIVEN_TAG, "{}"))
+    of_data = sorted(f"{name}={value}" for name, value in parameters.items() if name.startswith("dataset."))
     return {
         "key": run.data.tags[KEY_TAG],
         "run_id": run.info.run_id,
@@ -106,6 +119,8 @@ def row_of(run: Run) -> Row:
             for name, value in parameters.items()
             if name.startswith(_SETTING_PREFIXES) or name == "classifier"
         },
+        "given": given | {"scores_version": parameters["scores_version"]},
+        "data_options": " ".join(of_data) or None,
     }
 
 
@@ -122,17 +137,17 @@ def read_results(store: Store) -> pd.DataFrame:
 
 
 def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
-    """A line per key. Among rows with one name, `options` lists the settings in which they differ."""
-    namesakes: dict[tuple[str, str], list[Row]] = {}
+    """A line per key, with what depends on the other rows: `options`, and `baselines` if none are logged."""
     unique = list({row["key"]: dict(row) for row in rows}.values())
+    comparable: dict[tuple[str, str], list[Row]] = {}
     for row in unique:
-        namesakes.setdefault((row["data"], row["name"]), []).append(row)
-    for group in namesakes.values():
-        differing = _differing([row["settings"] for row in group])
+        comparable.setdefault((row["data"], row["protocol"]), []).append(row)
+    for group in comparable.values():
+        options, searches = options_by_setting(group), FlatSearches(group)
         for row in group:
-            row["options"] = (
-                " ".join(f"{name}={row['settings'].get(name, 'null')}" for name in differing) or None
-            )
+            row["options"] = options[row["setting"]] or None
+            if has_baselines(row) and "baselines" not in row:
+                row["baselines"] = json.dumps({flat["key"]: None for flat in searches.candidates(row)})
     numbers = [name for name, kind in (DESCRIPTION | _METRICS).items() if kind is not str]
     return pd.DataFrame(unique, columns=COLUMNS).astype(dict.fromkeys(numbers, float))
 
@@ -143,15 +158,4 @@ def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
     return [
         [None if pd.isna(value) else kind(value) for kind, value in zip(kinds, row, strict=True)]
         for row in frame.itertuples(index=False)
-    ]
-
-
-def _differing(settings: list[Mapping[str, str]]) -> list[str]:
-    names = sorted({name for each in settings for name in each})
-    values = {name: {each.get(name) for each in settings} for name in names}
-    # That one classifier lacks another's setting tells nothing that their names do not.
-    return [
-        name
-        for name in names
-        if len(values[name] - ({None} if name.startswith("classifier.") else set())) > 1
     ]

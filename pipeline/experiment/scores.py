@@ -148,3 +148,6 @@ SCORES = {
     "map_at_r": Score("MAP@R", "Mean average precision, down to rank R.", table="Retrieval"),
     "ami": Score("AMI", "NMI, adjusted so that chance gets 0.", in_summary=True),
 }
+
+# These are measured on the training images, and the other scores on the test images.
+OF_TRAINING_IMAGES = ("clustering_f", "ari", "nmi", "ami", "accuracy", "best_tier_ari")

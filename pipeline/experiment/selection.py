@@ -59,12 +59,15 @@ def ranked(rows: pd.DataFrame, score: str) -> pd.DataFrame:
 
 
 def oracle_score(rows: pd.DataFrame) -> str:
-    """Harmonic F, unless the test images have no labels."""
-    return "harmonic_f" if rows.harmonic_f.notna().any() else "clustering_f"
+    """The score that the validation score stands in for, unless the test images have no labels."""
+    candidates = _two_level(rows)
+    criteria = set(candidates.select_by) - {""}
+    score = criteria.pop() if len(criteria) == 1 else "harmonic_f"
+    return score if candidates[score].notna().any() else "clustering_f"
 
 
 def choices(rows: pd.DataFrame) -> str:
-    """Names the settings of `winners`, the most frequent first."""
+    """Names the settings of these rows, one from each run, with the most frequent first."""
     counts = rows.groupby("label").size().sort_values(ascending=False, kind="stable")
     if len(counts) == 1:
         return str(counts.index[0])

@@ -1,5 +1,6 @@
 """One setting on one split: its vectors, made when first needed, and its result rows, each logged once."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,9 @@ from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.describe.level import Described, Level, level_pair
 from pictier.pipeline.describe.training import Training
 from pictier.pipeline.experiment.lineage.trace import Trace
-from pictier.pipeline.experiment.results import AXES, RESULT_KIND, TAGGED, Row, row_of
+from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
@@ -78,6 +80,7 @@ class Trial:
         self.has_training_copy: Array = np.isin(copies[test], copies[train])
         self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
         about = {"seed": settings.seed, **({"fold": fold} if settings.split.folds else {})}
+        self.run_name = ", ".join(f"{name} {number}" for name, number in about.items())
         self.trace = Trace(session, self.data, about | {"split": self.split_key})
         self.runner = self.trace.runner()
         self.images = self.data.images.with_range_from(self.split.train)
@@ -89,12 +92,14 @@ class Trial:
         self.caveats: list[str] = []
         self._described: dict[Level, Described] = {}
         self._vectors: dict[Level, Vectors] = {}
+        self._featureless_counts: dict[Level, int] = {}
 
     def described(self, level: Level) -> Described:
         """A row for every image. Only the trial's own two levels stay in memory."""
         if level in self._described:
             return self._described[level]
         described = level.fit_transform(self.trace.runner(level), self._training)
+        self._featureless_counts[level] = int(described.featureless.mask.sum())
         if level in (self.category, self.object):
             self._described[level] = described
         return described
@@ -143,6 +148,7 @@ class Trial:
         settings = {**settings, "scores_version": SCORES_VERSION}
         if "classifier" in settings and self.classifier.instance.learns:
             validation = self.split.validation  # it is tuned on them
+            settings["split.validation_share"] = self.settings.split.validation_share
         seeds = dict(seeds or {})
         for role, level in levels.items():
             settings |= {f"{role}.{name}": value for name, value in level.settings.items()}
@@ -160,8 +166,10 @@ class Trial:
         run = self.session.store.finished(plan.key)
         if run is None:
             return None
-        # A file that is skipped, say, changes the caveats and no key.
-        row = row_of(self.session.store.retag(run, {"caveats": self._caveats_text}))
+        # A file that is skipped or renamed, say, changes these tags and no key.
+        row = row_of(
+            self.session.store.retag(run, self._unkeyed_tags(plan, run.data.tags.get("no_features")))
+        )
         if row.get("shrunk"):
             # A default shrank for this row. If the user has now set that value, fitting refuses it.
             for level in plan.levels.values():
@@ -176,11 +184,11 @@ class Trial:
         measured = measure()
         return self.publish(planned(), measured)
 
-    def linked(self, row: Row, **keys: str) -> Row:
+    def linked(self, row: Row, **tags: str) -> Row:
         """The row, pointing to these baselines from now on."""
-        if all(row.get(name) == key for name, key in keys.items()):
+        if all(row.get(name, "") == value for name, value in tags.items()):
             return row
-        return row_of(self.session.store.retag(self.session.store.finished(row["key"]), keys))
+        return row_of(self.session.store.retag(self.session.store.finished(row["key"]), tags))
 
     def publish(self, plan: Plan, measured: Measured) -> Row:
         parameters = {
@@ -191,6 +199,7 @@ class Trial:
             **{f"{name}_seed": value for name, value in plan.seeds.items()},
         }
         tags = {name: text for name in TAGGED if (text := parameters.pop(name, None))}
+        tags |= {name: text for name, text in self._unkeyed_tags(plan).items() if text}
         # A plot drops a run that lacks a value, so 0 stands for none. As metrics, they compare as numbers.
         axes = {name: parameters.get(name) or 0 for name in AXES}
         parts = [*plan.levels.values(), *([None] if plan.columns["method"] == "two_level" else [])]
@@ -213,7 +222,6 @@ class Trial:
             "split": self.split_key,
             "seed": self.settings.seed,
             "protocol": self._protocol,
-            "caveats": self._caveats_text,
             "n_images": len(self.images),
             "n_test_with_copy": int(self.has_training_copy.sum()),
             **{f"dataset.{name}": value for name, value in self.data.variation.items()},
@@ -230,19 +238,61 @@ class Trial:
         shrunk = [f"{role}.{name}={value}" for role in levels for name, value in levels[role].shrunk.items()]
         return columns | {"shrunk": " ".join(shrunk) or None}
 
-    @property
-    def _caveats_text(self) -> str:
-        return "\n".join(self.caveats)[:_LONGEST_TAG]
+    def _unkeyed_tags(self, plan: Plan, no_features: str | None = None) -> dict[str, str]:
+        """`no_features` is the row's logged tag, which spares describing the images again."""
+        if no_features is None:
+            no_features = json.dumps(
+                {role: self._featureless_count(own) for role, own in plan.levels.items()}
+            )
+        caveats = [
+            _featureless_caveat(plan.levels[role].describer.name, count, len(self.images))
+            for role, count in json.loads(no_features).items()
+            if count
+        ]
+        return {
+            "no_features": no_features,
+            "caveats": "\n".join(dict.fromkeys([*caveats, *self.caveats]))[:_LONGEST_TAG],
+            GIVEN_TAG: json.dumps(self._given(plan)),
+        }
+
+    def _featureless_count(self, level: Level) -> int:
+        if level not in self._featureless_counts:
+            self.described(level)
+        return self._featureless_counts[level]
+
+    def _given(self, plan: Plan) -> dict[str, str]:
+        """What the user can read in place of the hashes among the plan's settings."""
+        given: dict[str, Any] = {}
+        for role, level in plan.levels.items():
+            descriptor = level.describer.descriptor
+            if not isinstance(descriptor.instance, Downloaded):  # its provenance is logged
+                unnamed = {
+                    *level.settings,
+                    descriptor.seed_parameter,
+                    *level.describer.traits.machine_settings,
+                }
+                given |= {
+                    f"{role}.{n}": value for n, value in descriptor.parameters.items() if n not in unnamed
+                }
+        if "vocabulary.images" in plan.settings:
+            given["vocabulary.root"] = self.settings.vocabulary.root
+        if "classifier_key" in plan.settings:
+            identity = self.classifier.identity()
+            given |= {f"classifier.{name}": identity.get(name) for name in ("version", "source")}
+        return {name: str(value) for name, value in given.items() if value is not None}
 
     @property
     def _protocol(self) -> str:
         split = self.settings.split
         if split.folds or self.leave_one_out:
-            return f"{split.folds} folds" if split.folds else "leave-one-out"
-        if not len(self.split.test):
+            name = f"{split.folds} folds" if split.folds else "leave-one-out"
+        elif not len(self.split.test):
             return "no test images"
-        given = self.images.items[self.split.test[0]].split == "test"
-        return "own split" if given else f"{100 * split.test_share:g}% test"
+        else:
+            given = self.images.items[self.split.test[0]].split == "test"
+            name = "own split" if given else f"{100 * split.test_share:g}% test"
+        # It changes the split, whose scores would otherwise be averaged as a repeat.
+        return f"{name}, edited copies found" if self.settings.dataset.edited_copies else name
 
     @cached_property
     def _training(self) -> Training:
@@ -258,3 +308,10 @@ class Trial:
         config = self.settings.model_dump()
         config["tracking_uri"] = None  # it may hold a password
         return yaml.safe_dump(config, sort_keys=False)
+
+
+def _featureless_caveat(descriptor: str, count: int, images: int) -> str:
+    return printable(
+        f"{descriptor} finds no features in {count:,} of {counted(images, 'image')} (see no_features.csv). "
+        "They are searched apart, and k-means is scored as missing them."
+    )

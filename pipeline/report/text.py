@@ -52,6 +52,10 @@ def markdown(text: str) -> str:
     return re.sub(r"[\\`*<>|$&~]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
+def markdown_list(items: Sequence[str]) -> str:
+    return "".join(f"- {markdown(item)}\n" for item in items)
+
+
 def markdown_table(table: Table) -> str:
     rule = ["---" if column < table.text_columns else "---:" for column in range(len(table.header))]
     header, *rows = (

@@ -17,15 +17,23 @@ class ClassRates(NamedTuple):
 
 
 def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
-    """Pair-counting F, ARI, NMI, AMI and accuracy of labelled images; the largest category's share of all."""
-    largest = {"largest_share": float(np.bincount(categories).max() / len(categories))}
+    """Pair-counting F, ARI, NMI, AMI and accuracy of labelled images; the largest category's share of all.
+
+    An image whose category is -1 has none. It pairs with no other image, and is a miss in the accuracy.
+    """
+    categories = np.array(categories, np.int64)
+    unclustered, first_single = categories < 0, categories.max() + 1
+    largest = {"largest_share": float(np.bincount(categories[~unclustered]).max(initial=0) / len(categories))}
+    categories[unclustered] = first_single + np.arange(unclustered.sum())
     truth, categories = labelled_pairs(truth, categories)
     if not len(truth):
         return largest
     class_sizes, category_sizes = np.bincount(truth), np.bincount(categories)
     # Only the table's cells that are not empty: there are never more of them than images.
     cells, counts = np.unique(truth * len(category_sizes) + categories, return_counts=True)
-    matched = _match(*np.divmod(cells, len(category_sizes)), counts)
+    classes, clusters = np.divmod(cells, len(category_sizes))
+    matchable = counts * (clusters < first_single)
+    matched = _match(classes, clusters, matchable)
 
     same = len(cells) == np.count_nonzero(class_sizes) == np.count_nonzero(category_sizes)
     entropies = _entropy(class_sizes) + _entropy(category_sizes)
@@ -36,7 +44,7 @@ def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
         "ari": adjusted_rand_index(truth, categories),
         "nmi": min(1.0, _ratio(2 * max(0.0, mutual), entropies)),
         "ami": 1.0 if same else (mutual - by_chance) / (entropies / 2 - by_chance),
-        "accuracy": float(counts[matched].sum() / len(truth)),
+        "accuracy": float(matchable[matched].sum() / len(truth)),
         **largest,
     }
 
@@ -51,28 +59,30 @@ def adjusted_rand_index(a: Ids, b: Ids, trivial: float = 1.0) -> float:
 
 
 def cluster_table(truth: Ids, categories: Ids) -> Array:
-    """(clusters, classes) counts of the labelled images."""
+    """(clusters, classes) counts of the labelled images that have a cluster."""
     table = np.zeros((np.max(categories, initial=-1) + 1, np.max(truth, initial=-1) + 1), np.int64)
     truth, categories = labelled_pairs(truth, categories)
-    np.add.at(table, (categories, truth), 1)
+    np.add.at(table, (categories[categories >= 0], truth[categories >= 0]), 1)
     return table
 
 
-def class_rates(table: Array) -> ClassRates:
-    """The edge-VLAD paper's rates, from a (clusters, classes) table.
+def class_rates(table: Array, unclustered: Array | int = 0) -> ClassRates:
+    """The edge-VLAD paper's rates, from a (clusters, classes) table and each class's images in no cluster.
 
     For a class of I images, m of them in its cluster of M: AR = m / M, and ER is the mean of
     (M − m) / M and (I − m) / I. A class with no cluster has AR 0 and ER 1.
     """
     table = np.asarray(table, np.int64)
+    rates = ClassRates(np.full(table.shape[1], -1), np.zeros(table.shape[1]), np.ones(table.shape[1]))
+    if not table.any():
+        return rates
     classes, clusters = np.nonzero(table.T)
     matched = _match(classes, clusters, table[clusters, classes])
     classes, clusters = classes[matched], clusters[matched]
-    found = table[clusters, classes]
-    rates = ClassRates(np.full(table.shape[1], -1), np.zeros(table.shape[1]), np.ones(table.shape[1]))
+    found, class_sizes = table[clusters, classes], table.sum(axis=0) + unclustered
     rates.cluster[classes] = clusters
     rates.ar[classes] = found / table.sum(axis=1)[clusters]
-    rates.er[classes] = 1 - (rates.ar[classes] + found / table.sum(axis=0)[classes]) / 2
+    rates.er[classes] = 1 - (rates.ar[classes] + found / class_sizes[classes]) / 2
     return rates
 
 

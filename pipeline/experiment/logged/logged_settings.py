@@ -66,5 +66,6 @@ def _only(row: Row, values: Mapping[str, Any]) -> dict[str, Any]:
     elif "radius" in row:
         index["radii"] = [row["radius"]]
     if row["method"] == "kmeans":
-        evaluate["kmeans"] = evaluate["kmeans"] | {"clusters": row["categories"]}
+        clusters = int(row["settings"]["evaluate.kmeans.clusters"])
+        evaluate["kmeans"] = evaluate["kmeans"] | {"clusters": clusters}
     return {"index": index, "evaluate": evaluate, "tune": None}

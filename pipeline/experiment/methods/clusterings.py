@@ -14,10 +14,14 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells
 from pictier.pipeline.runtime.runner import Artifacts
+from pictier.stages.arrays import Ids
 from pictier.stages.codebook import KMeans, lloyd
 from pictier.stages.errors import SettingTooLarge
 from pictier.stages.evaluate import class_rates, cluster_table, clustering_scores
 
+NO_CLUSTER = "none"
+
+_BASELINE_VERSION = 2
 _LARGEST_TABLE = 20
 _LONGEST_TABLE_TEXT = 5000
 
@@ -35,6 +39,7 @@ def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0) -> Plan:
         "evaluate.kmeans.clusters": clusters,
         "evaluate.kmeans.restarts": trial.settings.evaluate.kmeans.restarts,
         "evaluate.kmeans.version": KMeans.version,
+        "evaluate.kmeans.baseline_version": _BASELINE_VERSION,
     }
     return trial.plan(columns, {"category": level}, settings, {"clustering": seed})
 
@@ -67,6 +72,7 @@ def one_cluster_row(trial: Trial) -> Row:
             "category": level.name,
             "name": f"one cluster, {level.name}{level.lsa_suffix}",
             "k": trial.settings.index.k,
+            "engine": trial.settings.index.engine,
             "flat_key": flat_plan(trial, level).key,
         }
         return trial.plan(columns, {"category": level}, trial.search_settings)
@@ -90,26 +96,36 @@ def one_cluster_row(trial: Trial) -> Row:
 
 
 def _measure_kmeans(trial: Trial, clusters: int, seed: int) -> Measured:
-    train, classes = trial.split.train, trial.data.classes
-    truth, restarts = trial.data.labels[train], trial.settings.evaluate.kmeans.restarts
-    found = lloyd(trial.vectors(trial.category)[train], clusters, seed, restarts=restarts).labels
+    """Featureless images get no cluster. They all look alike, so they would take one from the others."""
+    train, restarts = trial.split.train, trial.settings.evaluate.kmeans.restarts
+    x, featureless = trial.described(trial.category)
+    truth, described, found = trial.data.labels[train], ~featureless.mask[train], np.full(len(train), -1)
+    if described.any():
+        found[described] = lloyd(x[train[described]], clusters, seed, restarts=restarts).labels
+    cells = [trial.data.name_cells[train], np.where(described, number_cells(found.clip(0)), "")]
+    measured = Measured(
+        {"categories": found.max() + 1, **clustering_scores(truth, found)},
+        lambda: {"categories.csv": csv_of_cells(["path", "category"], cells)},
+    )
+    if clusters == len(trial.data.classes) == len(np.unique(truth[truth >= 0])):
+        return measured | _against_classes(trial.data.classes, truth, found)
+    return measured
+
+
+def _against_classes(classes: list[str], truth: Ids, found: Ids) -> Measured:
+    """The edge-VLAD paper's table and rates."""
+    table = cluster_table(truth, found)
+    unclustered = np.bincount(truth[truth >= 0]) - table.sum(axis=0)
+    rates = class_rates(table, unclustered)
+    lines = [[number, *row] for number, row in enumerate(table.tolist())]
+    logged = {"classes": classes, "counts": table.tolist()}
+    if unclustered.any():
+        lines.append([NO_CLUSTER, *unclustered.tolist()])
+        logged["unclustered"] = unclustered.tolist()
     artifacts: Artifacts = {
-        "categories.csv": csv_of_cells(
-            ["path", "category"], [trial.data.name_cells[train], number_cells(found)]
-        )
+        "cluster_table.csv": csv_text(["cluster", *classes], lines),
+        "class_rates.csv": csv_text(["label", *rates._fields], zip(classes, *rates, strict=True)),
     }
-    columns = {}
-    if clusters == len(classes) == len(np.unique(truth[truth >= 0])):
-        table = cluster_table(truth, found)
-        rates = class_rates(table)
-        artifacts = {
-            **artifacts,
-            "cluster_table.csv": csv_text(
-                ["cluster", *classes], ([n, *row] for n, row in enumerate(table.tolist()))
-            ),
-            "class_rates.csv": csv_text(["label", *rates._fields], zip(classes, *rates, strict=True)),
-        }
-        text = json.dumps({"classes": classes, "counts": table.tolist()})
-        if clusters <= _LARGEST_TABLE and len(text) <= _LONGEST_TABLE_TEXT:
-            columns["cluster_table"] = text
-    return Measured({"categories": clusters, **clustering_scores(truth, found)}, lambda: artifacts, columns)
+    text = json.dumps(logged)
+    fits = len(classes) <= _LARGEST_TABLE and len(text) <= _LONGEST_TABLE_TEXT
+    return Measured({}, lambda: artifacts, {"cluster_table": text} if fits else {})

@@ -1,15 +1,18 @@
 """Flat K-NN: on each descriptor, and the controls that say whether LSA and the hierarchy earn their place."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.describe.level import Level
+from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines, strongest
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
-from pictier.pipeline.experiment.methods.classifying import classify_flat
+from pictier.pipeline.experiment.methods.classifying import classify_flat, flat_validation_f
 from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
@@ -21,19 +24,46 @@ from pictier.stages.extract import image_sizes
 from pictier.stages.semantic_map import RandomMerge
 
 
-def flat_rows(trial: Trial) -> Iterator[Row]:
+class _Flat(NamedTuple):
+    row: Row
+    sides: Callable[[], Sides]
+
+
+def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
+    """These rows and the flat searches. Each row of two levels points to the strongest on its descriptors."""
+    flats = {flat.row["key"]: flat for flat in _flat_rows(trial)}
+    searches = FlatSearches(flat.row for flat in flats.values())
+    on_test = {key: flat.row.get("classification_f", -math.inf) for key, flat in flats.items()}
+
+    @cache
+    def validation_f(key: str) -> float | None:
+        return flat_validation_f(trial, key, flats[key].sides)
+
+    def with_baseline(row: Row) -> Row:
+        keys = [flat["key"] for flat in searches.candidates(row)] if has_baselines(row) else []
+        if len(keys) < 2:
+            return row
+        scores = json.loads(row.get("baselines", "{}"))
+        if scores.keys() != set(keys):
+            scores = {key: validation_f(key) for key in keys}
+        return trial.linked(row, baselines=json.dumps(scores), flat_key=strongest(scores, on_test)[0])
+
+    return list(map(with_baseline, [*rows, *(flat.row for flat in flats.values())]))
+
+
+def _flat_rows(trial: Trial) -> Iterator[_Flat]:
     settings = trial.settings
     for role in LEVELS[: 1 if trial.category is trial.object else 2]:
         level = getattr(trial, role)
         whole = Level.control(settings, role, None) if level.reduction else level
-        reference = flat_row(trial, whole)
+        reference = _level_row(trial, whole)
         yield reference
         if level is not whole:
-            yield flat_row(trial, level, reference["key"])
+            yield _level_row(trial, level, reference.row["key"])
         if level is not whole and settings.evaluate.controls:
             size, seed = getattr(settings.lsa, role).n, settings.seed_of("codebook")
             for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
-                yield flat_row(trial, Level.control(settings, role, reduction), reference["key"])
+                yield _level_row(trial, Level.control(settings, role, reduction), reference.row["key"])
     if trial.category is not trial.object:
         for balanced in [False, True] if settings.evaluate.controls or _sees_both_levels(trial) else [False]:
             yield _concatenated_row(trial, balanced)
@@ -45,7 +75,7 @@ def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
     return _plan(trial, level.name, level.lsa_suffix, {"category": level}, flat_key)
 
 
-def flat_row(trial: Trial, level: Level, flat_key: str | None = None) -> Row:
+def _level_row(trial: Trial, level: Level, flat_key: str | None = None) -> _Flat:
     return _row(
         trial, partial(flat_plan, trial, level, flat_key), partial(Sides.of_level, trial, level), level
     )
@@ -72,7 +102,7 @@ def _plan(
 
 def _row(
     trial: Trial, plan: Callable[[], Plan], sides: Callable[[], Sides], level: Level | None = None
-) -> Row:
+) -> _Flat:
     def measure() -> Measured:
         own, indexed = sides(), trial.flat_order
         found = flat_search(trial, own, level)
@@ -89,11 +119,11 @@ def _row(
         scored = score_ranking(trial, indexed, ranking, classify_flat(trial, own, ranking))
         return scored | to_class_depth | Measured(costs)
 
-    return trial.result(plan, measure)
+    return _Flat(trial.result(plan, measure), sides)
 
 
 def baseline_plan(trial: Trial) -> Plan:
-    """Flat search on all that the index's classifier sees."""
+    """Flat search on all that the index's classifier sees. It is the baseline unless another is stronger."""
     return _concatenated_plan(trial, True) if _sees_both_levels(trial) else flat_plan(trial, trial.object)
 
 
@@ -117,7 +147,7 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
     return _plan(trial, descriptor, suffix, levels, flat_plan(trial, pair[0]).key, version)
 
 
-def _concatenated_row(trial: Trial, balanced: bool) -> Row:
+def _concatenated_row(trial: Trial, balanced: bool) -> _Flat:
     def sides() -> Sides:
         (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
         make_room(a, b)
@@ -129,7 +159,7 @@ def _concatenated_row(trial: Trial, balanced: bool) -> Row:
     return _row(trial, partial(_concatenated_plan, trial, balanced), sides)
 
 
-def _image_size_row(trial: Trial) -> Iterator[Row]:
+def _image_size_row(trial: Trial) -> Iterator[_Flat]:
     sizes = image_sizes(trial.images.facts).astype(np.float32)
     if (sizes != sizes[0]).any():
         plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)

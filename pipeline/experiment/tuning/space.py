@@ -25,6 +25,7 @@ _KEYS = {
     "lsa_n": ["lsa.n", "lsa.category.n", "lsa.object.n"],
     "quantile": ["index.quantiles", "index.radii"],
 }
+NAMED = tuple(name for name in _KEYS if name != "classifier")  # a row's name gives these
 _PARTS = ("category", "object", "rule")
 
 

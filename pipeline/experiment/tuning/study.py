@@ -5,19 +5,21 @@ The sampler is seeded and every trial is a logged result, so a search that was k
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import optuna
 
 from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.experiment.comparison import joined, prepared
 from pictier.pipeline.experiment.job import DoneJob, run_trial
 from pictier.pipeline.experiment.lineage.trace import links_line
-from pictier.pipeline.experiment.results import Row
+from pictier.pipeline.experiment.results import Row, frame_of
+from pictier.pipeline.experiment.selection import ranked
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, splits_of
-from pictier.pipeline.experiment.tuning.space import Point, Space
+from pictier.pipeline.experiment.tuning.space import NAMED, Point, Space
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import StageRecord
@@ -30,26 +32,29 @@ _FEWEST_FOR_IMPORTANCE = 5
 class Tried(NamedTuple):
     point: Point
     settings: Settings
-    row: Row
+    row: Row  # the best of `rows`, which are several if the command gives several radii
+    rows: list[Row]
 
 
 class Search(NamedTuple):
+    swept: str  # the overrides in which its job differs from the command's others
     trials: list[Tried]
+    ranking: list[int]  # places in `trials`, the winner's first
     importance: dict[str, float]  # of each dimension, as shares of 1
     winner: DoneJob  # with its baselines
 
     @property
     def jobs(self) -> list[DoneJob]:
-        return [*((tried.settings, [tried.row]) for tried in self.trials), self.winner]
+        return [*((tried.settings, tried.rows) for tried in self.trials), self.winner]
 
 
-def searches_of(space: Space, settings: Settings, session: Session) -> list[Search]:
+def searches_of(space: Space, settings: Settings, session: Session, swept: str) -> list[Search]:
     assert settings.tune
     with _quiet_optuna():
-        return [_search(space, settings.tune.trials, *split, session) for split in splits_of(settings)]
+        return [_search(space, settings.tune.trials, *split, session, swept) for split in splits_of(settings)]
 
 
-def _search(space: Space, count: int, seeded: Settings, fold: int, session: Session) -> Search:
+def _search(space: Space, count: int, seeded: Settings, fold: int, session: Session, swept: str) -> Search:
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seeded.seed))
     random = optuna.samplers.RandomSampler(seeded.seed)
     trials: list[Tried] = []
@@ -62,14 +67,27 @@ def _search(space: Space, count: int, seeded: Settings, fold: int, session: Sess
             raise PictierError(
                 "experiment=tune needs labels and validation images. With leave-one-out, add split.folds=5."
             )
-        row = max(run_trial(trial, quiet=True), key=_score)
+        rows = run_trial(trial, quiet=True)
+        row = rows[_ranking(rows)[0]]
         study.tell(asked, _score(row))
-        trials.append(Tried(point, settings, row))
+        trials.append(Tried(point, settings, row, rows))
         _record(trial, trials, count)
+        _say_progress(trial, trials, count, swept)
     if len(trials) < count:
         say(f"The space has only {len(trials)} settings, and all have been tried.")
-    best = max(trials, key=lambda tried: _score(tried.row)).settings
-    return Search(trials, _importance(study), (best, run_trial(Trial(best, fold, session))))
+    ranking = _ranking([tried.row for tried in trials])
+    best = trials[ranking[0]].settings
+    winner = best, run_trial(Trial(best, fold, session), swept)
+    return Search(swept, trials, ranking, _importance(study), winner)
+
+
+def _ranking(rows: Sequence[Row]) -> list[int]:
+    """Places in `rows`, in the order in which the headline and the summary choose, ties and all."""
+    if len(rows) == 1:
+        return [0]
+    keys = ranked(prepared(frame_of(rows)), "validation_f").key
+    ranks = {key: rank for rank, key in enumerate(keys)}
+    return sorted(range(len(rows)), key=lambda place: ranks.get(rows[place]["key"], len(rows)))
 
 
 def _untried(
@@ -92,7 +110,7 @@ def _score(row: Row) -> float:
 
 
 def _record(trial: Trial, trials: list[Tried], count: int) -> None:
-    point, _, row = trials[-1]
+    point, _, row, _ = trials[-1]
     best, number = max(_score(tried.row) for tried in trials), len(trials)
     record = StageRecord(
         "trial",
@@ -103,8 +121,20 @@ def _record(trial: Trial, trials: list[Tried], count: int) -> None:
         dict,
     )
     trial.trace.record(record, note=links_line("result", [trial.session.store.finished(row["key"])]))
-    name = f"{row['name']}, {trial.classifier.name}"
-    say(f"Trial {number} of {count}, {name}: {_score(row):.3f} on validation; the best is {best:.3f}")
+
+
+def _say_progress(trial: Trial, trials: list[Tried], count: int, swept: str) -> None:
+    point, _, row, _ = trials[-1]
+    # A name has the sizes that were used, which two points may share.
+    shrunk = [f"lsa_{size}" for size in "kn" if f".{size}=" in row.get("shrunk", "")]
+    others = [
+        f"{name}={'null' if v is None else v}"
+        for name, v in point.items()
+        if name not in NAMED or name in shrunk
+    ]
+    name = joined(row["name"], " ".join(others), swept, trial.run_name)
+    best = max(_score(tried.row) for tried in trials)
+    say(f"Trial {len(trials)} of {count}, {name}: {_score(row):.3f} on validation; the best is {best:.3f}")
 
 
 def _importance(study: optuna.Study) -> dict[str, float]:
@@ -123,6 +153,8 @@ def _quiet_optuna() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            # A setting that few trials had is left out of the importances, which needs no warning.
+            warnings.filterwarnings("ignore", "Some regimes for parameter", UserWarning)
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)

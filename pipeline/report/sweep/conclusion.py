@@ -13,7 +13,7 @@ import pandas as pd
 
 from pictier.pipeline.describe.drawings import Drawn
 from pictier.pipeline.describe.level import level_pair
-from pictier.pipeline.experiment.comparison import prepared
+from pictier.pipeline.experiment.comparison import data_title, prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
 from pictier.pipeline.experiment.lineage.trace import link
@@ -29,10 +29,10 @@ from pictier.pipeline.report.sweep.summary import summaries_of, written
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.database import store_lock
-from pictier.pipeline.tracking.records import RunRecord
+from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
 from pictier.stages.arrays import Ids
 
-REPORT_VERSION = 3
+REPORT_VERSION = 4
 _SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
 
 
@@ -50,8 +50,11 @@ def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
 
 
 def conclude(done: Done) -> None:
-    for frame, path in write_reports(done):
+    reports = write_reports(done)
+    for frame, path in reports:
         folder = printable(str(path))
+        if len(reports) > 1:
+            print_text(f"\n{printable(data_title(prepared(frame)))}")
         print_text(f"\n{headline(frame).rstrip()}\n\nReport: {folder}/report.html\n")
         if frame["split"].nunique() > 1:
             print_text(f"Table with intervals: {folder}/summary.md\n")
@@ -66,7 +69,10 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
     jobs, searches, session = done
     trials = [[tried.row["key"] for tried in search.trials] for search in searches]
     key = fingerprint(
-        "report", REPORT_VERSION, frame.sort_values("key")[["key", *TAGGED]].to_csv(index=False), trials
+        "report",
+        REPORT_VERSION,
+        frame.sort_values("key")[["key", "options", *TAGGED]].to_csv(index=False),
+        trials,
     )
     folder = session.store.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
@@ -93,6 +99,8 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
     )
     run = session.publish(session.data(jobs[0][0]), entry)
     link(session.store, frame.run_id, "report", run, "report.html", again=True)
+    for options, own in frame.groupby("options"):  # MLflow's list of runs shows them beside the name
+        session.store.change_tags(own.run_id, lambda _, text=options: {OPTIONS_TAG: text})
     return folder
 
 
@@ -121,12 +129,20 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
     tiers = index.tiers(row.get("radius"))
     gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category)
     k, names = settings.index.k, [*trial.data.classes, None]
-    distances, ids, predicted = np.empty((0, k), np.float32), np.empty((0, k), np.int64), []
-    if len(trial.queries):
-        (found,) = index.search_test([tiers.labels], k)
-        distances, ids = found.distances, found.ids
-        predicted = [names[code] for code in index.classify_test(tiers.labels, found).labels]
-    return BestSetting(row["key"], gallery, _pictures(trial, trial.queries), predicted, ids, distances)
+    if not len(trial.queries):
+        return BestSetting(row["key"], gallery, [], [], [], np.empty((0, k), np.int64), np.empty((0, k)))
+    # As deep as the row was scored, or an approximate engine might answer otherwise.
+    (found,) = index.search_test([tiers.labels], trial.depth)
+    verdicts = index.classify_test(tiers.labels, found)
+    return BestSetting(
+        row["key"],
+        gallery,
+        _pictures(trial, trial.queries),
+        [names[code] for code in verdicts.labels],
+        verdicts.confidences.tolist(),
+        found.ids[:, :k],
+        found.distances[:, :k],
+    )
 
 
 def _pictures(trial: Trial, rows: Ids) -> list[Picture]:

@@ -7,12 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import (
-    by_setting,
-    caveats,
-    prepared,
-    standalone,
-)
+from pictier.pipeline.experiment.comparison import by_setting, joined, prepared, standalone
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import (
     ORACLE,
@@ -24,9 +19,16 @@ from pictier.pipeline.experiment.selection import (
     ranked,
     winners,
 )
-from pictier.pipeline.report.sweep.score_tables import domain_table, score_table, setting_lines, tier_table
+from pictier.pipeline.report.sweep.score_tables import (
+    baseline_note,
+    cautions,
+    domain_table,
+    score_table,
+    setting_lines,
+    tier_table,
+)
 from pictier.pipeline.report.text import Table
-from pictier.pipeline.runtime.console import counted, terminal_table
+from pictier.pipeline.runtime.console import terminal_table
 from pictier.stages.evaluate import clustering_scores
 
 _HEADLINE_SCORES = (
@@ -35,6 +37,8 @@ _HEADLINE_SCORES = (
 )
 _BEST_ROWS = 3
 
+_Line = tuple[str, pd.DataFrame]
+
 
 class Outcome(NamedTuple):
     """`lead` holds the rows that `title` and `setting` name, one for each split and seed."""
@@ -42,12 +46,17 @@ class Outcome(NamedTuple):
     title: str
     setting: str
     lead: pd.DataFrame
-    lines: list[tuple[str, pd.DataFrame]]
+    baseline: str  # the lead's flat search
+    lines: list[_Line]
     scores: Sequence[str]
     notes: list[str]
 
     def table(self, spread: bool) -> Table:
         return score_table(self.lines, self.scores, spread)
+
+    @property
+    def is_averaged(self) -> bool:
+        return any(len(own) > 1 for _, own in self.lines)
 
 
 def headline(rows: pd.DataFrame) -> str:
@@ -60,22 +69,28 @@ def headline(rows: pd.DataFrame) -> str:
 
 
 def _plain(rows: pd.DataFrame) -> str:
-    title, setting, lead, named, _, notes = result = outcome(rows)
-    if len(lead) > 1:
-        notes.append(f"Means of {len(lead)} runs. `pictier results --summary` gives spreads and intervals.")
-    notes += [f"Caution: {caveat}" for caveat in caveats(rows)]
+    title, setting, _, _, named, _, notes = result = outcome(rows)
+    if result.is_averaged and setting:
+        notes.append("Each line is the mean of its n runs. `pictier results --summary` gives intervals.")
+    elif result.is_averaged:
+        notes.append("Each line is the mean ± standard deviation of its n runs.")
+    notes += cautions(rows)
     lines = [f"{title}: {setting}" if setting else title, _aligned(result.table(spread=not setting)), *notes]
     if (domains := domain_table(named)).rows:
         lines += ["", "Mean accuracy per class, by domain:", _aligned(domains)]
     pictured = chosen_row(rows)
     tiers = tier_table("" if pictured is None else pictured.tiers)
-    if len(tiers.rows) > 1:
-        lines += [
-            "",
-            "Its tiers, in the run that the report pictures:" if len(lead) > 1 else "Its tiers:",
-            _aligned(tiers),
-        ]
+    if pictured is not None and len(tiers.rows) > 1:
+        heading = f"The tiers of {run_name(rows, pictured)}:" if len(result.lead) > 1 else "Its tiers:"
+        lines += ["", heading, _aligned(tiers)]
     return "\n".join(lines)
+
+
+def run_name(rows: pd.DataFrame, row: pd.Series) -> str:
+    """The label of one of these rows, and its seed and fold if they hold several runs."""
+    runs = rows[rows.method == "two_level"]
+    parts = [part for part in ("seed", "fold") if runs[part].nunique() > 1]
+    return joined(row.label, *(f"{part} {row[part]:.0f}" for part in parts))
 
 
 def _aligned(table: Table) -> str:
@@ -88,7 +103,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
     if shown is None:
         return _baselines_alone(rows)
     settings = by_setting(rows[rows.method == "two_level"])
-    score = oracle_score(settings)
+    score = oracle_score(rows)
     (name, chosen), *other_criteria = chosen_rows(rows).items()
     oracle = winners(rows, score)
     lines, notes = [], []
@@ -108,7 +123,13 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         lines.append((shown.label, lead))
         if oracle.empty:
             notes.append("The training images have no labels, so nothing can be learned or chosen.")
-    lines += _baselines(rows, lead)
+    flat = rows[rows.key.isin(lead.flat_key)] if lead.flat_key.isin(rows.key).all() else rows[:0]
+    baseline = flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search"
+    lines += _baselines(rows, lead, (baseline, flat))
+    if len(flat) and (note := baseline_note(lead)):
+        notes.append(f"{note}: {choices(flat)}.")
+    elif flat.label.nunique() > 1:
+        notes.append(f"The baseline is flat search on the same descriptor: {choices(flat)}.")
     if len(oracle) and len(settings) > 1:
         lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))
         notes.append(
@@ -116,14 +137,12 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         )
     if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
         notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
-    return Outcome(title, choices(lead), lead, lines, (*_HEADLINE_SCORES, "categories"), notes)
+    return Outcome(title, choices(lead), lead, baseline, lines, (*_HEADLINE_SCORES, "categories"), notes)
 
 
-def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    flat = rows[rows.key.isin(lead.flat_key)]
-    unreduced = rows[rows.key.isin(flat.flat_key) & ~rows.key.isin(flat.key)]
+def _baselines(rows: pd.DataFrame, lead: pd.DataFrame, flat: _Line) -> list[_Line]:
     kmeans = rows[rows.key.isin(lead.kmeans_key)]
-    # One cluster's harmonic F depends on the descriptor that classifies: take the lead's.
+    # One cluster's harmonic F depends on the search that classifies: take the lead's baseline.
     one_cluster = lead[["split"]].merge(rows[rows.method == "one_cluster"].drop_duplicates("split"))
     if len(one_cluster) == len(lead):
         one_cluster = one_cluster.assign(
@@ -134,8 +153,8 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
             harmonic_f_without_copies=float("nan"),
         )
     lines = [
-        (flat.label.iloc[0] if flat.label.nunique() == 1 else "flat search", flat),
-        *(setting_lines(unreduced) if len(unreduced) == len(flat) and flat.label.nunique() == 1 else []),
+        flat,
+        *_stronger_on_test(rows, lead),
         *setting_lines(rows[rows.method == "zero_shot"]),
         ("one cluster", one_cluster),
         # A mean over only those runs that were below the cap on clusters would not compare.
@@ -144,12 +163,22 @@ def _baselines(rows: pd.DataFrame, lead: pd.DataFrame) -> list[tuple[str, pd.Dat
     return [(label, own) for label, own in lines if own[list(_HEADLINE_SCORES)].notna().any(axis=None)]
 
 
+def _stronger_on_test(rows: pd.DataFrame, lead: pd.DataFrame) -> list[_Line]:
+    """A few validation images can pick a weaker baseline, which would flatter the lead."""
+    keys = pd.Series([key for text in lead.baselines for key in json.loads(text or "{}")], dtype=object)
+    candidates = rows.set_index("key", drop=False).reindex(keys).dropna(subset="key").groupby("setting")
+    means = candidates.classification_f.mean()[candidates.size() == len(lead)]
+    if not round(means.max(), 3) > round(lead.flat_f.mean(), 3):
+        return []
+    best = rows[(rows.setting == means.idxmax()) & rows.key.isin(keys)]
+    return [(f"  better on test: {best.label.iloc[0]}", best)]
+
+
 def _baselines_alone(rows: pd.DataFrame) -> Outcome:
     kmeans = standalone(rows[rows.method == "kmeans"])
     if kmeans.empty:
-        return Outcome("Baselines", "", rows[:0], setting_lines(rows), _HEADLINE_SCORES, [])
+        return Outcome("Baselines", "", rows[:0], "", setting_lines(rows), _HEADLINE_SCORES, [])
     lines = setting_lines(kmeans)
-    runs = max(len(own) for _, own in lines)
     one_cluster = rows[rows.method == "one_cluster"].drop_duplicates("split")
     if one_cluster.empty:
         tables = kmeans[kmeans.cluster_table != ""].drop_duplicates("split").cluster_table
@@ -157,12 +186,12 @@ def _baselines_alone(rows: pd.DataFrame) -> Outcome:
     if len(one_cluster):
         lines.append(("one cluster", one_cluster))
     scores = ("accuracy", "clustering_f", "ari", "nmi", "largest_share")
-    notes = [f"Mean ± standard deviation of {counted(runs, 'run')}."] if runs > 1 else []
-    return Outcome("k-means on each descriptor", "", rows[:0], lines, scores, notes)
+    return Outcome("k-means on each descriptor", "", rows[:0], "", lines, scores, [])
 
 
 def _one_cluster_scores(cluster_table: str) -> dict[str, float]:
     """They follow from the classes' sizes, so a run of k-means alone has this baseline too."""
-    sizes = np.sum(json.loads(cluster_table)["counts"], axis=0)
+    table = json.loads(cluster_table)
+    sizes = np.sum([*table["counts"], table.get("unclustered", [0] * len(table["classes"]))], axis=0)
     truth = np.repeat(np.arange(len(sizes)), sizes)
     return clustering_scores(truth, np.zeros_like(truth))

@@ -27,6 +27,7 @@ _CSV_COLUMNS = [
         "classification_f_without_copies",
         "harmonic_f_without_copies",
     ),
+    "caveats",
 ]
 _MEANINGS = {
     "Class.": "classification F",

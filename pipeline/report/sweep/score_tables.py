@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import in_reading_order, titles
+from pictier.pipeline.experiment.comparison import caveats, in_reading_order, titles
 from pictier.pipeline.experiment.methods.tier_scores import TIER_SCORES
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.report.text import Table, amount, decimal, with_spread, without_empty_columns
@@ -17,14 +17,28 @@ def cell(score: str, values: pd.Series, spread: bool = True) -> str:
 
 
 def mean_text(values: pd.Series, written: Callable[[float], str] = decimal, spread: bool = True) -> str:
-    """The mean, and the standard deviation where there is one."""
-    return with_spread(values.mean(), values.std() if spread else math.nan, written)
+    """The mean, the standard deviation where there is one, and their own n if some runs lack the score."""
+    text = with_spread(values.mean(), values.std() if spread else math.nan, written)
+    return f"{text} (n={values.count()})" if 0 < values.count() < len(values) else text
+
+
+def with_run_counts(table: Table, counts: Sequence[int]) -> Table:
+    """With a last column n, unless each line is one run."""
+    if set(counts) <= {1}:
+        return table
+    lines = [[*line, str(count)] for line, count in zip(table.rows, counts, strict=True)]
+    return table._replace(header=[*table.header, "n"], rows=lines)
+
+
+def cautions(rows: pd.DataFrame) -> list[str]:
+    return [f"Caution: {caveat}" for caveat in caveats(rows)]
 
 
 def score_table(lines: list[tuple[str, pd.DataFrame]], scores: Sequence[str], spread: bool = False) -> Table:
     cells = [[label, *(cell(score, rows[score], spread) for score in scores)] for label, rows in lines]
     headings = titles(pd.concat([rows for _, rows in lines]))
-    return without_empty_columns(Table(["", *(headings[score] for score in scores)], cells))
+    table = without_empty_columns(Table(["", *(headings[score] for score in scores)], cells))
+    return with_run_counts(table, [len(rows) for _, rows in lines])
 
 
 def setting_lines(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -50,7 +64,21 @@ def domain_table(lines: list[tuple[str, pd.DataFrame]], spread: bool = False) ->
         ]
         for label, own, scores in found
     ]
-    return Table(["", *names, "Mean"], cells)
+    return with_run_counts(Table(["", *names, "Mean"], cells), [len(own) for _, own, _ in found])
+
+
+def baseline_note(rows: pd.DataFrame) -> str:
+    """How these rows' baselines were chosen, without a full stop. It is "" if none had a choice."""
+    ways = {
+        frozenset(["validation"]): "the validation images",
+        frozenset(["test"]): "the test images, for lack of validation scores",
+        frozenset(["validation", "test"]): "the validation images, or else on the test images",
+    }
+    if way := ways.get(frozenset(rows.flat_chosen_on[rows.flat_f.notna()]) - {""}):
+        return (
+            f"Of the flat searches run on an index's descriptors, its baseline has the best Class. F on {way}"
+        )
+    return ""
 
 
 def glossary(rows: pd.DataFrame) -> Table:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import caveats, joined, prepared, titles
+from pictier.pipeline.experiment.comparison import caveats, data_title, joined, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import ORACLE
 from pictier.pipeline.report.latex import PREAMBLE, ROWS_A_PAGE, latex_table
-from pictier.pipeline.report.sweep.score_tables import cell, mean_text
+from pictier.pipeline.report.sweep.score_tables import baseline_note, cautions, cell, mean_text
 from pictier.pipeline.report.sweep.summary_lines import (
     Difference,
     Line,
@@ -20,7 +20,15 @@ from pictier.pipeline.report.sweep.summary_lines import (
     patterns_in,
     summarise,
 )
-from pictier.pipeline.report.text import Best, Table, markdown, markdown_table, without_empty_columns
+from pictier.pipeline.report.text import (
+    Best,
+    Table,
+    markdown,
+    markdown_list,
+    markdown_table,
+    without_empty_columns,
+)
+from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.errors import PictierError
 
@@ -79,25 +87,45 @@ def written(summaries: list[Summary], format: str, columns: Sequence[str] = (), 
     for summary in summaries:
         others = [name for name, other in SCORES.items() if other.in_summary]
         shown = columns or ["against", "n", summary.score, "difference", "interval", *others, "kmeans_f"]
-        notes = "".join(f"- {markdown(note)}\n" for note in _notes(summary, shown))
-        tables.append(f"### {markdown(_title(summary))}\n\n{markdown_table(_table(summary, shown))}\n{notes}")
+        table, notes = _annotated(summary, shown)
+        tables.append(f"### {markdown(_title(summary))}\n\n{markdown_table(table)}\n{markdown_list(notes)}")
     return "\n".join(tables)
 
 
 def _latex(summary: Summary, columns: Sequence[str], shorten: bool) -> str:
     shown = summary._replace(lines=leading(summary.lines, ROWS_A_PAGE)) if shorten else summary
-    columns = columns or [summary.score, "difference", "interval", *_ON_PAPER]
-    notes = _notes(shown, columns)
-    if len(shown.lines) < len(summary.lines):
+    table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *_ON_PAPER])
+    settings, all_settings = (_setting_count(each.lines) for each in (shown, summary))
+    if settings < all_settings:
         notes.append(
-            f"Of {len(summary.lines)} lines, these are each combination's best on validation, and baselines."
+            f"Left out are {all_settings - settings} of {all_settings} settings, as another of the same "
+            "combination was as good or better on validation."
         )
-    return latex_table(_table(shown, columns), _title(summary), notes)
+    if others := len(summary.lines) - all_settings - (len(shown.lines) - settings):
+        notes.append(
+            f"For lack of room, {counted(others, 'other baseline is', 'other baselines are')} left out."
+        )
+    return latex_table(table, _title(summary), notes)
+
+
+def _setting_count(lines: Sequence[Line]) -> int:
+    return sum(not line.chosen and line.rows.method.iloc[0] == "two_level" for line in lines)
+
+
+def _annotated(summary: Summary, columns: Sequence[str]) -> tuple[Table, list[str]]:
+    """The table and its notes. It gains the columns `against` and `n` where they differ between lines."""
+    baselines = {name for line in summary.lines for name in line.paired.against.split("; ")} - {""}
+    if len(baselines) > 1 and {"difference", "interval"} & set(columns):
+        columns = [*columns, "against"]
+    if len({len(line.rows) for line in summary.lines}) > 1:
+        columns = [*columns, "n"]
+    table = _table(summary, columns)
+    return table, _notes(summary, columns, any(isinstance(text, Best) for row in table.rows for text in row))
 
 
 def _title(summary: Summary) -> str:
     first = summary.rows.iloc[0]
-    return f"{joined(first.dataset, first.protocol)} (data {first.data[:8]})"
+    return f"{joined(data_title(summary.rows), first.protocol)} (data {first.data[:8]})"
 
 
 def _table(summary: Summary, columns: Sequence[str]) -> Table:
@@ -105,7 +133,7 @@ def _table(summary: Summary, columns: Sequence[str]) -> Table:
     headings = titles(summary.rows) | _OTHER_HEADINGS
     cells = zip(
         [line.label for line in summary.lines],
-        *(_column(summary.lines, name) for name in columns),
+        *(_column(summary, name) for name in columns),
         strict=True,
     )
     return without_empty_columns(
@@ -113,13 +141,18 @@ def _table(summary: Summary, columns: Sequence[str]) -> Table:
     )
 
 
-def _column(lines: Sequence[Line], name: str) -> list[str]:
+def _competes(line: Line, summary: Summary) -> bool:
+    """The oracle has seen the test scores, and a line that missed a split may have missed a hard one."""
+    return not line.label.startswith(ORACLE) and line.rows.split.nunique() == summary.rows.split.nunique()
+
+
+def _column(summary: Summary, name: str) -> list[str]:
+    lines = summary.lines
     if name not in SCORES:
         return [_other_cell(line, name) for line in lines]
     cells = [cell(name, line.rows[name]) for line in lines]
-    # The oracle has seen the test scores, so it does not compete.
     means = pd.Series(
-        [math.nan if line.label.startswith(ORACLE) else line.rows[name].mean() for line in lines]
+        [line.rows[name].mean(skipna=False) if _competes(line, summary) else math.nan for line in lines]
     ).round(3)
     if not SCORES[name].is_merit or means.nunique() < 2:
         return cells
@@ -131,7 +164,10 @@ def _other_cell(line: Line, name: str) -> str:
     if name == "kmeans_f":
         return mean_text(kmeans) if kmeans.notna().all() else ""
     interval = "" if math.isnan(paired.low) else f"[{_signed(paired.low)}, {_signed(paired.high)}]"
-    cells = {"against": paired.against, "n": str(len(line.rows)), "difference": _signed(paired.difference)}
+    difference, splits = _signed(paired.difference), line.rows.split.nunique()
+    if 0 < paired.pairs < (splits if splits > 1 else len(line.rows)):
+        difference += f" (n={paired.pairs})"
+    cells = {"against": paired.against, "n": str(len(line.rows)), "difference": difference}
     return cells.get(name, interval)
 
 
@@ -139,19 +175,24 @@ def _signed(value: float) -> str:
     return "" if math.isnan(value) else f"{value:+z.3f}".replace("-", "−")
 
 
-def _notes(summary: Summary, columns: Sequence[str]) -> list[str]:
+def _notes(summary: Summary, columns: Sequence[str], has_bold: bool) -> list[str]:
     lines, title = summary.lines, titles(summary.rows)[summary.score]
-    runs = "n" if "n" in columns else " or ".join(map(str, sorted({len(line.rows) for line in lines})))
-    notes = [f"Mean ± standard deviation of {runs} runs."] if runs != "1" else []
-    notes.append(
-        "The best of each score is bold"
-        + (", the oracle aside." if any(line.label.startswith(ORACLE) for line in lines) else ".")
-    )
+    runs = max((len(line.rows) for line in lines), default=0)
+    notes = [f"Mean ± standard deviation of {'n' if 'n' in columns else runs} runs."] if runs > 1 else []
+    if has_bold:
+        fair = [line for line in lines if not line.label.startswith(ORACLE)]
+        among = (
+            "" if all(_competes(line, summary) for line in fair) else " among lines that ran on every split"
+        )
+        aside = ", the oracle aside" if len(fair) < len(lines) else ""
+        notes.append(f"The best of each score{among} is bold{aside}.")
     notes += [f"{line.label[0].upper()}{line.label[1:]}: {line.chosen}." for line in lines if line.chosen]
     others = {line.paired.against for line in lines} - {""}
-    if others and "against" not in columns and {"difference", "interval"} & set(columns):
-        baseline = others.pop() if len(others) == 1 else "the matching flat search"
-        notes.append(f"Differences in {title} are from {baseline}.")
+    if others and {"against", "difference", "interval"} & set(columns):
+        if "against" not in columns:
+            notes.append(f"Differences in {title} are from {others.pop()}.")
+        if summary.against is None and (note := baseline_note(pd.concat(line.rows for line in lines))):
+            notes.append(f"{note}.")
     if "interval" in columns and any(line.paired.pairs > 1 for line in lines):
         notes.append(
             f"Differences in {title} are paired. Intervals are Student's t over splits, with "
@@ -161,7 +202,7 @@ def _notes(summary: Summary, columns: Sequence[str]) -> list[str]:
             else f"Differences in {title} are paired. There is one split, so the intervals "
             "(Student's t) cover the variation between seeds, not between test sets."
         )
-    return notes + [f"Caution: {caveat}" for caveat in caveats(summary.rows)]
+    return notes + cautions(summary.rows)
 
 
 def _csv(summaries: list[Summary], columns: Sequence[str]) -> str:
@@ -173,6 +214,7 @@ def _csv(summaries: list[Summary], columns: Sequence[str]) -> str:
         *Difference._fields,
         *(f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")),
         "caveats",
+        "data_options",
     ]
     return csv_text(header, (_csv_row(line, s.score, scores) for s in summaries for line in s.lines))
 
@@ -183,4 +225,5 @@ def _csv_row(line: Line, score: str, scores: list[str]) -> list[object]:
     moments = zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
     mean, sd, *others = (value for pair in moments for value in pair)
     names = [first.dataset, first.data, first.protocol, line.label, first.method, line.chosen]
-    return [*names, len(line.rows), score, mean, sd, *line.paired, *others, "\n".join(caveats(line.rows))]
+    notes = ["\n".join(caveats(line.rows)), first.data_options]
+    return [*names, len(line.rows), score, mean, sd, *line.paired, *others, *notes]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import standalone, titles
-from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, winners
+from pictier.pipeline.experiment.comparison import by_setting, standalone, titles
+from pictier.pipeline.experiment.scores import OF_TRAINING_IMAGES, SCORES
+from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, ranked, winners
 from pictier.pipeline.report.sweep.score_tables import setting_lines
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import mean_interval
@@ -34,25 +34,28 @@ class Summary(NamedTuple):
     rows: pd.DataFrame
     score: str
     lines: list[Line]
+    against: str | None  # the line that the user named, in place of each line's baseline
 
 
 def summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> Summary:
+    # Unless another score is asked for, the oracle is the headline's.
+    best_by = score if score and SCORES[score].is_merit else oracle_score(rows)
     if score is None:
         score = (
             "classification_f"
             if (rows.method == "two_level").any() or rows.accuracy.isna().all()
             else "accuracy"
         )
-    best_by = score if SCORES[score].is_merit else oracle_score(rows)
+    images = "" if best_by in OF_TRAINING_IMAGES else "test "
     picks = {
         **chosen_rows(rows),
-        f"{ORACLE} (best test {titles(rows)[best_by]})": winners(rows, best_by),
+        f"{ORACLE} (best {images}{titles(rows)[best_by]})": winners(rows, best_by),
     }
     lines = [Line(label, choices(own), own, Difference()) for label, own in picks.items() if len(own)]
     lines += [Line(label, "", own, Difference()) for label, own in setting_lines(standalone(rows))]
     if against is None:
         by_key = rows.set_index("key")
-        return Summary(rows, score, [_against_flat(line, by_key, score) for line in lines])
+        return Summary(rows, score, [_against_flat(line, by_key, score) for line in lines], None)
     named = [line for line in lines if line.label == against] or [
         line for line in lines if is_named(line, against)
     ]
@@ -61,7 +64,7 @@ def summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> Sum
         raise PictierError(f"Several results are named {against!r}. Use {labels}.")
     if named:
         lines = [line if line is named[0] else _against_line(line, named[0], score) for line in lines]
-    return Summary(rows, score, lines)
+    return Summary(rows, score, lines, against)
 
 
 def is_named(line: Line, name: str) -> bool:
@@ -130,17 +133,29 @@ def matching(lines: Sequence[Line], patterns: Sequence[str]) -> list[Line]:
 
 
 def leading(lines: Sequence[Line], most: int) -> list[Line]:
-    """If there are too many: the choices, each combination's best on validation, and plain baselines."""
-    if len(lines) <= most:
-        return list(lines)
+    """If there are more lines than that, leaves out the settings that lost on validation.
+
+    Each combination's best stays, and so does any setting that has no validation score to lose by.
+    """
     settings = [line for line in lines if not line.chosen and line.rows.method.iloc[0] == "two_level"]
-    best: dict[str, Line] = {}
-    for line in sorted(settings, key=lambda line: -line.rows.validation_f.fillna(0).mean()):
-        best.setdefault(line.rows.combination.iloc[0], line)
-    baselines = [line for line in lines if line.rows.method.iloc[0] != "two_level"]
-    kept = [*(line for line in lines if line.chosen), *list(best.values())[: most * 2 // 3]]
-    kept += sorted(
-        baselines, key=lambda line: (line.rows.lsa_n.notna().any(), line.rows.method.iloc[0] != "flat")
+    validated = [line for line in settings if line.rows.validation_f.notna().all()]
+    if len(lines) <= most or not validated:
+        return list(lines)
+    means = ranked(by_setting(pd.concat(line.rows for line in validated)), "validation_f")
+    beaten = set(means.setting[means.duplicated(["combination", "select_by"])])
+    kept = [line for line in lines if line.chosen or line.rows.setting.iloc[0] not in beaten]
+    # The choices' baselines stay. The other methods fill the page, those without LSA first.
+    needed = {key for line in kept if line.chosen for key in line.rows.flat_key}
+    compared = {key for line in kept if line.rows.method.iloc[0] == "two_level" for key in line.rows.flat_key}
+    others = [
+        line for line in kept if line.rows.method.iloc[0] != "two_level" and needed.isdisjoint(line.rows.key)
+    ]
+    others.sort(
+        key=lambda line: (
+            line.rows.lsa_n.notna().any(),
+            compared.isdisjoint(line.rows.key),
+            line.rows.method.iloc[0] != "flat",
+        )
     )
-    wanted = set(map(id, kept[:most]))
-    return [line for line in lines if id(line) in wanted]
+    left_out = set(map(id, others[max(0, most - len(kept) + len(others)) :]))
+    return [line for line in kept if id(line) not in left_out]

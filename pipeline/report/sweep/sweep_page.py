@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pictier.pipeline.describe.drawings import Drawn
-from pictier.pipeline.experiment.comparison import by_setting, caveats, prepared, titles
+from pictier.pipeline.experiment.comparison import by_setting, caveats, data_title, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.sweep import cluster_report, tuning_report
-from pictier.pipeline.report.sweep.headline import Outcome, outcome
+from pictier.pipeline.report.sweep.headline import Outcome, outcome, run_name
 from pictier.pipeline.report.sweep.pictured import mistakes
 from pictier.pipeline.report.sweep.pictured.categories import sample_categories
 from pictier.pipeline.report.sweep.pictured.pictures import BestSetting
@@ -29,13 +29,14 @@ from pictier.pipeline.report.sweep.radius_table import (
     settings_csv,
 )
 from pictier.pipeline.report.sweep.score_tables import (
+    cautions,
     domain_table,
     glossary,
     score_table,
     setting_lines,
     tier_table,
 )
-from pictier.pipeline.report.text import Table, markdown_table
+from pictier.pipeline.report.text import Table, markdown_list, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
@@ -69,9 +70,9 @@ def write_sweep_report(
     result = outcome(rows)
     if others:
         result.notes.append(f"This page covers one protocol: {protocol}. summary.md also has: {others}.")
-    if len(result.lead) > 1:
+    if result.is_averaged:
         result.notes.append(
-            f"Means of {len(result.lead)} runs, ± their standard deviation, as are the error bars."
+            "Each line is the mean of its n runs. ± and error bars are their standard deviation."
         )
     lead = result.lead.select_dtypes("number")
     with figure_style(_names(rows, best)) as lettering:
@@ -88,7 +89,7 @@ def write_sweep_report(
     loaders = [lambda _, each=each: each.pixels for each in drawings]
     page = render(
         "sweep.html",
-        title=rows.dataset.iloc[0],
+        title=data_title(rows),
         sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
         splits=rows.split.nunique(),
         outcome=result,
@@ -127,16 +128,15 @@ def _tuning(folder: Path, rows: pd.DataFrame, searches: Sequence["Search"]) -> d
 def _searches(folder: Path, rows: pd.DataFrame, result: Outcome) -> dict[str, Any] | None:
     baselines = rows[rows.method.isin(["flat", "zero_shot"]) & rows.classification_f.notna()]
     named = f": {result.setting}" if result.lead.setting.nunique() == 1 else ""
-    lines = [(result.title.lower() + named, result.lead), *setting_lines(baselines)]
+    lines = [(result.title[0].lower() + result.title[1:] + named, result.lead), *setting_lines(baselines)]
     lines = [(label, own) for label, own in lines if own.classification_f.notna().any()]
     if not lines:
         return None
     tables = {}
     for title in dict.fromkeys(score.table for score in SCORES.values() if score.table):
-        table = score_table(
-            lines, [name for name, score in SCORES.items() if score.table == title], spread=True
-        )
-        tables[str(title)] = table._replace(rows=[line for line in table.rows if any(line[1:])])
+        scores = [name for name, score in SCORES.items() if score.table == title]
+        if scored := [(label, own) for label, own in lines if own[scores].notna().any(axis=None)]:
+            tables[str(title)] = score_table(scored, scores, spread=True)
     tables["Mean accuracy per class, by domain"] = domain_table(lines, spread=True)
     curves = recall_figure(lines)
     return {
@@ -153,7 +153,7 @@ def _radii(folder: Path, rows: pd.DataFrame, lead: pd.DataFrame) -> dict[str, An
     rows = rows[rows.method == "two_level"]
     settings = by_setting(rows)
     blocks = radius_blocks(settings)
-    _write(folder / "table2.md", blocks_markdown(blocks))
+    _write_table(folder / "table2.md", blocks_markdown(blocks), rows)
     _write(folder / "table2.csv", settings_csv(settings))
     scores = [
         score for score in ("harmonic_f", "classification_f", "clustering_f") if rows[score].notna().any()
@@ -189,12 +189,13 @@ def _clusters(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
         return None
     found = cluster_report.clusterings(rows)
     counts, rates = cluster_report.count_table(found), cluster_report.rate_table(found)
-    _write(folder / "cluster_table.md", markdown_table(counts))
+    _write_table(folder / "cluster_table.md", markdown_table(counts), rows)
     _write(folder / "cluster_table.csv", csv_text(counts.header, counts.rows))
-    _write(folder / "class_rates.md", markdown_table(rates))
+    _write_table(folder / "class_rates.md", markdown_table(rates), rows)
     _write(folder / "class_rates.csv", cluster_report.rate_csv(found))
     return {
         "counts": counts,
+        "has_unclustered": any(descriptor.unclustered.any() for descriptor in found.descriptors),
         "rates": rates,
         "count_figure": save(cluster_report.count_figure(found), folder, "cluster_table"),
         "rate_figure": save(cluster_report.rate_figure(found), folder, "class_rates"),
@@ -211,7 +212,7 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
     sources = thumbnails([best.gallery.pictures[row].load for row in pictured], _THUMBNAIL_SIDE)
     row = rows[rows.key == best.key].iloc[0]
     return {
-        "label": row.label if (rows.setting == row.setting).sum() == 1 else _run_name(row),
+        "label": run_name(rows, row),
         "confusion": save(mistakes.confusion_figure(answers), folder, "confusion") if answers else None,
         "confusions": mistakes.frequent_confusions(answers, _MAX_CONFUSIONS),
         "answered": answers.total(),
@@ -225,9 +226,10 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
     }
 
 
-def _run_name(row: pd.Series) -> str:
-    parts = [f"{part} {row[part]:.0f}" for part in ("seed", "fold") if pd.notna(row[part])]
-    return ", ".join([row.label, *parts])
+def _write_table(path: Path, markdown: str, rows: pd.DataFrame) -> None:
+    """A table that is copied from here takes its caveats along."""
+    notes = markdown_list(cautions(rows))
+    _write(path, f"{markdown}\n{notes}" if notes else markdown)
 
 
 def _write(path: Path, text: str) -> None:

@@ -35,21 +35,18 @@ def trial_table(searches: Sequence["Search"], best_only: bool = False) -> Table:
     runs = [
         name for name in ("seed", "fold") if len({search.trials[0].row.get(name) for search in searches}) > 1
     ]
-    lines = []
+    lines, swept = [], any(search.swept for search in searches)
     for search in searches:
-        numbered = list(enumerate(search.trials, 1))
-        if best_only:
-            numbered.sort(key=lambda pair: -pair[1].row.get("validation_f", -math.inf))
-        for number, (point, _, row) in numbered[
-            : max(_BEST_TRIALS // len(searches), 3) if best_only else None
-        ]:
+        best = search.ranking[: max(_BEST_TRIALS // len(searches), 3)]
+        for place in best if best_only else range(len(search.trials)):
+            point, _, row, _ = search.trials[place]
             values = ["none" if (value := point.get(name, "")) is None else str(value) for name in names]
             score = row.get("validation_f", math.nan)
             ending = [decimal(score)] if best_only else [f"{score:z.6f}", row["key"]]
-            lines.append([*(str(row[name]) for name in runs), str(number), *values, *ending])
-    return Table(
-        [*runs, "trial", *names, *(["validation"] if best_only else ["validation_f", "key"])], lines, 0
-    )
+            ending += [search.swept] if swept else []
+            lines.append([*(str(row[name]) for name in runs), str(place + 1), *values, *ending])
+    ending = ["validation"] if best_only else ["validation_f", "key"]
+    return Table([*runs, "trial", *names, *ending, *(["swept"] if swept else [])], lines, 0)
 
 
 def trials_csv(searches: Sequence["Search"]) -> str:
@@ -78,7 +75,7 @@ def importance_figure(searches: Sequence["Search"]) -> Figure | None:
         return None
     shares = shares[shares.mean().sort_values().index]
     labels, places, means, spreads = (
-        list(map(short, shares)),
+        short(list(shares)),
         range(shares.shape[1]),
         shares.mean(),
         shares.std(),

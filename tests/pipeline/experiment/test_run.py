@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -35,7 +36,8 @@ def test_smoke_logs_every_stage_and_result_once(runs):
     for row in rows:
         if row["method"] == "two_level":
             assert only(rows, key=row["kmeans_key"])["categories"] == row["categories"]
-            assert only(rows, key=row["flat_key"])["name"] == "flat bag 5-20"
+            scores = json.loads(row["baselines"])
+            assert len(scores) == 6 and scores[row["flat_key"]] == max(scores.values())
 
     expected = {
         "split": {"split.csv", "copies.csv"},

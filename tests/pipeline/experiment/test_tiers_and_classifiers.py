@@ -55,7 +55,7 @@ def test_the_discriminant_never_learns_a_querys_label(runs, no_report, tmp_path,
     assert all(float(row["classification_f"]) < 0.45 for row in runs.results() if row["classification_f"])
 
 
-def test_with_two_descriptors_the_baseline_sees_both_as_the_discriminant_does(runs, no_report):
+def test_with_two_descriptors_a_baseline_sees_both_as_the_discriminant_does(runs, no_report):
     settings = [
         "dataset.subset=300",
         "descriptor@category=bow",
@@ -64,6 +64,6 @@ def test_with_two_descriptors_the_baseline_sees_both_as_the_discriminant_does(ru
     ]
     runs.run(*settings, "index.radii=[99]", "evaluate.controls=false", "evaluate.methods=[two_level,flat]")
     ours = only(runs.results(), method="two_level")
-    flat = only(runs.results(), key=ours["flat_key"])
-    assert flat["name"] == "flat gist+bow/balanced"
+    flat = only(runs.results(), name="flat gist+bow/balanced")
+    assert flat["key"] in json.loads(ours["baselines"])
     assert float(ours["classification_f"]) == pytest.approx(float(flat["classification_f"]), abs=0.02)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from running import only, parse_csv
 
@@ -107,3 +109,16 @@ def test_python_sweeps_values_with_commas(runs, photos):
         ["index.k=1,3", "evaluate.methods=[flat]", "evaluate.controls=false"], images=photos
     )
     assert list(frame.k) == [1, 3] and list(frame.classification_f) == [1, 1]
+
+
+def test_among_tied_trials_the_headlines_gets_the_baselines_and_leads_the_table(runs, photos):
+    fixed = ["descriptor@category=gist", "descriptor@object=gist", "lsa.k=null", "classifier=vote"]
+    space = ["index.rule=graph", "+tune.space.index.k=[1,2,3,4]", "evaluate.controls=false"]
+    outcome = runs.run("experiment=tune", "--images", photos, *fixed, *space)
+    rows, order = runs.results(), re.findall(r"Trial \d of 40, GG graph, index.k=(\d)", outcome.err)
+    assert len({row["validation_f"] for row in rows if row["method"] == "two_level"}) == 1
+    assert sorted(order) == list("1234") and order[0] != "1"
+    assert "Chosen on validation: GG graph, index.k=1\n" in outcome.out
+    assert only(rows, method="flat")["k"] == "1" and "\nflat gist, index.k=1  " in outcome.out
+    table = next(runs.folder.glob("reports/*/report.html")).read_text().partition("Best trials")[2]
+    assert re.search(r"<td>(\d)</td>", table)[1] == str(order.index("1") + 1)

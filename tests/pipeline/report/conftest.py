@@ -130,8 +130,10 @@ def make_best():
         neighbours = np.array(
             [[1, 1 + len(labels), -1], [-1] * 3, *([row] * 3 for row in range(2, len(queries)))]
         )
-        return BestSetting(
-            key, gallery, queries, predicted, neighbours, np.where(neighbours < 0, np.inf, 0.5)
+        confidences, distances = (
+            [float(bool(name)) for name in predicted],
+            np.where(neighbours < 0, np.inf, 0.5),
         )
+        return BestSetting(key, gallery, queries, predicted, confidences, neighbours, distances)
 
     return make

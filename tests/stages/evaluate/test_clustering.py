@@ -92,3 +92,12 @@ def test_a_class_without_a_cluster():
 def test_the_ari_of_equal_trivial_partitions_is_the_callers_choice(labels):
     assert adjusted_rand_index(labels, labels) == 1
     assert adjusted_rand_index(labels, labels, trivial=0) == 0
+
+
+def test_images_in_no_category_pair_with_nothing_and_are_never_right():
+    truth, found = np.array([0, 0, 0, 1, 1, 2]), np.array([0, 0, -1, 1, 1, -1])
+    scores = clustering_scores(truth, found)
+    assert (scores["accuracy"], scores["largest_share"]) == pytest.approx((4 / 6, 2 / 6))
+    assert scores["clustering_f"] == pytest.approx(2 * 2 / (4 + 2))
+    rates = class_rates(cluster_table(truth, found), np.array([1, 0, 1]))
+    assert (list(rates.ar), list(rates.er)) == ([1, 1, 0], pytest.approx([1 / 6, 0, 1]))

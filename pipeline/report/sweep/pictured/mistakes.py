@@ -22,6 +22,7 @@ _MAX_NEIGHBOURS = 5
 class Mistake(NamedTuple):
     query: Picture
     predicted: str | None
+    confidence: float
     neighbours: list[tuple[int, float]]  # gallery row and distance
 
 
@@ -42,24 +43,25 @@ def frequent_confusions(counts: Counter[tuple[str, str | None]], limit: int) -> 
 
 
 def worst_mistakes(best: BestSetting, limit: int) -> list[Mistake]:
-    """The most votes for the wrong class first, then the nearest. Pairs of classes take turns."""
-    ranked = []
-    for row, (query, predicted) in enumerate(zip(best.queries, best.predicted, strict=True)):
-        if query.label is None or query.label == predicted:
-            continue
-        pairs = zip(best.neighbours[row].tolist(), best.distances[row].tolist(), strict=True)
-        found = [(neighbour, distance) for neighbour, distance in pairs if neighbour >= 0]
-        labels = [best.gallery.pictures[neighbour].label for neighbour, _ in found]
-        votes = 0 if predicted is None else labels.count(predicted)
-        ranked.append(
-            (-votes, best.distances[row, 0], row, Mistake(query, predicted, found[:_MAX_NEIGHBOURS]))
-        )
-    seen: Counter[tuple[str | None, str | None]] = Counter()
-    turns = []
-    for *_, mistake in sorted(ranked):
-        seen[mistake.query.label, mistake.predicted] += 1
-        turns.append((seen[mistake.query.label, mistake.predicted], mistake))
-    return [mistake for _, mistake in sorted(turns, key=lambda turn: turn[0])[:limit]]
+    """The classifier's most confident first. Among equals, pairs of classes take turns, the nearest first."""
+    wrong = [
+        row
+        for row, (query, predicted) in enumerate(zip(best.queries, best.predicted, strict=True))
+        if query.label not in (None, predicted)
+    ]
+    seen: Counter[tuple[float, str | None, str | None]] = Counter()
+    ranks = {}
+    for row in sorted(wrong, key=lambda row: best.distances[row, 0]):
+        kind = (best.confidences[row], best.queries[row].label, best.predicted[row])
+        seen[kind] += 1
+        ranks[row] = (-best.confidences[row], seen[kind])
+    return [_mistake(best, row) for row in sorted(ranks, key=ranks.__getitem__)[:limit]]
+
+
+def _mistake(best: BestSetting, row: int) -> Mistake:
+    pairs = zip(best.neighbours[row].tolist(), best.distances[row].tolist(), strict=True)
+    found = [(neighbour, distance) for neighbour, distance in pairs if neighbour >= 0]
+    return Mistake(best.queries[row], best.predicted[row], best.confidences[row], found[:_MAX_NEIGHBOURS])
 
 
 def confusion_figure(counts: Counter[tuple[str, str | None]]) -> Figure:
@@ -75,7 +77,7 @@ def confusion_figure(counts: Counter[tuple[str, str | None]]) -> Figure:
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
 
     named = len(names) <= _MAX_NAMED
-    labels = [*map(short, names), NO_VOTE][: matrix.shape[1]] if named else []
+    labels = [*short(names), NO_VOTE][: matrix.shape[1]] if named else []
     side = float(np.clip(0.36 * size if size <= _MAX_COUNTED else 0.15 * size, 2.8, 6.4))
     upright = text_inches(labels) > side / matrix.shape[1]
     margin = 0.5 + text_inches(labels)

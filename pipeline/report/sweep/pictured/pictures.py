@@ -35,5 +35,6 @@ class BestSetting:
     gallery: Gallery
     queries: Sequence[Picture]
     predicted: Sequence[str | None]
+    confidences: Sequence[float]
     neighbours: Ids  # (Q, k) rows of the gallery, padded with -1
     distances: Array  # (Q, k)

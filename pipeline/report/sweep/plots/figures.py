@@ -1,6 +1,8 @@
 """What all figures share: their look, their grid of panels and their files."""
 
 import math
+import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,6 +52,8 @@ _DPI = 160
 _PAGE_PIXELS_AN_INCH = 104
 _CHARACTER_INCHES = 0.068
 _LEGEND_KEY_INCHES = 0.5
+_LINE_INCHES = 0.15
+_LONGEST_TICK = 28  # characters
 
 _lettering: ContextVar[Lettering | None] = ContextVar("lettering", default=None)
 
@@ -83,11 +87,26 @@ def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
 
-def short(name: str, limit: int = 28) -> str:
-    name = printable(name)
-    if lettering := _lettering.get():
-        name = lettering.drawable(name)
-    return name if len(name) <= limit else f"{name[: limit // 2]}…{name[-((limit - 1) // 2) :]}"
+def whole(name: str) -> str:
+    """For a title or a legend, which `panels` wraps."""
+    lettering = _lettering.get()
+    return lettering.drawable(printable(name)) if lettering else printable(name)
+
+
+def short(names: Sequence[str]) -> list[str]:
+    """For ticks, which have no room to wrap. Names that would be cut alike are numbered in the key."""
+    names, half = list(map(whole, names)), _LONGEST_TICK // 2
+    cut = [name if len(name) <= _LONGEST_TICK else f"{name[:half]}…{name[1 - half :]}" for name in names]
+    counts, lettering = Counter(cut), _lettering.get()
+    return [
+        text if counts[text] == 1 else f"{lettering.number(name)} {text}" if lettering else name
+        for name, text in zip(names, cut, strict=True)
+    ]
+
+
+def _wrapped(text: str, inches: float) -> list[str]:
+    room = int(len(text) * inches / text_inches([text])) if text else 1
+    return textwrap.wrap(text, max(room, 1), break_on_hyphens=False) or [""]
 
 
 def text_inches(texts: Sequence[str]) -> float:
@@ -103,14 +122,22 @@ def panels(
     legend: Legend = (),
     left: float = 0.6,
     below: float = 0.5,
+    titles: Sequence[str] = (),
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of axes of `size` inches, under a legend. Placed here because a layout engine draws twice."""
-    (width, height), above, gap = size, 0.32, 0.5
+    """A grid of axes of `size` inches, under a legend. Placed here because a layout engine draws twice.
+
+    Titles and the legend's labels take as many lines as they need, as any part of a name may tell it apart.
+    """
+    (width, height), gap = size, 0.5
+    title_lines = [_wrapped(title, width) for title in titles]
+    above = 0.32 + _LINE_INCHES * (max(map(len, title_lines), default=1) - 1)
     full_width = left + columns * (width + gap) - gap + 0.2
-    entries = [_LEGEND_KEY_INCHES + text_inches([label]) for _, label in legend]
     room = full_width - left
+    labels = [_wrapped(label, room - _LEGEND_KEY_INCHES) for _, label in legend]
+    entries = [_LEGEND_KEY_INCHES + text_inches(lines) for lines in labels]
     legend_columns = max(1, len(entries) if sum(entries) <= room else int(room / max(entries)))
     legend_height = 0.2 * math.ceil(len(legend) / legend_columns) + 0.08
+    legend_height += _LINE_INCHES * sum(len(lines) - 1 for lines in labels)
     full_height = legend_height + math.ceil(count / columns) * (above + height + below)
     figure = Figure((full_width, full_height))
     axes = []
@@ -120,10 +147,12 @@ def panels(
         start = left + column * (width + gap)
         box = (start / full_width, bottom / full_height, width / full_width, height / full_height)
         axes.append(figure.add_axes(box))
+    for ax, lines in zip(axes, title_lines, strict=False):
+        ax.set_title("\n".join(lines))
     if legend:
-        handles, labels = zip(*legend, strict=True)
+        handles, texts = [handle for handle, _ in legend], list(map("\n".join, labels))
         corner = ((left - 0.12) / full_width, 1)
-        figure.legend(handles, labels, loc="upper left", bbox_to_anchor=corner, ncols=legend_columns)
+        figure.legend(handles, texts, loc="upper left", bbox_to_anchor=corner, ncols=legend_columns)
     return figure, axes
 
 

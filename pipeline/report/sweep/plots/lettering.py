@@ -25,7 +25,10 @@ class Lettering:
                 missing -= letters
 
     def drawable(self, name: str) -> str:
-        return name if self._letters.issuperset(name) else self.key.setdefault(name, f"#{len(self.key) + 1}")
+        return name if self._letters.issuperset(name) else self.number(name)
+
+    def number(self, name: str) -> str:
+        return self.key.setdefault(name, f"#{len(self.key) + 1}")
 
 
 def _letters_of(family: str) -> set[str]:

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pictier.pipeline.experiment.selection import winners
-from pictier.pipeline.report.sweep.plots.figures import DASHED, FAINT, colour, error_bars, panels, short
+from pictier.pipeline.report.sweep.plots.figures import DASHED, FAINT, colour, error_bars, panels, whole
 
 _MEASURES = {
     "classification_f": "classification F",
@@ -20,7 +20,7 @@ _BASELINES = {"classification_f": "flat_f", "harmonic_f": "one_cluster_harmonic_
 
 
 def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
-    """From prepared two-level rows, at the radius with the best `chosen_by`. None if k never varies."""
+    """From prepared two-level rows, at the setting with the best `chosen_by`. None if k never varies."""
     rows = rows.assign(concepts=rows.lsa_k.fillna(rows.object_lsa_k).fillna(math.inf))
     ticks = sorted(rows.concepts.unique())
     measures = [measure for measure in _MEASURES if rows[measure].notna().any()]
@@ -28,7 +28,7 @@ def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
         return None
     pairs = rows.groupby(["category", "object"])
     legend = [
-        (Line2D([], [], color=colour(position), marker="o"), f"{short(category)}, then {short(object_)}")
+        (Line2D([], [], color=colour(position), marker="o"), whole(f"{category}, then {object_}"))
         for position, ((category, object_), _) in enumerate(pairs)
     ]
     legend.append((Line2D([], [], color=FAINT, linestyle=DASHED, linewidth=1), "flat search, one cluster"))

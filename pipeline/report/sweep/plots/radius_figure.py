@@ -17,7 +17,7 @@ from pictier.pipeline.report.sweep.plots.figures import (
     colour,
     error_bars,
     panels,
-    short,
+    whole,
 )
 from pictier.pipeline.report.text import amount
 
@@ -53,7 +53,7 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark
     )
     colours = {name: colour(position) for position, name in enumerate(sorted(settings.series.unique()))}
     legend = [
-        (Line2D([], [], color=own, marker="o"), f"objects by {short(name)}" if name else "two-level index")
+        (Line2D([], [], color=own, marker="o"), f"objects by {whole(name)}" if name else "two-level index")
         for name, own in colours.items()
     ]
     for baseline, style in ((plot.level, DASHED), (plot.curve, DOTTED)):
@@ -64,14 +64,15 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark
     levels = category_levels(settings)
     columns = _columns(len(levels), settings.category.nunique())
     size = {1: (6.4, 2.9), 2: (4.0, 2.6), 3: (3.0, 2.2), 4: (2.2, 2.0)}.get(columns, (1.85, 1.8))
-    figure, axes = panels(len(levels), columns, size, legend)
-    for position, (ax, (title, level)) in enumerate(zip(axes, levels, strict=True)):
+    titles = [f"categories by {whole(title)}" for title, _ in levels]
+    figure, axes = panels(len(levels), columns, size, legend, titles=titles)
+    for position, (ax, (_, level)) in enumerate(zip(axes, levels, strict=True)):
         x = "radius" if level.radius.notna().all() else "categories"
         for name, line in level.sort_values(x).groupby("series"):
             _draw_line(ax, line.drop_duplicates(x), x, score, colours[name])
         ring = marked[marked.setting.isin(level.setting)]
         ax.plot(ring[x], ring[score], **_RING, clip_on=False, zorder=4)  # type: ignore[arg-type]
-        ax.set(title=short(f"categories by {title}", round(size[0] * 15)), xlabel=x)
+        ax.set_xlabel(x)
         ax.set_ylabel(plot.title if position % columns == 0 else "")
         _scale(ax, level[x])
     low, high = min(ax.get_ylim()[0] for ax in axes), max(ax.get_ylim()[1] for ax in axes)

@@ -81,5 +81,5 @@ def test_the_headline_of_kmeans_alone_gives_mean_and_spread(kmeans_rows):
     rows = kmeans_rows().assign(accuracy=[0.4, 0.6, 0.7, 0.7])
     assert "k-means fisher 0.500 ± 0.141" in " ".join(headline(rows).split())
     pairs = (66 * 65 + 2 * 60 * 59) / 2
-    one_cluster = [66 / 186, 2 * pairs / (pairs + 186 * 185 / 2), 0, 0, 1]
+    one_cluster = [66 / 186, 2 * pairs / (pairs + 186 * 185 / 2), 0, 0, 1, 1]
     assert numbers(headline(rows), "one cluster") == pytest.approx(one_cluster, abs=5e-4)

@@ -56,8 +56,9 @@ def test_the_choice_and_the_oracle_come_first(sweep_rows):
     rows = sweep_rows(seeds=range(5))
     runs = rows[rows.method == "two_level"].groupby("split")
     chosen = rows.loc[runs.validation_f.idxmax()]
-    table = summary(rows)
-    assert list(table.index[:2]) == ["chosen on validation", "oracle (best test Class. F)"]
+    table = summary(rows, score="classification_f")
+    assert list(summary(rows).index[:2]) == ["chosen on validation", "oracle (best test Harm. F)"]
+    assert table.index[1] == "oracle (best test Class. F)"
     assert list(table["mean"][:2]) == pytest.approx(
         [chosen.classification_f.mean(), runs.classification_f.max().mean()]
     )
@@ -112,7 +113,7 @@ def test_protocols_are_never_pooled(one_split, tmp_path):
     assert headline(rows) == f"3 folds\n{headline(folds)}\n\n37% test\n{headline(one_split)}"
     write_sweep_report(tmp_path, rows.assign(rule="graph", categories=3, largest_share=0.5), None)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "Means of 3 runs" in page
+    assert "the mean of its n runs" in page
     assert "one protocol: 37% test. summary.md also has: 3 folds." in page
 
 
@@ -176,7 +177,7 @@ def test_rows_and_columns_come_as_asked_and_the_best_is_bold(sweep_rows):
         if line[:1] == "|"
     )
     assert header == ["Setting", "Clust. F", "n", "Class. F"]
-    names = ["one cluster, gist", "GG q=0.9", "GG q=0.99", "oracle (best test Class. F)", "flat gist"]
+    names = ["one cluster, gist", "GG q=0.9", "GG q=0.99", "oracle (best test Harm. F)", "flat gist"]
     assert [line[0] for line in lines] == names
     best = max(names[1:3], key=lambda name: scores(rows, name, "clustering_f").mean())
     assert [line[0] for line in lines if line[1].startswith("**")] == [best]
