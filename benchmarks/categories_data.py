@@ -11,8 +11,8 @@ from benchmarks.vectors import fashion_gist
 from pictier.pipeline.config.composing import Command
 from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves, make_split
 from pictier.pipeline.datasets.images import read_images
-from pictier.pipeline.describe.level import Level
-from pictier.pipeline.describe.training import Training
+from pictier.pipeline.model.level import Level
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.extract import LOADER_VERSION, Loading

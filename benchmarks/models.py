@@ -14,7 +14,7 @@ from benchmarks.harness import DATA, Row, best_seconds
 from pictier.pipeline.config.composing import Command
 from pictier.pipeline.datasets import Item, list_images, make_split
 from pictier.pipeline.datasets.images import read_images
-from pictier.pipeline.describe.level import Level
+from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, blocks
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote

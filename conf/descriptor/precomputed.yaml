@@ -1,3 +1,3 @@
 name: precomputed
-_target_: pictier.pipeline.describe.precomputed.Precomputed
+_target_: pictier.pipeline.model.precomputed.Precomputed
 path: null  # an .npz with `paths` and `vectors`

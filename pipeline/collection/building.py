@@ -14,7 +14,6 @@ from pictier.pipeline.collection.intake.learning import Lesson
 from pictier.pipeline.collection.intake.offers import Offers
 from pictier.pipeline.collection.intake.reader import Stamped
 from pictier.pipeline.collection.intake.taking_in import Intake
-from pictier.pipeline.collection.model import Model, stored_index
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FolderRow, State
 from pictier.pipeline.collection.storage.stamps import holds
@@ -34,8 +33,9 @@ from pictier.pipeline.datasets import Columns, Folder
 from pictier.pipeline.datasets.images import loading_of, pixel_settings_of
 from pictier.pipeline.datasets.sources import Listings, list_dataset
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
-from pictier.pipeline.describe.level import level_pair
-from pictier.pipeline.describe.precomputed import Precomputed
+from pictier.pipeline.model.level import level_pair
+from pictier.pipeline.model.levels import Levels, stored_index
+from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.console import counted
@@ -78,7 +78,7 @@ def build(
         ).settings()
 
     settings = settings_with(defaults)
-    model, rule = Model(*level_pair(settings)), _rule_of(settings)
+    model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
     if type((classifier := make_classifier(settings)).instance) is not Discriminant:
         raise PictierError(
@@ -87,7 +87,7 @@ def build(
     runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
     vocabulary = Listings().read_vocabulary(settings, runner)
     is_chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
-    stand_in = None if is_chosen else Model(*level_pair(settings_with(["descriptor@category=gist"])))
+    stand_in = None if is_chosen else Levels(*level_pair(settings_with(["descriptor@category=gist"])))
     lesson = Lesson(
         model.decoding_at(model.sides),
         loading_of(settings.dataset),

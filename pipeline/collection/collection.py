@@ -17,7 +17,6 @@ from pictier.pipeline.collection.edits.selecting import Selector, Which
 from pictier.pipeline.collection.intake.inputs import Paths, existing_paths, given_path, list_queries
 from pictier.pipeline.collection.labelling import Labelled, Teacher, labels_with_suggestions
 from pictier.pipeline.collection.members import Member, is_named, members
-from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.querying import Match, describe_queries, matches
 from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
 from pictier.pipeline.collection.storage.contents import Contents
@@ -29,6 +28,7 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
@@ -402,11 +402,11 @@ class Collection:
             contents, Registry(self._config_dir), Runner(user_cache()), partial(self._model, contents)
         )
 
-    def _model(self, contents: Contents) -> Model:
+    def _model(self, contents: Contents) -> Levels:
         settings = contents.state.settings
         return self._models.get(
             [contents.state.models, [settings[level] for level in LEVELS]],
-            lambda: Model.restore(settings, contents.learned_arrays(), Registry(self._config_dir)),
+            lambda: Levels.restore(settings, contents.learned_arrays(), Registry(self._config_dir)),
         )
 
     def _describe(

@@ -16,13 +16,13 @@ from pictier.pipeline.collection.intake.reader import Reader
 from pictier.pipeline.collection.intake.reconciling import Reconciled
 from pictier.pipeline.collection.intake.stored_previews import add_missing_previews
 from pictier.pipeline.collection.intake.taking_in import Intake, described
-from pictier.pipeline.collection.model import Model, restored_rule
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FolderRow
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.model.levels import Levels, restored_rule
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import is_table
 from pictier.pipeline.runtime.runner import Runner
@@ -51,7 +51,7 @@ class Grower:
     contents: Contents
     registry: Registry
     runner: Runner
-    model: Callable[[], Model]
+    model: Callable[[], Levels]
 
     def add(self, paths: Sequence[Path], labels: str | Path | None, columns: Columns) -> Added:
         """With `labels`, the choice of columns is for that table."""

@@ -9,11 +9,11 @@ import numpy as np
 from pictier.pipeline.collection.descriptions import Descriptions, joined
 from pictier.pipeline.collection.intake.reader import Reader, Stamped, facts_of, hashed
 from pictier.pipeline.collection.members import tell_of_changed
-from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.rows import FileRow
 from pictier.pipeline.datasets.images import Skipped, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.extract import has_deep_values
@@ -30,7 +30,7 @@ class Match(NamedTuple):
 
 
 def describe_queries(
-    contents: Contents, listing: Listing, model: Callable[[], Model]
+    contents: Contents, listing: Listing, model: Callable[[], Levels]
 ) -> tuple[list[str], Descriptions]:
     """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
     runner, paths = (

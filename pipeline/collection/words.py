@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pictier.pipeline.collection.model import Model
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.stages.errors import PictierError
 from pictier.stages.protocols import WordDescriptor
@@ -15,7 +15,7 @@ _HOW_TO_BUILD = (
 )
 
 
-def word_level(model: Model) -> tuple[int, WordDescriptor]:
+def word_level(model: Levels) -> tuple[int, WordDescriptor]:
     """Which of its levels words can be compared with, the object's if both, and its descriptor."""
     for place, level in reversed(list(enumerate(model.levels))):
         if level.describer.traits.knows_words:
@@ -38,7 +38,7 @@ def typed_words(queries: Sequence[str | Path]) -> str:
     return "" if is_path else " ".join(missing)
 
 
-def advice_on_words(typed: str, model: Model) -> str:
+def advice_on_words(typed: str, model: Levels) -> str:
     advice = f'To search by words, write --text "{typed}".'
     knows_words = model.category.describer.traits.knows_words or model.object.describer.traits.knows_words
     return advice if knows_words else f"{advice} {_HOW_TO_BUILD}"

@@ -12,7 +12,7 @@ from pictier.pipeline.datasets.copy_sets import find_copies
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
-from pictier.pipeline.describe.training import Training
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
 from pictier.pipeline.runtime.files import absolute, fingerprint

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pictier.pipeline.config.parts import make_classifier, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
-from pictier.pipeline.describe.level import level_pair
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
+from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.stages.errors import PictierError
 

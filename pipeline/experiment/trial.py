@@ -13,11 +13,11 @@ from pictier.pipeline.config.parts import make_classifier, make_engine, make_rul
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable
-from pictier.pipeline.describe.level import Described, Level, level_pair
-from pictier.pipeline.describe.training import Training
 from pictier.pipeline.experiment.lineage.trace import Trace
 from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of
 from pictier.pipeline.experiment.session import Session
+from pictier.pipeline.model.level import Described, Level, level_pair
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
-from pictier.pipeline.describe.level import Level
-from pictier.pipeline.describe.precomputed import save_vectors
 from pictier.pipeline.experiment.data import read_data
+from pictier.pipeline.model.level import Level
+from pictier.pipeline.model.precomputed import save_vectors
 from pictier.pipeline.runtime.cache import experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.runner import Runner

@@ -11,12 +11,12 @@ from pictier.pipeline.collection.intake.homes import Homes
 from pictier.pipeline.collection.intake.learning import Lesson
 from pictier.pipeline.collection.intake.reader import Reader, Stamped
 from pictier.pipeline.collection.intake.taking_in import described, readable_files
-from pictier.pipeline.collection.model import Model, restored_rule
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.config.parts import named_under
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets.order import insertion_order
-from pictier.pipeline.describe.level import MAX_VALUES
+from pictier.pipeline.model.level import MAX_VALUES
+from pictier.pipeline.model.levels import Levels, restored_rule
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import with_array
 from pictier.pipeline.runtime.runner import Runner
@@ -130,7 +130,7 @@ def _first_names(contents: Contents) -> list[str]:
 
 def _learn_again(contents: Contents, registry: Registry, runner: Runner) -> None:
     recipe, catalogue = contents.state.recipe, contents.catalogue
-    model = Model.unfitted(recipe["levels"], registry)
+    model = Levels.unfitted(recipe["levels"], registry)
     if not any(level.learners for level in model.levels):
         return
 
@@ -145,7 +145,7 @@ def _learn_again(contents: Contents, registry: Registry, runner: Runner) -> None
         )
         return
     runner.tell(f"Learning the codebooks again, from {counted(len(contents.segments), 'image')}.")
-    stand_in = recipe.get("stand_in") and Model.unfitted(recipe["stand_in"], registry)
+    stand_in = recipe.get("stand_in") and Levels.unfitted(recipe["stand_in"], registry)
     lesson = Lesson(model.decoding_at(model.sides), contents.loading, recipe["sample_seed"], stand_in)
     name_of = Homes(catalogue).name_inside
     describe_all(

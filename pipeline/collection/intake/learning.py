@@ -13,7 +13,6 @@ import numpy as np
 
 from pictier.pipeline.collection.intake.one_pass import Seen
 from pictier.pipeline.collection.intake.reader import Reader, Stamped, facts_of
-from pictier.pipeline.collection.model import Model
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.images import (
@@ -25,7 +24,8 @@ from pictier.pipeline.datasets.images import (
     tell_of_skipped,
 )
 from pictier.pipeline.datasets.order import seeded_hash, without_suffix
-from pictier.pipeline.describe.training import Training
+from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Image
@@ -43,10 +43,10 @@ Candidate = tuple[str, Stamped]  # with its name inside the collection, which th
 class Lesson:
     """`stand_in` takes the model's place if there is too little to learn from."""
 
-    model: Model
+    model: Levels
     loading: Loading
     seed: int
-    stand_in: Model | None = None
+    stand_in: Levels | None = None
     vocabulary: ImageSet | None = None
 
     def learn(self, candidates: Iterable[Candidate], runner: Runner, scratch: Path) -> Reader:

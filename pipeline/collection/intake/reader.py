@@ -11,8 +11,8 @@ import numpy as np
 
 from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.intake.one_pass import Job, Seen, Task, hash_files, read_files
-from pictier.pipeline.collection.model import Model
 from pictier.pipeline.datasets.images import pixel_ids, pixel_settings_of
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.console import progress
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.row_cache import RowCache
@@ -46,7 +46,7 @@ class Reader:
 
     def __init__(
         self,
-        model: Model,
+        model: Levels,
         loading: Loading,
         runner: Runner,
         fits_range: bool = True,

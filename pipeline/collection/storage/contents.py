@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.model import Model
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, State, StateRow, numbers_in
 from pictier.pipeline.collection.storage.saved_graphs import write_graph
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
 from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
@@ -139,7 +139,7 @@ class Contents:
         self.state.graphs = []
         vars(self).pop("colours", None)
 
-    def adopt_model(self, model: Model) -> None:
+    def adopt_model(self, model: Levels) -> None:
         self.state.settings |= model.settings()
         self.state.models = files.write_checked(
             self.folder, files.pack_arrays(model.learned_arrays()), ".npz"

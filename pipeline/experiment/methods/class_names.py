@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.methods.flat import flat_plan
 from pictier.pipeline.experiment.methods.scoring import score_verdicts
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.model.level import Level
 from pictier.stages.index.classifiers.zero_shot import ZERO_SHOT_VERSION, zero_shot
 
 

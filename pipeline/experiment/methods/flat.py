@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines, strongest
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.classifying import classify_flat, flat_validation_f
@@ -17,6 +16,7 @@ from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.footprint import make_room
 from pictier.stages.codebook import Pca
 from pictier.stages.evaluate import Concatenation

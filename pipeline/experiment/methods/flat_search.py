@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.describe.level import Level
 from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.footprint import make_room
 from pictier.pipeline.runtime.runner import Arrays
 from pictier.stages.arrays import Array, Ids, Vectors, blocks

@@ -1,6 +1,6 @@
 """The radii of the two-level paper's Table 2, for `index.radii=paper`."""
 
-from pictier.pipeline.describe.level import Level
+from pictier.pipeline.model.level import Level
 from pictier.stages.errors import PictierError
 
 # By the category level's descriptor, and whether it is semantic.

@@ -11,8 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.describe.drawings import Drawn
-from pictier.pipeline.describe.level import level_pair
 from pictier.pipeline.experiment.comparison import data_title, prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
@@ -23,6 +21,8 @@ from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
+from pictier.pipeline.model.drawings import Drawn
+from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.report.sweep.headline import headline
 from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery, Picture
 from pictier.pipeline.report.sweep.summary import summaries_of, written

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pictier.pipeline.describe.drawings import Drawn
 from pictier.pipeline.experiment.comparison import by_setting, caveats, data_title, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
+from pictier.pipeline.model.drawings import Drawn
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.sweep import cluster_report, tuning_report
 from pictier.pipeline.report.sweep.headline import Outcome, outcome, run_name

@@ -3,8 +3,8 @@
 import pytest
 from running import QUICK, only
 
-from pictier.pipeline.describe import level
 from pictier.pipeline.experiment import trial
+from pictier.pipeline.model import level
 from pictier.stages import codebook, extract, index
 from pictier.stages.codebook.encoding import Encoding
 from pictier.stages.codebook.reduction.projection import Projection

@@ -9,9 +9,9 @@ import numpy as np
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import make_descriptor
 from pictier.pipeline.config.schema import LevelName, Settings
-from pictier.pipeline.describe.describer import Describer, make_describer
-from pictier.pipeline.describe.fitting import Fitter
-from pictier.pipeline.describe.training import Training
+from pictier.pipeline.model.describer import Describer, make_describer
+from pictier.pipeline.model.fitting import Fitter
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord

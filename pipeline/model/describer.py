@@ -10,10 +10,10 @@ import numpy as np
 from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import Part
 from pictier.pipeline.datasets.images import ImageSet, LazyImages, Source, batches
-from pictier.pipeline.describe.drawings import Drawn, drawing_files, drawings_of
-from pictier.pipeline.describe.fitting import Fitter
-from pictier.pipeline.describe.precomputed import Precomputed, refuse_images
-from pictier.pipeline.describe.training import Training
+from pictier.pipeline.model.drawings import Drawn, drawing_files, drawings_of
+from pictier.pipeline.model.fitting import Fitter
+from pictier.pipeline.model.precomputed import Precomputed, refuse_images
+from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint, pack_arrays

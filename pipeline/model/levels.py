@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Self
 
-from pictier.pipeline.collection.parameter_hashes import parameter_hashes
 from pictier.pipeline.config.parts import Part, make_part, with_engine
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.describe.describer import make_describer
-from pictier.pipeline.describe.level import Level
+from pictier.pipeline.model.describer import make_describer
+from pictier.pipeline.model.level import Level
+from pictier.pipeline.model.parameter_hashes import parameter_hashes
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
@@ -21,7 +21,7 @@ from pictier.stages.semantic_map import SemanticMap
 
 
 @dataclass(frozen=True)
-class Model:
+class Levels:
     category: Level
     object: Level
     # For each of the `levels`, the `min_side` at which files are decoded. By default it is the level's own.
