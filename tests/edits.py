@@ -23,8 +23,8 @@ def words(random, count):
     return " ".join(random.choice(_WORDS, count))
 
 
-def saved(picture, quality=90):
-    picture.save(encoded := io.BytesIO(), "JPEG", quality=quality)
+def saved(picture, quality=90, format="JPEG"):
+    picture.save(encoded := io.BytesIO(), format, quality=quality)
     return Image.open(encoded).convert("RGB")
 
 
@@ -82,6 +82,109 @@ TWELVE = {
     "cropped to 60%": lambda picture, random: cropped(picture, 0.6, random),
 }
 EDITS = TWELVE | {"a watermark": watermarked, "tinted": tinted}
+# These can't be told from an object that has appeared or from another colour, so they make variants.
+ALTERING = {"brighter", "grey", "a caption bar", "a watermark", "tinted"}
+
+
+def scaled(picture, factor, method=Image.Resampling.LANCZOS):
+    return picture.resize([max(1, round(factor * side)) for side in picture.size], method)
+
+
+def _any_scale(picture, random):
+    return scaled(picture, random.uniform(0.3, 0.9), Image.Resampling(random.integers(6)))
+
+
+# Nothing differs but what resizing and compression change.
+RESAVES = {
+    "JPEG quality 50 to 95": lambda picture, random: saved(picture, int(random.integers(50, 96))),
+    "JPEG quality 15 to 40": lambda picture, random: saved(picture, int(random.integers(15, 41))),
+    "WebP quality 20 to 90": lambda picture, random: saved(picture, int(random.integers(20, 91)), "WEBP"),
+    "resized": _any_scale,
+    "resized, as JPEG": lambda picture, random: saved(
+        _any_scale(picture, random), int(random.integers(50, 96))
+    ),
+    "64 pixels, as JPEG": lambda picture, _: saved(scaled(picture, 64 / max(picture.size)), 75),
+    "enlarged, as JPEG": lambda picture, random: saved(scaled(picture, random.uniform(1.2, 2))),
+}
+
+
+def _repainted(picture, mask, repaint):
+    pixels, share = np.asarray(picture).astype(float), np.asarray(mask)[..., None] / 255
+    return Image.fromarray(np.rint(pixels + share * (repaint(pixels) - pixels)).clip(0, 255).astype(np.uint8))
+
+
+def scratched(picture, random):
+    """A line 1 or 2 pixels wide, 30 to 60 levels off, and 10 to 30% of the shorter side long."""
+    centre, angle = random.uniform(0.15, 0.85, 2) * picture.size, random.uniform(0, np.pi)
+    half = random.uniform(0.05, 0.15) * min(picture.size) * np.array([np.cos(angle), np.sin(angle)])
+    mask = Image.new("L", picture.size)
+    ImageDraw.Draw(mask).line([*(centre - half), *(centre + half)], 255, int(random.integers(1, 3)))
+    is_light = np.asarray(picture)[np.asarray(mask) > 0].mean() > 128
+    return _repainted(picture, mask, lambda pixels: pixels + random.uniform(30, 60) * (-1 if is_light else 1))
+
+
+def _visibly(change, picture, random, least_levels):
+    """Draws again until the part that it gives differs by that much on average, in some channel."""
+    for _ in range(2000):
+        mask, repaint = change(picture, random)
+        changed = _repainted(picture, mask, repaint)
+        difference = np.abs(np.asarray(changed).astype(int) - picture).max(axis=2)
+        if difference[np.asarray(mask) > 0].mean() >= least_levels:
+            break
+    return changed
+
+
+def _oval(picture, random, least, most):
+    centre = random.uniform(0.1, 0.9, 2) * picture.size
+    half = (random.uniform(least, most, 2) * min(picture.size)).clip(5) / 2
+    mask = Image.new("L", picture.size)
+    ImageDraw.Draw(mask).ellipse([*(centre - half), *(centre + half)], 255)
+    return mask
+
+
+def with_object(picture, random):
+    """A piece from elsewhere in the picture, 2 to 6% of the shorter side across."""
+
+    def change(picture, random):
+        shift = random.integers(picture.size[::-1])
+        return _oval(picture, random, 0.02, 0.06), lambda pixels: np.roll(pixels, shift, (0, 1))
+
+    return _visibly(change, picture, random, 30)
+
+
+def _other_hue(random):
+    """At the same brightness, which is the hard case."""
+    step = random.normal(size=3)
+    step -= step @ [0.299, 0.587, 0.114]
+    return lambda pixels: pixels + 25 * step / np.abs(step).max()
+
+
+def with_recoloured_part(picture, random):
+    return _visibly(lambda p, r: (_oval(p, r, 0.1, 0.4), _other_hue(r)), picture, random, 15)
+
+
+def recoloured(picture, random):
+    """Its channels change places, as on a product in another colour. A grey picture gets a hue."""
+    swapped = np.roll(picture, random.integers(1, 3), axis=2)
+    if np.percentile(np.abs(swapped.astype(int) - picture).max(axis=2), 95) >= 20:
+        return Image.fromarray(swapped)
+    return _repainted(picture, Image.new("L", picture.size, 255), _other_hue(random))
+
+
+# The same scene, with something that differs.
+CHANGES = {
+    "a thin line": scratched,
+    "a small object": with_object,
+    "a part's colour": with_recoloured_part,
+    "the whole colour": recoloured,
+}
+AFTERWARDS = {
+    "as it is": lambda picture: picture,
+    "JPEG quality 90": saved,
+    "JPEG quality 75": lambda picture: saved(picture, 75),
+    "resized to 75%": lambda picture: scaled(picture, 0.75),
+    "resized to 75%, as JPEG": lambda picture: saved(scaled(picture, 0.75), 85),
+}
 
 
 def screenshot(seed, size=(640, 400)):

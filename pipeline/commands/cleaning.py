@@ -15,10 +15,10 @@ app = Typer()
 def copies(
     collection: Saved,
     similar: Annotated[
-        bool, Option("--similar", help="Add frames of one scene, which are no copies.")
+        bool, Option("--similar", help="Add other views of each scene, and pages of one layout.")
     ] = False,
 ) -> None:
-    """List the files that show one picture, and the one to keep."""
+    """List copies and variants, and the files that an export without copies keeps."""
     rows = pipeline.Collection(collection).copies(similar=similar)
     print_rows(["set", "path", "kind", "keep", "width", "height", "bytes", "differs"], rows)
     say(f"Found {counted(len({row.set for row in rows}), 'set')}, of {counted(len(rows), 'file')}.")
@@ -42,14 +42,14 @@ def pick(collection: Saved, n: Annotated[int, Option("-n", help="How many images
 def review(
     collection: Saved,
     decision: Annotated[Literal["keep", "separate", "discard", "dismiss", "clear"], Argument()],
-    images: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders or CSV lists.")],
+    images: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders or tables of paths.")],
     finding: Annotated[str | None, Option(help="Dismiss only this kind of finding.")] = None,
 ) -> None:
     """Decide about copies and findings. No file is touched.
 
     \b
-    keep        It is the one to keep of its copies.
-    separate    It is no copy.
+    keep        It is the one to keep of its copies with that label.
+    separate    It is no copy, so it is never left out for another.
     discard     Leave it out of every export.
     dismiss     Nothing is wrong with it.
     clear       Forget these decisions.

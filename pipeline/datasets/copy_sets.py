@@ -1,6 +1,6 @@
-"""The copies among a data set's images, through the cache."""
+"""The copies and variants among a data set's images, through the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,19 +10,23 @@ from pictier.pipeline.datasets.images import ImageSet, Source
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.connectivity import linked_groups
 from pictier.stages.explore.copies import COPIES_VERSION
 from pictier.stages.explore.copies.comparing import Likeness, compare
+from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
+from pictier.stages.explore.copies.leaks import split_groups
 from pictier.stages.explore.copies.proposals import Proposal, by_pair, proposals, quick_proposals
+from pictier.stages.explore.copies.sets import Pair
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
+from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.extract import Loading
 
 
 def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
-    """(N,) numbers that are equal for the images that copies link, since any chain of them could leak.
+    """(N,) numbers that are equal for the images that must share a split: copies, and most variants.
 
-    Without `edited`, only images whose thumbnails are nearly equal are compared.
+    Without `edited`, only images with the same framing are compared.
     """
+    labels = [item.label for item in images.items]
     # Whatever size the descriptors get, these are the pictures as they are.
     images = images.with_range_from(range(len(images)))
     images = replace(images, loading=replace(images.loading, size=None))
@@ -47,13 +51,43 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
     guesses = by_pair(
         Proposal(a, b, pose) for (a, b), pose in zip(arrays["pairs"].tolist(), arrays["poses"], strict=True)
     )
-    pairs = np.array(list(guesses), np.int64)
-    if guesses:
+
+    def compared(guesses: Mapping[Pair, list[Array]]) -> dict[Pair, int]:
+        if not guesses:
+            return {}
         names = [f"{images.ids[a]} {images.ids[b]} {fingerprint(poses)}" for (a, b), poses in guesses.items()]
         tasks = [(images.sources[a], images.sources[b], poses) for (a, b), poses in guesses.items()]
-        work = partial(_compare_shard, images.loading)
-        pairs = pairs[runner.per_image("Comparing lookalikes", inputs, names, tasks, work).arrays["same"]]
-    return linked_groups(len(images), pairs)[places]
+        found = runner.per_image(
+            "Comparing lookalikes", inputs, names, tasks, partial(_compare_shard, images.loading)
+        )
+        return dict(zip(guesses, found.arrays["likeness"].tolist(), strict=True))
+
+    likeness = compared(guesses)
+    closer = _likely_copies_in_crowds(images, runner, inputs, [pair for pair in likeness if likeness[pair]])
+    likeness |= compared({pair: [np.eye(3)] for pair in closer if pair not in likeness})
+    copies, variants = (
+        distinct[np.array([pair for pair in likeness if likeness[pair] == kind], np.int64).reshape(-1, 2)]
+        for kind in (Likeness.COPY, Likeness.VARIANT)
+    )
+    identical = np.column_stack([distinct[places], np.arange(len(places))])
+    return split_groups(labels, np.vstack([identical, copies]), variants)
+
+
+def _likely_copies_in_crowds(
+    images: ImageSet, runner: Runner, inputs: list[object], alike: list[Pair]
+) -> Iterator[Pair]:
+    if not (found := crowds(len(images), np.array(alike))):
+        return
+    some, work = images.take(np.concatenate(found)), partial(_close_up_shard, images.loading)
+    close_ups = runner.per_image(
+        "Looking closer", [*inputs, "close-ups"], some.ids, some.sources, work
+    ).arrays["close_ups"]
+    for rows, own in zip(found, np.split(close_ups, np.cumsum(list(map(len, found)))[:-1]), strict=True):
+        yield from ((int(rows[a]), int(rows[b])) for a, b in likely_copies(own))
+
+
+def _close_up_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
+    return {"close_ups": np.array([close_up_of(source.load(loading, COMPARED_SIDE)) for source in sources])}
 
 
 def _sign_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
@@ -62,4 +96,4 @@ def _sign_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
 
 def _compare_shard(loading: Loading, tasks: Sequence[tuple[Source, Source, list[Array]]]) -> Arrays:
     found = (compare(partial(a.load, loading), partial(b.load, loading), poses) for a, b, poses in tasks)
-    return {"same": np.array([comparison.likeness == Likeness.COPY for comparison in found])}
+    return {"likeness": np.array([comparison.likeness for comparison in found])}

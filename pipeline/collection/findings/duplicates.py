@@ -1,22 +1,31 @@
-"""A survey's sets of pictures as sets of files, each with one to keep."""
+"""A survey's sets of pictures as sets of files, and the two questions about them.
+
+Is a file redundant? Only if it is a copy, with no label of its own to lose: see `kept_files`. Might two files
+leak across a split? Already if they are variants: see `leak_groups`.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pictier.pipeline.collection.findings.surveying import Survey
 from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
-from pictier.stages.explore.copies.comparing import Likeness
+from pictier.stages.connectivity import linked_groups
+from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.leaks import split_groups
+from pictier.stages.explore.copies.overlays import SOUND
 from pictier.stages.explore.copies.sets import CopySet, in_words
+
+Kind = Literal["identical", "copy", "variant", "similar"]
 
 
 class Copy(NamedTuple):
     set: int
     path: str
-    kind: Literal["identical", "copy", "similar"]  # to the one to keep
+    kind: Kind
     keep: bool
     width: int
     height: int
@@ -30,7 +39,9 @@ class Version(NamedTuple):
     file: FileRow
     picture: int  # in the survey
     differs: str = ""
-    is_similar: bool = False
+
+
+Scene = list[list[Version]]  # sets of copies that are variants of each other
 
 
 class Kept(NamedTuple):
@@ -99,32 +110,47 @@ def _kept_of(survey: Survey, members: list[Version]) -> list[Kept]:
 
 
 def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
-    """The largest set first."""
-    sets = _with_similar(survey, versions(survey)) if similar else versions(survey)
+    """The largest set first. In a set, each version of the scene is followed by its copies."""
+    kept = {each.file.id for each in kept_files(survey)}
+    scenes = _scenes(survey, versions(survey))
+    sets = [list(_with_kinds(own)) for own in (_with_similar(survey, scenes) if similar else zip(scenes))]
     sets = sorted(
-        (own for own in sets if len(own) > 1), key=lambda own: (-len(own), min(v.file.path for v in own))
+        (own for own in sets if len(own) > 1), key=lambda own: (-len(own), min(v.file.path for v, _ in own))
     )
-    rows, kept = [], {each.file.id for each in kept_files(survey)}
+    rows = []
     for number, members in enumerate(sets):
-        twins = sum(member.picture == members[0].picture for member in members)
-        for place, (file, picture, differs, is_similar) in enumerate(members):
-            is_identical = picture == members[0].picture and twins > 1
-            keep = file.id in kept and not is_similar
-            is_similar |= not place and members[1].is_similar
-            kind = "identical" if is_identical else "similar" if is_similar else "copy"
-            sizes = *survey.qualities[picture]["size"].tolist(), survey.pictures[picture].bytes
-            rows.append((file, Copy(number, file.path, kind, keep, *sizes, differs)))  # type: ignore[arg-type, call-arg]
+        for place, ((file, picture, differs), kind) in enumerate(members):
+            keep = file.id in kept and (kind != "similar" or not place)
+            width, height = survey.qualities[picture]["size"].tolist()
+            size = survey.pictures[picture].bytes
+            rows.append((file, Copy(number, file.path, kind, keep, width, height, size, differs)))
     return rows
+
+
+def _with_kinds(scenes: Sequence[Scene]) -> Iterator[tuple[Version, Kind]]:
+    """The very first file has the kind of its nearest relation."""
+    for place, (best, *copies) in enumerate(scenes[0]):
+        kinds: list[Kind] = ["identical" if copy.picture == best.picture else "copy" for copy in copies]
+        if place or not copies:
+            yield best, "variant" if len(scenes[0]) > 1 else "similar"
+        else:
+            yield best, "identical" if "identical" in kinds else "copy"
+        yield from zip(copies, kinds, strict=True)
+    yield from ((v._replace(differs=""), "similar") for scene in scenes[1:] for own in scene for v in own)
 
 
 def _members(survey: Survey, copy_set: CopySet) -> Iterator[Version]:
     """The best first."""
-    sizes = {n: tuple(survey.qualities[n]["size"].tolist()) for n in (copy_set.best, *copy_set.others)}
-    words = {n: in_words(found, sizes[copy_set.best], sizes[n]) for n, found in copy_set.others.items()}
-    for number in sizes:
+    words = {n: _difference(survey, copy_set.best, n, found) for n, found in copy_set.others.items()}
+    for number in (copy_set.best, *copy_set.others):
         # Of equal files, "photo.jpg" is likelier the original than "photo (copy).jpg".
         for file in sorted(survey.pictures[number].files, key=lambda file: (len(file.path), file.path)):
             yield Version(file, number, words.get(number, ""))
+
+
+def _difference(survey: Survey, a: int, b: int, comparison: Comparison) -> str:
+    """How picture b differs from picture a."""
+    return in_words(comparison, *(tuple(survey.qualities[n]["size"].tolist()) for n in (a, b)))
 
 
 def _preference(version: Version) -> tuple[bool, int]:
@@ -132,25 +158,58 @@ def _preference(version: Version) -> tuple[bool, int]:
     return review.is_discarded, -review.chosen
 
 
-def _with_similar(survey: Survey, sets: list[list[Version]]) -> list[list[Version]]:
-    """A set takes in those that are like it, and not theirs in turn. The sharpest frame goes first."""
-    places = {v.picture: n for n, own in enumerate(sets) for v in own if not review_of(v.file).is_separate}
-    alike = defaultdict(set)
-    for a, b in survey.pairs(Likeness.SIMILAR) + survey.pairs(Likeness.COPY):
+def _places(members: Iterable[Iterable[Version]]) -> dict[int, int]:
+    """Where each picture is. A file that a person has called no copy is linked to nothing."""
+    return {v.picture: n for n, own in enumerate(members) for v in own if not review_of(v.file).is_separate}
+
+
+def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
+    """The sets that variants link. The least edited comes first, and the others say how they differ."""
+    places = _places(sets)
+    links: dict[int, dict[int, tuple[int, int, Comparison]]] = defaultdict(dict)
+    flaws = [SOUND] * len(sets)
+    for a, b in survey.pairs(Likeness.VARIANT):
         if a in places and b in places and places[a] != places[b]:
+            found = survey.compared[a, b]
+            for link in ((a, b, found), (b, a, found.reversed())):
+                links[places[link[1]]].setdefault(places[link[0]], link)
+                flaws[places[link[1]]] |= link[2].flaws[1]
+
+    def merit(place: int) -> tuple[object, ...]:
+        file, picture, _ = best = sets[place][0]
+        pixels = int(survey.qualities[picture]["size"].prod(dtype=np.int64))
+        return *_preference(best), flaws[place], -pixels, len(file.path), file.path
+
+    numbers = linked_groups(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
+    scenes: dict[int, Scene] = defaultdict(list)
+    ranks = {place: rank for rank, place in enumerate(sorted(links, key=merit))}
+    for place in sorted(range(len(sets)), key=lambda place: ranks.get(place, 0)):
+        best, *copies = sets[place]
+        if scene := scenes[numbers[place]]:
+            best = best._replace(
+                differs=_difference(survey, *links[place][min(links[place], key=ranks.__getitem__)])
+            )
+        scene.append([best, *copies])
+    return list(scenes.values())
+
+
+def _with_similar(survey: Survey, scenes: list[Scene]) -> list[list[Scene]]:
+    """A scene takes in those that are like it, and not theirs in turn. The sharpest frame goes first."""
+    places = _places(chain.from_iterable(scene) for scene in scenes)
+    alike = defaultdict(set)
+    for (a, b), found in survey.compared.items():
+        if found.likeness and a in places and b in places and places[a] != places[b]:
             alike[places[a]].add(places[b])
             alike[places[b]].add(places[a])
 
     def merit(place: int) -> tuple[object, ...]:
-        quality = survey.qualities[sets[place][0].picture]
-        return *_preference(sets[place][0]), -int(quality["size"].prod()), quality["edge_width"], place
+        quality = survey.qualities[(best := scenes[place][0][0]).picture]
+        return *_preference(best), -int(quality["size"].prod()), quality["edge_width"], place
 
-    waiting, joined = set(range(len(sets))), []
+    waiting, joined = set(range(len(scenes))), []
     for place in sorted(waiting, key=lambda place: (-len(alike[place]), place)):
         if place in waiting:
-            first, *others = sorted({place} | alike[place] & waiting, key=merit)
-            waiting -= {first, *others}
-            joined.append(
-                sets[first] + [v._replace(differs="", is_similar=True) for n in others for v in sets[n]]
-            )
+            members = sorted({place} | alike[place] & waiting, key=merit)
+            waiting -= set(members)
+            joined.append([scenes[member] for member in members])
     return joined

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pictier.pipeline.collection.findings.file_traits import FileTraits
 from pictier.pipeline.collection.storage.catalogue import CATALOGUE, SealedTable
 from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.folder_files import INSPECTIONS, INSPECTIONS_LOCK, locked
@@ -21,6 +22,7 @@ from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.files import DamagedFile, disk_errors, fingerprint
 from pictier.stages.arrays import Array
 from pictier.stages.explore.copies import COPIES_VERSION
+from pictier.stages.explore.copies.changes import Change
 from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.overlays import Flaw
 from pictier.stages.explore.copies.sets import Compared, Pair
@@ -33,9 +35,11 @@ _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL;
 CREATE TABLE IF NOT EXISTS measured (
-    id INTEGER PRIMARY KEY, digest TEXT, quality BLOB, is_searched INTEGER, seal INTEGER
+    id INTEGER PRIMARY KEY, digest TEXT, quality BLOB, has_more INTEGER, camera_signs INTEGER,
+    is_searched INTEGER, seal INTEGER
 );
 CREATE TABLE IF NOT EXISTS signatures (id INTEGER PRIMARY KEY, signature BLOB, seal INTEGER);
+CREATE TABLE IF NOT EXISTS close_ups (id INTEGER PRIMARY KEY, pixels BLOB, seal INTEGER);
 CREATE TABLE IF NOT EXISTS pairs (ids TEXT PRIMARY KEY, comparison TEXT, seal INTEGER);
 """
 
@@ -44,12 +48,19 @@ class Inspected(NamedTuple):
     id: int
     digest: str
     quality: bytes
+    has_more: int  # this and the next are its `FileTraits`
+    camera_signs: int
     is_searched: int = 0  # for copies, among the earlier ones
 
 
 class _SignatureRow(NamedTuple):
     id: int
     signature: bytes
+
+
+class _CloseUpRow(NamedTuple):
+    id: int
+    pixels: bytes
 
 
 class _PairRow(NamedTuple):
@@ -64,6 +75,7 @@ class Inspections:
         self._database = database
         self._measured = SealedTable(database, "measured", Inspected)
         self._signatures = SealedTable(database, "signatures", _SignatureRow)
+        self._close_ups = SealedTable(database, "close_ups", _CloseUpRow)
         self._pairs = SealedTable(database, "pairs", _PairRow)
 
     def measured(self) -> list[Inspected]:
@@ -78,19 +90,30 @@ class Inspections:
             raise DamagedFile("a signature is missing")
         return signatures
 
+    def close_ups(self, numbers: Sequence[int]) -> dict[int, Array]:
+        """Those that are stored. Only pictures in a crowd get one."""
+        return {row.id: np.frombuffer(row.pixels, np.uint8) for row in self._close_ups.among("id", numbers)}
+
+    def add_close_ups(self, close_ups: Mapping[int, Array]) -> None:
+        with self._database:
+            self._close_ups.put(_CloseUpRow(number, own.tobytes()) for number, own in close_ups.items())
+
     def compared(self) -> dict[Pair, Comparison]:
         found = {}
         for row in self._pairs.select():
-            (a, b), (likeness, pose, (own, other), *tone) = map(json.loads, row)
-            found[a, b] = Comparison(Likeness(likeness), np.array(pose), (Flaw(own), Flaw(other)), *tone)
+            (a, b), (likeness, pose, (own, other), brighter, recoloured, change) = map(json.loads, row)
+            flaws = Flaw(own), Flaw(other)
+            found[a, b] = Comparison(
+                Likeness(likeness), np.array(pose), flaws, brighter, recoloured, Change(change)
+            )
         return found
 
-    def add(self, pictures: Sequence[tuple[str, Array, Array]]) -> None:
-        """Each one's digest, quality and signature."""
+    def add(self, pictures: Sequence[tuple[str, Array, FileTraits, Array]]) -> None:
+        """Each one's digest, quality, traits and signature."""
         first = 1 + next((row.id for row in self._measured.select("ORDER BY id DESC LIMIT 1")), -1)
         with self._database:
-            for number, (digest, quality, signature) in enumerate(pictures, first):
-                self._measured.put([Inspected(number, digest, quality.tobytes())])
+            for number, (digest, quality, traits, signature) in enumerate(pictures, first):
+                self._measured.put([Inspected(number, digest, quality.tobytes(), *map(int, traits))])
                 self._signatures.put([_SignatureRow(number, signature.tobytes())])
 
     def note(self, compared: Compared, searched: Sequence[Inspected] = ()) -> None:
@@ -111,6 +134,7 @@ class Inspections:
         with self._database:
             self._pairs.drop(pairs)
             self._measured.drop(rows[number] for number in gone)
+            self._close_ups.drop(_CloseUpRow(number, b"") for number in gone)
             self._signatures.drop(_SignatureRow(number, b"") for number in gone)
             self._measured.change(
                 (rows[number]._replace(is_searched=0) for number in partners), "is_searched"

@@ -1,7 +1,7 @@
 """Looks at a collection's new pictures, and compares them with the others."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.findings.file_traits import FileTraits, traits_of
 from pictier.pipeline.collection.findings.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.members import unchanged_entries
 from pictier.pipeline.collection.storage.contents import Contents
@@ -19,10 +20,14 @@ from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.copies.changes import Change
 from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
+from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
+from pictier.stages.explore.copies.overlays import Flaw
 from pictier.stages.explore.copies.proposals import by_pair, proposals
 from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinder
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
+from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.explore.quality import QUALITY, quality_of
 from pictier.stages.extract import Loading, UnreadableImage, load_image
 from pictier.stages.extract.facts import inspect_and_load
@@ -79,18 +84,20 @@ class _Surveyor:
     def __init__(self, known: Inspections, loading: Loading, at_hand: dict[str, Surveyed]) -> None:
         self._known, self._loading, self._at_hand = known, loading, at_hand
         self._pictures: dict[int, Surveyed] = {}
+        self._rows: dict[int, Inspected] = {}
 
     def run(self, digests: set[str]) -> Survey:
         self._known.keep_only(digests)
         self._measure_new()
         rows = self._known.measured()
         self._pictures = pictures = {r.id: self._at_hand[r.digest] for r in rows if r.digest in self._at_hand}
+        self._rows = {row.id: row for row in rows}
         self._search(rows)
         qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
 
-        def rank(number: int) -> tuple[int, int, str]:
-            picture = pictures[number]
-            return -int(qualities[number]["size"].prod(dtype=np.int64)), -picture.bytes, picture.files[0].path
+        def rank(number: int) -> tuple[int, int, int, str]:
+            picture, pixels = pictures[number], int(qualities[number]["size"].prod(dtype=np.int64))
+            return -pixels, -self._rows[number].camera_signs, -picture.bytes, picture.files[0].path
 
         finder = SetFinder(
             {pair: found for pair, found in self._known.compared().items() if pictures.keys() >= {*pair}},
@@ -118,10 +125,37 @@ class _Surveyor:
             return
         proposed = by_pair(proposals(self._known.signatures(), np.array(waiting)))
         guesses = {(rows[a].id, rows[b].id): poses for (a, b), poses in proposed.items()}
+        new = {rows[place].id for place in waiting}
+        unfinished = self._compare_new(guesses)
+        unfinished |= self._compare_new({pair: [np.eye(3)] for pair in self._likely_copies_in_crowds(new)})
+        self._known.note({}, [self._rows[number] for number in sorted(new - unfinished)])
+
+    def _compare_new(self, guesses: Mapping[Pair, list[Array]]) -> set[int]:
+        """Returns the later picture of each pair that could not be read."""
         known = self._known.compared()
         guesses = {(a, b): poses for (a, b), poses in guesses.items() if not {(a, b), (b, a)} & known.keys()}
-        unfinished = {later for _, later in guesses.keys() - self._compare(guesses, Likeness.SIMILAR).keys()}
-        self._known.note({}, [rows[place] for place in waiting if rows[place].id not in unfinished])
+        return {later for _, later in guesses.keys() - self._compare(guesses, Likeness.SIMILAR).keys()}
+
+    def _likely_copies_in_crowds(self, new: set[int]) -> Iterator[Pair]:
+        alike = [pair for pair, found in self._known.compared().items() if found.likeness]
+        joined = [
+            own.tolist() for own in crowds(max(self._rows) + 1, np.array(alike)) if not new.isdisjoint(own)
+        ]
+        members = [number for crowd in joined for number in crowd if number in self._pictures]
+        close_ups = self._known.close_ups(members)
+        missing = [number for number in members if number not in close_ups]
+        runner, work = (
+            Runner(show_progress=len(missing) > _QUIET_PICTURES),
+            partial(_close_up_shard, self._loading),
+        )
+        for part, found in runner.spread("Looking closer", work, [self._pictures[n] for n in missing]):
+            shard = {number: own for number, own in zip(missing[part], found, strict=True) if own is not None}
+            self._known.add_close_ups(shard)
+            close_ups |= shard
+        for crowd in joined:
+            if seen := [number for number in crowd if number in close_ups]:
+                pairs = likely_copies(np.array([close_ups[number] for number in seen]))
+                yield from ((seen[a], seen[b]) for a, b in pairs if seen[b] in new)
 
     def _compare(self, guesses: Mapping[Pair, list[Array]], least_stored: Likeness) -> Compared:
         """Those whose files can both be read."""
@@ -129,10 +163,26 @@ class _Surveyor:
         tasks = [(self._pictures[a], self._pictures[b], guesses[a, b]) for a, b in pairs]
         runner, compared = Runner(show_progress=len(pairs) > _QUIET_PICTURES), dict[Pair, Comparison]()
         for part, found in runner.spread("Comparing", partial(_compare_shard, self._loading), tasks):
-            shard = {pair: own for pair, own in zip(pairs[part], found, strict=True) if own}
+            shard = {
+                pair: self._with_traits(pair, own)
+                for pair, own in zip(pairs[part], found, strict=True)
+                if own
+            }
             self._known.note({pair: own for pair, own in shard.items() if own.likeness >= least_stored})
             compared |= shard
         return compared
+
+    def _with_traits(self, pair: Pair, found: Comparison) -> Comparison:
+        """Corrects what the first frames' pixels suggest by what the files say."""
+        a, b = (self._rows[number] for number in pair)
+        if found.likeness == Likeness.COPY and (a.has_more or b.has_more):
+            return found._replace(likeness=Likeness.VARIANT, change=Change.FRAMES)
+        # A soft photo has no more detail than its smaller copy, but a camera's file is no enlargement.
+        flaws = [
+            flaw & ~Flaw.ENLARGED if own.camera_signs > other.camera_signs else flaw
+            for flaw, own, other in zip(found.flaws, (a, b), (b, a), strict=True)
+        ]
+        return found._replace(flaws=(flaws[0], flaws[1]))
 
 
 def load_unchanged(loading: Loading, file: FileRow, digest: str, side: int) -> Image:
@@ -151,14 +201,26 @@ def _unresized(loading: Loading) -> Loading:
     return replace(loading, size=None)
 
 
-def _measure_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[tuple[str, Array, Array]]:
+def _measure_shard(
+    loading: Loading, pictures: Sequence[Surveyed]
+) -> list[tuple[str, Array, FileTraits, Array]]:
     found = []
     for picture, (file, *_), _ in pictures:
         with suppress(UnreadableImage, OSError):  # the next survey tries again
             facts, image = inspect_and_load(Path(file.path), _unresized(loading), SIGNED_SIDE)
+            traits = traits_of(Path(file.path))
             if holds(file.path, picture.digest, file.stamp):
-                found.append((picture.digest, quality_of(image, facts), signature_of(image)))
+                found.append((picture.digest, quality_of(image, facts), traits, signature_of(image)))
     return found
+
+
+def _close_up_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[Array | None]:
+    def close_up(own: Surveyed) -> Array | None:
+        with suppress(UnreadableImage, OSError):
+            return close_up_of(load_unchanged(loading, own.files[0], own.picture.digest, COMPARED_SIDE))
+        return None
+
+    return list(map(close_up, pictures))
 
 
 def _compare_shard(

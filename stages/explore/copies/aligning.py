@@ -63,14 +63,23 @@ def overlaid(a: Image, b: Image, pose: Array, side: int) -> Overlaid:
     return Overlaid(first, second, inside > 0)
 
 
+def sharply_overlaid(a: Image, b: Image, pose: Array) -> tuple[Image, Image, Array]:
+    """With all the detail that both have: the first in the second's frame, the second, and the overlap."""
+    a, b = _alike_in_scale(a, b, pose, max(b.shape), resolution=1)
+    moved, inside = _moved(a, b, pose, _RIM)
+    return moved, b, inside > 0
+
+
 def _to_unit(image: Image) -> Array:
     return np.linalg.inv(to_pixels(image))
 
 
-def _alike_in_scale(a: Image, b: Image, pose: Array, side: int) -> tuple[Image, Image]:
+def _alike_in_scale(
+    a: Image, b: Image, pose: Array, side: int, resolution: float = _RESOLUTION
+) -> tuple[Image, Image]:
     """Along each axis, no finer than either. The second has at most `side`² pixels."""
     spanned = np.linalg.norm(np.array(a.shape[1::-1])[:, None] * np.linalg.inv(pose)[:2, :2], axis=0)
-    size = _RESOLUTION * np.minimum(b.shape[1::-1], spanned)
+    size = resolution * np.minimum(b.shape[1::-1], spanned)
     size *= min(1, side / size.prod() ** 0.5)
     own_size = np.minimum(np.linalg.norm(size[:, None] * pose[:2, :2], axis=0), a.shape[1::-1])
     first, second = (np.rint(each).clip(8).astype(int).tolist() for each in (own_size, size))

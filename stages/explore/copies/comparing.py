@@ -1,4 +1,8 @@
-"""Whether two images are copies, frames of one scene, or neither, by their pixels."""
+"""Whether two images are copies, variants, similar or unrelated, by their pixels.
+
+Lenient tests decide whether they show the same scene. Such a pair is a variant, unless a strict test finds
+that nothing differs but the framing, the size and the compression.
+"""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -9,12 +13,13 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.explore.copies import overlays, poses
-from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined
+from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined, sharply_overlaid
+from pictier.stages.explore.copies.changes import Change, at_one_size, change_between
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
 from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS, resized
 from pictier.stages.explore.copies.subjects import is_like_subject, is_same_subject
 from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, matched
-from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_unedited
+from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_mostly_unedited, is_unedited
 from pictier.stages.extract.facts import YCBCR
 
 GLANCED_SIDE = 128
@@ -26,13 +31,18 @@ _LEAST_UNCOVERED = 0.45
 _MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
 _ENLARGED_DETAIL = 0.3
+# Two images with one framing show one scene if their details correlate this well, whatever their colours,
+# or if they are similar and at most this share of the area differs. Chosen on the tuning photos.
+_VARIANT_CORRELATION, _VARIANT_CHANGED_SHARE = 0.85, 0.2
+# No pixel tells these from an object that has appeared, or from a product in another colour.
+_ADDITIONS = Flaw.CAPTION | Flaw.WATERMARK | Flaw.GREY
 
 
 class Likeness(IntEnum):
     NONE = 0
-    SIMILAR = 1
-    VARIANT = 2
-    COPY = 3
+    SIMILAR = 1  # another view of the scene, or another page of the layout
+    VARIANT = 2  # the same scene, with something that differs
+    COPY = 3  # either adds nothing to the other but pixels
 
 
 class Comparison(NamedTuple):
@@ -41,6 +51,7 @@ class Comparison(NamedTuple):
     flaws: tuple[Flaw, Flaw] = (SOUND, SOUND)
     brighter: int = 0  # 1 if the second is, and -1 if it is darker
     recoloured: bool = False
+    change: Change = Change.NONE  # what makes it a variant
 
     def reversed(self) -> "Comparison":
         return self._replace(pose=np.linalg.inv(self.pose), flaws=self.flaws[::-1], brighter=-self.brighter)
@@ -51,7 +62,10 @@ def compare(load_a: Load, load_b: Load, guesses: Iterable[Array]) -> Comparison:
     load_a, load_b = cache(load_a), cache(load_b)
     best, tried = Comparison(Likeness.NONE, np.eye(3)), list[Array]()
     for pose in guesses:
-        if best.likeness < Likeness.COPY and all(poses.apart(pose, other) > 0.005 for other in tried):
+        is_settled = best.likeness == Likeness.COPY or (
+            best.likeness == Likeness.VARIANT and poses.apart(pose, best.pose) <= _SAME_POSE
+        )
+        if not is_settled and all(poses.apart(pose, other) > 0.005 for other in tried):
             tried.append(pose)
             # The second is to be the one that shows less.
             if poses.area_of(pose) >= 1:
@@ -69,7 +83,10 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
     if turn is not None and (is_small or _look_alike(poses.turned(a, turn), b)):
         whole = np.ascontiguousarray(poses.turned(_fully(load_a), turn)), _fully(load_b)
         if is_unedited(*whole):
-            return Comparison(Likeness.COPY, poses.pose_of_turn(turn), _enlargement(*whole))
+            found = Comparison(Likeness.COPY, poses.pose_of_turn(turn), _enlargement(*whole))
+            return _with_change(found, change_between(*at_one_size(*whole)))
+        if is_small and is_mostly_unedited(*whole):
+            return Comparison(Likeness.VARIANT, poses.pose_of_turn(turn), change=Change.DETAIL)
     if is_small or not poses.overlaps(pose):
         return Comparison(Likeness.NONE, pose)
     for side in (_ROUGH_SIDE, _ALIGNED_SIDE):
@@ -79,16 +96,21 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
                 return Comparison(Likeness.NONE, pose)
             pose = poses.pose_of_turn(turn)  # a smooth picture has no detail to align by
             break
-    found = _compare_edited(_fully(load_a), _fully(load_b), pose, fit)
-    if (
-        found.likeness < Likeness.COPY
-        and turn is not None
-        and _SIMILAR_CORRELATION <= fit < _UNCOVERED_CORRELATION
-    ):
-        # A bar's edge may have pulled the alignment off.
-        again = _compare_edited(_fully(load_a), _fully(load_b), poses.pose_of_turn(turn), fit)
-        return again if again.likeness == Likeness.COPY else found
+    a, b = _fully(load_a), _fully(load_b)
+    found = _compare_edited(a, b, pose, fit)
+    if found.likeness >= Likeness.VARIANT or turn is None:
+        return found
+    # What differs, such as a bar's edge, may have pulled the alignment off.
+    if is_mostly_unedited(np.ascontiguousarray(poses.turned(a, turn)), b):
+        return Comparison(Likeness.VARIANT, poses.pose_of_turn(turn), change=Change.DETAIL)
+    if _SIMILAR_CORRELATION <= fit < _UNCOVERED_CORRELATION:
+        again = _compare_edited(a, b, poses.pose_of_turn(turn), fit)
+        return again if again.likeness >= Likeness.VARIANT else found
     return found
+
+
+def _with_change(copy: Comparison, change: Change) -> Comparison:
+    return copy._replace(likeness=Likeness.VARIANT, change=change) if change else copy
 
 
 def _fully(load: Load) -> Image:
@@ -112,10 +134,23 @@ def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
     has_panned = a_has_more and b_has_more and not _is_turned_on_the_spot(a, b, pose)
     bare = None if has_panned else _without_overlays(pair, tones, pose, flaws, a)
     if bare is not None and agree_as_a_whole(pair, tones, bare) and is_same_subject(pair, tones, bare):
-        return _with_colours(pair.a[bare], pair.b[bare], pose, flaws)
+        found = _with_colours(pair.a[bare], pair.b[bare], pose, flaws)
+        if (flaws[0] | flaws[1]) & _ADDITIONS or found.brighter or found.recoloured:
+            return found._replace(likeness=Likeness.VARIANT)
+        return _with_change(found, _change_at(a, b, pose))
     agreeing = (tones.excess[tones.textured] <= 1).sum() / (tones.textured.sum() or 1)
     is_similar = fit >= _SIMILAR_CORRELATION and agreeing >= _SIMILAR_SHARE and is_like_subject(pair, tones)
+    is_local = (tones.excess[pair.inside] > 1).mean() <= _VARIANT_CHANGED_SHARE
+    if not has_panned and (fit >= _VARIANT_CORRELATION or (is_similar and is_local)):
+        return Comparison(Likeness.VARIANT, pose, (a_flaw | a_lack, b_flaw | b_lack), change=Change.DETAIL)
     return Comparison(Likeness.SIMILAR if is_similar else Likeness.NONE, pose)
+
+
+def _change_at(a: Image, b: Image, pose: Array) -> Change:
+    """Whole images are compared up to their edges."""
+    if (turn := poses.turn_near(pose, 1 / min(*a.shape[:2], *b.shape[:2]))) is not None:
+        return change_between(*at_one_size(np.ascontiguousarray(poses.turned(a, turn)), b))
+    return change_between(*sharply_overlaid(a, b, pose))
 
 
 def _is_turned_on_the_spot(a: Image, b: Image, pose: Array) -> bool:
@@ -158,10 +193,8 @@ def _without_overlays(
 def _with_colours(a: Array, b: Array, pose: Array, flaws: list[Flaw]) -> Comparison:
     first, second = a @ YCBCR.T, b @ YCBCR.T
     chroma = [np.abs(each[:, 1:]).mean() for each in (first, second)]
-    clipped = [np.mean((each > 253) | (each < 2)) for each in (a, b)]
     for own, other in ((0, 1), (1, 0)):
         flaws[own] |= Flaw.GREY if chroma[own] < min(_GREY_LEVELS, chroma[other] / 3) else SOUND
-        flaws[own] |= Flaw.CLIPPED if clipped[own] > 1.2 * clipped[other] + 0.005 else SOUND
     shift = (second - first)[:, 0].mean()
     is_recoloured = np.abs(second - first)[:, 1:].mean() > _SHADE_LEVELS or (
         abs(shift) <= _SHADE_LEVELS < np.abs(second - first)[:, 0].mean()

@@ -1,6 +1,6 @@
 """What an editor lays over a picture or around it: bars, borders, lettering and logos.
 
-Anything else that differs is another moment, page or product.
+They say that two images show one picture, and name the edit. Only a plain border leaves it a copy.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,6 @@ class Flaw(IntFlag):
     """What makes a copy a worse one to keep, from the least to the worst."""
 
     ENLARGED = auto()
-    CLIPPED = auto()
     BORDERS = auto()
     GREY = auto()
     WATERMARK = auto()
@@ -32,6 +31,9 @@ SOUND = Flaw(0)
 _PLAIN_LEVELS = 12
 _DEEPEST_BAR, _BAR_SHARE, _LETTERED_SHARE = 0.4, 0.4, 0.93
 _MARGIN_SHARE = 0.55
+# A border holds something if less than this share is plain, or if any of it is this far off its colour.
+# Both leave room for the ringing of a JPEG of quality 20.
+_LETTERED_MARGIN_SHARE, _MARGIN_MARK_LEVELS = 0.8, 30
 _BAND_LEVELS, _BAND_SHARE, _TALLEST_BAND = 6, 0.75, 0.3
 _MARK_EXCESS, _MOST_MARKED = 0.55, 0.4
 _LINE_SHAPE, _SHORTEST_LINE, _MOST_SOLID = 2.2, 0.1, 0.2
@@ -198,4 +200,7 @@ def beyond(image: Image, other_pose: Array) -> tuple[Flaw, Flaw, bool]:
     rim = (cv2.dilate(outside.astype(np.uint8), np.ones((9, 9), np.uint8)) & within) > 0
     if is_plain[rim].mean() > 0.5:  # the background goes on
         return SOUND, Flaw.CROPPED, False
-    return Flaw.CAPTION if is_plain[outside].mean() < _LETTERED_SHARE else Flaw.BORDERS, SOUND, False
+    margin = cv2.dilate(within, np.ones((7, 7), np.uint8)) == 0  # clear of the picture's ringing
+    is_marked = not near(pixels[margin], commonest_colour(pixels[outside]), _MARGIN_MARK_LEVELS).all()
+    is_lettered = is_marked or is_plain[outside].mean() < _LETTERED_MARGIN_SHARE
+    return Flaw.CAPTION if is_lettered else Flaw.BORDERS, SOUND, False

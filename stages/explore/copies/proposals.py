@@ -18,7 +18,8 @@ from pictier.stages.explore.copies.aligning import resemblance
 from pictier.stages.explore.copies.geometry import fitted_poses
 from pictier.stages.explore.copies.hamming import voted_pairs
 from pictier.stages.explore.copies.poses import TURNS, onto, overlaps, pose_of_turn, turned
-from pictier.stages.extract.facts import thumbnails_of
+from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS
+from pictier.stages.extract.facts import image_sizes, thumbnails_of
 from pictier.stages.index import ExactIndex
 from pictier.stages.index.engines.nearest import nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
@@ -32,6 +33,12 @@ _EDITED_DISTANCE = 0.2
 _PLAIN_DISTANCE = 0.05  # so near, even a picture with no detail is worth comparing
 _FAINT_LEVELS = 2
 _FEWEST_PLACES, _LEAST_RESEMBLANCE = 5, 0.66
+# Between thumbnails' details of unit length, chosen on the tuning photos: how far another colour moves them,
+# and how far an object does. Then most of the textured pixels must still agree, within a few levels.
+_RECOLOURED_DISTANCE, _COVERED_DISTANCE = 0.63, 1.0
+_AGREEING_SHARE, _AGREEING_LEVELS = 0.6, 1.5
+_VARIANT_CANDIDATES = 2  # of an image; the true one was nearly always the nearest
+_FEWEST_VARIANT_PIXELS = 32 * 32  # in fewer, a variant can't be told from another picture
 _QUERIES_AT_ONCE, _PAIRS_AT_ONCE = 2**16, 1024
 
 
@@ -42,15 +49,45 @@ class Proposal(NamedTuple):
 
 
 def quick_proposals(facts: Array) -> list[Proposal]:
-    """The first step alone, from thumbnails at hand: images that are nearly equal as they lie."""
+    """The first step alone, from thumbnails at hand: images that are alike as they lie."""
     brightness, colour = thumbnails_of(facts)
+    pairs = np.vstack([_nearly_equal(brightness, colour), _of_one_structure(brightness, image_sizes(facts))])
+    return [Proposal(a, b, np.eye(3)) for a, b in np.unique(pairs, axis=0).tolist()]
+
+
+def _nearly_equal(brightness: Array, colour: Array) -> Ids:
+    """(M, 2) earlier and later rows that differ by no more than resizing and compression would."""
     x = as_vectors(np.hstack([brightness, colour]))
     distances, earlier = ExactIndex().adopt(x).fill(nothing_yet(x, _CANDIDATES, before=np.arange(len(x))))
     reach = (_THUMBNAIL_SHARE * brightness.std(axis=1) + _THUMBNAIL_LEVELS) * brightness.shape[1] ** 0.5
     rows, places = np.nonzero(distances <= np.minimum(reach[:, None], reach[earlier]))
-    return [
-        Proposal(a, b, np.eye(3)) for a, b in zip(earlier[rows, places].tolist(), rows.tolist(), strict=True)
-    ]
+    return np.column_stack([earlier[rows, places], rows])
+
+
+def _of_one_structure(brightness: Array, sizes: Array) -> Ids:
+    """(M, 2) earlier and later rows that may differ by an object or a colour: their details correlate."""
+    from scipy.ndimage import uniform_filter
+
+    rows = np.flatnonzero(sizes.prod(axis=1) >= _FEWEST_VARIANT_PIXELS)
+    if len(rows) < 2:
+        return np.empty((0, 2), np.int64)
+    side = round(brightness.shape[1] ** 0.5)
+    thumbnails = brightness[rows].reshape(-1, side, side)
+    details = thumbnails - uniform_filter(thumbnails, (1, 3, 3))
+    contrast = np.sqrt(np.abs(uniform_filter(details**2, (1, 5, 5))))
+    x = (details / (contrast + _FAINT_LEVELS)).reshape(len(rows), -1)
+    x = as_vectors(x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-6))
+    nearest = nothing_yet(x, _VARIANT_CANDIDATES, before=np.arange(len(x)))
+    nearest.distances[:] = _COVERED_DISTANCE
+    distances, ids = ExactIndex().adopt(x).fill(nearest)
+    later, places = np.nonzero(ids >= 0)
+    earlier = ids[later, places]
+    textured = np.maximum(contrast[earlier], contrast[later]) > _FAINT_LEVELS / 2
+    agreeing = textured & (np.abs(thumbnails[earlier] - thumbnails[later]) <= _AGREEING_LEVELS)
+    is_partly_equal = agreeing.sum(axis=(1, 2)) > _AGREEING_SHARE * textured.sum(axis=(1, 2))
+    is_recoloured = (distances[later, places] <= _RECOLOURED_DISTANCE) & textured.any(axis=(1, 2))
+    is_recoloured &= sizes[rows[later]].prod(axis=1) >= FEWEST_EDITED_PIXELS
+    return rows[np.column_stack([earlier, later])[is_partly_equal | is_recoloured]]
 
 
 def proposals(signatures: Array, rows: Ids) -> list[Proposal]:

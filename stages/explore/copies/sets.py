@@ -130,4 +130,5 @@ def in_words(comparison: Comparison, size: Size, other_size: Size) -> str:
         "recoloured": comparison.recoloured and Flaw.GREY not in flaw,
         "shows more": Flaw.CROPPED in comparison.flaws[0] and Flaw.CROPPED not in comparison.flaws[1],
     }
+    words[comparison.change] = bool(comparison.change)
     return ", ".join(word for word, applies in words.items() if applies) or "saved again"

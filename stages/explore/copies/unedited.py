@@ -1,4 +1,4 @@
-"""The strict test: one picture, but for what resizing and compression change."""
+"""Quick tests of two images as they lie: whether they show one picture, wholly or for the most part."""
 
 import numpy as np
 import PIL.Image
@@ -15,6 +15,11 @@ _FLAT_LEVELS = 2
 _WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
 _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.5, 15, 25
 _ROUNDING_LEVELS, _FAINT_SHARE = 0.6, 0.5
+# Of the patches with more contrast than these levels, this share must agree, within a share of that contrast
+# and some levels. Chosen so that no two of five_domains' tuning photos, Fashion-MNIST or the digits pass.
+_TEXTURE_LEVELS, _LEAST_AGREEING = 3, 0.6
+_AGREEING_SHARE, _AGREEING_LEVELS = 0.08, 2
+_FEWEST_PIXELS, _LARGEST_SIDE = 24 * 24, 512
 
 
 def is_unedited(a: Image, b: Image) -> bool:
@@ -40,6 +45,18 @@ def is_unedited(a: Image, b: Image) -> bool:
         and np.abs(colour.mean(axis=(0, 1))).max() <= _WHOLE_COLOUR_LEVELS
         and np.abs(patch_means(colour)).max() <= _PATCH_COLOUR_LEVELS
     )
+
+
+def is_mostly_unedited(a: Image, b: Image) -> bool:
+    """Most of their texture agrees more closely than two photos would. A plain background proves nothing."""
+    height, width = np.minimum(np.minimum(a.shape[:2], b.shape[:2]), _LARGEST_SIDE).tolist()
+    if height * width < _FEWEST_PIXELS:
+        return False
+    first, second = (_ycbcr(image, (-(-width // 2), -(-height // 2)))[..., 0] for image in (a, b))
+    contrast = np.maximum(patch_deviations(first), patch_deviations(second))
+    agrees = patch_means(np.abs(first - second)) <= _AGREEING_SHARE * contrast + _AGREEING_LEVELS
+    textured = contrast > _TEXTURE_LEVELS
+    return bool(np.count_nonzero(agrees & textured) > _LEAST_AGREEING * np.count_nonzero(textured))
 
 
 def allowed_error(contrast: float) -> float:

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from edits import EDITS, TWELVE, photograph, saved, screenshot
+from edits import ALTERING, EDITS, TWELVE, photograph, saved, screenshot
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -30,6 +30,11 @@ def every_comparison(pictures):
     return compared(
         images, by_pair(proposals(np.array(list(map(signature_of, images))), np.arange(len(images))))
     )
+
+
+def alike_among(pictures):
+    """The pairs of copies and variants."""
+    return {pair: own for pair, own in every_comparison(pictures).items() if own.likeness >= Likeness.VARIANT}
 
 
 def sets_among(pictures):
@@ -134,31 +139,33 @@ def test_each_edit_is_found_and_named_and_the_original_is_kept():
     words += ["turned 270°", "tilted 8°", "cropped", "cropped", "watermark", "recoloured"]
     originals, random = list(map(photograph, range(len(EDITS)))), np.random.default_rng(0)
     copies = [saved(edit(original, random)) for edit, original in zip(EDITS.values(), originals, strict=True)]
-    found = sets_among(originals + copies)
-    assert {best: list(others) for best, others in found.items()} == {
-        n: [len(EDITS) + n] for n in range(len(EDITS))
-    }
-    for n, word in enumerate(words):
-        assert word in in_words(found[n][len(EDITS) + n], originals[n].size, copies[n].size)
+    found = alike_among(originals + copies)
+    assert list(found) == [(n, len(EDITS) + n) for n in range(len(EDITS))]
+    for (a, b), name, word in zip(found, EDITS, words, strict=True):
+        assert word in in_words(found[a, b], originals[a].size, copies[a].size)
+        assert found[a, b].likeness == (Likeness.VARIANT if name in ALTERING else Likeness.COPY)
+        assert found[a, b].flaws[0] <= found[a, b].flaws[1]
 
 
-def test_all_twelve_edits_of_one_picture_are_one_set_around_the_original_wherever_it_comes():
+def test_all_the_copies_of_one_picture_are_one_set_around_the_original_wherever_it_comes():
     original, random = photograph(20), np.random.default_rng(1)
     copies = [saved(edit(original, random)) for edit in TWELVE.values()]
-    ((best, others),) = sets_among([*copies[5:], original, *copies[:5]]).items()
-    assert len(others) == 12 and best in (2, 3, 7)  # a mirrored or turned one is as complete
+    plain = [copy for name, copy in zip(TWELVE, copies, strict=True) if name not in ALTERING]
+    ((best, others),) = sets_among([*plain[3:], original, *plain[:3]]).items()
+    assert len(others) == 9 and best in (1, 2, 6)  # a mirrored or turned one is as complete
 
 
-def test_frames_of_one_scene_are_similar_and_no_copies():
+def test_frames_from_a_tripod_are_variants_and_those_of_a_pan_are_similar():
     wide, thing = photograph(0, (320, 240)), photograph(1, (36, 44))
     frames = [wide.copy() for _ in range(3)]
     frames[1].paste(thing, (100, 100))
     frames[2].paste(thing, (170, 110))
     pans = [photograph(2, (320, 240)).crop((left, 10, left + 260, 230)) for left in (0, 30)]
     found = every_comparison(map(saved, frames + pans))
-    assert {pair: own.likeness for pair, own in found.items() if own.likeness} == dict.fromkeys(
-        [(0, 1), (0, 2), (1, 2), (3, 4)], Likeness.SIMILAR
-    )
+    assert {pair: own.likeness for pair, own in found.items() if own.likeness} == {
+        **dict.fromkeys([(0, 1), (0, 2), (1, 2)], Likeness.VARIANT),
+        (3, 4): Likeness.SIMILAR,
+    }
 
 
 def test_screenshots_pages_and_gradients_are_copies_only_of_themselves():
@@ -184,7 +191,7 @@ def test_a_smooth_picture_needs_no_keypoints():
     )
     signatures["count"] = 0
     found = compared([smooth, None, np.asarray(brighter)], by_pair(proposals(signatures, np.arange(3))))
-    assert {pair: own.likeness for pair, own in found.items()} == {(0, 2): Likeness.COPY}
+    assert {pair: own.likeness for pair, own in found.items()} == {(0, 2): Likeness.VARIANT}
 
 
 def test_a_collage_does_not_chain_its_parts_and_an_enlargement_is_not_kept():
@@ -222,8 +229,8 @@ def test_edited_real_photos(real_data):
     paths, random = sorted((real_data / "background").glob("*.jpg"))[::11][:36], np.random.default_rng(0)
     originals = [Image.open(path).convert("RGB") for path in paths]
     copies = [saved(edit(own, random)) for own, edit in zip(originals, [*TWELVE.values()] * 3, strict=True)]
-    found = [sorted([best, *others]) for best, others in sets_among(originals + copies).items()]
-    assert len(found) >= 34 and all(pair == [pair[0], pair[0] + 36] for pair in found)
+    found = alike_among(originals + copies)
+    assert len(found) >= 34 and all(b == a + 36 for a, b in found)
 
 
 def test_a_long_drifting_series_is_cut_into_sets_with_few_comparisons():

@@ -17,10 +17,11 @@ SETS = [
     {
         "train/photos/0.png": "identical",
         "train/photos/0 again.png": "identical",
-        "train/photos/0 grey.jpg": "copy",
+        "train/photos/0 grey.jpg": "variant",
     },
     {"train/photos/1.png": "copy", "test/photos/leaked.jpg": "copy"},
     {"train/photos/2.png": "copy", "train/dots/2 small.jpg": "copy"},
+    {"train/photos/3.png": "variant", "train/photos/3 later.png": "variant"},
 ]
 
 
@@ -46,13 +47,22 @@ def found(collection):
 def test_copies_are_listed_with_their_sizes_and_what_differs(untidy, pictier):
     rows = pictier("copies", "saved").rows
     assert list(rows[0]) == ["set", "path", "kind", "keep", "width", "height", "bytes", "differs"]
-    assert [row["differs"] for row in rows] == ["", "", "grey", "", "mirrored, cropped", "", "smaller"]
+    differences = ["", "", "grey", "", "mirrored, cropped", "", "smaller", "", "a detail differs"]
+    assert [row["differs"] for row in rows] == differences
     for row in rows:
         size = [*Image.open(row["path"]).size, Path(row["path"]).stat().st_size]
         assert [int(row[name]) for name in ("width", "height", "bytes")] == size
     assert sets_of(untidy.copies()) == listed(SETS)
+    assert [Path(row.path).name for row in untidy.copies() if not row.keep] == ["0 again.png", "leaked.jpg"]
+
+
+def test_the_frames_of_a_pan_are_listed_only_on_request(untidy):
+    for left in (0, 30):
+        photograph(50, (320, 240)).crop((left, 10, left + 260, 230)).save(f"data/train/photos/pan {left}.png")
+    untidy.sync()
+    assert sets_of(untidy.copies()) == listed(SETS)
     similar = [dict(own) for own in sets_of(untidy.copies(similar=True))]
-    assert {"train/photos/3.png": "similar", "train/photos/3 later.png": "similar"} in similar
+    assert {"train/photos/pan 0.png": "similar", "train/photos/pan 30.png": "similar"} in similar
 
 
 def test_check_finds_each_fault_the_worst_first(untidy, pictier):
@@ -86,7 +96,7 @@ def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy
         shutil.copy("data/train/photos/6.png", f"data/train/photos/6 ({number}).png")
     untidy.sync()
     decoded.clear()
-    assert sorted(map(len, sets_of(untidy.copies()))) == [2, 2, 2, 3, 31]
+    assert sorted(map(len, sets_of(untidy.copies()))) == [2, 2, 2, 2, 3, 31]
     assert {Path(path).name for path in decoded} == {"5.png", "5 turned.jpg"}
 
     # A deleted file is never the one to keep, and a changed one is no longer a copy.
@@ -94,7 +104,7 @@ def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy
     photograph(40).save("data/train/photos/1.png")
     for _ in range(2):
         sets = [[path for path, _ in own] for own in sets_of(untidy.copies())]
-        assert ["train/photos/0 again.png", "train/photos/0 grey.jpg"] in sets and len(sets) == 4
+        assert ["train/photos/0 again.png", "train/photos/0 grey.jpg"] in sets and len(sets) == 5
         untidy.sync()
 
 
@@ -125,6 +135,7 @@ def test_decisions_are_stored_outlast_a_move_and_a_rebuild_and_are_undone(untidy
     assert [own[0][0] for own in sets_of(untidy.copies())] == [
         "train/photos/0 grey.jpg",
         "train/dots/2 small.jpg",
+        "train/photos/3.png",
     ]
     left = {("train/dashes/misfiled.png", "wrong_label"), ("train/dots/2 small.jpg", "wrong_label")}
     assert found(untidy) == left
@@ -147,16 +158,17 @@ def test_decisions_are_stored_outlast_a_move_and_a_rebuild_and_are_undone(untidy
 def test_an_export_without_copies_runs_with_no_leak_and_touches_no_file(untidy, pictier, runs, no_report):
     files = {path: file_digest(path) for path in Path("data").rglob("*.*")}
     untidy.label("mine", "data/train/photos/0 grey.jpg")
+    untidy.export("clean")
     for _ in range(2):
         pictier("export", "saved", "clean", "--by", "label", "--without-copies")
     (manifest,) = Path("clean").glob("*.csv")
     rows = parse_csv(manifest.read_text())
     exported = {file_digest(Path("clean", row["path"])): row for row in rows}
-    left_out = [Path("data", path) for own in SETS for path in own if path.endswith("jpg")]
-    assert exported.keys() == {files[path] for path in files if path not in left_out}
+    # The variants stay, and so does the small copy, which has another label.
+    assert exported.keys() == set(files.values()) - {files[Path("data/test/photos/leaked.jpg")]}
     assert len(rows) == len(exported) == len(list(Path("clean").glob("*/*")))
     assert exported[files[Path("data/train/photos/1.png")]]["split"] == "test"
-    assert exported[files[Path("data/train/photos/0.png")]]["path"] == "mine/0.png"
+    assert {"photos/0.png", "mine/0 grey.jpg"} <= {row["path"] for row in rows}
 
     pictier("export", "saved", "all.csv")
     thorough = "dataset.edited_copies=true"
@@ -166,8 +178,6 @@ def test_an_export_without_copies_runs_with_no_leak_and_touches_no_file(untidy, 
     assert leaks == {"manifest": "0", "all": "0", "data": "1"}
     assert {path: file_digest(path) for path in Path("data").rglob("*.*")} == files
 
-    untidy.export("whole")
-    assert "another grouping" in pictier("export", "saved", "whole", "--without-copies", fails=True).err
     assert "overwrites nothing" in pictier("export", "saved", "all.csv", "--without-copies", fails=True).err
 
 
@@ -184,7 +194,7 @@ def test_a_tables_splits_leak_and_without_any_they_are_drawn(untidy):
     (plain := Collection.build("flat", "plain")).export("drawn.csv")
     splits = {row["path"]: row["split"] for row in parse_csv(Path("drawn.csv").read_text())}
     assert set(splits.values()) == {"train", "validation", "test"}
-    assert len({(row.set, splits[row.path]) for row in plain.copies()}) == 2
+    assert len({(row.set, splits[row.path]) for row in plain.copies()}) == 3
 
 
 def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pictier):
@@ -194,7 +204,7 @@ def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pi
         categories.values()
     )
     everything = pictier("pick", "saved", "-n", 999)
-    assert len(everything.rows) == len(untidy) - 4 and "only" in everything.err
+    assert len(everything.rows) == len(untidy) - 3 and "only" in everything.err
     untidy.label("seen", [row["path"] for row in rows])
     assert not {pick.path for pick in untidy.pick(10)} & {row["path"] for row in rows}
     assert "1 or more" in pictier("pick", "saved", "-n", 0, fails=True).err
