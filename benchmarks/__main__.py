@@ -18,6 +18,7 @@ from benchmarks import (
     noise,
     release,
     search,
+    variants,
 )
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 
@@ -37,6 +38,7 @@ _MODULES = (
     models,
     noise,
     release,
+    variants,
 )
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
 SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, *release.PARTS, "build_time"]
