@@ -99,13 +99,13 @@ def grid() -> Iterator[Row]:
     first = watch(*command, f"runs_dir={runs}")
     yield Row("The 20-combination grid on five_domains", "", by_stage(runs, first))
 
-    def contents() -> tuple[set[tuple[Path, int]], int]:
+    def snapshot() -> tuple[set[tuple[Path, int]], int]:
         logged = sum(len(Store(runs).runs_of_kind(kind)) for kind in ("stage", "result", "report"))
         return {(path, path.stat().st_mtime_ns) for path in (runs / "cache").rglob("*.npz")}, logged
 
-    cached, logged = contents()
+    cached, logged = snapshot()
     again = watch(*command, f"runs_dir={runs}")
-    cached_again, logged_again = contents()
+    cached_again, logged_again = snapshot()
     computed, twice = len(cached_again - cached), logged_again - logged
     measured = f"{again.seconds:.0f} s; {computed} cache files written, {twice} runs logged"
     yield Row("The same grid again", "", measured, "nothing computed or logged", computed == twice == 0)

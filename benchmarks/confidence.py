@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import categories_data as data
 from benchmarks.harness import DATA, Row
-from pictier.pipeline.collection.labelling import validation_folds
+from pictier.pipeline.collection.labels.prediction import validation_folds
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import Discriminant, GraphRule
 from pictier.stages.index.blending import blend_weight, blended

@@ -10,7 +10,7 @@ from PIL import Image
 
 from benchmarks.harness import DATA, SCRATCH, Row
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.transactions import Storage
 from tests.edits import EDITS, saved
 
 _EACH_EDIT = 20
@@ -30,8 +30,8 @@ def label_following(photos: Path = DATA / "five_domains") -> Iterator[Row]:
     (root / "photos").mkdir(parents=True)
     paths = [Path(shutil.copy(first, root / f"photos/{n:04}.jpg")) for n, (first, _) in enumerate(pairs)]
     Collection.build(root / "photos", root / "new").label("mine", root / "photos")
-    with Storage(shutil.copytree(root / "new", root / "upgraded")).changing() as contents:
-        contents.catalogue.database.execute("DELETE FROM previews")
+    with Storage(shutil.copytree(root / "new", root / "upgraded")).changing() as snapshot:
+        snapshot.catalogue.database.execute("DELETE FROM previews")
     for path, (first, other), change in zip(paths, pairs, changes, strict=True):
         if change in EDITS:
             saved(EDITS[change](Image.open(first).convert("RGB"), random)).save(path, quality=95)

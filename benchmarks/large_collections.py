@@ -21,11 +21,11 @@ from benchmarks.harness import DATA, SCRATCH, Row, best_seconds
 from benchmarks.release import RELEASE, RELEASE_PROGRAM, unpacked_release
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.intake.inputs import list_queries
-from pictier.pipeline.collection.querying import describe_queries
-from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.input_paths import list_queries
+from pictier.pipeline.collection.search import describe_queries
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.arrays import Vectors, blocks
 from tests.made_up import append_rows
 
@@ -67,7 +67,7 @@ def grown(name: str, rows: int) -> Path:
         mixtures @ (x - mean) * np.float32((1 - _REAL_SHARE**2) / 2) ** 0.5
         for x, mean in zip(levels, means, strict=True)
     ]
-    with Storage(folder := shutil.copytree(real.path, emptied(f"{rows} {name}"))).changing() as contents:
+    with Storage(folder := shutil.copytree(real.path, emptied(f"{rows} {name}"))).changing() as snapshot:
         for part in blocks(rows - len(tiers), 2**15):
             photos = random.integers(len(tiers), size=part.stop - part.start)
             first, second = random.integers(_NOISE_POOL, size=(2, len(photos)))
@@ -75,7 +75,7 @@ def grown(name: str, rows: int) -> Path:
                 mean + _REAL_SHARE * (x[photos] - mean) + pool[first] + pool[second]
                 for x, mean, pool in zip(levels, means, pools, strict=True)
             ]
-            append_rows(contents, xs, tiers[photos])
+            append_rows(snapshot, xs, tiers[photos])
     return folder
 
 
@@ -111,7 +111,7 @@ def _each(call: Callable[[int], object], count: int) -> str:
     return f"{1000 * np.median([best_seconds(partial(call, n), repeats=1)[0] for n in range(count)]):.1f} ms"
 
 
-def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iterator[Row]:
+def _beside_lance(snapshot: Snapshot, queries: Descriptions, x: Vectors) -> Iterator[Row]:
     import lancedb
     import pyarrow as pa
 
@@ -120,7 +120,7 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
         return pa.table({"row": np.arange(first, first + len(rows)), "vector": vectors})
 
     table = lancedb.connect(emptied("lance")).create_table("rows", as_table(x, 0))
-    lance, slots, count = table.to_lance(), contents.segments.all_slots(), queries.size
+    lance, slots, count = table.to_lance(), snapshot.segments.all_slots(), queries.size
     mapped = np.memmap(emptied("mapped").with_suffix(".f32"), np.float32, "w+", shape=x.shape)
     mapped[:] = x
     draws = np.sort(np.random.default_rng(0).integers(len(x), size=(9, 2000)))
@@ -128,7 +128,7 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
         _each(lambda n: lance.take(draws[n], ["vector"]), 9),
         _each(lambda n: mapped[draws[n]], 9),
     )
-    checked = _each(lambda n: contents.segments.read(0, slots[draws[n]]), 9)
+    checked = _each(lambda n: snapshot.segments.read(0, slots[draws[n]]), 9)
     yield Row("2,000 scattered rows", f"Lance: {taken}; a map: {read_in_map}", f"{checked}, with checksums")
     started = [
         partial(subprocess.run, [sys.executable, "-c", f"import {m}"], check=True) for m in ("lance", "numpy")
@@ -136,9 +136,9 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
     theirs, bare = best_seconds(*started)
     yield Row("Importing the library", f"Lance: {theirs - bare:.2f} s beyond NumPy", "none")
 
-    read, reading = [], contents.segments.read
-    contents.segments.read = lambda level, own: read.append(len(own)) or reading(level, own)
-    ours = _each(lambda n: nearest_pictures(contents, queries.take([n]), 10), count)
+    read, reading = [], snapshot.segments.read
+    snapshot.segments.read = lambda level, own: read.append(len(own)) or reading(level, own)
+    ours = _each(lambda n: nearest_pictures(snapshot, queries.take([n]), 10), count)
     share = sum(read) / count / len(x)
     ids = reading(0, slots)[0]
 
@@ -154,7 +154,7 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
         return f"recall {np.mean([len(a & t) / 10 for a, t in zip(answers, true, strict=True)]):.3f}"
 
     flat, true = searched(lambda query: query)
-    exact = [set(nearest_pictures(contents, queries.take([n]), 10)[1][0].tolist()) for n in range(count)]
+    exact = [set(nearest_pictures(snapshot, queries.take([n]), 10)[1][0].tolist()) for n in range(count)]
     yield Row(
         "10 nearest, exactly",
         f"LanceDB's scan: {flat}",
@@ -175,11 +175,11 @@ def _beside_lance(contents: Contents, queries: Descriptions, x: Vectors) -> Iter
 def lance() -> Iterator[Row]:
     """In one process, on 1,000,000 rows of 384 values."""
     collection = Collection(grown("DINOv2", 1_000_000))
-    with Storage(collection.path).reading() as contents:
+    with Storage(collection.path).reading() as snapshot:
         photos = list_queries(_other_photos("DINOv2", 21)[1:])
-        queries = describe_queries(contents, photos, partial(collection._model, contents))[1]
-        x = contents.segments.read(0, contents.segments.all_slots())[1]
-        yield from _beside_lance(contents, queries, x)
+        queries = describe_queries(snapshot, photos, partial(collection._model, snapshot))[1]
+        x = snapshot.segments.read(0, snapshot.segments.all_slots())[1]
+        yield from _beside_lance(snapshot, queries, x)
 
     def append(n: int) -> None:
         with Storage(collection.path).changing() as changing:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pictier.pipeline.collection.collection import Collection
+    from pictier.pipeline.collection.api import Collection
     from pictier.pipeline.commands.python import run_experiment
 
 __all__ = ["Collection", "run_experiment"]
@@ -12,7 +12,7 @@ __all__ = ["Collection", "run_experiment"]
 def __getattr__(name: str) -> Any:
     # On first use, so that `pictier --help` doesn't wait for NumPy and OpenCV.
     if name == "Collection":
-        from pictier.pipeline.collection.collection import Collection
+        from pictier.pipeline.collection.api import Collection
 
         return Collection
     if name == "run_experiment":

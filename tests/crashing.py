@@ -25,14 +25,14 @@ import sqlalchemy
 from running import scores_by_key
 from synthetic import write_folder
 
-import pictier.pipeline.collection.building
+import pictier.pipeline.collection.build
 import pictier.pipeline.collection.tabulating
 import pictier.pipeline.experiment.job
 import pictier.pipeline.report.sweep.conclusion
 import pictier.pipeline.report.sweep.sweep_page  # noqa: F401
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.commands import cli
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.runtime import files
@@ -100,12 +100,12 @@ def execute(arguments, folder, fault=None, at_write=None, delay=0.0):
         if opens_to_write or event in ("os.rename", "os.remove"):
             count_write()
 
-    def finish_and_count(contents, finish=Contents.finish):
-        finish(contents)
+    def finish_and_count(snapshot, finish=Snapshot.finish):
+        finish(snapshot)
         for _ in range(COMMIT_WRITES):
             count_write()
 
-    Contents.finish = finish_and_count
+    Snapshot.finish = finish_and_count
 
     sys.addaudithook(audit)
     sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_write)

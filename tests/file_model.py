@@ -24,8 +24,8 @@ from PIL import Image, ImageEnhance, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.storage.rows import label_of, review_of
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.storage.schema import label_of, review_of
+from pictier.pipeline.collection.transactions import Storage
 
 FOLDERS = ("a", "b", "disk")  # the last is a link to another disk
 IN, DISCARDED, REMOVED = "in", "discarded", "removed"
@@ -85,7 +85,7 @@ class World:
         self.folder, self.root, self.counts = folder, folder / "photos", counts
         self.random, self.serial, self.seed = random.Random(seed), itertools.count(), seed
         self.files, self.links, self.history = [], {}, []
-        self.contents = []  # that the collection has seen
+        self.snapshot = []  # that the collection has seen
         self.doubtful = set()  # photos whose files the collection may have mixed up
         self.marked = set()  # photos of which a file was ever discarded or removed
         self.is_mounted = True
@@ -282,7 +282,7 @@ class World:
 
     def rows(self):
         """By path: the label with its source, and whether the file is discarded."""
-        entries = Storage(self.collection.path).read(lambda contents: list(contents.catalogue.entries()))
+        entries = Storage(self.collection.path).read(lambda snapshot: list(snapshot.catalogue.entries()))
         return {
             Path(file.path): (label_of(file, picture), review_of(file).is_discarded)
             for file, picture in entries
@@ -331,18 +331,18 @@ class World:
         for file in sorted(shown, key=unclear.__contains__):
             content, (label, state) = file.content, shown[file]
             label = label[0] if label and label[1] == "user" else None
-            is_new = content not in self.contents
-            if is_new and file.seen in self.contents and file not in unclear:
+            is_new = content not in self.snapshot
+            if is_new and file.seen in self.snapshot and file not in unclear:
                 self.hand_on(file.seen, content)
             elif state == REMOVED:
                 continue
             elif is_new or (file.changes and label and not content.label):
                 # It may be taken for an edit of any version of its photo, so no undo can be foreseen.
-                earlier = [own.label for own in self.contents if own.photo == content.photo]
+                earlier = [own.label for own in self.snapshot if own.photo == content.photo]
                 assert label is None or label in earlier, "another picture's label"
                 self.counts["unclear labels"] += any(earlier)
                 content.label, self.history = label, [] if earlier else self.history
-            self.contents += [content] * is_new
+            self.snapshot += [content] * is_new
             if state != REMOVED:
                 assert label == content.label, "a label is lost or has jumped"
                 self.counts["labels"] += label is not None

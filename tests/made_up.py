@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.storage.rows import FileRow, FolderRow, PictureRow, as_categories
+from pictier.pipeline.collection.storage.schema import FileRow, FolderRow, PictureRow, as_categories
 from pictier.stages.index.featureless import Featureless
 
 MISSING = Path("/made-up")
 
 
-def append_rows(contents, xs, categories, blank=None):
+def append_rows(snapshot, xs, categories, blank=None):
     """`xs` has vectors for each level. Returns the new pictures' ids."""
-    state, count = contents.state, len(categories)
+    state, count = snapshot.state, len(categories)
     ids = range(state.next_picture, state.next_picture + count)
     tiers = len(state.next_categories)
     pictures = [
@@ -24,15 +24,15 @@ def append_rows(contents, xs, categories, blank=None):
         )
         for n, number in zip(ids, categories.tolist(), strict=True)
     ]
-    contents.catalogue.folders.put([FolderRow(str(MISSING), "holding")])
-    contents.catalogue.pictures.put(pictures)
-    contents.catalogue.files.put(
+    snapshot.catalogue.folders.put([FolderRow(str(MISSING), "holding")])
+    snapshot.catalogue.pictures.put(pictures)
+    snapshot.catalogue.files.put(
         FileRow(state.next_file + row, f"{MISSING}/{n // 1000:05}/{n:08}.jpg", n, 0)
         for row, n in enumerate(ids)
     )
     mask = np.zeros(count, bool) if blank is None else blank
     colours = np.random.default_rng(0).uniform(0, 0.1, (mask.sum(), 48))
-    contents.store_vectors(pictures, Descriptions((xs[0], xs[-1]), Featureless.where(mask, colours)))
+    snapshot.store_vectors(pictures, Descriptions((xs[0], xs[-1]), Featureless.where(mask, colours)))
     state.next_picture, state.next_file = ids.stop, state.next_file + count
     state.next_categories = [max(*state.next_categories, int(categories.max()) + 1)] * tiers
     state.grouped_from = state.learned_from = state.next_picture

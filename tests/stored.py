@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 from synthetic import draw
 
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.transactions import Storage
 
 GIST = ["descriptor@category=gist", "descriptor@object=gist"]
 
@@ -26,7 +26,7 @@ def kinds_by_category(collection):
 
 
 def settings_of(collection):
-    return Storage(collection.path).read(lambda contents: contents.state.settings)
+    return Storage(collection.path).read(lambda snapshot: snapshot.state.settings)
 
 
 def labels_of(collection):

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Request
 
 from pictier.pipeline.app.uploads import Uploads
-from pictier.pipeline.collection.collection import Collection
-from pictier.pipeline.collection.edits.decisions import Decision
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.collection.audit.reviews import Decision
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.runtime.console import counted
 from pictier.stages.errors import PictierError
 
@@ -22,7 +22,7 @@ def changing_routes(collection: Collection, storage: Storage, uploads: Uploads) 
     router = APIRouter(prefix="/api")
 
     def paths_of(ids: list[int]) -> list[str]:
-        entries = storage.read(lambda contents: contents.catalogue.entries_among(ids))
+        entries = storage.read(lambda snapshot: snapshot.catalogue.entries_among(ids))
         if len(entries) < len(ids):
             raise PictierError("Some of these images are no longer in the collection. Nothing was changed.")
         return [file.path for file, _ in entries]

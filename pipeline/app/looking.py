@@ -15,14 +15,14 @@ from pydantic import ValidationError
 
 from pictier.pipeline.app.patience import Patience
 from pictier.pipeline.app.uploads import MOST_MEGABYTES, Uploads
+from pictier.pipeline.collection.api import Collection
 from pictier.pipeline.collection.browsing.rankings import NEAREST
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View
-from pictier.pipeline.collection.collection import Collection
 from pictier.pipeline.collection.findings.surveying import load_unchanged
-from pictier.pipeline.collection.querying import Match
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.search import Match
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.thumbnails import thumbnail
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.extract import UnreadableImage, inspect_image
@@ -60,20 +60,20 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
     storage.read(screens.summary)  # so that the first screen need not wait for it
 
     def answer(
-        request: Request, work: Callable[[Contents], Any], wrap: Callable[[Any], Response] = JSONResponse
+        request: Request, work: Callable[[Snapshot], Any], wrap: Callable[[Any], Response] = JSONResponse
     ) -> Response:
-        revision = storage.read(lambda contents: contents.state.revision)
+        revision = storage.read(lambda snapshot: snapshot.state.revision)
         return patience.answer((str(request.url), revision), lambda: wrap(storage.read(work)))
 
     @router.get("/api/summary")
     def summary(request: Request) -> Response:
         return answer(
-            request, lambda contents: screens.summary(contents) | {"uploadMegabytes": MOST_MEGABYTES}
+            request, lambda snapshot: screens.summary(snapshot) | {"uploadMegabytes": MOST_MEGABYTES}
         )
 
     @router.get("/api/revision")
     def revision() -> int:
-        return storage.read(lambda contents: contents.state.revision)
+        return storage.read(lambda snapshot: snapshot.state.revision)
 
     @router.get("/api/images")
     def images(request: Request, view: Asked, start: Start = 0, count: Count = 100) -> Response:
@@ -85,11 +85,11 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
 
     @router.get("/api/images.csv")
     def images_table(request: Request, view: Asked) -> Response:
-        return answer(request, lambda contents: _csv(screens.table(contents, view)), _as_file)
+        return answer(request, lambda snapshot: _csv(screens.table(snapshot, view)), _as_file)
 
     @router.get("/api/images/{file_id}")
     def image(request: Request, file_id: FileId) -> Response:
-        return answer(request, lambda contents: screens.image(contents, file_id) | _size(contents, file_id))
+        return answer(request, lambda snapshot: screens.image(snapshot, file_id) | _size(snapshot, file_id))
 
     @router.get("/api/map")
     def positions(request: Request) -> Response:
@@ -97,14 +97,14 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
 
     @router.get("/api/copies")
     def copies(request: Request, view: Asked, start: Start = 0, count: Count = 20) -> Response:
-        return answer(request, lambda contents: screens.copies(contents, view, start, count, _SHOWN_OF_A_SET))
+        return answer(request, lambda snapshot: screens.copies(snapshot, view, start, count, _SHOWN_OF_A_SET))
 
     @router.get("/api/copies.csv")
     def copies_table(request: Request, view: Asked) -> Response:
-        def table(contents: Contents) -> str:
+        def table(snapshot: Snapshot) -> str:
             return _csv(
                 row._asdict()
-                for own in screens.rankings.copy_sets(contents, view.similar, view.at)
+                for own in screens.rankings.copy_sets(snapshot, view.similar, view.at)
                 for _, row in own
             )
 
@@ -134,10 +134,10 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
     return router
 
 
-def _size(contents: Contents, file_id: int) -> Json:
-    path = contents.catalogue.files[file_id].path
+def _size(snapshot: Snapshot, file_id: int) -> Json:
+    path = snapshot.catalogue.files[file_id].path
     try:
-        width, height = image_sizes(inspect_image(Path(path), contents.loading)[None])[0].astype(int).tolist()
+        width, height = image_sizes(inspect_image(Path(path), snapshot.loading)[None])[0].astype(int).tolist()
         return {"width": width, "height": height, "bytes": Path(path).stat().st_size}
     except (UnreadableImage, OSError):
         return {}

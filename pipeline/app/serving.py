@@ -17,8 +17,8 @@ from pictier.pipeline.app.changing import changing_routes
 from pictier.pipeline.app.guard import HOST, Guard, refusal
 from pictier.pipeline.app.looking import looking_routes
 from pictier.pipeline.app.uploads import Uploads
-from pictier.pipeline.collection.collection import Collection
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.page import render
 from pictier.pipeline.runtime.console import print_text, say
 from pictier.pipeline.runtime.files import encodable

@@ -3,26 +3,26 @@
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.collection.members import unchanged_entries
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import label_of, numbers_in
+from pictier.pipeline.collection.listing import unchanged_entries
+from pictier.pipeline.collection.storage.schema import label_of, numbers_in
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.schema import LEVELS
 from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError
 
 
-def table_of(contents: Contents) -> pd.DataFrame:
-    names, tiers = contents.catalogue.category_names(), range(len(contents.state.next_categories))
+def table_of(snapshot: Snapshot) -> pd.DataFrame:
+    names, tiers = snapshot.catalogue.category_names(), range(len(snapshot.state.next_categories))
     rows = [
         (
             file.path,
-            number := contents.category_of(picture),
+            number := snapshot.category_of(picture),
             names.get(number),
             *label_of(file, picture),
             picture.digest,
             *numbers_in(str(picture.categories)),
         )
-        for file, picture in unchanged_entries(contents)
+        for file, picture in unchanged_entries(snapshot)
     ]
     numbered = ["category", *(f"tier_{tier}" for tier in tiers)]
     # Objects, as pandas' strings can't hold a file name that is not UTF-8.
@@ -32,8 +32,8 @@ def table_of(contents: Contents) -> pd.DataFrame:
     return table.astype(dict.fromkeys(numbered, np.int64))
 
 
-def vectors_of(contents: Contents, level: str) -> Vectors:
+def vectors_of(snapshot: Snapshot, level: str) -> Vectors:
     if level not in LEVELS:
         raise PictierError(f"level={level} must be one of: {', '.join(LEVELS)}.")
-    slots = np.fromiter((picture.slot for _, picture in unchanged_entries(contents)), np.int64)
-    return contents.segments.read(contents.segments.levels[0 if level == "category" else -1], slots)[1]
+    slots = np.fromiter((picture.slot for _, picture in unchanged_entries(snapshot)), np.int64)
+    return snapshot.segments.read(snapshot.segments.levels[0 if level == "category" else -1], slots)[1]

@@ -12,10 +12,10 @@ from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View, card, remarked
 from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.findings.surveying import MOST_SURVEYED, load_unchanged
-from pictier.pipeline.collection.members import without_changed
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FINDINGS, FileRow, PictureRow
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.listing import without_changed
+from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
@@ -44,47 +44,47 @@ def _short(path: str) -> str:
     return path
 
 
-def _answers(contents: Contents) -> Json:
+def _answers(snapshot: Snapshot) -> Json:
     screens = Screens(lambda _: [], _short)
-    overview = screens.rankings.overview(contents)
+    overview = screens.rankings.overview(snapshot)
     is_surveyed = len(overview.ids) <= MOST_SURVEYED
     views = (
         {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
     )
-    rankings = {name: screens.shown(contents, view).remarks for name, view in views.items()}
+    rankings = {name: screens.shown(snapshot, view).remarks for name, view in views.items()}
     copies = [
-        screens.copies(contents, View(similar=s), 0, len(overview.ids), None)
+        screens.copies(snapshot, View(similar=s), 0, len(overview.ids), None)
         for s in (False, True)
         if is_surveyed
     ]
     in_sets = ([member["id"] for own in found["sets"] for member in own["members"]] for found in copies)
     found = _in_turns([*rankings.values(), *in_sets])
 
-    summary = screens.summary(contents)
+    summary = screens.summary(snapshot)
     orders = [
         [
-            screens.shown(contents, View(tier=tier, category=own["number"])).ids
+            screens.shown(snapshot, View(tier=tier, category=own["number"])).ids
             for own in categories[:_MOST_CATEGORIES]
         ]
         for tier, categories in enumerate(summary["tiers"])
     ]
     typical = _in_turns(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
     shuffled = np.random.default_rng(0).permutation(overview.ids)[:_MOST_LISTED].tolist()
-    entries = _unchanged(contents, _distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
+    entries = _unchanged(snapshot, _distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
     wanted = [*found[: int(_FINDINGS_SHARE * MOST_PICTURES)], *typical, *shuffled]
-    near = _neighbours(contents, entries, [n for n in wanted if n in entries])
+    near = _neighbours(snapshot, entries, [n for n in wanted if n in entries])
 
     sources = {entries[n][1].digest: entries[n] for n in near}
     loaders = [
-        partial(load_unchanged, contents.loading, file, picture.digest) for file, picture in sources.values()
+        partial(load_unchanged, snapshot.loading, file, picture.digest) for file, picture in sources.values()
     ]
     thumbs = thumbnails(loaders, 200 if len(loaders) <= 600 else 128)
     listed = (entries[n] for n in overview.ids.tolist() if n in entries)
     return {
         "summary": summary,
         "images": [
-            card(contents, *entry, _short)
-            | {"tiers": contents.tiers_of([entry[1]]).categories[:, 0].tolist()}
+            card(snapshot, *entry, _short)
+            | {"tiers": snapshot.tiers_of([entry[1]]).categories[:, 0].tolist()}
             for entry in listed
         ],
         "thumbnails": {digest[:12]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
@@ -96,8 +96,8 @@ def _answers(contents: Contents) -> Json:
             name: [(n, remarked(remark)) for n, remark in own.items()] for name, own in rankings.items()
         },
         "copies": copies,
-        "unseen": screens.rankings.unseen(contents, 0) if is_surveyed else len(overview.ids),
-        "map": screens.map(contents),
+        "unseen": screens.rankings.unseen(snapshot, 0) if is_surveyed else len(overview.ids),
+        "map": screens.map(snapshot),
     }
 
 
@@ -109,8 +109,8 @@ def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
     return _distinct(n for turn in zip_longest(*lists) for n in turn if n is not None)
 
 
-def _unchanged(contents: Contents, ids: list[int]) -> dict[int, Entry]:
-    unchanged = without_changed(contents, contents.catalogue.entries_among(sorted(ids)))
+def _unchanged(snapshot: Snapshot, ids: list[int]) -> dict[int, Entry]:
+    unchanged = without_changed(snapshot, snapshot.catalogue.entries_among(sorted(ids)))
     entries = {file.id: (file, picture) for file, picture in unchanged}
     if not entries:
         raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
@@ -118,17 +118,17 @@ def _unchanged(contents: Contents, ids: list[int]) -> dict[int, Entry]:
 
 
 def _neighbours(
-    contents: Contents, entries: dict[int, Entry], wanted: list[int]
+    snapshot: Snapshot, entries: dict[int, Entry], wanted: list[int]
 ) -> dict[int, list[tuple[int, str]]]:
     """Of the files that get a picture: the most wanted, and then their nearest."""
     ids = np.array(list(entries))
     slots = np.array([picture.slot for _, picture in entries.values()])
-    (pair,) = comparable(contents.state.reaches, contents.descriptions(slots)[1])
+    (pair,) = comparable(snapshot.state.reaches, snapshot.descriptions(slots)[1])
 
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
         rows: Ids = np.searchsorted(ids, own)
         queries = pair[0][rows], pair[1][rows]
-        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), contents.uses_l1)
+        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.uses_l1)
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

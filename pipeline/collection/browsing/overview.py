@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.collection.intake.homes import upwards
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import LABEL_COLUMN, numbers_in
+from pictier.pipeline.collection.ingest.watched_folders import upwards
+from pictier.pipeline.collection.storage.schema import LABEL_COLUMN, numbers_in
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 
@@ -25,20 +25,20 @@ _LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
 class Overview:
     """Rows are files, in the order of their paths. No checksum is tested, so what is shown is read again."""
 
-    def __init__(self, contents: Contents) -> None:
-        self.revision, self.default_tier = contents.state.revision, contents.state.default_tier
-        self.names = contents.catalogue.category_names()
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.revision, self.default_tier = snapshot.state.revision, snapshot.state.default_tier
+        self.names = snapshot.catalogue.category_names()
         self.paths: list[str] = []
         placings: dict[str, int] = {}
         self.label_codes: dict[str | None, int] = {None: 0}
-        relocate = contents.catalogue.files.relocate
+        relocate = snapshot.catalogue.files.relocate
 
         def numbers(path: bytes, *row: Any) -> tuple[int, ...]:
             self.paths.append(relocate(os.fsdecode(path)))
             placing = placings.setdefault(row[3], len(placings))
             return *row[:3], placing, self.label_codes.setdefault(row[4], len(self.label_codes))
 
-        rows = (numbers(*row) for row in contents.catalogue.database.execute(_QUERY))
+        rows = (numbers(*row) for row in snapshot.catalogue.database.execute(_QUERY))
         self.ids, self.pictures, self.slots, placed, self.labels = np.fromiter(
             rows, np.dtype((np.int64, 5))
         ).T

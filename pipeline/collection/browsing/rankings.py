@@ -12,10 +12,10 @@ from pictier.pipeline.collection.findings.checking import Fault, faults
 from pictier.pipeline.collection.findings.duplicates import Copy, copy_rows
 from pictier.pipeline.collection.findings.picks import picks
 from pictier.pipeline.collection.findings.surveying import Survey, survey
-from pictier.pipeline.collection.labelling import labels_with_suggestions
-from pictier.pipeline.collection.storage.contents import Contents
+from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
-from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.runtime.recent import Recent
 
@@ -31,41 +31,41 @@ class Rankings:
     def __init__(self) -> None:
         self._kept: dict[str, Recent] = {}
 
-    def overview(self, contents: Contents) -> Overview:
-        return self._keep("overview", _moment(contents), lambda: Overview(contents))
+    def overview(self, snapshot: Snapshot) -> Overview:
+        return self._keep("overview", _moment(snapshot), lambda: Overview(snapshot))
 
-    def map(self, contents: Contents) -> Mapped:
-        state = contents.state
+    def map(self, snapshot: Snapshot) -> Mapped:
+        state = snapshot.state
         vectors = [
             state.models,
             state.sketchers,
-            [[row.id, row.length, len(row.dead)] for row in contents.segments.rows.values()],
+            [[row.id, row.length, len(row.dead)] for row in snapshot.segments.rows.values()],
         ]
-        return self._keep("map", vectors, lambda: mapped(contents))
+        return self._keep("map", vectors, lambda: mapped(snapshot))
 
-    def copy_sets(self, contents: Contents, similar: bool, at: int) -> list[CopyRows]:
+    def copy_sets(self, snapshot: Snapshot, similar: bool, at: int) -> list[CopyRows]:
         def find() -> list[CopyRows]:
             sets: dict[int, CopyRows] = {}
-            for file, row in copy_rows(self._survey(contents, at), similar):
+            for file, row in copy_rows(self._survey(snapshot, at), similar):
                 sets.setdefault(row.set, []).append((file, row))
             return list(sets.values())
 
-        return self._keep("copies", [similar, at, _moment(contents)], find)
+        return self._keep("copies", [similar, at, _moment(snapshot)], find)
 
-    def copies_of(self, contents: Contents, file_id: int, similar: bool, at: int) -> Ranking:
-        sets = self.copy_sets(contents, similar, at)
+    def copies_of(self, snapshot: Snapshot, file_id: int, similar: bool, at: int) -> Ranking:
+        sets = self.copy_sets(snapshot, similar, at)
         members = next((own for own in sets if any(file.id == file_id for file, _ in own)), [])
         return {
             file.id: Remark("to keep" if row.keep else row.differs or row.kind, row._asdict())
             for file, row in members
         }
 
-    def faults(self, contents: Contents, at: int) -> list[Fault]:
+    def faults(self, snapshot: Snapshot, at: int) -> list[Fault]:
         """Those of that asking that a person has not mended or dismissed since."""
 
         def find() -> list[tuple[Fault, list[str | None]]]:
-            found = faults(contents, self._survey(contents, at))
-            return list(zip(found, labels_of(found, _entries(contents, found)), strict=True))
+            found = faults(snapshot, self._survey(snapshot, at))
+            return list(zip(found, labels_of(found, _entries(snapshot, found)), strict=True))
 
         def labels_of(found: list[Fault], entries: dict[int, Any]) -> list[list[str | None]]:
             pairs = ((fault.file, fault.other) if "label" in fault.kind else () for fault in found)
@@ -73,7 +73,7 @@ class Rankings:
 
         def still_open() -> list[Fault]:
             then = self._keep("faults", at, find)
-            entries = _entries(contents, found := [fault for fault, _ in then])
+            entries = _entries(snapshot, found := [fault for fault, _ in then])
             return [
                 fault
                 for (fault, labels), now in zip(then, labels_of(found, entries), strict=True)
@@ -83,9 +83,9 @@ class Rankings:
                 and not (fault.other and review_of(entries[fault.other.id][0]).is_discarded)
             ]
 
-        return self._keep("open faults", [at, _moment(contents)], still_open)
+        return self._keep("open faults", [at, _moment(snapshot)], still_open)
 
-    def findings(self, contents: Contents, kind: str, at: int, spell: Callable[[str], str] = str) -> Ranking:
+    def findings(self, snapshot: Snapshot, kind: str, at: int, spell: Callable[[str], str] = str) -> Ranking:
         return {
             fault.file.id: Remark(
                 fault.detail + (spell(fault.other.path) if fault.other else ""),
@@ -93,16 +93,16 @@ class Rankings:
                 fault.suggestion,
                 fault.other.id if fault.other else None,
             )
-            for fault in self.faults(contents, at)
+            for fault in self.faults(snapshot, at)
             if fault.kind == kind
         }
 
-    def suggestions(self, contents: Contents, at: int) -> Ranking:
+    def suggestions(self, snapshot: Snapshot, at: int) -> Ranking:
         """The surest first."""
 
         def find() -> Ranking:
-            rows = {row.path: row for row in labels_with_suggestions(contents) if row.source == "suggested"}
-            ids = self.overview(contents).ids_at(rows)
+            rows = {row.path: row for row in labels_with_suggestions(snapshot) if row.source == "suggested"}
+            ids = self.overview(snapshot).ids_at(rows)
             return {
                 ids[row.path]: Remark(
                     f"{row.label}, {row.confidence:.0%} sure",
@@ -114,18 +114,18 @@ class Rankings:
 
         return self._keep("suggestions", at, find)
 
-    def picks(self, contents: Contents, count: int, at: int) -> Ranking:
+    def picks(self, snapshot: Snapshot, count: int, at: int) -> Ranking:
         def find() -> Ranking:
-            picked = picks(contents, self._survey(contents, at), count, tell=lambda _: None)
+            picked = picks(snapshot, self._survey(snapshot, at), count, tell=lambda _: None)
             return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
 
         return self._keep("picks", [count, at], find)
 
-    def like(self, contents: Contents, row: int) -> Ranking:
+    def like(self, snapshot: Snapshot, row: int) -> Ranking:
         """By its stored vectors, so its file need not be at hand."""
-        overview = self.overview(contents)
-        queries = contents.descriptions(overview.slots[[row]])[1]
-        distances, pictures = (found[0].tolist() for found in nearest_pictures(contents, queries, NEAREST))
+        overview = self.overview(snapshot)
+        queries = snapshot.descriptions(overview.slots[[row]])[1]
+        distances, pictures = (found[0].tolist() for found in nearest_pictures(snapshot, queries, NEAREST))
         of_picture = dict(zip(pictures, distances, strict=True))
         rows = np.flatnonzero(np.isin(overview.pictures, pictures))
         near = zip(
@@ -135,14 +135,14 @@ class Rankings:
         )
         return {file_id: at_distance(length) for length, file_id in sorted(near)}
 
-    def unseen(self, contents: Contents, at: int) -> int:
+    def unseen(self, snapshot: Snapshot, at: int) -> int:
         """How many files were out of reach, or had changed, when copies and faults were looked for."""
         return self._keep(
-            "unseen", at, lambda: len(self.overview(contents).ids) - self._survey(contents, at).file_count
+            "unseen", at, lambda: len(self.overview(snapshot).ids) - self._survey(snapshot, at).file_count
         )
 
-    def _survey(self, contents: Contents, at: int) -> Survey:
-        return self._keep("survey", [at, _moment(contents)], lambda: survey(contents))
+    def _survey(self, snapshot: Snapshot, at: int) -> Survey:
+        return self._keep("survey", [at, _moment(snapshot)], lambda: survey(snapshot))
 
     def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
         return self._kept.setdefault(name, Recent(_KEPT.get(name, 1))).get(inputs, compute)
@@ -152,16 +152,16 @@ def at_distance(length: float) -> Remark:
     return Remark(f"at {distance(length)}", {"distance": float(str(np.float32(length)))})
 
 
-def _moment(contents: Contents) -> list[object]:
+def _moment(snapshot: Snapshot) -> list[object]:
     """A collection that is deleted and built again starts its revisions anew."""
     return [
-        contents.state.revision,
-        contents.state.models,
-        contents.state.sketchers,
-        contents.state.next_file,
+        snapshot.state.revision,
+        snapshot.state.models,
+        snapshot.state.sketchers,
+        snapshot.state.next_file,
     ]
 
 
-def _entries(contents: Contents, found: list[Fault]) -> dict[int, Any]:
+def _entries(snapshot: Snapshot, found: list[Fault]) -> dict[int, Any]:
     ids = [file.id for fault in found for file in (fault.file, fault.other) if file]
-    return {file.id: (file, picture) for file, picture in contents.catalogue.entries_among(ids)}
+    return {file.id: (file, picture) for file, picture in snapshot.catalogue.entries_among(ids)}

@@ -9,10 +9,10 @@ import numpy as np
 
 from pictier.pipeline.collection.browsing.rankings import CopyRows, Ranking, Rankings, at_distance
 from pictier.pipeline.collection.browsing.views import View, card, remarked
-from pictier.pipeline.collection.members import is_named
-from pictier.pipeline.collection.querying import Match
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FINDINGS, label_of
+from pictier.pipeline.collection.listing import is_named
+from pictier.pipeline.collection.search import Match
+from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.recent import Recent
@@ -39,35 +39,35 @@ class Screens:
         self.rankings, self._search, self._spell = Rankings(), search, spell
         self._views, self._summaries = Recent(_KEPT_VIEWS), Recent(1)
 
-    def summary(self, contents: Contents) -> Json:
-        return self._summaries.get(vars(contents.state), lambda: self._summary(contents))
+    def summary(self, snapshot: Snapshot) -> Json:
+        return self._summaries.get(vars(snapshot.state), lambda: self._summary(snapshot))
 
-    def shown(self, contents: Contents, view: View) -> Shown:
-        return self._views.get([vars(contents.state), view.model_dump()], lambda: self._shown(contents, view))
+    def shown(self, snapshot: Snapshot, view: View) -> Shown:
+        return self._views.get([vars(snapshot.state), view.model_dump()], lambda: self._shown(snapshot, view))
 
-    def images(self, contents: Contents, view: View, start: int, count: int) -> Json:
-        ids, remarks = self.shown(contents, view)
-        entries = contents.catalogue.entries_among(ids[start : start + count].tolist())
+    def images(self, snapshot: Snapshot, view: View, start: int, count: int) -> Json:
+        ids, remarks = self.shown(snapshot, view)
+        entries = snapshot.catalogue.entries_among(ids[start : start + count].tolist())
         images = [
-            card(contents, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
+            card(snapshot, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
         ]
         return {"total": len(ids), "images": images}
 
-    def choices(self, contents: Contents, view: View, start: int, count: int) -> list[tuple[int, str | None]]:
+    def choices(self, snapshot: Snapshot, view: View, start: int, count: int) -> list[tuple[int, str | None]]:
         """Ids, each with any label that is suggested for it."""
-        ids, remarks = self.shown(contents, view)
+        ids, remarks = self.shown(snapshot, view)
         return [
             (n, remarks[n].suggestion if n in remarks else None) for n in ids[start : start + count].tolist()
         ]
 
-    def table(self, contents: Contents, view: View) -> Iterator[Json]:
+    def table(self, snapshot: Snapshot, view: View) -> Iterator[Json]:
         """The view's rows, for a CSV."""
-        (ids, remarks), names = self.shown(contents, view), contents.names_in(view.tier)
+        (ids, remarks), names = self.shown(snapshot, view), snapshot.names_in(view.tier)
         for file, picture in (
-            e for some in batched(ids.tolist(), 8192) for e in contents.catalogue.entries_among(some)
+            e for some in batched(ids.tolist(), 8192) for e in snapshot.catalogue.entries_among(some)
         ):
-            if not contents.has_changed(file, picture.digest):
-                number = contents.category_of(picture, view.tier)
+            if not snapshot.has_changed(file, picture.digest):
+                number = snapshot.category_of(picture, view.tier)
                 row = {
                     "path": file.path,
                     "category": number,
@@ -76,15 +76,15 @@ class Screens:
                 }
                 yield row | dict(remarks[file.id].columns if file.id in remarks else {})
 
-    def image(self, contents: Contents, file_id: int) -> Json:
-        near = self.images(contents, View(like=file_id), 0, NEIGHBOURS + 1)["images"]
-        ((file, picture),) = contents.catalogue.entries_among([file_id])
+    def image(self, snapshot: Snapshot, file_id: int) -> Json:
+        near = self.images(snapshot, View(like=file_id), 0, NEIGHBOURS + 1)["images"]
+        ((file, picture),) = snapshot.catalogue.entries_among([file_id])
         others = [image for image in near if image["id"] != file_id][:NEIGHBOURS]
-        return card(contents, file, picture, self._spell) | {"near": others}
+        return card(snapshot, file, picture, self._spell) | {"near": others}
 
-    def map(self, contents: Contents) -> Json:
+    def map(self, snapshot: Snapshot) -> Json:
         """In columns. Each tier has one of categories."""
-        overview, (pictures, positions) = self.rankings.overview(contents), self.rankings.map(contents)
+        overview, (pictures, positions) = self.rankings.overview(snapshot), self.rankings.map(snapshot)
         rows = np.flatnonzero(np.isin(overview.pictures, pictures))
         across, down = positions[np.searchsorted(pictures, overview.pictures[rows])].T.tolist()
         return {
@@ -94,37 +94,37 @@ class Screens:
             "tiers": overview.tiers[:, rows].tolist(),
         }
 
-    def copies(self, contents: Contents, view: View, start: int, count: int, most_each: int | None) -> Json:
-        sets = self.rankings.copy_sets(contents, view.similar, view.at)
+    def copies(self, snapshot: Snapshot, view: View, start: int, count: int, most_each: int | None) -> Json:
+        sets = self.rankings.copy_sets(snapshot, view.similar, view.at)
         shown = [
-            {"size": len(own), "members": self._members(contents, own, most_each)}
+            {"size": len(own), "members": self._members(snapshot, own, most_each)}
             for own in sets[start : start + count]
         ]
         return {
             "total": len(sets),
             "files": sum(map(len, sets)),
             "sets": shown,
-            "unseen": self.rankings.unseen(contents, view.at),
+            "unseen": self.rankings.unseen(snapshot, view.at),
         }
 
-    def finding_sizes(self, contents: Contents, at: int) -> dict[str, int]:
-        sizes = Counter(fault.kind for fault in self.rankings.faults(contents, at))
-        return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.rankings.unseen(contents, at)}
+    def finding_sizes(self, snapshot: Snapshot, at: int) -> dict[str, int]:
+        sizes = Counter(fault.kind for fault in self.rankings.faults(snapshot, at))
+        return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.rankings.unseen(snapshot, at)}
 
-    def _members(self, contents: Contents, members: CopyRows, most: int | None) -> list[Json]:
+    def _members(self, snapshot: Snapshot, members: CopyRows, most: int | None) -> list[Json]:
         """A file of each picture comes before any second one, so that identical files hide no other."""
         turns = places_in_groups(np.array([file.picture for file, _ in members]))
         kept = [members[place] for place in np.sort(np.argsort(turns, kind="stable")[:most])]
-        pictures = contents.catalogue.pictures.with_keys([file.picture for file, _ in kept])
+        pictures = snapshot.catalogue.pictures.with_keys([file.picture for file, _ in kept])
         return [
-            row._asdict() | card(contents, file, picture, self._spell)
+            row._asdict() | card(snapshot, file, picture, self._spell)
             for (file, row), picture in zip(kept, pictures, strict=True)
         ]
 
-    def _summary(self, contents: Contents) -> Json:
-        overview, settings = self.rankings.overview(contents), contents.state.settings
+    def _summary(self, snapshot: Snapshot) -> Json:
+        overview, settings = self.rankings.overview(snapshot), snapshot.state.settings
         levels = [_descriptor(level) for level in (settings["category"], settings["object"]) if level]
-        skipped, change = list(contents.catalogue.skipped().items()), contents.catalogue.last_change()
+        skipped, change = list(snapshot.catalogue.skipped().items()), snapshot.catalogue.last_change()
         return {
             "revision": overview.revision,
             "count": len(overview.ids),
@@ -147,9 +147,9 @@ class Screens:
             f"with the {settings['index']['rule']} rule, and searched by {' and '.join(levels)}.",
         }
 
-    def _shown(self, contents: Contents, view: View) -> Shown:
-        overview, ranking = self.rankings.overview(contents), self._ranking(contents, view)
-        contents.category_column(view.tier)
+    def _shown(self, snapshot: Snapshot, view: View) -> Shown:
+        overview, ranking = self.rankings.overview(snapshot), self._ranking(snapshot, view)
+        snapshot.category_column(view.tier)
         rows = np.arange(len(overview.ids)) if ranking is None else overview.rows_of(ranking)
         rows = rows[rows >= 0]
         if view.category is not None:
@@ -158,7 +158,7 @@ class Screens:
                 == view.category
             ]
             if ranking is None and len(rows):
-                rows = most_typical_first(lambda own: contents.segments.read(0, overview.slots[own])[1], rows)
+                rows = most_typical_first(lambda own: snapshot.segments.read(0, overview.slots[own])[1], rows)
         if view.label is not None:
             rows = rows[overview.labels[rows] == overview.label_codes.get(view.label, -1)]
         if view.unlabelled or view.suggested:
@@ -169,35 +169,35 @@ class Screens:
             rows = rows[np.fromiter(map(is_named(view.name), (overview.paths[row] for row in rows)), bool)]
         if view.region is not None:
             (pictures, positions), corners = (
-                self.rankings.map(contents),
+                self.rankings.map(snapshot),
                 np.array(view.region.split(","), float),
             )
             inside = ((positions >= corners[:2]) & (positions <= corners[2:])).all(axis=1)
             rows = rows[np.isin(overview.pictures[rows], pictures[inside])]
         if view.reviewed:
-            reviewed = [file.id for file in contents.catalogue.files.select("WHERE review IS NOT NULL")]
+            reviewed = [file.id for file in snapshot.catalogue.files.select("WHERE review IS NOT NULL")]
             rows = rows[np.isin(overview.ids[rows], reviewed)]
         return Shown(overview.ids[rows], ranking or {})
 
-    def _ranking(self, contents: Contents, view: View) -> Ranking | None:
+    def _ranking(self, snapshot: Snapshot, view: View) -> Ranking | None:
         rankings = self.rankings
         if view.like is not None:
-            if (row := int(rankings.overview(contents).rows_of([view.like])[0])) < 0:
+            if (row := int(rankings.overview(snapshot).rows_of([view.like])[0])) < 0:
                 raise PictierError("That image is no longer in the collection.")
-            return rankings.like(contents, row)
+            return rankings.like(snapshot, row)
         if view.upload is not None or view.text is not None:
             matches = self._search(view)
-            ids = rankings.overview(contents).ids_at({match.path for match in matches})
+            ids = rankings.overview(snapshot).ids_at({match.path for match in matches})
             return {ids[match.path]: at_distance(match.distance) for match in matches if match.path in ids}
         if view.copies is not None:
-            return rankings.copies_of(contents, view.copies, view.similar, view.at)
+            return rankings.copies_of(snapshot, view.copies, view.similar, view.at)
         if view.finding is not None:
             return rankings.findings(
-                contents, view.finding, view.at, lambda path: encodable(self._spell(path))
+                snapshot, view.finding, view.at, lambda path: encodable(self._spell(path))
             )
         if view.suggested:
-            return rankings.suggestions(contents, view.at)
-        return None if view.pick is None else rankings.picks(contents, view.pick, view.at)
+            return rankings.suggestions(snapshot, view.at)
+        return None if view.pick is None else rankings.picks(snapshot, view.pick, view.at)
 
 
 def _descriptor(level: Json) -> str:

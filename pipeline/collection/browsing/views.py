@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, PictureRow, label_of, review_of
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of, review_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import encodable
 
 MOST_PICKED = 1000
@@ -48,7 +48,7 @@ class Remark(NamedTuple):
 
 
 def card(
-    contents: Contents, file: FileRow, picture: PictureRow, spell: Callable[[str], str] = str
+    snapshot: Snapshot, file: FileRow, picture: PictureRow, spell: Callable[[str], str] = str
 ) -> dict[str, Any]:
     """Without what is absent."""
     (label, source), review = label_of(file, picture), review_of(file)
@@ -62,7 +62,7 @@ def card(
     return {
         "id": file.id,
         "path": encodable(spell(file.path)),
-        "category": contents.category_of(picture),
+        "category": snapshot.category_of(picture),
         "digest": picture.digest[:12],
     } | {name: value for name, value in known.items() if value}
 

@@ -11,9 +11,9 @@ import numpy as np
 from pictier.pipeline.collection.findings.duplicates import Version, leak_groups, versions
 from pictier.pipeline.collection.findings.file_splits import splits_of
 from pictier.pipeline.collection.findings.surveying import Survey
-from pictier.pipeline.collection.labelling import Teacher
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.collection.labels.prediction import LabelPredictor
+from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.item import label_codes
 from pictier.stages.arrays import Ids, blocks
 from pictier.stages.explore import outliers
@@ -54,7 +54,7 @@ class Fault(NamedTuple):
         )
 
 
-def faults(contents: Contents, survey: Survey) -> list[Fault]:
+def faults(contents: Snapshot, survey: Survey) -> list[Fault]:
     """Without those that a person has settled."""
     if not survey.pictures:
         return []
@@ -113,7 +113,7 @@ def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
                 yield Fault(file, "leak", score, f"in {split}, with {what} in {other_split}: ", other=other)
 
 
-def _conflicts(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _conflicts(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
     """The classifier, taught without these pictures, suggests one of each set's labels."""
     labelled = (
         [(v, label) for v in own if (label := _label(survey, v)) and not review_of(v.file).is_discarded]
@@ -122,7 +122,9 @@ def _conflicts(contents: Contents, survey: Survey, sets: list[list[Version]]) ->
     )
     if not (disputed := [own for own in labelled if len({label for _, label in own}) > 1]):
         return
-    teacher = Teacher(contents, without=(version.file.picture for own in disputed for version, _ in own))
+    teacher = LabelPredictor(
+        contents, without=(version.file.picture for own in disputed for version, _ in own)
+    )
     described = contents.descriptions(_slots(survey, [own[0][0] for own in disputed]))[1]
     for own, chosen in zip(
         disputed, teacher.choose(described, [{label for _, label in own} for own in disputed]), strict=True
@@ -148,7 +150,7 @@ def _slots(survey: Survey, members: Sequence[Version]) -> Ids:
     return np.array([survey.pictures[member.picture].picture.slot for member in members], np.int64)
 
 
-def _wrong_labels(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _wrong_labels(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
     """A set counts once for each of its labels, or a copy would vouch for its original."""
     alike: dict[tuple[int, str], list[Version]] = {}
     for number, version in ((number, version) for number, own in enumerate(sets) for version in own):
@@ -179,7 +181,7 @@ def _in_batches(keys: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
     return list(filter(None, batches))
 
 
-def _outliers(contents: Contents, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _outliers(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
     """By the category level. A set counts once, or an outlier's copies would keep it company."""
     if len(slots := _slots(survey, [own[0] for own in sets])) <= outliers.NEIGHBOURS:
         return

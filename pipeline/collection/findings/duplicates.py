@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.findings.surveying import Survey
-from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.stages.connectivity import linked_groups
 from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.leaks import split_groups

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from pictier.pipeline.collection.storage.rows import FileRow
+from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.datasets.folders.layout import read_layout
 
 

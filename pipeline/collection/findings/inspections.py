@@ -14,9 +14,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pictier.pipeline.collection.findings.file_traits import FileTraits
-from pictier.pipeline.collection.storage.catalogue import CATALOGUE, SealedTable
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.folder_files import INSPECTIONS, INSPECTIONS_LOCK, locked
+from pictier.pipeline.collection.storage.catalogue import CATALOGUE, CheckedTable
+from pictier.pipeline.collection.storage.directory import INSPECTIONS, INSPECTIONS_LOCK, locked
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import pixel_settings_of
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.files import DamagedFile, disk_errors, fingerprint
@@ -73,10 +73,10 @@ class Inspections:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self._measured = SealedTable(database, "measured", Inspected)
-        self._signatures = SealedTable(database, "signatures", _SignatureRow)
-        self._close_ups = SealedTable(database, "close_ups", _CloseUpRow)
-        self._pairs = SealedTable(database, "pairs", _PairRow)
+        self._measured = CheckedTable(database, "measured", Inspected)
+        self._signatures = CheckedTable(database, "signatures", _SignatureRow)
+        self._close_ups = CheckedTable(database, "close_ups", _CloseUpRow)
+        self._pairs = CheckedTable(database, "pairs", _PairRow)
 
     def measured(self) -> list[Inspected]:
         return list(self._measured.select("ORDER BY id"))
@@ -141,7 +141,7 @@ class Inspections:
             )
 
 
-def with_inspections(contents: Contents, use: Callable[[Inspections], T]) -> T:
+def with_inspections(contents: Snapshot, use: Callable[[Inspections], T]) -> T:
     inputs = [COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(contents.loading), vars(contents.loading)]
     version = int(fingerprint(inputs)[:7], 16)
 

@@ -9,7 +9,7 @@ import numpy as np
 from pictier.pipeline.collection.findings.duplicates import Kept, leak_groups
 from pictier.pipeline.collection.findings.file_splits import splits_of
 from pictier.pipeline.collection.findings.surveying import Survey
-from pictier.pipeline.collection.storage.rows import FileRow, review_of
+from pictier.pipeline.collection.storage.schema import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
 from pictier.pipeline.datasets.item import SPLITS
 from pictier.pipeline.runtime.csv_text import csv_text

@@ -9,8 +9,8 @@ import numpy as np
 from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.findings.duplicates import Version, leak_groups, versions
 from pictier.pipeline.collection.findings.surveying import Survey
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
 from pictier.stages.explore.picking import representatives
 from pictier.stages.index.blending import blended
@@ -24,7 +24,7 @@ class Pick(NamedTuple):
 
 
 def picks(
-    contents: Contents, survey: Survey, count: int, tell: Callable[[str], object] = say
+    contents: Snapshot, survey: Survey, count: int, tell: Callable[[str], object] = say
 ) -> list[tuple[FileRow, Pick]]:
     def is_labelled(members: list[Version]) -> bool:
         return any(label_of(v.file, survey.pictures[v.picture].picture)[1] == "user" for v in members)

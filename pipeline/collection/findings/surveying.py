@@ -12,9 +12,9 @@ import numpy as np
 
 from pictier.pipeline.collection.findings.file_traits import FileTraits, traits_of
 from pictier.pipeline.collection.findings.inspections import Inspected, Inspections, with_inspections
-from pictier.pipeline.collection.members import unchanged_entries
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.rows import FileRow, PictureRow
+from pictier.pipeline.collection.listing import unchanged_entries
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
         return sum(len(picture.files) for picture in self.pictures.values())
 
 
-def survey(contents: Contents) -> Survey:
+def survey(contents: Snapshot) -> Survey:
     """Only files at hand count, so that no set's file to keep is one that has been deleted."""
     if (count := contents.catalogue.files.count()) > MOST_SURVEYED:
         raise PictierError(

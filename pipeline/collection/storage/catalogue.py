@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from xxhash import xxh32_intdigest
 
-from pictier.pipeline.collection.storage import rows
-from pictier.pipeline.collection.storage.rows import FileRow, PictureRow
+from pictier.pipeline.collection.storage import schema
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.runtime.files import DamagedFile, disk_errors
 
 CATALOGUE = "catalogue.sqlite"
@@ -21,7 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=tuple[Any, ...])
 
 
-class SealedTable(Generic[R]):
+class CheckedTable(Generic[R]):
     """Rows are named tuples, whose first field is the key. A `path` is stored as its bytes."""
 
     def __init__(self, database: sqlite3.Connection, name: str, row_type: type[R]) -> None:
@@ -35,7 +35,7 @@ class SealedTable(Generic[R]):
 
     def select(self, clause: str = "", *parameters: Any) -> Iterator[R]:
         query = f"SELECT {self.columns} FROM {self.name} {clause}"
-        return map(self.unsealed, self._database.execute(query, parameters))
+        return map(self.verified, self._database.execute(query, parameters))
 
     def find(self, column: str, value: Any) -> R | None:
         stored = os.fsencode(value) if column == "path" else value
@@ -73,34 +73,36 @@ class SealedTable(Generic[R]):
     def put(self, new: Iterable[R], on_conflict: str = "REPLACE") -> None:
         marks = ", ".join("?" * (len(self.fields) + 1))
         query = f"INSERT OR {on_conflict} INTO {self.name} ({', '.join(self.fields)}, seal) VALUES ({marks})"
-        self._database.executemany(query, map(self._sealed, new))
+        self._database.executemany(query, map(self._with_checksum, new))
 
     def change(self, changed: Iterable[R], *columns: str) -> None:
         """As `put`, for rows that differ only in these columns, whose other indexes are then spared."""
         places = {column: self.fields.index(column) for column in columns} | {"seal": len(self.fields)}
         query = f"UPDATE {self.name} SET {', '.join(f'{c} = ?' for c in places)} WHERE {self.fields[0]} = ?"
         wanted = [*places.values(), 0]
-        self._database.executemany(query, ([row[n] for n in wanted] for row in map(self._sealed, changed)))
+        self._database.executemany(
+            query, ([row[n] for n in wanted] for row in map(self._with_checksum, changed))
+        )
 
     def drop(self, unwanted: Iterable[R]) -> None:
         keys = [[os.fsencode(row[0]) if self._path == 0 else row[0]] for row in unwanted]
         self._database.executemany(f"DELETE FROM {self.name} WHERE {self.fields[0]} = ?", keys)
 
-    def unsealed(self, stored: Sequence[Any]) -> R:
-        *values, seal = stored
-        if seal != self._seal_of(values):
+    def verified(self, stored: Sequence[Any]) -> R:
+        *values, checksum = stored
+        if checksum != self._checksum_of(values):
             raise DamagedFile(f"one of the {self.name} in {CATALOGUE} does not match its checksum")
         if self._path is not None:
             values[self._path] = self.relocate(os.fsdecode(values[self._path]))
         return self._make(values)
 
-    def _sealed(self, row: R) -> list[Any]:
+    def _with_checksum(self, row: R) -> list[Any]:
         values = list(row)
         if self._path is not None:
             values[self._path] = os.fsencode(values[self._path])
-        return [*values, self._seal_of(values)]
+        return [*values, self._checksum_of(values)]
 
-    def _seal_of(self, values: list[Any]) -> int:
+    def _checksum_of(self, values: list[Any]) -> int:
         is_absent = self._last_is_optional and values[-1] is None
         return xxh32_intdigest(ascii(values[:-1] if is_absent else values).encode())
 
@@ -108,30 +110,30 @@ class SealedTable(Generic[R]):
 class Catalogue:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
-        self.pictures = SealedTable(database, "pictures", PictureRow)
-        self.files = SealedTable(database, "files", FileRow)
-        self.former_files = SealedTable(database, "former_files", rows.FormerFileRow)
-        self.previews = SealedTable(database, "previews", rows.PreviewRow)
-        self.edits = SealedTable(database, "edits", rows.EditRow)
-        self.left_out = SealedTable(database, "left_out", rows.LeftOutRow)
-        self.folders = SealedTable(database, "folders", rows.FolderRow)
-        self.names = SealedTable(database, "names", rows.NameRow)
-        self.segments = SealedTable(database, "segments", rows.SegmentRow)
-        self.history = SealedTable(database, "history", rows.HistoryRow)
-        self.state = SealedTable(database, "state", rows.StateRow)
+        self.pictures = CheckedTable(database, "pictures", PictureRow)
+        self.files = CheckedTable(database, "files", FileRow)
+        self.former_files = CheckedTable(database, "former_files", schema.FormerFileRow)
+        self.previews = CheckedTable(database, "previews", schema.PreviewRow)
+        self.edits = CheckedTable(database, "edits", schema.EditRow)
+        self.left_out = CheckedTable(database, "left_out", schema.LeftOutRow)
+        self.folders = CheckedTable(database, "folders", schema.FolderRow)
+        self.names = CheckedTable(database, "names", schema.NameRow)
+        self.segments = CheckedTable(database, "segments", schema.SegmentRow)
+        self.history = CheckedTable(database, "history", schema.HistoryRow)
+        self.state = CheckedTable(database, "state", schema.StateRow)
 
     @property
-    def file_tables(self) -> list[SealedTable[Any]]:
+    def file_tables(self) -> list[CheckedTable[Any]]:
         """A file has one id in both."""
         return [self.files, self.former_files]
 
     @property
-    def with_paths(self) -> list[SealedTable[Any]]:
+    def with_paths(self) -> list[CheckedTable[Any]]:
         return [*self.file_tables, self.left_out, self.folders]
 
     @property
-    def tables(self) -> list[SealedTable[Any]]:
-        return [table for table in vars(self).values() if isinstance(table, SealedTable)]
+    def tables(self) -> list[CheckedTable[Any]]:
+        return [table for table in vars(self).values() if isinstance(table, CheckedTable)]
 
     def knows(self, path: str) -> bool:
         """Whether a file or a folder is at this path or below it, if only as skipped or removed."""
@@ -152,7 +154,7 @@ class Catalogue:
         columns, split = f"{self.files.columns}, {self.pictures.columns}", len(self.files.fields) + 1
         query = f"SELECT {columns} FROM files LEFT JOIN pictures ON pictures.id = files.picture {clause}"
         for stored in self.database.execute(query, parameters):
-            yield self.files.unsealed(stored[:split]), self.pictures.unsealed(stored[split:])
+            yield self.files.verified(stored[:split]), self.pictures.verified(stored[split:])
 
     def entries_among(self, ids: Sequence[int]) -> list[tuple[FileRow, PictureRow]]:
         """In their order, without those that have gone."""
@@ -172,11 +174,11 @@ class Catalogue:
     def skipped(self) -> dict[str, str]:
         return {row.path: row.reason for row in self.left_out.select("WHERE kind = 'skipped' ORDER BY path")}
 
-    def last_change(self) -> rows.HistoryRow | None:
+    def last_change(self) -> schema.HistoryRow | None:
         return next(self.history.select("ORDER BY id DESC LIMIT 1"), None)
 
-    def remember(self, description: str, kind: rows.ChangeKind, earlier: bytes) -> None:
-        self.history.put([rows.HistoryRow(self.history.last_id() + 1, description, kind, earlier)])
+    def remember(self, description: str, kind: schema.ChangeKind, earlier: bytes) -> None:
+        self.history.put([schema.HistoryRow(self.history.last_id() + 1, description, kind, earlier)])
 
     def with_later_edits(self, by_picture: dict[int, T]) -> dict[int, T]:
         """Each value also for the edits that have taken over that picture's work since the last change."""
@@ -186,7 +188,7 @@ class Catalogue:
                 spread[edit.later] = spread[edit.earlier]
         return spread
 
-    def forget(self, change: rows.HistoryRow) -> None:
+    def forget(self, change: schema.HistoryRow) -> None:
         """The last one, once it is undone."""
         self.history.drop([change])
         later, last = list(self.edits.select("WHERE last_change >= ?", change.id)), self.history.last_id()

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.storage.contents import Contents
 from pictier.pipeline.collection.storage.saved_graphs import proposed_slots
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import rank
@@ -24,21 +24,21 @@ _MOST_WAITING_BOUNDS = 2**24
 
 
 def nearest_pictures(
-    contents: Contents, queries: Descriptions, k: int, level: int | None = None
+    snapshot: Snapshot, queries: Descriptions, k: int, level: int | None = None
 ) -> tuple[Array, Ids]:
     """Distances and pictures (Q, k), in (distance, picture) order, by both levels or by one."""
-    levels = list(contents.segments.levels) if level is None else [level]
-    has_featureless = len(contents.colours[0]) > 0 or queries.featureless.mask.any()
+    levels = list(snapshot.segments.levels) if level is None else [level]
+    has_featureless = len(snapshot.colours[0]) > 0 or queries.featureless.mask.any()
     xs = [queries.by_level[own] for own in levels]
     search = _Search(
-        contents, levels, xs, queries.featureless if has_featureless else None, k, contents.uses_l1
+        snapshot, levels, xs, queries.featureless if has_featureless else None, k, snapshot.uses_l1
     )
-    return search.run(by_graphs=bool(contents.state.graphs) and not queries.featureless.mask.any())
+    return search.run(by_graphs=bool(snapshot.state.graphs) and not queries.featureless.mask.any())
 
 
-def nearest_to_words(contents: Contents, words: Vectors, k: int, level: int) -> tuple[Array, Ids]:
+def nearest_to_words(snapshot: Snapshot, words: Vectors, k: int, level: int) -> tuple[Array, Ids]:
     """Words lie far from all pictures, where a graph of those would lose its way."""
-    return _Search(contents, [level], [words], None, k, l1=False).run(by_graphs=False)
+    return _Search(snapshot, [level], [words], None, k, l1=False).run(by_graphs=False)
 
 
 class _Search:
@@ -46,16 +46,16 @@ class _Search:
 
     def __init__(
         self,
-        contents: Contents,
+        snapshot: Snapshot,
         levels: list[int],
         queries: list[Vectors],
         featureless: Featureless | None,
         k: int,
         l1: bool,
     ) -> None:
-        self.contents, self.segments, self.levels = contents, contents.segments, levels
+        self.snapshot, self.segments, self.levels = snapshot, snapshot.segments, levels
         self.queries, self.featureless, self.l1 = queries, featureless, l1
-        self.reaches = [contents.state.reaches[level] for level in levels]
+        self.reaches = [snapshot.state.reaches[level] for level in levels]
         self.k = min(k, len(self.segments))
         self.distances = np.full((len(queries[0]), self.k), np.inf, np.float32)
         self.pictures = np.full(self.distances.shape, -1)
@@ -68,17 +68,17 @@ class _Search:
                 self._measure(slots[part])
         elif by_graphs and len(proposed := self._proposed()) >= self.k:
             self._measure(proposed)
-            self._scan(self.contents.state.graphs_end)
+            self._scan(self.snapshot.state.graphs_end)
         else:
             self._scan(0)
         return self.distances, self.pictures
 
     def _proposed(self) -> Ids:
-        state = self.contents.state
+        state = self.snapshot.state
         count = max(state.settings["index"]["engine_arguments"]["search_effort"], 2 * self.k)
         proposed = [
             proposed_slots(
-                self.contents.folder / state.graphs[level], self.segments.sketchers[level].points(x), count
+                self.snapshot.folder / state.graphs[level], self.segments.sketchers[level].points(x), count
             )
             for level, x in zip(self.levels, self.queries, strict=True)
         ]
@@ -110,7 +110,7 @@ class _Search:
     def _bounds(self, first_slot: int) -> Iterator[tuple[Ids, Array]]:
         """For a few segments at a time, each on its own core."""
         segments = [segment for segment in self.segments.rows if segment >= first_slot // SEGMENT_ROWS]
-        featureless = self.contents.colours[0]
+        featureless = self.snapshot.colours[0]
 
         def of_segment(segment: int) -> tuple[Ids, Array]:
             slots = self.segments.live_slots(segment)
@@ -137,7 +137,7 @@ class _Search:
             return
         read = [self.segments.read(level, slots) for level in self.levels]
         pictures, xs = read[0][0], [x for _, x in read]
-        xs = self._apart(xs, None if self.featureless is None else self.contents.featureless(slots))
+        xs = self._apart(xs, None if self.featureless is None else self.snapshot.featureless(slots))
         if (np.diff(pictures) < 0).any():  # ties go to the earlier row
             order = pictures.argsort()
             pictures, xs = pictures[order], [x[order] for x in xs]

@@ -44,7 +44,7 @@ class Relocation:
             # Aside first, as one file's new path may be another's old one.
             catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT {table.columns} FROM {table.name}")
             catalogue.database.execute(f"DELETE FROM {table.name}")
-            rows = map(table.unsealed, catalogue.database.execute("SELECT * FROM aside"))
+            rows = map(table.verified, catalogue.database.execute("SELECT * FROM aside"))
             table.put(row._replace(path=self(row.path)) for row in rows)
             catalogue.database.execute("DROP TABLE aside")
 

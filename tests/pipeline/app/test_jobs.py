@@ -28,8 +28,8 @@ from stored import GIST, save
 from tiny_models import save_model
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.storage.contents import Contents
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
 
 DROP = """([bytes, kind]) => {
   const carried = new DataTransfer();
@@ -283,7 +283,7 @@ def test_two_tabs_and_a_command_lose_nothing_and_a_failed_save_says_so(page, pic
     def full(_):
         raise OSError(28, os.strerror(28))
 
-    monkeypatch.setattr(Contents, "finish", full)
+    monkeypatch.setattr(Snapshot, "finish", full)
     label(page, 3, "lost")
     expect(page.get_by_role("alert")).to_contain_text("Not saved. No space left")
     expect(page.locator("#actions")).to_contain_text("1 selected")
@@ -322,9 +322,9 @@ def test_names_stay_text_on_every_screen_of_a_dark_phone(browser, serve, is_live
 
 
 def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(browser, serve, untidy):
-    with Storage(untidy.path).changing() as contents:
-        x = [np.random.default_rng(0).random((6000, width), np.float32) for width in contents.state.widths]
-        append_rows(contents, x, np.zeros(6000, int))
+    with Storage(untidy.path).changing() as snapshot:
+        x = [np.random.default_rng(0).random((6000, width), np.float32) for width in snapshot.state.widths]
+        append_rows(snapshot, x, np.zeros(6000, int))
     with visit(browser, serve(untidy)) as seen:
         page, paths = seen.page, sorted(untidy.table().path)
         settle(page)

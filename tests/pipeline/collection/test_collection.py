@@ -23,7 +23,7 @@ LEARNED = ["descriptor@category=bag", "category.words=40", "lsa.category.k=5", "
 LEARNED += ["descriptor@object=vlad", "object.words=4", "object.pca=16"]
 
 
-def snapshot(folder):
+def files_in(folder):
     return {
         path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()
     }
@@ -36,7 +36,7 @@ def built(photos):
 
 def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, tmp_path):
     write_folder(photos := tmp_path / "photos", ["bricks", "dots", "waves"], per_class=50)
-    before = snapshot(photos)
+    before = files_in(photos)
     assert "Extracting fisher: 150 images" in pictier("build", photos, "saved").err
     kinds = kinds_by_category(Collection("saved")).values()
     assert len(kinds) <= 15 and set(map(len, kinds)) == {1}
@@ -47,7 +47,7 @@ def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, tmp_p
     ]
     query = save("query.png", 1, 99)
     assert only(pictier("classify", "saved", query).rows)["label"] == "dots"
-    assert snapshot(photos) == before
+    assert files_in(photos) == before
 
 
 def test_search_equals_brute_force_even_past_the_categorys_size(built, photos):
@@ -238,11 +238,11 @@ def test_search_writes_nothing_and_loads_nothing_slow(photos, tmp_path):
     Collection.build(photos, "saved", ["descriptor@category=fisher"]).search(
         query := save("query.png", 0, 99)
     )
-    before = snapshot(tmp_path)
+    before = files_in(tmp_path)
     command = [sys.executable, "-X", "importtime", PICTIER, "search", "saved", query]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not {"mlflow", "hydra", "sklearn", "pandas"} & {line.split()[-1] for line in imports.splitlines()}
-    assert snapshot(tmp_path) == before
+    assert files_in(tmp_path) == before
 
 
 def test_it_takes_the_settings_of_a_run(runs, no_report, pictier, photos):

@@ -9,7 +9,7 @@ from file_model import drawn, tree_of
 from running import parse_csv
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.export_folder import ExportFolder
+from pictier.pipeline.collection.export.folder_sync import ExportFolder
 from pictier.stages.errors import PictierError
 
 

@@ -17,7 +17,7 @@ from stored import GIST
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.catalogue import sqlite_uri
 from pictier.pipeline.collection.storage.stamps import stamp_of
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.parts import Part
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
@@ -128,8 +128,8 @@ def test_without_a_place_for_the_cache_a_collection_is_built_and_grows(pictier, 
 
 def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, monkeypatch):
     folder = Collection.build(photos / "dots", "saved", GIST).path
-    with Storage(folder).changing() as contents:
-        contents.state.settings["category"]["algorithm"]["loader"] = 0
+    with Storage(folder).changing() as snapshot:
+        snapshot.state.settings["category"]["algorithm"]["loader"] = 0
     identity = Part.identity
     monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"another": 2})
     assert Collection("saved").add(photos / "waves").added == 12

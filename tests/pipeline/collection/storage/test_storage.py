@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 from stored import GIST, labels_of, save, size_of
 
 from pictier.pipeline import Collection
+from pictier.pipeline.collection import transactions
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.storage import transactions
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.segments import Segments
-from pictier.pipeline.collection.storage.transactions import Storage
+from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Gist, load_image
 
@@ -32,14 +32,14 @@ def grown(photos, count, overrides=GIST, blanks=0):
         (x[near[0]] + random.normal(0, 0.2, (count, 1)) * (x[near[1]] - x[near[0]])).astype("f4")
         for x in levels
     ]
-    with Storage(collection.path).changing() as contents:
-        append_rows(contents, xs, collection.table().category.to_numpy()[near[0]], np.arange(count) < blanks)
+    with Storage(collection.path).changing() as snapshot:
+        append_rows(snapshot, xs, collection.table().category.to_numpy()[near[0]], np.arange(count) < blanks)
     return collection
 
 
 @pytest.fixture
 def small_segments(monkeypatch):
-    for module in ("segments", "lookup", "contents", "saved_graphs"):
+    for module in ("segments", "lookup", "snapshot", "saved_graphs"):
         monkeypatch.setattr(f"pictier.pipeline.collection.storage.{module}.SEGMENT_ROWS", 1024)
 
 
@@ -56,19 +56,19 @@ def rows_read(monkeypatch):
 def test_search_is_exact_and_reads_few_vectors(photos, overrides, small_segments, rows_read):
     collection = grown(photos, 6000, overrides, blanks=5)
     collection.remove([MISSING / "00002", MISSING / "00003/00003500.jpg"])
-    with Storage(collection.path).reading() as contents:
-        ids, stored = contents.descriptions(contents.segments.all_slots())
+    with Storage(collection.path).reading() as snapshot:
+        ids, stored = snapshot.descriptions(snapshot.segments.all_slots())
         asked = stored.take(np.r_[37, 100:5000:120])
         asked = (
             Descriptions(tuple(x * np.float32(1.01) for x in asked.pair), asked.featureless)
             if overrides is TWO_LEVELS
             else asked
         )
-        x, q = (each.set_apart(contents.state.reaches) for each in (stored, asked))
+        x, q = (each.set_apart(snapshot.state.reaches) for each in (stored, asked))
         true = np.sqrt(cdist(q[0], x[0]) * cdist(q[1], x[1]))
         for rows, k in [(slice(None), 7), (slice(4), 1500), (slice(1, 2), 10)]:
             rows_read.clear()
-            distances, found = nearest_pictures(contents, asked.take(rows), k)
+            distances, found = nearest_pictures(snapshot, asked.take(rows), k)
             assert distances == pytest.approx(np.sort(true[rows])[:, :k], rel=1e-4)
             assert distances == pytest.approx(
                 np.take_along_axis(true[rows], ids.argsort()[np.searchsorted(np.sort(ids), found)], 1),
@@ -114,9 +114,9 @@ def test_hnsw_saves_its_graph_and_later_images_are_found_beside_it(photos, rows_
 def test_a_reader_neither_waits_for_a_writer_nor_sees_half_of_its_change(photos):
     collection = Collection.build(photos, "saved", GIST)
     before = collection.search(photos / "dots", 3)
-    with pytest.raises(KeyboardInterrupt), Storage(collection.path).changing() as contents:
-        contents.catalogue.database.execute("PRAGMA cache_size = 1")  # so that it spills
-        append_rows(contents, [np.repeat(collection.vectors(), 100, axis=0)], np.zeros(3600, int))
+    with pytest.raises(KeyboardInterrupt), Storage(collection.path).changing() as snapshot:
+        snapshot.catalogue.database.execute("PRAGMA cache_size = 1")  # so that it spills
+        append_rows(snapshot, [np.repeat(collection.vectors(), 100, axis=0)], np.zeros(3600, int))
         assert Collection("saved").search(photos / "dots", 3) == before
         raise KeyboardInterrupt
     collection.add(save("new.png", 3, 0))
@@ -126,9 +126,9 @@ def test_a_reader_neither_waits_for_a_writer_nor_sees_half_of_its_change(photos)
 def test_a_reader_starts_again_if_its_files_are_replaced(photos):
     collection, calls = Collection.build(photos, "saved", GIST), []
 
-    def read(contents):
+    def read(snapshot):
         calls.append(calls or collection.remove(photos / "dots"))
-        return len(contents.segments.read(0, contents.segments.all_slots())[0])
+        return len(snapshot.segments.read(0, snapshot.segments.all_slots())[0])
 
     assert Storage(collection.path).read(read) == 24 and len(calls) == 2
 

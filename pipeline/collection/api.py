@@ -1,0 +1,422 @@
+"""`Collection`: group, search, label, grow and look at a folder of images."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
+
+from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_reviews
+from pictier.pipeline.collection.categories import clustering
+from pictier.pipeline.collection.categories.assignments import restore_grouping
+from pictier.pipeline.collection.categories.corrections import Corrections
+from pictier.pipeline.collection.descriptions import Descriptions
+from pictier.pipeline.collection.ingest import removal
+from pictier.pipeline.collection.ingest.sync import Added, Synced, Updater
+from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
+from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups, restore_labels
+from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
+from pictier.pipeline.collection.listing import Member, is_named, members
+from pictier.pipeline.collection.search import Match, describe_queries, matches
+from pictier.pipeline.collection.selection import Selector, Which
+from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
+from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
+from pictier.pipeline.collection.storage.schema import FileRow, label_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.text_queries import advice_on_words, phrases, typed_words, word_level
+from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.datasets import Columns
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
+from pictier.pipeline.runtime.recent import Recent
+from pictier.pipeline.runtime.runner import Runner
+from pictier.stages.arrays import Vectors, batched
+from pictier.stages.errors import PictierError
+from pictier.stages.index.classifiers.zero_shot import zero_shot
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pictier.pipeline.collection.export.exporter import Exported
+    from pictier.pipeline.collection.findings.checking import Finding
+    from pictier.pipeline.collection.findings.duplicates import Copy
+    from pictier.pipeline.collection.findings.picks import Pick
+
+Files = TypeVar("Files", bound=Iterable[FileRow])
+_RESTORERS = {"labels": restore_labels, "categories": restore_grouping, "reviews": restore_reviews}
+
+
+class Prediction(NamedTuple):
+    query: str
+    label: str | None
+    category: int
+    confidence: float | None  # the chance that the label is right
+
+
+class Collection:
+    """Opens the collection saved at `path`. Every change is saved at once, whole or not at all.
+
+    Wherever images are taken, they are one path or several, of files, folders or CSV lists.
+    `config_dir` is only needed for a descriptor, rule or engine from outside the package.
+    """
+
+    def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
+        self.path, self._config_dir = absolute(given_path(path)), config_dir
+        self._storage, self._models = Storage(self.path), Recent(1)
+        self._storage.check()
+        self.category = Corrections(self._storage, self._current_files)
+
+    @classmethod
+    def build(
+        cls,
+        images: str | Path,
+        path: str | Path,
+        overrides: Sequence[str] = (),
+        *,
+        model: str | Path | None = None,
+        labels: str | Path | None = None,
+        run: str | None = None,
+        runs_dir: str | Path = "runs",
+        tracking_uri: str | None = None,
+        config_dir: str | Path | None = None,
+        replace: bool = False,
+    ) -> Self:
+        """Describes and groups a folder. `labels` is a CSV, and `run` a result to take settings from.
+
+        `model` describes both levels: `dinov2`, `siglip`, a name on huggingface.co or a folder.
+        """
+        from pictier.pipeline.collection.build import build, with_model
+
+        overrides = overrides if model is None else with_model(str(model), overrides)
+        defaults: list[str] = []
+        if run is not None:
+            from pictier.pipeline.experiment.logged.run_settings import overrides_of_run
+
+            defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
+        build(
+            absolute(given_path(images)),
+            absolute(given_path(path)),
+            overrides,
+            labels,
+            config_dir,
+            replace,
+            defaults,
+        )
+        return cls(path, config_dir)
+
+    def __len__(self) -> int:
+        """The number of files."""
+        return self._storage.read(lambda snapshot: snapshot.catalogue.files.count())
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why each file that could not be read was left out."""
+        return self._storage.read(lambda snapshot: snapshot.catalogue.skipped())
+
+    @property
+    def tiers(self) -> list[int]:
+        """The number of categories in each tier, coarse to fine."""
+        return self._storage.read(Snapshot.tier_sizes)
+
+    @property
+    def default_tier(self) -> int:
+        return self._storage.read(lambda snapshot: snapshot.state.default_tier)
+
+    def add(
+        self,
+        images: Paths,
+        *,
+        labels: str | Path | None = None,
+        path_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+    ) -> Added:
+        """Takes in these images, and follows any folder among them from now on."""
+        paths = existing_paths(images)
+        with self._storage.changing() as snapshot:
+            return self._updater(snapshot).add(paths, labels, Columns(path_column, label_column))
+
+    def sync(self) -> Synced:
+        """Follows new, changed, moved and deleted files."""
+        with self._storage.changing() as snapshot:
+            return self._updater(snapshot).sync()
+
+    def remove(self, images: Paths) -> int:
+        """Takes out images, or all under a folder, and returns how many. No file is touched."""
+        with self._storage.changing() as snapshot:
+            return removal.remove(snapshot, self._current_paths(snapshot, _listed(images)))
+
+    def label(
+        self,
+        label: str | None = None,
+        images: Paths | None = None,
+        *,
+        category: Which | None = None,
+        clear: bool = False,
+    ) -> int:
+        """Labels images or a whole category, or clears their labels. Returns how many files those are."""
+        text = None if label is None else as_seen(encodable(str(label)))
+        if bool(text) == clear:
+            raise PictierError("Give a label, or --clear: one of the two.")
+        if (images is None) == (category is None):
+            raise PictierError("Give images or --category: one of the two.")
+        with self._storage.changing() as snapshot:
+            if images is None:
+                files = Selector(snapshot).files_of_category(str(category))
+            else:
+                files = self._current_files(snapshot, images)
+            give_labels(snapshot, ((file, text or None) for file in files), "user")
+        return len(files)
+
+    def label_each(self, labels: Mapping[str, str], *, overwrite: bool = True) -> int:
+        """Gives each path its label, as one change. Returns how many files get one."""
+        texts = {path: as_seen(encodable(label)) for path, label in labels.items()}
+        if not all(texts.values()):
+            raise PictierError("A label is empty. Nothing was changed.")
+        with self._storage.changing() as snapshot:
+            given = list(
+                self._current(
+                    snapshot,
+                    lambda own: {file: text for path, text in texts.items() for file in own.files(path)},
+                ).items()
+            )
+            if not overwrite:
+                entries = snapshot.catalogue.entries_among([file.id for file, _ in given])
+                given = [
+                    pair for pair, entry in zip(given, entries, strict=True) if label_of(*entry)[0] is None
+                ]
+            give_labels(snapshot, given, "user")
+        return len(given)
+
+    def label_from(
+        self,
+        csv: str | Path,
+        *,
+        path_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+    ) -> int:
+        """Takes a table's labels, splits and groups, in place of any others. Returns how many it labels."""
+        with self._storage.changing() as snapshot:
+            rows = self._current(
+                snapshot, lambda own: dict(own.rows_in(csv, Columns(path_column, label_column)))
+            )
+            labels = [(file, row.label) for file, row in rows.items() if row.label]
+            give_labels(snapshot, labels, "csv")
+            now = snapshot.catalogue.files.with_keys([file.id for file in rows])
+            give_splits_and_groups(
+                snapshot, ((file, row.split, row.group) for file, row in zip(now, rows.values(), strict=True))
+            )
+        return len(labels)
+
+    def regroup(self, *, granularity: float | None = None, categories: int | None = None) -> None:
+        """Groups all images again. Numbers, names and corrections stay. A setting that is given is kept."""
+        with self._storage.changing() as snapshot:
+            snapshot.verify()
+            clustering.regroup_as_asked(
+                snapshot, Registry(self._config_dir), Runner(user_cache()), granularity, categories
+            )
+
+    def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
+        """Stores what a person has decided about copies or findings. Returns how many files those are."""
+        with self._storage.changing() as snapshot:
+            decide(snapshot, files := self._current_files(snapshot, images), decision, finding)
+        return len(files)
+
+    def undo(self, *, revision: int | None = None) -> str:
+        """Takes back the last change of a person's that still stands, and says which that was.
+
+        With a `revision`, only if nothing has changed since then.
+        """
+        with self._storage.changing() as snapshot:
+            if revision not in (None, snapshot.state.revision):
+                raise PictierError("The collection has changed meanwhile, so nothing was undone. Look again.")
+            if not (change := snapshot.catalogue.last_change()):
+                raise PictierError("There is no change of labels or categories to undo.")
+            _RESTORERS[change.kind](snapshot, change.earlier)
+            snapshot.catalogue.forget(change)
+        return change.description
+
+    def groups(self, tier: int | None = None, *, named: str = "") -> list[Member]:
+        """With `named`, only the files whose name has each of its words."""
+        return list(self.iter_groups(tier, named=named))
+
+    def iter_groups(self, tier: int | None = None, *, named: str = "") -> Iterator[Member]:
+        is_wanted = is_named(named)
+        with self._storage.reading() as snapshot:
+            yield from (member for member in members(snapshot, tier) if is_wanted(member.path))
+
+    def labels(self) -> list[Labelled]:
+        """Each image's label, or else a suggested one."""
+        return self._storage.read(lambda snapshot: list(labels_with_suggestions(snapshot)))
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each file."""
+        from pictier.pipeline.collection.tabulating import table_of
+
+        return self._storage.read(table_of)
+
+    def vectors(self, level: Literal["category", "object"] = "object") -> Vectors:
+        """A row for each of the `table`'s."""
+        from pictier.pipeline.collection.tabulating import vectors_of
+
+        return self._storage.read(lambda snapshot: vectors_of(snapshot, level))
+
+    def search(
+        self,
+        images: Paths | None = None,
+        k: int = 5,
+        *,
+        text: str | Sequence[str] | None = None,
+        path_column: str | None = None,
+    ) -> list[Match]:
+        """Each query's k nearest of all the images, by one distance that weighs both levels, or by `text`."""
+        if k < 1:
+            raise PictierError(f"k={k} must be 1 or more.")
+        if (images is None) == (text is None):
+            raise PictierError("Search by images or by --text: give one of the two.")
+        given = _listed(images or ())
+
+        def by_images(snapshot: Snapshot) -> list[Match]:
+            names, queries = self._describe(snapshot, given, path_column)
+            return matches(snapshot, names, k, partial(nearest_pictures, snapshot, queries))
+
+        def by_words(snapshot: Snapshot) -> list[Match]:
+            names, (level, descriptor) = phrases(_listed(text or ())), word_level(self._model(snapshot))
+            words = descriptor.transform_text(names)
+            return matches(snapshot, names, k, partial(nearest_to_words, snapshot, words, level=level))
+
+        return self._storage.read(by_images if text is None else by_words)
+
+    def classify(
+        self, images: Paths, *, words: str | Sequence[str] | None = None, path_column: str | None = None
+    ) -> list[Prediction]:
+        """Each query's likeliest label, or likeliest of `words`, and its nearest image's category."""
+        choices = None if words is None else phrases(words.split(",") if isinstance(words, str) else words)
+        if choices is not None and len(choices) < 2:
+            raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
+        return self._storage.read(partial(self._classify, _listed(images), choices, path_column))
+
+    def copies(self, *, similar: bool = False) -> list["Copy"]:
+        """The files that show one picture, set by set. With `similar`, frames of one scene too."""
+        from pictier.pipeline.collection.findings.duplicates import copy_rows
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        return [row for _, row in copy_rows(self._storage.read(survey), similar)]
+
+    def check(self) -> list["Finding"]:
+        """What is probably wrong, the worst first."""
+        from pictier.pipeline.collection.findings.checking import faults
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        return [fault.shown() for fault in self._storage.read(lambda own: faults(own, survey(own)))]
+
+    def pick(self, n: int) -> list["Pick"]:
+        """A varied subset with no copies: the images to label first."""
+        from pictier.pipeline.collection.findings.picks import picks
+        from pictier.pipeline.collection.findings.surveying import survey
+
+        if n < 1:
+            raise PictierError(f"n={n} must be 1 or more.")
+        return [pick for _, pick in self._storage.read(lambda own: picks(own, survey(own), n))]
+
+    def export(
+        self,
+        folder: str | Path,
+        *,
+        by: Literal["category", "label"] = "category",
+        link: bool = False,
+        tier: int | None = None,
+        without_copies: bool = False,
+    ) -> "Exported":
+        """Copies or links the images into a folder for each. A second call brings the folder up to date.
+
+        A name that ends in .csv gets a manifest of the files where they are.
+        """
+        from pictier.pipeline.collection.export.exporter import export
+
+        with self._storage.reading() as snapshot:
+            return export(snapshot, absolute(given_path(folder)), by, tier, link, without_copies)
+
+    def open(self, port: int = 0, *, browser: bool = True) -> None:
+        """Serves the app on loopback until it is interrupted. Port 0 is any free one."""
+        # By name, as the app stands on this class.
+        import_module("pictier.pipeline.app.serving").serve(self, port, browser)
+
+    def report(self, file: str | Path) -> None:
+        """Writes the gallery: one HTML file that needs nothing else."""
+        from pictier.pipeline.collection.browsing.offline import offline_page
+
+        file = absolute(file)
+        if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
+            raise PictierError(f"{file} must be an .html file in a folder that exists.")
+        page = offline_page(self.path)
+        write_atomically(file, page.encode("utf-8", "replace"))
+
+    def _classify(
+        self, images: list[str | Path], words: list[str] | None, path_column: str | None, snapshot: Snapshot
+    ) -> list[Prediction]:
+        if words:
+            level, descriptor = word_level(self._model(snapshot))
+        names, queries = self._describe(snapshot, images, path_column)
+        nearest = snapshot.catalogue.pictures.with_keys(
+            nearest_pictures(snapshot, queries, 1)[1][:, 0].tolist()
+        )
+        categories = list(map(snapshot.category_of, nearest))
+        if words:
+            classes, found = words, zero_shot(descriptor, queries.by_level[level], words)
+        elif classes := (predictor := LabelPredictor(snapshot)).classes:
+            found = predictor.classify(queries)
+        else:
+            return [
+                Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)
+            ]
+        labels = [classes[code] for code in found.labels]
+        return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
+
+    def _current(self, snapshot: Snapshot, select: Callable[[Selector], Files]) -> Files:
+        """A path stands for what it holds now. So if one of these files has changed, a sync comes first."""
+        files = select(Selector(snapshot))
+        for some in batched(files, BATCH_ROWS):
+            pictures = snapshot.catalogue.pictures.with_keys([file.picture for file in some])
+            if any(snapshot.has_changed(file, own.digest) for file, own in zip(some, pictures, strict=True)):
+                say("Some of these files have changed, so the collection is synced first.")
+                self._updater(snapshot).sync()
+                return select(Selector(snapshot))
+        return files
+
+    def _current_files(self, snapshot: Snapshot, images: Paths) -> list[FileRow]:
+        given = _listed(images)
+        return self._current(snapshot, lambda selector: selector.files(given))
+
+    def _current_paths(self, snapshot: Snapshot, given: list[str | Path]) -> list[str]:
+        self._current(
+            snapshot, lambda own: [file for path in own.paths(given) for file in own.files_under(path)]
+        )
+        return Selector(snapshot).paths(given)
+
+    def _updater(self, snapshot: Snapshot) -> Updater:
+        return Updater(
+            snapshot, Registry(self._config_dir), Runner(user_cache()), partial(self._model, snapshot)
+        )
+
+    def _model(self, snapshot: Snapshot) -> Levels:
+        settings = snapshot.state.settings
+        return self._models.get(
+            [snapshot.state.models, [settings[level] for level in LEVELS]],
+            lambda: Levels.restore(settings, snapshot.learned_arrays(), Registry(self._config_dir)),
+        )
+
+    def _describe(
+        self, snapshot: Snapshot, images: list[str | Path], path_column: str | None
+    ) -> tuple[list[str], Descriptions]:
+        if typed := typed_words(images):
+            raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model(snapshot))}")
+        return describe_queries(snapshot, list_queries(images, path_column), partial(self._model, snapshot))
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)

@@ -1,0 +1,1 @@
+"""Finds what is wrong with a collection: duplicates, leaks, wrong labels and bad images."""

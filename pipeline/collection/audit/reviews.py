@@ -1,0 +1,47 @@
+"""What a person has decided about copies and findings."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Review, review_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.console import counted
+from pictier.stages.errors import PictierError
+
+Decision = Literal["keep", "separate", "discard", "dismiss", "clear"]
+
+
+def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding: str | None) -> None:
+    if decision not in get_args(Decision):
+        raise PictierError(f"{decision} is not one of: {', '.join(get_args(Decision))}.")
+    if finding is not None and (finding not in FINDINGS or decision != "dismiss"):
+        raise PictierError(f"--finding is for dismiss, and is one of: {', '.join(FINDINGS)}.")
+
+    def decided(review: Review) -> Review:
+        dismissed = tuple(kind for kind in FINDINGS if finding in (None, kind) or kind in review.dismissed)
+        return {
+            "keep": review._replace(chosen=snapshot.state.revision + 1, is_discarded=False),
+            "separate": review._replace(is_separate=True),
+            "discard": review._replace(is_discarded=True),
+            "dismiss": review._replace(dismissed=dismissed),
+            "clear": Review(),
+        }[decision]
+
+    changed = [(file, now) for file in files if (now := decided(review_of(file)).stored()) != file.review]
+    if changed:
+        snapshot.catalogue.files.change((file._replace(review=now) for file, now in changed), "review")
+        earlier = zlib.compress(json.dumps([[file.id, file.review] for file, _ in changed]).encode())
+        snapshot.catalogue.remember(
+            f"reviewing {counted(len(files), 'image')} ({decision})", "reviews", earlier
+        )
+
+
+def restore_reviews(snapshot: Snapshot, earlier: bytes) -> None:
+    """Also of files that are away."""
+    reviews = dict(json.loads(zlib.decompress(earlier)))
+    for table in snapshot.catalogue.file_tables:
+        table.change(
+            [row._replace(review=reviews[row.id]) for row in table.among("id", list(reviews))], "review"
+        )

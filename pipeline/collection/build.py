@@ -1,0 +1,260 @@
+"""Builds a collection with the experiments' config and stages. All of its images are training images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from pictier.pipeline.collection.categories.clustering import describe_all, group
+from pictier.pipeline.collection.categories.placement import retire, without_files
+from pictier.pipeline.collection.ingest import removal
+from pictier.pipeline.collection.ingest.ingester import Ingester
+from pictier.pipeline.collection.ingest.learning import Lesson
+from pictier.pipeline.collection.ingest.reader import Stamped
+from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
+from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
+from pictier.pipeline.collection.input_paths import by_file, root_of
+from pictier.pipeline.collection.storage.schema import FolderRow, State
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
+from pictier.pipeline.config.composing import Command, quoted
+from pictier.pipeline.config.parts import (
+    Part,
+    class_of,
+    make_classifier,
+    make_engine,
+    make_rule,
+    takes_radii,
+)
+from pictier.pipeline.config.registry import Group, Registry
+from pictier.pipeline.config.schema import LEVELS, Component, Settings
+from pictier.pipeline.datasets import Columns, Folder
+from pictier.pipeline.datasets.images import loading_of, pixel_settings_of
+from pictier.pipeline.datasets.sources import Listings, list_dataset
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.model.level import level_pair
+from pictier.pipeline.model.levels import Levels, stored_index
+from pictier.pipeline.model.precomputed import Precomputed
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.compute import make_compute
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import absolute, file_digest, fingerprint, is_table
+from pictier.pipeline.runtime.runner import Runner
+from pictier.stages.errors import PictierError
+from pictier.stages.index import Discriminant
+from pictier.stages.protocols import Rule
+
+_MODEL_PRESETS = ("dinov2", "siglip")
+_CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
+
+
+def with_model(model: str, overrides: Sequence[str]) -> list[str]:
+    """The overrides, after those that give the model each level whose descriptor they do not name."""
+    named = {override.partition("=")[0].lstrip("+~") for override in overrides}
+    levels = [level for level in LEVELS if f"descriptor@{level}" not in named]
+    if not levels:
+        raise PictierError(
+            "--model has no level left to describe: leave out descriptor@category or descriptor@object."
+        )
+    if model in _MODEL_PRESETS:
+        return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
+    own = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)
+    return [*chain.from_iterable(own), *overrides]
+
+
+def build(
+    images: Path,
+    folder: Path,
+    overrides: Sequence[str],
+    labels: str | Path | None,
+    config_dir: str | Path | None,
+    replace_existing: bool,
+    defaults: Sequence[str],
+) -> None:
+    def settings_with(defaults: Sequence[str]) -> Settings:
+        return Command(
+            overrides, images, config_dir, defaults=["experiment=collection", *defaults]
+        ).settings()
+
+    settings = settings_with(defaults)
+    model, rule = Levels(*level_pair(settings)), _rule_of(settings)
+    _check_storable(settings, Registry(config_dir))
+    if type((classifier := make_classifier(settings)).instance) is not Discriminant:
+        raise PictierError(
+            f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
+        )
+    runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
+    vocabulary = Listings().read_vocabulary(settings, runner)
+    is_chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
+    stand_in = None if is_chosen else Levels(*level_pair(settings_with(["descriptor@category=gist"])))
+    lesson = Lesson(
+        model.decoding_at(model.sides),
+        loading_of(settings.dataset),
+        settings.seed_of("codebook"),
+        stand_in,
+        vocabulary,
+    )
+    job = _Build(settings, images, labels, lesson, rule, runner)
+    storage = Storage(folder)
+    try:
+        with storage.building(replace_existing) as snapshot:
+            job.fill(snapshot)
+    except AlreadyBuilt:
+        with storage.reading() as snapshot:
+            if not job.has_made(snapshot):
+                raise PictierError(
+                    f"{folder} is already a collection, of other files or settings. Use pictier sync or "
+                    "pictier add, or --replace to describe and group anew."
+                ) from None
+        runner.tell(f"{folder} is already built from these images and settings.")
+
+
+@dataclass(frozen=True)
+class _Build:
+    settings: Settings
+    images: Path
+    labels: str | Path | None
+    lesson: Lesson
+    rule: Part[Rule]
+    runner: Runner
+
+    def fill(self, snapshot: Snapshot) -> None:
+        """Of any earlier collection, only people's work and the categories' numbers stay."""
+        catalogue, runner = snapshot.catalogue, self.runner
+        removal.bring_back_root(catalogue, str(self.images))
+        scanned, watched = self._scan(snapshot, removal.removed_paths(catalogue))
+        removal.keep_out(snapshot, scanned, watched)
+        self._store_settings(snapshot.state)
+        own = "NOT is_exported" if scanned.table.find("is_exported", 0) else "1"
+        candidates = (
+            (watched.name_inside(o.path), Stamped(o.path, o.stamp))
+            for o in scanned.table.select(f"WHERE {own}")
+        )
+        reader = self.lesson.learn(candidates, runner, snapshot.folder)
+
+        dropped = list(catalogue.files.select("WHERE path NOT IN (SELECT path FROM offers)"))
+        catalogue.left_out.drop(list(catalogue.left_out.select("WHERE kind != 'removed'")))
+        snapshot.clear_vectors()
+        ingester = Ingester(snapshot, scanned, watched, runner, lambda: reader)
+        ingester.identify_all()
+        outcome = ingester.record([file.id for file in dropped], "build")
+        if catalogue.files.count() < 2:
+            raise PictierError(f"A collection needs two images or more, and {self.images} has one.")
+        if lost := sorted(
+            file.path
+            for file in dropped
+            if catalogue.former_files.find("id", file.id)
+            and not catalogue.files.find("picture", file.picture)
+        ):
+            runner.tell(
+                f"Replacing {snapshot.folder} leaves out {counted(len(lost), 'image')} that it had:", lost
+            )
+        retire(snapshot, without_files(snapshot, outcome.orphans))
+        describe_all(snapshot, reader)
+        group(snapshot, self.rule.instance)
+
+    def has_made(self, snapshot: Snapshot) -> bool:
+        """Whether it has these settings, and these files as they now are."""
+        if snapshot.state.origin != self._origin():
+            return False
+        catalogue = snapshot.catalogue
+        (scanned, watched), accounted = self._scan(snapshot), 0
+        for file, picture in catalogue.entries():
+            is_offered = scanned.table.find("path", file.path) is not None
+            if (is_offered or watched.following(file.path)) and not holds(
+                file.path, picture.digest, file.stamp
+            ):
+                return False
+            accounted += is_offered
+        for row in catalogue.left_out.select("WHERE kind != 'removed'"):
+            offer = scanned.table.find("path", row.path)
+            accounted += offer is not None and row.stamp in (None, offer.stamp)
+        is_its_folder = {watched.rows[path] for path in watched.followed} <= set(catalogue.folders.select())
+        return is_its_folder and accounted == scanned.table.count()
+
+    def _scan(self, snapshot: Snapshot, removed: Sequence[str] = ()) -> tuple[ScannedFiles, WatchedFolders]:
+        """With `labels`, the data set's choice of columns is for that table."""
+        dataset = self.settings.dataset
+        columns = self._columns
+        is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
+        scanned = ScannedFiles(snapshot, watched := WatchedFolders(snapshot.catalogue, columns), removed)
+        watched.rows.clear()
+        if kind is Folder and not is_cut:
+            watched.follow(FolderRow(str(self.images), "built", self._label_depth))
+            scanned.add_folder(self.images)
+        else:
+            if self.labels and "label_column" in dataset.arguments:
+                own_labels = None if is_cut else NO_LABELS  # a subset is drawn by them
+                dataset = dataset.model_copy(update={"path_column": None, "label_column": own_labels})
+            listing = by_file(list_dataset(dataset, splits=False), root_of(self.images))
+            unlabelled = (
+                [replace(item, label=None) for item in listing.items] if self.labels else listing.items
+            )
+            scanned.add_listing(listing._replace(items=unlabelled), is_table(self.images))
+        if self.labels:
+            scanned.label_from(self.labels, self.images, columns)
+        return scanned, watched
+
+    @property
+    def _columns(self) -> Columns:
+        arguments = self.settings.dataset.arguments
+        return Columns(arguments.get("path_column"), arguments.get("label_column"))
+
+    @property
+    def _label_depth(self) -> int:
+        return 0 if self.labels else self.settings.dataset.arguments.get("label_depth", 0)
+
+    def _store_settings(self, state: State) -> None:
+        settings, lesson = self.settings, self.lesson
+        blend = float(settings.index.blend and not takes_radii(settings))  # grouping sets its weight
+        state.origin = self._origin()
+        state.settings = {
+            "index": stored_index(self.rule, make_engine(settings), blend),
+            "classifier": make_classifier(settings).parameters,
+            "label_depth": self._label_depth,
+            "columns": [None, None] if self.labels else list(self._columns),
+        }
+        learns = lesson.vocabulary is None and any(level.learners for level in lesson.model.levels)
+        state.recipe = {
+            "levels": lesson.model.settings() if learns else None,
+            "stand_in": lesson.stand_in.settings() if learns and lesson.stand_in else None,
+            "sample_seed": lesson.seed,
+            "order": settings.index.order,
+            "order_seed": settings.seed_of("order"),
+        }
+
+    def _origin(self) -> str:
+        tables = [absolute(path) for path in (self.images, self.labels) if path and absolute(path).is_file()]
+        return fingerprint(
+            [[level.key for level in self.lesson.model.levels], pixel_settings_of(self.lesson.loading)],
+            [self.lesson.vocabulary and self.lesson.vocabulary.ids, list(map(file_digest, tables))],
+            self.settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
+            [self._label_depth, vars(self.lesson.loading)],
+        )
+
+
+def _rule_of(settings: Settings) -> Part[Rule]:
+    if not takes_radii(settings):
+        return make_rule(settings)
+    radii = settings.index.radii if isinstance(settings.index.radii, list) else [settings.index.radii]
+    if len(radii) > 1 or isinstance(radii[0], str):
+        raise PictierError("A collection with index.rule=radius needs one radius, such as index.radii=[1.5].")
+    return make_rule(settings, radii[0])
+
+
+def _check_storable(settings: Settings, registry: Registry) -> None:
+    """A collection finds each part again by its name alone."""
+    parts: list[tuple[Group, Component]] = [
+        ("descriptor", settings.category),
+        ("descriptor", settings.object),
+        ("rule", settings.rule),
+        ("engine", settings.engine),
+    ]
+    for section, component in parts:
+        kind = class_of(component)
+        if kind is Precomputed:
+            raise PictierError("A collection can't use precomputed: it could not describe a new image.")
+        is_ours = section == "descriptor" and registry.built_in_name(section, kind)
+        if not is_ours and registry.class_named(section, component.name) is not kind:
+            raise PictierError(f"{section}/{component.name}.yaml must name {kind.__name__} as its _target_.")

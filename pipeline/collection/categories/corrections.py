@@ -1,0 +1,132 @@
+"""`Collection.category`: a person's corrections to the categories of the default tier."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pictier.pipeline.collection.categories.assignments import Grouping
+from pictier.pipeline.collection.categories.clustering import tiers_of_slots
+from pictier.pipeline.collection.input_paths import Paths
+from pictier.pipeline.collection.selection import Which, category_number
+from pictier.pipeline.collection.storage.schema import FileRow
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import encodable
+from pictier.stages.arrays import Array, Ids
+from pictier.stages.errors import PictierError
+from pictier.stages.index import GraphRule
+from pictier.stages.index.rules.incremental import nearest_labels
+from pictier.stages.index.rules.succession import Pin
+from pictier.stages.index.rules.tiers import Tiers
+
+NEW = "new"
+_MOST_COMPARED = 5000  # members of a category, to find a moved picture's place in the finer tiers
+
+
+class CategorySize(NamedTuple):
+    category: int
+    name: str | None
+    images: int
+
+
+class Corrections:
+    def __init__(self, storage: Storage, select: Callable[[Snapshot, Paths], list[FileRow]]) -> None:
+        self._storage, self._select = storage, select
+
+    def sizes(self) -> list[CategorySize]:
+        with self._storage.reading() as snapshot:
+            names = snapshot.catalogue.category_names()
+            return [
+                CategorySize(n, names.get(n), size) for n, size in sorted(snapshot.category_sizes().items())
+            ]
+
+    def rename(self, category: Which, name: str) -> None:
+        """An empty name takes it away."""
+        name = as_seen(encodable(name))
+        if name == NEW or name.isdecimal():
+            raise PictierError(f"{name} can't be a name, as commands would take it for another category.")
+        with self._storage.changing() as snapshot:
+            before = Grouping.load(snapshot)
+            number = _number(category, before)
+            names = {other: own for other, own in before.names.items() if other != number and own != name}
+            if namesakes := [
+                n
+                for n, own in before.names.items()
+                if own == name and n != number and n in before.tiers.labels
+            ]:
+                raise PictierError(
+                    f"Category {namesakes[0]} is already called {name}. Merge the two instead."
+                )
+            after = replace(before, names=names | ({number: name} if name else {}))
+            after.save(snapshot, before, f"naming category {number}")
+
+    def merge(self, *categories: Which) -> int:
+        """Into the first, which keeps its name or takes another's. Returns its number."""
+        with self._storage.changing() as snapshot:
+            before = Grouping.load(snapshot)
+            numbers = list(dict.fromkeys(_number(category, before) for category in categories))
+            if len(numbers) < 2:
+                raise PictierError("Give two categories or more to merge.")
+            rows = np.flatnonzero(np.isin(before.tiers.labels, numbers))
+            names = {number: name for number, name in before.names.items() if number not in numbers}
+            if own := [before.names[number] for number in numbers if number in before.names]:
+                names[numbers[0]] = own[0]
+            after = replace(
+                before.placing(rows, numbers[0], _with_their_kind(before.pins[rows])), names=names
+            )
+            after.save(snapshot, before, f"merging categories {', '.join(map(str, numbers))}")
+        return numbers[0]
+
+    def split(self, category: Which, parts: int = 2) -> list[int]:
+        """By looks. Returns the parts' numbers; the largest keeps the category's, and its name."""
+        with self._storage.changing() as snapshot:
+            before = Grouping.load(snapshot)
+            number = _number(category, before)
+            rows = np.flatnonzero(before.tiers.labels == number)
+            if not 2 <= parts <= len(rows):
+                raise PictierError(
+                    f"Category {number}, of {counted(len(rows), 'picture')}, can't be split into {parts}."
+                )
+            found = (
+                tiers_of_slots(snapshot, GraphRule(categories=parts), before.slots[rows])
+                .largest_first()
+                .labels
+            )
+            numbers = np.append(number, before.first_free + np.arange(found.max()))
+            after = before.placing(rows, numbers[found], _with_their_kind(before.pins[rows]))
+            after.save(snapshot, before, f"splitting category {number}")
+        return list(numbers.tolist())
+
+    def move(self, category: Which, images: Paths) -> int:
+        """Puts images in a category, or in a `"new"` one. Returns its number."""
+        with self._storage.changing() as snapshot:
+            files, before = self._select(snapshot, images), Grouping.load(snapshot)
+            rows = np.searchsorted(before.ids, np.unique([file.picture for file in files]))
+            number = before.first_free if category == NEW else _number(category, before)
+            after = _beside_their_nearest(snapshot, before, rows, number).placing(rows, number, Pin.MOVED)
+            after.save(snapshot, before, f"moving {counted(len(files), 'image')} to category {number}")
+        return number
+
+
+def _number(category: Which, grouping: Grouping) -> int:
+    return category_number(category, grouping.names, np.unique(grouping.tiers.labels).tolist())
+
+
+def _with_their_kind(pins: Array) -> Array:
+    return np.where(pins == Pin.MOVED, pins, Pin.WITH_ITS_KIND)
+
+
+def _beside_their_nearest(snapshot: Snapshot, grouping: Grouping, rows: Ids, number: int) -> Grouping:
+    """With the rows where their nearest member of that category is, in every tier."""
+    members = np.flatnonzero(grouping.tiers.labels == number)
+    if not len(members) or not len(rows := np.setdiff1d(rows, members)):
+        return grouping
+    members = members[:: -(-len(members) // _MOST_COMPARED)]
+    x, queries = (snapshot.segments.read(0, grouping.slots[own])[1] for own in (members, rows))
+    categories = grouping.tiers.categories.copy()
+    categories[:, rows] = categories[:, nearest_labels(x, members, queries)]
+    return grouping.with_tiers(Tiers(categories, grouping.tiers.default))

@@ -1,0 +1,85 @@
+"""Gives later pictures their categories, and lets go of those without a file. No other picture moves."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pictier.pipeline.collection.categories.assignments import Grouping
+from pictier.pipeline.collection.descriptions import Descriptions, joined
+from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
+from pictier.pipeline.collection.storage.lookup import nearest_pictures
+from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow, as_categories, numbers_in
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.stages.arrays import Ids, batched
+from pictier.stages.index.blending import blended
+from pictier.stages.index.featureless import grown_apart
+from pictier.stages.protocols import Rule
+
+# Up to this many stored pictures, the rule sees them all. Beyond, a sample and the new ones' neighbours.
+_MOST_SEEN_WHOLE = 5000
+_SAMPLE = 2000
+_NEIGHBOURS, _NEIGHBOURS_IN_ALL = 20, 40_000
+
+
+def place(snapshot: Snapshot, rule: Rule, batches: Iterable[tuple[list[PictureRow], Descriptions]]) -> None:
+    """Stores their vectors too. An edit stays where its original was, as does one that a person placed."""
+    returning = {}
+    for pictures, new in batches:
+        placed = []
+        for picture, numbers in zip(pictures, _categories_of(snapshot, rule, new).T.tolist(), strict=True):
+            has_every_tier = len(numbers_in(picture.categories or "[]")) == len(numbers)
+            if picture.categories and not has_every_tier:
+                returning[picture.id] = snapshot.category_of(picture)
+            placed.append(picture if has_every_tier else picture._replace(categories=as_categories(numbers)))
+        snapshot.store_vectors(placed, new)
+    if returning:
+        before = Grouping.load(snapshot)
+        rows = np.searchsorted(before.ids, list(returning))
+        before.placing(rows, np.array(list(returning.values()))).save(snapshot, before)
+
+
+def without_files(snapshot: Snapshot, ids: Iterable[int]) -> list[int]:
+    return [picture for picture in sorted(set(ids)) if not snapshot.catalogue.files.find("picture", picture)]
+
+
+def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
+    """Their vectors go. A person's work on them stays, for the day that they come back."""
+    catalogue, named = snapshot.catalogue, snapshot.catalogue.category_names()
+    # An undo may give a file a decision again that it does not have now.
+    may_regain = catalogue.history.find("kind", "reviews") is not None
+    for batch in batched(ids, BATCH_ROWS):
+        snapshot.discard_vectors(pictures := catalogue.pictures.with_keys(batch))
+        for picture in pictures:
+            number = snapshot.category_of(picture) if picture.categories else -1
+            categories = as_categories([number]) if picture.pin or number in named else None
+            former = list(catalogue.former_files.select("WHERE picture = ?", picture.id))
+            has_work = categories or picture.source or any(row.has_work for row in former)
+            if has_work or (may_regain and former):
+                catalogue.pictures.put([picture._replace(slot=None, colours=None, categories=categories)])
+            else:
+                catalogue.pictures.drop([picture])
+                catalogue.former_files.drop(former)
+            if not has_work:
+                catalogue.previews.drop([PreviewRow(picture.digest, 0, b"")])
+
+
+def _categories_of(snapshot: Snapshot, rule: Rule, new: Descriptions) -> Ids:
+    """(T, N)"""
+    state = snapshot.state
+    ids, old = snapshot.descriptions(_slots_around(snapshot, new))
+    both = joined([old, new])
+    x = blended(*both.pair, state.settings["index"].get("blend", 0))
+    tiers = snapshot.tiers_of(snapshot.catalogue.pictures.with_keys(ids.tolist()))
+    grown = grown_apart(rule, x, both.featureless, tiers, state.next_categories).categories
+    state.next_categories = np.maximum(state.next_categories, grown.max(axis=1) + 1).tolist()
+    return grown[:, len(ids) :]
+
+
+def _slots_around(snapshot: Snapshot, new: Descriptions) -> Ids:
+    if len(snapshot.segments) <= max(_MOST_SEEN_WHOLE, 2 * new.size):
+        return snapshot.segments.all_slots()
+    near = nearest_pictures(snapshot, new, min(_NEIGHBOURS, _NEIGHBOURS_IN_ALL // new.size), level=0)[1]
+    slots = np.array(
+        [picture.slot for picture in snapshot.catalogue.pictures.with_keys(np.unique(near).tolist())]
+    )
+    return np.union1d(slots, snapshot.segments.sample(max(_SAMPLE, new.size)))

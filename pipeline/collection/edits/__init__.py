@@ -1,1 +1,0 @@
-"""Changes to a collection's labels and categories, and how to take them back."""

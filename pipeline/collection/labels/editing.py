@@ -1,0 +1,109 @@
+"""Labels from a person or a table. They belong to the picture, so they follow it to every file."""
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, CheckedTable
+from pictier.pipeline.collection.storage.schema import FileRow, LabelSource, PictureRow, label_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.console import counted
+from pictier.stages.arrays import batched
+
+
+class Given(NamedTuple):
+    changed: int  # files that now show another label
+    kept: int  # files whose label from a person differs, and stays
+
+
+def give_labels(
+    snapshot: Snapshot,
+    labels: Iterable[tuple[FileRow, str | None]],
+    source: LabelSource,
+    overrules_people: bool = True,
+    can_be_undone: bool = True,
+) -> Given:
+    """A table may give one picture's files different labels, and so may their folders.
+
+    A label of None clears. It spares the picture's other files if they have another label than those cleared.
+    """
+    catalogue, changed, kept = snapshot.catalogue, 0, 0
+    by_picture = defaultdict(list)
+    for file, label in labels:
+        by_picture[file.picture].append((file, label))
+    earlier: dict[str, list[list[object]]] = {"pictures": [], "files": []}
+
+    def change(name: str, row: FileRow | PictureRow, label: str | None, source: LabelSource | None) -> None:
+        if (row.label, row.source) != (label, source):
+            earlier[name].append([row.id, row.label, row.source])
+            getattr(catalogue, name).change([row._replace(label=label, source=source)], "label", "source")
+
+    for ids in batched(by_picture, BATCH_ROWS):
+        cleared = defaultdict(list)
+        for file in catalogue.files.among("picture", ids, "source = 'user'"):
+            cleared[file.picture].append(file)
+        for picture in catalogue.pictures.with_keys(ids):
+            own = by_picture[picture.id]
+            differing = sum(label_of(file, picture)[0] != label for file, label in own)
+            is_by_person = picture.source == "user" or any(file.source == "user" for file, _ in own)
+            if is_by_person and source != "user" and not (overrules_people and differing):
+                kept += differing
+                continue
+            changed += differing
+            if own[-1][1] is None and (
+                alone := _to_clear_alone(catalogue.files_of(picture.id), picture, own)
+            ):
+                for file in alone:
+                    change("files", file, None, source)
+                continue
+            change("pictures", picture, own[-1][1], source)
+            now = picture._replace(label=own[-1][1], source=source)
+            others = [(file, now.label) for file in cleared[picture.id] if source == "user"]
+            for file, label in (dict(others) | dict(own)).items():
+                if file.source == "user" and source == "user":
+                    change("files", file, None, None)
+                elif label_of(file, now)[0] != label:
+                    change("files", file, label, source)
+    if can_be_undone and any(earlier.values()):
+        count = counted(sum(map(len, by_picture.values())) - kept, "image")
+        catalogue.remember(f"labelling {count}", "labels", zlib.compress(json.dumps(earlier).encode()))
+    return Given(changed, kept)
+
+
+def _to_clear_alone(
+    files: list[FileRow], picture: PictureRow, cleared: list[tuple[FileRow, str | None]]
+) -> list[FileRow]:
+    """The files with the labels that are cleared, if some of the picture's other files have another."""
+    unwanted = {label_of(file, picture)[0] for file, _ in cleared} | {None}
+    alone = [file for file in files if label_of(file, picture)[0] in unwanted]
+    return alone if len(alone) < len(files) else []
+
+
+def give_splits_and_groups(
+    snapshot: Snapshot, given: Iterable[tuple[FileRow, str | None, str | None]]
+) -> None:
+    """Each file's split and group, from a table. None leaves the one that it has."""
+    pairs = (
+        (file, file._replace(split=split or file.split, group_name=group or file.group_name))
+        for file, split, group in given
+    )
+    snapshot.catalogue.files.change((now for file, now in pairs if now != file), "split", "group_name")
+
+
+def restore_labels(snapshot: Snapshot, earlier: bytes) -> None:
+    """Also of files that are away, and of pictures that have since been edited."""
+    catalogue, rows = snapshot.catalogue, json.loads(zlib.decompress(earlier))
+    files, pictures = ({key: given for key, *given in rows[name]} for name in ("files", "pictures"))
+    tables: list[tuple[CheckedTable[Any], dict[int, list[Any]]]] = [
+        (catalogue.pictures, catalogue.with_later_edits(pictures)),
+        *((table, files) for table in catalogue.file_tables),
+    ]
+    for table, labels in tables:
+        for ids in batched(labels, BATCH_ROWS):
+            found = [
+                row._replace(label=labels[row.id][0], source=labels[row.id][1])
+                for row in table.among("id", ids)
+            ]
+            table.change(found, "label", "source")

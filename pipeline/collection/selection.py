@@ -1,0 +1,132 @@
+"""Which of a collection's files some paths stand for. The files need not exist any more."""
+
+import os
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from pictier.pipeline.collection.ingest.watched_folders import upwards
+from pictier.pipeline.collection.input_paths import (
+    Paths,
+    existing_paths,
+    given_paths,
+    locator_for,
+    read_label_table,
+    through_real_folders,
+)
+from pictier.pipeline.collection.storage.catalogue import under
+from pictier.pipeline.collection.storage.schema import FileRow
+from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.datasets import Columns, Item
+from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.datasets.tables.manifest import read_table
+from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.files import absolute, encodable, is_table
+from pictier.stages.errors import PictierError
+
+_MOST_ROOTS = 8
+
+Which = int | str  # a category's number or name
+
+
+class Selector:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._catalogue = snapshot, snapshot.catalogue
+
+    def files(self, images: Paths) -> list[FileRow]:
+        """Files, all under folders, and those that tables list."""
+        found = {file.id: file for path in self.paths(images) for file in self.files_under(path)}
+        if not found:
+            raise PictierError("None of these is an image of the collection. Nothing was changed.")
+        return list(found.values())
+
+    def paths(self, images: Paths) -> list[str]:
+        """As the collection spells them."""
+        paths = []
+        for given in given_paths(images):
+            if self._catalogue.files.find("path", given):  # as the collection spells it
+                paths.append(str(given))
+                continue
+            for path in self._listed_in(given) if is_table(given) else [given]:
+                if not (spellings := self._spellings(path)):
+                    raise PictierError(
+                        f"{through_real_folders(path)} is not in the collection. Nothing was changed."
+                    )
+                paths += spellings
+        return paths
+
+    def files_under(self, path: str) -> list[FileRow]:
+        condition, *bounds = under(path)
+        return list(self._catalogue.files.select(f"WHERE {condition}", *bounds))
+
+    def files_of_category(self, category: Which) -> list[FileRow]:
+        number = category_number(category, self._catalogue.category_names(), self._snapshot.category_sizes())
+        return [
+            file
+            for file, _ in self._catalogue.entries(f"WHERE {self._snapshot.category_column()} = ?", number)
+        ]
+
+    def rows_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, Item]]:
+        """Each file that the table gives a label, a split or a group, with its row. Any two may be None."""
+        rows, notes = read_label_table(csv, self._roots(), self._all_paths(), columns)
+        matched: list[tuple[FileRow, Item]] = []
+        strangers = []
+        for row in (row for row in rows if row.label or row.split or row.group):
+            spellings = self._spellings(Path(str(row.source)))
+            files = [file for spelling in spellings for file in self.files_under(spelling)]
+            matched += [(file, row) for file in files]
+            strangers += [] if files else [str(row.source)]
+        if not matched:
+            raise PictierError(
+                f"{absolute(csv)} labels no image of the collection. Its first path is {strangers[0]}."
+            )
+        for note in notes:
+            say(note)
+        if strangers:
+            say(f"Not in the collection, and so not labelled: {counted(len(strangers), 'file')}.", strangers)
+        return matched
+
+    def _listed_in(self, table: Path) -> list[Path]:
+        (table,) = existing_paths(table)
+        rows, notes = read_table(
+            locator_for(table, self._roots(), self._all_paths()), Columns(label=NO_LABELS)
+        )
+        for note in notes:
+            say(note)
+        return [Path(str(row.source)) for row in rows]
+
+    def _roots(self) -> list[Path]:
+        folders = self._catalogue.folders.select(f"ORDER BY kind = 'holding', path LIMIT {_MOST_ROOTS}")
+        return [*(Path(row.path) for row in folders), Path.cwd()]
+
+    def _all_paths(self) -> Iterator[Path]:
+        yield from (Path(file.path) for file in self._catalogue.files.select())
+
+    def _spellings(self, path: Path) -> list[str]:
+        """A stored path may pass through a link that the given one does not, and the other way round."""
+        real = through_real_folders(path)
+        if direct := list(filter(self._catalogue.knows, dict.fromkeys([str(real), str(path.absolute())]))):
+            return direct
+        linked = (
+            link / real.relative_to(up) for up in (real, *real.parents) for link in self._links.get(up, ())
+        )
+        return list(filter(self._catalogue.knows, map(str, linked)))
+
+    @cached_property
+    def _links(self) -> dict[Path, list[Path]]:
+        """The links among the folders above our files, by where they lead."""
+        folders = {os.path.split(file.path)[0] for file in self._catalogue.files.select()}
+        links = defaultdict(list)
+        for link in filter(Path.is_symlink, map(Path, {up for folder in folders for up in upwards(folder)})):
+            links[absolute(link)].append(link)
+        return links
+
+
+def category_number(category: Which, names: dict[int, str], in_use: Container[int]) -> int:
+    text = as_seen(encodable(str(category)))
+    number = int(text) if text.isdecimal() else next((n for n, name in names.items() if name == text), -1)
+    if number not in in_use:
+        raise PictierError(f"There is no category {category}. pictier category COLLECTION lists them.")
+    return number

@@ -1,0 +1,188 @@
+"""A collection as one command sees it: the catalogue, the vectors and the settings, at one moment."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pictier.pipeline.collection.descriptions import Descriptions
+from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.collection.storage.saved_graphs import write_graph
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, State, StateRow, numbers_in
+from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
+from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.runtime import files
+from pictier.stages.arrays import Array, Ids
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Loading
+from pictier.stages.extract.flatness import LAYOUT_VALUES
+from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.rules.tiers import Tiers
+
+_FEWEST_OUTSIDE_GRAPHS = 1024
+
+
+class Snapshot:
+    def __init__(self, folder: Path, catalogue: Catalogue, state: State, segments: Segments) -> None:
+        self.folder, self.catalogue, self.state, self.segments = folder, catalogue, state, segments
+
+    @classmethod
+    def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> "Snapshot":
+        state = state or State(**json.loads(catalogue.state[0].json))
+        return cls(folder, catalogue, state, Segments(folder, state, list(catalogue.segments.select())))
+
+    @property
+    def loading(self) -> Loading:
+        return Loading.restore(self.state.settings["loading"])
+
+    @property
+    def uses_l1(self) -> bool:
+        """A collection from 0.1.0 says so only in the Slim-tree's arguments."""
+        index = self.state.settings["index"]
+        return bool(index.get("l1", index["engine_arguments"].get("metric") == "l1"))
+
+    def learned_arrays(self) -> dict[str, Array]:
+        return files.unpack_arrays(files.read_checked(self.folder / self.state.models))
+
+    def category_of(self, picture: PictureRow, tier: int | None = None) -> int:
+        assert picture.categories
+        numbers = numbers_in(picture.categories)
+        return numbers[0 if len(numbers) == 1 else self.state.default_tier if tier is None else tier]
+
+    def names_in(self, tier: int | None) -> dict[int, str]:
+        """Only the default tier's categories have names."""
+        return self.catalogue.category_names() if tier in (None, self.state.default_tier) else {}
+
+    def has_changed(self, file: FileRow, digest: str) -> bool:
+        """A file that is out of reach has not."""
+        return holds(file.path, digest, file.stamp, self.state.unstamped_until) is False
+
+    def category_sizes(self) -> dict[int, int]:
+        """In files, by number."""
+        joined = "files JOIN pictures ON pictures.id = picture"
+        query = f"SELECT {self.category_column()}, COUNT(*) FROM {joined} GROUP BY 1"
+        return dict(self.catalogue.database.execute(query))
+
+    def tier_sizes(self) -> list[int]:
+        """In categories."""
+        rows = self.catalogue.database.execute(
+            "SELECT DISTINCT categories FROM pictures WHERE slot IS NOT NULL"
+        )
+        return [len(set(tier)) for tier in zip(*(numbers_in(row[0]) for row in rows), strict=True)]
+
+    def category_column(self, tier: int | None = None) -> str:
+        """As SQL."""
+        count = len(self.state.next_categories)
+        if tier is not None and tier not in range(count):
+            sizes = ", ".join(f"{own} ({size:,} categories)" for own, size in enumerate(self.tier_sizes()))
+            raise PictierError(f"There is no tier {tier}. Choose from: {sizes}.")
+        return f"json_extract(categories, '$[{self.state.default_tier if tier is None else int(tier)}]')"
+
+    def tiers_of(self, pictures: Sequence[PictureRow]) -> Tiers:
+        """-1 where a picture has no category yet."""
+        count, default = len(self.state.next_categories), self.state.default_tier
+
+        def whole(numbers: tuple[int, ...]) -> tuple[int, ...]:
+            return (
+                numbers
+                if len(numbers) == count
+                else (-1,) * default + numbers + (-1,) * (count - default - 1)
+            )
+
+        rows = [whole(numbers_in(picture.categories or "[-1]")) for picture in pictures]
+        return Tiers(np.array(rows, np.int64).reshape(-1, count).T, default)
+
+    def descriptions(self, slots: Ids) -> tuple[Ids, Descriptions]:
+        """The slots' pictures, and what they look like."""
+        read = [self.segments.read(level, slots) for level in self.segments.levels]
+        return read[0][0], Descriptions((read[0][1], read[-1][1]), self.featureless(slots))
+
+    def featureless(self, slots: Ids) -> Featureless:
+        own_slots, colours = self.colours
+        mask = np.isin(slots, own_slots)
+        return Featureless.where(mask, colours[np.searchsorted(own_slots, slots[mask])])
+
+    @cached_property
+    def colours(self) -> tuple[Ids, Array]:
+        """The slots of the featureless pictures, in their order, and their colours."""
+        pictures = list(self.catalogue.pictures.select("WHERE colours IS NOT NULL ORDER BY slot"))
+        colours = np.frombuffer(b"".join(picture.colours or b"" for picture in pictures), "<f4")
+        return np.array([picture.slot for picture in pictures], np.int64), colours.reshape(-1, LAYOUT_VALUES)
+
+    def store_vectors(self, pictures: Sequence[PictureRow], described: Descriptions) -> list[PictureRow]:
+        """The rows as they now are. Any vectors that they had are discarded."""
+        self.discard_vectors(pictures)
+        slots = self.segments.append(np.array([picture.id for picture in pictures]), described.by_level)
+        mask, colours = described.featureless
+        stored = [
+            picture._replace(slot=slot, colours=colours[row].astype("<f4").tobytes() if mask[row] else None)
+            for row, (picture, slot) in enumerate(zip(pictures, slots.tolist(), strict=True))
+        ]
+        self.catalogue.pictures.change(stored, "slot", "colours", "categories")
+        return stored
+
+    def discard_vectors(self, pictures: Sequence[PictureRow]) -> None:
+        """The caller changes their rows next."""
+        self.segments.discard(np.array([p.slot for p in pictures if p.slot is not None], np.int64))
+        vars(self).pop("colours", None)
+
+    def clear_vectors(self) -> None:
+        """Before every picture is described again."""
+        for batch in self.catalogue.pictures.batches("slot IS NOT NULL"):
+            self.catalogue.pictures.change(
+                [row._replace(slot=None, colours=None) for row in batch], "slot", "colours"
+            )
+        self.segments.clear()
+        self.state.graphs = []
+        vars(self).pop("colours", None)
+
+    def adopt_model(self, model: Levels) -> None:
+        self.state.settings |= model.settings()
+        self.state.models = files.write_checked(
+            self.folder, files.pack_arrays(model.learned_arrays()), ".npz"
+        ).name
+
+    def sketch_anew(self) -> None:
+        self.segments.sketch()
+        self.state.graphs = []
+
+    def finish(self) -> None:
+        """Brings what search needs up to date, wins space back, and leaves the change ready to commit."""
+        state, segments, catalogue = self.state, self.segments, self.catalogue
+        for ids, slots in segments.compact():
+            moved = zip(catalogue.pictures.with_keys(ids.tolist()), slots.tolist(), strict=True)
+            catalogue.pictures.change([picture._replace(slot=slot) for picture, slot in moved], "slot")
+        if segments.has_outgrown_sketchers:
+            self.sketch_anew()
+        if state.settings["index"]["engine"] == "hnsw":
+            self._renew_graphs()
+        saved = set(catalogue.segments.select())
+        catalogue.segments.drop(saved - set(segments.rows.values()))
+        catalogue.segments.put(set(segments.rows.values()) - saved)
+        state.revision += 1
+        catalogue.state.put([StateRow(0, json.dumps(vars(state)))])
+        files.sync_folder(self.folder)
+
+    def sizes(self) -> dict[str, int]:
+        """The least size of each file in use, beside the catalogue."""
+        return dict.fromkeys([self.state.models, *self.state.graphs], 1) | self.segments.sizes()
+
+    def verify(self) -> None:
+        """Reads it all."""
+        self.catalogue.verify(with_previews=True)
+        self.segments.verify()
+        for name in (self.state.models, *self.state.graphs):
+            if not files.is_whole(self.folder / name):
+                raise files.DamagedFile(f"{name} does not match its checksum")
+
+    def _renew_graphs(self) -> None:
+        """Until they are a fifth of all, later pictures are searched exactly, so an add stays small."""
+        state, segments = self.state, self.segments
+        outside = np.count_nonzero(segments.all_slots() >= state.graphs_end)
+        if not state.graphs or outside > max(_FEWEST_OUTSIDE_GRAPHS, len(segments) / 5):
+            settings, last = state.settings["index"]["engine_arguments"], segments.rows[max(segments.rows)]
+            state.graphs = [write_graph(self.folder, segments, level, settings) for level in segments.levels]
+            state.graphs_end = last.id * SEGMENT_ROWS + last.length
