@@ -26,7 +26,7 @@ def kinds_by_category(collection):
 
 
 def settings_of(collection):
-    return Storage(collection.path).read(lambda snapshot: snapshot.state.settings)
+    return Storage(collection.path).read(lambda snapshot: snapshot.state.settings.to_json())
 
 
 def labels_of(collection):

@@ -26,7 +26,6 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.text_queries import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.model.levels import Levels
@@ -404,10 +403,10 @@ class Collection:
         )
 
     def _model(self, snapshot: Snapshot) -> Levels:
-        settings = snapshot.state.settings
+        levels = snapshot.state.settings.levels
         return self._models.get(
-            [snapshot.state.models, [settings[level] for level in LEVELS]],
-            lambda: Levels.restore(settings, snapshot.learned_arrays(), Registry(self._config_dir)),
+            [snapshot.state.models, levels],
+            lambda: Levels.restore(levels, snapshot.learned_arrays(), Registry(self._config_dir)),
         )
 
     def _describe(

@@ -14,9 +14,10 @@ from pictier.pipeline.collection.ingest.reader import Stamped
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.input_paths import by_file, root_of
-from pictier.pipeline.collection.storage.schema import FolderRow, State
+from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.collection.storage.state import CollectionSettings, IndexSettings, Recipe, State
 from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
 from pictier.pipeline.config.composing import Command, quoted
 from pictier.pipeline.config.parts import (
@@ -209,20 +210,20 @@ class _Build:
         settings, lesson = self.settings, self.lesson
         blend = float(settings.index.blend and not takes_radii(settings))  # grouping sets its weight
         state.origin = self._origin()
-        state.settings = {
-            "index": stored_index(self.rule, make_engine(settings), blend),
-            "classifier": make_classifier(settings).parameters,
-            "label_depth": self._label_depth,
-            "columns": [None, None] if self.labels else list(self._columns),
-        }
+        state.settings = CollectionSettings(
+            index=IndexSettings(**stored_index(self.rule, make_engine(settings), blend)),
+            classifier=make_classifier(settings).parameters,
+            label_depth=self._label_depth,
+            columns=Columns() if self.labels else self._columns,
+        )
         learns = lesson.vocabulary is None and any(level.learners for level in lesson.model.levels)
-        state.recipe = {
-            "levels": lesson.model.settings() if learns else None,
-            "stand_in": lesson.stand_in.settings() if learns and lesson.stand_in else None,
-            "sample_seed": lesson.seed,
-            "order": settings.index.order,
-            "order_seed": settings.seed_of("order"),
-        }
+        state.recipe = Recipe(
+            levels=lesson.model.settings() if learns else None,
+            stand_in=lesson.stand_in.settings() if learns and lesson.stand_in else None,
+            sample_seed=lesson.seed,
+            order=settings.index.order,
+            order_seed=settings.seed_of("order"),
+        )
 
     def _origin(self) -> str:
         tables = [absolute(path) for path in (self.images, self.labels) if path and absolute(path).is_file()]

@@ -26,8 +26,9 @@ from pictier.pipeline.collection.storage.directory import (
     write_manifest,
 )
 from pictier.pipeline.collection.storage.relocation import Relocation
-from pictier.pipeline.collection.storage.schema import SCHEMA, State
+from pictier.pipeline.collection.storage.schema import SCHEMA
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
 from pictier.stages.errors import PictierError

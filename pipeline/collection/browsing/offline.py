@@ -128,7 +128,7 @@ def _neighbours(
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
         rows: Ids = np.searchsorted(ids, own)
         queries = pair[0][rows], pair[1][rows]
-        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.uses_l1)
+        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1)
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

@@ -13,7 +13,6 @@ from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.recent import Recent
 from pictier.stages.arrays import Ids, batched, places_in_groups
@@ -40,10 +39,12 @@ class Screens:
         self._views, self._summaries = Recent(_KEPT_VIEWS), Recent(1)
 
     def summary(self, snapshot: Snapshot) -> Json:
-        return self._summaries.get(vars(snapshot.state), lambda: self._summary(snapshot))
+        return self._summaries.get(snapshot.state.dumps(), lambda: self._summary(snapshot))
 
     def shown(self, snapshot: Snapshot, view: View) -> Shown:
-        return self._views.get([vars(snapshot.state), view.model_dump()], lambda: self._shown(snapshot, view))
+        return self._views.get(
+            [snapshot.state.dumps(), view.model_dump()], lambda: self._shown(snapshot, view)
+        )
 
     def images(self, snapshot: Snapshot, view: View, start: int, count: int) -> Json:
         ids, remarks = self.shown(snapshot, view)
@@ -123,7 +124,7 @@ class Screens:
 
     def _summary(self, snapshot: Snapshot) -> Json:
         overview, settings = self.rankings.overview(snapshot), snapshot.state.settings
-        levels = [_descriptor(level) for level in (settings["category"], settings["object"]) if level]
+        levels = [_descriptor(level) for level in settings.levels.values() if level]
         skipped, change = list(snapshot.catalogue.skipped().items()), snapshot.catalogue.last_change()
         return {
             "revision": overview.revision,
@@ -133,7 +134,7 @@ class Screens:
             "tiers": list(map(overview.categories, range(len(overview.tiers)))),
             "labels": overview.label_sizes(),
             "folders": [(self._spell(folder), size) for folder, size in overview.folder_sizes()],
-            "knowsWords": any(level and level.get("knows_words") for level in map(settings.get, LEVELS)),
+            "knowsWords": any(level and level.get("knows_words") for level in settings.levels.values()),
             "lastChange": change.description if change else None,
             "skippedCount": len(skipped),
             "skipped": [
@@ -143,8 +144,8 @@ class Screens:
                 )
                 for path, reason in skipped[:_MOST_SKIPPED]
             ],
-            "about": f"Grouped by {' and '.join(levels) if settings['index'].get('blend') else levels[0]} "
-            f"with the {settings['index']['rule']} rule, and searched by {' and '.join(levels)}.",
+            "about": f"Grouped by {' and '.join(levels) if settings.index.blend else levels[0]} "
+            f"with the {settings.index.rule} rule, and searched by {' and '.join(levels)}.",
         }
 
     def _shown(self, snapshot: Snapshot, view: View) -> Shown:

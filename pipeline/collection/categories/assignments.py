@@ -89,7 +89,7 @@ def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
     now, earlier = Grouping.load(snapshot), unpack_arrays(packed)
     default, unused, names, was_reshaped = json.loads(earlier["rest"].item())
     if "rule_arguments" in earlier:
-        snapshot.state.settings["index"]["rule_arguments"] = json.loads(earlier["rule_arguments"].item())
+        snapshot.state.settings.index.rule_arguments = json.loads(earlier["rule_arguments"].item())
     places = snapshot.catalogue.with_later_edits(
         {n: place for place, n in enumerate(earlier["id_steps"].cumsum().tolist())}
     )

@@ -45,12 +45,12 @@ def regroup_as_asked(
     snapshot: Snapshot, registry: Registry, runner: Runner, granularity: float | None, categories: int | None
 ) -> None:
     """A setting that is given stays, until this is undone."""
-    index, catalogue = snapshot.state.settings["index"], snapshot.catalogue
-    before, last = json.dumps(index["rule_arguments"]), catalogue.last_change()
+    index, catalogue = snapshot.state.settings.index, snapshot.catalogue
+    before, last = json.dumps(index.rule_arguments), catalogue.last_change()
     if granularity is not None or categories is not None:
-        if index["rule"] != "graph":
+        if index.rule != "graph":
             raise PictierError("--granularity and --categories need a collection with index.rule=graph.")
-        index["rule_arguments"] |= {
+        index.rule_arguments |= {
             "granularity": 1 if granularity is None else granularity,
             "categories": categories,
         }
@@ -62,9 +62,9 @@ def regroup_as_asked(
 
 
 def regroup(snapshot: Snapshot, registry: Registry, runner: Runner, description: str | None = None) -> None:
-    if len(snapshot.segments) > _OUTGROWN * snapshot.state.learned_from and snapshot.state.recipe["levels"]:
+    if len(snapshot.segments) > _OUTGROWN * snapshot.state.learned_from:
         _learn_again(snapshot, registry, runner)
-    group(snapshot, restored_rule(snapshot.state.settings["index"], registry), description)
+    group(snapshot, restored_rule(vars(snapshot.state.settings.index), registry), description)
 
 
 def describe_all(snapshot: Snapshot, reader: Reader) -> None:
@@ -80,12 +80,12 @@ def describe_all(snapshot: Snapshot, reader: Reader) -> None:
 def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> None:
     """With a `description`, it can be undone."""
     before, state = Grouping.load(snapshot), snapshot.state
-    if state.settings["index"].get("blend"):
-        state.settings["index"]["blend"] = blend_weight(len(before.ids))
+    if state.settings.index.blend:
+        state.settings.index.blend = blend_weight(len(before.ids))
     if type(rule) is GraphRule:  # it takes rows in any order
         found = tiers_of_slots(snapshot, rule, before.slots)
     else:
-        order = insertion_order(_first_names(snapshot), state.recipe["order"], state.recipe["order_seed"])
+        order = insertion_order(_first_names(snapshot), state.recipe.order, state.recipe.order_seed)
         found = tiers_of_slots(snapshot, rule, before.slots[order]).take(order.argsort())
     is_first = before.tiers.labels.max() < 0 and not before.names
     start = replace(before, unused=[0] * len(before.unused)) if is_first else before
@@ -110,7 +110,7 @@ def tiers_of_slots(snapshot: Snapshot, rule: Rule, slots: Ids) -> Tiers:
 
 def _grouping_vectors(snapshot: Snapshot, slots: Ids) -> LazyVectors:
     segments, widths = snapshot.segments, snapshot.state.widths
-    if len(widths) == 1 or not (weight := snapshot.state.settings["index"].get("blend")):
+    if len(widths) == 1 or not (weight := snapshot.state.settings.index.blend):
         return LazyVectors(slots, widths[0], lambda own: segments.read(0, own)[1])
 
     def both(own: Ids) -> tuple[Vectors, Vectors]:
@@ -130,8 +130,8 @@ def _first_names(snapshot: Snapshot) -> list[str]:
 
 def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None:
     recipe, catalogue = snapshot.state.recipe, snapshot.catalogue
-    model = Levels.unfitted(recipe["levels"], registry)
-    if not any(level.learners for level in model.levels):
+    model = Levels.unfitted(recipe.levels, registry) if recipe.levels else None
+    if not model or not any(level.learners for level in model.levels):
         return
 
     def files() -> Iterator[Stamped]:
@@ -145,8 +145,8 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
         )
         return
     runner.tell(f"Learning the codebooks again, from {counted(len(snapshot.segments), 'image')}.")
-    stand_in = recipe.get("stand_in") and Levels.unfitted(recipe["stand_in"], registry)
-    lesson = Lesson(model.decoding_at(model.sides), snapshot.loading, recipe["sample_seed"], stand_in)
+    stand_in = Levels.unfitted(recipe.stand_in, registry) if recipe.stand_in else None
+    lesson = Lesson(model.decoding_at(model.sides), snapshot.loading, recipe.sample_seed, stand_in)
     name_of = WatchedFolders(catalogue).name_inside
     describe_all(
         snapshot, lesson.learn(((name_of(file.path), file) for file in files()), runner, snapshot.folder)

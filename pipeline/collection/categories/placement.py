@@ -68,7 +68,7 @@ def _categories_of(snapshot: Snapshot, rule: Rule, new: Descriptions) -> Ids:
     state = snapshot.state
     ids, old = snapshot.descriptions(_slots_around(snapshot, new))
     both = joined([old, new])
-    x = blended(*both.pair, state.settings["index"].get("blend", 0))
+    x = blended(*both.pair, state.settings.index.blend)
     tiers = snapshot.tiers_of(snapshot.catalogue.pictures.with_keys(ids.tolist()))
     grown = grown_apart(rule, x, both.featureless, tiers, state.next_categories).categories
     state.next_categories = np.maximum(state.next_categories, grown.max(axis=1) + 1).tolist()

@@ -50,7 +50,7 @@ def picks(
     (pair,) = comparable(
         contents.state.reaches, contents.descriptions(np.array([pictures[r].slot for r in rows]))[1]
     )
-    x = blended(*pair, contents.state.settings["index"].get("blend", 0))
+    x = blended(*pair, contents.state.settings.index.blend)
     found = representatives(np.asarray(x), categories[rows], count, is_known[rows])
 
     covered = {*categories[is_known], *(categories[rows[row]] for row, _ in found)}

@@ -170,7 +170,7 @@ def described(
                     )
             yield pictures, reader.descriptions([file.path for file in files], found)
     reader.tell_of_blanks()
-    snapshot.state.settings["loading"] = vars(reader.loading)
+    snapshot.state.settings.loading = reader.loading
 
 
 def readable_files(snapshot: Snapshot, pictures: Sequence[PictureRow]) -> list[Stamped]:

@@ -34,7 +34,7 @@ def keep_previews(snapshot: Snapshot, previews: Iterable[tuple[str | None, bytes
 
 def add_missing_previews(snapshot: Snapshot, runner: Runner) -> None:
     """Formats 1 and 2 kept none, so their files are decoded once more."""
-    side = snapshot.state.settings["category"].get("decoded_side")
+    side = snapshot.state.settings.levels["category"].get("decoded_side")
     for pictures in snapshot.catalogue.pictures.batches(_LACKING):
         digests = {picture.id: picture.digest for picture in pictures}
         files = snapshot.catalogue.files.among("picture", list(digests))

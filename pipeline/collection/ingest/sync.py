@@ -58,11 +58,11 @@ class Updater:
         """With `labels`, the choice of columns is for that table."""
         catalogue, state = self.snapshot.catalogue, self.snapshot.state
         own_columns = Columns(label=NO_LABELS) if labels else columns
-        folder_columns = self._built_columns if own_columns == Columns() else own_columns
+        folder_columns = state.settings.columns if own_columns == Columns() else own_columns
         scanned = ScannedFiles(self.snapshot, watched := WatchedFolders(catalogue, folder_columns))
         folders = [str(path) for path in paths if path.is_dir()]
         for folder in folders:
-            watched.follow(FolderRow(folder, "added", 0 if labels else state.settings["label_depth"]))
+            watched.follow(FolderRow(folder, "added", 0 if labels else state.settings.label_depth))
         for path in paths:
             if is_table(path):
                 scanned.add_listing(list_table(path, own_columns), is_table=True)
@@ -93,7 +93,7 @@ class Updater:
         add_missing_previews(self.snapshot, self.runner)
         scanned = ScannedFiles(
             self.snapshot,
-            watched := WatchedFolders(catalogue, self._built_columns),
+            watched := WatchedFolders(catalogue, self.snapshot.state.settings.columns),
             removal.removed_paths(catalogue),
         )
         for folder in watched.followed:
@@ -116,11 +116,6 @@ class Updater:
             outcome.skipped,
             dict(away),
         )
-
-    @property
-    def _built_columns(self) -> Columns:
-        """Those by which the build read the tables beside its images."""
-        return Columns(*self.snapshot.state.settings.get("columns", ()))
 
     def _take_in(
         self, scanned: ScannedFiles, watched: WatchedFolders, folders: Sequence[str], is_sync: bool
@@ -150,7 +145,9 @@ class Updater:
             for pictures, new in batches:
                 snapshot.store_vectors(pictures, new)
         elif len(coming):
-            placement.place(snapshot, restored_rule(snapshot.state.settings["index"], self.registry), batches)
+            placement.place(
+                snapshot, restored_rule(vars(snapshot.state.settings.index), self.registry), batches
+            )
         placement.retire(snapshot, leaving)
         if is_due:
             self.runner.tell(

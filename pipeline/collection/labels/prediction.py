@@ -88,7 +88,7 @@ class LabelPredictor:
             x, q = comparable(
                 snapshot.state.reaches, snapshot.descriptions(self._slots[rows])[1], queries.take(own)
             )
-            found = Discriminant(**snapshot.state.settings.get("classifier", {})).classify(
+            found = Discriminant(**snapshot.state.settings.classifier).classify(
                 Examples(*x, self._categories[rows], labels[rows]),
                 Queries(*q, np.empty((len(q[0]), 0), np.int64)),
                 validation_folds(labels[rows]),

@@ -19,12 +19,12 @@ from pictier.pipeline.collection.storage.schema import (
     LabelSource,
     LeftOutRow,
     PictureRow,
-    State,
     as_categories,
 )
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.collection.storage.state import CollectionSettings, Json, Recipe, State
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, batched
@@ -40,9 +40,12 @@ _MOST_LOOKED_AT = 100
 class WholeArrays(Segments):
     """Format 1's vectors. A picture's slot, and its id, is its first file's row."""
 
-    def __init__(self, folder: Path, state: State, paths: list[Path], slots: Ids) -> None:
+    def __init__(
+        self, folder: Path, state: State, paths: list[Path], slots: Ids, colours: Json | None
+    ) -> None:
         super().__init__(folder, state, [])
         self._paths, self._slots = paths, slots
+        self.colours = colours  # of the featureless images, by their ids; None if they were not stored
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -74,8 +77,8 @@ def read_catalogue(folder: Path, names: dict[str, str], catalogue: Catalogue) ->
     _enter_folders(catalogue, table)
     levels = {role: settings[role] for role in ("category", "object")}
     state = State(
-        settings=settings,
-        recipe={"levels": levels, "order": "shuffle", "order_seed": 0, "sample_seed": 0},
+        settings=CollectionSettings.from_json(settings),
+        recipe=Recipe(levels),
         location=table["location"],
         models=names["models"],
         # Sizes were shrunk only where there was little to learn from.
@@ -90,7 +93,8 @@ def read_catalogue(folder: Path, names: dict[str, str], catalogue: Catalogue) ->
     vector_files = [folder / name for name in dict.fromkeys([names["x_category"], names["x_object"]])]
     # Two levels whose vectors happen to be equal share a file.
     vector_files *= 2 if settings["object"] and len(vector_files) == 1 else 1
-    return Snapshot(folder, catalogue, state, WholeArrays(folder, state, vector_files, first_rows))
+    vectors = WholeArrays(folder, state, vector_files, first_rows, settings.get("featureless"))
+    return Snapshot(folder, catalogue, state, vectors)
 
 
 def read_vectors(snapshot: Snapshot, relocation: Relocation) -> None:
@@ -98,8 +102,8 @@ def read_vectors(snapshot: Snapshot, relocation: Relocation) -> None:
     assert isinstance(snapshot.segments, WholeArrays)
     state, arrays, pictures = snapshot.state, snapshot.segments.arrays, snapshot.catalogue.pictures
     state.widths, state.reaches = [x.shape[1] for x in arrays], [reach_of(x) for x in arrays]
-    if "featureless" in state.settings:
-        colours = {image_id.split()[0]: own for image_id, own in state.settings.pop("featureless").items()}
+    if (stored := snapshot.segments.colours) is not None:
+        colours = {image_id.split()[0]: own for image_id, own in stored.items()}
     else:
         colours = _colours_of_the_faintest(snapshot, arrays, relocation)
     featureless = list(pictures.among("digest", list(colours)))

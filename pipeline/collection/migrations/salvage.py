@@ -1,6 +1,5 @@
 """Copies every sound row of a damaged catalogue into a new one, for `build --replace` to go on from."""
 
-import json
 import re
 import sqlite3
 from collections import Counter
@@ -12,9 +11,10 @@ from typing import Any
 
 from pictier.pipeline.collection.migrations import format_2
 from pictier.pipeline.collection.storage.catalogue import Catalogue, CheckedTable, connect
-from pictier.pipeline.collection.storage.schema import NEW_TABLES, PictureRow, State, numbers_in
+from pictier.pipeline.collection.storage.schema import NEW_TABLES, PictureRow, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
+from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import DamagedFile, file_digest
 
@@ -91,7 +91,7 @@ def _copy(database: sqlite3.Connection, table: CheckedTable[Any], lost: Counter[
 def _state(database: sqlite3.Connection, catalogue: Catalogue) -> State:
     """If its row is lost, the numbers that must not be used twice are counted from the other rows."""
     if row := catalogue.state.find("id", 0):
-        return State(**json.loads(row.json))
+        return State.loads(row.json)
     state = State()
     state.next_file = 1 + max(catalogue.files.last_id(), catalogue.former_files.last_id())
     files = (file for table in catalogue.file_tables for file in table.select())

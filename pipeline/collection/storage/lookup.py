@@ -31,7 +31,12 @@ def nearest_pictures(
     has_featureless = len(snapshot.colours[0]) > 0 or queries.featureless.mask.any()
     xs = [queries.by_level[own] for own in levels]
     search = _Search(
-        snapshot, levels, xs, queries.featureless if has_featureless else None, k, snapshot.uses_l1
+        snapshot,
+        levels,
+        xs,
+        queries.featureless if has_featureless else None,
+        k,
+        snapshot.state.settings.index.l1,
     )
     return search.run(by_graphs=bool(snapshot.state.graphs) and not queries.featureless.mask.any())
 
@@ -75,7 +80,7 @@ class _Search:
 
     def _proposed(self) -> Ids:
         state = self.snapshot.state
-        count = max(state.settings["index"]["engine_arguments"]["search_effort"], 2 * self.k)
+        count = max(state.settings.index.engine_arguments["search_effort"], 2 * self.k)
         proposed = [
             proposed_slots(
                 self.snapshot.folder / state.graphs[level], self.segments.sketchers[level].points(x), count

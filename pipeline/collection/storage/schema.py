@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 LabelSource = Literal["folder", "csv", "user"]
 ChangeKind = Literal["labels", "categories", "reviews"]
@@ -199,31 +198,6 @@ class HistoryRow(NamedTuple):
 class StateRow(NamedTuple):
     id: int
     json: str
-
-
-@dataclass
-class State:
-    settings: dict[str, Any] = field(default_factory=dict)  # the levels, index, classifier and loading
-    recipe: dict[str, Any] = field(default_factory=dict)  # how to learn and group again
-    origin: str = ""  # a hash of the build's settings
-    location: str = ""  # where the collection was at its last change
-    revision: int = 0
-    models: str = ""  # the file of what the levels learned
-    learned_from: int = 0  # the number of pictures at that time
-    grouped_from: int = 0
-    default_tier: int = 0
-    # No number is used twice.
-    next_categories: list[int] = field(default_factory=lambda: [0])
-    next_picture: int = 0
-    next_file: int = 0
-    next_segment: int = 0
-    widths: list[int] = field(default_factory=list)  # of each level; one, if both have the same vectors
-    reaches: list[float] = field(default_factory=list)
-    sketchers: str = ""  # their file
-    sketchers_from: int = 0
-    graphs: list[str] = field(default_factory=list)  # hnsw's file for each level
-    graphs_end: int = 0  # they hold the slots before this one
-    unstamped_until: int = 0  # in ns; files that came from format 1 were last looked at then
 
 
 def label_of(file: FileRow, picture: PictureRow) -> tuple[str | None, LabelSource | None]:

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from pictier.pipeline.collection.storage.schema import SegmentRow, State
+from pictier.pipeline.collection.storage.schema import SegmentRow
+from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index.featureless import reach_of

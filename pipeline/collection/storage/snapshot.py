@@ -1,6 +1,5 @@
 """A collection as one command sees it: the catalogue, the vectors and the settings, at one moment."""
 
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +9,10 @@ import numpy as np
 from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.saved_graphs import write_graph
-from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, State, StateRow, numbers_in
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, StateRow, numbers_in
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
 from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids
@@ -31,18 +31,12 @@ class Snapshot:
 
     @classmethod
     def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> "Snapshot":
-        state = state or State(**json.loads(catalogue.state[0].json))
+        state = state or State.loads(catalogue.state[0].json)
         return cls(folder, catalogue, state, Segments(folder, state, list(catalogue.segments.select())))
 
     @property
     def loading(self) -> Loading:
-        return Loading.restore(self.state.settings["loading"])
-
-    @property
-    def uses_l1(self) -> bool:
-        """A collection from 0.1.0 says so only in the Slim-tree's arguments."""
-        index = self.state.settings["index"]
-        return bool(index.get("l1", index["engine_arguments"].get("metric") == "l1"))
+        return self.state.settings.loading
 
     def learned_arrays(self) -> dict[str, Array]:
         return files.unpack_arrays(files.read_checked(self.folder / self.state.models))
@@ -140,7 +134,7 @@ class Snapshot:
         vars(self).pop("colours", None)
 
     def adopt_model(self, model: Levels) -> None:
-        self.state.settings |= model.settings()
+        self.state.settings.levels = model.settings()
         self.state.models = files.write_checked(
             self.folder, files.pack_arrays(model.learned_arrays()), ".npz"
         ).name
@@ -157,13 +151,13 @@ class Snapshot:
             catalogue.pictures.change([picture._replace(slot=slot) for picture, slot in moved], "slot")
         if segments.has_outgrown_sketchers:
             self.sketch_anew()
-        if state.settings["index"]["engine"] == "hnsw":
+        if state.settings.index.engine == "hnsw":
             self._renew_graphs()
         saved = set(catalogue.segments.select())
         catalogue.segments.drop(saved - set(segments.rows.values()))
         catalogue.segments.put(set(segments.rows.values()) - saved)
         state.revision += 1
-        catalogue.state.put([StateRow(0, json.dumps(vars(state)))])
+        catalogue.state.put([StateRow(0, state.dumps())])
         files.sync_folder(self.folder)
 
     def sizes(self) -> dict[str, int]:
@@ -183,6 +177,6 @@ class Snapshot:
         state, segments = self.state, self.segments
         outside = np.count_nonzero(segments.all_slots() >= state.graphs_end)
         if not state.graphs or outside > max(_FEWEST_OUTSIDE_GRAPHS, len(segments) / 5):
-            settings, last = state.settings["index"]["engine_arguments"], segments.rows[max(segments.rows)]
+            settings, last = state.settings.index.engine_arguments, segments.rows[max(segments.rows)]
             state.graphs = [write_graph(self.folder, segments, level, settings) for level in segments.levels]
             state.graphs_end = last.id * SEGMENT_ROWS + last.length

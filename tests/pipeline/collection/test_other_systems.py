@@ -129,7 +129,7 @@ def test_without_a_place_for_the_cache_a_collection_is_built_and_grows(pictier, 
 def test_another_loader_or_a_wider_identity_does_not_stop_a_collection(photos, monkeypatch):
     folder = Collection.build(photos / "dots", "saved", GIST).path
     with Storage(folder).changing() as snapshot:
-        snapshot.state.settings["category"]["algorithm"]["loader"] = 0
+        snapshot.state.settings.levels["category"]["algorithm"]["loader"] = 0
     identity = Part.identity
     monkeypatch.setattr(Part, "identity", lambda self: identity(self) | {"another": 2})
     assert Collection("saved").add(photos / "waves").added == 12

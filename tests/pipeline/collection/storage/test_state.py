@@ -1,0 +1,41 @@
+"""The typed settings, against the JSON that earlier releases stored."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from pictier.pipeline.collection.storage.state import IndexSettings, State
+
+FIXTURES = Path(__file__).parents[3] / "fixtures"
+
+
+def stored_state(collection):
+    uri = (FIXTURES / collection / "catalogue.sqlite").as_uri()
+    with closing(sqlite3.connect(f"{uri}?immutable=1", uri=True)) as database:
+        return database.execute("SELECT json FROM state").fetchone()[0]
+
+
+def holds_all_of(written, stored):
+    if not isinstance(stored, dict):
+        return written == stored
+    return all(key in written and holds_all_of(written[key], value) for key, value in stored.items())
+
+
+def test_every_stored_key_is_written_back_with_its_value():
+    for collection in ("format-2/fisher", "format-2/semantic", "format-3/saved"):
+        text = stored_state(collection)
+        assert holds_all_of(json.loads(State.loads(text).dumps()), json.loads(text))
+
+
+def test_keys_that_an_older_collection_lacks_get_defaults():
+    stored = json.loads(stored_state("format-2/fisher"))
+    del stored["settings"]["classifier"], stored["settings"]["index"]["blend"], stored["recipe"]["stand_in"]
+    state = State.loads(json.dumps(stored))
+    assert state.settings.columns == (None, None) and state.settings.index.blend == 0
+    assert state.settings.classifier == {} and state.recipe.stand_in is None
+
+
+def test_the_first_release_names_manhattan_distance_only_in_the_engines_arguments():
+    assert IndexSettings.from_json({"engine": "slim_tree", "engine_arguments": {"metric": "l1"}}).l1
+    assert not IndexSettings.from_json({"engine": "exact", "engine_arguments": {}}).l1
