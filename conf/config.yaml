@@ -5,6 +5,8 @@ defaults:
   - dataset: digits
   - descriptor@category: gist
   - descriptor@object: gist
+  - semantic_map@category: null  # lsa, if lsa.k is set
+  - semantic_map@object: null
   - index: two_level
   - classifier: vote
   - compute: local

@@ -17,8 +17,14 @@ class Descriptor(Protocol):
         """A row of numbers for each image. It is called from several threads, with a few images at a time."""
 
 
+class _Traits:
+    @classmethod
+    def of(cls, part: object) -> Self:
+        return cls(**{name: getattr(part, name, default) for name, default in vars(cls()).items()})
+
+
 @dataclass(frozen=True)
-class DescriptorTraits:
+class DescriptorTraits(_Traits):
     """A descriptor's optional attributes, and what holds for one that lacks them."""
 
     min_side: int | None = None  # it needs no more pixels on the shorter side, so JPEGs may decode smaller
@@ -31,10 +37,6 @@ class DescriptorTraits:
     requires_fit: bool = True  # false for a `Learner` whose `fit` does nothing
     sample_images: int = 1000  # the most that `fit` is given
     machine_settings: tuple[str, ...] = ()  # no value depends on these, so they are not carried elsewhere
-
-    @classmethod
-    def of(cls, descriptor: object) -> Self:
-        return cls(**{name: getattr(descriptor, name, default) for name, default in vars(cls()).items()})
 
 
 class WordDescriptor(Descriptor, Protocol):
@@ -68,6 +70,33 @@ class Downloaded(Protocol):
 
     def provenance(self) -> dict[str, Any]:
         """The settings that find these very files again."""
+
+
+@runtime_checkable
+class VectorTransformer(Protocol):
+    """A semantic map, such as any scikit-learn transformer. It may have the attributes of `MapTraits`.
+
+    Once fitted it may also give `metrics()`, numbers by name, and `tables()`, a header and rows by name.
+    Both are logged with its stage.
+    """
+
+    def fit(self, x: Vectors, /) -> object:
+        """Learns from the training images' descriptors (N, terms)."""
+
+    def transform(self, x: Vectors, /) -> ArrayLike:
+        """A row of numbers for each row of x."""
+
+
+@dataclass(frozen=True)
+class MapTraits(_Traits):
+    """A semantic map's optional attributes, and what holds for one that lacks them."""
+
+    takes_raw_counts: bool = False  # it runs before the descriptor's last normalisation, and not after it
+    needs_summable: bool = False  # it is refused after a descriptor with signed values
+    max_terms: int | None = None  # it is refused after a longer descriptor
+    lsa_sizes: tuple[str, ...] = ()  # its parameters `k` and `n`, if `lsa.k` and `lsa.n` are to set them
+    # It has `make_basis()`, an unfitted `Learner` that serves all its settings, and `fit_from_basis(basis)`.
+    has_basis: bool = False
 
 
 @runtime_checkable

@@ -47,7 +47,7 @@ from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Rule
 
 _MODEL_PRESETS = ("dinov2", "siglip")
-_CATEGORY_CHOICES = ("descriptor@category", "category.", "experiment", "vocabulary.")
+_CATEGORY_CHOICES = ("descriptor@category", "semantic_map@category", "category.", "experiment", "vocabulary.")
 
 
 def with_model(model: str, overrides: Sequence[str]) -> list[str]:
@@ -81,6 +81,7 @@ def build(
     settings = settings_with(defaults)
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
+    model.check_storable()
     if type((classifier := make_classifier(settings)).instance) is not Discriminant:
         raise PictierError(
             f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
@@ -252,6 +253,8 @@ def _check_storable(settings: Settings, registry: Registry) -> None:
         ("rule", settings.rule),
         ("engine", settings.engine),
     ]
+    maps = (settings.category.semantic_map, settings.object.semantic_map)
+    parts += [("semantic_map", each) for each in maps if isinstance(each, Component)]
     for section, component in parts:
         kind = class_of(component)
         if kind is Precomputed:

@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pictier.pipeline.config.registry import Group, Registry, is_control
-from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
 from pictier.pipeline.runtime.passwords import without_passwords
 from pictier.stages.errors import PictierError
@@ -152,7 +152,12 @@ class Command:
 
 
 def composed(overrides: Sequence[str]) -> Settings:
-    return settings_of(_compose(overrides))
+    config = _compose(overrides)
+    for level in LEVELS:
+        if name := config.hydra.runtime.choices.get(f"semantic_map@{level}"):
+            # Refuses a file whose settings would overwrite the descriptor's.
+            Registry(config.config_dir).content("semantic_map", name)
+    return settings_of(config)
 
 
 def is_sweep(overrides: Sequence[str]) -> bool:
@@ -204,7 +209,8 @@ def _nearest_key(wrong: str) -> str:
             yield from keys(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
 
     fullest = composed(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"])
-    known = ["descriptor@category", "descriptor@object", *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
+    groups = [f"{group}@{level}" for group in ("descriptor", "semantic_map") for level in LEVELS]
+    known = [*groups, *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
     if wrong in known:
         return " It belongs to another descriptor or data set."
     near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)

@@ -39,7 +39,7 @@ class Part(Generic[T]):
 
 def make_descriptor(settings: Settings, level: LevelName) -> Part[Descriptor]:
     component = getattr(settings, level)
-    return _seeded_part(component, component.arguments, level, settings.seed_of("codebook"))
+    return seeded_part(component, component.arguments, level, settings.seed_of("codebook"))
 
 
 def make_engine(settings: Settings) -> Part[Engine]:
@@ -64,7 +64,7 @@ def make_rule(settings: Settings, radius: float | None = None) -> Part[Rule]:
     if index.radii != "auto" and index.quantiles:
         raise PictierError("index: give radii or quantiles, not both.")
     arguments = component.arguments | asked | ({} if radius is None else {"radius": radius})
-    part = _seeded_part(component, arguments, f"index.{component.name}", settings.seed_of("clustering"))
+    part = seeded_part(component, arguments, f"index.{component.name}", settings.seed_of("clustering"))
     if not isinstance(part.instance, Rule):
         raise PictierError(f"The rule {component.name} has no fit_predict(x) method.")
     return with_engine(part, make_engine(settings).instance)
@@ -103,7 +103,7 @@ def make_part(name: str, kind: type, arguments: Mapping[str, Any], section: str)
     )
 
 
-def _seeded_part(component: Component, arguments: dict[str, Any], section: str, seed: int) -> Part[Any]:
+def seeded_part(component: Component, arguments: dict[str, Any], section: str, seed: int) -> Part[Any]:
     """A constructor that takes a seed gets the run's, unless its settings give one."""
     kind = class_of(component)
     taken = next((name for name in _SEED_PARAMETERS if name in _parameters_of(kind)), None)

@@ -1,4 +1,4 @@
-"""Every descriptor, rule and engine by name: a YAML file in conf/, or in the user's --config-dir.
+"""Every part, such as a descriptor or a rule, by name: a YAML file in conf/, or in the user's --config-dir.
 
 A collection stores these names and never an import path. Finding a class needs no Hydra, so that a search
 starts quickly.
@@ -8,7 +8,7 @@ import os
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 
@@ -16,7 +16,7 @@ from pictier import conf
 from pictier.pipeline.runtime.files import absolute
 from pictier.stages.errors import PictierError
 
-Group = Literal["descriptor", "rule", "engine", "classifier", "dataset"]
+Group = Literal["descriptor", "semantic_map", "rule", "engine", "classifier", "dataset"]
 _BUILT_IN = Path(conf.__file__).parent
 _CONTROLS = _BUILT_IN / "controls"
 
@@ -56,9 +56,19 @@ class Registry:
         roots = [*self._roots(), _CONTROLS]
         return {path.stem: path for root in reversed(roots) for path in (root / group).rglob("*.yaml")}
 
+    def content(self, group: Group, name: str) -> dict[str, Any]:
+        """The file's own settings. A map's are nested, as Hydra merges them into its level's descriptor."""
+        config: dict[str, Any] = yaml.safe_load(self.file(group, name).read_bytes()) or {}
+        if group != "semantic_map":
+            return config
+        if config.keys() - {"defaults"} != {group}:
+            raise PictierError(f"{group}/{name}.yaml must have all its settings under the key `{group}:`.")
+        nested = config.pop(group)
+        return config | nested if isinstance(nested, dict) else config
+
     def target(self, group: Group, name: str) -> str | None:
         """Its own, or that of the last file that its Hydra defaults list extends."""
-        config = yaml.safe_load(self.file(group, name).read_bytes()) or {}
+        config = self.content(group, name)
         extended = [Path(str(entry).partition("@")[0]).stem for entry in config.get("defaults", [])]
         inherited = (self.target(group, other) for other in reversed(extended) if other in self._files(group))
         return config.get("_target_") or next(filter(None, inherited), None)

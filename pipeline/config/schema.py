@@ -31,6 +31,12 @@ class Component(Section):
         return dict(self.model_extra or {})
 
 
+class LevelSettings(Component):
+    """A level's descriptor. With no `semantic_map`, `lsa.k` decides whether it has one."""
+
+    semantic_map: Component | Literal["none"] | None = None
+
+
 class DatasetSettings(Component):
     size: Annotated[int, Field(ge=1, le=8192)] | None
     bands: list[Annotated[int, Field(ge=0)]] | None
@@ -131,8 +137,8 @@ class Settings(Section):
     dataset: DatasetSettings
     split: SplitSettings
     vocabulary: VocabularySettings
-    category: Component
-    object: Component
+    category: LevelSettings
+    object: LevelSettings
     lsa: LsaSettings
     index: IndexSettings
     rule: Component  # these two are the parts that `index` names

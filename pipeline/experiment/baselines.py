@@ -29,6 +29,8 @@ def logged_levels(settings: Mapping[str, str]) -> dict[str, LoggedLevel]:
         own = {name.partition(".")[2]: v for name, v in settings.items() if name.startswith(f"{role}.")}
         if "weights" in own:
             own = {name: value for name, value in own.items() if name not in _PROVENANCE}
+        if own.get("reduction.algorithm", "SemanticMap") != "SemanticMap":  # as in gist/pca; LSA adds no name
+            own["name"], _, own["reduction.name"] = own["name"].rpartition("/")
         reduction = frozenset(pair for pair in own.items() if pair[0].startswith("reduction."))
         if own:
             levels[role] = LoggedLevel(frozenset(own.items()) - reduction, reduction)
@@ -48,7 +50,7 @@ class FlatSearches:
                 self._by_split.setdefault((row["data"], row["split"]), []).append((row, levels, search))
 
     def candidates(self, row: _Row) -> list[_Row]:
-        """The searches on either level, with or without its LSA, and for an index on the two joined.
+        """The searches on either level, with or without its semantic map, and for an index on the two joined.
 
         They have the row's split, codebook, `index.k`, engine and classifier. There are none unless each
         descriptor was searched alone, as the one that was not might be the strongest.

@@ -140,7 +140,7 @@ def standalone(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def descriptor_name(name: str, lsa_k: float, lsa_n: float) -> str:
-    return name if pd.isna(lsa_k) else f"{name} {lsa_k:.0f}-{lsa_n:.0f}"
+    return f"{name} {'-'.join(f'{size:.0f}' for size in (lsa_k, lsa_n) if pd.notna(size))}".rstrip()
 
 
 def joined(*parts: str) -> str:

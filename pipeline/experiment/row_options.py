@@ -11,7 +11,7 @@ from pictier.pipeline.experiment.baselines import logged_levels
 _Row = Mapping[str, Any]
 
 _IN_THE_NAME = re.compile(
-    r"(category|object)\.(name|reduction\..*)|index\.(rule|radius|quantile)|evaluate\.kmeans\.clusters"
+    r"(category|object)\.(name|reduction\.[kn])|index\.(rule|radius|quantile)|evaluate\.kmeans\.clusters"
 )
 _OF_THE_CODE = re.compile(r"(.*[._])?(version|algorithm|uses|conversion)")
 _HASH = re.compile(r"[0-9a-f]{32,}")
@@ -73,7 +73,8 @@ def _options(rows: Mapping[str, _Row]) -> dict[str, dict[str, _Option]]:
             for inner in names_in[part] if part else values:
                 logged = prefix + inner
                 value = values.get(inner, _UNSET.get(logged, "null"))
-                name = re.sub(r"^(\w+)\.reduction\.", r"lsa.\1.", set_at.get(prefix, prefix) + inner)
+                name = re.sub(r"^(\w+)\.reduction\.([kn])$", r"lsa.\1.\2", set_at.get(prefix, prefix) + inner)
+                name = name.replace(".reduction.", ".semantic_map.")
                 yield logged, _Option(name, value, (part, inner), _is_telling(row, logged, value))
 
     return {setting: dict(of_row(setting, row)) for setting, row in rows.items()}

@@ -1,29 +1,24 @@
 """What turns images into one level's vectors: a descriptor, then perhaps a semantic map."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.config.identity import identity_of
 from pictier.pipeline.config.parts import make_descriptor
 from pictier.pipeline.config.schema import LevelName, Settings
 from pictier.pipeline.model.describer import Describer, make_describer
 from pictier.pipeline.model.fitting import Fitter
+from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.model.training import Training
-from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint
-from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord
+from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors, blocks
-from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.index.featureless import FEATURELESS_VERSION, Featureless
 from pictier.stages.protocols import Learner
-from pictier.stages.semantic_map import MAX_TERMS, Lsa, RandomMerge, SemanticMap
 
-Reduction = SemanticMap | RandomMerge | Pca
-_CONTROL_SUFFIXES = {RandomMerge: "/random", Pca: "/pca"}
 _HASHED_ROWS = 256
 MAX_VALUES = 2**31  # 8 GB of vectors
 
@@ -47,19 +42,22 @@ class Level:
         self.user_set = dict(user_set or {})
         self.shrunk: dict[str, int] = {}
         # Taken before fitting can shrink anything: results are keyed by what was asked for.
-        self._reduction_settings = identity_of(reduction) if reduction else {}
-        self._reduction_settings.pop("seed", None)
+        self._reduction_settings = reduction.identity_without_seed() if reduction else {}
 
     @classmethod
     def from_settings(cls, settings: Settings, level: LevelName) -> Self:
-        describer, lsa = make_describer(make_descriptor(settings, level)), getattr(settings.lsa, level)
+        describer = make_describer(make_descriptor(settings, level))
+        reduction = Reduction.of_level(settings, level)
         keys = {name: [f"{level}.{name}"] for name in getattr(settings, level).arguments}
         keys |= {name: [f"lsa.{name}", f"lsa.{level}.{name}"] for name in ("k", "n")}
+        for name in reduction.get_params() if reduction else ():
+            keys.setdefault(name, []).append(f"{level}.semantic_map.{name}")
         user_set = {name: key for name in keys for key in keys[name] if key in settings.user_set}
-        if lsa.k is None:
-            return cls(describer, None, user_set)
-        _check_lsa(describer, level)
-        return cls(describer, SemanticMap(lsa.k, lsa.n, settings.seed_of("codebook")), user_set)
+        if reduction and (objection := reduction.objection(describer.name, describer.traits)):
+            picked = getattr(settings, level).semantic_map
+            advice = f"semantic_map@{level}=none" if picked else f"lsa.{level}.k=null"
+            raise PictierError(f"{objection} Set {advice}.")
+        return cls(describer, reduction, user_set)
 
     @classmethod
     def control(cls, settings: Settings, level: LevelName, reduction: Reduction | None) -> Self:
@@ -71,7 +69,7 @@ class Level:
 
     @property
     def name(self) -> str:
-        return self.describer.name + _CONTROL_SUFFIXES.get(type(self.reduction), "")
+        return self.describer.name + (self.reduction.name_suffix if self.reduction else "")
 
     @property
     def lsa_suffix(self) -> str:
@@ -101,7 +99,7 @@ class Level:
 
     def size_used(self, name: str) -> int | None:
         """The reduction's `k` or `n`, after any shrinking."""
-        return getattr(self.reduction, name, None)
+        return self.reduction.size(name) if self.reduction else None
 
     def fit_transform(self, runner: Runner, training: Training) -> Described:
         images = training.images
@@ -121,43 +119,24 @@ class Level:
 
     def reduce(self, vectors: Vectors) -> Vectors:
         """From the describer's vectors to the level's."""
-        # Words merge as raw counts. PCA, their control, gets the finished descriptor, as anyone would use it.
-        if isinstance(self.reduction, Pca):
-            return self.reduction.transform(self.describer.steps.finish(vectors))
-        return self.describer.steps.finish(self.reduction.transform(vectors) if self.reduction else vectors)
+        finish = self.describer.steps.finish
+        if not self.reduction:
+            return finish(vectors)
+        if self.reduction.traits.takes_raw_counts:
+            return finish(self.reduction.transform(vectors))
+        return self.reduction.transform(finish(vectors))
 
     def fit_reduction(self, runner: Runner, x: Vectors, rows: Ids) -> None:
         """On these rows of the describer's vectors."""
-        if not (reduction := self.reduction):
+        if not self.reduction:
             return
-        fitter = Fitter(runner, self.user_set, self.shrunk)
         # In blocks, so that a cached fit costs no copy of the training vectors.
-        data = [fingerprint(x[rows[part]]) for part in blocks(len(rows), _HASHED_ROWS)]
-        if not isinstance(reduction, SemanticMap):
-            finish = self.describer.steps.finish if isinstance(reduction, Pca) else np.asarray
-            fitter.fit("semantic_map", reduction, [data, self.key], lambda: reduction.fit(finish(x[rows])))
-            return
-        lsa = Lsa()
-        svd = fitter.fit("semantic_map", lsa, data, lambda: lsa.fit(x[rows]))
-        words = fitter.fit("semantic_map", reduction, svd.arrays, lambda: reduction.fit_concepts(lsa))
-
-        def artifacts() -> Artifacts:
-            return {
-                "singular_values.csv": csv_text(
-                    ["concept", "value"], enumerate(lsa.singular_values_.tolist())
-                ),
-                "word_map.csv": csv_text(["term", "word"], enumerate(reduction.word_of_term_.tolist())),
-            }
-
-        metrics = {
-            "seconds": svd.seconds + words.seconds,
-            "svd_seconds": svd.seconds,
-            "rank": len(lsa.singular_values_),
-        }
-        subject = self.name + self.lsa_suffix
-        fitter.runner.record(
-            StageRecord("semantic_map", subject, words.key, identity_of(reduction), metrics, artifacts)
-        )
+        data: list[Any] = [fingerprint(x[rows[part]]) for part in blocks(len(rows), _HASHED_ROWS)]
+        finish: Callable[[Vectors], Vectors] = np.asarray
+        if not self.reduction.traits.takes_raw_counts:
+            data, finish = [data, self.key], self.describer.steps.finish
+        fitter = Fitter(runner, self.user_set, self.shrunk)
+        self.reduction.fit_cached(fitter, data, lambda: finish(x[rows]), lambda: self.name + self.lsa_suffix)
 
 
 def level_pair(settings: Settings) -> tuple[Level, Level]:
@@ -167,17 +146,3 @@ def level_pair(settings: Settings) -> tuple[Level, Level]:
         return category, objects
     category.user_set |= objects.user_set
     return category, category
-
-
-def _check_lsa(describer: Describer, level: LevelName) -> None:
-    advice = f"Set lsa.{level}.k=null"
-    if not describer.traits.summable:
-        raise PictierError(
-            f"LSA makes no sense for {describer.name}: it sums terms, and signed values cancel. {advice}."
-        )
-    terms = describer.traits.dimensions
-    if terms > MAX_TERMS:
-        raise PictierError(
-            f"LSA of {describer.name}'s {terms:,} terms would not fit in memory; the limit is {MAX_TERMS:,}. "
-            f"{advice}, or use fewer words."
-        )

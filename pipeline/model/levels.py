@@ -11,13 +11,13 @@ from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.model.describer import make_describer
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.parameter_hashes import parameter_hashes
+from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 from pictier.stages.extract.steps import restore_state, state_of
 from pictier.stages.index import Engine
 from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner, Rule
-from pictier.stages.semantic_map import SemanticMap
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,12 @@ class Levels:
         ]
         return dict(zip_longest(LEVELS, stored))
 
+    def check_storable(self) -> None:
+        """Refuses, before any fitting, a semantic map that can't be saved as arrays and JSON."""
+        for level in self.levels:
+            if level.reduction:
+                level.reduction.check_storable()
+
     def learned_arrays(self) -> dict[str, Array]:
         return state_of(self._learners())
 
@@ -73,7 +79,7 @@ class Levels:
         for role, level in zip(LEVELS, model.levels, strict=False):
             if not _is_unchanged(level, settings[role]):
                 raise PictierError(
-                    f"The code or weights of {settings[role]['name']} have changed since this collection was "
+                    f"The code or weights of {level.name} have changed since this collection was "
                     "built, so new vectors would not match the stored ones. "
                     "Use the earlier ones, or build it again with --replace."
                 )
@@ -115,6 +121,8 @@ def _algorithm(level: Level) -> dict[str, Any]:
 
 
 def _is_unchanged(level: Level, stored: dict[str, Any]) -> bool:
+    if level.reduction and not level.reduction.is_unchanged(stored):
+        return False
     descriptor = level.describer.descriptor.instance
     changed = {name for name, value in _algorithm(level).items() if value != stored["algorithm"].get(name)}
     if changed == {"weights"} and type(descriptor) is Dinov2 and "revision" not in stored["arguments"]:
@@ -137,7 +145,7 @@ def _stored_level(level: Level) -> dict[str, Any]:
         "kind": Registry().built_in_name("descriptor", kind),
         "algorithm": _algorithm(level),
         "arguments": _for_any_machine(kind, arguments),
-        "semantic_map": level.reduction.get_params() if level.reduction else None,
+        **(level.reduction.stored() if level.reduction else {"semantic_map": None}),
         "shrunk": level.shrunk,
         "knows_words": level.describer.traits.knows_words,
     }
@@ -147,4 +155,4 @@ def _unfitted_level(role: str, stored: dict[str, Any], registry: Registry) -> Le
     name = stored["name"]
     kind = registry.class_named("descriptor", stored["kind"] or name)
     describer = make_describer(make_part(name, kind, _for_any_machine(kind, stored["arguments"]), role))
-    return Level(describer, SemanticMap(**stored["semantic_map"]) if stored["semantic_map"] else None)
+    return Level(describer, Reduction.from_stored(stored, registry))

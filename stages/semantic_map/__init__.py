@@ -1,6 +1,5 @@
-"""LSA, and the merging of a descriptor's terms into semantic words."""
+"""Semantic maps: transformers that learn a shorter or better vector from the training images' descriptors."""
 
-from pictier.stages.semantic_map.lsa import MAX_TERMS, Lsa
-from pictier.stages.semantic_map.merging import RandomMerge, SemanticMap
+from pictier.stages.semantic_map.lsa import MAX_TERMS, PAPERS_CONCEPTS, Lsa, RandomMerge, SemanticMap
 
-__all__ = ["MAX_TERMS", "Lsa", "RandomMerge", "SemanticMap"]
+__all__ = ["MAX_TERMS", "PAPERS_CONCEPTS", "Lsa", "RandomMerge", "SemanticMap"]

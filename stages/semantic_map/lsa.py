@@ -1,14 +1,24 @@
-"""Latent semantic analysis: the SVD of the matrix of terms by training images."""
+"""The two-level paper's semantic map, which sums terms that LSA finds alike, and its random control."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Vectors
+from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.checks import check_count
 from pictier.stages.codebook.reduction.spectrum import singular_directions
-from pictier.stages.errors import PictierError
-from pictier.stages.estimator import Estimator
+from pictier.stages.codebook.words.assignment import sums_by_label
+from pictier.stages.codebook.words.centres import KMeans
+from pictier.stages.codebook.words.kmeans import lloyd
+from pictier.stages.errors import PictierError, SettingTooLarge
+from pictier.stages.estimator import Estimator, Transformer
+from pictier.stages.threads import in_slices
 
+_BLOCK_ROWS = 200
+_RESTARTS = 4
+PAPERS_CONCEPTS, _PAPERS_WORDS = 25, 100
+Tables = dict[str, tuple[list[str], Iterable[Any]]]
 # The decomposition holds several float64 matrices of terms by terms: about 0.7 GB at this size.
 MAX_TERMS = 4096
 
@@ -33,4 +43,110 @@ class Lsa(Estimator):
             raise PictierError("LSA has nothing to learn from: every training image's descriptor is zero")
         self.singular_values_ = values
         self.term_vectors_ = vectors.astype(np.float32)
+        return self
+
+    def metrics(self) -> dict[str, float]:
+        return {"rank": len(self.singular_values_)}
+
+    def tables(self) -> Tables:
+        return {"singular_values": (["concept", "value"], enumerate(self.singular_values_.tolist()))}
+
+
+class _Merge(Transformer):
+    takes_raw_counts = True
+    needs_summable = True
+
+    n: int | None
+    word_of_term_: Ids
+
+    def check(self) -> None:
+        if self.n is not None:
+            check_count("n", self.n)
+
+    def transform(self, x: Vectors) -> Vectors:
+        """(N, terms) -> (N, n). Terms are added in their order, so a row's sums don't depend on its batch."""
+        self._require_fitted("word_of_term_")
+        x, terms = self._validated(x), len(self.word_of_term_)
+        if x.shape[1] != terms:
+            raise PictierError(f"The map was fitted on {terms} terms, not {x.shape[1]}")
+        words = self._words(terms)
+        merged = np.empty((len(x), words), np.float32)
+
+        def merge(rows: slice) -> None:
+            merged[rows] = sums_by_label(x[rows].T, self.word_of_term_, words).T
+
+        in_slices(merge, len(x), _BLOCK_ROWS)
+        return merged
+
+    def tables(self) -> Tables:
+        return {"word_map": (["term", "word"], enumerate(self.word_of_term_.tolist()))}
+
+    def _words(self, terms: int) -> int:
+        self.check()
+        if self.n is not None and self.n > terms:
+            raise SettingTooLarge("n", self.n, terms, f"the descriptor has {terms} terms to merge")
+        return self.n or min(_PAPERS_WORDS, terms)
+
+
+class SemanticMap(_Merge):
+    """Groups terms into `n` semantic words by k-means on their `k` LSA concepts, the rows of U_k.
+
+    By default `k` is 25 and `n` is 100, or as many as the data supports.
+    `word_of_term_` is (terms,). If fewer than `n` terms differ in their concepts, the last words are empty.
+    """
+
+    version = 1
+    max_terms = MAX_TERMS
+    lsa_sizes = ("k", "n")
+    has_basis = True
+
+    def __init__(self, k: int | None = None, n: int | None = None, seed: int = 0) -> None:
+        self.k = k
+        self.n = n
+        self.seed = seed
+
+    def uses(self) -> list[type]:
+        return [Lsa, KMeans]
+
+    def check(self) -> None:
+        if self.k is not None:
+            check_count("k", self.k)
+        super().check()
+
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        x = self._validated(x, fitting=True)
+        try:
+            self._words(x.shape[1])
+            return self.fit_from_basis(Lsa().fit(x))
+        except SettingTooLarge as limit:
+            limit.reason += f" (n_samples={len(x)}, n_features={x.shape[1]})"
+            raise
+
+    def make_basis(self) -> Lsa:
+        """One SVD serves every `k` and `n`."""
+        return Lsa()
+
+    def fit_from_basis(self, lsa: Lsa) -> Self:
+        terms, rank = lsa.term_vectors_.shape
+        words = self._words(terms)
+        if self.k is not None and self.k > rank:
+            raise SettingTooLarge("k", self.k, rank, f"the training descriptors have rank {rank}")
+        concepts = lsa.term_vectors_[:, : self.k or PAPERS_CONCEPTS]
+        self.word_of_term_ = lloyd(concepts, words, self.seed, restarts=_RESTARTS, tolerance=0).labels
+        return self
+
+
+class RandomMerge(_Merge):
+    """The control for `SemanticMap`: terms are dealt at random into `n` words of equal size."""
+
+    version = 1
+    lsa_sizes = ("n",)
+
+    def __init__(self, n: int | None = None, seed: int = 0) -> None:
+        self.n = n
+        self.seed = seed
+
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        terms = self._validated(x, fitting=True).shape[1]
+        self.word_of_term_ = np.random.default_rng(self.seed).permutation(terms) % self._words(terms)
         return self

@@ -13,6 +13,7 @@ from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.model.semantic_maps import stored_level_name
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.recent import Recent
 from pictier.stages.arrays import Ids, batched, places_in_groups
@@ -124,7 +125,7 @@ class Screens:
 
     def _summary(self, snapshot: Snapshot) -> Json:
         overview, settings = self.rankings.overview(snapshot), snapshot.state.settings
-        levels = [_descriptor(level) for level in settings.levels.values() if level]
+        levels = [stored_level_name(level) for level in settings.levels.values() if level]
         skipped, change = list(snapshot.catalogue.skipped().items()), snapshot.catalogue.last_change()
         return {
             "revision": overview.revision,
@@ -199,7 +200,3 @@ class Screens:
         if view.suggested:
             return rankings.suggestions(snapshot, view.at)
         return None if view.pick is None else rankings.picks(snapshot, view.pick, view.at)
-
-
-def _descriptor(level: Json) -> str:
-    return str(level["name"]) + (" {k}-{n}".format(**level["semantic_map"]) if level["semantic_map"] else "")

@@ -37,6 +37,9 @@ def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path 
         values[key] = part | {"_target_": registry.target(group, part["name"])}
     for level in LEVELS:
         values[level] = _on_this_machine(values[level], row)
+        if isinstance(picked := values[level].get("semantic_map"), dict):
+            target = registry.target("semantic_map", picked["name"])
+            values[level]["semantic_map"] = picked | {"_target_": target}
     return values | _only(row, values) | {"tracking_uri": None, "compute": {"name": "local", "workers": None}}
 
 

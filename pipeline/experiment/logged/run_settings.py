@@ -21,7 +21,7 @@ _LOADING = ("size", "bands", "nodata", "value_range")
 def overrides_of_run(
     run: str, runs_dir: str | Path, tracking_uri: str | None, user_overrides: Sequence[str]
 ) -> list[str]:
-    """`run` is an MLflow run id or a result's key. A descriptor or rule that the user names starts afresh."""
+    """`run` is an MLflow run id or a result's key. A part that the user names starts afresh."""
     store = Store(runs_dir, tracking_uri, create=False)
     row = row_of(find_result(store, run))
     if row["method"] != "two_level":
@@ -55,11 +55,17 @@ def overrides_of_run(
             # The class comes from the config of that name, not from the logged import path.
             groups.append(f"descriptor@{level}={quoted(config[level]['name'])}")
             values[level] = _descriptor_values(config[level], row, level, named)
+        picked = config[level].get("semantic_map")
+        if picked and f"semantic_map@{level}" not in named:
+            own = dict(picked) if isinstance(picked, dict) else {"name": picked}
+            groups.append(f"semantic_map@{level}={quoted(own.pop('name'))}")
+            own.pop("_target_", None)
+            values[level] = values.get(level, {}) | {"semantic_map": own}
     return [*groups, *_overrides("", values)]
 
 
 def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:
-    values = {name: value for name, value in config.items() if name != "_target_"}
+    values = {name: value for name, value in config.items() if name not in ("_target_", "semantic_map")}
     kind = import_class(config["_target_"], level) if config["_target_"].startswith("pictier.") else object
     if not issubclass(kind, Pretrained):
         return values

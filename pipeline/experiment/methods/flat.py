@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.schema import LEVELS, LevelName
 from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines, strongest
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.classifying import classify_flat, flat_validation_f
@@ -17,11 +17,10 @@ from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
+from pictier.pipeline.model.semantic_maps import CONTROL_MAPS, Reduction
 from pictier.pipeline.runtime.footprint import make_room
-from pictier.stages.codebook import Pca
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
-from pictier.stages.semantic_map import RandomMerge
 
 
 class _Flat(NamedTuple):
@@ -60,15 +59,22 @@ def _flat_rows(trial: Trial) -> Iterator[_Flat]:
         yield reference
         if level is not whole:
             yield _level_row(trial, level, reference.row["key"])
-        if level is not whole and settings.evaluate.controls:
-            size, seed = getattr(settings.lsa, role).n, settings.seed_of("codebook")
-            for reduction in (Pca(size, seed=seed), RandomMerge(size, seed)):
-                yield _level_row(trial, Level.control(settings, role, reduction), reference.row["key"])
+        for control in _control_maps(trial, role) if settings.evaluate.controls else ():
+            yield _level_row(trial, Level.control(settings, role, control), reference.row["key"])
     if trial.category is not trial.object:
         for balanced in [False, True] if settings.evaluate.controls or _sees_both_levels(trial) else [False]:
             yield _concatenated_row(trial, balanced)
     if settings.evaluate.controls:
         yield from _image_size_row(trial)
+
+
+def _control_maps(trial: Trial, role: LevelName) -> Iterator[Reduction]:
+    """Other ways to `lsa.n` values, for a level whose own map has that size."""
+    level = getattr(trial, role)
+    for name in CONTROL_MAPS if level.size_used("n") else ():
+        control = Reduction.built_in(name, trial.settings, role)
+        if name != level.reduction.name and not control.objection(level.name, level.describer.traits):
+            yield control
 
 
 def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:

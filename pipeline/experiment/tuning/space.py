@@ -128,6 +128,7 @@ class Space:
             level
             for level in LEVELS
             if DescriptorTraits.of(make_descriptor(settings, level).instance).summable
+            and getattr(settings, level).semantic_map is None  # a map that was picked stays as it is
         ]
 
     def _parts(self, point: Point) -> Settings:

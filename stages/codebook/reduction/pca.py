@@ -24,6 +24,7 @@ class Pca(Estimator):
 
     version = 1
     power_steps = POWER_STEPS
+    lsa_sizes = ("n",)  # as a semantic map
 
     def __init__(self, n: int, whiten: bool = False, seed: int = 0) -> None:
         self.n = n

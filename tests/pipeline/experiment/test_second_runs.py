@@ -10,8 +10,7 @@ from pictier.stages.codebook.encoding import Encoding
 from pictier.stages.codebook.reduction.projection import Projection
 from pictier.stages.codebook.vocabulary import Vocabulary
 from pictier.stages.evaluate import Concatenation
-from pictier.stages.semantic_map import RandomMerge, SemanticMap
-from pictier.stages.semantic_map.lsa import Lsa
+from pictier.stages.semantic_map import Lsa, RandomMerge, SemanticMap
 
 SWEEP = ["descriptor@object=fisher", "object.words=2", "object.local_pca=8", "object.pca=8"]
 SWEEP += ["lsa.category.k=3", "lsa.n=8", "evaluate.kmeans.clusters=3"]

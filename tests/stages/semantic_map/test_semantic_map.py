@@ -31,7 +31,7 @@ def test_one_svd_serves_every_k():
     x = counts(80, 50)
     lsa = Lsa().set_state(Lsa().fit(x).get_state())
     for k in (1, 5, 50):
-        shared = SemanticMap(k, 10).fit_concepts(lsa).word_of_term_
+        shared = SemanticMap(k, 10).fit_from_basis(lsa).word_of_term_
         np.testing.assert_array_equal(shared, SemanticMap(k, 10).fit(x).word_of_term_)
         assert len(np.unique(shared)) == 10
 

@@ -87,7 +87,7 @@ def _series(row: pd.Series) -> str:
     own = descriptor_name(row.object, row.object_lsa_k, row.object_lsa_n)
     if own == descriptor_name(row.object, row.lsa_k, row.lsa_n):
         return row.object
-    return f"{own} without LSA" if pd.isna(row.object_lsa_k) else own
+    return f"{own} without LSA" if pd.notna(row.lsa_k) and own == row.object else own
 
 
 def _columns(count: int, descriptors: int) -> int:

@@ -1,0 +1,2 @@
+# No map, even if lsa.k is set.
+semantic_map: none
