@@ -128,9 +128,7 @@ def state(command, folder):
             return None
         opened = Collection(folder / "saved")  # which checks all of a small one
         table = opened.table().to_csv().replace(str(folder), "")
-        reviews = Storage(opened.path).read(
-            lambda own: [file.review for file in own.catalogue.files.select()]
-        )
+        reviews = Storage(opened.path).read(lambda own: [file.review for file in own.catalogue.files])
         return files.fingerprint(table, reviews, opened.vectors("category"), opened.vectors("object"))
     if not (folder / "runs" / "mlflow.db").exists():
         return None

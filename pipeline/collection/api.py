@@ -6,23 +6,23 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
+from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_reviews
 from pictier.pipeline.collection.categories import clustering
 from pictier.pipeline.collection.categories.assignments import restore_grouping
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.ingest import removal
-from pictier.pipeline.collection.ingest.sync import Added, Synced, Updater
 from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
 from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups, restore_labels
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
 from pictier.pipeline.collection.listing import Member, is_named, members
 from pictier.pipeline.collection.search import Match, describe_queries, matches
 from pictier.pipeline.collection.selection import Selector, Which
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
+from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
 from pictier.pipeline.collection.storage.schema import FileRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.sync import Added, Synced, Updater
 from pictier.pipeline.collection.text_queries import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
@@ -120,7 +120,7 @@ class Collection:
     @property
     def tiers(self) -> list[int]:
         """The number of categories in each tier, coarse to fine."""
-        return self._storage.read(Snapshot.tier_sizes)
+        return self._storage.read(lambda snapshot: snapshot.catalogue.pictures.tier_sizes())
 
     @property
     def default_tier(self) -> int:
@@ -236,7 +236,7 @@ class Collection:
             if not (change := snapshot.catalogue.last_change()):
                 raise PictierError("There is no change of labels or categories to undo.")
             _RESTORERS[change.kind](snapshot, change.earlier)
-            snapshot.catalogue.forget(change)
+            snapshot.catalogue.pop_change(change)
         return change.description
 
     def groups(self, tier: int | None = None, *, named: str = "") -> list[Member]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.categories.clustering import describe_all, group
 from pictier.pipeline.collection.categories.placement import retire, without_files
-from pictier.pipeline.collection.ingest import removal
 from pictier.pipeline.collection.ingest.ingester import Ingester
 from pictier.pipeline.collection.ingest.learning import Lesson
 from pictier.pipeline.collection.ingest.reader import Stamped
@@ -125,20 +125,20 @@ class _Build:
         """Of any earlier collection, only people's work and the categories' numbers stay."""
         catalogue, runner = snapshot.catalogue, self.runner
         removal.bring_back_root(catalogue, str(self.images))
-        scanned, watched = self._scan(snapshot, removal.removed_paths(catalogue))
-        removal.keep_out(snapshot, scanned, watched)
+        scan, watched = self._scan(snapshot, catalogue.left_out.removed_paths())
+        removal.keep_out(snapshot, scan, watched)
         self._store_settings(snapshot.state)
-        own = "NOT is_exported" if scanned.table.find("is_exported", 0) else "1"
+        table = scan.table
+        sample_from = table.not_exported() if table.find("is_exported", 0) else table
         candidates = (
-            (watched.name_inside(o.path), Stamped(o.path, o.stamp))
-            for o in scanned.table.select(f"WHERE {own}")
+            (watched.name_inside(file.path), Stamped(file.path, file.stamp)) for file in sample_from
         )
         reader = self.lesson.learn(candidates, runner, snapshot.folder)
 
-        dropped = list(catalogue.files.select("WHERE path NOT IN (SELECT path FROM offers)"))
-        catalogue.left_out.drop(list(catalogue.left_out.select("WHERE kind != 'removed'")))
+        dropped = list(table.unscanned_files())
+        catalogue.left_out.drop(catalogue.left_out.skipped_or_exported())
         snapshot.clear_vectors()
-        ingester = Ingester(snapshot, scanned, watched, runner, lambda: reader)
+        ingester = Ingester(snapshot, scan, watched, runner, lambda: reader)
         ingester.identify_all()
         outcome = ingester.record([file.id for file in dropped], "build")
         if catalogue.files.count() < 2:
@@ -161,30 +161,30 @@ class _Build:
         if snapshot.state.origin != self._origin():
             return False
         catalogue = snapshot.catalogue
-        (scanned, watched), accounted = self._scan(snapshot), 0
+        (scan, watched), accounted = self._scan(snapshot), 0
         for file, picture in catalogue.entries():
-            is_offered = scanned.table.find("path", file.path) is not None
+            is_offered = scan.table.find("path", file.path) is not None
             if (is_offered or watched.following(file.path)) and not holds(
                 file.path, picture.digest, file.stamp
             ):
                 return False
             accounted += is_offered
-        for row in catalogue.left_out.select("WHERE kind != 'removed'"):
-            offer = scanned.table.find("path", row.path)
-            accounted += offer is not None and row.stamp in (None, offer.stamp)
-        is_its_folder = {watched.rows[path] for path in watched.followed} <= set(catalogue.folders.select())
-        return is_its_folder and accounted == scanned.table.count()
+        for row in catalogue.left_out.skipped_or_exported():
+            scanned = scan.table.find("path", row.path)
+            accounted += scanned is not None and row.stamp in (None, scanned.stamp)
+        is_its_folder = {watched.rows[path] for path in watched.followed} <= set(catalogue.folders)
+        return is_its_folder and accounted == scan.table.count()
 
     def _scan(self, snapshot: Snapshot, removed: Sequence[str] = ()) -> tuple[ScannedFiles, WatchedFolders]:
         """With `labels`, the data set's choice of columns is for that table."""
         dataset = self.settings.dataset
         columns = self._columns
         is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
-        scanned = ScannedFiles(snapshot, watched := WatchedFolders(snapshot.catalogue, columns), removed)
+        scan = ScannedFiles(snapshot, watched := WatchedFolders(snapshot.catalogue, columns), removed)
         watched.rows.clear()
         if kind is Folder and not is_cut:
             watched.follow(FolderRow(str(self.images), "built", self._label_depth))
-            scanned.add_folder(self.images)
+            scan.add_folder(self.images)
         else:
             if self.labels and "label_column" in dataset.arguments:
                 own_labels = None if is_cut else NO_LABELS  # a subset is drawn by them
@@ -193,10 +193,10 @@ class _Build:
             unlabelled = (
                 [replace(item, label=None) for item in listing.items] if self.labels else listing.items
             )
-            scanned.add_listing(listing._replace(items=unlabelled), is_table(self.images))
+            scan.add_listing(listing._replace(items=unlabelled), is_table(self.images))
         if self.labels:
-            scanned.label_from(self.labels, self.images, columns)
-        return scanned, watched
+            scan.label_from(self.labels, self.images, columns)
+        return scan, watched
 
     @property
     def _columns(self) -> Columns:

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
-from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
+from pictier.pipeline.collection.storage.catalogue import Entry
+from pictier.pipeline.collection.storage.schema import label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
 
@@ -26,13 +27,12 @@ class Member(_Placed):
         return self
 
 
-def unchanged_entries(snapshot: Snapshot, order: str = "files.id") -> Iterator[tuple[FileRow, PictureRow]]:
-    return without_changed(snapshot, snapshot.catalogue.entries(f"ORDER BY {order}"))
+def unchanged_entries(snapshot: Snapshot) -> Iterator[Entry]:
+    """In the order in which the files were added."""
+    return without_changed(snapshot, snapshot.catalogue.entries())
 
 
-def without_changed(
-    snapshot: Snapshot, entries: Iterable[tuple[FileRow, PictureRow]]
-) -> Iterator[tuple[FileRow, PictureRow]]:
+def without_changed(snapshot: Snapshot, entries: Iterable[Entry]) -> Iterator[Entry]:
     """A file that is out of reach stays, so that a collection can be used without its images."""
     changed = []
     for file, picture in entries:
@@ -45,7 +45,8 @@ def without_changed(
 
 def members(snapshot: Snapshot, tier: int | None) -> Iterator[Member]:
     names = snapshot.names_in(tier)
-    for file, picture in unchanged_entries(snapshot, f"{snapshot.category_column(tier)}, path"):
+    entries = snapshot.catalogue.entries_by_category(snapshot.checked_tier(tier))
+    for file, picture in without_changed(snapshot, entries):
         number = snapshot.category_of(picture, tier)
         yield Member(file.path, number).having(names.get(number), label_of(file, picture)[0])
 

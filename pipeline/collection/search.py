@@ -81,7 +81,9 @@ def matches(
     while True:
         distances, ids = nearest(depth)
         for picture in catalogue.pictures.with_keys(list(set(ids.ravel().tolist()) - shown.keys())):
-            files = (file for file in catalogue.files_of(picture.id) if is_unchanged(file, picture.digest))
+            files = (
+                file for file in catalogue.files.of_picture(picture.id) if is_unchanged(file, picture.digest)
+            )
             shown[picture.id] = snapshot.category_of(picture), list(islice(files, k))
         ranked = [
             sorted(

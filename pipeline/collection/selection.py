@@ -15,7 +15,6 @@ from pictier.pipeline.collection.input_paths import (
     read_label_table,
     through_real_folders,
 )
-from pictier.pipeline.collection.storage.catalogue import under
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets import Columns, Item
@@ -58,14 +57,12 @@ class Selector:
         return paths
 
     def files_under(self, path: str) -> list[FileRow]:
-        condition, *bounds = under(path)
-        return list(self._catalogue.files.select(f"WHERE {condition}", *bounds))
+        return self._catalogue.files.under(path)
 
     def files_of_category(self, category: Which) -> list[FileRow]:
         number = category_number(category, self._catalogue.category_names(), self._snapshot.category_sizes())
         return [
-            file
-            for file, _ in self._catalogue.entries(f"WHERE {self._snapshot.category_column()} = ?", number)
+            file for file, _ in self._catalogue.entries_in_category(self._snapshot.state.default_tier, number)
         ]
 
     def rows_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, Item]]:
@@ -98,11 +95,10 @@ class Selector:
         return [Path(str(row.source)) for row in rows]
 
     def _roots(self) -> list[Path]:
-        folders = self._catalogue.folders.select(f"ORDER BY kind = 'holding', path LIMIT {_MOST_ROOTS}")
-        return [*(Path(row.path) for row in folders), Path.cwd()]
+        return [*map(Path, self._catalogue.folders.first_paths(_MOST_ROOTS)), Path.cwd()]
 
     def _all_paths(self) -> Iterator[Path]:
-        yield from (Path(file.path) for file in self._catalogue.files.select())
+        yield from (Path(file.path) for file in self._catalogue.files)
 
     def _spellings(self, path: Path) -> list[str]:
         """A stored path may pass through a link that the given one does not, and the other way round."""
@@ -117,7 +113,7 @@ class Selector:
     @cached_property
     def _links(self) -> dict[Path, list[Path]]:
         """The links among the folders above our files, by where they lead."""
-        folders = {os.path.split(file.path)[0] for file in self._catalogue.files.select()}
+        folders = {os.path.split(file.path)[0] for file in self._catalogue.files}
         links = defaultdict(list)
         for link in filter(Path.is_symlink, map(Path, {up for folder in folders for up in upwards(folder)})):
             links[absolute(link)].append(link)

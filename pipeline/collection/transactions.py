@@ -13,7 +13,15 @@ from typing import Any, TypeVar
 
 from pictier.pipeline.collection.migrations import format_1, format_2
 from pictier.pipeline.collection.migrations.salvage import salvaged
-from pictier.pipeline.collection.storage.catalogue import CATALOGUE, Catalogue, connect, connect_to_read
+from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.collection.storage.database import (
+    CATALOGUE,
+    checkpoint,
+    connect_to_read,
+    memory_database,
+    new_database,
+    write_transaction,
+)
 from pictier.pipeline.collection.storage.directory import (
     LOCK_FILE,
     MANIFEST,
@@ -26,7 +34,6 @@ from pictier.pipeline.collection.storage.directory import (
     write_manifest,
 )
 from pictier.pipeline.collection.storage.relocation import Relocation
-from pictier.pipeline.collection.storage.schema import SCHEMA
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
@@ -38,7 +45,6 @@ T = TypeVar("T")
 _NEW_CATALOGUE = f".catalogue{files.PARTIAL_SUFFIX}"
 _DAMAGED_CATALOGUE = "catalogue.damaged"
 _MOST_VERIFIED_ON_OPENING = 2000  # pictures; in a larger collection, whatever is read is checked
-_WRITERS_CACHE_KB = 256_000
 
 
 class AlreadyBuilt(PictierError):
@@ -178,9 +184,7 @@ class Storage:
 
     @contextmanager
     def _in_transaction(self) -> Iterator[Snapshot]:
-        with closing(connect(self._catalogue_file(), "mode=rw")) as database:
-            database.executescript(f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
-            database.execute("BEGIN IMMEDIATE")
+        with write_transaction(self._catalogue_file()) as database:
             if is_old := format_2.is_format_2(database):
                 format_2.add_tables(database)
             snapshot = Snapshot.of(self.folder, Catalogue(database))
@@ -196,8 +200,7 @@ class Storage:
                 database.rollback()
                 with suppress(OSError, sqlite3.Error, files.DamagedFile):  # the next change tidies up too
                     delete_unused(self.folder, set(Snapshot.of(self.folder, snapshot.catalogue).sizes()))
-                    # Now, as the checkpoint of closing would keep readers out.
-                    database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                    checkpoint(database)
 
     @contextmanager
     def _in_new_catalogue(self, folder: Path, start: Callable[[Catalogue], Snapshot]) -> Iterator[Snapshot]:
@@ -206,16 +209,10 @@ class Storage:
         for leftover in folder.glob(f"{_NEW_CATALOGUE}*"):
             leftover.unlink()
         try:
-            with closing(connect(path, "mode=rwc")) as database:
-                database.executescript(
-                    f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF;"
-                    f"PRAGMA cache_size = -{_WRITERS_CACHE_KB};"
-                    f"BEGIN; {SCHEMA}"
-                )
+            with new_database(path) as database:
                 snapshot = start(Catalogue(database))
                 yield snapshot
                 self._commit(snapshot)
-                database.execute("PRAGMA journal_mode = WAL")
         except BaseException:
             delete_unused(folder, before - {_NEW_CATALOGUE})
             raise
@@ -232,10 +229,7 @@ class Storage:
 
     def _format_1_in_memory(self, manifest: dict[str, Any]) -> Snapshot:
         if self._old is None or self._old[0] != manifest:
-            # The app's threads share it, and must not share its statements.
-            database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=0)
-            database.executescript(SCHEMA)
-            snapshot, relocation = self._format_1(manifest, Catalogue(database))
+            snapshot, relocation = self._format_1(manifest, Catalogue(memory_database()))
             relocation.show_in(snapshot.catalogue)
             self._old = manifest, snapshot
         return self._old[1]

@@ -33,7 +33,7 @@ def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding:
     if changed:
         snapshot.catalogue.files.change((file._replace(review=now) for file, now in changed), "review")
         earlier = zlib.compress(json.dumps([[file.id, file.review] for file, _ in changed]).encode())
-        snapshot.catalogue.remember(
+        snapshot.catalogue.push_change(
             f"reviewing {counted(len(files), 'image')} ({decision})", "reviews", earlier
         )
 

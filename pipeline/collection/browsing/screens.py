@@ -151,7 +151,7 @@ class Screens:
 
     def _shown(self, snapshot: Snapshot, view: View) -> Shown:
         overview, ranking = self.rankings.overview(snapshot), self._ranking(snapshot, view)
-        snapshot.category_column(view.tier)
+        snapshot.checked_tier(view.tier)
         rows = np.arange(len(overview.ids)) if ranking is None else overview.rows_of(ranking)
         rows = rows[rows >= 0]
         if view.category is not None:

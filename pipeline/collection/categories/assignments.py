@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
+from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.schema import NameRow, as_categories
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import pack_arrays, unpack_arrays
@@ -29,7 +29,7 @@ class Grouping:
     @classmethod
     def load(cls, snapshot: Snapshot) -> Self:
         columns, tiers = [], []
-        for batch in snapshot.catalogue.pictures.batches("slot IS NOT NULL"):
+        for batch in snapshot.catalogue.pictures.with_vectors().batches():
             columns.append(np.array([(picture.id, picture.slot, picture.pin) for picture in batch]).T)
             tiers.append(snapshot.tiers_of(batch).categories)
         (ids, slots, pins), state = np.hstack(columns), snapshot.state
@@ -81,7 +81,7 @@ class Grouping:
                     [before.tiers.default, before.unused, list(before.names.items()), is_reshaped]
                 ),
             }
-            catalogue.remember(description, "categories", pack_arrays(earlier, compress=True))
+            catalogue.push_change(description, "categories", pack_arrays(earlier, compress=True))
 
 
 def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
@@ -95,7 +95,7 @@ def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
     )
     _, rows, kept = np.intersect1d(now.ids, np.fromiter(places, np.int64), return_indices=True)
     kept, pictures = np.fromiter(places.values(), np.int64)[kept], snapshot.catalogue.pictures
-    for away in list(pictures.among("id", list(places), "slot IS NULL")):
+    for away in pictures.without_vectors_among(list(places)):
         number, pin = (
             int(earlier["categories"][default, places[away.id]]),
             int(earlier["pins"][places[away.id]]),

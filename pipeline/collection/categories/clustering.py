@@ -71,8 +71,8 @@ def describe_all(snapshot: Snapshot, reader: Reader) -> None:
     """Gives a collection the reader's model, and each picture that has a file new vectors."""
     snapshot.clear_vectors()
     snapshot.adopt_model(reader.model)
-    rows = snapshot.catalogue.database.execute("SELECT DISTINCT picture FROM files ORDER BY picture")
-    for pictures, new in described(snapshot, reader, np.fromiter((row[0] for row in rows), np.int64)):
+    ids = np.fromiter(snapshot.catalogue.files.picture_ids(), np.int64)
+    for pictures, new in described(snapshot, reader, ids):
         snapshot.store_vectors(pictures, new)
     snapshot.state.learned_from = len(snapshot.segments)
 
@@ -122,9 +122,7 @@ def _grouping_vectors(snapshot: Snapshot, slots: Ids) -> LazyVectors:
 
 def _first_names(snapshot: Snapshot) -> list[str]:
     """Of each picture, in the order of their ids."""
-    files = snapshot.catalogue.files.select(
-        "WHERE id IN (SELECT MIN(id) FROM files GROUP BY picture) ORDER BY picture"
-    )
+    files = snapshot.catalogue.files.first_of_each_picture()
     return list(map(WatchedFolders(snapshot.catalogue).name_inside, (file.path for file in files)))
 
 
@@ -135,7 +133,7 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
         return
 
     def files() -> Iterator[Stamped]:
-        for pictures in catalogue.pictures.batches("slot IS NOT NULL"):
+        for pictures in catalogue.pictures.with_vectors().batches():
             yield from readable_files(snapshot, pictures)
 
     if lacking := len(snapshot.segments) - sum(1 for _ in files()):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Grouping
 from pictier.pipeline.collection.descriptions import Descriptions, joined
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS
+from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow, as_categories, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -52,7 +52,7 @@ def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
         for picture in pictures:
             number = snapshot.category_of(picture) if picture.categories else -1
             categories = as_categories([number]) if picture.pin or number in named else None
-            former = list(catalogue.former_files.select("WHERE picture = ?", picture.id))
+            former = catalogue.former_files.of_picture(picture.id)
             has_work = categories or picture.source or any(row.has_work for row in former)
             if has_work or (may_regain and former):
                 catalogue.pictures.put([picture._replace(slot=None, colours=None, categories=categories)])

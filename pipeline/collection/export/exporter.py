@@ -52,9 +52,9 @@ def export(
     """Files keep their own last name, and no folder's name can lead outside the `target`."""
     if by not in ("category", "label"):
         raise PictierError(f"Export by category or by label, not by {by}.")
-    snapshot.category_column(tier)
+    snapshot.checked_tier(tier)
     pictures, originals, missing, images = {}, set(), {}, []
-    for file, picture in snapshot.catalogue.entries("ORDER BY path"):
+    for file, picture in snapshot.catalogue.entries_by_path():
         originals.add(file.path)
         if review_of(file).is_discarded:
             continue
@@ -111,7 +111,7 @@ def export(
 
 def _needs_marker(snapshot: Snapshot, target: Path, labels: dict[str, str | None]) -> bool:
     """It keeps `sync` from taking the copies in, and gives back the labels that can't name a folder."""
-    followed = [row.path for row in snapshot.catalogue.folders.select("WHERE kind != 'holding'")]
+    followed = snapshot.catalogue.folders.watched_paths()
     return any(map(target.is_relative_to, followed)) or any(
         label not in (name, None) for name, label in labels.items()
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pictier.pipeline.collection.findings.file_traits import FileTraits
-from pictier.pipeline.collection.storage.catalogue import CATALOGUE, CheckedTable
+from pictier.pipeline.collection.storage.database import CATALOGUE, CheckedTable
 from pictier.pipeline.collection.storage.directory import INSPECTIONS, INSPECTIONS_LOCK, locked
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import pixel_settings_of

@@ -76,7 +76,7 @@ def survey(contents: Snapshot) -> Survey:
         say(
             f"Left out {counted(len(away), 'image')} out of reach. If they moved, add their new folder:", away
         )
-    digests = {row.digest for row in contents.catalogue.pictures.select("WHERE slot IS NOT NULL")}
+    digests = {row.digest for row in contents.catalogue.pictures.with_vectors()}
     return with_inspections(contents, lambda known: _Surveyor(known, contents.loading, at_hand).run(digests))
 
 

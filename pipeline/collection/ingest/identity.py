@@ -133,14 +133,9 @@ class Edits:
 
     def with_pixels_of(self, digest: str) -> list[PictureRow]:
         """Pictures with a former file that differ from this content in their tags or their format alone."""
-        query = f"""
-        WHERE digest IN (
-            SELECT digest FROM previews WHERE checksum = ? AND digest != ? LIMIT {_MOST_WITH_EQUAL_PIXELS}
-        )
-        AND EXISTS (SELECT 1 FROM former_files WHERE picture = pictures.id)
-        """
-        preview = self.preview(digest)
-        return list(self._catalogue.pictures.select(query, preview.checksum, digest)) if preview else []
+        if not (preview := self.preview(digest)):
+            return []
+        return self._catalogue.pictures.former_with_pixels(preview.checksum, digest, _MOST_WITH_EQUAL_PIXELS)
 
     def hand_on(self, earlier: PictureRow, later: PictureRow) -> PictureRow:
         """`later` keeps any work of its own, unless that is from before it was edited into `earlier`."""
@@ -167,12 +162,8 @@ class Edits:
 
     def _around(self, picture: PictureRow) -> list[Preview]:
         """Pictures that were taken in beside it, and so are mostly of its folder."""
-        pictures, own = self._catalogue.pictures, self._originals(picture)
-        near = (
-            other
-            for side in ("< ?1 ORDER BY id DESC", "> ?1 ORDER BY id")
-            for other in pictures.select(f"WHERE id {side} LIMIT {_NEIGHBOURS}", min(own))
-        )
+        own = self._originals(picture)
+        near = self._catalogue.pictures.added_around(min(own), _NEIGHBOURS)
         strangers = [other for other in near if own.isdisjoint(self._originals(other))]
         return [preview for other in strangers if (preview := self.preview(other.digest))]
 

@@ -10,10 +10,11 @@ from pictier.pipeline.collection.ingest.one_pass import Seen
 from pictier.pipeline.collection.ingest.previews import is_nearest_to, keep_previews
 from pictier.pipeline.collection.ingest.reader import Reader, Stamped, hashed
 from pictier.pipeline.collection.ingest.reconcile import Reconciled, Reconciler
-from pictier.pipeline.collection.ingest.scanned_files import ITS_PICTURE, MAX_FILES, ScannedFile, ScannedFiles
+from pictier.pipeline.collection.ingest.scanned_files import MAX_FILES, ScannedFiles
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, under
+from pictier.pipeline.collection.storage.database import BATCH_ROWS, Subset
+from pictier.pipeline.collection.storage.scan_table import ScannedFile
 from pictier.pipeline.collection.storage.schema import TRY_AGAIN, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
@@ -23,23 +24,6 @@ from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, blocks
 from pictier.stages.errors import PictierError
 
-# An offer is settled if its file is recorded or skipped as it now is, or is an exported copy.
-_UNSETTLED = """
-NOT EXISTS (SELECT 1 FROM files WHERE files.path = offers.path AND files.stamp = offers.stamp)
-AND NOT EXISTS (
-    SELECT 1 FROM left_out WHERE left_out.path = offers.path
-    AND (left_out.stamp = offers.stamp OR kind = 'exported')
-)
-"""
-_UNKNOWN = f"""
-digest IS NOT NULL
-AND NOT EXISTS (SELECT 1 FROM pictures WHERE pictures.digest = offers.digest AND slot IS NOT NULL)
-AND NOT EXISTS (
-    SELECT 1 FROM former_files
-    WHERE former_files.path = offers.path AND is_removed AND picture = {ITS_PICTURE}
-)
-"""
-
 
 class Ingester:
     """`make_reader` is called only if there is something to describe."""
@@ -47,12 +31,12 @@ class Ingester:
     def __init__(
         self,
         snapshot: Snapshot,
-        scanned: ScannedFiles,
+        scan: ScannedFiles,
         watched: WatchedFolders,
         runner: Runner,
         make_reader: Callable[[], Reader],
     ) -> None:
-        self.snapshot, self.scanned, self.watched, self.runner = snapshot, scanned, watched, runner
+        self.snapshot, self.scan, self.watched, self.runner = snapshot, scan, watched, runner
         self._make_reader = make_reader
 
     @cached_property
@@ -61,60 +45,55 @@ class Ingester:
 
     def forget_left_out(self, folders: Sequence[str], retries: bool) -> None:
         """What is gone, and what each search of these folders finds anew. `retries` reads all again."""
-        left_out, offered = self.snapshot.catalogue.left_out, "path IN (SELECT path FROM offers)"
-        left_out.drop(
-            [row for row in left_out.select("WHERE kind != 'removed'") if not os.path.lexists(row.path)]
-        )
-        for condition, *bounds in map(under, folders):
-            left_out.drop(
-                list(left_out.select(f"WHERE {condition} AND kind = 'skipped' AND stamp IS NULL", *bounds))
-            )
+        left_out, table = self.snapshot.catalogue.left_out, self.scan.table
+        left_out.drop([row for row in left_out.skipped_or_exported() if not os.path.lexists(row.path)])
+        for folder in folders:
+            left_out.drop(left_out.skipped_unread_under(folder))
         if retries:
-            left_out.put(
-                [row._replace(stamp=None) for row in left_out.select(f"WHERE kind = 'skipped' AND {offered}")]
-            )
-        named = "path IN (SELECT path FROM offers WHERE NOT is_exported)"
-        left_out.drop(list(left_out.select(f"WHERE kind = 'exported' AND {named}")))
+            left_out.put([row._replace(stamp=None) for row in table.scanned_left_out("skipped")])
+        left_out.drop(table.no_longer_exported())
 
     def identify_all(self) -> None:
         """For a build, which describes every file, and so hashes it on the way."""
-        self._read("1")
+        self._read(self.scan.table.everything())
 
     def identify_changes(self) -> None:
         """Hashes what is new or has changed, and decodes it only if its content is unknown."""
-        for batch in self.scanned.table.batches(_UNSETTLED):
-            self._note(batch, hashed(self.runner, [offer.path for offer in batch]))
-        self._read(_UNKNOWN)
+        for batch in self.scan.table.to_hash().batches():
+            self._note(batch, hashed(self.runner, [scanned.path for scanned in batch]))
+        self._read(self.scan.table.to_describe())
 
-    def _read(self, condition: str) -> None:
-        if count := self.scanned.table.count(condition):
+    def _read(self, files: Subset[ScannedFile]) -> None:
+        if count := files.count():
             with self.reader.showing_progress(count):
-                for batch in self.scanned.table.batches(condition):
-                    self._note(batch, self.reader.read([Stamped(offer.path, offer.stamp) for offer in batch]))
+                for batch in files.batches():
+                    self._note(
+                        batch, self.reader.read([Stamped(scanned.path, scanned.stamp) for scanned in batch])
+                    )
 
-    def _note(self, scanned: list[ScannedFile], found: list[Seen]) -> None:
+    def _note(self, batch: list[ScannedFile], found: list[Seen]) -> None:
         noted = (
-            offer._replace(
-                digest=seen.digest, reason=seen.reason, stamp=TRY_AGAIN if seen.may_pass else offer.stamp
+            scanned._replace(
+                digest=seen.digest, reason=seen.reason, stamp=TRY_AGAIN if seen.may_pass else scanned.stamp
             )
-            for offer, seen in zip(scanned, found, strict=True)
+            for scanned, seen in zip(batch, found, strict=True)
         )
-        self.scanned.table.change(noted, "digest", "reason", "stamp")
+        self.scan.table.change(noted, "digest", "reason", "stamp")
         keep_previews(self.snapshot, ((seen.digest, seen.preview) for seen in found if not seen.reason))
 
     def record(self, deleted: Sequence[int], command: Literal["build", "add", "sync"]) -> Reconciled:
-        catalogue, scanned = self.snapshot.catalogue, self.scanned
-        for note in [*scanned.notes, *self.watched.notes]:
+        catalogue, scan = self.snapshot.catalogue, self.scan
+        for note in [*scan.notes, *self.watched.notes]:
             self.runner.tell(note)
-        has_an_image = scanned.table.find("reason", "") is not None
+        has_an_image = scan.table.find("reason", "") is not None
         is_build = command == "build"
         resembles = (
             (lambda *_: False) if is_build else partial(is_nearest_to, self.snapshot, lambda: self.reader)
         )
-        outcome = Reconciler(self.snapshot, scanned, self.watched, resembles, command == "add").run(
+        outcome = Reconciler(self.snapshot, scan.table, self.watched, resembles, command == "add").run(
             deleted, is_build
         )
-        unseen = [row for row in scanned.skipped_rows() if not catalogue.files.find("path", row.path)]
+        unseen = [row for row in scan.skipped_rows() if not catalogue.files.find("path", row.path)]
         catalogue.left_out.put(unseen)
         reasons = dict(outcome.skipped) | {row.path: row.reason for row in unseen}
         outcome.skipped = sorted(map(Skipped._make, reasons.items()))
@@ -132,18 +111,19 @@ class Ingester:
 
     def _give_splits_and_groups(self) -> None:
         files = self.snapshot.catalogue.files
-        for scanned in self.scanned.table.batches("split NOTNULL OR group_name NOTNULL"):
-            found = ((files.find("path", offer.path), offer.split, offer.group_name) for offer in scanned)
+        for batch in self.scan.table.with_split_or_group().batches():
+            found = (
+                (files.find("path", scanned.path), scanned.split, scanned.group_name) for scanned in batch
+            )
             give_splits_and_groups(
                 self.snapshot, [(file, split, group) for file, split, group in found if file]
             )
 
     def _give_table_labels(self, can_be_undone: bool) -> int:
-        files, labelled = (
-            self.snapshot.catalogue.files,
-            self.scanned.table.select("WHERE table_label IS NOT NULL"),
-        )
-        labels = [(file, offer.table_label) for offer in labelled if (file := files.find("path", offer.path))]
+        files, labelled = self.snapshot.catalogue.files, self.scan.table.with_table_label()
+        labels = [
+            (file, scanned.table_label) for scanned in labelled if (file := files.find("path", scanned.path))
+        ]
         given = give_labels(self.snapshot, labels, "csv", overrules_people=False, can_be_undone=can_be_undone)
         if given.kept:
             self.runner.tell(

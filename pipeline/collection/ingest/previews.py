@@ -17,7 +17,6 @@ from pictier.stages.explore.previews import Preview, preview_of
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.facts import image_sizes, inspect_and_load
 
-_LACKING = "slot NOTNULL AND digest NOT IN (SELECT digest FROM previews)"
 # An edit lies nearer to its original than this share of the distance to the pictures next in line.
 # It was chosen on five_domains under the default descriptors, where 0.7 let other photos of a class pass.
 _EDIT_DISTANCE, _COMPARED = 0.5, 5
@@ -35,7 +34,7 @@ def keep_previews(snapshot: Snapshot, previews: Iterable[tuple[str | None, bytes
 def add_missing_previews(snapshot: Snapshot, runner: Runner) -> None:
     """Formats 1 and 2 kept none, so their files are decoded once more."""
     side = snapshot.state.settings.levels["category"].get("decoded_side")
-    for pictures in snapshot.catalogue.pictures.batches(_LACKING):
+    for pictures in snapshot.catalogue.pictures.without_previews().batches():
         digests = {picture.id: picture.digest for picture in pictures}
         files = snapshot.catalogue.files.among("picture", list(digests))
         if at_hand := [

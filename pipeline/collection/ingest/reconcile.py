@@ -14,15 +14,9 @@ from pictier.pipeline.collection.ingest.identity import (
     same_files,
 )
 from pictier.pipeline.collection.ingest.links import skip_other_names
-from pictier.pipeline.collection.ingest.scanned_files import (
-    ARRIVING,
-    ITS_PICTURE,
-    RECORDED,
-    ScannedFile,
-    ScannedFiles,
-)
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, under
+from pictier.pipeline.collection.storage.database import BATCH_ROWS
+from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import (
     FileRow,
     FormerFileRow,
@@ -34,9 +28,6 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped
 from pictier.stages.arrays import batched
 
-# Conditions on offers.
-_KNOWN = "EXISTS (SELECT 1 FROM pictures WHERE pictures.digest = offers.digest)"
-_ITS_FORMER_FILES = f"SELECT 1 FROM former_files WHERE picture = {ITS_PICTURE} AND left_at NOTNULL"
 _MOST_TRIED_AT_A_PATH = 3  # of the pictures that it held, the latest first
 
 
@@ -58,7 +49,7 @@ class Reconciler:
     def __init__(
         self,
         snapshot: Snapshot,
-        scanned: ScannedFiles,
+        scan: ScanTable,
         watched: WatchedFolders,
         resembles: Resemblance,
         brings_back: bool,
@@ -66,70 +57,68 @@ class Reconciler:
         self.snapshot, self.watched, self._brings_back = snapshot, watched, brings_back
         self.state, self.catalogue = snapshot.state, snapshot.catalogue
         self.files, self.former = self.catalogue.files, self.catalogue.former_files
-        self.pictures, self.scanned = self.catalogue.pictures, scanned
+        self.pictures, self.scan = self.catalogue.pictures, scan
         self.outcome, self._edits = Reconciled(), Edits(self.catalogue, resembles)
         self._now = self.state.revision  # the `left_at` of the files that depart in this run
 
     def run(self, deleted: Sequence[int], is_build: bool) -> Reconciled:
         """A build also reads every label from its folder again."""
-        self.catalogue.database.execute("CREATE INDEX offers_by_digest ON offers (digest, stamp)")
+        self.scan.index_digests()
         for ids in batched(deleted, BATCH_ROWS):
             self._depart(self.files.with_keys(ids))
         self._compare_recorded(is_build)
         self._depart_from_elsewhere()
-        self.outcome.skipped += skip_other_names(self.snapshot, self.scanned)
+        self.outcome.skipped += skip_other_names(self.snapshot, self.scan)
         if not is_build:
-            for offer in self.scanned.arrivals(f"is_exported AND {_KNOWN}"):
-                self._leave_out_exported(offer)
-        if any(self.former.select("LIMIT 1")):
+            for scanned in self.scan.exported_arrivals(known_only=True):
+                self._leave_out_exported(scanned)
+        if not self.former.is_empty():
             self._follow_edits()
             self._follow_moves()
             self._follow_moved_edits()
-        for offer in self.scanned.arrivals("NOT is_exported"):
-            self._arrive(offer)
-        for offer in self.scanned.arrivals("is_exported"):
-            picture = self.pictures.find("digest", offer.digest)
-            is_copy = picture and (self.files.find("picture", picture.id) or self._is_removed(picture))
-            self._leave_out_exported(offer) if is_copy else self._arrive(offer)
-        is_deleted = "left_at = ? AND NOT is_removed AND path NOT IN (SELECT path FROM files)"
-        self.outcome.counts["deleted"] = self.former.count(is_deleted, self._now)
+        for scanned in self.scan.originals():
+            self._arrive(scanned)
+        for scanned in self.scan.exported_arrivals():
+            picture = self.pictures.find("digest", scanned.digest)
+            is_copy = picture and (
+                self.files.find("picture", picture.id) or self.former.has_removed(picture.id)
+            )
+            self._leave_out_exported(scanned) if is_copy else self._arrive(scanned)
+        self.outcome.counts["deleted"] = self.former.count_deleted(self._now)
         return self.outcome
 
     def _compare_recorded(self, is_build: bool) -> None:
         """Offers that were looked into, or that may bring a label, with the rows of their paths."""
-        same_path = "SELECT 1 FROM files WHERE files.path = offers.path"
-        relabels = f"folder_label NOTNULL AND EXISTS ({same_path} AND files.label IS NOT folder_label)"
-        condition = f"reason != '' OR (digest NOTNULL AND {RECORDED}) OR ({relabels})"
-        for offer in (offer for batch in self.scanned.table.batches(condition) for offer in batch):
-            if file := self.files.find("path", offer.path):
+        for scanned in self.scan.to_compare():
+            if file := self.files.find("path", scanned.path):
                 # A build needs to describe it again, so it must be readable.
-                if self._is_in_doubt(file, offer) or (offer.reason and is_build):
+                if self._is_in_doubt(file, scanned) or (scanned.reason and is_build):
                     self._depart([file])
-                    self.scanned.table.change([offer._replace(held=file.picture)], "held")
+                    self.scan.change([scanned._replace(previous_picture=file.picture)], "previous_picture")
                 else:
-                    is_read_again = is_build or (offer.folder_label and self._follows_its_folder(file))
-                    now = with_folder_label(file, offer.folder_label) if is_read_again else file
+                    is_read_again = is_build or (scanned.folder_label and self._follows_its_folder(file))
+                    now = with_folder_label(file, scanned.folder_label) if is_read_again else file
                     self.outcome.counts["relabelled"] += now != file
-                    self.files.put([now._replace(stamp=offer.stamp) if offer.digest else now])
-            if offer.reason:
-                self.outcome.skipped.append(Skipped(offer.path, offer.reason))
-                if not self.files.find("path", offer.path):
+                    self.files.put([now._replace(stamp=scanned.stamp) if scanned.digest else now])
+            if scanned.reason:
+                self.outcome.skipped.append(Skipped(scanned.path, scanned.reason))
+                if not self.files.find("path", scanned.path):
                     self.catalogue.left_out.put(
-                        [LeftOutRow(offer.path, "skipped", offer.reason, offer.stamp)]
+                        [LeftOutRow(scanned.path, "skipped", scanned.reason, scanned.stamp)]
                     )
 
     def _follows_its_folder(self, file: FileRow) -> bool:
         """In the build's folder, a label is what a fresh build would give. Elsewhere the first one stays."""
-        home = self.watched.following(file.path)
-        return file.label is None or (home is not None and home.kind == "built")
+        folder = self.watched.following(file.path)
+        return file.label is None or (folder is not None and folder.kind == "built")
 
-    def _is_in_doubt(self, file: FileRow, offer: ScannedFile) -> bool:
+    def _is_in_doubt(self, file: FileRow, scanned: ScannedFile) -> bool:
         """It has other content, or it was written and may now be an identical file, or a link to one."""
-        if offer.digest is None or offer.digest != self.pictures[file.picture].digest:
-            return offer.digest is not None
-        return file.stamp != offer.stamp and (
-            any(self.files.select("WHERE picture = ? AND id != ? LIMIT 1", file.picture, file.id))
-            or any(self.scanned.table.select("WHERE digest = ? AND id != ? LIMIT 1", offer.digest, offer.id))
+        if scanned.digest is None or scanned.digest != self.pictures[file.picture].digest:
+            return scanned.digest is not None
+        return file.stamp != scanned.stamp and (
+            self.files.has_identical(file)
+            or self.scan.has_identical(scanned)
             or self.former.find("picture", file.picture) is not None
         )
 
@@ -138,35 +127,28 @@ class Reconciler:
 
         A folder that is away has moved only if most of it has turned up, in the same order of subfolders.
         """
-        digests = f"SELECT digest FROM offers WHERE {ARRIVING}"
-        checksums = f"SELECT checksum FROM previews WHERE digest IN ({digests})"
-        retagged = f"SELECT digest FROM previews WHERE checksum IN ({checksums})"
-        arriving = f"picture IN (SELECT id FROM pictures WHERE digest IN ({digests} UNION {retagged}))"
 
         @lru_cache(1)
         def endings(digest: str) -> set[str]:
-            scanned = self.scanned.table.select(
-                f"WHERE digest = ? AND NOT is_exported AND {ARRIVING}", digest
-            )
-            return {own.path[n:] for own in scanned for n, letter in enumerate(own.path) if letter == os.sep}
+            paths = (arrival.path for arrival in self.scan.originals_with(digest))
+            return {path[n:] for path in paths for n, letter in enumerate(path) if letter == os.sep}
 
         deleted, turned_up = [], defaultdict[str, list[int]](list)
-        for file, picture in self.catalogue.entries(f"WHERE files.{arriving} ORDER BY files.picture"):
+        for file, picture in self.scan.files_like_arrivals():
             if self.watched.is_deleted(file.path):
                 deleted.append(file.id)
             elif not os.path.lexists(file.path) and (
-                home := self.watched.absent_above(os.path.split(file.path)[0])
+                folder := self.watched.absent_above(os.path.split(file.path)[0])
             ):
-                turned_up[home] += [file.id] * (file.path[len(home) :] in endings(picture.digest))
+                turned_up[folder] += [file.id] * (file.path[len(folder) :] in endings(picture.digest))
         moved = {
-            home: ids for home, ids in turned_up.items() if 2 * len(ids) > self.files.count(*under(home))
+            folder: ids for folder, ids in turned_up.items() if 2 * len(ids) > self.files.count_under(folder)
         }
         for ids in (ids for all_ids in (deleted, *moved.values()) for ids in batched(all_ids, BATCH_ROWS)):
             self._depart(self.files.with_keys(ids))
-        removed = self.former.select(f"WHERE left_at IS NULL AND {arriving}")
         gone = [
             row
-            for row in removed
+            for row in self.scan.removed_like_arrivals()
             if self.watched.is_deleted(row.path)
             or self.watched.absent_above(os.path.split(row.path)[0]) in moved
         ]
@@ -179,145 +161,129 @@ class Reconciler:
 
     def _follow_edits(self) -> None:
         """Other content at a path that held a picture, unless that content has just moved there."""
-        is_back = (
-            f"EXISTS ({_ITS_FORMER_FILES} AND (left_at = {self._now} OR former_files.path = offers.path))"
-        )
-        was_held = "EXISTS (SELECT 1 FROM former_files WHERE former_files.path = offers.path)"
         unmoved: dict[int, int] = {}  # how many of a picture's files that just left have not turned up
-        for offer in self.scanned.arrivals(f"NOT is_exported AND {was_held} AND NOT {is_back}"):
-            if not (row := self._edited_into(offer)):
+        for scanned in self.scan.possible_edits(self._now):
+            if not (row := self._edited_into(scanned)):
                 continue
             earlier, has_just_left = self.pictures[row.picture], row.left_at == self._now
             if earlier.id not in unmoved:
-                left = self.former.count("picture = ? AND left_at = ?", earlier.id, self._now)
-                found = self.scanned.table.count(
-                    f"digest = ? AND NOT is_exported AND {ARRIVING}", earlier.digest
-                )
-                unmoved[earlier.id] = left - found
+                gone = self.former.count_gone(earlier.id, self._now)
+                unmoved[earlier.id] = gone - self.scan.count_originals_with(earlier.digest)
             unmoved[earlier.id] -= has_just_left
-            self._edits.hand_on(earlier, self._picture_of(offer))
+            self._edits.hand_on(earlier, self._picture_of(scanned))
             # An original that was moved aside for its edit keeps the decisions.
-            self._arrive(offer, None if has_just_left and unmoved[earlier.id] < 0 else row)
+            self._arrive(scanned, None if has_just_left and unmoved[earlier.id] < 0 else row)
 
-    def _edited_into(self, offer: ScannedFile) -> FormerFileRow | None:
+    def _edited_into(self, scanned: ScannedFile) -> FormerFileRow | None:
         """The former file at its path whose picture it shows. Only one with work to hand on counts."""
-        latest = f"WHERE path = ? ORDER BY left_at DESC LIMIT {_MOST_TRIED_AT_A_PATH}"
-        for row in list(self.former.select(latest, os.fsencode(offer.path))):
+        for row in self.former.latest_at(scanned.path, _MOST_TRIED_AT_A_PATH):
             earlier = self.pictures[row.picture]
             has_work = row.has_work or earlier.source or earlier.pin or self.catalogue.history.last_id()
-            if has_work and self._edits.is_edit(earlier, str(offer.digest), offer.path):
+            if has_work and self._edits.is_edit(earlier, str(scanned.digest), scanned.path):
                 return row
         return None
 
     def _follow_moves(self) -> None:
-        for _, scanned in self.scanned.arrivals_by_content(
-            f"NOT is_exported AND EXISTS ({_ITS_FORMER_FILES})"
-        ):
-            self._arrive_as_files_of(self._picture_of(scanned[0]), scanned)
+        for _, arrivals in self.scan.possible_moves():
+            self._arrive_as_files_of(self._picture_of(arrivals[0]), arrivals)
 
     def _follow_moved_edits(self) -> None:
         """Unknown content that has the pixels of a file that is gone, or shows one that has just gone."""
-        if not any(
-            self.scanned.table.select(f"WHERE NOT is_exported AND NOT {_KNOWN} AND {ARRIVING} LIMIT 1")
-        ):
+        if not self.scan.has_new_content():
             return
-        just_left = (
-            (row, self.pictures[row.picture]) for row in self.former.select("WHERE left_at = ?", self._now)
-        )
+        just_left = ((row, self.pictures[row.picture]) for row in self.former.gone_at(self._now))
         moved = MovedPictures(
             self._edits, ((row.path, own) for row, own in just_left if row.has_work or own.source or own.pin)
         )
-        for digest, scanned in self.scanned.arrivals_by_content(f"NOT is_exported AND NOT {_KNOWN}"):
+        for digest, arrivals in self.scan.new_content():
             gone = [picture for picture in self._edits.with_pixels_of(digest) if self._has_left(picture)]
-            earlier = self._one_of(gone, scanned) if gone else moved.original_of(digest, scanned[0].path)
+            earlier = self._one_of(gone, arrivals) if gone else moved.original_of(digest, arrivals[0].path)
             if earlier:
-                self._edits.hand_on(earlier, self._picture_of(scanned[0]))
+                self._edits.hand_on(earlier, self._picture_of(arrivals[0]))
                 old, new = self._edits.preview(earlier.digest), self._edits.preview(digest)
                 # A better version must not be discarded for a worse one that it replaces.
                 if old and new and old.has_size_of(new):
-                    self._arrive_as_files_of(earlier, scanned)
+                    self._arrive_as_files_of(earlier, arrivals)
 
-    def _one_of(self, pictures: list[PictureRow], scanned: list[ScannedFile]) -> PictureRow | None:
+    def _one_of(self, pictures: list[PictureRow], arrivals: list[ScannedFile]) -> PictureRow | None:
         """Of pictures with equal pixels, the one whose file is among the offers, if that can be told."""
         if len(pictures) == 1:
             return pictures[0]
-        gone = list(self.former.among("picture", [picture.id for picture in pictures], "left_at NOTNULL"))
-        pairs = same_files([offer.path for offer in scanned], gone, [], self._now)
+        gone = self.former.gone_among([picture.id for picture in pictures])
+        pairs = same_files([scanned.path for scanned in arrivals], gone, [], self._now)
         return next((self.pictures[row.picture] for row in pairs.values()), None)
 
     def _has_left(self, picture: PictureRow) -> bool:
         """One of its files has just gone, or all went earlier."""
-        if any(self.former.select("WHERE picture = ? AND left_at = ? LIMIT 1", picture.id, self._now)):
-            return True
-        has_gone = any(self.former.select("WHERE picture = ? AND left_at NOTNULL LIMIT 1", picture.id))
-        return has_gone and not self.files.find("picture", picture.id)
+        return self.former.has_gone(picture.id, self._now) or (
+            self.former.has_gone(picture.id) and not self.files.find("picture", picture.id)
+        )
 
-    def _is_removed(self, picture: PictureRow) -> bool:
-        return any(self.former.select("WHERE picture = ? AND is_removed LIMIT 1", picture.id))
-
-    def _arrive_as_files_of(self, picture: PictureRow, scanned: list[ScannedFile]) -> None:
+    def _arrive_as_files_of(self, picture: PictureRow, arrivals: list[ScannedFile]) -> None:
         """Each is one of the picture's former files, or else a new one."""
-        former = list(self.former.select("WHERE picture = ?", picture.id))
-        staying = self.catalogue.files_of(picture.id)
+        former = self.former.of_picture(picture.id)
+        staying = self.catalogue.files.of_picture(picture.id)
         gone = [row for row in former if row.left_at is not None]
         rivals = [file.path for file in staying] + [row.path for row in former if row.left_at is None]
-        pairs = same_files([offer.path for offer in scanned], gone, rivals, self._now)
+        pairs = same_files([scanned.path for scanned in arrivals], gone, rivals, self._now)
         taken = {row.id for row in pairs.values()}
         unclaimed = [row for row in gone if row.id not in taken and row.left_at == self._now]
         # Identical files can't be told apart for sure. So a wanted one is never lost for one that is not.
         remaining = [*pairs.values(), *map(FormerFileRow.of, staying)]
-        is_leaving = len(pairs) == len(scanned) and not any(map(is_wanted, remaining))
+        is_leaving = len(pairs) == len(arrivals) and not any(map(is_wanted, remaining))
         if is_leaving and (wanted := next(filter(is_wanted, unclaimed), None)):
-            pairs[scanned[0].path] = wanted
+            pairs[arrivals[0].path] = wanted
         # A table's word holds for any of them if it held for all.
         split, group = (_agreed(getattr(row, name) for row in unclaimed) for name in ("split", "group_name"))
-        for offer in scanned:
-            if offer.path not in pairs:
-                offer = offer._replace(split=offer.split or split, group_name=offer.group_name or group)
-            self._arrive(offer, pairs.get(offer.path))
+        for scanned in arrivals:
+            if scanned.path not in pairs:
+                scanned = scanned._replace(
+                    split=scanned.split or split, group_name=scanned.group_name or group
+                )
+            self._arrive(scanned, pairs.get(scanned.path))
 
-    def _picture_of(self, offer: ScannedFile) -> PictureRow:
-        assert offer.digest
-        if not (picture := self.pictures.find("digest", offer.digest)):
-            self.pictures.put([picture := PictureRow(self.state.next_picture, offer.digest)])
+    def _picture_of(self, scanned: ScannedFile) -> PictureRow:
+        assert scanned.digest
+        if not (picture := self.pictures.find("digest", scanned.digest)):
+            self.pictures.put([picture := PictureRow(self.state.next_picture, scanned.digest)])
             self.state.next_picture += 1
         return picture
 
-    def _arrive(self, offer: ScannedFile, before: FormerFileRow | None = None) -> None:
+    def _arrive(self, scanned: ScannedFile, before: FormerFileRow | None = None) -> None:
         """As the file that it was `before`, or as a new one."""
-        picture, left_out = self._picture_of(offer), self.catalogue.left_out
-        left_out.drop([LeftOutRow(offer.path, "skipped")])
-        file = before.file if before else FileRow(self.state.next_file, offer.path, picture.id, None)
+        picture, left_out = self._picture_of(scanned), self.catalogue.left_out
+        left_out.drop([LeftOutRow(scanned.path, "skipped")])
+        file = before.file if before else FileRow(self.state.next_file, scanned.path, picture.id, None)
         file = file._replace(
-            path=offer.path,
+            path=scanned.path,
             picture=picture.id,
-            stamp=offer.stamp,
-            split=offer.split or file.split,
-            group_name=offer.group_name or file.group_name,
+            stamp=scanned.stamp,
+            split=scanned.split or file.split,
+            group_name=scanned.group_name or file.group_name,
         )
         self.state.next_file += not before
         if before and before.is_removed and not self._brings_back:
             self.former.put([FormerFileRow.of(file, is_removed=True)])
-            self.scanned.table.drop([offer])
+            self.scan.drop([scanned])
             self.outcome.orphans += [before.picture, picture.id]
             return
         self.former.drop([before] if before else [])
-        self.files.put([with_folder_label(file, offer.folder_label) if offer.folder_label else file])
+        self.files.put([with_folder_label(file, scanned.folder_label) if scanned.folder_label else file])
         self.outcome.undescribed.update([picture.id] if picture.slot is None else [])
-        self.outcome.counts[self._what_happened(offer, picture, before)] += 1
+        self.outcome.counts[self._what_happened(scanned, picture, before)] += 1
 
-    def _what_happened(self, offer: ScannedFile, picture: PictureRow, before: FormerFileRow | None) -> str:
+    def _what_happened(self, scanned: ScannedFile, picture: PictureRow, before: FormerFileRow | None) -> str:
         has_just_left = before is not None and before.left_at == self._now and not before.is_removed
-        if offer.held == picture.id:
+        if scanned.previous_picture == picture.id:
             return "nothing"
         if before and has_just_left and before.picture == picture.id:
             return "moved"
-        if has_just_left or offer.held is not None:
+        if has_just_left or scanned.previous_picture is not None:
             return "changed"
         return "new" if picture.slot is None else "copied"
 
-    def _leave_out_exported(self, offer: ScannedFile) -> None:
-        self.catalogue.left_out.put([LeftOutRow(offer.path, "exported")])
+    def _leave_out_exported(self, scanned: ScannedFile) -> None:
+        self.catalogue.left_out.put([LeftOutRow(scanned.path, "exported")])
         self.outcome.counts["exported"] += 1
 
 

@@ -2,16 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 from pictier.pipeline.collection.export.folder_sync import Ledger
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders, upwards
 from pictier.pipeline.collection.input_paths import read_label_table, root_of
-from pictier.pipeline.collection.storage.catalogue import CheckedTable, under
+from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
@@ -28,65 +27,18 @@ from pictier.stages.errors import PictierError
 
 MAX_FILES = 10_000_000
 
-_TABLE = """
-CREATE TEMP TABLE offers (
-    id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp INTEGER, folder_label TEXT,
-    table_label TEXT, split TEXT, group_name TEXT, is_exported INTEGER, digest TEXT, reason TEXT,
-    held INTEGER, seal INTEGER
-)
-"""
-# For conditions on offers.
-RECORDED = "EXISTS (SELECT 1 FROM files WHERE files.path = offers.path)"
-ARRIVING = f"""
-digest IS NOT NULL AND reason = '' AND NOT {RECORDED}
-AND NOT EXISTS (SELECT 1 FROM left_out WHERE left_out.path = offers.path AND kind != 'skipped')
-"""
-ITS_PICTURE = "(SELECT id FROM pictures WHERE pictures.digest = offers.digest)"
-
-
-class ScannedFile(NamedTuple):
-    id: int
-    path: str
-    stamp: int
-    folder_label: str | None = None
-    table_label: str | None = None
-    split: str | None = None  # a table's
-    group_name: str | None = None
-    is_exported: int = 0
-    # Once it has been looked into, which an unchanged file need not be:
-    digest: str | None = None
-    reason: str = ""
-    held: int | None = None  # the picture that the collection had at this path, if that is now in doubt
-
 
 class ScannedFiles:
     def __init__(self, snapshot: Snapshot, watched: WatchedFolders, removed: Iterable[str] = ()) -> None:
         """Nothing in the `removed` folders is offered."""
-        catalogue = snapshot.catalogue
-        catalogue.database.execute("DROP TABLE IF EXISTS temp.offers")
-        catalogue.database.execute(_TABLE)
-        self.table = CheckedTable(catalogue.database, "offers", ScannedFile)
+        self.table = ScanTable(snapshot.catalogue)
         self.skipped: list[Skipped] = []  # without a look into them
         self.notes: list[str] = []
         self.away: dict[str, list[str]] = defaultdict(
             list
         )  # recorded files, by the folder that is out of reach
-        self._catalogue, self._watched, self.removed = catalogue, watched, set(removed)
+        self._watched, self.removed = watched, set(removed)
         self._listed, self._ledger_of = 0, lru_cache(4)(partial(Ledger.read, snapshot.folder))
-
-    def __iter__(self) -> Iterator[ScannedFile]:
-        return (offer for batch in self.table.batches() for offer in batch)
-
-    def arrivals(self, condition: str) -> Iterator[ScannedFile]:
-        """Readable files that have no row yet."""
-        return (offer for batch in self.table.batches(f"{condition} AND {ARRIVING}") for offer in batch)
-
-    def arrivals_by_content(self, condition: str) -> Iterator[tuple[str, list[ScannedFile]]]:
-        """Each digest, with its `arrivals`."""
-        condition = f"{condition} AND {ARRIVING}"
-        digests = self._catalogue.database.execute(f"SELECT DISTINCT digest FROM offers WHERE {condition}")
-        for (digest,) in digests.fetchall():
-            yield digest, list(self.table.select(f"WHERE digest = ? AND {condition} ORDER BY id", digest))
 
     def add_folder(self, folder: Path, may_be_empty: bool = False) -> None:
         scan, is_empty = Scan(), True
@@ -110,16 +62,10 @@ class ScannedFiles:
 
     def add_recorded(self, folders: Sequence[str]) -> list[int]:
         """Offers the known files in these folders that no search came across. Returns the deleted ones."""
-        deleted, files = [], self._catalogue.files
-        for condition, *bounds in map(under, folders):
-            clause = f"WHERE {condition} AND path NOT IN (SELECT path FROM offers)"
-            present = [
-                row.path
-                for row in self._catalogue.left_out.select(
-                    f"{clause} AND kind = 'skipped' AND stamp", *bounds
-                )
-            ]
-            for file in files.select(clause, *bounds):
+        deleted = []
+        for top in folders:
+            present = [row.path for row in self.table.unscanned_unreadable(top)]
+            for file in self.table.unscanned_files(top):
                 if self._watched.is_deleted(file.path):
                     deleted.append(file.id)
                 elif os.path.exists(file.path):  # noqa: PTH110 - Path.exists raises in a locked folder
@@ -133,23 +79,25 @@ class ScannedFiles:
 
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
         """The CSV's labels, in place of those of any list of the images."""
-        rows, notes = read_label_table(csv, [root_of(images)], (Path(offer.path) for offer in self), columns)
+        rows, notes = read_label_table(
+            csv, [root_of(images)], (Path(scanned.path) for scanned in self.table.everything()), columns
+        )
         given = {file_identity(absolute(str(row.source))): row for row in rows}
 
-        def labelled(offer: ScannedFile) -> ScannedFile:
-            row = given.get(file_identity(absolute(offer.path)))
+        def labelled(scanned: ScannedFile) -> ScannedFile:
+            row = given.get(file_identity(absolute(scanned.path)))
             if not row:
-                return offer._replace(table_label=None)
-            return offer._replace(
+                return scanned._replace(table_label=None)
+            return scanned._replace(
                 table_label=row.label,
-                split=row.split or offer.split,
-                group_name=row.group or offer.group_name,
+                split=row.split or scanned.split,
+                group_name=row.group or scanned.group_name,
             )
 
         for batch in self.table.batches():
             self.table.change(map(labelled, batch), "table_label", "split", "group_name")
-        count = self.table.count("table_label IS NOT NULL")
-        if not count and not self.table.count("split NOTNULL OR group_name NOTNULL"):
+        count = self.table.with_table_label().count()
+        if not count and not self.table.with_split_or_group().count():
             raise PictierError(
                 f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source}."
             )
@@ -173,27 +121,25 @@ class ScannedFiles:
         is_among_originals = given in export.parents or (is_built and ledger is not None)
         return [is_among_originals and (not ledger or ledger.covers(path)) for path in paths]
 
-    def _enter(self, scanned: Sequence[ScannedFile]) -> None:
+    def _enter(self, files: Sequence[ScannedFile]) -> None:
         """Files of one folder."""
-        if self.removed.isdisjoint(upwards(folder := os.path.split(scanned[0].path)[0])) and self._put(
-            scanned
-        ):
+        if self.removed.isdisjoint(upwards(folder := os.path.split(files[0].path)[0])) and self._put(files):
             self._watched.hold(folder)
 
     def _put(self, unstamped: Sequence[ScannedFile]) -> bool:
         """It numbers and stamps them. False if none is there."""
-        scanned: list[ScannedFile] = []
-        for offer in unstamped:
+        files: list[ScannedFile] = []
+        for scanned in unstamped:
             try:
-                stamp = stamp_of(offer.path, status_of(offer.path))
-                scanned.append(ScannedFile(self._listed + len(scanned), offer.path, stamp, *offer[3:]))
+                stamp = stamp_of(scanned.path, status_of(scanned.path))
+                files.append(ScannedFile(self._listed + len(files), scanned.path, stamp, *scanned[3:]))
             except OSError as error:
-                self.skipped.append(Skipped(offer.path, str(error.strerror)))
-        self.table.put(scanned, on_conflict="IGNORE")
-        self._listed += len(scanned)
+                self.skipped.append(Skipped(scanned.path, str(error.strerror)))
+        self.table.put(files, replace=False)
+        self._listed += len(files)
         if self._listed > MAX_FILES:
             check_image_count(self.table.count(), MAX_FILES)
-        return bool(scanned)
+        return bool(files)
 
 
 def _scanned_file(item: Item, is_table: bool = False, is_exported: bool = False) -> ScannedFile:

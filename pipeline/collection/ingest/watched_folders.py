@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from pictier.pipeline.collection.storage.catalogue import Catalogue, under
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.folders.scanning import is_litter
@@ -18,7 +18,7 @@ from pictier.pipeline.runtime.files import encodable
 class WatchedFolders:
     def __init__(self, catalogue: Catalogue, columns: Columns | None = None) -> None:
         self._catalogue, self._columns = catalogue, columns or Columns()
-        self.rows = {row.path: row for row in catalogue.folders.select()}
+        self.rows = {row.path: row for row in catalogue.folders}
         self._labellers: dict[str, Folder] = {}
         # Files come folder by folder.
         self._is_label = lru_cache(1024)(catalogue.has_label)
@@ -38,17 +38,12 @@ class WatchedFolders:
         return [note for labeller in self._labellers.values() for note in labeller.notes]
 
     def save(self) -> None:
-        saved = set(self._catalogue.folders.select())
-        self._catalogue.folders.drop(saved - set(self.rows.values()))
-        self._catalogue.folders.put(set(self.rows.values()) - saved)
+        self._catalogue.folders.replace_all(self.rows.values())
 
     def forget_empty(self) -> None:
         """Those that only held files, and now hold none."""
         for path, row in list(self.rows.items()):
-            condition, *bounds = under(path)
-            if row.kind == "holding" and not any(
-                self._catalogue.files.select(f"WHERE {condition} LIMIT 1", *bounds)
-            ):
+            if row.kind == "holding" and not self._catalogue.files.has_under(path):
                 del self.rows[path]
 
     def following(self, path: str) -> FolderRow | None:

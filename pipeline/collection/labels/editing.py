@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, CheckedTable
+from pictier.pipeline.collection.storage.database import BATCH_ROWS, CheckedTable
 from pictier.pipeline.collection.storage.schema import FileRow, LabelSource, PictureRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted
@@ -42,7 +42,7 @@ def give_labels(
 
     for ids in batched(by_picture, BATCH_ROWS):
         cleared = defaultdict(list)
-        for file in catalogue.files.among("picture", ids, "source = 'user'"):
+        for file in catalogue.files.with_label_cleared(ids):
             cleared[file.picture].append(file)
         for picture in catalogue.pictures.with_keys(ids):
             own = by_picture[picture.id]
@@ -53,7 +53,7 @@ def give_labels(
                 continue
             changed += differing
             if own[-1][1] is None and (
-                alone := _to_clear_alone(catalogue.files_of(picture.id), picture, own)
+                alone := _to_clear_alone(catalogue.files.of_picture(picture.id), picture, own)
             ):
                 for file in alone:
                     change("files", file, None, source)
@@ -68,7 +68,7 @@ def give_labels(
                     change("files", file, label, source)
     if can_be_undone and any(earlier.values()):
         count = counted(sum(map(len, by_picture.values())) - kept, "image")
-        catalogue.remember(f"labelling {count}", "labels", zlib.compress(json.dumps(earlier).encode()))
+        catalogue.push_change(f"labelling {count}", "labels", zlib.compress(json.dumps(earlier).encode()))
     return Given(changed, kept)
 
 

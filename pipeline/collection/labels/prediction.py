@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.descriptions import Descriptions, comparable
-from pictier.pipeline.collection.listing import unchanged_entries
+from pictier.pipeline.collection.listing import without_changed
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Array, Ids, batched, places_in_groups
@@ -102,7 +102,7 @@ class LabelPredictor:
 
 def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:
     predictor = LabelPredictor(snapshot)
-    for entries in batched(unchanged_entries(snapshot, "path"), _FILES_AT_ONCE):
+    for entries in batched(without_changed(snapshot, snapshot.catalogue.entries_by_path()), _FILES_AT_ONCE):
         rows = [Labelled(file.path, *label_of(file, picture), None) for file, picture in entries]
         open_rows = [
             n for n, row in enumerate(rows) if row.label is None and not _is_discarded(entries[n][0])

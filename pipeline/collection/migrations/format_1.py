@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.collection.storage.catalogue import BATCH_ROWS, Catalogue
+from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.relocation import Relocation
 from pictier.pipeline.collection.storage.schema import (
     FileRow,

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pictier.pipeline.collection.migrations import format_2
-from pictier.pipeline.collection.storage.catalogue import Catalogue, CheckedTable, connect
+from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.collection.storage.database import CHECKSUM_COLUMN, CheckedTable, connect
 from pictier.pipeline.collection.storage.schema import NEW_TABLES, PictureRow, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
@@ -74,7 +75,7 @@ def _copy(database: sqlite3.Connection, table: CheckedTable[Any], lost: Counter[
         return False
     if not present:
         return table.name in NEW_TABLES
-    columns = ", ".join(name if name in present else "NULL" for name in (*table.fields, "seal"))
+    columns = ", ".join(name if name in present else "NULL" for name in (*table.fields, CHECKSUM_COLUMN))
     query = f"SELECT rowid, {columns} FROM {table.name}"
     with suppress(*_FAILURES):
         keep(database.execute(query))
@@ -94,7 +95,7 @@ def _state(database: sqlite3.Connection, catalogue: Catalogue) -> State:
         return State.loads(row.json)
     state = State()
     state.next_file = 1 + max(catalogue.files.last_id(), catalogue.former_files.last_id())
-    files = (file for table in catalogue.file_tables for file in table.select())
+    files = (file for table in catalogue.file_tables for file in table)
     state.next_picture = 1 + max([catalogue.pictures.last_id(), *(file.picture for file in files)])
     state.revision = 2**31  # later than any decision that it had numbered
     placed = {
@@ -116,6 +117,8 @@ def _replace_lost_pictures(snapshot: Snapshot) -> None:
         for file in list(table.select(orphans)):
             with suppress(OSError):
                 if file.stamp == stamp_of(file.path, status_of(file.path)):
-                    catalogue.pictures.put([PictureRow(file.picture, file_digest(Path(file.path)))], "IGNORE")
+                    catalogue.pictures.put(
+                        [PictureRow(file.picture, file_digest(Path(file.path)))], replace=False
+                    )
     for table in catalogue.file_tables:
         table.drop(list(table.select(orphans)))

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pictier.pipeline.collection.storage.catalogue import Catalogue, under
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.stamps import holds
 
 _WITNESSES = 9  # files of each folder, of which a few may have been edited since the move
@@ -20,7 +20,7 @@ class Relocation:
         if old == new:
             return cls({})
         places = {}
-        for folder, *_ in list(catalogue.folders.select()):
+        for folder, *_ in list(catalogue.folders):
             try:
                 beside = os.path.normpath(new / os.path.relpath(folder, old))
             except ValueError:  # Windows has no relative path to another drive
@@ -36,11 +36,11 @@ class Relocation:
         return _rebased(path, folder, self.places[folder]) if folder in self.places else path
 
     def show_in(self, catalogue: Catalogue) -> None:
-        for table in catalogue.with_paths:
+        for table in catalogue.path_tables:
             table.relocate = self if self.places else str
 
     def store_in(self, catalogue: Catalogue) -> None:
-        for table in catalogue.with_paths if self.places else ():
+        for table in catalogue.path_tables if self.places else ():
             # Aside first, as one file's new path may be another's old one.
             catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT {table.columns} FROM {table.name}")
             catalogue.database.execute(f"DELETE FROM {table.name}")
@@ -50,9 +50,8 @@ class Relocation:
 
 
 def _is_there(catalogue: Catalogue, folder: str, candidate: str) -> bool:
-    condition, *bounds = under(folder)
     witnesses = []
-    for file, picture in catalogue.entries(f"WHERE {condition}", *bounds):
+    for file, picture in catalogue.entries_under(folder):
         if (there := holds(_rebased(file.path, folder, candidate), picture.digest, file.stamp)) is not None:
             witnesses.append(there)
         if len(witnesses) == _WITNESSES:

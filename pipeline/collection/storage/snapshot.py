@@ -32,7 +32,7 @@ class Snapshot:
     @classmethod
     def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> "Snapshot":
         state = state or State.loads(catalogue.state[0].json)
-        return cls(folder, catalogue, state, Segments(folder, state, list(catalogue.segments.select())))
+        return cls(folder, catalogue, state, Segments(folder, state, list(catalogue.segments)))
 
     @property
     def loading(self) -> Loading:
@@ -55,25 +55,16 @@ class Snapshot:
         return holds(file.path, digest, file.stamp, self.state.unstamped_until) is False
 
     def category_sizes(self) -> dict[int, int]:
-        """In files, by number."""
-        joined = "files JOIN pictures ON pictures.id = picture"
-        query = f"SELECT {self.category_column()}, COUNT(*) FROM {joined} GROUP BY 1"
-        return dict(self.catalogue.database.execute(query))
+        """The number of files in each category of the default tier."""
+        return self.catalogue.category_sizes(self.state.default_tier)
 
-    def tier_sizes(self) -> list[int]:
-        """In categories."""
-        rows = self.catalogue.database.execute(
-            "SELECT DISTINCT categories FROM pictures WHERE slot IS NOT NULL"
-        )
-        return [len(set(tier)) for tier in zip(*(numbers_in(row[0]) for row in rows), strict=True)]
-
-    def category_column(self, tier: int | None = None) -> str:
-        """As SQL."""
-        count = len(self.state.next_categories)
-        if tier is not None and tier not in range(count):
-            sizes = ", ".join(f"{own} ({size:,} categories)" for own, size in enumerate(self.tier_sizes()))
-            raise PictierError(f"There is no tier {tier}. Choose from: {sizes}.")
-        return f"json_extract(categories, '$[{self.state.default_tier if tier is None else int(tier)}]')"
+    def checked_tier(self, tier: int | None) -> int:
+        """The tier that a person asked for, or the default one for None."""
+        if tier is not None and tier not in range(len(self.state.next_categories)):
+            sizes = self.catalogue.pictures.tier_sizes()
+            choices = ", ".join(f"{number} ({size:,} categories)" for number, size in enumerate(sizes))
+            raise PictierError(f"There is no tier {tier}. Choose from: {choices}.")
+        return self.state.default_tier if tier is None else tier
 
     def tiers_of(self, pictures: Sequence[PictureRow]) -> Tiers:
         """-1 where a picture has no category yet."""
@@ -102,7 +93,7 @@ class Snapshot:
     @cached_property
     def colours(self) -> tuple[Ids, Array]:
         """The slots of the featureless pictures, in their order, and their colours."""
-        pictures = list(self.catalogue.pictures.select("WHERE colours IS NOT NULL ORDER BY slot"))
+        pictures = self.catalogue.pictures.featureless()
         colours = np.frombuffer(b"".join(picture.colours or b"" for picture in pictures), "<f4")
         return np.array([picture.slot for picture in pictures], np.int64), colours.reshape(-1, LAYOUT_VALUES)
 
@@ -125,7 +116,7 @@ class Snapshot:
 
     def clear_vectors(self) -> None:
         """Before every picture is described again."""
-        for batch in self.catalogue.pictures.batches("slot IS NOT NULL"):
+        for batch in self.catalogue.pictures.with_vectors().batches():
             self.catalogue.pictures.change(
                 [row._replace(slot=None, colours=None) for row in batch], "slot", "colours"
             )
@@ -153,9 +144,7 @@ class Snapshot:
             self.sketch_anew()
         if state.settings.index.engine == "hnsw":
             self._renew_graphs()
-        saved = set(catalogue.segments.select())
-        catalogue.segments.drop(saved - set(segments.rows.values()))
-        catalogue.segments.put(set(segments.rows.values()) - saved)
+        catalogue.segments.replace_all(segments.rows.values())
         state.revision += 1
         catalogue.state.put([StateRow(0, state.dumps())])
         files.sync_folder(self.folder)

@@ -15,7 +15,7 @@ from running import PICTIER
 from stored import GIST
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.storage.catalogue import sqlite_uri
+from pictier.pipeline.collection.storage.database import sqlite_uri
 from pictier.pipeline.collection.storage.stamps import stamp_of
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.parts import Part

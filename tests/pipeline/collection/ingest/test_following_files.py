@@ -241,8 +241,8 @@ def test_a_build_that_broke_off_goes_on_in_batches_from_where_it_was(photos, dec
     bow = ["descriptor@{}=bow", "{}.words=20", "{}.sample_images=8"]
     overrides, note = [each.format(level) for level in ("category", "object") for each in bow], Ingester._note
 
-    def break_off(intake, offers, found):
-        if offers[0].id >= 10:
+    def break_off(ingester, batch, found):
+        if batch[0].id >= 10:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Ingester, "_note", break_off)

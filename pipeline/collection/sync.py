@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.categories import clustering, placement
-from pictier.pipeline.collection.ingest import removal
 from pictier.pipeline.collection.ingest.ingester import Ingester, described
 from pictier.pipeline.collection.ingest.previews import add_missing_previews
 from pictier.pipeline.collection.ingest.reader import Reader
@@ -59,22 +59,22 @@ class Updater:
         catalogue, state = self.snapshot.catalogue, self.snapshot.state
         own_columns = Columns(label=NO_LABELS) if labels else columns
         folder_columns = state.settings.columns if own_columns == Columns() else own_columns
-        scanned = ScannedFiles(self.snapshot, watched := WatchedFolders(catalogue, folder_columns))
+        scan = ScannedFiles(self.snapshot, watched := WatchedFolders(catalogue, folder_columns))
         folders = [str(path) for path in paths if path.is_dir()]
         for folder in folders:
             watched.follow(FolderRow(folder, "added", 0 if labels else state.settings.label_depth))
         for path in paths:
             if is_table(path):
-                scanned.add_listing(list_table(path, own_columns), is_table=True)
+                scan.add_listing(list_table(path, own_columns), is_table=True)
             else:
-                scanned.add_folder(path) if path.is_dir() else scanned.add_file(path)
+                scan.add_folder(path) if path.is_dir() else scan.add_file(path)
         if labels:
-            scanned.label_from(labels, paths[0], columns)
-        removal.bring_back(catalogue, folders, scanned)
+            scan.label_from(labels, paths[0], columns)
+        removal.bring_back(catalogue, folders, scan)
 
         first_free = state.next_categories[state.default_tier]
-        outcome = self._take_in(scanned, watched, folders, is_sync=False)
-        counts, readable = outcome.counts, scanned.table.count("path IN (SELECT path FROM files)")
+        outcome = self._take_in(scan, watched, folders, is_sync=False)
+        counts, readable = outcome.counts, scan.table.count_in_collection()
         if counts["deleted"]:
             self.runner.tell(
                 f"Took out {counted(counts['deleted'], 'image')} that can no longer be found or read."
@@ -91,19 +91,19 @@ class Updater:
         catalogue = self.snapshot.catalogue
         catalogue.verify()
         add_missing_previews(self.snapshot, self.runner)
-        scanned = ScannedFiles(
+        scan = ScannedFiles(
             self.snapshot,
             watched := WatchedFolders(catalogue, self.snapshot.state.settings.columns),
-            removal.removed_paths(catalogue),
+            catalogue.left_out.removed_paths(),
         )
         for folder in watched.followed:
             if not watched.absent_above(folder):
-                scanned.add_folder(Path(folder), may_be_empty=True)
-        removal.keep_out(self.snapshot, scanned, watched)
-        outcome = self._take_in(scanned, watched, watched.outermost, is_sync=True)
+                scan.add_folder(Path(folder), may_be_empty=True)
+        removal.keep_out(self.snapshot, scan, watched)
+        outcome = self._take_in(scan, watched, watched.outermost, is_sync=True)
         away = Counter(
             folder
-            for folder, paths in scanned.away.items()
+            for folder, paths in scan.away.items()
             for path in paths
             if catalogue.files.find("path", path)
         )
@@ -118,21 +118,21 @@ class Updater:
         )
 
     def _take_in(
-        self, scanned: ScannedFiles, watched: WatchedFolders, folders: Sequence[str], is_sync: bool
+        self, scan: ScannedFiles, watched: WatchedFolders, folders: Sequence[str], is_sync: bool
     ) -> Reconciled:
         snapshot = self.snapshot
         ingester = Ingester(
             snapshot,
-            scanned,
+            scan,
             watched,
             self.runner,
             lambda: Reader(self.model(), snapshot.loading, self.runner),
         )
-        deleted = scanned.add_recorded(folders)
+        deleted = scan.add_recorded(folders)
         ingester.forget_left_out(folders, retries=not is_sync)
         ingester.identify_changes()
         outcome = ingester.record(deleted, "sync" if is_sync else "add")
-        if not any(snapshot.catalogue.files.select("LIMIT 1")):
+        if snapshot.catalogue.files.is_empty():
             raise PictierError("Every image is gone from its folder, so nothing was changed.")
 
         leaving, coming = (
