@@ -15,7 +15,7 @@ from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
 from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups, restore_labels
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
-from pictier.pipeline.collection.listing import Member, is_named, members
+from pictier.pipeline.collection.listing import Member, is_named, members, table_of, vectors_of
 from pictier.pipeline.collection.search import Match, describe_queries, matches
 from pictier.pipeline.collection.selection import Selector, Which
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
@@ -254,14 +254,10 @@ class Collection:
 
     def table(self) -> "pd.DataFrame":
         """A row for each file."""
-        from pictier.pipeline.collection.tabulating import table_of
-
         return self._storage.read(table_of)
 
     def vectors(self, level: Literal["category", "object"] = "object") -> Vectors:
         """A row for each of the `table`'s."""
-        from pictier.pipeline.collection.tabulating import vectors_of
-
         return self._storage.read(lambda snapshot: vectors_of(snapshot, level))
 
     def search(
@@ -393,7 +389,10 @@ class Collection:
 
     def _current_paths(self, snapshot: Snapshot, given: list[str | Path]) -> list[str]:
         self._current(
-            snapshot, lambda own: [file for path in own.paths(given) for file in own.files_under(path)]
+            snapshot,
+            lambda selector: [
+                file for path in selector.paths(given) for file in snapshot.catalogue.files.under(path)
+            ],
         )
         return Selector(snapshot).paths(given)
 

@@ -1,4 +1,4 @@
-"""The paths and tables that a command was given."""
+"""Checks and lists the paths, folders and tables that a command was given."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ Paths = str | Path | Iterable[str | Path]
 
 
 def given_path(path: str | Path) -> Path:
-    """An empty one, as from a variable that was not set, would else stand for the working folder."""
+    """Refuses an empty path, as from an unset variable, which would mean the working folder."""
     if not str(path):
         raise PictierError("A path is empty. Write . for the working folder.")
     return user_path(path)
@@ -31,7 +31,7 @@ def given_paths(paths: Paths) -> list[Path]:
 
 
 def through_real_folders(path: Path) -> Path:
-    """Absolute. A link to an image keeps its own name."""
+    """The absolute path, with links to folders resolved. A link to an image keeps its own name."""
     return absolute(path) if path.is_dir() else absolute(path.parent) / path.name
 
 
@@ -43,7 +43,7 @@ def existing_paths(paths: Paths) -> list[Path]:
 
 
 def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
-    """Files, folders and tables that list images."""
+    """The images in these files, folders and tables, once each."""
     merged = Listing([], [], [])
     for path in existing_paths(paths):
         if is_table(path):
@@ -69,7 +69,7 @@ def root_of(images: Path) -> Path:
 
 
 def by_file(listing: Listing, root: Path) -> Listing:
-    """A collection knows an image by its file's path."""
+    """Names each item by its file's path, as a collection knows it."""
     if not all(isinstance(item.source, Path) and item.box is None for item in listing.items):
         raise PictierError("A collection needs whole image files: give a folder, or a CSV that lists them.")
     items = [replace(item, name=str(item.source)) for item in listing.items]
@@ -77,7 +77,7 @@ def by_file(listing: Listing, root: Path) -> Listing:
 
 
 def locator_for(table: Path, roots: Sequence[Path], files: Iterable[Path]) -> Locator:
-    """Its paths start at its own folder or at one of the `roots`, or else name some of the `files`."""
+    """Resolves a table's paths: from its folder, from one of the `roots`, or as names of the `files`."""
     folders = [table.parent, *roots] if any(map(table.is_relative_to, roots)) else [*roots, table.parent]
     return Locator(table, folders, files, home=roots[0])
 

@@ -1,7 +1,7 @@
-"""`remove`, and what keeps removed files out until they are added again.
+"""Removes files from a collection, and keeps them out until they are added again.
 
-A removed folder is never searched. A removed file stays in the catalogue as a former file, so that it is
-known when it is moved or edited, and an unrelated picture that takes its name is not mistaken for it.
+A removed folder is never scanned. A removed file stays in the catalogue as a former file, so that it is
+recognised when it is moved or edited, and an unrelated picture that takes its name is not mistaken for it.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from pictier.stages.errors import PictierError
 
 
 def remove(snapshot: Snapshot, paths: Sequence[str]) -> int:
-    """`paths` are of files and folders, as the collection spells them."""
+    """Removes these files and folders, spelt as in the catalogue. Returns the number of files."""
     catalogue = snapshot.catalogue
     watched, removed = WatchedFolders(catalogue), []
     for path in paths:
@@ -38,7 +38,7 @@ def remove(snapshot: Snapshot, paths: Sequence[str]) -> int:
 
 
 def keep_out(snapshot: Snapshot, scan: ScannedFiles, watched: WatchedFolders) -> None:
-    """Takes the removed files that are as they were off the offers. The others have left their paths."""
+    """Drops the unchanged removed files from a scan, and notes those that have gone from their paths."""
     catalogue = snapshot.catalogue
     for rows in catalogue.former_files.removed_in_place().batches():
         for row in rows:
@@ -51,7 +51,7 @@ def keep_out(snapshot: Snapshot, scan: ScannedFiles, watched: WatchedFolders) ->
 
 
 def bring_back(catalogue: Catalogue, folders: Sequence[str], scan: ScannedFiles | None = None) -> None:
-    """Forgets that anything in these folders, or anything offered, was removed."""
+    """Forgets that anything under these folders, or anything in the scan, was removed."""
 
     def forget(left_out: list[LeftOutRow], files: list[FormerFileRow]) -> None:
         catalogue.left_out.drop(left_out)
@@ -64,6 +64,6 @@ def bring_back(catalogue: Catalogue, folders: Sequence[str], scan: ScannedFiles 
 
 
 def bring_back_root(catalogue: Catalogue, root: str) -> None:
-    """A build from a removed folder, or from one inside it, asks for its images."""
+    """A build from a removed folder, or from one inside it, brings that folder back."""
     if outer := set(catalogue.left_out.removed_paths()).intersection(upwards(root)):
         bring_back(catalogue, sorted(outer))

@@ -1,4 +1,4 @@
-"""Which of a collection's files some paths stand for. The files need not exist any more."""
+"""Finds the files of a collection that paths, tables or a category stand for. They need not exist now."""
 
 import os
 from collections import defaultdict
@@ -25,7 +25,7 @@ from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
 from pictier.stages.errors import PictierError
 
-_MOST_ROOTS = 8
+_MOST_ROOTS = 8  # bounds the folders that a table's relative paths are tried from
 
 Which = int | str  # a category's number or name
 
@@ -35,17 +35,17 @@ class Selector:
         self._snapshot, self._catalogue = snapshot, snapshot.catalogue
 
     def files(self, images: Paths) -> list[FileRow]:
-        """Files, all under folders, and those that tables list."""
-        found = {file.id: file for path in self.paths(images) for file in self.files_under(path)}
+        """The files at these paths, under these folders, or listed in these tables."""
+        found = {file.id: file for path in self.paths(images) for file in self._catalogue.files.under(path)}
         if not found:
             raise PictierError("None of these is an image of the collection. Nothing was changed.")
         return list(found.values())
 
     def paths(self, images: Paths) -> list[str]:
-        """As the collection spells them."""
+        """The paths as the catalogue spells them. A table stands for the paths that it lists."""
         paths = []
         for given in given_paths(images):
-            if self._catalogue.files.find("path", given):  # as the collection spells it
+            if self._catalogue.files.find("path", given):
                 paths.append(str(given))
                 continue
             for path in self._listed_in(given) if is_table(given) else [given]:
@@ -56,9 +56,6 @@ class Selector:
                 paths += spellings
         return paths
 
-    def files_under(self, path: str) -> list[FileRow]:
-        return self._catalogue.files.under(path)
-
     def files_of_category(self, category: Which) -> list[FileRow]:
         number = category_number(category, self._catalogue.category_names(), self._snapshot.category_sizes())
         return [
@@ -66,23 +63,23 @@ class Selector:
         ]
 
     def rows_in(self, csv: str | Path, columns: Columns) -> list[tuple[FileRow, Item]]:
-        """Each file that the table gives a label, a split or a group, with its row. Any two may be None."""
+        """Each file that the table gives a label, a split or a group, with its row of the table."""
         rows, notes = read_label_table(csv, self._roots(), self._all_paths(), columns)
         matched: list[tuple[FileRow, Item]] = []
-        strangers = []
+        unknown = []
         for row in (row for row in rows if row.label or row.split or row.group):
             spellings = self._spellings(Path(str(row.source)))
-            files = [file for spelling in spellings for file in self.files_under(spelling)]
+            files = [file for spelling in spellings for file in self._catalogue.files.under(spelling)]
             matched += [(file, row) for file in files]
-            strangers += [] if files else [str(row.source)]
+            unknown += [] if files else [str(row.source)]
         if not matched:
             raise PictierError(
-                f"{absolute(csv)} labels no image of the collection. Its first path is {strangers[0]}."
+                f"{absolute(csv)} labels no image of the collection. Its first path is {unknown[0]}."
             )
         for note in notes:
             say(note)
-        if strangers:
-            say(f"Not in the collection, and so not labelled: {counted(len(strangers), 'file')}.", strangers)
+        if unknown:
+            say(f"Not in the collection, and so not labelled: {counted(len(unknown), 'file')}.", unknown)
         return matched
 
     def _listed_in(self, table: Path) -> list[Path]:
@@ -112,7 +109,7 @@ class Selector:
 
     @cached_property
     def _links(self) -> dict[Path, list[Path]]:
-        """The links among the folders above our files, by where they lead."""
+        """The symbolic links among the folders above the files, by their targets."""
         folders = {os.path.split(file.path)[0] for file in self._catalogue.files}
         links = defaultdict(list)
         for link in filter(Path.is_symlink, map(Path, {up for folder in folders for up in upwards(folder)})):
@@ -121,6 +118,7 @@ class Selector:
 
 
 def category_number(category: Which, names: dict[int, str], in_use: Container[int]) -> int:
+    """The number of the category that is given by its number or its name."""
     text = as_seen(encodable(str(category)))
     number = int(text) if text.isdecimal() else next((n for n, name in names.items() if name == text), -1)
     if number not in in_use:

@@ -52,12 +52,16 @@ class AlreadyBuilt(PictierError):
 
 
 class Storage:
+    """The collection in a folder. Each of its context managers gives a `Snapshot`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._old: tuple[dict[str, Any], Snapshot] | None = None
+        self._old: tuple[dict[str, Any], Snapshot] | None = None  # of format 1, with its manifest
         self._relocations: dict[str, Relocation] = {}
 
     def check(self) -> None:
+        """Raises `DamagedCollection` if a file is cut short or, in a small collection, is altered."""
+
         def look(snapshot: Snapshot) -> None:
             for name, size in snapshot.sizes().items():
                 if (self.folder / name).stat().st_size < size:
@@ -68,7 +72,7 @@ class Storage:
         self.read(look)
 
     def read(self, use: Callable[[Snapshot], T]) -> T:
-        """`use` starts again if a writer deletes a file that it needs."""
+        """The result of `use`, which starts again if a writer deletes a file that it needs."""
         while True:
             before = self._version()
             try:
@@ -95,6 +99,7 @@ class Storage:
 
     @contextmanager
     def changing(self) -> Iterator[Snapshot]:
+        """Commits on leaving, unless there is an error. It first migrates an earlier format."""
         with locked(self.folder / LOCK_FILE, self.folder), reporting_damage(self.folder):
             manifest, self._old = read_manifest(self.folder), None
             if manifest["format"] > 1:
@@ -106,7 +111,7 @@ class Storage:
 
     @contextmanager
     def building(self, replace: bool) -> Iterator[Snapshot]:
-        """An empty snapshot, or with `replace` any earlier one, whose vectors must not be read."""
+        """As `changing`, for a new collection. With `replace` it has the old one's catalogue, but no vectors."""
         if not self.folder.exists():
             with self._staging() as staging:
                 if staging:
@@ -127,7 +132,7 @@ class Storage:
 
     @contextmanager
     def _replacing(self) -> Iterator[Snapshot]:
-        """Damage to the vectors costs none of a person's work."""
+        """Keeps the old catalogue, or what can be saved of it, as it holds a person's work."""
         manifest: dict[str, Any] = {}
         with suppress(DamagedCollection), reporting_damage(self.folder):
             manifest = read_manifest(self.folder) if (self.folder / MANIFEST).exists() else {}
@@ -274,7 +279,7 @@ class Storage:
         return False
 
     def _version(self) -> object:
-        """It differs after any change."""
+        """A value that differs after any change."""
         with reporting_damage(self.folder):
             if (manifest := read_manifest(self.folder))["format"] == 1:
                 return manifest

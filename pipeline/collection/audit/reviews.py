@@ -1,4 +1,4 @@
-"""What a person has decided about copies and findings."""
+"""Stores a person's decisions about duplicates and findings, and undoes them."""
 
 import json
 import zlib
@@ -14,6 +14,7 @@ Decision = Literal["keep", "separate", "discard", "dismiss", "clear"]
 
 
 def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding: str | None) -> None:
+    """Applies one `Decision` to these files. `finding` limits a dismissal to that kind."""
     if decision not in get_args(Decision):
         raise PictierError(f"{decision} is not one of: {', '.join(get_args(Decision))}.")
     if finding is not None and (finding not in FINDINGS or decision != "dismiss"):
@@ -39,7 +40,7 @@ def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding:
 
 
 def restore_reviews(snapshot: Snapshot, earlier: bytes) -> None:
-    """Also of files that are away."""
+    """Undoes `decide`, also for former files."""
     reviews = dict(json.loads(zlib.decompress(earlier)))
     for table in snapshot.catalogue.file_tables:
         table.change(

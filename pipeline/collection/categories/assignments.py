@@ -1,4 +1,4 @@
-"""All pictures' categories as arrays, to change them as a whole, and to take such a change back."""
+"""Every picture's categories as arrays: loaded, changed as a whole, saved, and restored by `undo`."""
 
 import json
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from pictier.stages.index.rules.tiers import Tiers
 
 @dataclass(frozen=True)
 class Grouping:
-    """Of the pictures that have vectors, in the order of their ids."""
+    """A row for each picture that has vectors, in the order of their ids."""
 
     ids: Ids
     slots: Ids
@@ -49,14 +49,14 @@ class Grouping:
         )
 
     def placing(self, rows: Ids, numbers: Ids | int, pin: int | Array | None = None) -> Self:
-        """With these rows in those categories of the default tier, and the other tiers mended."""
+        """With these rows put in those categories of the default tier, and the other tiers nested again."""
         categories, pins = self.tiers.categories.copy(), self.pins.copy()
         categories[self.tiers.default, rows] = numbers
         pins[rows] = pins[rows] if pin is None else pin
         return replace(self.with_tiers(nested(Tiers(categories, self.tiers.default), self.unused)), pins=pins)
 
     def save(self, snapshot: Snapshot, before: Self, description: str | None = None) -> None:
-        """With a `description`, the change can be undone."""
+        """Writes what differs from `before`. With a `description`, the change can be undone."""
         catalogue, state = snapshot.catalogue, snapshot.state
         is_reshaped = _shape(self.tiers) != _shape(before.tiers)
         differs = is_reshaped or (self.tiers.categories != before.tiers.categories).any(axis=0)
@@ -85,7 +85,7 @@ class Grouping:
 
 
 def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
-    """Pictures that have since joined a category that the change made follow its other members."""
+    """Undoes a `save`. Pictures that have since joined a category that it made follow the other members."""
     now, earlier = Grouping.load(snapshot), unpack_arrays(packed)
     default, unused, names, was_reshaped = json.loads(earlier["rest"].item())
     if "rule_arguments" in earlier:

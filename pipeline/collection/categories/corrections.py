@@ -34,10 +34,13 @@ class CategorySize(NamedTuple):
 
 
 class Corrections:
+    """Each method is one change, which `Collection.undo` takes back. A category is a number or a name."""
+
     def __init__(self, storage: Storage, select: Callable[[Snapshot, Paths], list[FileRow]]) -> None:
         self._storage, self._select = storage, select
 
     def sizes(self) -> list[CategorySize]:
+        """Each category's number, name and count of files."""
         with self._storage.reading() as snapshot:
             names = snapshot.catalogue.category_names()
             return [
@@ -45,18 +48,18 @@ class Corrections:
             ]
 
     def rename(self, category: Which, name: str) -> None:
-        """An empty name takes it away."""
+        """Names a category. An empty name removes its name."""
         name = as_seen(encodable(name))
         if name == NEW or name.isdecimal():
             raise PictierError(f"{name} can't be a name, as commands would take it for another category.")
         with self._storage.changing() as snapshot:
             before = Grouping.load(snapshot)
             number = _number(category, before)
-            names = {other: own for other, own in before.names.items() if other != number and own != name}
+            names = {other: text for other, text in before.names.items() if other != number and text != name}
             if namesakes := [
                 n
-                for n, own in before.names.items()
-                if own == name and n != number and n in before.tiers.labels
+                for n, text in before.names.items()
+                if text == name and n != number and n in before.tiers.labels
             ]:
                 raise PictierError(
                     f"Category {namesakes[0]} is already called {name}. Merge the two instead."
@@ -65,7 +68,7 @@ class Corrections:
             after.save(snapshot, before, f"naming category {number}")
 
     def merge(self, *categories: Which) -> int:
-        """Into the first, which keeps its name or takes another's. Returns its number."""
+        """Merges categories into the first, and returns its number. If it has no name, it takes another's."""
         with self._storage.changing() as snapshot:
             before = Grouping.load(snapshot)
             numbers = list(dict.fromkeys(_number(category, before) for category in categories))
@@ -73,16 +76,16 @@ class Corrections:
                 raise PictierError("Give two categories or more to merge.")
             rows = np.flatnonzero(np.isin(before.tiers.labels, numbers))
             names = {number: name for number, name in before.names.items() if number not in numbers}
-            if own := [before.names[number] for number in numbers if number in before.names]:
-                names[numbers[0]] = own[0]
+            if inherited := [before.names[number] for number in numbers if number in before.names]:
+                names[numbers[0]] = inherited[0]
             after = replace(
-                before.placing(rows, numbers[0], _with_their_kind(before.pins[rows])), names=names
+                before.placing(rows, numbers[0], _pinned_together(before.pins[rows])), names=names
             )
             after.save(snapshot, before, f"merging categories {', '.join(map(str, numbers))}")
         return numbers[0]
 
     def split(self, category: Which, parts: int = 2) -> list[int]:
-        """By looks. Returns the parts' numbers; the largest keeps the category's, and its name."""
+        """Clusters a category into parts, and returns their numbers. The largest keeps its number and name."""
         with self._storage.changing() as snapshot:
             before = Grouping.load(snapshot)
             number = _number(category, before)
@@ -97,7 +100,7 @@ class Corrections:
                 .labels
             )
             numbers = np.append(number, before.first_free + np.arange(found.max()))
-            after = before.placing(rows, numbers[found], _with_their_kind(before.pins[rows]))
+            after = before.placing(rows, numbers[found], _pinned_together(before.pins[rows]))
             after.save(snapshot, before, f"splitting category {number}")
         return list(numbers.tolist())
 
@@ -107,7 +110,7 @@ class Corrections:
             files, before = self._select(snapshot, images), Grouping.load(snapshot)
             rows = np.searchsorted(before.ids, np.unique([file.picture for file in files]))
             number = before.first_free if category == NEW else _number(category, before)
-            after = _beside_their_nearest(snapshot, before, rows, number).placing(rows, number, Pin.MOVED)
+            after = _placed_like_nearest(snapshot, before, rows, number).placing(rows, number, Pin.MOVED)
             after.save(snapshot, before, f"moving {counted(len(files), 'image')} to category {number}")
         return number
 
@@ -116,17 +119,18 @@ def _number(category: Which, grouping: Grouping) -> int:
     return category_number(category, grouping.names, np.unique(grouping.tiers.labels).tolist())
 
 
-def _with_their_kind(pins: Array) -> Array:
+def _pinned_together(pins: Array) -> Array:
+    """Pins pictures to stay together when all are clustered again. One that was moved keeps that pin."""
     return np.where(pins == Pin.MOVED, pins, Pin.WITH_ITS_KIND)
 
 
-def _beside_their_nearest(snapshot: Snapshot, grouping: Grouping, rows: Ids, number: int) -> Grouping:
-    """With the rows where their nearest member of that category is, in every tier."""
+def _placed_like_nearest(snapshot: Snapshot, grouping: Grouping, rows: Ids, number: int) -> Grouping:
+    """Gives these rows, in every tier, the categories of their nearest member of category `number`."""
     members = np.flatnonzero(grouping.tiers.labels == number)
     if not len(members) or not len(rows := np.setdiff1d(rows, members)):
         return grouping
     members = members[:: -(-len(members) // _MOST_COMPARED)]
-    x, queries = (snapshot.segments.read(0, grouping.slots[own])[1] for own in (members, rows))
+    x, queries = (snapshot.segments.read(0, grouping.slots[some])[1] for some in (members, rows))
     categories = grouping.tiers.categories.copy()
     categories[:, rows] = categories[:, nearest_labels(x, members, queries)]
     return grouping.with_tiers(Tiers(categories, grouping.tiers.default))

@@ -1,4 +1,4 @@
-"""The files that belong to a photo: its tags and annotations, its raw twin, and a Live Photo's video."""
+"""Finds a photo's sidecar files: its tags and annotations, its raw twin, and a Live Photo's video."""
 
 import os
 from collections import defaultdict
@@ -13,18 +13,18 @@ _SUFFIXES = _TWINS | {*_TAGS.split(), *_ANNOTATIONS.split()}
 
 
 class Sidecars:
-    """`images` are paths that are exported in their own right, and so are nobody's sidecar."""
+    """`images` are the paths that are exported as images, and so are no sidecars."""
 
     def __init__(self, images: Container[str]) -> None:
         self._images, self._folders = images, dict[str, dict[str, list[str]]]()
 
     def of(self, image: str) -> list[str]:
-        """What follows the stem in each one's name: .xmp for photo.xmp, and .jpg.xmp for photo.jpg.xmp."""
+        """The endings of an image's sidecars: .xmp for photo.xmp, and .jpg.xmp for photo.jpg.xmp."""
         folder, name = os.path.split(image)
         if folder not in self._folders:
             self._folders[folder] = self._by_owner(folder)
         stem, owners = name.rpartition(".")[0], self._folders[folder]
-        return sorted({own[len(stem) :] for owner in (stem, name) for own in owners.get(owner, ())})
+        return sorted({sidecar[len(stem) :] for owner in (stem, name) for sidecar in owners.get(owner, ())})
 
     def _by_owner(self, folder: str) -> dict[str, list[str]]:
         """The folder's sidecars, by the stem or the whole name of the image that each would belong to."""

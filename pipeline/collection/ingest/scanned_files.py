@@ -1,4 +1,4 @@
-"""The files that a command has found, in a temporary table, as there may be millions."""
+"""Lists the files that a command was given, from folders and tables, with their labels and stamps."""
 
 import os
 from collections import defaultdict
@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 
-from pictier.pipeline.collection.export.folder_sync import Ledger
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders, upwards
 from pictier.pipeline.collection.input_paths import read_label_table, root_of
+from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -25,43 +25,47 @@ from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable
 from pictier.stages.errors import PictierError
 
-MAX_FILES = 10_000_000
+MAX_FILES = 10_000_000  # in a collection
 
 
 class ScannedFiles:
+    """Fills a `ScanTable`. Nothing under the `removed` paths is listed."""
+
     def __init__(self, snapshot: Snapshot, watched: WatchedFolders, removed: Iterable[str] = ()) -> None:
-        """Nothing in the `removed` folders is offered."""
         self.table = ScanTable(snapshot.catalogue)
-        self.skipped: list[Skipped] = []  # without a look into them
+        self.skipped: list[Skipped] = []  # without being opened
         self.notes: list[str] = []
-        self.away: dict[str, list[str]] = defaultdict(
-            list
-        )  # recorded files, by the folder that is out of reach
+        self.away = defaultdict[str, list[str]](list)  # the catalogue's paths, by their unreachable folder
         self._watched, self.removed = watched, set(removed)
         self._listed, self._ledger_of = 0, lru_cache(4)(partial(Ledger.read, snapshot.folder))
 
     def add_folder(self, folder: Path, may_be_empty: bool = False) -> None:
-        scan, is_empty = Scan(), True
-        for paths in walk_folder(folder, scan):
+        walk, is_empty = Scan(), True
+        for paths in walk_folder(folder, walk):
             is_empty, are_exported = False, self._are_exported(paths, folder)
             found = zip(self._watched.items_of(paths), are_exported, strict=True)
-            self._enter([_scanned_file(item, is_exported=own) for item, own in found])
-        self.notes += scan.notes
-        self.skipped += [Skipped(str(folder / name), reason) for name, reason in sorted(scan.skipped)]
+            self._add_from_folder(
+                [_scanned_file(item, is_exported=is_exported) for item, is_exported in found]
+            )
+        self.notes += walk.notes
+        self.skipped += [Skipped(str(folder / name), reason) for name, reason in sorted(walk.skipped)]
         if is_empty and not may_be_empty:
-            raise scan.no_images(folder)
+            raise walk.no_images(folder)
 
     def add_file(self, path: Path) -> None:
-        self._enter([_scanned_file(self._watched.items_of([path])[0])])
+        self._add_from_folder([_scanned_file(self._watched.items_of([path])[0])])
 
     def add_listing(self, listing: Listing, is_table: bool) -> None:
-        for _, own in groupby(listing.items, lambda item: os.path.split(item.name)[0]):
-            self._enter([_scanned_file(item, is_table) for item in own])
+        for _, items in groupby(listing.items, lambda item: os.path.split(item.name)[0]):
+            self._add_from_folder([_scanned_file(item, is_table) for item in items])
         self.notes += listing.notes
         self.skipped += map(Skipped._make, listing.skipped)
 
     def add_recorded(self, folders: Sequence[str]) -> list[int]:
-        """Offers the known files in these folders that no search came across. Returns the deleted ones."""
+        """Looks for the catalogue's files under these folders that the scan did not find.
+
+        It lists those that are there, notes those that are out of reach, and returns the ids of the deleted.
+        """
         deleted = []
         for top in folders:
             present = [row.path for row in self.table.unscanned_unreadable(top)]
@@ -74,11 +78,11 @@ class ScannedFiles:
                     folder = os.path.split(file.path)[0]
                     self.away[self._watched.absent_above(folder) or folder].append(file.path)
             for path in filter(os.path.lexists, present):
-                self._put([ScannedFile(0, path, 0)])
+                self._insert([ScannedFile(0, path, 0)])
         return sorted(set(deleted))
 
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
-        """The CSV's labels, in place of those of any list of the images."""
+        """Takes labels, splits and groups from a CSV. Its labels replace those of any other table."""
         rows, notes = read_label_table(
             csv, [root_of(images)], (Path(scanned.path) for scanned in self.table.everything()), columns
         )
@@ -113,7 +117,10 @@ class ScannedFiles:
         return [LeftOutRow(path, "skipped", reason) for path, reason in kept]
 
     def _are_exported(self, paths: Sequence[Path], given: Path) -> list[bool]:
-        """Whether an export wrote each of one folder's files. Whoever names an export means its files."""
+        """Whether each of one folder's files is an exported copy.
+
+        None is, if the `given` folder is the export itself, as its files were then asked for.
+        """
         if (export := export_above(paths[0])) is None:
             return [False] * len(paths)
         ledger, followed = self._ledger_of(export), self._watched.following(str(given))
@@ -121,13 +128,15 @@ class ScannedFiles:
         is_among_originals = given in export.parents or (is_built and ledger is not None)
         return [is_among_originals and (not ledger or ledger.covers(path)) for path in paths]
 
-    def _enter(self, files: Sequence[ScannedFile]) -> None:
-        """Files of one folder."""
-        if self.removed.isdisjoint(upwards(folder := os.path.split(files[0].path)[0])) and self._put(files):
+    def _add_from_folder(self, files: Sequence[ScannedFile]) -> None:
+        """The files must lie in one folder."""
+        if self.removed.isdisjoint(upwards(folder := os.path.split(files[0].path)[0])) and self._insert(
+            files
+        ):
             self._watched.hold(folder)
 
-    def _put(self, unstamped: Sequence[ScannedFile]) -> bool:
-        """It numbers and stamps them. False if none is there."""
+    def _insert(self, unstamped: Sequence[ScannedFile]) -> bool:
+        """Numbers and stamps the files. Returns whether any of them exists."""
         files: list[ScannedFile] = []
         for scanned in unstamped:
             try:

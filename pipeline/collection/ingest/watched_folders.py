@@ -1,4 +1,4 @@
-"""The folders that a collection's files lie in: which gives a file its label, and which are away."""
+"""The folders that a collection watches: the labels that they give, and whether they are mounted."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,12 @@ from pictier.pipeline.runtime.files import encodable
 
 
 class WatchedFolders:
+    """The catalogue's `folders` table, changed in memory until `save`.
+
+    The build's folder and added folders are scanned for new files. A "holding" folder is not: it is listed so
+    that its files are not taken for deleted when it is unmounted.
+    """
+
     def __init__(self, catalogue: Catalogue, columns: Columns | None = None) -> None:
         self._catalogue, self._columns = catalogue, columns or Columns()
         self.rows = {row.path: row for row in catalogue.folders}
@@ -41,13 +47,13 @@ class WatchedFolders:
         self._catalogue.folders.replace_all(self.rows.values())
 
     def forget_empty(self) -> None:
-        """Those that only held files, and now hold none."""
+        """Drops the holding folders that no longer hold a file."""
         for path, row in list(self.rows.items()):
             if row.kind == "holding" and not self._catalogue.files.has_under(path):
                 del self.rows[path]
 
     def following(self, path: str) -> FolderRow | None:
-        """The innermost, so that adding a folder's parent changes none of its labels."""
+        """The innermost watched folder above a path, so that adding a folder's parent changes no label."""
         return next((row for row in self.above(path) if row.kind != "holding"), None)
 
     def above(self, path: str) -> Iterator[FolderRow]:
@@ -58,9 +64,9 @@ class WatchedFolders:
             self.rows[row.path] = row
 
     def hold(self, folder: str) -> None:
-        """Notes a folder with files in it, and any mount point on the way down to it."""
-        if home := self.following(folder):
-            on_the_way = [above for above in upwards(folder) if len(above) > len(home.path)]
+        """Notes a folder that has files, and any mount point between it and its watched folder."""
+        if root := self.following(folder):
+            on_the_way = [above for above in upwards(folder) if len(above) > len(root.path)]
             self.rows |= {
                 m: FolderRow(m, "holding") for m in filter(self._is_mount, on_the_way) if m not in self.rows
             }
@@ -68,23 +74,23 @@ class WatchedFolders:
             self.rows.setdefault(folder, FolderRow(folder, "holding"))
 
     def items_of(self, paths: Sequence[Path]) -> list[Item]:
-        """Of one folder's files, each with its label, split and group, and named by its path.
+        """The label, split and group of each of one folder's files, as items that are named by their paths.
 
-        In the build's folder they are those of a fresh build. Elsewhere, a folder that is named as a known
-        label gives it at any depth.
+        In the build's folder they are what a fresh build would give. Elsewhere, a folder that is named like a
+        known label gives that label at any depth.
         """
         folder = paths[0].parent
         items = [Item(str(path), path) for path in paths]
-        if home := self.following(str(folder)):
-            if home.path not in self._labellers:
-                self._labellers[home.path] = Folder(home.path, home.label_depth, *self._columns)
+        if root := self.following(str(folder)):
+            if root.path not in self._labellers:
+                self._labellers[root.path] = Folder(root.path, root.label_depth, *self._columns)
             items = [
                 Item(str(item.source), item.source, item.label, item.split, item.group)
-                for item in self._labellers[home.path].items_of(paths)
+                for item in self._labellers[root.path].items_of(paths)
             ]
-            if home.kind == "built":
+            if root.kind == "built":
                 return items
-        parts = folder.parts[len(Path(home.path if home else folder).parts) - 1 :]
+        parts = folder.parts[len(Path(root.path if root else folder).parts) - 1 :]
         names = [as_seen(encodable(name)) for name in reversed(parts)]
         known = list(filter(self._is_label, names))
 
@@ -98,7 +104,7 @@ class WatchedFolders:
         return list(map(labelled, items)) if known else items
 
     def name_inside(self, path: str) -> str:
-        """Without the folders that all share, so that their place on disk changes no seeded choice."""
+        """The path without the folders that all files share, so that moving them changes no seeded choice."""
         return path.removeprefix(self._shared)
 
     @cached_property
@@ -106,7 +112,7 @@ class WatchedFolders:
         return os.path.commonpath(list(self.rows)).rstrip(os.sep) + os.sep
 
     def is_deleted(self, path: str) -> bool:
-        """For certain, and not just out of reach."""
+        """Whether the file is certainly deleted, and not just out of reach."""
         try:
             os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -116,7 +122,7 @@ class WatchedFolders:
         return False
 
     def _absent_above(self, folder: str) -> str | None:
-        """The outermost that looks unmounted: one of ours that is missing or empty, or a broken link."""
+        """The outermost folder that looks unmounted: a listed one that is missing or empty, or a broken link."""
         absent = [
             above
             for above in upwards(folder)
@@ -127,7 +133,7 @@ class WatchedFolders:
 
 
 def upwards(path: str) -> Iterator[str]:
-    """It, and each folder above it."""
+    """The path, and then each folder above it."""
     yield path
     while path != (path := os.path.split(path)[0]):
         yield path

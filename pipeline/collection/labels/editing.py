@@ -1,4 +1,4 @@
-"""Labels from a person or a table. They belong to the picture, so they follow it to every file."""
+"""Sets and clears labels, and undoes that. A label belongs to a picture, and so to all of its files."""
 
 import json
 import zlib
@@ -13,7 +13,7 @@ from pictier.pipeline.runtime.console import counted
 from pictier.stages.arrays import batched
 
 
-class Given(NamedTuple):
+class LabelCounts(NamedTuple):
     changed: int  # files that now show another label
     kept: int  # files whose label from a person differs, and stays
 
@@ -24,10 +24,12 @@ def give_labels(
     source: LabelSource,
     overrules_people: bool = True,
     can_be_undone: bool = True,
-) -> Given:
-    """A table may give one picture's files different labels, and so may their folders.
+) -> LabelCounts:
+    """Labels each file's picture, as one change. A label of None clears.
 
-    A label of None clears. It spares the picture's other files if they have another label than those cleared.
+    A table may give one picture's files different labels, which are then kept on the files. Clearing spares
+    the picture's files that have another label than those being cleared. Without `overrules_people`, a
+    label that a person gave stays.
     """
     catalogue, changed, kept = snapshot.catalogue, 0, 0
     by_picture = defaultdict(list)
@@ -45,23 +47,23 @@ def give_labels(
         for file in catalogue.files.with_label_cleared(ids):
             cleared[file.picture].append(file)
         for picture in catalogue.pictures.with_keys(ids):
-            own = by_picture[picture.id]
-            differing = sum(label_of(file, picture)[0] != label for file, label in own)
-            is_by_person = picture.source == "user" or any(file.source == "user" for file, _ in own)
+            given = by_picture[picture.id]
+            differing = sum(label_of(file, picture)[0] != label for file, label in given)
+            is_by_person = picture.source == "user" or any(file.source == "user" for file, _ in given)
             if is_by_person and source != "user" and not (overrules_people and differing):
                 kept += differing
                 continue
             changed += differing
-            if own[-1][1] is None and (
-                alone := _to_clear_alone(catalogue.files.of_picture(picture.id), picture, own)
+            if given[-1][1] is None and (
+                alone := _files_to_clear(catalogue.files.of_picture(picture.id), picture, given)
             ):
                 for file in alone:
                     change("files", file, None, source)
                 continue
-            change("pictures", picture, own[-1][1], source)
-            now = picture._replace(label=own[-1][1], source=source)
+            change("pictures", picture, given[-1][1], source)
+            now = picture._replace(label=given[-1][1], source=source)
             others = [(file, now.label) for file in cleared[picture.id] if source == "user"]
-            for file, label in (dict(others) | dict(own)).items():
+            for file, label in (dict(others) | dict(given)).items():
                 if file.source == "user" and source == "user":
                     change("files", file, None, None)
                 elif label_of(file, now)[0] != label:
@@ -69,13 +71,13 @@ def give_labels(
     if can_be_undone and any(earlier.values()):
         count = counted(sum(map(len, by_picture.values())) - kept, "image")
         catalogue.push_change(f"labelling {count}", "labels", zlib.compress(json.dumps(earlier).encode()))
-    return Given(changed, kept)
+    return LabelCounts(changed, kept)
 
 
-def _to_clear_alone(
+def _files_to_clear(
     files: list[FileRow], picture: PictureRow, cleared: list[tuple[FileRow, str | None]]
 ) -> list[FileRow]:
-    """The files with the labels that are cleared, if some of the picture's other files have another."""
+    """The files that have one of the labels being cleared, or none if that is all of the picture's files."""
     unwanted = {label_of(file, picture)[0] for file, _ in cleared} | {None}
     alone = [file for file in files if label_of(file, picture)[0] in unwanted]
     return alone if len(alone) < len(files) else []
@@ -84,7 +86,7 @@ def _to_clear_alone(
 def give_splits_and_groups(
     snapshot: Snapshot, given: Iterable[tuple[FileRow, str | None, str | None]]
 ) -> None:
-    """Each file's split and group, from a table. None leaves the one that it has."""
+    """Sets each file's split and group, from a table. None leaves the present one."""
     pairs = (
         (file, file._replace(split=split or file.split, group_name=group or file.group_name))
         for file, split, group in given
@@ -93,7 +95,7 @@ def give_splits_and_groups(
 
 
 def restore_labels(snapshot: Snapshot, earlier: bytes) -> None:
-    """Also of files that are away, and of pictures that have since been edited."""
+    """Undoes `give_labels`, also for former files and for pictures that have since been edited."""
     catalogue, rows = snapshot.catalogue, json.loads(zlib.decompress(earlier))
     files, pictures = ({key: given for key, *given in rows[name]} for name in ("files", "pictures"))
     tables: list[tuple[CheckedTable[Any], dict[int, list[Any]]]] = [

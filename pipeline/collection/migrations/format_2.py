@@ -19,7 +19,7 @@ def is_format_2(database: sqlite3.Connection) -> bool:
 
 
 def show_as_format_3(database: sqlite3.Connection) -> None:
-    """It writes nothing to the file."""
+    """Adds temporary views and tables, and so writes nothing to the file."""
     database.execute("CREATE TEMP VIEW files AS SELECT *, NULL AS group_name FROM main.files")
     for name, columns in NEW_TABLES.items():
         database.execute(f"CREATE TEMP TABLE {name} ({columns})")

@@ -1,12 +1,14 @@
-"""The files in a collection's folder: the manifest, the lock, what is left over, and what is damaged."""
+"""The files in a collection's folder beside its data: the manifest, the locks, and the exports' ledgers."""
 
 import json
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -47,6 +49,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 @contextmanager
 def reporting_damage(folder: Path) -> Iterator[None]:
+    """Turns any sign of a damaged or missing file of the collection into one `DamagedCollection` error."""
     try:
         with files.disk_errors(folder):
             yield
@@ -86,12 +89,47 @@ def ledger_file(collection: Path, exported_to: Path) -> Path:
 
 
 def is_ours(path: Path) -> bool:
+    """Whether a collection can have written this file, apart from its manifest and its catalogue."""
     is_named = path.name in (LOCK_FILE, INSPECTIONS, INSPECTIONS_LOCK) or path.match("export-*.json")
     return is_named or _LEFTOVER.fullmatch(path.name) is not None
 
 
 def delete_unused(folder: Path, used: set[str]) -> None:
+    """Deletes the data files and partial files that are not `used`."""
     for path in folder.iterdir():
         if _LEFTOVER.fullmatch(path.name) and path.name not in used:
             with suppress(PermissionError):  # Windows keeps an open file, so a later change deletes it
                 path.unlink()
+
+
+@dataclass
+class Ledger:
+    """What was exported to a folder. It lies in the collection, so that the folder holds only the export."""
+
+    # Each file's identity, by its name. An export that is under way lists the old one and the new one.
+    files: dict[str, list[str]] = field(default_factory=dict)
+    found: list[str] = field(
+        default_factory=list
+    )  # files that were in their place already, and that no export wrote
+    has_originals: bool = False  # whether some of the collection's own files lie in the folder
+
+    @classmethod
+    def read(cls, collection: Path, folder: Path) -> Self | None:
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            ledger = cls(**json.loads(ledger_file(collection, folder).read_bytes()))
+            return ledger if all(map(_stays_inside, ledger.files)) else None
+        return None
+
+    def write(self, collection: Path, folder: Path) -> None:
+        """A read-only collection keeps none. Its exports can grow, but are refused if they would shrink."""
+        if os.access(collection, os.W_OK):
+            files.write_atomically(ledger_file(collection, folder), json.dumps(vars(self)).encode())
+
+    def covers(self, file: Path) -> bool:
+        """Whether a file in the folder is an exported copy, which a person may have renamed."""
+        return not self.has_originals or f"{file.parent.name}/{file.name}" in self.files
+
+
+def _stays_inside(name: str) -> bool:
+    parts = Path(name).parts
+    return 0 < len(parts) <= 2 and ".." not in parts and not Path(name).anchor

@@ -7,7 +7,7 @@ from pathlib import Path
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.stamps import holds
 
-_WITNESSES = 9  # files of each folder, of which a few may have been edited since the move
+_CHECKED_FILES = 9  # files of each folder, of which a few may have been edited since the move
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ class Relocation:
         return _rebased(path, folder, self.places[folder]) if folder in self.places else path
 
     def show_in(self, catalogue: Catalogue) -> None:
+        """Makes the catalogue give the new paths, without writing to it."""
         for table in catalogue.path_tables:
             table.relocate = self if self.places else str
 
     def store_in(self, catalogue: Catalogue) -> None:
+        """Rewrites the catalogue's paths."""
         for table in catalogue.path_tables if self.places else ():
             # Aside first, as one file's new path may be another's old one.
             catalogue.database.execute(f"CREATE TEMP TABLE aside AS SELECT {table.columns} FROM {table.name}")
@@ -50,13 +52,14 @@ class Relocation:
 
 
 def _is_there(catalogue: Catalogue, folder: str, candidate: str) -> bool:
-    witnesses = []
+    """Whether most of the folder's first files are found, unchanged, under `candidate`."""
+    checks = []
     for file, picture in catalogue.entries_under(folder):
         if (there := holds(_rebased(file.path, folder, candidate), picture.digest, file.stamp)) is not None:
-            witnesses.append(there)
-        if len(witnesses) == _WITNESSES:
+            checks.append(there)
+        if len(checks) == _CHECKED_FILES:
             break
-    return 2 * sum(witnesses) > len(witnesses)
+    return 2 * sum(checks) > len(checks)
 
 
 def _rebased(path: str, old: str, new: str) -> str:

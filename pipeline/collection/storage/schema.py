@@ -1,4 +1,4 @@
-"""The catalogue's tables, in format 3. Any change to them is a new format."""
+"""The catalogue's tables and their rows, in format 3. Any change to them is a new format."""
 
 import json
 from collections.abc import Iterable
@@ -63,7 +63,7 @@ CREATE TABLE state (id INTEGER PRIMARY KEY, json TEXT, seal INTEGER);
 
 
 class PictureRow(NamedTuple):
-    """One content. Once it has no file, it has no slot, and is kept only if work hangs on it."""
+    """One file content. Once no file holds it, it has no vectors, and is kept only for a person's work on it."""
 
     id: int
     digest: str
@@ -89,7 +89,7 @@ class FileRow(NamedTuple):
 
 
 class FormerFileRow(NamedTuple):
-    """A `FileRow` whose file has gone or was removed. It waits for that file to come back."""
+    """A `FileRow` whose file has gone or was removed. It is kept in case that file comes back."""
 
     id: int
     path: str
@@ -101,9 +101,7 @@ class FormerFileRow(NamedTuple):
     review: str | None = None
     group_name: str | None = None
     is_removed: int = 0
-    left_at: int | None = (
-        None  # the revision at which it left its path; None if it is removed but still there
-    )
+    left_at: int | None = None  # the revision at which it went; None if it is removed but still there
 
     @classmethod
     def of(cls, file: FileRow, is_removed: bool = False, left_at: int | None = None) -> "FormerFileRow":
@@ -115,7 +113,7 @@ class FormerFileRow(NamedTuple):
 
     @property
     def work(self) -> tuple[object, ...]:
-        """What people and tables have said of it."""
+        """What people and tables have set for it."""
         label = self.source in ("user", "csv") and (self.source, self.label)
         return self.review, self.is_removed, label, self.split, self.group_name
 
@@ -134,7 +132,7 @@ class PreviewRow(NamedTuple):
 
 
 class EditRow(NamedTuple):
-    """One picture has taken over the work on another, as it is an edit of it."""
+    """The picture `later` is an edit of `earlier`, and has inherited its label and category."""
 
     id: int
     earlier: int
@@ -201,9 +199,9 @@ class StateRow(NamedTuple):
 
 
 def label_of(file: FileRow, picture: PictureRow) -> tuple[str | None, LabelSource | None]:
-    """A person's label outranks a table's, and that a folder's."""
-    is_own = file.source == "user" or (file.source == "csv" and picture.source != "user")
-    owner = file if is_own or not picture.source else picture
+    """A file's label and its source. A person's outranks a table's, and that a folder's."""
+    file_decides = file.source == "user" or (file.source == "csv" and picture.source != "user")
+    owner = file if file_decides or not picture.source else picture
     return (owner.label, owner.source) if owner.label is not None else (None, None)
 
 
@@ -215,7 +213,7 @@ OR pictures.source ISNULL THEN files.label ELSE pictures.label END
 
 
 def with_folder_label(file: FileRow, label: str | None) -> FileRow:
-    """Unless a table or a person has spoken for this file."""
+    """The file with its folder's label, unless a table or a person has set one for this file."""
     return (
         file
         if file.source in ("csv", "user")
@@ -230,6 +228,7 @@ def review_of(file: FileRow) -> Review:
 
 @lru_cache(maxsize=2**16)
 def numbers_in(categories: str) -> tuple[int, ...]:
+    """A picture's category in each tier, from its stored text."""
     return tuple(json.loads(categories))
 
 
