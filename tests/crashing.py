@@ -26,7 +26,6 @@ from running import scores_by_key
 from synthetic import write_folder
 
 import pictier.pipeline.collection.build
-import pictier.pipeline.collection.listing
 import pictier.pipeline.experiment.job
 import pictier.pipeline.report.sweep.conclusion
 import pictier.pipeline.report.sweep.sweep_page  # noqa: F401

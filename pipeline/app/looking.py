@@ -16,10 +16,10 @@ from pydantic import ValidationError
 from pictier.pipeline.app.patience import Patience
 from pictier.pipeline.app.uploads import MOST_MEGABYTES, Uploads
 from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.collection.audit.duplicate_scan import load_unchanged
 from pictier.pipeline.collection.browsing.rankings import NEAREST
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View
-from pictier.pipeline.collection.findings.surveying import load_unchanged
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage

@@ -41,10 +41,10 @@ from pictier.stages.index.classifiers.zero_shot import zero_shot
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pictier.pipeline.collection.audit.diverse_subset import Pick
+    from pictier.pipeline.collection.audit.duplicate_sets import Copy
+    from pictier.pipeline.collection.audit.findings import Finding
     from pictier.pipeline.collection.export.exporter import Exported
-    from pictier.pipeline.collection.findings.checking import Finding
-    from pictier.pipeline.collection.findings.duplicates import Copy
-    from pictier.pipeline.collection.findings.picks import Pick
 
 Files = TypeVar("Files", bound=Iterable[FileRow])
 _RESTORERS = {"labels": restore_labels, "categories": restore_grouping, "reviews": restore_reviews}
@@ -297,22 +297,22 @@ class Collection:
 
     def copies(self, *, similar: bool = False) -> list["Copy"]:
         """The files that show one picture, set by set. With `similar`, frames of one scene too."""
-        from pictier.pipeline.collection.findings.duplicates import copy_rows
-        from pictier.pipeline.collection.findings.surveying import survey
+        from pictier.pipeline.collection.audit.duplicate_scan import survey
+        from pictier.pipeline.collection.audit.duplicate_sets import copy_rows
 
         return [row for _, row in copy_rows(self._storage.read(survey), similar)]
 
     def check(self) -> list["Finding"]:
         """What is probably wrong, the worst first."""
-        from pictier.pipeline.collection.findings.checking import faults
-        from pictier.pipeline.collection.findings.surveying import survey
+        from pictier.pipeline.collection.audit.duplicate_scan import survey
+        from pictier.pipeline.collection.audit.findings import faults
 
         return [fault.shown() for fault in self._storage.read(lambda own: faults(own, survey(own)))]
 
     def pick(self, n: int) -> list["Pick"]:
         """A varied subset with no copies: the images to label first."""
-        from pictier.pipeline.collection.findings.picks import picks
-        from pictier.pipeline.collection.findings.surveying import survey
+        from pictier.pipeline.collection.audit.diverse_subset import picks
+        from pictier.pipeline.collection.audit.duplicate_scan import survey
 
         if n < 1:
             raise PictierError(f"n={n} must be 1 or more.")

@@ -111,7 +111,7 @@ class Storage:
 
     @contextmanager
     def building(self, replace: bool) -> Iterator[Snapshot]:
-        """As `changing`, for a new collection. With `replace` it has the old one's catalogue, but no vectors."""
+        """As `changing`, for a new collection. With `replace` it has the old catalogue, but no vectors."""
         if not self.folder.exists():
             with self._staging() as staging:
                 if staging:

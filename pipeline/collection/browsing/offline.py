@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pictier.pipeline.collection.audit.duplicate_scan import MOST_SURVEYED, load_unchanged
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View, card, remarked
 from pictier.pipeline.collection.descriptions import comparable
-from pictier.pipeline.collection.findings.surveying import MOST_SURVEYED, load_unchanged
 from pictier.pipeline.collection.listing import without_changed
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pictier.pipeline.collection.audit.diverse_subset import picks
+from pictier.pipeline.collection.audit.duplicate_scan import Survey, survey
+from pictier.pipeline.collection.audit.duplicate_sets import Copy, copy_rows
+from pictier.pipeline.collection.audit.findings import Fault, faults
 from pictier.pipeline.collection.browsing.mapping import Mapped, mapped
 from pictier.pipeline.collection.browsing.overview import Overview
 from pictier.pipeline.collection.browsing.views import Remark
-from pictier.pipeline.collection.findings.checking import Fault, faults
-from pictier.pipeline.collection.findings.duplicates import Copy, copy_rows
-from pictier.pipeline.collection.findings.picks import picks
-from pictier.pipeline.collection.findings.surveying import Survey, survey
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of

@@ -85,7 +85,7 @@ class Corrections:
         return numbers[0]
 
     def split(self, category: Which, parts: int = 2) -> list[int]:
-        """Clusters a category into parts, and returns their numbers. The largest keeps its number and name."""
+        """Clusters a category into parts, and returns their numbers. The largest keeps number and name."""
         with self._storage.changing() as snapshot:
             before = Grouping.load(snapshot)
             number = _number(category, before)

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from pictier.pipeline.collection.audit.duplicate_scan import survey
+from pictier.pipeline.collection.audit.duplicate_sets import Kept, kept_files
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
+from pictier.pipeline.collection.export.manifest import manifest_text
 from pictier.pipeline.collection.export.sidecars import Sidecars
-from pictier.pipeline.collection.findings.duplicates import Kept, kept_files
-from pictier.pipeline.collection.findings.manifests import manifest_text
-from pictier.pipeline.collection.findings.surveying import survey
 from pictier.pipeline.collection.storage.schema import label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
@@ -99,8 +99,10 @@ def export(
     labels = {folders[image.label]: image.label for image in images} if by == "label" else {}
     if _needs_marker(snapshot, target, labels) or MANIFEST in layout.entries:
         layout.entries[EXPORT_MARKER] = Entry.of_text(json.dumps({"labels": labels}, sort_keys=True).encode())
-    at_hand = {picture.digest for picture in pictures.values()}
-    done = out.update(layout.entries, {own: path for path, own in missing.items() if own not in at_hand})
+    exported = {picture.digest for picture in pictures.values()}
+    done = out.update(
+        layout.entries, {digest: path for path, digest in missing.items() if digest not in exported}
+    )
     if sidecars := sum("/" in name for name in layout.entries) - len(names):
         say(f"{counted(sidecars, 'sidecar')}, such as XMP, raw and video files, went with their images.")
     if MANIFEST in layout.entries:

@@ -57,7 +57,7 @@ class ExportFolder:
         self._exported[EXPORT_MARKER] = [_identity(folder / EXPORT_MARKER)]
 
     def is_free_for(self, name: str, entry: Entry) -> bool:
-        """Whether the entry can have this name. A person's file keeps it, and serves if it has that content."""
+        """Whether the entry can have this name. A person's file there serves if it has that content."""
         path = self.folder / name
         return (
             name in self._exported
@@ -66,7 +66,7 @@ class ExportFolder:
         )
 
     def update(self, entries: Mapping[str, Entry], missing: Mapping[str, str]) -> Updated:
-        """Makes the folder hold these entries. `missing` has, by hash, the files that can't be exported now.
+        """Makes the folder hold these entries. `missing` has the unreachable files' paths, by hash.
 
         Every refusal comes before the first change. An interrupted run is finished by the next.
         """

@@ -47,9 +47,9 @@ def same_files(
 ) -> dict[str, FormerFileRow]:
     """Matches new paths to the `former` files of the same picture. Returns the former file of each match.
 
-    `staying` are the paths of that picture's files that have not moved. A file that went at this `revision` has
-    probably moved. One that went earlier may have been deleted, and the new path be a copy of a staying file,
-    so it is matched only by its name.
+    `staying` are the paths of that picture's files that have not moved. A file that went at this `revision`
+    has probably moved. One that went earlier may have been deleted, and the new path be a copy of a staying
+    file, so it is matched only by its name.
     """
     at_path = {row.path: row for row in sorted(former, key=lambda row: row.left_at or 0)}
     pairs = {path: at_path[path] for path in paths if path in at_path}

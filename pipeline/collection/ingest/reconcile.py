@@ -63,7 +63,7 @@ class Reconciler:
         self._now = self.state.revision  # the `left_at` of the files that go in this run
 
     def run(self, deleted: Sequence[int], is_build: bool) -> Reconciled:
-        """`deleted` are the ids of the files that are known to be deleted. A build renews every folder label."""
+        """`deleted` are the ids of files that are certainly deleted. A build renews the folder labels."""
         self.scan.index_digests()
         for ids in batched(deleted, BATCH_ROWS):
             self._mark_gone(self.files.with_keys(ids))

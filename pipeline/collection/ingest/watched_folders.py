@@ -122,7 +122,7 @@ class WatchedFolders:
         return False
 
     def _absent_above(self, folder: str) -> str | None:
-        """The outermost folder that looks unmounted: a listed one that is missing or empty, or a broken link."""
+        """The outermost folder that looks unmounted: one of `rows` with no entries, or a broken link."""
         absent = [
             above
             for above in upwards(folder)

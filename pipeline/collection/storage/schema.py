@@ -63,7 +63,7 @@ CREATE TABLE state (id INTEGER PRIMARY KEY, json TEXT, seal INTEGER);
 
 
 class PictureRow(NamedTuple):
-    """One file content. Once no file holds it, it has no vectors, and is kept only for a person's work on it."""
+    """One file content. Once no file holds it, it has no vectors, and stays only for a person's work."""
 
     id: int
     digest: str

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pictier.pipeline.collection.findings.file_splits import splits_of
+from pictier.pipeline.collection.audit.duplicate_sets import splits_of
 from pictier.pipeline.datasets import Folder
 from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
 from pictier.pipeline.datasets.folders.layout import Place, read_layout

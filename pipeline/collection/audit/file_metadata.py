@@ -1,4 +1,4 @@
-"""What a file says of itself beyond its first frame: whether it holds more, and whether a camera wrote it."""
+"""Reads from a file's metadata whether it has further frames or bands, and whether a camera wrote it."""
 
 import math
 import re

@@ -1,18 +1,21 @@
-"""A survey's sets of pictures as sets of files, and the two questions about them.
+"""Turns a scan's sets of pictures into sets of files: which to keep, and which must share a split.
 
-Is a file redundant? Only if it is a copy, with no label of its own to lose: see `kept_files`. Might two files
-leak across a split? Already if they are variants: see `leak_groups`.
+A file is redundant only if it is a copy with no label of its own to lose: see `kept_files`. Two files may
+leak across a split already if they are variants: see `leak_groups`.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, takewhile
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import Survey
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
+from pictier.pipeline.datasets.folders.layout import read_layout
 from pictier.stages.connectivity import linked_groups
 from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.leaks import split_groups
@@ -53,7 +56,7 @@ class Kept(NamedTuple):
 
 
 def versions(survey: Survey) -> list[list[Version]]:
-    """Every file, once, with its copies. The one to keep comes first."""
+    """The files, grouped into sets of copies. Each set begins with the one to keep."""
     in_sets = {number for best, others in survey.copy_sets for number in (best, *others)}
     alone = [CopySet(number, {}) for number in survey.pictures if number not in in_sets]
     found = []
@@ -72,11 +75,11 @@ def kept_files(survey: Survey) -> list[Kept]:
 
 
 def leak_groups(survey: Survey) -> list[list[FileRow]]:
-    """Every file, once, with those that must share its split. No decision of a person parts them."""
+    """The files, in groups that must share a split, whatever a person has decided about them."""
     files, labels, rows = list[FileRow](), list[str | None](), dict[int, int]()
     identical = []
-    for number, (picture, own, _) in survey.pictures.items():
-        for file in own:
+    for number, (picture, picture_files, _) in survey.pictures.items():
+        for file in picture_files:
             identical.append((rows.setdefault(number, len(files)), len(files)))
             files.append(file)
             labels.append(label_of(file, picture)[0])
@@ -106,16 +109,19 @@ def _kept_of(survey: Survey, members: list[Version]) -> list[Kept]:
             first[:0] = unlabelled
         else:  # a person chose it, and its copies disagree on its label
             by_label[None] = unlabelled
-    return [Kept(own[0].file, label, [v.file for v in own[1:]]) for label, own in by_label.items()]
+    return [
+        Kept(labelled[0].file, label, [v.file for v in labelled[1:]]) for label, labelled in by_label.items()
+    ]
 
 
 def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
     """The largest set first. In a set, each version of the scene is followed by its copies."""
     kept = {each.file.id for each in kept_files(survey)}
     scenes = _scenes(survey, versions(survey))
-    sets = [list(_with_kinds(own)) for own in (_with_similar(survey, scenes) if similar else zip(scenes))]
+    sets = [list(_with_kinds(group)) for group in (_with_similar(survey, scenes) if similar else zip(scenes))]
     sets = sorted(
-        (own for own in sets if len(own) > 1), key=lambda own: (-len(own), min(v.file.path for v, _ in own))
+        (members for members in sets if len(members) > 1),
+        key=lambda members: (-len(members), min(v.file.path for v, _ in members)),
     )
     rows = []
     for number, members in enumerate(sets):
@@ -128,7 +134,7 @@ def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
 
 
 def _with_kinds(scenes: Sequence[Scene]) -> Iterator[tuple[Version, Kind]]:
-    """The very first file has the kind of its nearest relation."""
+    """Each file with its kind. The first file takes the kind of its closest duplicate."""
     for place, (best, *copies) in enumerate(scenes[0]):
         kinds: list[Kind] = ["identical" if copy.picture == best.picture else "copy" for copy in copies]
         if place or not copies:
@@ -136,11 +142,13 @@ def _with_kinds(scenes: Sequence[Scene]) -> Iterator[tuple[Version, Kind]]:
         else:
             yield best, "identical" if "identical" in kinds else "copy"
         yield from zip(copies, kinds, strict=True)
-    yield from ((v._replace(differs=""), "similar") for scene in scenes[1:] for own in scene for v in own)
+    yield from (
+        (v._replace(differs=""), "similar") for scene in scenes[1:] for variant in scene for v in variant
+    )
 
 
 def _members(survey: Survey, copy_set: CopySet) -> Iterator[Version]:
-    """The best first."""
+    """The set's files, the best first."""
     words = {n: _difference(survey, copy_set.best, n, found) for n, found in copy_set.others.items()}
     for number in (copy_set.best, *copy_set.others):
         # Of equal files, "photo.jpg" is likelier the original than "photo (copy).jpg".
@@ -159,8 +167,10 @@ def _preference(version: Version) -> tuple[bool, int]:
 
 
 def _places(members: Iterable[Iterable[Version]]) -> dict[int, int]:
-    """Where each picture is. A file that a person has called no copy is linked to nothing."""
-    return {v.picture: n for n, own in enumerate(members) for v in own if not review_of(v.file).is_separate}
+    """The index of each picture's group. A file that a person has marked as separate is in none."""
+    return {
+        v.picture: n for n, group in enumerate(members) for v in group if not review_of(v.file).is_separate
+    }
 
 
 def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
@@ -175,14 +185,14 @@ def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
                 links[places[link[1]]].setdefault(places[link[0]], link)
                 flaws[places[link[1]]] |= link[2].flaws[1]
 
-    def merit(place: int) -> tuple[object, ...]:
+    def rank_key(place: int) -> tuple[object, ...]:
         file, picture, _ = best = sets[place][0]
         pixels = int(survey.qualities[picture]["size"].prod(dtype=np.int64))
         return *_preference(best), flaws[place], -pixels, len(file.path), file.path
 
     numbers = linked_groups(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
     scenes: dict[int, Scene] = defaultdict(list)
-    ranks = {place: rank for rank, place in enumerate(sorted(links, key=merit))}
+    ranks = {place: rank for rank, place in enumerate(sorted(links, key=rank_key))}
     for place in sorted(range(len(sets)), key=lambda place: ranks.get(place, 0)):
         best, *copies = sets[place]
         if scene := scenes[numbers[place]]:
@@ -194,7 +204,7 @@ def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
 
 
 def _with_similar(survey: Survey, scenes: list[Scene]) -> list[list[Scene]]:
-    """A scene takes in those that are like it, and not theirs in turn. The sharpest frame goes first."""
+    """Groups each scene with those directly similar to it. The sharpest frame goes first."""
     places = _places(chain.from_iterable(scene) for scene in scenes)
     alike = defaultdict(set)
     for (a, b), found in survey.compared.items():
@@ -202,14 +212,30 @@ def _with_similar(survey: Survey, scenes: list[Scene]) -> list[list[Scene]]:
             alike[places[a]].add(places[b])
             alike[places[b]].add(places[a])
 
-    def merit(place: int) -> tuple[object, ...]:
+    def rank_key(place: int) -> tuple[object, ...]:
         quality = survey.qualities[(best := scenes[place][0][0]).picture]
         return *_preference(best), -int(quality["size"].prod()), quality["edge_width"], place
 
     waiting, joined = set(range(len(scenes))), []
     for place in sorted(waiting, key=lambda place: (-len(alike[place]), place)):
         if place in waiting:
-            members = sorted({place} | alike[place] & waiting, key=merit)
+            members = sorted({place} | alike[place] & waiting, key=rank_key)
             waiting -= set(members)
             joined.append([scenes[member] for member in members])
     return joined
+
+
+def splits_of(files: Sequence[FileRow]) -> dict[int, str]:
+    """Each file's split by its id, from its table or its folders. Empty unless there are two splits.
+
+    Only the folders below those that all files share count.
+    """
+    parts = {folder: Path(folder).parts for folder in {os.path.split(file.path)[0] for file in files}}
+    levels = zip(*parts.values(), strict=False)
+    root = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+    places = read_layout(Path(*root), (path[len(root) :] for path in parts.values()))
+    by_folder = {folder: places[path[len(root) :]].split for folder, path in parts.items()}
+    splits = {
+        file.id: split for file in files if (split := file.split or by_folder[os.path.split(file.path)[0]])
+    }
+    return splits if len(set(splits.values())) > 1 else {}

@@ -1,6 +1,6 @@
-"""What has been measured of each picture and pair, kept so that only new pictures are looked at.
+"""The database of what `copies` and `check` have measured, so that they look only at new pictures.
 
-It is all derived from the images, so it lies beside the catalogue, and starts again if it is damaged.
+All of it is derived from the images, so it lies beside the catalogue, and is made again if it is damaged.
 """
 
 import json
@@ -13,7 +13,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.file_traits import FileTraits
 from pictier.pipeline.collection.storage.database import CATALOGUE, CheckedTable
 from pictier.pipeline.collection.storage.directory import INSPECTIONS, INSPECTIONS_LOCK, locked
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -69,7 +68,7 @@ class _PairRow(NamedTuple):
 
 
 class Inspections:
-    """Each change is saved at once, so that a command that broke off resumes."""
+    """Each change is committed at once, so that an interrupted command resumes."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -91,32 +90,33 @@ class Inspections:
         return signatures
 
     def close_ups(self, numbers: Sequence[int]) -> dict[int, Array]:
-        """Those that are stored. Only pictures in a crowd get one."""
+        """The stored close-ups of these pictures. Only those in a large group of similar ones have one."""
         return {row.id: np.frombuffer(row.pixels, np.uint8) for row in self._close_ups.among("id", numbers)}
 
     def add_close_ups(self, close_ups: Mapping[int, Array]) -> None:
         with self._database:
-            self._close_ups.put(_CloseUpRow(number, own.tobytes()) for number, own in close_ups.items())
+            self._close_ups.put(_CloseUpRow(number, pixels.tobytes()) for number, pixels in close_ups.items())
 
     def compared(self) -> dict[Pair, Comparison]:
         found = {}
         for row in self._pairs.select():
-            (a, b), (likeness, pose, (own, other), brighter, recoloured, change) = map(json.loads, row)
-            flaws = Flaw(own), Flaw(other)
+            (a, b), (likeness, pose, (first, second), brighter, recoloured, change) = map(json.loads, row)
+            flaws = Flaw(first), Flaw(second)
             found[a, b] = Comparison(
                 Likeness(likeness), np.array(pose), flaws, brighter, recoloured, Change(change)
             )
         return found
 
-    def add(self, pictures: Sequence[tuple[str, Array, FileTraits, Array]]) -> None:
-        """Each one's digest, quality, traits and signature."""
+    def add(self, pictures: Sequence[tuple[str, Array, tuple[bool, int], Array]]) -> None:
+        """Stores each picture's digest, quality, `FileTraits` and signature."""
         first = 1 + next((row.id for row in self._measured.select("ORDER BY id DESC LIMIT 1")), -1)
         with self._database:
             for number, (digest, quality, traits, signature) in enumerate(pictures, first):
                 self._measured.put([Inspected(number, digest, quality.tobytes(), *map(int, traits))])
                 self._signatures.put([_SignatureRow(number, signature.tobytes())])
 
-    def note(self, compared: Compared, searched: Sequence[Inspected] = ()) -> None:
+    def add_comparisons(self, compared: Compared, searched: Sequence[Inspected] = ()) -> None:
+        """Stores comparisons, and marks the pictures whose search for duplicates is complete."""
         with self._database:
             self._pairs.put(
                 _PairRow(json.dumps(pair), json.dumps([found.likeness, found.pose.tolist(), *found[2:]]))
@@ -125,7 +125,7 @@ class Inspections:
             self._measured.change((row._replace(is_searched=1) for row in searched), "is_searched")
 
     def keep_only(self, digests: Container[str]) -> None:
-        """The copies of a picture that goes are searched again, as it may have been their only link."""
+        """Forgets all other pictures. Their duplicates are searched again, as they may have lost a link."""
         rows: Mapping[int, Inspected] = {row.id: row for row in self.measured()}
         if not (gone := {number for number, row in rows.items() if row.digest not in digests}):
             return
@@ -141,8 +141,9 @@ class Inspections:
             )
 
 
-def with_inspections(contents: Snapshot, use: Callable[[Inspections], T]) -> T:
-    inputs = [COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(contents.loading), vars(contents.loading)]
+def with_inspections(snapshot: Snapshot, use: Callable[[Inspections], T]) -> T:
+    """The result of `use`, which starts again on an empty database if this one is damaged or outdated."""
+    inputs = [COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(snapshot.loading), vars(snapshot.loading)]
     version = int(fingerprint(inputs)[:7], 16)
 
     def attempt(path: Path | str) -> T:
@@ -152,7 +153,7 @@ def with_inspections(contents: Snapshot, use: Callable[[Inspections], T]) -> T:
             database.executescript(f"{_SCHEMA} PRAGMA user_version = {version}")
             return use(Inspections(database))
 
-    with _own_file(contents.folder) as path:
+    with _locked_file(snapshot.folder) as path:
         try:
             return attempt(path or "")
         except (DamagedFile, sqlite3.DatabaseError, UnicodeDecodeError):
@@ -162,8 +163,8 @@ def with_inspections(contents: Snapshot, use: Callable[[Inspections], T]) -> T:
 
 
 @contextmanager
-def _own_file(folder: Path) -> Iterator[Path | None]:
-    """In the user's cache, for a collection that is read-only or of format 1."""
+def _locked_file(folder: Path) -> Iterator[Path | None]:
+    """The database's file. It is in the user's cache if the collection is read-only or of format 1."""
     if os.access(folder, os.W_OK) and os.access(folder / CATALOGUE, os.W_OK):
         with locked(folder / INSPECTIONS_LOCK, folder):
             yield folder / INSPECTIONS

@@ -9,8 +9,8 @@ from PIL import Image
 from running import QUICK, parse_csv
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.findings import surveying
-from pictier.pipeline.collection.findings.checking import _in_batches
+from pictier.pipeline.collection.audit import duplicate_scan
+from pictier.pipeline.collection.audit.findings import _in_batches
 from pictier.pipeline.runtime.files import file_digest
 
 SETS = [
@@ -211,7 +211,7 @@ def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pi
 
 
 def test_too_many_images_are_refused_before_any_is_read(untidy, pictier, decoded, monkeypatch):
-    monkeypatch.setattr(surveying, "MOST_SURVEYED", 10)
+    monkeypatch.setattr(duplicate_scan, "MOST_SURVEYED", 10)
     assert "10 images at most" in pictier("copies", "saved", fails=True).err and not decoded
 
 
@@ -242,7 +242,7 @@ def test_undoing_a_regroup_takes_back_its_setting(untidy):
 
 
 def test_small_classes_are_judged_whole_among_many_labels(monkeypatch):
-    monkeypatch.setattr("pictier.pipeline.collection.findings.checking._LABELS_AT_ONCE", 20)
+    monkeypatch.setattr("pictier.pipeline.collection.audit.findings._LABELS_AT_ONCE", 20)
     keys = [(n, label) for n, label in enumerate("a" * 50 + "b" * 9 + "c" * 5)]
     batches = _in_batches(keys)
     assert sorted(key for batch in batches for key in batch) == keys

@@ -1,4 +1,4 @@
-"""Looks at a collection's new pictures, and compares them with the others."""
+"""Finds a collection's duplicates: measures its new pictures, and compares them with the others."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.file_traits import FileTraits, traits_of
-from pictier.pipeline.collection.findings.inspections import Inspected, Inspections, with_inspections
+from pictier.pipeline.collection.audit.file_metadata import FileTraits, traits_of
 from pictier.pipeline.collection.listing import unchanged_entries
+from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.stamps import holds
@@ -33,11 +33,11 @@ from pictier.stages.extract import Loading, UnreadableImage, load_image
 from pictier.stages.extract.facts import inspect_and_load
 
 MOST_SURVEYED = 1_000_000  # files; each picture's signature is held at once
-_QUIET_PICTURES = 200
+_QUIET_PICTURES = 200  # up to this many, no progress is shown
 
 
 class Surveyed(NamedTuple):
-    """A picture, and those of its files that are at hand."""
+    """A picture, with those of its files that can be reached."""
 
     picture: PictureRow
     files: list[FileRow]
@@ -45,6 +45,8 @@ class Surveyed(NamedTuple):
 
 
 class Survey(NamedTuple):
+    """The scan's result. A picture is known by its number among the stored `Inspections`."""
+
     pictures: dict[int, Surveyed]
     qualities: dict[int, Array]
     copy_sets: list[CopySet]
@@ -58,39 +60,43 @@ class Survey(NamedTuple):
         return sum(len(picture.files) for picture in self.pictures.values())
 
 
-def survey(contents: Snapshot) -> Survey:
-    """Only files at hand count, so that no set's file to keep is one that has been deleted."""
-    if (count := contents.catalogue.files.count()) > MOST_SURVEYED:
+def survey(snapshot: Snapshot) -> Survey:
+    """Only files that can be reached count, so that a deleted file is never the one to keep."""
+    if (count := snapshot.catalogue.files.count()) > MOST_SURVEYED:
         raise PictierError(
             f"Copies and faults are looked for in {MOST_SURVEYED:,} images at most, not {count:,}."
         )
-    at_hand: dict[str, Surveyed] = {}
+    reachable: dict[str, Surveyed] = {}
     away = []
-    for file, picture in unchanged_entries(contents):
+    for file, picture in unchanged_entries(snapshot):
         try:
             size = os.path.getsize(file.path)  # noqa: PTH202 - making a Path would take longer
-            at_hand.setdefault(picture.digest, Surveyed(picture, [], size)).files.append(file)
+            reachable.setdefault(picture.digest, Surveyed(picture, [], size)).files.append(file)
         except OSError:
             away.append(file.path)
     if away:
         say(
             f"Left out {counted(len(away), 'image')} out of reach. If they moved, add their new folder:", away
         )
-    digests = {row.digest for row in contents.catalogue.pictures.with_vectors()}
-    return with_inspections(contents, lambda known: _Surveyor(known, contents.loading, at_hand).run(digests))
+    digests = {row.digest for row in snapshot.catalogue.pictures.with_vectors()}
+    return with_inspections(
+        snapshot, lambda stored: _Surveyor(stored, snapshot.loading, reachable).run(digests)
+    )
 
 
 class _Surveyor:
-    def __init__(self, known: Inspections, loading: Loading, at_hand: dict[str, Surveyed]) -> None:
-        self._known, self._loading, self._at_hand = known, loading, at_hand
+    def __init__(self, stored: Inspections, loading: Loading, reachable: dict[str, Surveyed]) -> None:
+        self._stored, self._loading, self._reachable = stored, loading, reachable
         self._pictures: dict[int, Surveyed] = {}
         self._rows: dict[int, Inspected] = {}
 
     def run(self, digests: set[str]) -> Survey:
-        self._known.keep_only(digests)
+        self._stored.keep_only(digests)
         self._measure_new()
-        rows = self._known.measured()
-        self._pictures = pictures = {r.id: self._at_hand[r.digest] for r in rows if r.digest in self._at_hand}
+        rows = self._stored.measured()
+        self._pictures = pictures = {
+            r.id: self._reachable[r.digest] for r in rows if r.digest in self._reachable
+        }
         self._rows = {row.id: row for row in rows}
         self._search(rows)
         qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
@@ -100,22 +106,22 @@ class _Surveyor:
             return -pixels, -self._rows[number].camera_signs, -picture.bytes, picture.files[0].path
 
         finder = SetFinder(
-            {pair: found for pair, found in self._known.compared().items() if pictures.keys() >= {*pair}},
+            {pair: found for pair, found in self._stored.compared().items() if pictures.keys() >= {*pair}},
             lambda poses: self._compare({pair: [poses[pair]] for pair in poses}, Likeness.NONE),
             rank,
         )
         return Survey(pictures, qualities, finder.sets(), finder.compared)
 
     def _measure_new(self) -> None:
-        measured = {row.digest for row in self._known.measured()}
-        new = [picture for digest, picture in self._at_hand.items() if digest not in measured]
+        measured = {row.digest for row in self._stored.measured()}
+        new = [picture for digest, picture in self._reachable.items() if digest not in measured]
         runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
         # In their order, so that the result does not depend on the threads.
         for part, found in runner.spread("Inspecting", partial(_measure_shard, self._loading), new):
             ready[part.start] = part.stop, found
             while place in ready:
                 place, found = ready.pop(place)
-                self._known.add(found)
+                self._stored.add(found)
 
     def _search(self, rows: list[Inspected]) -> None:
         waiting = [
@@ -123,34 +129,40 @@ class _Surveyor:
         ]
         if not waiting:
             return
-        proposed = by_pair(proposals(self._known.signatures(), np.array(waiting)))
+        proposed = by_pair(proposals(self._stored.signatures(), np.array(waiting)))
         guesses = {(rows[a].id, rows[b].id): poses for (a, b), poses in proposed.items()}
         new = {rows[place].id for place in waiting}
         unfinished = self._compare_new(guesses)
         unfinished |= self._compare_new({pair: [np.eye(3)] for pair in self._likely_copies_in_crowds(new)})
-        self._known.note({}, [self._rows[number] for number in sorted(new - unfinished)])
+        self._stored.add_comparisons({}, [self._rows[number] for number in sorted(new - unfinished)])
 
     def _compare_new(self, guesses: Mapping[Pair, list[Array]]) -> set[int]:
         """Returns the later picture of each pair that could not be read."""
-        known = self._known.compared()
+        known = self._stored.compared()
         guesses = {(a, b): poses for (a, b), poses in guesses.items() if not {(a, b), (b, a)} & known.keys()}
         return {later for _, later in guesses.keys() - self._compare(guesses, Likeness.SIMILAR).keys()}
 
     def _likely_copies_in_crowds(self, new: set[int]) -> Iterator[Pair]:
-        alike = [pair for pair, found in self._known.compared().items() if found.likeness]
+        alike = [pair for pair, found in self._stored.compared().items() if found.likeness]
         joined = [
-            own.tolist() for own in crowds(max(self._rows) + 1, np.array(alike)) if not new.isdisjoint(own)
+            crowd.tolist()
+            for crowd in crowds(max(self._rows) + 1, np.array(alike))
+            if not new.isdisjoint(crowd)
         ]
         members = [number for crowd in joined for number in crowd if number in self._pictures]
-        close_ups = self._known.close_ups(members)
+        close_ups = self._stored.close_ups(members)
         missing = [number for number in members if number not in close_ups]
         runner, work = (
             Runner(show_progress=len(missing) > _QUIET_PICTURES),
             partial(_close_up_shard, self._loading),
         )
         for part, found in runner.spread("Looking closer", work, [self._pictures[n] for n in missing]):
-            shard = {number: own for number, own in zip(missing[part], found, strict=True) if own is not None}
-            self._known.add_close_ups(shard)
+            shard = {
+                number: pixels
+                for number, pixels in zip(missing[part], found, strict=True)
+                if pixels is not None
+            }
+            self._stored.add_close_ups(shard)
             close_ups |= shard
         for crowd in joined:
             if seen := [number for number in crowd if number in close_ups]:
@@ -158,35 +170,41 @@ class _Surveyor:
                 yield from ((seen[a], seen[b]) for a, b in pairs if seen[b] in new)
 
     def _compare(self, guesses: Mapping[Pair, list[Array]], least_stored: Likeness) -> Compared:
-        """Those whose files can both be read."""
+        """Compares the pairs whose files can both be read, and stores those at least that alike."""
         pairs = [pair for pair in guesses if self._pictures.keys() >= {*pair}]
         tasks = [(self._pictures[a], self._pictures[b], guesses[a, b]) for a, b in pairs]
         runner, compared = Runner(show_progress=len(pairs) > _QUIET_PICTURES), dict[Pair, Comparison]()
         for part, found in runner.spread("Comparing", partial(_compare_shard, self._loading), tasks):
             shard = {
-                pair: self._with_traits(pair, own)
-                for pair, own in zip(pairs[part], found, strict=True)
-                if own
+                pair: self._with_traits(pair, comparison)
+                for pair, comparison in zip(pairs[part], found, strict=True)
+                if comparison
             }
-            self._known.note({pair: own for pair, own in shard.items() if own.likeness >= least_stored})
+            self._stored.add_comparisons(
+                {
+                    pair: comparison
+                    for pair, comparison in shard.items()
+                    if comparison.likeness >= least_stored
+                }
+            )
             compared |= shard
         return compared
 
     def _with_traits(self, pair: Pair, found: Comparison) -> Comparison:
-        """Corrects what the first frames' pixels suggest by what the files say."""
+        """Corrects a comparison of the first frames' pixels by the files' metadata."""
         a, b = (self._rows[number] for number in pair)
         if found.likeness == Likeness.COPY and (a.has_more or b.has_more):
             return found._replace(likeness=Likeness.VARIANT, change=Change.FRAMES)
         # A soft photo has no more detail than its smaller copy, but a camera's file is no enlargement.
         flaws = [
-            flaw & ~Flaw.ENLARGED if own.camera_signs > other.camera_signs else flaw
-            for flaw, own, other in zip(found.flaws, (a, b), (b, a), strict=True)
+            flaw & ~Flaw.ENLARGED if row.camera_signs > other.camera_signs else flaw
+            for flaw, row, other in zip(found.flaws, (a, b), (b, a), strict=True)
         ]
         return found._replace(flaws=(flaws[0], flaws[1]))
 
 
 def load_unchanged(loading: Loading, file: FileRow, digest: str, side: int) -> Image:
-    """As it is in the file, whatever size the descriptors get."""
+    """The file's image, not resized for the descriptors. It must still have this digest."""
     image = (
         load_image(Path(file.path), _unresized(loading), min_side=side)
         if holds(file.path, digest, file.stamp)
@@ -206,7 +224,7 @@ def _measure_shard(
 ) -> list[tuple[str, Array, FileTraits, Array]]:
     found = []
     for picture, (file, *_), _ in pictures:
-        with suppress(UnreadableImage, OSError):  # the next survey tries again
+        with suppress(UnreadableImage, OSError):  # the next scan tries again
             facts, image = inspect_and_load(Path(file.path), _unresized(loading), SIGNED_SIDE)
             traits = traits_of(Path(file.path))
             if holds(file.path, picture.digest, file.stamp):
@@ -215,9 +233,11 @@ def _measure_shard(
 
 
 def _close_up_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[Array | None]:
-    def close_up(own: Surveyed) -> Array | None:
+    def close_up(picture: Surveyed) -> Array | None:
         with suppress(UnreadableImage, OSError):
-            return close_up_of(load_unchanged(loading, own.files[0], own.picture.digest, COMPARED_SIDE))
+            return close_up_of(
+                load_unchanged(loading, picture.files[0], picture.picture.digest, COMPARED_SIDE)
+            )
         return None
 
     return list(map(close_up, pictures))
@@ -226,8 +246,8 @@ def _close_up_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[Arra
 def _compare_shard(
     loading: Loading, tasks: Sequence[tuple[Surveyed, Surveyed, list[Array]]]
 ) -> list[Comparison | None]:
-    def loader(own: Surveyed) -> Load:
-        return partial(load_unchanged, loading, own.files[0], own.picture.digest)
+    def loader(picture: Surveyed) -> Load:
+        return partial(load_unchanged, loading, picture.files[0], picture.picture.digest)
 
     def compared(a: Surveyed, b: Surveyed, guesses: list[Array]) -> Comparison | None:
         with suppress(UnreadableImage, OSError):

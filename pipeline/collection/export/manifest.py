@@ -1,4 +1,4 @@
-"""A table of exported images for `pictier run`, in which no split divides a picture or a group."""
+"""Writes an export's manifest: a CSV for `pictier run`, in which no split divides duplicates or a group."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.duplicates import Kept, leak_groups
-from pictier.pipeline.collection.findings.file_splits import splits_of
-from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_sets import Kept, leak_groups, splits_of
 from pictier.pipeline.collection.storage.schema import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
 from pictier.pipeline.datasets.item import SPLITS
@@ -20,10 +19,10 @@ _DIGITS = 12  # of a hash that names a group
 
 
 def manifest_text(survey: Survey, images: Sequence[Kept], paths: Sequence[str]) -> bytes:
-    """With no splits to keep, they are drawn as `pictier run` would."""
+    """The CSV, with `paths` for the images. If they have no splits, these are drawn as `run` would."""
     digests = {file.id: picture.digest for picture, files, _ in survey.pictures.values() for file in files}
     alike = leak_groups(survey) + [[image.file] for image in images if image.file.id not in digests]
-    files, group_of = [file for own in alike for file in own], _groups(alike, digests)
+    files, group_of = [file for group in alike for file in group], _groups(alike, digests)
     groups = [group_of[image.file.id] for image in images]
     columns: dict[str, Sequence[str | None]] = {"path": paths, "label": [image.label for image in images]}
     if given := _given_splits(files, group_of):
@@ -35,20 +34,20 @@ def manifest_text(survey: Survey, images: Sequence[Kept], paths: Sequence[str]) 
 
 
 def _groups(alike: list[list[FileRow]], digests: dict[int, str]) -> dict[int, str]:
-    """Each file's, by its id. Files that are alike join their tables' groups into one, named as the first."""
+    """Each file's group, by its id. Duplicates join their tables' groups into one, named as the first."""
     firsts: dict[str, int] = {}
     links = [
         (number, firsts.setdefault(file.group_name, number))
-        for number, own in enumerate(alike)
-        for file in own
+        for number, files in enumerate(alike)
+        for file in files
         if file.group_name and not review_of(file).is_discarded
     ]
     joined = linked_groups(len(alike), np.array(links, np.int64)).tolist()
     names = {joined[firsts[name]]: name for name in sorted(firsts, reverse=True)}
     groups: dict[int, str] = {}
-    for number, own in zip(joined, alike, strict=True):
-        name = names.get(number) or min(digests.get(file.id, str(file.id))[:_DIGITS] for file in own)
-        groups |= {file.id: name for file in own}
+    for number, files in zip(joined, alike, strict=True):
+        name = names.get(number) or min(digests.get(file.id, str(file.id))[:_DIGITS] for file in files)
+        groups |= {file.id: name for file in files}
     return groups
 
 

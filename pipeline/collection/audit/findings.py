@@ -1,4 +1,4 @@
-"""`check`: everything that is probably wrong with an image, the worst first."""
+"""`check`: finds leaks, conflicting and wrong labels, bad images and outliers, and ranks them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.findings.duplicates import Version, leak_groups, versions
-from pictier.pipeline.collection.findings.file_splits import splits_of
-from pictier.pipeline.collection.findings.surveying import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_groups, splits_of, versions
 from pictier.pipeline.collection.labels.prediction import LabelPredictor
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -22,8 +21,9 @@ from pictier.stages.explore.quality import QUALITY, quality_scores
 from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples
 
-_MOST_COMPARED = 50_000  # pictures, for outliers
-_LABELS_AT_ONCE, _FEWEST_IN_A_BATCH = 12_000, 10
+_MOST_COMPARED = 50_000  # bounds the pictures among which outliers' neighbours are sought
+_LABELS_AT_ONCE = 12_000  # bounds the examples of one cross-validation, and so its memory
+_FEWEST_IN_A_BATCH = 10  # of a class that is spread over several
 _DETAILS = {
     "blank": "one flat colour",
     "tiny": "{0[size][0]} x {0[size][1]} pixels",
@@ -41,6 +41,8 @@ class Finding(NamedTuple):
 
 
 class Fault(NamedTuple):
+    """A `Finding` with the catalogue's rows that it is about."""
+
     file: FileRow
     kind: str
     score: float
@@ -54,19 +56,19 @@ class Fault(NamedTuple):
         )
 
 
-def faults(contents: Snapshot, survey: Survey) -> list[Fault]:
-    """Without those that a person has settled."""
+def faults(snapshot: Snapshot, survey: Survey) -> list[Fault]:
+    """All findings that no person has dismissed, the worst first."""
     if not survey.pictures:
         return []
     sets, bad = versions(survey), list(_bad_images(survey))
     bad_files = {fault.file.id for fault in bad}
-    sound = [own for own in sets if own[0].file.id not in bad_files]
+    sound = [copies for copies in sets if copies[0].file.id not in bad_files]
     found = [
         *_leaks(survey, sets),
-        *_conflicts(contents, survey, sets),
+        *_conflicts(snapshot, survey, sets),
         *bad,
-        *_wrong_labels(contents, survey, sound),
-        *_outliers(contents, survey, sound),
+        *_wrong_labels(snapshot, survey, sound),
+        *_outliers(snapshot, survey, sound),
     ]
     found = [fault._replace(score=round(float(fault.score), 4)) for fault in found]
     return sorted(
@@ -89,22 +91,24 @@ def _bad_images(survey: Survey) -> Iterator[Fault]:
 
 
 def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
-    """One for each file at most: for a copy in another split, or else a variant, or else its group."""
-    copies = [[version.file for version in own] for own in sets]
-    files, groups, found = [file for own in copies for file in own], defaultdict(list), set()
+    """At most one for each file: for a copy in another split, or else a variant, or else its group."""
+    copies = [[version.file for version in group] for group in sets]
+    files, groups, found = [file for group in copies for file in group], defaultdict(list), set()
     if not (splits := splits_of(files)):
         return
     for file in files:
         groups[file.group_name].append(file)
     # A person who says that a file is no copy has settled its leak.
-    alike = ([file for file in own if not review_of(file).is_separate] for own in leak_groups(survey))
-    for what, own in [
-        *(("a copy", own) for own in copies),
-        *(("a variant", own) for own in alike),
-        *((f"another image of the group {name}", own) for name, own in groups.items() if name),
+    alike = ([file for file in group if not review_of(file).is_separate] for group in leak_groups(survey))
+    for what, group in [
+        *(("a copy", group) for group in copies),
+        *(("a variant", group) for group in alike),
+        *((f"another image of the group {name}", group) for name, group in groups.items() if name),
     ]:
         placed = [
-            (file, splits[file.id]) for file in own if file.id in splits and not review_of(file).is_discarded
+            (file, splits[file.id])
+            for file in group
+            if file.id in splits and not review_of(file).is_discarded
         ]
         for file, split, other, other_split in _disagreements(placed):
             if file.id not in found:
@@ -113,29 +117,31 @@ def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
                 yield Fault(file, "leak", score, f"in {split}, with {what} in {other_split}: ", other=other)
 
 
-def _conflicts(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
-    """The classifier, taught without these pictures, suggests one of each set's labels."""
+def _conflicts(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """Copies with different labels. A classifier that is fitted without them suggests one of those."""
     labelled = (
-        [(v, label) for v in own if (label := _label(survey, v)) and not review_of(v.file).is_discarded]
-        for own in sets
-        if len(own) > 1
+        [(v, label) for v in copies if (label := _label(survey, v)) and not review_of(v.file).is_discarded]
+        for copies in sets
+        if len(copies) > 1
     )
-    if not (disputed := [own for own in labelled if len({label for _, label in own}) > 1]):
+    if not (disputed := [copies for copies in labelled if len({label for _, label in copies}) > 1]):
         return
-    teacher = LabelPredictor(
-        contents, without=(version.file.picture for own in disputed for version, _ in own)
+    predictor = LabelPredictor(
+        snapshot, without=(version.file.picture for copies in disputed for version, _ in copies)
     )
-    described = contents.descriptions(_slots(survey, [own[0][0] for own in disputed]))[1]
-    for own, chosen in zip(
-        disputed, teacher.choose(described, [{label for _, label in own} for own in disputed]), strict=True
+    described = snapshot.descriptions(_slots(survey, [copies[0][0] for copies in disputed]))[1]
+    for copies, chosen in zip(
+        disputed,
+        predictor.choose(described, [{label for _, label in copies} for copies in disputed]),
+        strict=True,
     ):
-        for file, label, other, other_label in _disagreements([(v.file, label) for v, label in own]):
+        for file, label, other, other_label in _disagreements([(v.file, label) for v, label in copies]):
             detail = f"labelled {label}, with a copy labelled {other_label}: "
             yield Fault(file, "conflicting_labels", 0.98, detail, None if label == chosen else chosen, other)
 
 
 def _disagreements(files: Sequence[tuple[FileRow, str]]) -> Iterator[tuple[FileRow, str, FileRow, str]]:
-    """Each file and its value, with the first that has another."""
+    """Each file and its value, with the first file that has another value, and that value."""
     firsts = {value: file for file, value in reversed(files)}
     for file, value in files if len(firsts) > 1 else ():
         other = min(firsts.keys() - {value})
@@ -150,10 +156,10 @@ def _slots(survey: Survey, members: Sequence[Version]) -> Ids:
     return np.array([survey.pictures[member.picture].picture.slot for member in members], np.int64)
 
 
-def _wrong_labels(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
-    """A set counts once for each of its labels, or a copy would vouch for its original."""
+def _wrong_labels(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """A set of copies counts once for each of its labels, or a copy would confirm its original."""
     alike: dict[tuple[int, str], list[Version]] = {}
-    for number, version in ((number, version) for number, own in enumerate(sets) for version in own):
+    for number, version in ((number, version) for number, copies in enumerate(sets) for version in copies):
         if (label := _label(survey, version)) and not review_of(version.file).is_discarded:
             alike.setdefault((number, label), []).append(version)
     keys = sorted(alike, key=lambda key: (key[1], survey.pictures[alike[key][0].picture].picture.digest))
@@ -162,8 +168,8 @@ def _wrong_labels(contents: Snapshot, survey: Survey, sets: list[list[Version]])
             [alike[key][0] for key in some],
             label_codes([label for _, label in some]),
         )
-        categories = np.array([contents.category_of(survey.pictures[m.picture].picture) for m in members])
-        found = doubts(Examples(*contents.descriptions(_slots(survey, members))[1].pair, categories, labels))
+        categories = np.array([snapshot.category_of(survey.pictures[m.picture].picture) for m in members])
+        found = doubts(Examples(*snapshot.descriptions(_slots(survey, members))[1].pair, categories, labels))
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
             detail = f"labelled {given}, but looks like {likelier}"
@@ -172,25 +178,25 @@ def _wrong_labels(contents: Snapshot, survey: Survey, sets: list[list[Version]])
 
 
 def _in_batches(keys: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
-    """A large class is spread over them, and a small one stays whole. `keys` are sorted by their label."""
+    """Spreads a large class over the batches, and keeps a small one whole. `keys` are sorted by label."""
     batches: list[list[tuple[int, str]]] = [[] for _ in range(-(-len(keys) // _LABELS_AT_ONCE))]
     turns = cycle(batches)
-    for own in (list(own) for _, own in groupby(keys, itemgetter(1))):
-        for part in range(parts := min(len(batches), max(1, len(own) // _FEWEST_IN_A_BATCH))):
-            next(turns).extend(own[part::parts])
+    for members in (list(members) for _, members in groupby(keys, itemgetter(1))):
+        for part in range(parts := min(len(batches), max(1, len(members) // _FEWEST_IN_A_BATCH))):
+            next(turns).extend(members[part::parts])
     return list(filter(None, batches))
 
 
-def _outliers(contents: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
-    """By the category level. A set counts once, or an outlier's copies would keep it company."""
-    if len(slots := _slots(survey, [own[0] for own in sets])) <= outliers.NEIGHBOURS:
+def _outliers(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+    """By the category level. A set of copies counts once, or they would be each other's neighbours."""
+    if len(slots := _slots(survey, [copies[0] for copies in sets])) <= outliers.NEIGHBOURS:
         return
     compared = np.zeros(len(slots), bool)
     compared[np.random.default_rng(0).permutation(len(slots))[:_MOST_COMPARED]] = True
-    index = ExactIndex().adopt(contents.segments.read(0, slots[compared])[1])
+    index = ExactIndex().adopt(snapshot.segments.read(0, slots[compared])[1])
     distances = np.vstack(
         [
-            index.search(contents.segments.read(0, slots[part])[1], outliers.NEIGHBOURS + 1)[0]
+            index.search(snapshot.segments.read(0, slots[part])[1], outliers.NEIGHBOURS + 1)[0]
             for part in blocks(len(slots), _MOST_COMPARED)
         ]
     )

@@ -1,1 +1,0 @@
-"""What is wrong with a collection: copies, leaks, wrong labels and bad images."""
