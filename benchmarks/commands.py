@@ -62,7 +62,7 @@ def stage_seconds(runs: Path) -> Counter[str]:
 
 
 def stage_peaks(runs: Path, watched: Watched) -> dict[str, float]:
-    """A stage is logged as it ends, so its peak is the highest since the stage before."""
+    """A stage's run starts when the stage ends, so its peak is the highest since the stage before."""
     peaks, previous = dict.fromkeys(STAGES, 0.0), 0.0
     for run in Store(runs).runs_of_kind("stage"):
         stage, end = run.data.params["stage"], run.info.start_time / 1000

@@ -15,7 +15,7 @@ from pictier.pipeline.experiment.methods.hierarchy import two_level_rows
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.runtime.console import counted, say
+from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
@@ -29,7 +29,10 @@ def run_job(settings: Settings, session: Session, swept: str = "") -> list[Row]:
 
 
 def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
-    """`swept` holds the overrides in which this job differs from the others, for its line of progress."""
+    """`swept` holds the overrides in which this job differs from the others, for its line of progress.
+
+    That line is shown once the results are stored, which may be after this returns.
+    """
     start, settings = time.perf_counter(), trial.settings
     methods = set(settings.evaluate.methods)
     if not trial.data.classes:
@@ -62,16 +65,18 @@ def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
             fingerprint([row["key"] for row in rows]),
             {"split": trial.split_key, **settings.evaluate.model_dump()},
             {"seconds": time.perf_counter() - baselines_start, "job_seconds": time.perf_counter() - start},
-            lambda: {"scores.csv": csv_text(COLUMNS, plain_rows(frame_of(rows)))},
-        )
+            dict,
+        ),
+        linking_artifacts=lambda: {
+            "scores.csv": csv_text(COLUMNS, plain_rows(frame_of(trial.session.with_run_ids(rows))))
+        },
     )
-    link(trial.session.store, [row["run_id"] for row in rows], "evaluate", evaluation)
-    if quiet:
-        return rows
-    say(
+    link(trial.session.writer, [row["key"] for row in rows], "evaluate", evaluation)
+    progress = (
         f"{joined(subject, swept, trial.run_name)}: {counted(len(rows), 'result')}, {trial.logged:,} new, "
         f"in {time.perf_counter() - start:.1f} s"
     )
+    trial.session.writer.commit("" if quiet else progress)
     return rows
 
 

@@ -64,15 +64,17 @@ def run_jobs(command: Command) -> Done:
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
-    try:
-        entry()
-    except _Stop as stop:
-        raise stop.args[0] from None
-    finally:
-        sys.argv = argv
+    with session.writer:
+        try:
+            entry()
+        except _Stop as stop:
+            raise stop.args[0] from None
+        finally:
+            sys.argv = argv
 
     records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
-    return Done([(Settings.parse(record["settings"]), record["rows"]) for record in records], [], session)
+    done = [(Settings.parse(record["settings"]), session.with_run_ids(record["rows"])) for record in records]
+    return Done(done, [], session)
 
 
 def _tune(command: Command, jobs: list[Settings]) -> Done:
@@ -88,12 +90,14 @@ def _tune(command: Command, jobs: list[Settings]) -> Done:
     session = Session(
         jobs[0], check_jobs([each for space in spaces for each in space.examples()]), command.line
     )
-    searches = [
-        search
-        for space, settings, own in zip(spaces, jobs, overrides, strict=True)
-        for search in searches_of(space, settings, session, _swept(own, keys))
-    ]
-    return Done([job for search in searches for job in search.jobs], searches, session)
+    with session.writer:
+        searches = [
+            search
+            for space, settings, own in zip(spaces, jobs, overrides, strict=True)
+            for search in searches_of(space, settings, session, _swept(own, keys))
+        ]
+    done = [(settings, session.with_run_ids(rows)) for search in searches for settings, rows in search.jobs]
+    return Done(done, searches, session)
 
 
 def _values(overrides: Sequence[str]) -> dict[str, str]:
@@ -115,16 +119,20 @@ def _job(config: DictConfig) -> None:
 
     settings, running = settings_of(config), HydraConfig.get()
     keys = json.loads(Path(running.sweep.dir, _SWEPT_RECORD).read_bytes())
+    in_command = running.runtime.choices["hydra/launcher"] == "basic"
     try:
         # Any setting may be a path from where the command was given, even one of the user's own class.
         with chdir(running.runtime.cwd) if running.job.chdir else nullcontext():
             session = _session(running.sweep.dir, settings, Listings())
-            rows = run_job(settings, session, _swept(running.overrides.task, keys))
+            # The command waits for its writer after the last job. Another launcher's worker may end with any.
+            with nullcontext() if in_command else session.writer:
+                rows = run_job(settings, session, _swept(running.overrides.task, keys))
     except Exception as error:
-        if running.runtime.choices["hydra/launcher"] == "basic":
+        if in_command:
             raise _Stop(error) from error
         raise
     # Launchers return nothing to the caller of @hydra.main, and jobs may run on other machines.
+    rows = rows if in_command else session.with_run_ids(rows)
     record = json.dumps({"settings": settings.model_dump(), "rows": rows})
     write_atomically(Path(running.runtime.output_dir, _JOB_RECORD), record.encode())
 

@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from mlflow.entities import Run
 
 from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines
 from pictier.pipeline.experiment.row_options import options_by_setting
 from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.tracking.records import KEY_TAG
-from pictier.pipeline.tracking.store import Store
+from pictier.pipeline.tracking.records import KEY_TAG, RunValues
 from pictier.stages.errors import PictierError
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from pictier.pipeline.tracking.store import Store
 
 Row = dict[str, Any]
 
@@ -101,8 +104,14 @@ _FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
 _SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.", "classifier.")
 
 
-def row_of(run: Run) -> Row:
-    parameters, metrics = run.data.params | run.data.tags, run.data.metrics
+def row_of(run: "Run") -> Row:
+    values = RunValues(run.data.params, run.data.metrics, run.data.tags)
+    return row_of_values(values) | {"run_id": run.info.run_id}
+
+
+def row_of_values(values: RunValues) -> Row:
+    """The row of a run that may not be stored yet, and so has no `run_id`."""
+    parameters, metrics = {**values.params, **values.tags}, values.metrics
     parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
     parameters = {name: value for name, value in parameters.items() if name not in AXES or value != "0"}
     if "classification_f" in metrics:
@@ -110,8 +119,7 @@ def row_of(run: Run) -> Row:
     given = json.loads(parameters.get(GIVEN_TAG, "{}"))
     of_data = sorted(f"{name}={value}" for name, value in parameters.items() if name.startswith("dataset."))
     return {
-        "key": run.data.tags[KEY_TAG],
-        "run_id": run.info.run_id,
+        "key": values.tags[KEY_TAG],
         **{name: kind(parameters[name]) for name, kind in DESCRIPTION.items() if name in parameters},
         **{name: kind(metrics[name]) for name, kind in _METRICS.items() if name in metrics},
         "settings": {
@@ -124,7 +132,7 @@ def row_of(run: Run) -> Row:
     }
 
 
-def find_result(store: Store, name: str) -> Run:
+def find_result(store: "Store", name: str) -> "Run":
     """By its MLflow run id or its key."""
     for run in store.runs_of_kind(RESULT_KIND):
         if name in (run.info.run_id, run.data.tags[KEY_TAG]):
@@ -132,7 +140,7 @@ def find_result(store: Store, name: str) -> Run:
     raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
 
 
-def read_results(store: Store) -> pd.DataFrame:
+def read_results(store: "Store") -> pd.DataFrame:
     return frame_of(map(row_of, store.runs_of_kind(RESULT_KIND)))
 
 

@@ -14,7 +14,7 @@ from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.experiment.lineage.trace import Trace
-from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of
+from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of_values
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.model.level import Described, Level, level_pair
 from pictier.pipeline.model.training import Training
@@ -22,7 +22,6 @@ from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
-from pictier.pipeline.tracking.store import NOTE_TAG
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.featureless import reach_of
 from pictier.stages.protocols import Downloaded
@@ -163,13 +162,12 @@ class Trial:
         return Plan(key, columns, levels, settings, seeds)
 
     def finished(self, plan: Plan) -> Row | None:
-        run = self.session.store.finished(plan.key)
-        if run is None:
+        values = self.session.writer.finished(plan.key)
+        if values is None:
             return None
         # A file that is skipped or renamed, say, changes these tags and no key.
-        row = row_of(
-            self.session.store.retag(run, self._unkeyed_tags(plan, run.data.tags.get("no_features")))
-        )
+        tags = self._unkeyed_tags(plan, values.tags.get("no_features"))
+        row = row_of_values(self.session.writer.retag(plan.key, tags))
         if row.get("shrunk"):
             # A default shrank for this row. If the user has now set that value, fitting refuses it.
             for level in plan.levels.values():
@@ -188,7 +186,7 @@ class Trial:
         """The row, pointing to these baselines from now on."""
         if all(row.get(name, "") == value for name, value in tags.items()):
             return row
-        return row_of(self.session.store.retag(self.session.store.finished(row["key"]), tags))
+        return row_of_values(self.session.writer.retag(row["key"], tags))
 
     def publish(self, plan: Plan, measured: Measured) -> Row:
         parameters = {
@@ -210,10 +208,11 @@ class Trial:
             parameters | axes,
             {**measured.scores, **axes},
             lambda: {"config.yaml": self._config, **measured.artifacts()},
-            tags | {NOTE_TAG: self.trace.note(parts)},
+            tags,
+            linking_tags=self.trace.note(parts),
         )
         self.logged += 1
-        return row_of(self.session.publish(self.data, entry))
+        return row_of_values(self.session.publish(self.data, entry))
 
     def _columns(self, levels: Mapping[str, Level]) -> dict[str, Any]:
         columns = {

@@ -20,7 +20,8 @@ def say(message: str, details: Sequence[str] = ()) -> None:
     lines = [message, *(f"  {detail}" for detail in details[:_LISTED_AT_MOST])]
     if len(details) > _LISTED_AT_MOST:
         lines.append(f"  and {len(details) - _LISTED_AT_MOST:,} more")
-    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+    # In one write, so that another thread's message can't land inside it.
+    print("".join(f"{printable(line)}\n" for line in lines), end="", file=sys.stderr, flush=True)
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

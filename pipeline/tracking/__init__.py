@@ -1,4 +1,4 @@
-"""MLflow. Import this late: it takes seconds."""
+"""Runs in MLflow. `store`, `connection` and `ui` import it, which is slow, so import them late."""
 
 import os
 

@@ -1,32 +1,37 @@
-"""Reaches an MLflow store. Our settings last for one call, as the process may be the user's own."""
+"""Opens MLflow's client: on a URI that the user gave, or on the SQLite database in the runs folder."""
 
 import logging
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import sqlalchemy
 from mlflow import MlflowClient
+from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
-from mlflow.utils.file_utils import local_file_uri_to_path
 from sqlalchemy.exc import SQLAlchemyError
 
-from pictier.pipeline.runtime.environment import borrowed_environment
-from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.files import absolute, write_atomically
 from pictier.pipeline.runtime.passwords import without_passwords
+from pictier.pipeline.tracking.settings import (
+    CLIENT_SETTINGS,
+    DATABASE,
+    artifact_location,
+    environment_defaults,
+    store_lock,
+)
 from pictier.stages.errors import PictierError
 
-NO_CATALOG = {"MLFLOW_MODEL_CATALOG_URI": ""}  # or MLflow may fetch a price list
-_EVERY_CALL = {
-    "MLFLOW_ALLOW_FILE_STORE": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
-# A wrong URI fails in seconds. Later calls keep MLflow's patience, which outlasts a server's restart.
+FOLDER_TAG = "pictier.folder"  # an experiment's folder under runs/artifacts
+
+# A wrong URI fails in seconds. Later calls keep MLflow's retries, which outlast a server's restart.
 _FIRST_CALL = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
@@ -36,11 +41,13 @@ _LOGGERS = ("mlflow", "alembic", "sqlalchemy")
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _DRIVER_PACKAGES = {"psycopg": '"psycopg[binary]"', "psycopg2": "psycopg2-binary", "MySQLdb": "mysqlclient"}
 
+_one_call_at_a_time = threading.RLock()  # a call borrows settings of the whole process
+
 
 @contextmanager
 def mlflow_call() -> Iterator[None]:
-    """MLflow prints nothing in the block, and its errors reach the user as one line."""
-    with _defaults(_EVERY_CALL | NO_CATALOG), ExitStack() as restore:
+    """MLflow prints nothing in the block, and its errors reach the user as one line, without passwords."""
+    with _one_call_at_a_time, environment_defaults(CLIENT_SETTINGS), ExitStack() as restore:
         if "MLFLOW_LOGGING_LEVEL" not in os.environ:
             for logger in map(logging.getLogger, _LOGGERS):
                 restore.callback(logger.setLevel, logger.level)
@@ -51,10 +58,39 @@ def mlflow_call() -> Iterator[None]:
             raise PictierError(f"The MLflow store failed: {_one_line(error)}") from None
 
 
+def open_database(runs_dir: Path) -> MlflowClient:
+    """A client for the folder's own database, which is created if need be."""
+    database = runs_dir / DATABASE
+    if not database.exists():
+        with store_lock(runs_dir):
+            if not database.exists():
+                _create_database(database)
+    return MlflowClient(_sqlite_uri(database))
+
+
+def follow_move(runs_dir: Path, experiments: Iterable[Experiment]) -> None:
+    """Points the artifacts' locations at the runs folder, if that has been moved or copied.
+
+    This is the only SQL that we run on MLflow's tables. MLflow stores each location as an absolute URI and
+    has no call that changes one, so its UI and its client would look in the old place for good.
+    """
+    for experiment in experiments:
+        folder = experiment.tags.get(FOLDER_TAG)
+        if folder and experiment.artifact_location != (location := artifact_location(runs_dir, folder)):
+            with closing(sqlite3.connect(runs_dir / DATABASE, timeout=60)) as database, database:
+                for update in (
+                    "experiments SET artifact_location = ?",
+                    "runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts'",
+                ):
+                    database.execute(
+                        f"UPDATE {update} WHERE experiment_id = ?", [location, experiment.experiment_id]
+                    )
+
+
 def connect(tracking_uri: str, create: bool) -> MlflowClient:
     """A client for a URI that the user gave, once the store has answered."""
     try:
-        with _defaults(_FIRST_CALL):
+        with environment_defaults(_FIRST_CALL):
             client = MlflowClient(_checked(tracking_uri, create))
             client.search_experiments(max_results=1)
     except PictierError:
@@ -78,7 +114,7 @@ def _checked(uri: str, create: bool) -> str:
     # One letter and a colon are a drive of Windows.
     scheme = found[1] if (found := re.match(r"([a-z]{2,})[\w+-]*:", uri, re.IGNORECASE)) else None
     if scheme in (None, "file"):
-        folder = _local_path(local_file_uri_to_path(uri) if scheme else uri, create)
+        folder = _local_path(_file_path(uri) if scheme else uri, create)
         if folder.is_file():
             raise PictierError(f"tracking_uri={uri} is a file. For a database, write sqlite:///{folder}.")
         return folder.as_uri()
@@ -105,8 +141,21 @@ def _local_path(name: str, create: bool) -> Path:
     return path
 
 
-def _defaults(values: Mapping[str, str]) -> AbstractContextManager[None]:
-    return borrowed_environment({name: value for name, value in values.items() if name not in os.environ})
+def _file_path(uri: str) -> str:
+    parts = urlsplit(uri)
+    return url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path)
+
+
+def _create_database(database: Path) -> None:
+    """Elsewhere at first, as MLflow makes it in many steps and can't open one that was left half made."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        new = Path(scratch, DATABASE)
+        MlflowClient(_sqlite_uri(new)).search_experiments(max_results=1)
+        write_atomically(database, new.read_bytes())
+
+
+def _sqlite_uri(database: Path) -> str:
+    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def _one_line(error: Exception) -> str:

@@ -1,19 +1,24 @@
-"""What becomes an MLflow run, and the two ways of getting it there."""
+"""What becomes an MLflow run. The names of the tags are a stored format."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
-
-from mlflow.entities import Dataset, Run
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pictier.pipeline.runtime.files import encodable
-from pictier.pipeline.runtime.runner import Artifacts
+
+if TYPE_CHECKING:  # it imports the stages, which the process that logs does not need
+    from pictier.pipeline.runtime.runner import Artifacts
 
 KEY_TAG = "pictier.key"
 KIND_TAG = "pictier.kind"
 OPTIONS_TAG = "options"
+NOTE_TAG = "mlflow.note.content"
+PARENT_TAG = "mlflow.parentRunId"
+# MLflow's limits, in characters.
 _LONGEST_PARAMETER = 6000
 _LONGEST_TAG = 8000
 
@@ -21,9 +26,22 @@ _LONGEST_TAG = 8000
 TagChange = Callable[[Mapping[str, str]], Mapping[str, str]]
 
 
+class RunValues(NamedTuple):
+    """What a run holds, in the form in which MLflow gives it back."""
+
+    params: Mapping[str, str]
+    metrics: Mapping[str, float]
+    tags: Mapping[str, str]
+
+
 @dataclass(frozen=True)
 class RunRecord:
-    """`artifacts` is only called if the run is not there yet."""
+    """A run to be logged once under its `key`. Its functions are only called if it is not there yet.
+
+    MLflow gives a run its id when it is created. So what names other runs by id goes in `linking_tags` and
+    `linking_artifacts`, which are called once all earlier runs are stored, perhaps in another thread.
+    `dataset` holds the arguments of MLflow's `Dataset`.
+    """
 
     kind: str
     key: str
@@ -32,38 +50,45 @@ class RunRecord:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     artifacts: Callable[[], Artifacts] = dict
     tags: Mapping[str, str] = field(default_factory=dict)
-    dataset: Dataset | None = None
+    dataset: Mapping[str, str] | None = None
+    linking_tags: Callable[[], Mapping[str, str]] = dict
+    linking_artifacts: Callable[[], Artifacts] = dict
 
-    def logged_parameters(self) -> dict[str, str]:
-        given = {name: value for name, value in self.parameters.items() if value is not None}
-        return {name: encodable(str(value))[:_LONGEST_PARAMETER] for name, value in given.items()}
-
-    def logged_metrics(self) -> dict[str, float]:
-        given = {name: float(value) for name, value in self.metrics.items() if value is not None}
-        return {name: value for name, value in given.items() if math.isfinite(value)}
-
-    def logged_tags(self) -> dict[str, str]:
+    def values(self) -> RunValues:
+        """Without empty parameters and metrics that are not finite, and with texts cut to MLflow's limits."""
+        parameters = {name: str(value) for name, value in self.parameters.items() if value is not None}
+        metrics = {name: float(value) for name, value in self.metrics.items() if value is not None}
         own = {KEY_TAG: self.key, KIND_TAG: self.kind, "mlflow.source.name": "pictier"}
         tags = {**own, "mlflow.runName": self.name, **self.tags}
-        return {name: encodable(value)[:_LONGEST_TAG] for name, value in tags.items()}
+        return RunValues(
+            {name: encodable(value)[:_LONGEST_PARAMETER] for name, value in parameters.items()},
+            {name: value for name, value in metrics.items() if math.isfinite(value)},
+            {name: encodable(value)[:_LONGEST_TAG] for name, value in tags.items()},
+        )
+
+    def resolved(self) -> RunRecord:
+        """The same record with all its functions called. It holds only plain data, and can be pickled."""
+        values = replace(self, tags={**self.tags, **self.linking_tags()}).values()
+        artifacts = partial(dict, {**self.artifacts(), **self.linking_artifacts()})
+        return RunRecord(
+            self.kind,
+            self.key,
+            self.name,
+            values.params,
+            values.metrics,
+            artifacts,
+            values.tags,
+            self.dataset,
+        )
 
 
-class Backend(Protocol):
-    """Only `finished` may be called without the store's lock."""
-
-    def finished(self, experiments: Sequence[str], key: str) -> Run | None: ...
-
-    def write(self, experiment: str, entry: RunRecord, artifacts: Artifacts) -> Run:
-        """The run counts as finished only once all of it is there."""
-
-    def change_tags(self, run_ids: Iterable[str], change: TagChange) -> None: ...
-
-
-def changed_tags(tags: Mapping[str, str], change: TagChange) -> dict[str, str]:
-    return {name: value for name, value in change(tags).items() if tags.get(name, "") != value}
-
-
-def write_artifacts(folder: Path, artifacts: Artifacts) -> None:
-    for name, content in artifacts.items():
-        data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
-        (folder / name).write_bytes(data)
+def changed_tags(tags: Mapping[str, str], *changes: TagChange) -> dict[str, str]:
+    """All the tags, after each change in turn."""
+    changed = dict(tags)
+    for change in changes:
+        for name, value in change(changed).items():
+            if value:
+                changed[name] = value
+            else:
+                changed.pop(name, None)
+    return changed

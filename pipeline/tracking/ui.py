@@ -15,9 +15,8 @@ from typing import Any
 import uvicorn
 
 from pictier.pipeline.runtime.console import printable, say
-from pictier.pipeline.tracking.connection import NO_CATALOG
-from pictier.pipeline.tracking.database import artifact_location
 from pictier.pipeline.tracking.records import KIND_TAG, OPTIONS_TAG
+from pictier.pipeline.tracking.settings import NO_CATALOG, artifact_location
 from pictier.pipeline.tracking.store import DATA_TAG, Store
 from pictier.stages.errors import PictierError
 
@@ -41,8 +40,6 @@ for (const [id, view] of Object.entries(VIEWS)) {
 // Or the assistant's panel opens by itself, over the scores.
 localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
 </script>"""
-
-_reading = threading.Lock()  # a call to the store borrows settings of the whole process
 
 
 def serve(store: Store, port: int, open_browser: bool) -> None:
@@ -86,13 +83,12 @@ def _mlflow_app(store: Store) -> Any:
 
 def _with_views(page: str, runs_dir: Path) -> str:
     """The store is read for each load of the page, as a sweep may be adding experiments."""
-    with _reading:
-        store = Store(runs_dir, create=False)
-        # One address serves any runs folder, and each numbers its experiments from 1.
-        views = {
-            each.experiment_id: {"data": each.tags.get(DATA_TAG), "state": _view(store, each.experiment_id)}
-            for each in store.experiments
-        }
+    store = Store(runs_dir, create=False)
+    # One address serves any runs folder, and each numbers its experiments from 1.
+    views = {
+        each.experiment_id: {"data": each.tags.get(DATA_TAG), "state": _view(store, each.experiment_id)}
+        for each in store.experiments
+    }
     script = _SET_VIEWS.replace("VIEWS", json.dumps(views).replace("<", "\\u003c"))
     return page.replace("</head>", f"{script}</head>")
 
@@ -103,7 +99,7 @@ def _view(store: Store, experiment: str) -> dict[str, Any]:
     options, caveats = f"tags.`{OPTIONS_TAG}`", "tags.`caveats`"
     columns = [options, *scores, *_SETTINGS, caveats]
     return {
-        "searchFilter": f"tags.`{KIND_TAG}` = 'result'",
+        "searchFilter": f"tags.`{KIND_TAG}` = 'result' AND attributes.status = 'FINISHED'",
         "selectedColumns": columns,
         "columnOrder": columns,
         "columnWidths": {options: _OPTIONS_PIXELS},

@@ -62,8 +62,11 @@ def rerun(store: Store, name: str, images: Path | None = None, config_dir: Path 
             listings = check_jobs([settings])
         except PictierError as error:
             raise PictierError(f"{error} If the images have moved, give --images.") from error
-        trial = Trial(settings, row.get("fold", 0), session := Session(settings, listings, "pictier rerun"))
-        again = session.store.finished(_counterpart(row, run_trial(trial))["key"])
+        session = Session(settings, listings, "pictier rerun")
+        with session.writer:
+            trial = Trial(settings, row.get("fold", 0), session)
+            rows = run_trial(trial)
+        again = session.store.finished(_counterpart(row, rows)["key"])
         differences = {
             "data": list(data_differences(store, logged, trial)),
             "code": list(code_differences(logged, again)),

@@ -20,7 +20,6 @@ from pictier.pipeline.experiment.selection import ranked
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, splits_of
 from pictier.pipeline.experiment.tuning.space import NAMED, Point, Space
-from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import StageRecord
 from pictier.stages.errors import PictierError
@@ -74,7 +73,7 @@ def _search(space: Space, count: int, seeded: Settings, fold: int, session: Sess
         _record(trial, trials, count)
         _say_progress(trial, trials, count, swept)
     if len(trials) < count:
-        say(f"The space has only {len(trials)} settings, and all have been tried.")
+        session.writer.commit(f"The space has only {len(trials)} settings, and all have been tried.")
     ranking = _ranking([tried.row for tried in trials])
     best = trials[ranking[0]].settings
     winner = best, run_trial(Trial(best, fold, session), swept)
@@ -120,7 +119,7 @@ def _record(trial: Trial, trials: list[Tried], count: int) -> None:
         {"trial": number, "validation_f": _score(row), "best_validation_f": best},
         dict,
     )
-    trial.trace.record(record, note=links_line("result", [trial.session.store.finished(row["key"])]))
+    trial.trace.record(record, note=lambda: links_line(trial.session.writer, "result", [row["key"]]))
 
 
 def _say_progress(trial: Trial, trials: list[Tried], count: int, swept: str) -> None:
@@ -134,7 +133,9 @@ def _say_progress(trial: Trial, trials: list[Tried], count: int, swept: str) -> 
     ]
     name = joined(row["name"], " ".join(others), swept, trial.run_name)
     best = max(_score(tried.row) for tried in trials)
-    say(f"Trial {len(trials)} of {count}, {name}: {_score(row):.3f} on validation; the best is {best:.3f}")
+    trial.session.writer.commit(
+        f"Trial {len(trials)} of {count}, {name}: {_score(row):.3f} on validation; the best is {best:.3f}"
+    )
 
 
 def _importance(study: optuna.Study) -> dict[str, float]:

@@ -28,8 +28,8 @@ from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery
 from pictier.pipeline.report.sweep.summary import summaries_of, written
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.files import fingerprint
-from pictier.pipeline.tracking.database import store_lock
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
+from pictier.pipeline.tracking.settings import store_lock
 from pictier.stages.arrays import Ids
 
 REPORT_VERSION = 4
@@ -45,7 +45,8 @@ def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
             searches=[search for search in done.searches if search.trials[0].row["data"] == data],
         )
         frame = frame_of(row for _, rows in own.jobs for row in rows)
-        reports.append((frame, _report(own, frame)))
+        with done.session.writer:
+            reports.append((frame, _report(own, frame)))
     return reports
 
 
@@ -74,7 +75,7 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
         frame.sort_values("key")[["key", "options", *TAGGED]].to_csv(index=False),
         trials,
     )
-    folder = session.store.runs_dir / "reports" / key[:12]
+    folder = session.writer.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
         from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
 
@@ -87,7 +88,7 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
             summaries = summaries_of(frame)
             for form, suffix in _SUMMARIES.items():
                 (new / f"summary{suffix}").write_text(written(summaries, form), encoding="utf-8")
-            with store_lock(session.store.runs_dir):
+            with store_lock(session.writer.runs_dir):
                 shutil.rmtree(folder, ignore_errors=True)
                 new.rename(folder)
     entry = RunRecord(
@@ -97,10 +98,10 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
         metrics={"results": len(frame)},
         artifacts=lambda: {path.name: path.read_bytes() for path in folder.iterdir()},
     )
-    run = session.publish(session.data(jobs[0][0]), entry)
-    link(session.store, frame.run_id, "report", run, "report.html", again=True)
+    session.publish(session.data(jobs[0][0]), entry)
+    link(session.writer, frame.key, "report", key, "report.html", again=True)
     for options, own in frame.groupby("options"):  # MLflow's list of runs shows them beside the name
-        session.store.change_tags(own.run_id, lambda _, text=options: {OPTIONS_TAG: text})
+        session.writer.change_tags(own.key, lambda _, text=options: {OPTIONS_TAG: text})
     return folder
 
 

@@ -19,7 +19,8 @@ SAME = ["Data: the same.", "Code: the same.", "Libraries: the same."]
 @pytest.fixture(autouse=True)
 def quick_scratch_store(monkeypatch, empty_database):
     monkeypatch.setattr(
-        "pictier.pipeline.tracking.database._create", lambda path: shutil.copy(empty_database, path)
+        "pictier.pipeline.tracking.connection._create_database",
+        lambda path: shutil.copy(empty_database, path),
     )
 
 

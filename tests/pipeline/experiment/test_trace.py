@@ -8,7 +8,7 @@ from collections import Counter
 from mlflow import MlflowClient
 from running import QUICK
 
-from pictier.pipeline.tracking.store import NOTE_TAG
+from pictier.pipeline.tracking.records import NOTE_TAG
 
 
 def links(run):

@@ -6,13 +6,11 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from running import QUICK, only
 from servers import free_port
 
-from pictier.pipeline.tracking import ui
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 
@@ -115,14 +113,3 @@ def test_a_folder_is_a_store(pictier, photos, tmp_path, no_report, uri):
     pictier("build", photos, "saved", "--run", row["run_id"], "--tracking-uri", uri)
     assert len(list(Path("my runs").glob(f"*/{row['run_id']}/artifacts/confusion.csv"))) == 1
     assert not Path("runs/mlflow.db").exists()
-
-
-def test_on_windows_the_ui_is_a_child_process(runs, monkeypatch):
-    commands = []
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(ui, "sys", SimpleNamespace(platform="win32", executable="python", exit=sys.exit))
-    monkeypatch.setattr(subprocess, "call", commands.append)
-    monkeypatch.setattr(subprocess, "Popen", lambda _: None)
-    with pytest.raises(SystemExit):
-        ui.serve(runs.store(), free_port(), False)
-    assert "--uvicorn-opts=--log-level warning" in commands[0]

@@ -44,7 +44,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
         gallery = RunRecord(
             "note", "a", "gallery", artifacts=lambda: {"report.html": Path("gallery.html").read_bytes()}
         )
-        reports = {"collection": store.publish(experiment, gallery), "sweep": runs.logged("report")[0]}
+        reports = {"collection": store.publish(experiment, gallery), "sweep": runs.logged("report")[0].info}
 
         port, log = free_port(), tmp_path / "ui.log"
         with (
@@ -98,7 +98,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
 
             for kind, run in reports.items():
                 page.goto("about:blank")
-                page.goto(f"{server}/#/experiments/{experiment}/runs/{run.info.run_id}/artifacts/report.html")
+                page.goto(f"{server}/#/experiments/{experiment}/runs/{run.run_id}/artifacts/report.html")
                 frame = page.frame_locator("iframe")
                 frame.locator("nav button").first.wait_for()
                 if kind == "collection":

@@ -1,0 +1,220 @@
+"""Logs runs in a background thread, in order, so that an experiment does not wait for MLflow.
+
+A run is known by its key, since it has no id until it is stored. A failure stops the thread's work, and is
+raised by the next call that gives it more or waits for it. In a long sweep the thread hands its calls to a
+`StoreProcess`, which has another core to run on.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.tracking.records import KEY_TAG, RunRecord, RunValues, TagChange, changed_tags
+from pictier.pipeline.tracking.settings import CLIENT_SETTINGS, DATABASE, environment_defaults, store_lock
+from pictier.pipeline.tracking.store_process import StoreProcess
+from pictier.stages.arrays import blocks
+from pictier.stages.threads import thread_count
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run, RunInfo
+
+    from pictier.pipeline.tracking.store import Store
+
+# Runs read in one search at the start. Those of `make sweep` take 1 ms each, against 2 to 5 ms key by key.
+_PREFETCHED_RUNS = 500
+# Of artifacts that wait in memory. Past this, the experiment waits for the thread.
+_MOST_QUEUED_BYTES = 64 << 20
+# Starting a process that imports MLflow costs about as much as logging this many runs of `make sweep`.
+_RUNS_BEFORE_A_PROCESS = 50
+_IDS_PER_SEARCH = 100  # keeps a filter well within what databases and servers accept
+
+
+class BackgroundWriter:
+    """For one thread's use. End with `wait`, or use it in a `with` block, which waits even after an error."""
+
+    def __init__(self, runs_dir: str | Path, tracking_uri: str | None = None) -> None:
+        self.runs_dir = absolute(runs_dir)
+        self._thread = ThreadPoolExecutor(1, "mlflow")
+        self._queue: deque[tuple[Future[None], int]] = deque()  # with each one's bytes of artifacts
+        self._failure: BaseException | None = None
+        self._environment = ExitStack()
+        self._last_start = self._written = 0
+        self._is_local = not tracking_uri
+        self._process: StoreProcess | None = None
+        # By key: what each run will hold, tag changes not yet queued, and what is stored.
+        self._values: dict[str, RunValues] = {}
+        self._changes: dict[str, list[TagChange]] = {}
+        self._infos: dict[str, RunInfo] = {}
+        self._stored_tags: dict[str, Mapping[str, str]] = {}
+        self._knows_every_run = True
+
+        if tracking_uri or (self.runs_dir / DATABASE).exists():
+            self._open(tracking_uri)  # now, as no work starts before we know what is finished
+            runs = self._store.newest(_PREFETCHED_RUNS)
+            self._knows_every_run = len(runs) < _PREFETCHED_RUNS
+            for run in runs:
+                self._remember(run)
+        else:
+            self.runs_dir.mkdir(parents=True, exist_ok=True)
+            self._submit(lambda: self._open(None))
+
+    def __enter__(self) -> "BackgroundWriter":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        try:
+            self.wait()
+        except Exception as failure:
+            if error is None:
+                raise
+            if failure is not error:
+                say(f"The last results were not logged: {failure}")
+
+    @property
+    def store(self) -> "Store":
+        """The store, once it holds all that was given so far."""
+        self.wait()
+        return self._store
+
+    def finished(self, key: str) -> RunValues | None:
+        """What the run with that key holds, or will hold once the queue reaches it."""
+        if key not in self._values and not self._knows_every_run and (run := self._store.finished(key)):
+            self._remember(run)
+        return self._values.get(key)
+
+    def info(self, key: str) -> "RunInfo":
+        """The run's id and name. Ask after `wait`, or from a later record's links or a tag change."""
+        return self._infos[key]
+
+    def publish(self, record: RunRecord, experiment: Callable[["Store"], str]) -> RunValues:
+        """Queues the record, unless its key is finished, and returns what the run with that key holds.
+
+        `experiment` gives the id of the experiment for it, and is called in the background.
+        """
+        if values := self.finished(record.key):
+            return values
+        artifacts = record.artifacts()  # here, as they may need what the experiment goes on to change
+        ready = replace(record, artifacts=lambda: artifacts)
+        # No two are equal, so that runs are always listed in this order.
+        start = self._last_start = max(int(time.time() * 1000), self._last_start + 1)
+
+        def write() -> None:
+            self._written += 1
+            if self._written == _RUNS_BEFORE_A_PROCESS and thread_count() > 1:
+                self._process = StoreProcess(self.runs_dir, None if self._is_local else self._store.uri)
+            info = self._call("publish", experiment(self._store), ready.resolved(), start)
+            self._infos[record.key] = info
+            if info.start_time != start:  # another process has logged it, and may be logging others
+                self._knows_every_run = False
+
+        self._submit(write, sum(map(len, artifacts.values())))
+        values = self._values[record.key] = record.values()
+        return values
+
+    def retag(self, key: str, tags: Mapping[str, str]) -> RunValues:
+        """Sets these tags of a finished run, and returns what it holds. An empty value removes a tag."""
+        values = self.finished(key)
+        assert values, key
+        if (changed := changed_tags(values.tags, lambda _: tags)) != values.tags:
+            self.change_tags([key], lambda _: tags)
+            values = self._values[key] = values._replace(tags=changed)
+        return values
+
+    def change_tags(self, keys: Iterable[str], change: TagChange) -> None:
+        """Changes are gathered until `commit` or `wait`, so that each run is written to once."""
+        for key in keys:
+            if self.finished(key):
+                self._changes.setdefault(key, []).append(change)
+
+    def commit(self, message: str = "") -> None:
+        """Queues the gathered tag changes. The message is shown once they and all earlier runs are stored."""
+        changes, self._changes = self._changes, {}
+        if changes:
+            self._submit(lambda: self._write_tags(changes))
+        if message:
+            self._submit(lambda: say(message))
+
+    def wait(self) -> None:
+        """Returns when everything is stored, or raises what went wrong."""
+        try:
+            self.commit()
+        finally:
+            self._thread.submit(self._end_process).result()
+            self._queue.clear()
+            self._environment.close()
+        self._raise_failure()
+        # A launcher's workers may have logged meanwhile, and made experiments.
+        self._knows_every_run = False
+        self._store.refresh()
+
+    def _open(self, tracking_uri: str | None) -> None:
+        from pictier.pipeline.tracking.store import Store
+
+        self._store = Store(self.runs_dir, tracking_uri)
+
+    def _remember(self, run: "Run") -> None:
+        key = run.data.tags[KEY_TAG]
+        self._values[key] = RunValues(run.data.params, run.data.metrics, run.data.tags)
+        self._infos[key], self._stored_tags[key] = run.info, run.data.tags
+
+    def _write_tags(self, changes: Mapping[str, list[TagChange]]) -> None:
+        """A repeated sweep changes nothing, and then nothing is read or written."""
+        needed = {}
+        for key, own in changes.items():
+            tags = self._stored_tags.get(key)
+            if tags is None or changed_tags(tags, *own) != tags:
+                needed[self._infos[key].run_id] = own
+                self._stored_tags.pop(key, None)
+        run_ids = list(needed)
+        for part in blocks(len(run_ids), _IDS_PER_SEARCH):
+            with store_lock(self.runs_dir):
+                # As they are now, since people may have edited them.
+                current = self._call("tags_of", run_ids[part])
+                differences = {
+                    run_id: _difference(tags, changed_tags(tags, *needed[run_id]))
+                    for run_id, tags in current.items()
+                }
+                self._call("set_tags", differences)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        if self._process:
+            return self._process.call(method, *arguments)
+        return getattr(self._store, method)(*arguments)
+
+    def _end_process(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process, self._written = None, 0
+
+    def _submit(self, task: Callable[[], None], size: int = 0) -> None:
+        self._raise_failure()
+        if not self._queue:
+            # Held until `wait`, since it is not safe for the thread to change the environment.
+            self._environment.enter_context(environment_defaults(CLIENT_SETTINGS))
+        while self._queue and (
+            self._queue[0][0].done() or sum(queued for _, queued in self._queue) > _MOST_QUEUED_BYTES
+        ):
+            self._queue.popleft()[0].result()
+        self._queue.append((self._thread.submit(self._run, task), size))
+
+    def _run(self, task: Callable[[], None]) -> None:
+        if self._failure is None:
+            try:
+                task()
+            except BaseException as error:
+                self._failure = error
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+
+def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    return {name: new.get(name, "") for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
