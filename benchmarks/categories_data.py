@@ -10,9 +10,9 @@ from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from benchmarks.vectors import fashion_gist
 from pictier.pipeline.config.composing import Command
 from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves, make_split
-from pictier.pipeline.datasets.images import read_images
+from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.level import Level
-from pictier.pipeline.model.training import Training
+from pictier.pipeline.model.training import Training, fit_transform, read_images
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.extract import LOADER_VERSION, Loading
@@ -41,9 +41,11 @@ def _described(name: str, items: Sequence[Item], descriptor_name: str) -> Labell
     level = Level.from_settings(Command(DESCRIPTORS[descriptor_name]).settings(), "category")
     path = SCRATCH / "categories" / f"{name}-{descriptor_name}-{LOADER_VERSION}-{level.key[:8]}.npy"
     if not path.exists():
-        training = Training(read_images(items, Loading(), Runner()), np.arange(len(items)), None, 0)
+        training = Training(
+            read_images(Listing(items, [], []), Loading(), Runner()), np.arange(len(items)), None, 0
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(partial := path.with_suffix(".partial.npy"), level.fit_transform(Runner(), training).vectors)
+        np.save(partial := path.with_suffix(".partial.npy"), fit_transform(level, Runner(), training).vectors)
         partial.replace(path)
     return Labelled(np.load(path), _codes([item.label for item in items]))
 

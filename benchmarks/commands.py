@@ -101,7 +101,8 @@ def grid() -> Iterator[Row]:
 
     def snapshot() -> tuple[set[tuple[Path, int]], int]:
         logged = sum(len(Store(runs).runs_of_kind(kind)) for kind in ("stage", "result", "report"))
-        return {(path, path.stat().st_mtime_ns) for path in (runs / "cache").rglob("*.npz")}, logged
+        files = [*(runs / "cache").rglob("*.npz"), *(runs / "cache").rglob("*.sqlite")]
+        return {(path, path.stat().st_mtime_ns) for path in files}, logged
 
     cached, logged = snapshot()
     again = watch(*command, f"runs_dir={runs}")

@@ -20,13 +20,13 @@ from benchmarks.commands import PICTIER, Watched, emptied, watch
 from benchmarks.harness import DATA, SCRATCH, Row, best_seconds
 from benchmarks.release import RELEASE, RELEASE_PROGRAM, unpacked_release
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.input_paths import list_queries
 from pictier.pipeline.collection.search import describe_queries
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.arrays import Vectors, blocks
+from pictier.stages.index.embeddings import Embeddings
 from tests.made_up import append_rows
 
 SETTINGS = {"the defaults": [], "DINOv2": ["--model", "dinov2", "category.side=140", "object.side=140"]}
@@ -111,7 +111,7 @@ def _each(call: Callable[[int], object], count: int) -> str:
     return f"{1000 * np.median([best_seconds(partial(call, n), repeats=1)[0] for n in range(count)]):.1f} ms"
 
 
-def _beside_lance(snapshot: Snapshot, queries: Descriptions, x: Vectors) -> Iterator[Row]:
+def _beside_lance(snapshot: Snapshot, queries: Embeddings, x: Vectors) -> Iterator[Row]:
     import lancedb
     import pyarrow as pa
 

@@ -13,8 +13,9 @@ from benchmarks.defaults import PHOTOS, built, label_of, shuffled
 from benchmarks.harness import DATA, Row, best_seconds
 from pictier.pipeline.config.composing import Command
 from pictier.pipeline.datasets import Item, list_images, make_split
-from pictier.pipeline.datasets.images import read_images
+from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.level import Level
+from pictier.pipeline.model.training import read_images, vectors_of
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, blocks
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
@@ -31,8 +32,8 @@ def _ours(paths: Sequence[Path], descriptor: str, *overrides: str) -> Vectors:
     """From files to vectors, as every command does it: with their hashing and checks, and with no cache."""
     level = Level.from_settings(Command([f"descriptor@object={descriptor}", *overrides]).settings(), "object")
     runner = Runner(show_progress=False)
-    images = read_images([Item(str(path), path) for path in paths], Loading(), runner)
-    return level.describer.vectors(runner, images)
+    images = read_images(Listing([Item(str(path), path) for path in paths], [], []), Loading(), runner)
+    return vectors_of(level.describer, runner, images).vectors
 
 
 def _plain_loop(model: str, **preprocessing: Any) -> Callable[[Sequence[Path]], Vectors]:

@@ -46,6 +46,12 @@ split:
 vocabulary:
   root: null
 
+sample:
+  levels: null  # the most training images that PCA, semantic maps and the value range learn from; null is all
+  gist_stands_in: false  # for a preset's fisher, under 30 training images
+
+decoded_side: null  # null decodes a file for each level; `shared` or a number of pixels decodes it once for both
+
 lsa:
   k: null
   n: 100

@@ -30,7 +30,6 @@ class DescriptorTraits(_Traits):
     min_side: int | None = None  # it needs no more pixels on the shorter side, so JPEGs may decode smaller
     dimensions: int = 0  # if known beforehand, vectors that would not fit in memory are refused early
     uses_all_cores: bool = False  # it has its own threads or a GPU, so it is called from one thread
-    decodes_in_threads: bool = False  # it gets many images, each decoded when one of its threads asks for it
     knows_words: bool = False  # it is a `WordDescriptor`
     summable: bool = True  # false for signed values, which LSA can't merge
     sees_only_contrast: bool = False  # of a flat image it sees only the noise

@@ -22,7 +22,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import sqlalchemy
-from running import scores_by_key
+from running import cached_rows, scores_by_key
 from synthetic import write_folder
 
 import pictier.pipeline.collection.build
@@ -144,14 +144,12 @@ def state(command, folder):
     return {key: (names, scores.get(key)) for key, names in artifacts.items()}
 
 
-def cached_images(folder):
-    """How often each image is in each cache entry. Fails on a file that is not whole."""
-    counts = Counter()
-    for path in folder.glob("**/cache/*/*/*.npz"):
-        arrays = files.unpack_arrays(files.read_checked(path))
-        is_shard = path.parents[1].name == "extract" and "ids" in arrays
-        counts.update((path.parent.name, name) for name in (arrays["ids"] if is_shard else ["whole"]))
-    return counts
+def cached(folder):
+    """Every output and row in the cache. Fails on a file that is not whole."""
+    outputs = {path: files.read_checked(path) for path in folder.glob("**/cache/*/*/*.npz")}
+    assert len({path.parent for path in outputs}) == len(outputs)
+    tables = folder.glob("**/cache/*/*/rows.sqlite")
+    return outputs | {key: row for path in tables for key, row in cached_rows(path).items()}
 
 
 def check_moments(root, count=330, seed=0):
@@ -189,7 +187,7 @@ def check_moments(root, count=330, seed=0):
         code, printed = execute(COMMANDS[command], folder, fault, at_write, delay)
         what = f"moment {moment}: {fault} at write {at_write} of {command}, exit {code}\n{printed}"
 
-        broken, shards = state(command, folder), set(folder.glob("**/cache/*/*/*.npz"))
+        broken, kept = state(command, folder), cached(folder)
         if command == "run":
             assert all(after[command].get(key) == logged for key, logged in (broken or {}).items()), what
         else:
@@ -199,7 +197,9 @@ def check_moments(root, count=330, seed=0):
         is_done = command in ONLY_ONCE and broken == after[command]
         again, printed_again = (0, "") if is_done else execute(COMMANDS[command], folder)
         assert again == 0 and state(command, folder) == after[command], what + printed_again
-        assert all(map(Path.exists, shards)) and set(cached_images(folder).values()) <= {1}, what
+        # A row holds the time that it took, so one that was computed again would differ.
+        now = cached(folder)
+        assert all(now.get(key) == value for key, value in kept.items()), what
         outcomes[command, fault, "finished first" if code == 0 else "broke off"] += 1
         if "Traceback" in printed:
             print(what)

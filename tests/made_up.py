@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.schema import FileRow, FolderRow, PictureRow, as_categories
+from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.featureless import Featureless
 
 MISSING = Path("/made-up")
@@ -32,7 +32,7 @@ def append_rows(snapshot, xs, categories, blank=None):
     )
     mask = np.zeros(count, bool) if blank is None else blank
     colours = np.random.default_rng(0).uniform(0, 0.1, (mask.sum(), 48))
-    snapshot.store_vectors(pictures, Descriptions((xs[0], xs[-1]), Featureless.where(mask, colours)))
+    snapshot.store_vectors(pictures, Embeddings((xs[0], xs[-1]), Featureless.where(mask, colours)))
     state.next_picture, state.next_file = ids.stop, state.next_file + count
     state.next_categories = [max(*state.next_categories, int(categories.max()) + 1)] * tiers
     state.grouped_from = state.learned_from = state.next_picture

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,3 +37,11 @@ def scores_by_key(rows):
 def only(rows, **wanted):
     (row,) = [row for row in rows if all(row[name] == value for name, value in wanted.items())]
     return row
+
+
+def cached_rows(path):
+    """The rows in one of the cache's rows.sqlite files, by key."""
+    with closing(sqlite3.connect(path)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return {}
+        return dict(database.execute("SELECT key, value FROM rows"))

@@ -7,6 +7,12 @@ defaults:
 
 precision: fast
 
+sample:
+  levels: 4096
+  gist_stands_in: true
+
+decoded_side: shared
+
 index:
   rule: graph
   blend: true

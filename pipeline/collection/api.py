@@ -11,7 +11,6 @@ from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_
 from pictier.pipeline.collection.categories import clustering
 from pictier.pipeline.collection.categories.assignments import restore_grouping
 from pictier.pipeline.collection.categories.corrections import Corrections
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
 from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups, restore_labels
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
@@ -37,6 +36,7 @@ from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, batched
 from pictier.stages.errors import PictierError
 from pictier.stages.index.classifiers.zero_shot import zero_shot
+from pictier.stages.index.embeddings import Embeddings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -410,7 +410,7 @@ class Collection:
 
     def _describe(
         self, snapshot: Snapshot, images: list[str | Path], path_column: str | None
-    ) -> tuple[list[str], Descriptions]:
+    ) -> tuple[list[str], Embeddings]:
         if typed := typed_words(images):
             raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model(snapshot))}")
         return describe_queries(snapshot, list_queries(images, path_column), partial(self._model, snapshot))

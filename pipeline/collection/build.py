@@ -9,14 +9,11 @@ from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.categories.clustering import describe_all, group
 from pictier.pipeline.collection.categories.placement import retire, without_files
 from pictier.pipeline.collection.ingest.ingester import Ingester
-from pictier.pipeline.collection.ingest.learning import Lesson
-from pictier.pipeline.collection.ingest.reader import Stamped
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.input_paths import by_file, root_of
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.collection.storage.state import CollectionSettings, IndexSettings, Recipe, State
 from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
 from pictier.pipeline.config.composing import Command, quoted
@@ -31,23 +28,26 @@ from pictier.pipeline.config.parts import (
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS, Component, Settings
 from pictier.pipeline.datasets import Columns, Folder
-from pictier.pipeline.datasets.images import loading_of, pixel_settings_of
+from pictier.pipeline.datasets.images import Source, loading_of, pixel_settings_of
 from pictier.pipeline.datasets.sources import Listings, list_dataset
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.model.levels import Levels, stored_index
+from pictier.pipeline.model.model_fitter import ModelFitter, stand_in_settings
 from pictier.pipeline.model.precomputed import Precomputed
+from pictier.pipeline.model.training import read_vocabulary
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, file_digest, fingerprint, is_table
 from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.errors import PictierError
 from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Rule
 
 _MODEL_PRESETS = ("dinov2", "siglip")
-_CATEGORY_CHOICES = ("descriptor@category", "semantic_map@category", "category.", "experiment", "vocabulary.")
+_PRESET = "experiment=collection"
 
 
 def with_model(model: str, overrides: Sequence[str]) -> list[str]:
@@ -73,12 +73,11 @@ def build(
     replace_existing: bool,
     defaults: Sequence[str],
 ) -> None:
-    def settings_with(defaults: Sequence[str]) -> Settings:
-        return Command(
-            overrides, images, config_dir, defaults=["experiment=collection", *defaults]
-        ).settings()
-
-    settings = settings_with(defaults)
+    settings = Command(overrides, images, config_dir, defaults=[_PRESET, *defaults]).settings()
+    if "experiment" in settings.user_set:  # another preset, which should still build in bounded memory
+        own = Command([], defaults=[_PRESET]).settings()
+        streaming = [f"sample.levels={own.sample.levels}", f"decoded_side={own.decoded_side}"]
+        settings = Command(overrides, images, config_dir, defaults=[*streaming, *defaults]).settings()
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
     model.check_storable()
@@ -87,17 +86,15 @@ def build(
             f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
         )
     runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
-    vocabulary = Listings().read_vocabulary(settings, runner)
-    is_chosen = defaults or any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
-    stand_in = None if is_chosen else Levels(*level_pair(settings_with(["descriptor@category=gist"])))
-    lesson = Lesson(
-        model.decoding_at(model.sides),
+    stand_in = None if defaults else stand_in_settings(settings)
+    fitter = ModelFitter(
+        model,
         loading_of(settings.dataset),
         settings.seed_of("codebook"),
-        stand_in,
-        vocabulary,
+        Levels(*level_pair(stand_in)) if stand_in else None,
+        read_vocabulary(Listings(), settings, runner),
     )
-    job = _Build(settings, images, labels, lesson, rule, runner)
+    job = _Build(settings, images, labels, fitter, rule, runner)
     storage = Storage(folder)
     try:
         with storage.building(replace_existing) as snapshot:
@@ -117,7 +114,7 @@ class _Build:
     settings: Settings
     images: Path
     labels: str | Path | None
-    lesson: Lesson
+    fitter: ModelFitter
     rule: Part[Rule]
     runner: Runner
 
@@ -131,14 +128,14 @@ class _Build:
         table = scan.table
         sample_from = table.not_exported() if table.find("is_exported", 0) else table
         candidates = (
-            (watched.name_inside(file.path), Stamped(file.path, file.stamp)) for file in sample_from
+            Source.of_file(file.path, file.stamp, watched.name_inside(file.path)) for file in sample_from
         )
-        reader = self.lesson.learn(candidates, runner, snapshot.folder)
+        embedder = self.fitter.fit(candidates, runner, snapshot.folder)
 
         dropped = list(table.unscanned_files())
         catalogue.left_out.drop(catalogue.left_out.skipped_or_exported())
         snapshot.clear_vectors()
-        ingester = Ingester(snapshot, scan, watched, runner, lambda: reader)
+        ingester = Ingester(snapshot, scan, watched, runner, lambda: embedder)
         ingester.identify_all()
         outcome = ingester.record([file.id for file in dropped], "build")
         if catalogue.files.count() < 2:
@@ -153,7 +150,7 @@ class _Build:
                 f"Replacing {snapshot.folder} leaves out {counted(len(lost), 'image')} that it had:", lost
             )
         retire(snapshot, without_files(snapshot, outcome.orphans))
-        describe_all(snapshot, reader)
+        describe_all(snapshot, embedder)
         group(snapshot, self.rule.instance)
 
     def has_made(self, snapshot: Snapshot) -> bool:
@@ -208,7 +205,7 @@ class _Build:
         return 0 if self.labels else self.settings.dataset.arguments.get("label_depth", 0)
 
     def _store_settings(self, state: State) -> None:
-        settings, lesson = self.settings, self.lesson
+        settings, fitter = self.settings, self.fitter
         blend = float(settings.index.blend and not takes_radii(settings))  # grouping sets its weight
         state.origin = self._origin()
         state.settings = CollectionSettings(
@@ -217,11 +214,11 @@ class _Build:
             label_depth=self._label_depth,
             columns=Columns() if self.labels else self._columns,
         )
-        learns = lesson.vocabulary is None and any(level.learners for level in lesson.model.levels)
+        learns = fitter.vocabulary is None and any(level.learners for level in fitter.levels.levels)
         state.recipe = Recipe(
-            levels=lesson.model.settings() if learns else None,
-            stand_in=lesson.stand_in.settings() if learns and lesson.stand_in else None,
-            sample_seed=lesson.seed,
+            levels=fitter.levels.settings() if learns else None,
+            stand_in=fitter.stand_in.settings() if learns and fitter.stand_in else None,
+            sample_seed=fitter.seed,
             order=settings.index.order,
             order_seed=settings.seed_of("order"),
         )
@@ -229,10 +226,10 @@ class _Build:
     def _origin(self) -> str:
         tables = [absolute(path) for path in (self.images, self.labels) if path and absolute(path).is_file()]
         return fingerprint(
-            [[level.key for level in self.lesson.model.levels], pixel_settings_of(self.lesson.loading)],
-            [self.lesson.vocabulary and self.lesson.vocabulary.ids, list(map(file_digest, tables))],
+            [[level.key for level in self.fitter.levels.levels], pixel_settings_of(self.fitter.loading)],
+            [self.fitter.vocabulary and self.fitter.vocabulary.ids, list(map(file_digest, tables))],
             self.settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
-            [self._label_depth, vars(self.lesson.loading)],
+            [self._label_depth, vars(self.fitter.loading)],
         )
 
 

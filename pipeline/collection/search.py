@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import Descriptions, joined
-from pictier.pipeline.collection.ingest.reader import Reader, Stamped, facts_of, hashed
 from pictier.pipeline.collection.listing import tell_of_changed
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.datasets.images import Skipped, tell_of_skipped
+from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.model.extractor import Embedder, facts_of, hash_images
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.extract import has_deep_values
+from pictier.stages.index.embeddings import Embeddings, joined
 
 _QUIET_QUERIES = 100
 
@@ -31,7 +31,7 @@ class Match(NamedTuple):
 
 def describe_queries(
     snapshot: Snapshot, listing: Listing, model: Callable[[], Levels]
-) -> tuple[list[str], Descriptions]:
+) -> tuple[list[str], Embeddings]:
     """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
     runner, paths = (
         Runner(show_progress=len(listing.items) > _QUIET_QUERIES),
@@ -39,7 +39,8 @@ def describe_queries(
     )
     for note in listing.notes:
         runner.tell(note)
-    found = hashed(runner, paths)
+    hashed = hash_images(runner, list(map(Source.of_file, paths)))
+    found = [features for _, features in hashed]
     known = snapshot.catalogue.pictures.among("digest", [seen.digest for seen in found if seen.digest])
     slots = {picture.digest: picture.slot for picture in known if picture.slot is not None}
     stored = [row for row, seen in enumerate(found) if seen.digest in slots]
@@ -49,16 +50,16 @@ def describe_queries(
         else []
     )
     if new := [row for row, seen in enumerate(found) if seen.digest and seen.digest not in slots]:
-        reader = Reader(model(), snapshot.loading, runner, fits_range=False)
-        with reader.showing_progress(len(new)):
-            for row, seen in zip(new, reader.read([Stamped(paths[row], None) for row in new]), strict=True):
+        embedder = Embedder(model(), snapshot.loading, runner)
+        with embedder.showing_progress(len(new)):
+            for row, seen in zip(new, embedder.read([hashed[row][0] for row in new]), strict=True):
                 found[row] = seen
         if new := [row for row in new if not found[row].reason]:
             parts.append(
-                reader.descriptions([paths[row] for row in new], read := [found[row] for row in new])
+                embedder.embeddings([paths[row] for row in new], read := [found[row] for row in new])
             )
-            reader.tell_of_blanks()
-            if reader.loading.value_range is None and has_deep_values(facts_of(read)).any():
+            embedder.tell_of_blanks()
+            if embedder.loading.value_range is None and has_deep_values(facts_of(read)).any():
                 runner.tell(
                     "The collection has only 8-bit images, so deeper queries span their type's range."
                 )

@@ -12,7 +12,6 @@ from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.categories import clustering, placement
 from pictier.pipeline.collection.ingest.ingester import Ingester, described
 from pictier.pipeline.collection.ingest.previews import add_missing_previews
-from pictier.pipeline.collection.ingest.reader import Reader
 from pictier.pipeline.collection.ingest.reconcile import Reconciled
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
@@ -23,6 +22,7 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.model.extractor import Embedder
 from pictier.pipeline.model.levels import Levels, restored_rule
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import is_table
@@ -126,7 +126,7 @@ class Updater:
             scan,
             watched,
             self.runner,
-            lambda: Reader(self.model(), snapshot.loading, self.runner),
+            lambda: Embedder(self.model(), snapshot.loading, self.runner, is_ingesting=True),
         )
         deleted = scan.add_recorded(folders)
         ingester.forget_left_out(folders, retries=not is_sync)
@@ -139,7 +139,7 @@ class Updater:
             placement.without_files(snapshot, outcome.orphans),
             np.array(sorted(outcome.undescribed)),
         )
-        batches = described(snapshot, ingester.reader, coming) if len(coming) else iter(())
+        batches = described(snapshot, ingester.embedder, coming) if len(coming) else iter(())
         is_due = clustering.is_due(snapshot, len(snapshot.segments) - len(leaving) + len(coming))
         if is_due:
             for pictures, new in batches:

@@ -76,6 +76,11 @@ class VocabularySettings(Section):
     root: str | None
 
 
+class SampleSettings(Section):
+    levels: Count | None
+    gist_stands_in: bool
+
+
 class LevelLsa(Section):
     k: Count | None
     n: Count
@@ -137,6 +142,8 @@ class Settings(Section):
     dataset: DatasetSettings
     split: SplitSettings
     vocabulary: VocabularySettings
+    sample: SampleSettings
+    decoded_side: Literal["shared"] | Count | None
     category: LevelSettings
     object: LevelSettings
     lsa: LsaSettings

@@ -1,29 +1,31 @@
-"""A data set's readable images, each known by its content."""
+"""Where an image's bytes come from, and a set of readable images, each known by its content."""
 
 import hashlib
-import stat
+import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 
 from pictier.pipeline.config.schema import DatasetSettings
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import file_digest
-from pictier.pipeline.runtime.runner import FAILURES, Arrays, Runner
+from pictier.pipeline.runtime.files import content_digest, file_digest
+from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.runtime.stamps import stamp_of, status_of
 from pictier.stages import extract
 from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, UnreadableImage
+from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.formats import check_suffix
 
 MAX_IMAGES = 1_000_000
-_BATCH_IMAGES = 32
-_BATCH_PIXELS = 16_000_000
+_MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk
 
 
 class Skipped(NamedTuple):
@@ -32,23 +34,66 @@ class Skipped(NamedTuple):
 
 
 class Source(NamedTuple):
-    """An item and its content's hash. `stamp` is the file's size and time when it was hashed."""
+    """One image: a file, the bytes of one, or an array. Only `hashed` and `open` tell these kinds apart."""
 
     item: Item
-    digest: str
-    stamp: tuple[int, int] | None
+    digest: str | None = None  # of its content, once that is known
+    stamp: int | None = None  # the file's version when it was listed or hashed
+    pixels: Image | None = None  # as a descriptor needs them, if they are at hand already
+
+    @classmethod
+    def of_file(cls, path: str, stamp: int | None = None, name: str | None = None) -> Self:
+        return cls(Item(name or path, Path(path)), stamp=stamp)
+
+    @property
+    def content_id(self) -> str:
+        return f"{self.digest} {self.item.box}" if self.item.box else str(self.digest)
+
+    @property
+    def cache_id(self) -> str:
+        """Its content, or else this version of the file, which needs no reading. Empty without either."""
+        if self.digest:
+            return self.content_id
+        return "" if self.stamp is None else f"{self.stamp} {self.item.source!s}"
+
+    def hashed(self) -> Self:
+        """With its digest, and a file's stamp. Raises `UnreadableImage` or `OSError`."""
+        content = self.item.source
+        if isinstance(content, Path):
+            return self._replace(stamp=_stamp(content), digest=file_digest(content))
+        if isinstance(content, np.ndarray):
+            content = f"{content.shape} {content.dtype}".encode() + content.tobytes()
+        return self._replace(digest=hashlib.sha256(content).hexdigest()[:32])
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[str, OpenFile | Array]]:
+        """Its digest, and its content for the loader. A file is read once for both."""
+        path = self.item.source
+        if not isinstance(path, Path):
+            digest = self.digest or str(self.hashed().digest)
+            yield digest, OpenFile(Path(), io.BytesIO(path)) if isinstance(path, bytes) else path
+            return
+        stamp = _stamp(path)
+        with path.open("rb") as file:
+            is_large = file.seek(0, io.SEEK_END) > _MOST_BYTES_IN_MEMORY
+            file.seek(0)
+            content: IO[bytes] = file if is_large else io.BytesIO(file.read())
+            is_known = self.digest and self.stamp == stamp == _stamp(path)
+            digest = str(self.digest) if is_known else content_digest(content)
+            self._require(self.digest in (None, digest))
+            yield digest, OpenFile(path, content)
+            self._require(not is_large or stamp == _stamp(path))
 
     def load(self, loading: Loading, min_side: int | None) -> Image:
         try:
-            image = extract.load_image(self.item.source, loading, box=self.item.box, min_side=min_side)
-            self.check_unchanged()
+            with self.open() as (_, content):
+                return extract.load_image(content, loading, box=self.item.box, min_side=min_side)
         except (UnreadableImage, OSError) as error:
             raise PictierError(f"{self.item.name} can no longer be read: {error}. Run again.") from error
-        return image
 
-    def check_unchanged(self) -> None:
+    def _require(self, is_unchanged: bool) -> None:
         """Else the new picture would be cached under the old one's hash."""
-        if isinstance(self.item.source, Path) and _stamp(self.item.source) != self.stamp:
+        if not is_unchanged:
             raise PictierError(f"{self.item.name} changed while it was being read. Run again.")
 
 
@@ -73,7 +118,7 @@ class ImageSet:
     @cached_property
     def ids(self) -> list[str]:
         """Equal ids load as equal pixels, given equal `pixel_settings`."""
-        return pixel_ids(map(_content_id, self.sources), self.facts, self.loading)
+        return pixel_ids((source.content_id for source in self.sources), self.facts, self.loading)
 
     @property
     def pixel_settings(self) -> list[object]:
@@ -124,93 +169,6 @@ def check_image_count(count: int, limit: int) -> None:
         raise PictierError(f"{count:,} images are more than the limit of {limit:,}.")
 
 
-def read_images(
-    items: Sequence[Item], loading: Loading, runner: Runner, skipped: Iterable[tuple[str, str]] = ()
-) -> ImageSet:
-    """Proves each image readable first, so that a broken file can't shift the split or a sample."""
-    check_image_count(len(items), MAX_IMAGES)
-    hashed = [source for shard in runner.gather(None, _hash_shard, items) for source in shard]
-    sources = [source for source in hashed if isinstance(source, Source)]
-    left_out = [*(Skipped(*pair) for pair in skipped), *(s for s in hashed if isinstance(s, Skipped))]
-    readable: list[int] = []
-    if sources:
-        inputs = ["facts", extract.LOADER_VERSION, loading.bands, loading.nodata]
-        ids = [_content_id(source) for source in sources]
-        found = runner.per_image("Checking", inputs, ids, sources, partial(_inspect_shard, loading)).arrays
-        reasons = found[FAILURES].tolist()
-        left_out += [
-            Skipped(s.item.name, reason) for s, reason in zip(sources, reasons, strict=True) if reason
-        ]
-        readable = [row for row, reason in enumerate(reasons) if not reason]
-    tell_of_skipped(runner, left_out, bool(readable))
-    return ImageSet(sources, found["facts"], loading, left_out).take(readable)
-
-
-@dataclass(frozen=True)
-class LazyImages(Sequence[Image]):
-    """Each is decoded when it is asked for, by the thread that asks."""
-
-    sources: Sequence[Source]
-    loading: Loading
-    min_side: int | None
-
-    def __len__(self) -> int:
-        return len(self.sources)
-
-    def __getitem__(self, row: Any) -> Any:
-        if isinstance(row, slice):
-            return replace(self, sources=self.sources[row])
-        return self.sources[row].load(self.loading, self.min_side)
-
-
-def batches(sources: Sequence[Source], loading: Loading, min_side: int | None) -> Iterator[list[Image]]:
-    """Loaded images, few enough at a time that large ones fit in memory."""
-    batch: list[Image] = []
-    for source in sources:
-        batch.append(source.load(loading, min_side))
-        if len(batch) == _BATCH_IMAGES or sum(image.size for image in batch) >= 3 * _BATCH_PIXELS:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-def _content_id(source: Source) -> str:
-    return f"{source.digest} {source.item.box}" if source.item.box else source.digest
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(0, "not a regular file")
-    return status.st_size, status.st_mtime_ns
-
-
-def _hash_shard(items: Sequence[Item]) -> list[Source | Skipped]:
-    return [_hash(item) for item in items]
-
-
-def _hash(item: Item) -> Source | Skipped:
-    if not isinstance(item.source, Path):
-        pixels = f"{item.source.shape} {item.source.dtype}".encode() + item.source.tobytes()
-        return Source(item, hashlib.sha256(pixels).hexdigest()[:32], None)
-    try:
-        check_suffix(item.source)  # here, as from now on files of equal content share one fate
-        stamp = _stamp(item.source)
-        return Source(item, file_digest(item.source), stamp)
-    except UnreadableImage as error:
-        return Skipped(item.name, str(error))
-    except OSError as error:
-        return Skipped(item.name, str(error.strerror))
-
-
-def _inspect_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
-    facts = np.zeros((len(sources), extract.FACTS), np.float32)
-    reasons = [""] * len(sources)
-    for row, source in enumerate(sources):
-        try:
-            facts[row] = extract.inspect_image(source.item.source, loading, box=source.item.box)
-        except UnreadableImage as error:
-            reasons[row] = str(error)
-        source.check_unchanged()
-    return {"facts": facts, FAILURES: np.array(reasons)}
+def _stamp(path: Path) -> int:
+    check_suffix(path)  # before hashing, as from then on files of equal content share one fate
+    return stamp_of(str(path), status_of(str(path)))

@@ -17,7 +17,7 @@ SPLITS = ("train", "validation", "test")
 @dataclass(frozen=True, slots=True)
 class Item:
     name: str  # unique in its data set: a POSIX path relative to the root, or an id
-    source: Path | Array  # a file, or uint8 pixels of shape (H, W) or (H, W, 3)
+    source: Path | bytes | Array  # a file, its bytes, or uint8 pixels of shape (H, W) or (H, W, 3)
     label: str | None = None
     split: str | None = None  # one of SPLITS, where the data set has a split of its own
     group: str | None = None  # images of one group never straddle a split

@@ -5,12 +5,10 @@ from typing import NamedTuple
 from pictier.pipeline.config.parts import class_of, construct
 from pictier.pipeline.config.schema import DatasetSettings, Settings
 from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
-from pictier.pipeline.datasets.images import ImageSet, loading_of, read_images
+from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.tables.sheet import MAX_ROWS, MAX_ROWS_TO_SUBSET
-from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Loading
 
 
 class Listing(NamedTuple):
@@ -19,11 +17,6 @@ class Listing(NamedTuple):
     items: list[Item]
     skipped: list[tuple[str, str]]
     notes: list[str]
-
-    def read(self, loading: Loading, runner: Runner) -> ImageSet:
-        for note in self.notes:
-            runner.tell(note)
-        return read_images(self.items, loading, runner, self.skipped)
 
 
 def list_items(dataset: DataSet) -> Listing:
@@ -69,12 +62,6 @@ class Listings:
             except PictierError as error:
                 raise PictierError(f"vocabulary.root: {error}") from error
         return None if root is None else self._vocabularies[root]
-
-    def read_vocabulary(self, settings: Settings, runner: Runner) -> ImageSet | None:
-        if (listing := self.of_vocabulary(settings)) is None:
-            return None
-        images = listing.read(loading_of(settings.dataset), runner)
-        return images.with_range_from(range(len(images)))
 
 
 def split_of(images: ImageSet, copies: Ids, settings: Settings, fold: int = 0) -> Split:

@@ -8,11 +8,11 @@ import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import Split
-from pictier.pipeline.datasets.copy_sets import find_copies
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
-from pictier.pipeline.model.training import Training
+from pictier.pipeline.experiment.copy_sets import find_copies
+from pictier.pipeline.model.training import Training, read_images, read_vocabulary
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
 from pictier.pipeline.runtime.files import absolute, fingerprint
@@ -49,8 +49,13 @@ class Data:
         inputs = ["split", settings.split.model_dump(), settings.seed_of("split"), fold]
         return self.recent.get(inputs, lambda: split_of(self.images, self.copies, settings, fold))
 
+    def images_for(self, settings: Settings, split: Split) -> ImageSet:
+        """With the range of deep values that this split's training images give."""
+        training = Training(self.images, split.train, None, settings.seed_of("codebook"))
+        return training.with_range(settings.sample.levels).images
+
     def training(self, settings: Settings, split: Split, runner: Runner) -> Training:
-        images = self.images.with_range_from(split.train)
+        images = self.images_for(settings, split)
         vocabulary, tested = self.vocabulary, images.take(split.test)
         if vocabulary and tested:
             vocabulary = _without(tested, vocabulary, runner, settings.dataset.edited_copies)
@@ -94,7 +99,7 @@ def _without(tested: ImageSet, vocabulary: ImageSet, runner: Runner, edited: boo
 def content_key(images: ImageSet, pixel_settings: list[object], value_range: list[float] | None) -> str:
     content = [
         (item.name, digest, item.label, item.split, item.group, item.box)
-        for item, digest, _ in images.sources
+        for item, digest, *_ in images.sources
     ]
     return fingerprint(content, pixel_settings, value_range)
 
@@ -112,7 +117,7 @@ def _variation(settings: Settings) -> dict[str, Any]:
 def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     dataset = settings.dataset
     listing = listings.of_dataset(dataset)
-    images, notes = listing.read(loading_of(dataset), runner), list(listing.notes)
+    images, notes = read_images(listing, loading_of(dataset), runner), list(listing.notes)
     key = content_key(images, images.pixel_settings, dataset.value_range)
     name = dataset.name
     if name in ("folder", "manifest"):
@@ -133,6 +138,6 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         notes,
         images,
         find_copies(images, runner, dataset.edited_copies),
-        listings.read_vocabulary(settings, runner),
+        read_vocabulary(listings, settings, runner),
         *label_codes([item.label for item in images.items]),
     )

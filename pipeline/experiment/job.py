@@ -94,7 +94,7 @@ def _record_split(trial: Trial) -> None:
         sides = np.full(len(items), "train", object)
         sides[split.validation], sides[split.test] = "validation", "test"
         pairs = zip(trial.images.sources, sides, strict=True)
-        rows = ((item.name, item.label, side, item.group, digest) for (item, digest, _), side in pairs)
+        rows = ((item.name, item.label, side, item.group, digest) for (item, digest, *_), side in pairs)
         return {
             "split.csv": csv_text(["path", "label", "split", "group", "digest"], rows),
             "copies.csv": csv_text(["train", "test"], leaks),

@@ -17,7 +17,8 @@ from pictier.pipeline.experiment.lineage.trace import Trace
 from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of_values
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.model.level import Described, Level, level_pair
-from pictier.pipeline.model.training import Training
+from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_settings, tell_of_stand_in
+from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts
@@ -82,7 +83,10 @@ class Trial:
         self.run_name = ", ".join(f"{name} {number}" for name, number in about.items())
         self.trace = Trace(session, self.data, about | {"split": self.split_key})
         self.runner = self.trace.runner()
-        self.images = self.data.images.with_range_from(self.split.train)
+        self.images = self.data.images_for(settings, self.split)
+        if (stand_in := stand_in_settings(settings)) and needs_stand_in(self.images.facts[train]):
+            tell_of_stand_in(self.runner)
+            self.settings = settings = stand_in
         self.category, self.object = level_pair(settings)
         self.rule, self.engine = make_rule(settings), make_engine(settings)
         self.classifier = make_classifier(settings)
@@ -97,7 +101,7 @@ class Trial:
         """A row for every image. Only the trial's own two levels stay in memory."""
         if level in self._described:
             return self._described[level]
-        described = level.fit_transform(self.trace.runner(level), self._training)
+        described = fit_transform(level, self.trace.runner(level), self._training)
         self._featureless_counts[level] = int(described.featureless.mask.sum())
         if level in (self.category, self.object):
             self._described[level] = described

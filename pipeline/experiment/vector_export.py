@@ -7,6 +7,7 @@ from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import read_data
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.precomputed import save_vectors
+from pictier.pipeline.model.training import fit_transform
 from pictier.pipeline.runtime.cache import experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.runner import Runner
@@ -21,5 +22,5 @@ def export_vectors(settings: Settings, output: Path) -> int:
     runner = Runner(experiments_cache(settings.runs_dir), make_compute(**settings.compute.model_dump()))
     data = read_data(settings, runner, Listings())
     training = data.training(settings, data.split(settings, 0), runner)
-    save_vectors(output, data.images.names, level.fit_transform(runner, training).vectors)
+    save_vectors(output, data.images.names, fit_transform(level, runner, training).vectors)
     return len(data.images)

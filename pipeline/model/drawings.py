@@ -9,10 +9,10 @@ import PIL.Image
 
 from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.order import without_suffix
+from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Image
-from pictier.stages.extract.steps import Steps
 
 _DRAWN_IMAGES = 4
 _LONGEST_NAME = 60
@@ -25,11 +25,11 @@ class Drawn(NamedTuple):
     pixels: Image
 
 
-def drawings_of(steps: Steps, images: ImageSet, min_side: int | None) -> list[Drawn]:
+def drawings_of(describer: Describer, images: ImageSet) -> list[Drawn]:
     rows = np.unique(np.linspace(0, len(images) - 1, _DRAWN_IMAGES, dtype=int))
     return [
-        Drawn(kind, key, images.names[row], draw(images.sources[row].load(images.loading, min_side)))
-        for kind, (draw, key) in steps.drawings.items()
+        Drawn(kind, key, images.names[row], draw(images.sources[row].load(images.loading, describer.side)))
+        for kind, (draw, key) in describer.steps.drawings.items()
         for row in rows
     ]
 

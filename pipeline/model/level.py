@@ -6,12 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.config.parts import make_descriptor
 from pictier.pipeline.config.schema import LevelName, Settings
-from pictier.pipeline.model.describer import Describer, make_describer
+from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.fitting import Fitter
 from pictier.pipeline.model.semantic_maps import Reduction
-from pictier.pipeline.model.training import Training
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors, blocks
@@ -46,7 +44,7 @@ class Level:
 
     @classmethod
     def from_settings(cls, settings: Settings, level: LevelName) -> Self:
-        describer = make_describer(make_descriptor(settings, level))
+        describer = Describer.from_settings(settings, level)
         reduction = Reduction.of_level(settings, level)
         keys = {name: [f"{level}.{name}"] for name in getattr(settings, level).arguments}
         keys |= {name: [f"lsa.{name}", f"lsa.{level}.{name}"] for name in ("k", "n")}
@@ -89,7 +87,7 @@ class Level:
         return {
             "name": self.name,
             "featureless_version": FEATURELESS_VERSION,
-            **self.describer.descriptor.identity_without_seed(),
+            **self.describer.settings,
             **reduction,
         }
 
@@ -100,22 +98,6 @@ class Level:
     def size_used(self, name: str) -> int | None:
         """The reduction's `k` or `n`, after any shrinking."""
         return self.reduction.size(name) if self.reduction else None
-
-    def fit_transform(self, runner: Runner, training: Training) -> Described:
-        images = training.images
-        dimensions = self.describer.traits.dimensions
-        if dimensions * len(images) > MAX_VALUES:
-            raise PictierError(
-                f"{len(images):,} images of {dimensions:,} {self.name} values are more than the limit of "
-                f"{MAX_VALUES:,} values. Reduce the descriptor, for instance with its pca setting."
-            )
-        self.fit_describer(runner, training)
-        vectors, featureless = self.describer.describe(runner, images)
-        self.fit_reduction(runner, vectors, training.rows)
-        return Described(self.reduce(vectors), featureless)
-
-    def fit_describer(self, runner: Runner, training: Training) -> None:
-        self.describer.fit(Fitter(runner, self.user_set, self.shrunk), training)
 
     def reduce(self, vectors: Vectors) -> Vectors:
         """From the describer's vectors to the level's."""

@@ -1,14 +1,13 @@
 """A collection's fitted levels and index settings, to and from plain values."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Self
 
 from pictier.pipeline.config.parts import Part, make_part, with_engine
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.model.describer import make_describer
+from pictier.pipeline.model.describer import Describer, largest_side
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.parameter_hashes import parameter_hashes
 from pictier.pipeline.model.semantic_maps import Reduction
@@ -19,34 +18,28 @@ from pictier.stages.extract.steps import restore_state, state_of
 from pictier.stages.index import Engine
 from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner, Rule
 
+_SAMPLE_OF_OLDER_COLLECTIONS = 4096  # before `sample.levels` was a setting
+
 
 @dataclass(frozen=True)
 class Levels:
     category: Level
     object: Level
-    # For each of the `levels`, the `min_side` at which files are decoded. By default it is the level's own.
-    shared_sides: tuple[int | None, ...] = ()
 
     @property
     def levels(self) -> list[Level]:
         return [self.category] if self.object is self.category else [self.category, self.object]
 
-    @property
-    def sides(self) -> tuple[int | None, ...]:
-        return self.shared_sides or tuple(level.describer.traits.min_side for level in self.levels)
-
-    def decoding_at(self, sides: Sequence[int | None]) -> Self:
-        """With one decoding of each file for both levels, which is large enough for all these `sides`."""
-        side = max(filter(None, sides)) if all(sides) else None
-        return replace(self, shared_sides=(side,) * len(self.levels))
+    def decode_like(self, other: "Levels") -> None:
+        """If files are decoded once, makes that decoding large enough for both of the other's levels."""
+        side = largest_side(level.describer.side for level in other.levels)
+        for level in self.levels:
+            if level.describer.decodes_once:
+                level.describer.decode_once_at(side)
 
     def settings(self) -> dict[str, Any]:
         """An object level that is the category level is stored as null."""
-        stored = [
-            _stored_level(level) | {"decoded_side": side}
-            for level, side in zip(self.levels, self.sides, strict=True)
-        ]
-        return dict(zip_longest(LEVELS, stored))
+        return dict(zip_longest(LEVELS, map(_stored_level, self.levels)))
 
     def check_storable(self) -> None:
         """Refuses, before any fitting, a semantic map that can't be saved as arrays and JSON."""
@@ -70,8 +63,7 @@ class Levels:
     def unfitted(cls, settings: dict[str, Any], registry: Registry) -> Self:
         roles = [role for role in LEVELS if settings[role]]
         levels = [_unfitted_level(role, settings[role], registry) for role in roles]
-        sides = tuple(settings[role]["decoded_side"] for role in roles if "decoded_side" in settings[role])
-        return cls(levels[0], levels[-1], sides)
+        return cls(levels[0], levels[-1])
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Self:
@@ -147,6 +139,9 @@ def _stored_level(level: Level) -> dict[str, Any]:
         "arguments": _for_any_machine(kind, arguments),
         **(level.reduction.stored() if level.reduction else {"semantic_map": None}),
         "shrunk": level.shrunk,
+        "decoded_side": level.describer.side,
+        "decodes_once": level.describer.decodes_once,
+        "sample_limit": level.describer.sample_limit,
         "knows_words": level.describer.traits.knows_words,
     }
 
@@ -154,5 +149,8 @@ def _stored_level(level: Level) -> dict[str, Any]:
 def _unfitted_level(role: str, stored: dict[str, Any], registry: Registry) -> Level:
     name = stored["name"]
     kind = registry.class_named("descriptor", stored["kind"] or name)
-    describer = make_describer(make_part(name, kind, _for_any_machine(kind, stored["arguments"]), role))
+    descriptor = make_part(name, kind, _for_any_machine(kind, stored["arguments"]), role)
+    describer = Describer(descriptor, stored.get("sample_limit", _SAMPLE_OF_OLDER_COLLECTIONS))
+    if stored.get("decodes_once", True):
+        describer.decode_once_at(stored.get("decoded_side", describer.side))
     return Level(describer, Reduction.from_stored(stored, registry))

@@ -38,7 +38,7 @@ class Precomputed:
 
     def look_up(self, items: Sequence[Item]) -> Vectors:
         """A path is an image's name in the data set, or leads to its file from the .npz's folder."""
-        paths, vectors = self._read()
+        (paths, vectors), names = self._read(), [item.name for item in items]
         by_name = _rows_by([os.path.normpath(path) for path in paths])
         rows = np.array([by_name.get(os.path.normpath(item.name), _ABSENT) for item in items])
         if (rows == _ABSENT).any():
@@ -47,11 +47,11 @@ class Precomputed:
             for position in np.flatnonzero(rows == _ABSENT).tolist():
                 if isinstance(source := items[position].source, Path):
                     rows[position] = by_file.get(os.path.realpath(source), _ABSENT)
-        refuse_images(items, rows == _ABSENT, f"{self.path} has no vector for")
-        refuse_images(items, rows == _AMBIGUOUS, f"{self.path} has more than one vector for")
+        refuse_images(names, rows == _ABSENT, f"{self.path} has no vector for")
+        refuse_images(names, rows == _AMBIGUOUS, f"{self.path} has more than one vector for")
         with np.errstate(over="ignore"):
             found = vectors[rows].astype(np.float32)
-        refuse_images(items, ~np.isfinite(found).all(axis=1), f"{self.path} has non-finite values for")
+        refuse_images(names, ~np.isfinite(found).all(axis=1), f"{self.path} has non-finite values for")
         return found
 
     def _read(self) -> tuple[list[str], Array]:
@@ -83,11 +83,11 @@ def save_vectors(path: Path, names: Sequence[str], vectors: Vectors) -> None:
     files.write_atomically(path, files.pack_arrays({"paths": np.array(names), "vectors": vectors}))
 
 
-def refuse_images(items: Sequence[Item], wrong: ArrayLike, complaint: str) -> None:
+def refuse_images(names: Sequence[str], wrong: ArrayLike, complaint: str) -> None:
     rows = np.flatnonzero(wrong)
     if len(rows):
-        names = ", ".join(items[row].name for row in rows[:5]) + (", ..." if len(rows) > 5 else "")
-        raise PictierError(f"{complaint} {counted(len(rows), 'image')}: {names}")
+        listed = ", ".join(names[row] for row in rows[:5]) + (", ..." if len(rows) > 5 else "")
+        raise PictierError(f"{complaint} {counted(len(rows), 'image')}: {listed}")
 
 
 def _rows_by(keys: Sequence[str]) -> dict[str, int]:

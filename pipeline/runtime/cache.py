@@ -1,15 +1,22 @@
-"""The stage cache: `<stage>/<key>/<checksum>.npz`. A damaged file counts as absent."""
+"""The cache on disk. An entry is a folder `<stage>/<key>`, and whatever in it is damaged counts as absent.
+
+An entry holds a stage's whole output as `<checksum>.npz`, or a row for each image in `rows.sqlite`, where
+a few can be looked up among millions.
+"""
 
 import errno
 import os
 import shutil
+import sqlite3
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
+from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
@@ -18,21 +25,29 @@ from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
 STAGES = ("extract", "codebook", "semantic_map", "index", CONVERTED_MODELS)
 _UNWRITABLE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT}
+_ROWS_FILE = "rows.sqlite"
+_PREPARE_ROWS = """
+PRAGMA page_size = 32768;
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS rows (key BLOB UNIQUE, checksum BLOB, value BLOB);
+"""
+
+T = TypeVar("T")
 
 
 class CacheEntry:
-    """One stage's output for one key: a single file, or shards of per-image rows."""
+    """One stage's output for one key."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def read(self) -> Iterator[dict[str, Array]]:
+    def read(self) -> dict[str, Array] | None:
         for path in sorted(self.folder.glob("*.npz")):
             try:
-                yield files.unpack_arrays(files.read_checked(path))
+                return files.unpack_arrays(files.read_checked(path))
             except files.DamagedFile:
-                say(f"A damaged cache file will be computed again: {path}")
-                path.unlink()
+                _discard(path)
+        return None
 
     def write(self, arrays: Mapping[str, Array]) -> None:
         # The checksum shows what a power cut has damaged.
@@ -60,11 +75,31 @@ class Cache:
         if not self._make_writable(folder):
             yield None
             return
-        with FileLock(folder / LOCK):
+        with FileLock(folder / LOCK, is_singleton=True):  # so that its holder may take it again
             os.utime(folder)  # pruning goes by last use
             for leftover in folder.glob(f"*{files.PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
             yield CacheEntry(folder)
+
+    def get_rows(self, key: str, ids: Sequence[str]) -> list[bytes | None]:
+        """`key` must be a hash of all that a row depends on, but for its id."""
+
+        def value_of(database: sqlite3.Connection, row_key: bytes) -> bytes | None:
+            row = database.execute("SELECT checksum, value FROM rows WHERE key = ?", [row_key]).fetchone()
+            is_whole = row and type(row[1]) is bytes and row[0] == xxh3_64_digest(row_key + row[1])
+            return row[1] if is_whole else None
+
+        return self._with_rows(key, lambda database: [value_of(database, _row_key(key, id_)) for id_ in ids])
+
+    def put_rows(self, key: str, values: Mapping[str, bytes]) -> None:
+        keyed = ((_row_key(key, id_), value) for id_, value in values.items())
+        rows = [(row_key, xxh3_64_digest(row_key + value), value) for row_key, value in keyed]
+
+        def write(database: sqlite3.Connection) -> None:
+            with database:
+                database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?)", rows)
+
+        self._with_rows(key, write)
 
     def usage(self) -> list[Usage]:
         entries = {stage: self._entries(stage) for stage in STAGES}
@@ -78,6 +113,24 @@ class Cache:
                 with suppress(Timeout):
                     freed += _delete(folder)
         return freed
+
+    def _with_rows(self, key: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self.entry("extract", key) as entry:
+            if entry is None:
+                return work(self._nameless)
+            path = entry.folder / _ROWS_FILE
+            try:
+                return _in_file(path, work)
+            except sqlite3.DatabaseError:
+                _discard(path)
+                return _in_file(path, work)
+
+    @cached_property
+    def _nameless(self) -> sqlite3.Connection:
+        """Where the cache can't be written, a nameless file keeps the rows while this object lives."""
+        database = sqlite3.connect("")
+        database.executescript(_PREPARE_ROWS)
+        return database
 
     def _make_writable(self, folder: Path) -> bool:
         try:
@@ -103,6 +156,21 @@ def experiments_cache(runs_dir: str | Path) -> Cache:
 def user_cache() -> Cache:
     """The collections' cache."""
     return Cache(user_cache_folder())
+
+
+def _in_file(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
+    with files.disk_errors(path), closing(sqlite3.connect(path)) as database:
+        database.executescript(_PREPARE_ROWS)
+        return work(database)
+
+
+def _row_key(key: str, row_id: str) -> bytes:
+    return xxh3_128_digest((key + row_id).encode(errors="surrogatepass"))
+
+
+def _discard(path: Path) -> None:
+    say(f"A damaged cache file will be computed again: {path}")
+    path.unlink()
 
 
 def _delete(folder: Path) -> int:

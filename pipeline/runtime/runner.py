@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,9 +19,6 @@ from pictier.stages.threads import thread_count
 
 Arrays = dict[str, Array]
 Artifacts = Mapping[str, str | bytes]
-
-# A column of `per_image`'s work: why an image failed, or "". The cause may pass, so such rows aren't cached.
-FAILURES = "failures"
 
 _LARGEST_SHARD = 256
 _SHARDS_PER_WORKER = 8
@@ -42,6 +39,28 @@ class StageRecord:
     metrics: Mapping[str, float]
     artifacts: Callable[[], Artifacts]
     depends_on_split: bool = True
+
+
+class Progress(ExitStack):
+    """A bar that appears once there is work to do, so that cached work prints nothing."""
+
+    def __init__(self, label: str | None = None, total: int = 0) -> None:
+        super().__init__()
+        self._label, self._total, self._cached = label, total, 0
+        self._advance: Callable[[int], None] | None = None
+
+    def skip(self, count: int) -> None:
+        """These were cached."""
+        self._cached += count
+        if self._advance:
+            self._advance(count)
+
+    def advance(self, count: int) -> None:
+        if self._label and not self._advance:
+            label = self._label + (f" ({self._cached:,} cached)" if self._cached else "")
+            self._advance = self.enter_context(progress(label, self._total - self._cached))
+        if self._advance:
+            self._advance(count)
 
 
 @dataclass(frozen=True)
@@ -66,7 +85,7 @@ class Runner:
         """`inputs` must hold all that the result depends on: content, settings and algorithm versions."""
         key = fingerprint(stage, inputs)
         with self._entry(stage, key) as entry:
-            arrays = next(entry.read(), None) if entry else None
+            arrays = entry.read() if entry else None
             if arrays is None:
                 start = time.perf_counter()
                 arrays = {name: np.asarray(value) for name, value in compute().items()}
@@ -75,44 +94,12 @@ class Runner:
                     entry.write(arrays)
         return Output(arrays, key, float(arrays.pop("seconds")))
 
-    def per_image(
-        self,
-        label: str,
-        inputs: Any,
-        ids: Sequence[str],
-        images: Sequence[Any],
-        work: Callable[[Sequence[Any]], Arrays],
-        uses_all_cores: bool = False,
-    ) -> Output:
-        """Runs `work`, which gives a row per image in each array, on the images whose id is not cached."""
-        key = fingerprint("extract", inputs)
-        table = _Table(ids)
-        with self._entry("extract", key) as entry:
-            for shard in entry.read() if entry else ():
-                table.fill(shard)
-                if not table.missing:
-                    break
-            missing = [rows[0] for rows in table.missing.values()]
-            if cached := len(ids) - sum(map(len, table.missing.values())):
-                label += f" ({cached:,} cached)"
-            last = time.perf_counter()
-            for part, shard in self.spread(label, work, [images[row] for row in missing], uses_all_cores):
-                shard["ids"] = np.array([ids[row] for row in missing[part]])
-                spent, last = time.perf_counter() - last, time.perf_counter()
-                shard["seconds"] = np.full(len(shard["ids"]), spent / len(shard["ids"]))
-                if entry and (sound := _without_failures(shard))["ids"].size:
-                    entry.write(sound)
-                table.fill(shard)
-        seconds = float(table.columns.pop("seconds").sum())
-        return Output(table.columns, fingerprint(key, list(ids)), seconds)
+    def exclusively(self, key: str | None) -> AbstractContextManager[object]:
+        """Until the block ends, other jobs that want these cached rows wait rather than compute them too."""
+        return self._entry("extract", key) if key else nullcontext()
 
-    def keep(self, inputs: Any, ids: Sequence[str], compute: Callable[[], Arrays]) -> None:
-        """Caches rows that were nearly made on the way, so that `per_image` need not make them again."""
-        with self._entry("extract", fingerprint("extract", inputs)) as entry:
-            if entry:
-                start, rows = time.perf_counter(), compute()
-                seconds = np.full(len(ids), (time.perf_counter() - start) / len(ids))
-                entry.write(rows | {"ids": np.array(ids), "seconds": seconds})
+    def progress(self, label: str, total: int) -> Progress:
+        return Progress(label if self.show_progress else None, total)
 
     def spread(
         self,
@@ -128,12 +115,12 @@ class Runner:
         # Work that has its own threads needs several images for each.
         parts = blocks(len(images), min(_LARGEST_SHARD, max(size, 8 * thread_count() * uses_all_cores)))
         shards = [images[part] for part in parts]
-        bar = progress(label, len(images)) if label and self.show_progress else nullcontext(lambda _: None)
-        with bar as advance:
+        with self.progress(label, len(images)) if label else Progress() as bar:
+            bar.advance(0)
             try:
                 for position, result in self.compute.map(work, shards, uses_all_cores):
                     yield parts[position], result
-                    advance(len(shards[position]))
+                    bar.advance(len(shards[position]))
             except MemoryError as error:
                 raise PictierError(
                     "There is not enough memory. Free some, shrink the largest images, or use fewer "
@@ -146,33 +133,3 @@ class Runner:
 
     def _entry(self, stage: str, key: str) -> AbstractContextManager[CacheEntry | None]:
         return self.cache.entry(stage, key) if self.cache else nullcontext()
-
-
-def _without_failures(shard: Arrays) -> Arrays:
-    if FAILURES not in shard:
-        return shard
-    return {name: column[shard[FAILURES] == ""] for name, column in shard.items()}
-
-
-class _Table:
-    """Rows wanted by id, filled from shards that may hold any ids in any order."""
-
-    def __init__(self, ids: Sequence[str]) -> None:
-        self.length = len(ids)
-        self.columns: Arrays = {}
-        self.missing: dict[str, list[int]] = {}
-        for row, image_id in enumerate(ids):
-            self.missing.setdefault(image_id, []).append(row)
-
-    def fill(self, shard: Arrays) -> None:
-        ids = shard["ids"].tolist()
-        pairs = [(row, place) for place, found in enumerate(ids) for row in self.missing.pop(found, ())]
-        if not pairs:
-            return
-        rows, places = np.array(pairs).T
-        for name in shard.keys() - {"ids"}:
-            values = shard[name]
-            if name not in self.columns:
-                dtype = object if values.dtype.kind == "U" else values.dtype
-                self.columns[name] = np.empty((self.length, *values.shape[1:]), dtype)
-            self.columns[name][rows] = values[places]

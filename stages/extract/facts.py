@@ -32,18 +32,22 @@ _WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _CONTRAST, _THUMBNAIL = range(7)
 FACTS = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 
 
-def inspect_image(source: Path | Array, loading: Loading = AS_STORED, *, box: Box | None = None) -> Array:
+def inspect_image(
+    source: Path | OpenFile | Array, loading: Loading = AS_STORED, *, box: Box | None = None
+) -> Array:
     """A (FACTS,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
     with open_source(source, loading, box, _DECODED_SIDE) as decoded:
         return _facts_of(decoded, box)[0]
 
 
-def inspect_and_load(source: Path | OpenFile, loading: Loading, min_side: int | None) -> tuple[Array, Image]:
+def inspect_and_load(
+    source: Path | OpenFile | Array, loading: Loading, min_side: int | None, box: Box | None = None
+) -> tuple[Array, Image]:
     """Its facts, and what `load_image` gives, for the price of one."""
-    with open_source(source, loading, None, decoded_side(loading, min_side)) as decoded:
-        facts, picture, window = _facts_of(decoded, None)
+    with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
+        facts, picture, window = _facts_of(decoded, box)
         if facts[_DEEP]:
-            picture, window = render(decoded, loading, None)
+            picture, window = render(decoded, loading, box)
         del decoded
         return facts, as_image(picture, window, loading)
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from pictier.pipeline.collection.audit.duplicate_scan import Survey
 from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_groups, versions
-from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
 from pictier.stages.explore.picking import representatives
 from pictier.stages.index.blending import blended
+from pictier.stages.index.embeddings import comparable
 
 _MOST_CLUSTERED = 30_000  # bounds the pictures that are chosen from, unless more are asked for
 

@@ -15,9 +15,9 @@ from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.copies.changes import Change

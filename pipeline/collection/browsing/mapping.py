@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore.image_map import map_positions, positions_among
+from pictier.stages.index.embeddings import comparable
 
 MOST_MAPPED = 100_000
 _LANDMARKS = 4000

@@ -11,7 +11,6 @@ import numpy as np
 from pictier.pipeline.collection.audit.duplicate_scan import MOST_SURVEYED, load_unchanged
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View, card, remarked
-from pictier.pipeline.collection.descriptions import comparable
 from pictier.pipeline.collection.listing import without_changed
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -21,6 +20,7 @@ from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
+from pictier.stages.index.embeddings import comparable
 from pictier.stages.index.ranking import rank
 
 MOST_PICTURES = 3000

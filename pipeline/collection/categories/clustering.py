@@ -8,15 +8,16 @@ import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Grouping
 from pictier.pipeline.collection.ingest.ingester import described, readable_files
-from pictier.pipeline.collection.ingest.learning import Lesson
-from pictier.pipeline.collection.ingest.reader import Reader, Stamped
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.parts import named_under
 from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.datasets.images import Source
 from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.model.extractor import Embedder
 from pictier.pipeline.model.level import MAX_VALUES
 from pictier.pipeline.model.levels import Levels, restored_rule
+from pictier.pipeline.model.model_fitter import ModelFitter
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import with_array
 from pictier.pipeline.runtime.runner import Runner
@@ -67,12 +68,12 @@ def regroup(snapshot: Snapshot, registry: Registry, runner: Runner, description:
     group(snapshot, restored_rule(vars(snapshot.state.settings.index), registry), description)
 
 
-def describe_all(snapshot: Snapshot, reader: Reader) -> None:
-    """Gives a collection the reader's model, and each picture that has a file new vectors."""
+def describe_all(snapshot: Snapshot, embedder: Embedder) -> None:
+    """Gives a collection the embedder's model, and each picture that has a file new vectors."""
     snapshot.clear_vectors()
-    snapshot.adopt_model(reader.model)
+    snapshot.adopt_model(embedder.levels)
     ids = np.fromiter(snapshot.catalogue.files.picture_ids(), np.int64)
-    for pictures, new in described(snapshot, reader, ids):
+    for pictures, new in described(snapshot, embedder, ids):
         snapshot.store_vectors(pictures, new)
     snapshot.state.learned_from = len(snapshot.segments)
 
@@ -132,7 +133,7 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
     if not model or not any(level.learners for level in model.levels):
         return
 
-    def files() -> Iterator[Stamped]:
+    def files() -> Iterator[Source]:
         for pictures in catalogue.pictures.with_vectors().batches():
             yield from readable_files(snapshot, pictures)
 
@@ -144,8 +145,9 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
         return
     runner.tell(f"Learning the codebooks again, from {counted(len(snapshot.segments), 'image')}.")
     stand_in = Levels.unfitted(recipe.stand_in, registry) if recipe.stand_in else None
-    lesson = Lesson(model.decoding_at(model.sides), snapshot.loading, recipe.sample_seed, stand_in)
+    for levels in filter(None, (model, stand_in)):  # older recipes hold each level's own size
+        levels.decode_like(model)
+    fitter = ModelFitter(model, snapshot.loading, recipe.sample_seed, stand_in)
     name_of = WatchedFolders(catalogue).name_inside
-    describe_all(
-        snapshot, lesson.learn(((name_of(file.path), file) for file in files()), runner, snapshot.folder)
-    )
+    candidates = (Source.of_file(file.item.name, file.stamp, name_of(file.item.name)) for file in files())
+    describe_all(snapshot, fitter.fit(candidates, runner, snapshot.folder))

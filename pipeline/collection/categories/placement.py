@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Grouping
-from pictier.pipeline.collection.descriptions import Descriptions, joined
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow, as_categories, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Ids, batched
 from pictier.stages.index.blending import blended
+from pictier.stages.index.embeddings import Embeddings, joined
 from pictier.stages.index.featureless import grown_apart
 from pictier.stages.protocols import Rule
 
@@ -21,7 +21,7 @@ _SAMPLE = 2000
 _NEIGHBOURS, _NEIGHBOURS_IN_ALL = 20, 40_000
 
 
-def place(snapshot: Snapshot, rule: Rule, batches: Iterable[tuple[list[PictureRow], Descriptions]]) -> None:
+def place(snapshot: Snapshot, rule: Rule, batches: Iterable[tuple[list[PictureRow], Embeddings]]) -> None:
     """Stores their vectors too. An edit stays where its original was, as does one that a person placed."""
     returning = {}
     for pictures, new in batches:
@@ -63,7 +63,7 @@ def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
                 catalogue.previews.drop([PreviewRow(picture.digest, 0, b"")])
 
 
-def _categories_of(snapshot: Snapshot, rule: Rule, new: Descriptions) -> Ids:
+def _categories_of(snapshot: Snapshot, rule: Rule, new: Embeddings) -> Ids:
     """(T, N)"""
     state = snapshot.state
     ids, old = snapshot.descriptions(_slots_around(snapshot, new))
@@ -75,7 +75,7 @@ def _categories_of(snapshot: Snapshot, rule: Rule, new: Descriptions) -> Ids:
     return grown[:, len(ids) :]
 
 
-def _slots_around(snapshot: Snapshot, new: Descriptions) -> Ids:
+def _slots_around(snapshot: Snapshot, new: Embeddings) -> Ids:
     if len(snapshot.segments) <= max(_MOST_SEEN_WHOLE, 2 * new.size):
         return snapshot.segments.all_slots()
     near = nearest_pictures(snapshot, new, min(_NEIGHBOURS, _NEIGHBOURS_IN_ALL // new.size), level=0)[1]

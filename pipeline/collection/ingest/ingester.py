@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Literal
 
-from pictier.pipeline.collection.descriptions import Descriptions
-from pictier.pipeline.collection.ingest.one_pass import Seen
 from pictier.pipeline.collection.ingest.previews import is_nearest_to, keep_previews
-from pictier.pipeline.collection.ingest.reader import Reader, Stamped, hashed
 from pictier.pipeline.collection.ingest.reconcile import Reconciled, Reconciler
 from pictier.pipeline.collection.ingest.scanned_files import MAX_FILES, ScannedFiles
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
@@ -17,16 +14,18 @@ from pictier.pipeline.collection.storage.database import BATCH_ROWS, Subset
 from pictier.pipeline.collection.storage.scan_table import ScannedFile
 from pictier.pipeline.collection.storage.schema import TRY_AGAIN, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import holds
-from pictier.pipeline.datasets.images import Skipped, check_image_count, tell_of_skipped
+from pictier.pipeline.datasets.images import Skipped, Source, check_image_count, tell_of_skipped
+from pictier.pipeline.model.extractor import Embedder, FileFeatures, hash_images
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
+from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Ids, blocks
 from pictier.stages.errors import PictierError
+from pictier.stages.index.embeddings import Embeddings
 
 
 class Ingester:
-    """`make_reader` is called only if there is something to describe."""
+    """`make_embedder` is called only if there is something to describe."""
 
     def __init__(
         self,
@@ -34,14 +33,14 @@ class Ingester:
         scan: ScannedFiles,
         watched: WatchedFolders,
         runner: Runner,
-        make_reader: Callable[[], Reader],
+        make_embedder: Callable[[], Embedder],
     ) -> None:
         self.snapshot, self.scan, self.watched, self.runner = snapshot, scan, watched, runner
-        self._make_reader = make_reader
+        self._make_embedder = make_embedder
 
     @cached_property
-    def reader(self) -> Reader:
-        return self._make_reader()
+    def embedder(self) -> Embedder:
+        return self._make_embedder()
 
     def forget_left_out(self, folders: Sequence[str], retries: bool) -> None:
         """What is gone, and what each search of these folders finds anew. `retries` reads all again."""
@@ -60,18 +59,18 @@ class Ingester:
     def identify_changes(self) -> None:
         """Hashes what is new or has changed, and decodes it only if its content is unknown."""
         for batch in self.scan.table.to_hash().batches():
-            self._note(batch, hashed(self.runner, [scanned.path for scanned in batch]))
+            hashed = hash_images(self.runner, [Source.of_file(scanned.path) for scanned in batch])
+            self._note(batch, [features for _, features in hashed])
         self._read(self.scan.table.to_describe())
 
     def _read(self, files: Subset[ScannedFile]) -> None:
         if count := files.count():
-            with self.reader.showing_progress(count):
+            with self.embedder.showing_progress(count):
                 for batch in files.batches():
-                    self._note(
-                        batch, self.reader.read([Stamped(scanned.path, scanned.stamp) for scanned in batch])
-                    )
+                    sources = [Source.of_file(scanned.path, scanned.stamp) for scanned in batch]
+                    self._note(batch, self.embedder.read(sources))
 
-    def _note(self, batch: list[ScannedFile], found: list[Seen]) -> None:
+    def _note(self, batch: list[ScannedFile], found: list[FileFeatures]) -> None:
         noted = (
             scanned._replace(
                 digest=seen.digest, reason=seen.reason, stamp=TRY_AGAIN if seen.may_pass else scanned.stamp
@@ -88,7 +87,7 @@ class Ingester:
         has_an_image = scan.table.find("reason", "") is not None
         is_build = command == "build"
         resembles = (
-            (lambda *_: False) if is_build else partial(is_nearest_to, self.snapshot, lambda: self.reader)
+            (lambda *_: False) if is_build else partial(is_nearest_to, self.snapshot, lambda: self.embedder)
         )
         outcome = Reconciler(self.snapshot, scan.table, self.watched, resembles, command == "add").run(
             deleted, is_build
@@ -133,30 +132,30 @@ class Ingester:
 
 
 def described(
-    snapshot: Snapshot, reader: Reader, ids: Ids
-) -> Iterator[tuple[list[PictureRow], Descriptions]]:
+    snapshot: Snapshot, embedder: Embedder, ids: Ids
+) -> Iterator[tuple[list[PictureRow], Embeddings]]:
     """These pictures, in batches. Their files have mostly been read just now, and come from the cache."""
-    with reader.showing_progress(len(ids)):
+    with embedder.showing_progress(len(ids)):
         for part in blocks(len(ids), BATCH_ROWS):
             pictures = snapshot.catalogue.pictures.with_keys(ids[part].tolist())
             files = readable_files(snapshot, pictures)
             if len(files) < len(pictures):
                 raise PictierError("Files changed while they were being read. Run again.")
-            found = reader.read(files)
+            found = embedder.read(files)
             for picture, file, seen in zip(pictures, files, found, strict=True):
                 if seen.reason or seen.digest != picture.digest:
                     raise PictierError(
-                        f"{file.path} can no longer be read: {seen.reason or 'it has changed'}. Run again."
+                        f"{file.item.name} can no longer be read: {seen.reason or 'it has changed'}. Run again."
                     )
-            yield pictures, reader.descriptions([file.path for file in files], found)
-    reader.tell_of_blanks()
-    snapshot.state.settings.loading = reader.loading
+            yield pictures, embedder.embeddings([file.item.name for file in files], found)
+    embedder.tell_of_blanks()
+    snapshot.state.settings.loading = embedder.loading
 
 
-def readable_files(snapshot: Snapshot, pictures: Sequence[PictureRow]) -> list[Stamped]:
+def readable_files(snapshot: Snapshot, pictures: Sequence[PictureRow]) -> list[Source]:
     """One for each picture that has a file in reach which still holds it."""
     digests, found = {picture.id: picture.digest for picture in pictures}, {}
     for file in snapshot.catalogue.files.among("picture", list(digests)):
         if file.picture not in found and holds(file.path, digests[file.picture], file.stamp):
-            found[file.picture] = Stamped(file.path, file.stamp)
+            found[file.picture] = Source.of_file(file.path, file.stamp)
     return [found[picture] for picture in digests if picture in found]

@@ -13,7 +13,6 @@ from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
 from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.folders.exports import export_above
 from pictier.pipeline.datasets.folders.hard_links import file_identity
@@ -23,6 +22,7 @@ from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.datasets.split_names import split_name
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable
+from pictier.pipeline.runtime.stamps import stamp_of, status_of
 from pictier.stages.errors import PictierError
 
 MAX_FILES = 10_000_000  # in a collection
@@ -103,7 +103,7 @@ class ScannedFiles:
         count = self.table.with_table_label().count()
         if not count and not self.table.with_split_or_group().count():
             raise PictierError(
-                f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source}."
+                f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source!s}."
             )
         name = Path(csv).name
         self.notes = [*notes, f"{name} labels {count:,} of {counted(self.table.count(), 'image file')}."]

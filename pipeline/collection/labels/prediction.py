@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import Descriptions, comparable
 from pictier.pipeline.collection.listing import without_changed
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Array, Ids, batched, places_in_groups
 from pictier.stages.index import Discriminant
+from pictier.stages.index.embeddings import Embeddings, comparable
 from pictier.stages.protocols import Examples, Queries, Verdicts
 
 _MOST_EXAMPLES = 12_000
@@ -53,11 +53,11 @@ class LabelPredictor:
         rows = rows[(labels[rows] >= 0) | ~np.isin(slots[rows], slots[labels >= 0])]
         self._slots, self._categories, self._labels = slots[rows], categories[rows], labels[rows]
 
-    def classify(self, queries: Descriptions) -> Verdicts:
+    def classify(self, queries: Embeddings) -> Verdicts:
         """There must be a class."""
         return self._classify(queries, None)
 
-    def choose(self, queries: Descriptions, candidates: Sequence[Collection[str]]) -> list[str | None]:
+    def choose(self, queries: Embeddings, candidates: Sequence[Collection[str]]) -> list[str | None]:
         """The likeliest of each query's own `candidates`, or None if the labels that are taught can't tell.
 
         A candidate that nothing teaches can't be weighed, so another wins only if it is probably right.
@@ -74,7 +74,7 @@ class LabelPredictor:
                     chosen[row] = self.classes[code]
         return chosen
 
-    def _classify(self, queries: Descriptions, candidates: Array | None) -> Verdicts:
+    def _classify(self, queries: Embeddings, candidates: Array | None) -> Verdicts:
         snapshot, labels, asked = self._snapshot, self._labels, queries.featureless.mask
         verdicts = Verdicts(np.empty(len(asked), np.int64), np.empty(len(asked)))
         # Featureless images learn from each other alone, and teach the others nothing.

@@ -24,10 +24,10 @@ from pictier.pipeline.collection.storage.schema import (
 )
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.collection.storage.state import CollectionSettings, Json, Recipe, State
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids, Vectors, batched
 from pictier.stages.extract import UnreadableImage, inspect_image
 from pictier.stages.extract.flatness import LAYOUT_VALUES, colour_layouts, is_flat

@@ -14,10 +14,10 @@ from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.database import CHECKSUM_COLUMN, CheckedTable, connect
 from pictier.pipeline.collection.storage.schema import NEW_TABLES, PictureRow, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.stamps import stamp_of, status_of
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import DamagedFile, file_digest
+from pictier.pipeline.runtime.stamps import stamp_of, status_of
 
 # What a table's rows hold of a person's work. The build makes all else anew.
 _WORK = {

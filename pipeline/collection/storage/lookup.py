@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.saved_graphs import proposed_slots
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
+from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import rank
 from pictier.stages.threads import thread_count
@@ -24,7 +24,7 @@ _MOST_WAITING_BOUNDS = 2**24
 
 
 def nearest_pictures(
-    snapshot: Snapshot, queries: Descriptions, k: int, level: int | None = None
+    snapshot: Snapshot, queries: Embeddings, k: int, level: int | None = None
 ) -> tuple[Array, Ids]:
     """Distances and pictures (Q, k), in (distance, picture) order, by both levels or by one."""
     levels = list(snapshot.segments.levels) if level is None else [level]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue
-from pictier.pipeline.collection.storage.stamps import holds
+from pictier.pipeline.runtime.stamps import holds
 
 _CHECKED_FILES = 9  # files of each folder, of which a few may have been edited since the move
 

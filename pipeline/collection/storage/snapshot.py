@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.saved_graphs import write_graph
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, StateRow, numbers_in
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
-from pictier.pipeline.collection.storage.stamps import holds
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
 from pictier.stages.extract.flatness import LAYOUT_VALUES
+from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.rules.tiers import Tiers
 
@@ -80,10 +80,10 @@ class Snapshot:
         rows = [whole(numbers_in(picture.categories or "[-1]")) for picture in pictures]
         return Tiers(np.array(rows, np.int64).reshape(-1, count).T, default)
 
-    def descriptions(self, slots: Ids) -> tuple[Ids, Descriptions]:
+    def descriptions(self, slots: Ids) -> tuple[Ids, Embeddings]:
         """The slots' pictures, and what they look like."""
         read = [self.segments.read(level, slots) for level in self.segments.levels]
-        return read[0][0], Descriptions((read[0][1], read[-1][1]), self.featureless(slots))
+        return read[0][0], Embeddings((read[0][1], read[-1][1]), self.featureless(slots))
 
     def featureless(self, slots: Ids) -> Featureless:
         own_slots, colours = self.colours
@@ -97,7 +97,7 @@ class Snapshot:
         colours = np.frombuffer(b"".join(picture.colours or b"" for picture in pictures), "<f4")
         return np.array([picture.slot for picture in pictures], np.int64), colours.reshape(-1, LAYOUT_VALUES)
 
-    def store_vectors(self, pictures: Sequence[PictureRow], described: Descriptions) -> list[PictureRow]:
+    def store_vectors(self, pictures: Sequence[PictureRow], described: Embeddings) -> list[PictureRow]:
         """The rows as they now are. Any vectors that they had are discarded."""
         self.discard_vectors(pictures)
         slots = self.segments.append(np.array([picture.id for picture in pictures]), described.by_level)

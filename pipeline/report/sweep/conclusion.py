@@ -21,7 +21,7 @@ from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.model.drawings import Drawn
+from pictier.pipeline.model.drawings import Drawn, drawings_of
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.report.sweep.headline import headline
 from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery, Picture
@@ -110,7 +110,7 @@ def _drawings(jobs: Sequence[DoneJob], session: Session) -> list[Drawn]:
     for settings, _ in jobs:
         for level in level_pair(settings):
             if level.describer.steps.drawings:
-                return level.describer.drawings(next(trials_of(settings, session)).images)
+                return drawings_of(level.describer, next(trials_of(settings, session)).images)
     return []
 
 

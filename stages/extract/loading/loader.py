@@ -20,6 +20,7 @@ from pictier.stages.extract.loading.formats import (
     Size,
     TemporarilyUnreadable,
     UnreadableImage,
+    check_size,
 )
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.request import Decoded, Request
@@ -92,7 +93,9 @@ def open_source(
     try:
         with ExitStack() as reservations:
             if isinstance(source, np.ndarray):
-                picture = PIL.Image.fromarray(as_rgb(source))
+                pixels = as_rgb(source)
+                check_size(*pixels.shape[:2])
+                picture = PIL.Image.fromarray(pixels)
                 yield Decoded(picture, picture.size)
             else:
                 yield decode(source, Request(loading, spare_factor, reservations))

@@ -48,7 +48,6 @@ class Pretrained(FixedDescriptor):
 
     version = 1
     uses_all_cores = True
-    decodes_in_threads = True
     summable = False
     machine_settings = ("batch", "device")  # no value depends on them, so they are not carried elsewhere
     _need: ClassVar[Need] = "preprocessing"

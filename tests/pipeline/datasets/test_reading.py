@@ -11,7 +11,8 @@ from scenes import save, scene
 
 from pictier.pipeline import Collection
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.images import read_images
+from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.model.training import read_images
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.extract import Gist, Loading
@@ -55,8 +56,10 @@ def test_a_range_that_the_user_set_still_clips_in_a_collection(pictier, tmp_path
 def test_a_set_range_and_an_equal_fitted_one_share_no_cache_entry(tmp_path):
     paths = deep(tmp_path, [0], 0, 4095) + deep(tmp_path, [1], 0, 65535)
     items = [Item(path.name, path) for path in paths]
-    fitted = read_images(items, Loading(), Runner()).with_range_from([0])
-    chosen = read_images(items, Loading(value_range=(0.0, 4095.0)), Runner()).with_range_from([0])
+    fitted = read_images(Listing(items, [], []), Loading(), Runner()).with_range_from([0])
+    chosen = read_images(
+        Listing(items, [], []), Loading(value_range=(0.0, 4095.0)), Runner()
+    ).with_range_from([0])
     assert fitted.ids[1] == f"{fitted.sources[1].digest} (0.0, 4095.0)"  # as stored collections have it
     assert fitted.ids[1] != chosen.ids[1]
     assert np.array_equal(fitted.sources[1].load(fitted.loading, None)[..., 0], scene(1)[..., 0])
@@ -93,7 +96,7 @@ def test_a_suffix_does_not_decide_for_a_file_of_equal_content(tmp_path, names):
     items = [Item(name, save(tmp_path / name, scene(), format="TIFF")) for name in names]
     runner = Runner(Cache(tmp_path / "cache"))
     for _ in ("computed", "cached"):
-        images = read_images(items, Loading(), runner)
+        images = read_images(Listing(items, [], []), Loading(), runner)
         assert [name[1:] for name in images.names] == [".tif"]
         assert [skipped.path[1:] for skipped in images.skipped] == [".nef"]
 
@@ -110,11 +113,11 @@ def test_a_failed_read_is_tried_again_and_a_sound_one_is_not(tmp_path, monkeypat
     runner = Runner(Cache(tmp_path / "cache"))
     with monkeypatch.context() as failing:
         failing.setattr(imagecodecs, "png_decode", fail)
-        ((path, given),) = read_images(items, Loading(), runner).skipped
+        ((path, given),) = read_images(Listing(items, [], []), Loading(), runner).skipped
         assert path == "a.png" and reason in given
-    assert read_images(items, Loading(), runner).names == ["a.png", "b.jpg"]
+    assert read_images(Listing(items, [], []), Loading(), runner).names == ["a.png", "b.jpg"]
     monkeypatch.setattr(imagecodecs, "png_decode", fail)
-    assert read_images(items, Loading(), runner).names == ["a.png", "b.jpg"]
+    assert read_images(Listing(items, [], []), Loading(), runner).names == ["a.png", "b.jpg"]
 
 
 def test_a_lack_of_memory_while_describing_is_one_line(pictier, photos, monkeypatch):

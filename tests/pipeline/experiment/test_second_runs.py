@@ -55,9 +55,7 @@ def test_raising_a_version_computes_again_just_the_rows_that_depend_on_it(
     def run():
         for rule in ("index.radii=[99]", "index.rule=graph"):
             runs.run(*SWEEP, rule, "--images", photos)
-        return {row["run_id"]: row["name"] for row in runs.results()}, set(
-            runs.folder.glob("cache/*/*/*.npz")
-        )
+        return {row["run_id"]: row["name"] for row in runs.results()}, set(runs.folder.glob("cache/*/*/*"))
 
     rows, cached = run()
     assert set(rows.values()) == GIST | FISHER

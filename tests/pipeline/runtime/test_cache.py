@@ -2,61 +2,39 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
 
-
-class Squares:
-    def __init__(self, fail_at=None):
-        self.seen, self.fail_at = [], fail_at
-
-    def __call__(self, numbers):
-        if self.fail_at in numbers:
-            raise KeyboardInterrupt
-        self.seen += numbers
-        return {"values": np.square(numbers)}
+KEY, OTHER_KEY = "a" * 32, "b" * 32
+ROWS = {str(n): f"row {n:03}".encode() for n in range(100)}
 
 
-def squares(cache, numbers, work, inputs="squares"):
-    runner = Runner(cache, show_progress=False)
-    output = runner.per_image("", inputs, [str(n) for n in numbers], list(numbers), work, uses_all_cores=True)
-    assert output.arrays["values"].tolist() == [n * n for n in numbers]
-    return sorted(work.seen)
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_rows_are_found_by_their_key_and_id(tmp_path, is_writable):
+    (tmp_path / "file").touch()
+    cache = Cache(tmp_path if is_writable else tmp_path / "file")
+    cache.put_rows(KEY, ROWS)
+    assert cache.get_rows(KEY, ["7", "x", "3"]) == [b"row 007", None, b"row 003"]
+    assert cache.get_rows(OTHER_KEY, ["7"]) == [None]
 
 
-@given(st.lists(st.lists(st.integers(0, 30), min_size=1), min_size=1, max_size=3))
-def test_each_image_is_computed_once_whatever_the_sets_it_comes_in(tmp_path_factory, sets):
-    cache, known = Cache(tmp_path_factory.mktemp("cache")), set()
-    for numbers in sets:
-        assert squares(cache, numbers, Squares()) == sorted(set(numbers) - known)
-        known |= set(numbers)
+def test_a_damaged_row_alone_is_lost(tmp_path):
+    Cache(tmp_path).put_rows(KEY, ROWS)
+    (path,) = tmp_path.rglob("*.sqlite")
+    path.write_bytes(path.read_bytes().replace(b"row 042", b"row 043"))
+    assert Cache(tmp_path).get_rows(KEY, list(ROWS)) == list((ROWS | {"42": None}).values())
 
 
-def test_other_settings_share_nothing(tmp_path):
-    squares(Cache(tmp_path), range(5), Squares())
-    assert squares(Cache(tmp_path), range(5), Squares(), inputs="other") == [0, 1, 2, 3, 4]
-
-
-def test_an_interrupted_extraction_keeps_its_finished_shards(tmp_path):
-    first = Squares(fail_at=70)
-    with pytest.raises(KeyboardInterrupt):
-        squares(Cache(tmp_path), range(100), first)
-    assert len(first.seen) > 50
-    assert squares(Cache(tmp_path), range(100), Squares()) == sorted(set(range(100)) - set(first.seen))
-
-
-@pytest.mark.parametrize(
-    "damage", [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:200] + b"!" + b[201:]]
-)
-def test_a_damaged_shard_alone_is_computed_again(tmp_path, damage):
-    squares(Cache(tmp_path), range(100), Squares())
-    shard = next(tmp_path.rglob("*.npz"))
-    lost = sorted(map(int, np.load(shard)["ids"]))
-    shard.write_bytes(damage(shard.read_bytes()))
-    assert squares(Cache(tmp_path), range(100), Squares()) == lost
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b"!" + b[1:]])
+def test_a_damaged_file_counts_as_absent(tmp_path, damage):
+    cache = Cache(tmp_path)
+    cache.put_rows(KEY, ROWS)
+    Runner(cache).once("index", 0, lambda: {"x": 1})
+    for path in [*tmp_path.rglob("*.sqlite"), *tmp_path.rglob("*.npz")]:
+        path.write_bytes(damage(path.read_bytes()))
+    assert cache.get_rows(KEY, ["7"]) == [None]
+    assert Runner(cache).once("index", 0, lambda: {"x": 2}).arrays == {"x": 2}
 
 
 def test_an_output_is_keyed_by_its_inputs_content(tmp_path):

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from running import PICTIER, QUICK, only, scores_by_key
+from running import PICTIER, QUICK, cached_rows, only, scores_by_key
 from servers import free_port, serving
 
 from pictier.pipeline.runtime import compute
@@ -16,14 +16,14 @@ BAG = ["dataset.subset=400", "dataset.size=128", "descriptor@object=bag", "objec
 
 
 def kill_a_worker_once_bag_is_under_way(cluster, cache):
-    """Facts, GIST and BAG are the three entries with many shards, in that order."""
+    """Facts, GIST and BAG are the three entries with a row for each image, in that order."""
     victim = next(iter(cluster.workers.values())).pid
-    for _ in range(30_000):
-        sharded = [entry for entry in cache.glob("extract/*") if len(list(entry.glob("*.npz"))) > 1]
-        if len(sharded) == 3:
+    for _ in range(6000):
+        counts = [len(cached_rows(path)) for path in cache.glob("extract/*/rows.sqlite")]
+        if sum(count > 20 for count in counts) >= 3:
             os.kill(victim, signal.SIGKILL)
-            return min(len(list(entry.glob("*.npz"))) for entry in sharded)
-        time.sleep(0.002)
+            return counts
+        time.sleep(0.01)
 
 
 def test_dask_equals_local_though_a_worker_is_killed_midway(new_runs, no_report):
@@ -40,7 +40,7 @@ def test_dask_equals_local_though_a_worker_is_killed_midway(new_runs, no_report)
         killing = pool.submit(kill_a_worker_once_bag_is_under_way, cluster, spread.folder / "cache")
         spread.run(*BAG, "compute=dask", f"compute.address={cluster.scheduler_address}", "compute.workers=2")
         compute._client(cluster.scheduler_address, 2).close()
-        assert killing.result() < 16
+        assert killing.result().count(400) == 2
     assert scores_by_key(spread.results()) == scores_by_key(local.results())
 
 

@@ -234,12 +234,13 @@ def test_a_build_decodes_each_file_once_and_a_second_one_none(photos, decoded):
 
 
 def test_a_build_that_broke_off_goes_on_in_batches_from_where_it_was(photos, decoded, monkeypatch):
-    monkeypatch.setattr("pictier.pipeline.collection.ingest.learning._SAMPLE_IMAGES", 8)
     for name, module in list(sys.modules.items()):  # each has imported its own
         if name.startswith("pictier.") and hasattr(module, "BATCH_ROWS"):
             monkeypatch.setattr(module, "BATCH_ROWS", 10)
     bow = ["descriptor@{}=bow", "{}.words=20", "{}.sample_images=8"]
     overrides, note = [each.format(level) for level in ("category", "object") for each in bow], Ingester._note
+
+    overrides.append("sample.levels=8")
 
     def break_off(ingester, batch, found):
         if batch[0].id >= 10:

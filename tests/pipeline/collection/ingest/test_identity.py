@@ -14,10 +14,10 @@ from PIL import Image
 from stored import labels_of
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.ingest import one_pass
 from pictier.pipeline.collection.ingest.identity import same_files
 from pictier.pipeline.collection.storage.schema import FormerFileRow, review_of
 from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.model import extractor
 from pictier.stages.extract import TemporarilyUnreadable
 
 ALBUM = Path("album")
@@ -242,7 +242,7 @@ def test_an_image_that_failed_for_a_passing_cause_is_tried_again(album, monkeypa
 
     put("new.png", 20)
     with monkeypatch.context() as patch:
-        patch.setattr(one_pass, "inspect_and_load", fail)
+        patch.setattr(extractor, "inspect_and_load", fail)
         assert len(album.sync().skipped) == 1
     assert album.sync().new == 1 and not album.skipped
 

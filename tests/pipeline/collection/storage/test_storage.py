@@ -13,12 +13,12 @@ from stored import GIST, labels_of, save, size_of
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection import transactions
-from pictier.pipeline.collection.descriptions import Descriptions
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Gist, load_image
+from pictier.stages.index.embeddings import Embeddings
 
 TWO_LEVELS = ["descriptor@category=bow", "category.words=24"]
 
@@ -60,7 +60,7 @@ def test_search_is_exact_and_reads_few_vectors(photos, overrides, small_segments
         ids, stored = snapshot.descriptions(snapshot.segments.all_slots())
         asked = stored.take(np.r_[37, 100:5000:120])
         asked = (
-            Descriptions(tuple(x * np.float32(1.01) for x in asked.pair), asked.featureless)
+            Embeddings(tuple(x * np.float32(1.01) for x in asked.pair), asked.featureless)
             if overrides is TWO_LEVELS
             else asked
         )

@@ -1,4 +1,4 @@
-"""What a collection knows of how images look."""
+"""What the index knows of an image: a vector at each level, and whether it is featureless."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.ranking import Pair
 
 
-class Descriptions(NamedTuple):
+class Embeddings(NamedTuple):
     pair: Pair  # one array twice, if both levels have the same vectors
     featureless: Featureless
 
@@ -22,9 +22,9 @@ class Descriptions(NamedTuple):
     def by_level(self) -> list[Vectors]:
         return [self.pair[0]] if self.pair[0] is self.pair[1] else list(self.pair)
 
-    def take(self, rows: Array | slice) -> "Descriptions":
+    def take(self, rows: Array | slice) -> "Embeddings":
         xs = [x[rows] for x in self.by_level]
-        return Descriptions((xs[0], xs[-1]), self.featureless.take(rows))
+        return Embeddings((xs[0], xs[-1]), self.featureless.take(rows))
 
     def set_apart(self, reaches: Sequence[float]) -> Pair:
         """The vectors, with featureless images beyond the reach of the others at each level."""
@@ -32,13 +32,13 @@ class Descriptions(NamedTuple):
         return xs[0], xs[-1]
 
 
-def joined(parts: Sequence[Descriptions]) -> Descriptions:
+def joined(parts: Sequence[Embeddings]) -> Embeddings:
     xs = [np.concatenate(level) for level in zip(*(part.by_level for part in parts), strict=True)]
     featureless = map(np.concatenate, zip(*(part.featureless for part in parts), strict=True))
-    return Descriptions((xs[0], xs[-1]), Featureless(*featureless))
+    return Embeddings((xs[0], xs[-1]), Featureless(*featureless))
 
 
-def comparable(reaches: Sequence[float], *groups: Descriptions) -> list[Pair]:
+def comparable(reaches: Sequence[float], *groups: Embeddings) -> list[Pair]:
     """Each group's vectors, with any featureless images set apart alike in all."""
     if any(group.featureless.mask.any() for group in groups):
         return [group.set_apart(reaches) for group in groups]

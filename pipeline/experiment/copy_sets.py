@@ -1,22 +1,24 @@
 """The copies and variants among a data set's images, through the cache."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pictier.pipeline.datasets.images import ImageSet, Source
+from pictier.pipeline.model.extractor import Task, each, extract_rows
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.explore.copies import COPIES_VERSION
 from pictier.stages.explore.copies.comparing import Likeness, compare
 from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
 from pictier.stages.explore.copies.leaks import split_groups
 from pictier.stages.explore.copies.proposals import Proposal, by_pair, proposals, quick_proposals
 from pictier.stages.explore.copies.sets import Pair
-from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
+from pictier.stages.explore.copies.signature import SIGNATURE, SIGNED_SIDE, signature_of
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.extract import Loading
 
@@ -37,11 +39,9 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
     def propose() -> Arrays:
         found = quick_proposals(images.facts)
         if edited:
-            work = partial(_sign_shard, images.loading)
-            signed = runner.per_image(
-                "Finding keypoints", [*inputs, "signatures"], images.ids, images.sources, work
-            )
-            found += proposals(signed.arrays["signatures"], np.arange(len(images)))
+            signing = _task(signature_of, SIGNED_SIDE, SIGNATURE, inputs)
+            signatures, _ = extract_rows(runner, "Finding keypoints", images, signing)
+            found += proposals(signatures[:, 0], np.arange(len(images)))
         return {
             "pairs": np.array([each[:2] for each in found]),
             "poses": np.array([each.pose for each in found]),
@@ -52,16 +52,7 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
         Proposal(a, b, pose) for (a, b), pose in zip(arrays["pairs"].tolist(), arrays["poses"], strict=True)
     )
 
-    def compared(guesses: Mapping[Pair, list[Array]]) -> dict[Pair, int]:
-        if not guesses:
-            return {}
-        names = [f"{images.ids[a]} {images.ids[b]} {fingerprint(poses)}" for (a, b), poses in guesses.items()]
-        tasks = [(images.sources[a], images.sources[b], poses) for (a, b), poses in guesses.items()]
-        found = runner.per_image(
-            "Comparing lookalikes", inputs, names, tasks, partial(_compare_shard, images.loading)
-        )
-        return dict(zip(guesses, found.arrays["likeness"].tolist(), strict=True))
-
+    compared = partial(_likenesses, images, runner, fingerprint(inputs))
     likeness = compared(guesses)
     closer = _likely_copies_in_crowds(images, runner, inputs, [pair for pair in likeness if likeness[pair]])
     likeness |= compared({pair: [np.eye(3)] for pair in closer if pair not in likeness})
@@ -78,22 +69,39 @@ def _likely_copies_in_crowds(
 ) -> Iterator[Pair]:
     if not (found := crowds(len(images), np.array(alike))):
         return
-    some, work = images.take(np.concatenate(found)), partial(_close_up_shard, images.loading)
-    close_ups = runner.per_image(
-        "Looking closer", [*inputs, "close-ups"], some.ids, some.sources, work
-    ).arrays["close_ups"]
+    looking = _task(close_up_of, COMPARED_SIDE, np.uint8, inputs)
+    close_ups, _ = extract_rows(runner, "Looking closer", images.take(np.concatenate(found)), looking)
     for rows, own in zip(found, np.split(close_ups, np.cumsum(list(map(len, found)))[:-1]), strict=True):
         yield from ((int(rows[a]), int(rows[b])) for a, b in likely_copies(own))
 
 
-def _close_up_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
-    return {"close_ups": np.array([close_up_of(source.load(loading, COMPARED_SIDE)) for source in sources])}
+def _task(measure: Callable[[Image], Array], side: int, dtype: DTypeLike, inputs: list[object]) -> Task:
+    return Task(partial(each, measure), side, fingerprint(inputs, measure.__name__), dtype)
 
 
-def _sign_shard(loading: Loading, sources: Sequence[Source]) -> Arrays:
-    return {"signatures": np.array([signature_of(source.load(loading, SIGNED_SIDE)) for source in sources])}
+def _likenesses(
+    images: ImageSet, runner: Runner, key: str, guesses: Mapping[Pair, list[Array]]
+) -> dict[Pair, int]:
+    """Of pairs of rows, each with the poses to try."""
+    if not guesses:
+        return {}
+    ids = {
+        (a, b): f"{images.ids[a]} {images.ids[b]} {fingerprint(poses)}" for (a, b), poses in guesses.items()
+    }
+    with runner.exclusively(key):
+        cached = runner.cache.get_rows(key, list(ids.values())) if runner.cache else []
+        found = {pair: row for pair, row in zip(ids, cached, strict=False) if row}
+        new = [pair for pair in guesses if pair not in found]
+        tasks = [(images.sources[a], images.sources[b], guesses[a, b]) for a, b in new]
+        for part, rows in runner.spread(
+            "Comparing lookalikes", partial(_compare_shard, images.loading), tasks
+        ):
+            found |= zip(new[part], rows, strict=True)
+            if runner.cache:
+                runner.cache.put_rows(key, {ids[pair]: found[pair] for pair in new[part]})
+    return {pair: found[pair][0] for pair in guesses}
 
 
-def _compare_shard(loading: Loading, tasks: Sequence[tuple[Source, Source, list[Array]]]) -> Arrays:
+def _compare_shard(loading: Loading, tasks: Sequence[tuple[Source, Source, list[Array]]]) -> list[bytes]:
     found = (compare(partial(a.load, loading), partial(b.load, loading), poses) for a, b, poses in tasks)
-    return {"likeness": np.array([comparison.likeness for comparison in found])}
+    return [bytes([comparison.likeness]) for comparison in found]
