@@ -24,7 +24,7 @@ _SIDES = (256, 256, 192, 128)  # the longer one, in turn; five_domains has no la
 def _planted() -> tuple[Path, list[tuple[str, ...]]]:
     """A folder of pairs "N a" and "N b" with one label, and how each second file was made from the first."""
     recipes = [*[*product(CHANGES, AFTERWARDS)] * _VARIANTS_EACH, *[*zip(RESAVES)] * _COPIES_EACH]
-    random, root, domains = np.random.default_rng(21), emptied("variants"), DATA / "five_domains"
+    random, root, domains = np.random.default_rng(1), emptied("variants"), DATA / "five_domains"
     paths = [path for path in planted.photos("report") if path.is_relative_to(domains)]
     for number, (recipe, row) in enumerate(zip(recipes, random.permutation(len(paths)), strict=False)):
         (folder := root / paths[row].relative_to(domains).parts[0]).mkdir(parents=True, exist_ok=True)

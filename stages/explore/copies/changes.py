@@ -58,6 +58,7 @@ class Change(StrEnum):
     DETAIL = "a detail differs"
     COLOUR = "a colour differs"
     EXPOSURE = "another exposure"
+    VIEW = "another viewpoint"
     FRAMES = "more frames, pages or bands"
 
 

@@ -32,8 +32,12 @@ _MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
 _GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
 _ENLARGED_DETAIL = 0.3
 # Two images with one framing show one scene if their details correlate this well, whatever their colours,
-# or if they are similar and at most this share of the area differs. Chosen on the tuning photos.
-_VARIANT_CORRELATION, _VARIANT_CHANGED_SHARE = 0.85, 0.2
+# or if this share of their texture agrees. Chosen on the tuning photos.
+_VARIANT_CORRELATION, _VARIANT_SHARE = 0.85, 0.8
+# Corners farther apart than this share of a side make another framing, which needs this correlation.
+# With less, alignment fits one product's outline to another's. Chosen on the tuning photos' shoes.
+_SAME_FRAMING, _REFRAMED_CORRELATION = 0.02, 0.95
+_MOST_SKEW = 0.035  # about 2°; resizing and turning keep right angles, but another viewpoint does not
 # No pixel tells these from an object that has appeared, or from a product in another colour.
 _ADDITIONS = Flaw.CAPTION | Flaw.WATERMARK | Flaw.GREY
 
@@ -139,15 +143,21 @@ def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
             return found._replace(likeness=Likeness.VARIANT)
         return _with_change(found, _change_at(a, b, pose))
     agreeing = (tones.excess[tones.textured] <= 1).sum() / (tones.textured.sum() or 1)
-    is_similar = fit >= _SIMILAR_CORRELATION and agreeing >= _SIMILAR_SHARE and is_like_subject(pair, tones)
-    is_local = (tones.excess[pair.inside] > 1).mean() <= _VARIANT_CHANGED_SHARE
-    if not has_panned and (fit >= _VARIANT_CORRELATION or (is_similar and is_local)):
+    if fit < _SIMILAR_CORRELATION or not is_like_subject(pair, tones):
+        return Comparison(Likeness.NONE, pose)
+    if poses.turn_near(pose, _SAME_FRAMING) is None:
+        is_variant = fit >= _REFRAMED_CORRELATION
+    else:
+        is_variant = fit >= _VARIANT_CORRELATION or agreeing >= _VARIANT_SHARE
+    if is_variant and not has_panned:
         return Comparison(Likeness.VARIANT, pose, (a_flaw | a_lack, b_flaw | b_lack), change=Change.DETAIL)
-    return Comparison(Likeness.SIMILAR if is_similar else Likeness.NONE, pose)
+    return Comparison(Likeness.SIMILAR if agreeing >= _SIMILAR_SHARE else Likeness.NONE, pose)
 
 
 def _change_at(a: Image, b: Image, pose: Array) -> Change:
     """Whole images are compared up to their edges."""
+    if poses.skew_of(poses.in_pixels(pose, a.shape[1::-1], b.shape[1::-1])) > _MOST_SKEW:  # type: ignore[arg-type]
+        return Change.VIEW
     if (turn := poses.turn_near(pose, 1 / min(*a.shape[:2], *b.shape[:2]))) is not None:
         return change_between(*at_one_size(np.ascontiguousarray(poses.turned(a, turn)), b))
     return change_between(*sharply_overlaid(a, b, pose))

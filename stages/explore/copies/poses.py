@@ -81,3 +81,8 @@ def degrees_of(step: Array) -> float:
     """How far it turns an image clockwise, after mirroring it if it does."""
     step = step * [np.sign(np.linalg.det(step)), 1]
     return float(np.degrees(np.arctan2(step[1, 0] - step[0, 1], step[0, 0] + step[1, 1])))
+
+
+def skew_of(step: Array) -> float:
+    """The sine of how far it bends the right angle between the axes of the first image, or of the second."""
+    return float(min(abs(u @ v) / (np.linalg.norm(u) * np.linalg.norm(v)) for u, v in (step, step.T)))

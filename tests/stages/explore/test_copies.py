@@ -168,6 +168,20 @@ def test_frames_from_a_tripod_are_variants_and_those_of_a_pan_are_similar():
     }
 
 
+def test_a_slanted_view_is_a_variant():
+    picture = photograph(3, (320, 240))
+    slanted = picture.transform((260, 220), Image.Transform.AFFINE, (1, 0.1, 10, 0, 1, 10), Image.BICUBIC)
+    (found,) = every_comparison([picture, slanted]).values()
+    assert (found.likeness, found.change) == (Likeness.VARIANT, "another viewpoint")
+
+
+def test_products_that_share_only_an_outline_are_no_variants(real_data):
+    brands = ("cobian_sandals", "grazie_sandals", "mephisto_slipons", "sebago_boat_shoes", "teva_sandals")
+    paths = [path for brand in brands for path in sorted(real_data.glob(f"five_domains/shoes/{brand}/*.jpg"))]
+    found = alike_among(Image.open(path).convert("RGB") for path in paths)
+    assert len(paths) > 50 and sum(paths[a].parent != paths[b].parent for a, b in found) <= 1
+
+
 def test_screenshots_pages_and_gradients_are_copies_only_of_themselves():
     ramps = [
         np.linspace(start, (200, 220, 90), 200).astype(np.uint8)[None].repeat(150, 0)

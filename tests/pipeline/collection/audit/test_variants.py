@@ -97,7 +97,8 @@ def test_a_turned_copy_stays_while_it_has_another_label():
     directions = ["left", "down", "right", "up"]
     for turns, name in enumerate(directions):
         put(sign.rotate(90 * turns), f"{name}/{name}.png")
-    assert exported(collection := built()).keys() == set(directions)
+    collection = built()
+    assert exported(collection).keys() == set(directions)
     collection.label("arrow", "set")
     assert len(exported(collection)) == 1
 
@@ -107,7 +108,8 @@ def test_files_that_share_only_their_first_frame_both_stay():
         first, *later = (photograph(3 * number + frame, (128, 96)) for frame in range(3))
         for name, frame in enumerate(later):
             put(first, f"{suffix} {name}.{suffix}", save_all=True, append_images=[frame])
-    assert len(exported(collection := built())) == 6
+    collection = built()
+    assert len(exported(collection)) == 6
     assert [row.kind for row in collection.copies()] == ["variant"] * 6
 
 
