@@ -28,10 +28,9 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.model.levels import Levels
-from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
-from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, batched
 from pictier.stages.errors import PictierError
@@ -66,7 +65,7 @@ class Collection:
 
     def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
         self.path, self._config_dir = absolute(given_path(path)), config_dir
-        self._storage, self._models = Storage(self.path), Recent(1)
+        self._storage, self._models = Storage(self.path), MemoryCache(1)
         self._storage.check()
         self.category = Corrections(self._storage, self._current_files)
 

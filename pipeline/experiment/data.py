@@ -13,10 +13,10 @@ from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
 from pictier.pipeline.experiment.copy_sets import find_copies
 from pictier.pipeline.model.training import Training, read_images, read_vocabulary
+from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
 from pictier.pipeline.runtime.files import absolute, fingerprint
-from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
@@ -39,7 +39,9 @@ class Data:
     vocabulary: ImageSet | None
     classes: list[str]
     labels: Ids
-    recent: Recent = field(default_factory=lambda: Recent(_KEPT))  # splits and orders, which jobs share
+    recent: MemoryCache = field(
+        default_factory=lambda: MemoryCache(_KEPT)
+    )  # splits and orders, which jobs share
 
     @property
     def title(self) -> str:

@@ -11,11 +11,10 @@ from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
 from pictier.pipeline.experiment.lineage.provenance import provenance_tags
 from pictier.pipeline.experiment.results import Row
-from pictier.pipeline.runtime.cache import experiments_cache
+from pictier.pipeline.runtime.cache import MemoryCache, experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.footprint import on_disk
-from pictier.pipeline.runtime.recent import Recent
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.tracking.records import RunRecord, RunValues
 from pictier.pipeline.tracking.writer import BackgroundWriter
@@ -31,10 +30,10 @@ class Session:
         self.runner = Runner(
             experiments_cache(settings.runs_dir),
             make_compute(**settings.compute.model_dump()),
-            recent=Recent(len(LEVELS)),
+            recent=MemoryCache(len(LEVELS)),
             hold=partial(on_disk, folder=self.writer.runs_dir),
         )
-        self._data = Recent(1)
+        self._data = MemoryCache(1)
 
     @property
     def store(self) -> "Store":

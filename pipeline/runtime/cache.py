@@ -1,20 +1,23 @@
-"""The cache on disk. An entry is a folder `<stage>/<key>`, and whatever in it is damaged counts as absent.
+"""The cache on disk, and a small one in memory.
 
-An entry holds a stage's whole output as `<checksum>.npz`, or a row for each image in `rows.sqlite`, where
-a few can be looked up among millions.
+On disk, an entry is a folder `<stage>/<key>`. It holds a stage's whole output as `<checksum>.npz`, or a row
+for each image in `rows.sqlite`, where a few can be looked up among millions. Anything
+damaged counts as absent.
 """
 
 import errno
 import os
 import shutil
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from cachetools import LRUCache, cachedmethod
 from filelock import FileLock, Timeout
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
@@ -147,6 +150,29 @@ class Cache:
     def _entries(self, stage: str) -> list[Path]:
         # Only folders named as keys are ours, whatever folder the user pointed at.
         return [path for path in (self.folder / stage).glob("[0-9a-f]" * 32) if path.is_dir()]
+
+
+class MemoryCache:
+    """Keeps the last `size` results. Threads that want the same result wait for the one that computes it."""
+
+    def __init__(self, size: int) -> None:
+        self._results: LRUCache[str, Any] = LRUCache(size)
+        self._computed = threading.Condition()
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return MemoryCache, (self._results.maxsize,)  # another process starts with none
+
+    @cachedmethod(
+        lambda self: self._results,
+        key=lambda _self, inputs, _compute: files.fingerprint(inputs),
+        condition=lambda self: self._computed,
+    )
+    def get(self, inputs: Any, compute: Callable[[], T]) -> T:
+        """`inputs` are JSON-like values, which may hold arrays."""
+        with self._computed:
+            if 0 < self._results.maxsize <= len(self._results):
+                self._results.popitem()  # before computing, as a result may be large
+        return compute()
 
 
 def experiments_cache(runs_dir: str | Path) -> Cache:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.runtime.cache import Cache, CacheEntry
+from pictier.pipeline.runtime.cache import Cache, CacheEntry, MemoryCache
 from pictier.pipeline.runtime.compute import Compute, LocalCompute
 from pictier.pipeline.runtime.console import progress, say
 from pictier.pipeline.runtime.files import fingerprint
-from pictier.pipeline.runtime.recent import Recent
 from pictier.stages.arrays import Array, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
@@ -72,7 +71,9 @@ class Runner:
     record: Callable[[StageRecord], object] = lambda _: None
     show_progress: bool = True
     told: set[str] = field(default_factory=set)
-    recent: Recent = field(default_factory=lambda: Recent(0))  # descriptors' vectors, for the next job
+    recent: MemoryCache = field(
+        default_factory=lambda: MemoryCache(0)
+    )  # descriptors' vectors, for the next job
     hold: Callable[[Array], Array] = np.asarray  # gives those vectors in the form that they are kept in
 
     def tell(self, message: str, details: Sequence[str] = ()) -> None:

@@ -17,7 +17,7 @@ from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.report.text import distance
-from pictier.pipeline.runtime.recent import Recent
+from pictier.pipeline.runtime.cache import MemoryCache
 
 T = TypeVar("T")
 Ranking = dict[int, Remark]  # in its order
@@ -29,7 +29,7 @@ _KEPT = {"faults": 4, "suggestions": 4, "picks": 16, "unseen": 16}  # for other 
 
 class Rankings:
     def __init__(self) -> None:
-        self._kept: dict[str, Recent] = {}
+        self._kept: dict[str, MemoryCache] = {}
 
     def overview(self, snapshot: Snapshot) -> Overview:
         return self._keep("overview", _moment(snapshot), lambda: Overview(snapshot))
@@ -145,7 +145,7 @@ class Rankings:
         return self._keep("survey", [at, _moment(snapshot)], lambda: survey(snapshot))
 
     def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
-        return self._kept.setdefault(name, Recent(_KEPT.get(name, 1))).get(inputs, compute)
+        return self._kept.setdefault(name, MemoryCache(_KEPT.get(name, 1))).get(inputs, compute)
 
 
 def at_distance(length: float) -> Remark:

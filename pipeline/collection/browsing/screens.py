@@ -14,8 +14,8 @@ from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.model.semantic_maps import stored_level_name
+from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.files import encodable
-from pictier.pipeline.runtime.recent import Recent
 from pictier.stages.arrays import Ids, batched, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.typicality import most_typical_first
@@ -37,7 +37,7 @@ class Screens:
 
     def __init__(self, search: Callable[[View], list[Match]], spell: Callable[[str], str] = str) -> None:
         self.rankings, self._search, self._spell = Rankings(), search, spell
-        self._views, self._summaries = Recent(_KEPT_VIEWS), Recent(1)
+        self._views, self._summaries = MemoryCache(_KEPT_VIEWS), MemoryCache(1)
 
     def summary(self, snapshot: Snapshot) -> Json:
         return self._summaries.get(snapshot.state.dumps(), lambda: self._summary(snapshot))

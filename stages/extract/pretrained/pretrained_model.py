@@ -7,6 +7,7 @@ from threading import Lock
 from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 from pictier.stages.arrays import Array, Image, Vectors, blocks
 from pictier.stages.errors import PictierError
@@ -35,7 +36,7 @@ _DINOV2_PATCH = 14
 _TEXTS_AT_ONCE = 32
 _MOST_LOADED = 3  # a model for each level, and a text tower
 
-_loaded: dict[str, Any] = {}
+_loaded: LRUCache[str, Any] = LRUCache(_MOST_LOADED)
 _loading = Lock()
 
 
@@ -233,10 +234,11 @@ def _load_once(identity: object, load: Callable[[], T]) -> T:
     """Only the last few stay in memory, however many models a sweep has."""
     key = repr(identity)
     with _loading:
-        while key not in _loaded and len(_loaded) >= _MOST_LOADED:
-            del _loaded[next(iter(_loaded))]
-        found: T = _loaded.pop(key) if key in _loaded else load()
-        _loaded[key] = found
+        if key not in _loaded:
+            if len(_loaded) == _MOST_LOADED:
+                _loaded.popitem()  # before loading, as a GPU may have no room for one more
+            _loaded[key] = load()
+        found: T = _loaded[key]
         return found
 
 

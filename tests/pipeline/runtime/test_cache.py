@@ -1,9 +1,13 @@
 import os
+import pickle
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from pictier.pipeline.runtime.cache import Cache
+from pictier.pipeline.runtime.cache import Cache, MemoryCache
 from pictier.pipeline.runtime.runner import Runner
 
 KEY, OTHER_KEY = "a" * 32, "b" * 32
@@ -58,3 +62,28 @@ def test_pruning_spares_what_is_recent_in_use_or_not_ours(pictier, tmp_path):
     with cache.entry("index", busy):
         pictier("cache", "--prune")
     assert {path.name for path in notes.parent.iterdir()} == {busy, "notes"}
+
+
+def test_memory_drops_the_least_recently_used_result_before_it_computes_another():
+    cache = MemoryCache(2)
+    first, second = (weakref.ref(cache.get([np.arange(n)], lambda: np.zeros(1))) for n in (1, 2))
+    assert cache.get([np.arange(1)], pytest.fail) is first()
+    assert cache.get("third", lambda: [first() is None, second() is None]) == [False, True]
+    assert pickle.loads(pickle.dumps(cache)).get("third", list) == []
+    nothing = MemoryCache(0)
+    assert [nothing.get("key", lambda n=n: n) for n in (1, 2)] == [1, 2]
+
+
+def test_threads_wait_for_the_one_that_computes_their_result():
+    cache, started, may_finish = MemoryCache(1), threading.Event(), threading.Event()
+
+    def slow():
+        started.set()
+        return may_finish.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(cache.get, "key", slow)
+        started.wait()
+        second = pool.submit(cache.get, "key", lambda: "computed again")
+        may_finish.set()
+    assert first.result() is second.result() is True
