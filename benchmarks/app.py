@@ -98,11 +98,10 @@ def app_million() -> Iterator[Row]:
         page.goto(address)
         steps = {
             "the first screen": lambda: None,
-            "a name": lambda: (page.get_by_role("searchbox").fill("0077"), page.keyboard.press("Enter")),
+            "a name": lambda: page.get_by_role("searchbox").press_sequentially("0077\n"),
             "a label": lambda: (
                 page.locator("#image-0 .tick").click(),
-                page.get_by_placeholder("Label").fill("mine"),
-                page.keyboard.press("Enter"),
+                page.keyboard.type("lmine\n"),
                 page.get_by_text("Labelled").wait_for(),
             ),
             "a category": lambda: (

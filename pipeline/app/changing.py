@@ -1,51 +1,96 @@
-"""The requests that change a collection. Each is one call of `Collection`, and so one step to undo."""
+"""The requests that change a collection, or export it. Each change is one step to undo."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.responses import JSONResponse
 
+from pictier.pipeline.app.patience import Patience
 from pictier.pipeline.app.uploads import Uploads
 from pictier.pipeline.collection.api import Collection
-from pictier.pipeline.collection.audit.reviews import Decision
+from pictier.pipeline.collection.audit.reviews import Decision, decide
+from pictier.pipeline.collection.browsing.screens import Screens
+from pictier.pipeline.collection.browsing.views import address
+from pictier.pipeline.collection.categories.corrections import Corrections
+from pictier.pipeline.collection.labels.editing import give_labels
+from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
+from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.files import absolute, encodable, user_path
 from pictier.stages.errors import PictierError
 
 Ids = Annotated[list[int], Body(embed=True, min_length=1)]
+# Each file's id, and the digest of the picture that the page showed for it.
+Images = Annotated[list[tuple[int, str]], Body(embed=True, min_length=1)]
 Number = Annotated[int, Body(embed=True)]
 Text = Annotated[str, Body(embed=True)]
 OptionalText = Annotated[str | None, Body(embed=True)]
 
 
-def changing_routes(collection: Collection, storage: Storage, uploads: Uploads) -> APIRouter:
-    """Each answers with what it did, in words."""
-    router = APIRouter(prefix="/api")
+class StaleImages(PictierError):
+    """These files no longer hold the pictures that the page showed."""
 
-    def paths_of(ids: list[int]) -> list[str]:
-        entries = storage.read(lambda snapshot: snapshot.catalogue.entries_among(ids))
-        if len(entries) < len(ids):
-            raise PictierError("Some of these images are no longer in the collection. Nothing was changed.")
-        return [file.path for file, _ in entries]
+    def __init__(self, ids: list[int]) -> None:
+        super().__init__(
+            f"{counted(len(ids), 'image')} changed or left the collection after being shown. "
+            "Nothing was changed."
+        )
+        self.ids = ids
+
+
+def changing_routes(
+    collection: Collection, storage: Storage, screens: Screens, uploads: Uploads
+) -> APIRouter:
+    """Each answers with what it did, in words."""
+    router, patience = APIRouter(prefix="/api"), Patience()
+
+    def as_shown(snapshot: Snapshot, images: Images) -> list[tuple[FileRow, PictureRow]]:
+        """A command would sync a changed file and go on. Here the person meant the picture on the screen."""
+        entries = snapshot.catalogue.entries_among([file_id for file_id, _ in images])
+        current = {
+            (file.id, address(file, picture)["digest"])
+            for file, picture in entries
+            if not snapshot.has_changed(file, picture.digest)
+        }
+        if stale := [file_id for file_id, digest in images if (file_id, digest) not in current]:
+            screens.rankings.unsynced.look(snapshot)  # so that the page offers to sync
+            raise StaleImages(stale)
+        return entries
+
+    def files_as_shown(snapshot: Snapshot, images: Images) -> list[FileRow]:
+        return [file for file, _ in as_shown(snapshot, images)]
 
     @router.post("/label")
     def label(
-        ids: Ids, labels: Annotated[list[str], Body()], overwrite: Annotated[bool, Body()] = True
+        images: Images, labels: Annotated[list[str], Body()], overwrite: Annotated[bool, Body()] = True
     ) -> str:
         """One label for all, or one for each."""
-        if len(labels) not in (1, len(ids)):
-            raise PictierError("Give one label, or one for each image.")
-        each = labels * len(ids) if len(labels) == 1 else labels
-        count = collection.label_each(dict(zip(paths_of(ids), each, strict=True)), overwrite=overwrite)
-        return f"Labelled {counted(count, 'image')}."
+        texts = [as_seen(encodable(label)) for label in labels]
+        if len(texts) not in (1, len(images)) or not all(texts):
+            raise PictierError("Give one label, or one for each image. None may be empty.")
+        each = texts * len(images) if len(texts) == 1 else texts
+        with storage.changing() as snapshot:
+            given = [
+                (file, text)
+                for (file, picture), text in zip(as_shown(snapshot, images), each, strict=True)
+                if overwrite or label_of(file, picture)[0] is None
+            ]
+            give_labels(snapshot, given, "user")
+        return f"Labelled {counted(len(given), 'image')}."
 
     @router.post("/clear")
-    def clear(ids: Ids) -> str:
-        return f"Cleared the label of {counted(collection.label(None, paths_of(ids), clear=True), 'image')}."
+    def clear(images: Images) -> str:
+        with storage.changing() as snapshot:
+            give_labels(snapshot, [(file, None) for file in files_as_shown(snapshot, images)], "user")
+        return f"Cleared the label of {counted(len(images), 'image')}."
 
     @router.post("/review")
-    def review(ids: Ids, decision: Annotated[Decision, Body()], finding: OptionalText = None) -> str:
-        count = collection.review(decision, paths_of(ids), finding=finding)
-        return f"Stored your decision on {counted(count, 'image')}."
+    def review(images: Images, decision: Annotated[Decision, Body()], finding: OptionalText = None) -> str:
+        with storage.changing() as snapshot:
+            decide(snapshot, files_as_shown(snapshot, images), decision, finding)
+        return f"Stored your decision on {counted(len(images), 'image')}."
 
     @router.post("/rename")
     def rename(category: Number, name: Text) -> str:
@@ -61,13 +106,61 @@ def changing_routes(collection: Collection, storage: Storage, uploads: Uploads) 
         return f"Split it into categories {', '.join(map(str, collection.category.split(category, parts)))}."
 
     @router.post("/move")
-    def move(ids: Ids, category: Text) -> str:
-        number = collection.category.move(category, paths_of(ids))
-        return f"Moved {counted(len(ids), 'image')} to category {number}."
+    def move(images: Images, category: Text) -> str:
+        number = Corrections(storage, lambda snapshot, _: files_as_shown(snapshot, images)).move(category, [])
+        return f"Moved {counted(len(images), 'image')} to category {number}."
 
     @router.post("/undo")
     def undo(revision: Number) -> str:
         return f"Undid {collection.undo(revision=revision)}."
+
+    @router.post("/sync")
+    def sync(at: Number = 0) -> Response:
+        """`at` is when the page asked, which tells one sync from the next."""
+
+        def work() -> Response:
+            done = collection.sync()
+            storage.read(screens.rankings.unsynced.look)
+            counts = (f"{getattr(done, kind):,} {kind}" for kind in ("new", "changed", "moved", "deleted"))
+            said = f"Synced: {', '.join(counts)}."
+            if done.skipped:
+                said += f" Skipped {counted(len(done.skipped), 'file')}, which Check lists."
+            for folder, count in done.away.items():
+                said += f" Kept {counted(count, 'image')} out of reach in {folder}."
+            return JSONResponse(encodable(said))
+
+        return patience.answer(("sync", at), work)
+
+    @router.post("/export")
+    def export(
+        folder: Text,
+        by: Annotated[Literal["label", "category"], Body()],
+        without_copies: Annotated[bool, Body()],
+        version: Text,
+        at: Number = 0,
+    ) -> Response:
+        """Only while the collection and its files are at the `version` that the page has shown."""
+        if not folder.strip() or "\0" in folder or folder.strip().lower().endswith(".csv"):
+            raise PictierError("Give the name of a folder to export to.")
+        target = absolute(collection.path.parent / user_path(folder.strip()))
+
+        def work() -> Response:
+            storage.read(screens.rankings.unsynced.look)
+            if storage.read(screens.version) != version:
+                raise PictierError("The collection has changed meanwhile. Look at the folders again first.")
+            done = collection.export(target, by=by, without_copies=without_copies)
+            said = f"Exported {counted(done.written + done.already_there, 'image')} to {target}."
+            if done.already_there:
+                said += f" {done.already_there:,} of them were there already."
+            if done.removed:
+                said += f" Removed {counted(done.removed, 'file')} of the earlier export."
+            if done.missing:
+                said += (
+                    f" Left out {counted(len(done.missing), 'file')} that had changed or could not be found."
+                )
+            return JSONResponse(encodable(said))
+
+        return patience.answer(("export", target, by, without_copies, version, at), work)
 
     @router.post("/uploads")
     async def upload(request: Request, name: str = "") -> str:

@@ -4,11 +4,17 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+
+from pictier.pipeline.report.page import render
 
 HOST = "127.0.0.1"
 # With any port, so that a tunnel works. Any other name may be a site that has pointed itself at loopback.
 _OWN_NAMES = (HOST, "localhost")
+_OLD_ADDRESS = (
+    "This address is incomplete or out of date. "
+    "pictier open prints a new one, with its token, each time it starts. Use that."
+)
 _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -32,17 +38,20 @@ class Guard:
             or not (port or "0").isdecimal()
             or request.headers.get("origin", f"http://{host}") != f"http://{host}"
         ):
-            response: Response = refusal(403, "Only the app's own page may ask.")
+            response: Response = refusal(request, 403, "Only the app's own page may ask.")
         elif secrets.compare_digest(given, self.token.encode()):
             response = await answer(request)
         elif self.ticket and secrets.compare_digest(given, self.ticket.encode()):
             response, self.ticket = RedirectResponse(f"/?token={self.token}"), None
         else:
-            response = refusal(403, "This needs the address that pictier open printed, with its token.")
+            response = refusal(request, 403, _OLD_ADDRESS)
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
 
-def refusal(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"error": message}, status)
+def refusal(request: Request, status: int, message: str, **details: object) -> Response:
+    """A page for a person who has opened the address, and JSON for a script."""
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(render("gallery/refusal.html", title="Not shown", message=message), status)
+    return JSONResponse({"error": message, **details}, status)

@@ -17,7 +17,6 @@ from pictier.pipeline.app.patience import Patience
 from pictier.pipeline.app.uploads import MOST_MEGABYTES, Uploads
 from pictier.pipeline.collection.api import Collection
 from pictier.pipeline.collection.audit.duplicate_scan import load_unchanged
-from pictier.pipeline.collection.browsing.rankings import NEAREST
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View
 from pictier.pipeline.collection.search import Match
@@ -25,15 +24,19 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.thumbnails import thumbnail
 from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.files import encodable
+from pictier.stages.arrays import Image
+from pictier.stages.errors import PictierError
 from pictier.stages.extract import UnreadableImage, inspect_image
 from pictier.stages.extract.facts import image_sizes
 from pictier.stages.threads import thread_count
 
-_LARGEST_SIDE = 4096
+_TILE_SIDE, _LARGEST_SIDE = 200, 4096
 _SHOWN_OF_A_SET = 12
 
 Start = Annotated[int, Query(ge=0)]
 Count = Annotated[int, Query(ge=1, le=500)]
+Side = Annotated[int, Query(ge=16, le=_LARGEST_SIDE)]
 FileId = Annotated[int, InPath(ge=0, lt=2**63)]
 
 
@@ -47,23 +50,34 @@ def _view(request: Request) -> View:
 Asked = Annotated[View, Depends(_view)]
 
 
-def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -> APIRouter:
+def searcher(
+    collection: Collection, storage: Storage, uploads: Uploads
+) -> Callable[[View, int], list[Match]]:
+    searching = threading.Lock()  # a model serves one thread
+
+    def search(view: View, count: int) -> list[Match]:
+        upload = None if view.upload is None else uploads[view.upload]
+        with searching:
+            try:
+                return collection.search(upload.path if upload else None, count, text=view.text)
+            except PictierError:
+                if upload:  # if the file is at fault, this says so by its own name
+                    upload.load(storage.read(lambda snapshot: snapshot.loading), _TILE_SIDE)
+                raise
+
+    return search
+
+
+def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIRouter:
     router, patience = APIRouter(), Patience()
-    decoding, searching = threading.Semaphore(2 * thread_count()), threading.Lock()
-
-    def search(view: View) -> list[Match]:
-        with searching:  # a model serves one thread
-            images = None if view.upload is None else uploads.path_of(view.upload)
-            return collection.search(images, NEAREST, text=view.text)
-
-    screens = Screens(search)
-    storage.read(screens.summary)  # so that the first screen need not wait for it
+    decoding = threading.Semaphore(2 * thread_count())
 
     def answer(
         request: Request, work: Callable[[Snapshot], Any], wrap: Callable[[Any], Response] = JSONResponse
     ) -> Response:
-        revision = storage.read(lambda snapshot: snapshot.state.revision)
-        return patience.answer((str(request.url), revision), lambda: wrap(storage.read(work)))
+        return patience.answer(
+            (str(request.url), storage.read(screens.version)), lambda: wrap(storage.read(work))
+        )
 
     @router.get("/api/summary")
     def summary(request: Request) -> Response:
@@ -71,17 +85,34 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
             request, lambda snapshot: screens.summary(snapshot) | {"uploadMegabytes": MOST_MEGABYTES}
         )
 
-    @router.get("/api/revision")
-    def revision() -> int:
-        return storage.read(lambda snapshot: snapshot.state.revision)
+    @router.get("/api/version")
+    def version(at: int = 0) -> Response:
+        """Looks at the files too, so it differs from the summary's if anything has changed."""
+
+        def look(snapshot: Snapshot) -> str:
+            screens.rankings.unsynced.look(snapshot)
+            return screens.version(snapshot)
+
+        return patience.answer(("version", at), lambda: JSONResponse(storage.read(look)))
 
     @router.get("/api/images")
     def images(request: Request, view: Asked, start: Start = 0, count: Count = 100) -> Response:
-        return answer(request, partial(screens.images, view=view, start=start, count=count))
+        named = (
+            {}
+            if view.upload is None
+            else {"query": {"upload": view.upload, "path": uploads[view.upload].name}}
+        )
+        return answer(request, lambda snapshot: screens.images(snapshot, view, start, count) | named)
 
     @router.get("/api/choices")
-    def choices(request: Request, view: Asked, start: Start, count: Start) -> Response:
-        return answer(request, partial(screens.choices, view=view, start=start, count=count))
+    def choices(name: str, start: Start, count: Start) -> Response:
+        return JSONResponse(screens.choices(name, start, count))
+
+    @router.get("/api/places")
+    def places(
+        request: Request, view: Asked, ids: Annotated[str, Query(pattern=r"^\d{1,18}(,\d{1,18})*$")]
+    ) -> Response:
+        return answer(request, partial(screens.places, view=view, wanted=list(map(int, ids.split(",")))))
 
     @router.get("/api/images.csv")
     def images_table(request: Request, view: Asked) -> Response:
@@ -114,22 +145,38 @@ def looking_routes(collection: Collection, storage: Storage, uploads: Uploads) -
     def findings(request: Request, at: int = 0) -> Response:
         return answer(request, partial(screens.finding_sizes, at=at))
 
-    @router.get("/pictures/{file_id}")
-    def picture(
-        file_id: FileId, side: Annotated[int, Query(ge=16, le=_LARGEST_SIDE)] = 200, digest: str = ""
-    ) -> Response:
+    @router.get("/api/export")
+    def export(request: Request, view: Asked) -> Response:
+        beside = storage.folder.with_name(f"{storage.folder.name.removesuffix('.pictier')}-export")
+        return answer(
+            request, lambda snapshot: screens.export(snapshot, view) | {"folder": encodable(str(beside))}
+        )
+
+    def drawn(load: Callable[[], Image], side: int, is_fixed: bool) -> Response:
         """Decoded and encoded again, so that any format shows, and no file's own bytes are ever sent."""
+        with decoding:
+            encoded = thumbnail(load(), side, 85)
+        caching = "private, max-age=60" if is_fixed else "no-store"
+        return Response(encoded, media_type="image/webp", headers={"Cache-Control": caching})
+
+    @router.get("/pictures/{file_id}")
+    def picture(file_id: FileId, side: Side = _TILE_SIDE, digest: str = "") -> Response:
+        """With a `digest`, an address never stands for two pictures."""
         entries, loading = storage.read(lambda own: (own.catalogue.entries_among([file_id]), own.loading))
         if not entries or not entries[0][1].digest.startswith(digest):
             raise HTTPException(404, "There is no such image in the collection.")
         try:
-            with decoding:
-                encoded = thumbnail(
-                    load_unchanged(loading, entries[0][0], entries[0][1].digest, side), side, 85
-                )
+            return drawn(
+                partial(load_unchanged, loading, entries[0][0], entries[0][1].digest, side),
+                side,
+                bool(digest),
+            )
         except (UnreadableImage, OSError) as error:
             raise HTTPException(404, f"The file can't be shown: {error}.") from error
-        return Response(encoded, media_type="image/webp", headers={"Cache-Control": "private, max-age=60"})
+
+    @router.get("/uploads/{key}")
+    def uploaded_picture(key: str, side: Side = _TILE_SIDE) -> Response:
+        return drawn(partial(uploads[key].load, storage.read(lambda own: own.loading), side), side, True)
 
     return router
 

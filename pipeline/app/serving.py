@@ -1,11 +1,13 @@
 """Puts the app together, and serves it."""
 
 import errno
+import signal
 import socket
 import tempfile
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -13,11 +15,12 @@ from fastapi import FastAPI, HTTPException
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 
-from pictier.pipeline.app.changing import changing_routes
+from pictier.pipeline.app.changing import StaleImages, changing_routes
 from pictier.pipeline.app.guard import HOST, Guard, refusal
-from pictier.pipeline.app.looking import looking_routes
+from pictier.pipeline.app.looking import looking_routes, searcher
 from pictier.pipeline.app.uploads import Uploads
 from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.collection.browsing.screens import Screens
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.page import render
 from pictier.pipeline.runtime.console import print_text, say
@@ -29,15 +32,23 @@ def make_app(collection: Collection, guard: Guard, scratch: Path) -> FastAPI:
     app, storage, uploads = FastAPI(openapi_url=None), Storage(collection.path), Uploads(scratch)
     page = render("gallery/page.html", title=collection.path.name, stored=None)
     app.get("/")(lambda: HTMLResponse(page))
-    app.include_router(looking_routes(collection, storage, uploads))
-    app.include_router(changing_routes(collection, storage, uploads))
+    screens = Screens(searcher(collection, storage, uploads))
+    storage.read(screens.summary)  # so that the first screen need not wait for it
+    app.include_router(looking_routes(storage, screens, uploads))
+    app.include_router(changing_routes(collection, storage, screens, uploads))
     app.middleware("http")(guard)
-    app.exception_handler(PictierError)(lambda _, error: refusal(400, encodable(str(error))))
-    app.exception_handler(OSError)(lambda _, error: refusal(507, f"{error.strerror or error}."))
-    app.exception_handler(HTTPException)(lambda _, error: refusal(error.status_code, error.detail))
+    app.exception_handler(PictierError)(lambda request, error: refusal(request, 400, encodable(str(error))))
+    app.exception_handler(StaleImages)(
+        lambda request, error: refusal(request, 409, str(error), stale=error.ids)
+    )
+    app.exception_handler(OSError)(
+        lambda request, error: refusal(request, 507, f"{error.strerror or error}.")
+    )
+    for kind in (HTTPException, 404, 405):
+        app.exception_handler(kind)(lambda request, error: refusal(request, error.status_code, error.detail))
     app.exception_handler(RequestValidationError)(
-        lambda _, error: refusal(
-            422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        lambda request, error: refusal(
+            request, 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         )
     )
     return app
@@ -50,16 +61,41 @@ def serve(collection: Collection, port: int, opens_browser: bool) -> None:
         if error.errno != errno.EADDRINUSE:
             raise
         raise PictierError(f"Port {port} is in use. Leave out --port to get a free one.") from error
-    with listener, tempfile.TemporaryDirectory(prefix="pictier-") as scratch:
+    with listener, _deferring_signals() as signals, tempfile.TemporaryDirectory(prefix="pictier-") as scratch:
         app = make_app(collection, guard := Guard(), Path(scratch))
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token="
         print_text(f"{address}{guard.token}\n")
         say("Whoever has this address on this machine can see and change the collection. Ctrl-C stops it.")
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[f"{address}{guard.ticket}"], daemon=True).start()
+
+        async def stop_if_asked() -> None:
+            server.should_exit |= bool(signals)
+
         # No access log, as each address holds the token.
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=2
+            app,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+            callback_notify=stop_if_asked,
+            timeout_notify=0,
         )
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            (server := uvicorn.Server(config)).run([listener])
+
+
+@contextmanager
+def _deferring_signals() -> Iterator[list[int]]:
+    """`kill` or a closed terminal ends the process only after the block has tidied up. Yields any so far."""
+    received: list[int] = []
+    with ExitStack() as restoring:
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for number in (own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, lambda number, _: received.append(number))
+                    restoring.callback(signal.signal, number, signal.SIG_DFL)
+        yield received
+    if received:
+        signal.raise_signal(received[0])

@@ -1,22 +1,42 @@
 """Pictures that were dropped in to search by. They stay in a private temporary folder while the app runs."""
 
 import secrets
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fastapi import HTTPException, Request
 
+from pictier.pipeline.runtime.files import TABLE_SUFFIXES
+from pictier.stages.arrays import Image
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Loading, UnreadableImage, load_image
 
 MOST_MEGABYTES = 50
 _KEPT = 20
 
 
+class Upload(NamedTuple):
+    path: Path
+    name: str  # as its owner knows it
+
+    def load(self, loading: Loading, side: int) -> Image:
+        try:
+            return load_image(self.path, replace(loading, size=None), min_side=side)
+        except UnreadableImage as error:
+            reason = str(error).replace(str(self.path), self.name)
+            raise PictierError(f"{self.name} can't be read as a picture: {reason}.") from error
+
+
 class Uploads:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._paths = folder, dict[str, Path]()
+        self._folder, self._kept = folder, dict[str, Upload]()
 
     async def receive(self, request: Request, name: str) -> str:
-        """Returns its key. Of its name only the suffix is kept, which tells a raw file from a TIFF."""
+        """Returns its key. Its file takes only the suffix of its name, which tells a raw file from a TIFF."""
+        suffix = name.rpartition(".")[2].lower()
+        if f".{suffix}" in TABLE_SUFFIXES:  # a search would open the files that a table lists
+            raise PictierError(f"{name} is a table. Give a picture to search by.")
         too_large = HTTPException(413, f"A picture to search by may have {MOST_MEGABYTES} MB at most.")
         if int(request.headers.get("content-length", 0)) > MOST_MEGABYTES * 10**6:
             raise too_large
@@ -25,15 +45,15 @@ class Uploads:
             content += chunk
             if len(content) > MOST_MEGABYTES * 10**6:
                 raise too_large
-        key, suffix = secrets.token_hex(8), name.rpartition(".")[2].lower()
-        is_plain = suffix.isascii() and suffix.isalnum() and len(suffix) <= 4 and suffix not in ("csv", "tsv")
-        self._paths[key] = path = self._folder / f"{key}.{suffix if is_plain else 'png'}"
+        key, is_plain = secrets.token_hex(8), suffix.isascii() and suffix.isalnum() and len(suffix) <= 4
+        path = self._folder / f"{key}.{suffix if is_plain else 'png'}"
         path.write_bytes(content)
-        for old in list(self._paths)[:-_KEPT]:
-            self._paths.pop(old).unlink()
+        self._kept[key] = Upload(path, name or "Your file")
+        for old in list(self._kept)[:-_KEPT]:
+            self._kept.pop(old).path.unlink()
         return key
 
-    def path_of(self, key: str) -> Path:
-        if key not in self._paths:
+    def __getitem__(self, key: str) -> Upload:
+        if key not in self._kept:
             raise PictierError("That picture is no longer kept. Drop it in again.")
-        return self._paths[key]
+        return self._kept[key]

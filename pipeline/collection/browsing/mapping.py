@@ -1,34 +1,66 @@
-"""Every picture's place on the map."""
+"""Every file's place on the map. A file keeps its place while the collection changes around it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.browsing.overview import Overview
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.files import fingerprint
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore.image_map import map_positions, positions_among
 from pictier.stages.index.embeddings import comparable
 
 MOST_MAPPED = 100_000
 _LANDMARKS = 4000
+_LEAST_KNOWN_SHARE = 0.5  # with fewer of the files on it, the earlier map has too little room for the rest
 
 
-class Mapped(NamedTuple):
-    pictures: Ids  # ascending
+class Layout(NamedTuple):
+    name: str  # a hash of the rest
+    ids: Ids  # of files, with any that have gone since
+    digests: Ids
     positions: Array  # (N, 2) in 0..1
 
+    def inside(self, region: str) -> Ids:
+        corners = np.array(region.split(","), float)
+        return self.ids[((self.positions >= corners[:2]) & (self.positions <= corners[2:])).all(axis=1)]
 
-def mapped(snapshot: Snapshot) -> Mapped:
-    """A sample is laid out, and the others are put beside their nearest in it."""
-    slots = snapshot.segments.all_slots()
-    slots = slots[np.random.default_rng(0).permutation(len(slots))[:MOST_MAPPED]]
-    ids, landmarks = snapshot.descriptions(np.sort(slots[:_LANDMARKS]))
-    pictures, positions = [ids], [map_positions(comparable(snapshot.state.reaches, landmarks)[0][0])]
-    rest = np.sort(slots[_LANDMARKS:])
-    for part in blocks(len(rest), 4 * _LANDMARKS):
-        ids, others = snapshot.descriptions(rest[part])
+
+def lay_out(snapshot: Snapshot, overview: Overview, earlier: Layout | None) -> Layout:
+    """Files that the `earlier` layout lacks are put beside their nearest. With none, a sample is first."""
+    if not len(overview.ids):
+        return earlier or _layout(overview.ids, overview.digests, np.empty((0, 2)))
+    shuffled = np.random.default_rng(0).permutation(len(overview.ids))
+    least = _LEAST_KNOWN_SHARE * min(len(shuffled), MOST_MAPPED)
+    if earlier is None or np.count_nonzero(np.isin(overview.digests, earlier.digests)) < least:
+        earlier = _first_layout(snapshot, overview, shuffled[:_LANDMARKS])
+    known = np.flatnonzero((rows := overview.rows_of(earlier.ids)) >= 0)
+    new = shuffled[~np.isin(overview.ids[shuffled], earlier.ids)][: max(0, MOST_MAPPED - len(known))]
+    if not len(new):
+        return earlier
+    if not len(known):  # the same pictures, in other files
+        return lay_out(snapshot, overview, None)
+
+    known, new = known[:_LANDMARKS], new[overview.slots[new].argsort()]
+    landmarks, positions = snapshot.descriptions(overview.slots[rows[known]])[1], [earlier.positions]
+    for part in blocks(len(new), 4 * _LANDMARKS):
+        others = snapshot.descriptions(overview.slots[new[part]])[1]
         (x, _), (queries, _) = comparable(snapshot.state.reaches, landmarks, others)
-        pictures.append(ids)
-        positions.append(positions_among(x, positions[0], queries))
-    order = np.concatenate(pictures).argsort()
-    return Mapped(np.concatenate(pictures)[order], np.concatenate(positions)[order].round(4))
+        positions.append(positions_among(x, earlier.positions[known], queries))
+    ids, digests = (
+        np.append(earlier.ids, overview.ids[new]),
+        np.append(earlier.digests, overview.digests[new]),
+    )
+    return _layout(ids, digests, np.concatenate(positions))
+
+
+def _first_layout(snapshot: Snapshot, overview: Overview, rows: Ids) -> Layout:
+    slots, places = np.unique(overview.slots[rows], return_inverse=True)
+    positions = map_positions(comparable(snapshot.state.reaches, snapshot.descriptions(slots)[1])[0][0])
+    return _layout(overview.ids[rows], overview.digests[rows], positions[places])
+
+
+def _layout(ids: Ids, digests: Ids, positions: Array) -> Layout:
+    positions = positions.round(4)
+    return Layout(fingerprint(ids, positions)[:12], ids, digests, positions)

@@ -1,6 +1,7 @@
 """`pictier report`: the app's page with its answers inside, as one read-only file."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice, zip_longest
@@ -9,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.collection.audit.duplicate_scan import MOST_SURVEYED, load_unchanged
+from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS, Overview
 from pictier.pipeline.collection.browsing.screens import Json, Screens
 from pictier.pipeline.collection.browsing.views import View, card, remarked
-from pictier.pipeline.collection.listing import without_changed
+from pictier.pipeline.collection.ingest.watched_folders import upwards
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
@@ -45,8 +47,10 @@ def _short(path: str) -> str:
 
 
 def _answers(snapshot: Snapshot) -> Json:
-    screens = Screens(lambda _: [], _short)
-    overview = screens.rankings.overview(snapshot)
+    screens = Screens(lambda *_: [], _short)
+    screens.rankings.unsynced.look(snapshot)
+    if not len((overview := screens.rankings.overview(snapshot)).ids):
+        raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
     is_surveyed = len(overview.ids) <= MOST_SURVEYED
     views = (
         {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
@@ -70,7 +74,8 @@ def _answers(snapshot: Snapshot) -> Json:
     ]
     typical = _in_turns(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
     shuffled = np.random.default_rng(0).permutation(overview.ids)[:_MOST_LISTED].tolist()
-    entries = _unchanged(snapshot, _distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
+    named = sorted(_distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
+    entries = {file.id: (file, picture) for file, picture in snapshot.catalogue.entries_among(named)}
     wanted = [*found[: int(_FINDINGS_SHARE * MOST_PICTURES)], *typical, *shuffled]
     near = _neighbours(snapshot, entries, [n for n in wanted if n in entries])
 
@@ -87,7 +92,8 @@ def _answers(snapshot: Snapshot) -> Json:
             | {"tiers": snapshot.tiers_of([entry[1]]).categories[:, 0].tolist()}
             for entry in listed
         ],
-        "thumbnails": {digest[:12]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
+        "folders": _folder_members(overview, named),
+        "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
         "near": near,
         "typical": [
             [n for order in own for n in order[np.isin(order, list(near))].tolist()] for own in orders
@@ -97,7 +103,7 @@ def _answers(snapshot: Snapshot) -> Json:
         },
         "copies": copies,
         "unseen": screens.rankings.unseen(snapshot, 0) if is_surveyed else len(overview.ids),
-        "map": screens.map(snapshot),
+        "map": screens.map(snapshot) | {"digests": []},  # its images have them
     }
 
 
@@ -109,12 +115,15 @@ def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
     return _distinct(n for turn in zip_longest(*lists) for n in turn if n is not None)
 
 
-def _unchanged(snapshot: Snapshot, ids: list[int]) -> dict[int, Entry]:
-    unchanged = without_changed(snapshot, snapshot.catalogue.entries_among(sorted(ids)))
-    entries = {file.id: (file, picture) for file, picture in unchanged}
-    if not entries:
-        raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
-    return entries
+def _folder_members(overview: Overview, ids: list[int]) -> list[Json]:
+    """Each folder's own files, and the listed folders that hold it. Short paths don't tell those."""
+    listed, members = {folder for folder, _ in overview.folder_sizes()}, defaultdict(list)
+    for file_id, folder in zip(ids, overview.folder_of(overview.rows_of(ids)), strict=True):
+        members[folder].append(file_id)
+    return [
+        {"ids": own, "within": [_short(above) for above in upwards(folder) if above in listed]}
+        for folder, own in members.items()
+    ]
 
 
 def _neighbours(

@@ -1,22 +1,25 @@
 """A few numbers for each file, by which any view of a collection is quickly made."""
 
+import json
 import os
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pictier.pipeline.collection.ingest.watched_folders import upwards
-from pictier.pipeline.collection.storage.schema import LABEL_COLUMN, numbers_in
+from pictier.pipeline.collection.storage.schema import LABEL_COLUMN, numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 
+DIGEST_DIGITS = 12  # by which a page addresses a picture
 _QUERY = f"""
-SELECT path, files.id, picture, slot, categories, {LABEL_COLUMN}
-FROM files JOIN pictures ON pictures.id = picture ORDER BY path
+SELECT path, files.id, picture, slot, substr(digest, 1, {DIGEST_DIGITS}), categories, {LABEL_COLUMN}
+FROM files JOIN pictures ON pictures.id = picture
+WHERE files.id NOT IN (SELECT value FROM json_each(?)) ORDER BY path
 """
 _MOST_LISTED = 3000  # labels, or folders
 _LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
@@ -25,7 +28,8 @@ _LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
 class Overview:
     """Rows are files, in the order of their paths. No checksum is tested, so what is shown is read again."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, left_out: Sequence[int]) -> None:
+        self.left_out = left_out  # the ids of files that have no row
         self.revision, self.default_tier = snapshot.state.revision, snapshot.state.default_tier
         self.names = snapshot.catalogue.category_names()
         self.paths: list[str] = []
@@ -35,18 +39,25 @@ class Overview:
 
         def numbers(path: bytes, *row: Any) -> tuple[int, ...]:
             self.paths.append(relocate(os.fsdecode(path)))
-            placing = placings.setdefault(row[3], len(placings))
-            return *row[:3], placing, self.label_codes.setdefault(row[4], len(self.label_codes))
+            placing = placings.setdefault(row[4], len(placings))
+            label = self.label_codes.setdefault(row[5], len(self.label_codes))
+            return *row[:3], int(row[3], 16), placing, label
 
-        rows = (numbers(*row) for row in snapshot.catalogue.database.execute(_QUERY))
-        self.ids, self.pictures, self.slots, placed, self.labels = np.fromiter(
-            rows, np.dtype((np.int64, 5))
+        rows = (numbers(*row) for row in snapshot.catalogue.database.execute(_QUERY, [json.dumps(left_out)]))
+        self.ids, self.pictures, self.slots, self.digests, placed, self.labels = np.fromiter(
+            rows, np.dtype((np.int64, 6))
         ).T
-        self.tiers: Ids = np.array(list(map(numbers_in, placings)), np.int32)[placed].T
+        tiers = np.array(list(map(numbers_in, placings)), np.int32)
+        self.tiers: Ids = tiers.reshape(-1, len(snapshot.state.next_categories))[placed].T
+        reviewed = list(snapshot.catalogue.files.select("WHERE review IS NOT NULL"))
+        self.is_reviewed = np.isin(self.ids, [file.id for file in reviewed])
+        self.is_discarded = np.isin(self.ids, [file.id for file in reviewed if review_of(file).is_discarded])
 
     def rows_of(self, ids: Iterable[int]) -> Ids:
         """-1 for a file that has gone."""
         wanted, order = np.fromiter(ids, np.int64), self._by_id
+        if not len(order):
+            return np.full(len(wanted), -1)
         rows = order[np.searchsorted(self.ids, wanted, sorter=order).clip(max=len(order) - 1)]
         return np.where(self.ids[rows] == wanted, rows, -1)
 
@@ -56,7 +67,10 @@ class Overview:
     def in_folder(self, folder: str) -> Array:
         """Or below it. It is spelt as the `folders` are."""
         inside = [(own + os.sep).startswith(folder.rstrip(os.sep) + os.sep) for own in self._folders[0]]
-        return np.array(inside)[self._folders[1]]
+        return np.array(inside, bool)[self._folders[1]]
+
+    def folder_of(self, rows: Ids) -> list[str]:
+        return [self._folders[0][code] for code in self._folders[1][rows].tolist()]
 
     def categories(self, tier: int) -> list[dict[str, Any]]:
         """The largest first."""

@@ -7,41 +7,72 @@ import numpy as np
 
 from pictier.pipeline.collection.audit.diverse_subset import picks
 from pictier.pipeline.collection.audit.duplicate_scan import Survey, survey
-from pictier.pipeline.collection.audit.duplicate_sets import Copy, copy_rows
+from pictier.pipeline.collection.audit.duplicate_sets import Copy, copy_rows, kept_files
 from pictier.pipeline.collection.audit.findings import Fault, faults
-from pictier.pipeline.collection.browsing.mapping import Mapped, mapped
+from pictier.pipeline.collection.browsing.export_preview import Preview, preview
+from pictier.pipeline.collection.browsing.mapping import Layout, lay_out
 from pictier.pipeline.collection.browsing.overview import Overview
-from pictier.pipeline.collection.browsing.views import Remark
+from pictier.pipeline.collection.browsing.unsynced import Unsynced
+from pictier.pipeline.collection.browsing.views import Remark, View, address
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
 from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.runtime.cache import MemoryCache
+from pictier.stages.errors import PictierError
 
 T = TypeVar("T")
 Ranking = dict[int, Remark]  # in its order
 CopyRows = list[tuple[FileRow, Copy]]
 
-NEAREST = 200
-_KEPT = {"faults": 4, "suggestions": 4, "picks": 16, "unseen": 16}  # for other tabs, and for Back
+_KEPT = {
+    "faults": 4,
+    "suggestions": 4,
+    "picks": 16,
+    "unseen": 16,
+    "layouts": 8,
+    "askings": 64,
+    "exports": 4,
+}  # for other tabs, and for Back
 
 
 class Rankings:
     def __init__(self) -> None:
+        self.unsynced = Unsynced()
         self._kept: dict[str, MemoryCache] = {}
+        self._layout: Layout | None = None
+
+    def moment(self, snapshot: Snapshot) -> list[object]:
+        """It differs whenever a screen may. A revision would not, as a new build counts them anew."""
+        return [snapshot.state.dumps(), self.unsynced.changes, self.unsynced.away]
 
     def overview(self, snapshot: Snapshot) -> Overview:
-        return self._keep("overview", _moment(snapshot), lambda: Overview(snapshot))
+        return self._keep(
+            "overview",
+            [snapshot.state.dumps(), self.unsynced.changes],
+            lambda: Overview(snapshot, self.unsynced.changed_ids(snapshot)),
+        )
 
-    def map(self, snapshot: Snapshot) -> Mapped:
-        state = snapshot.state
-        vectors = [
-            state.models,
-            state.sketchers,
-            [[row.id, row.length, len(row.dead)] for row in snapshot.segments.rows.values()],
-        ]
-        return self._keep("map", vectors, lambda: mapped(snapshot))
+    def layout(self, snapshot: Snapshot, name: str | None = None) -> Layout:
+        """The present one, or an earlier one by its name."""
+
+        def renew() -> Layout:
+            self._layout = now = lay_out(snapshot, self.overview(snapshot), self._layout)
+            return self._keep("layouts", now.name, lambda: now)
+
+        def refuse() -> Layout:
+            raise PictierError("The map has been drawn anew since. Select the region again.")
+
+        present = self._keep("layout", self.moment(snapshot), renew)
+        return present if name in (None, present.name) else self._keep("layouts", name, refuse)
+
+    def export(self, snapshot: Snapshot, view: View) -> Preview:
+        def find() -> Preview:
+            kept = kept_files(self._survey(snapshot, view.at)) if view.without_copies else []
+            return preview(snapshot, view.by, kept)
+
+        return self._keep("exports", [view.by, view.without_copies, view.at, self.moment(snapshot)], find)
 
     def copy_sets(self, snapshot: Snapshot, similar: bool, at: int) -> list[CopyRows]:
         def find() -> list[CopyRows]:
@@ -50,15 +81,24 @@ class Rankings:
                 sets.setdefault(row.set, []).append((file, row))
             return list(sets.values())
 
-        return self._keep("copies", [similar, at, _moment(snapshot)], find)
+        return self._keep("copies", [similar, at, self.moment(snapshot)], find)
 
     def copies_of(self, snapshot: Snapshot, file_id: int, similar: bool, at: int) -> Ranking:
         sets = self.copy_sets(snapshot, similar, at)
         members = next((own for own in sets if any(file.id == file_id for file, _ in own)), [])
+        kept = self.kept(snapshot, at)
         return {
-            file.id: Remark("to keep" if row.keep else row.differs or row.kind, row._asdict())
+            file.id: Remark("will be exported" if file.id in kept else "will be left out", row._asdict())
             for file, row in members
         }
+
+    def kept(self, snapshot: Snapshot, at: int) -> set[int]:
+        """The files that an export without copies takes."""
+        return self._keep(
+            "kept",
+            [at, self.moment(snapshot)],
+            lambda: {each.file.id for each in kept_files(self._survey(snapshot, at))},
+        )
 
     def faults(self, snapshot: Snapshot, at: int) -> list[Fault]:
         """Those of that asking that a person has not mended or dismissed since."""
@@ -72,7 +112,7 @@ class Rankings:
             return [[label_of(*entries[f.id])[0] for f in pair if f and f.id in entries] for pair in pairs]
 
         def still_open() -> list[Fault]:
-            then = self._keep("faults", at, find)
+            then = self._keep("faults", self._asking(snapshot, at), find)
             entries = _entries(snapshot, found := [fault for fault, _ in then])
             return [
                 fault
@@ -83,18 +123,19 @@ class Rankings:
                 and not (fault.other and review_of(entries[fault.other.id][0]).is_discarded)
             ]
 
-        return self._keep("open faults", [at, _moment(snapshot)], still_open)
+        return self._keep("open faults", [at, self.moment(snapshot)], still_open)
 
     def findings(self, snapshot: Snapshot, kind: str, at: int, spell: Callable[[str], str] = str) -> Ranking:
+        found = [fault for fault in self.faults(snapshot, at) if fault.kind == kind]
+        entries = _entries(snapshot, found)
         return {
             fault.file.id: Remark(
                 fault.detail + (spell(fault.other.path) if fault.other else ""),
                 fault.shown()._asdict(),
                 fault.suggestion,
-                fault.other.id if fault.other else None,
+                address(*entries[fault.other.id]) if fault.other else None,
             )
-            for fault in self.faults(snapshot, at)
-            if fault.kind == kind
+            for fault in found
         }
 
     def suggestions(self, snapshot: Snapshot, at: int) -> Ranking:
@@ -105,27 +146,27 @@ class Rankings:
             ids = self.overview(snapshot).ids_at(rows)
             return {
                 ids[row.path]: Remark(
-                    f"{row.label}, {row.confidence:.0%} sure",
+                    f"{row.confidence:.0%} sure",
                     {"suggested": row.label, "confidence": row.confidence},
                     row.label,
                 )
                 for row in sorted(rows.values(), key=lambda row: -(row.confidence or 0))
             }
 
-        return self._keep("suggestions", at, find)
+        return self._keep("suggestions", self._asking(snapshot, at), find)
 
     def picks(self, snapshot: Snapshot, count: int, at: int) -> Ranking:
         def find() -> Ranking:
             picked = picks(snapshot, self._survey(snapshot, at), count, tell=lambda _: None)
             return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
 
-        return self._keep("picks", [count, at], find)
+        return self._keep("picks", [count, self._asking(snapshot, at)], find)
 
-    def like(self, snapshot: Snapshot, row: int) -> Ranking:
+    def like(self, snapshot: Snapshot, row: int, count: int) -> Ranking:
         """By its stored vectors, so its file need not be at hand."""
         overview = self.overview(snapshot)
         queries = snapshot.descriptions(overview.slots[[row]])[1]
-        distances, pictures = (found[0].tolist() for found in nearest_pictures(snapshot, queries, NEAREST))
+        distances, pictures = (found[0].tolist() for found in nearest_pictures(snapshot, queries, count))
         of_picture = dict(zip(pictures, distances, strict=True))
         rows = np.flatnonzero(np.isin(overview.pictures, pictures))
         near = zip(
@@ -136,13 +177,27 @@ class Rankings:
         return {file_id: at_distance(length) for length, file_id in sorted(near)}
 
     def unseen(self, snapshot: Snapshot, at: int) -> int:
-        """How many files were out of reach, or had changed, when copies and faults were looked for."""
+        """How many files were out of reach when copies and faults were looked for."""
         return self._keep(
-            "unseen", at, lambda: len(self.overview(snapshot).ids) - self._survey(snapshot, at).file_count
+            "unseen",
+            self._asking(snapshot, at),
+            lambda: len(self.overview(snapshot).ids) - self._survey(snapshot, at).file_count,
         )
 
+    def _asking(self, snapshot: Snapshot, at: int) -> list[object]:
+        """What a held list depends on: the files, and the work that had been done when the page asked.
+
+        Later work only takes images off such a list. If earlier work is undone, it may lack some.
+        """
+        catalogue, state = snapshot.catalogue, snapshot.state
+        lasts = self._keep("askings", at, lambda: [catalogue.last_change()])
+        if (last := lasts[-1]) is not None and catalogue.history.find("id", last.id) != last:
+            lasts.append(catalogue.last_change())
+        files = [state.models, state.next_file, state.next_picture, self.unsynced.changes, self.unsynced.away]
+        return [at, files, len(lasts)]
+
     def _survey(self, snapshot: Snapshot, at: int) -> Survey:
-        return self._keep("survey", [at, _moment(snapshot)], lambda: survey(snapshot))
+        return self._keep("survey", [at, self.moment(snapshot)], lambda: survey(snapshot))
 
     def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
         return self._kept.setdefault(name, MemoryCache(_KEPT.get(name, 1))).get(inputs, compute)
@@ -150,16 +205,6 @@ class Rankings:
 
 def at_distance(length: float) -> Remark:
     return Remark(f"at {distance(length)}", {"distance": float(str(np.float32(length)))})
-
-
-def _moment(snapshot: Snapshot) -> list[object]:
-    """A collection that is deleted and built again starts its revisions anew."""
-    return [
-        snapshot.state.revision,
-        snapshot.state.models,
-        snapshot.state.sketchers,
-        snapshot.state.next_file,
-    ]
 
 
 def _entries(snapshot: Snapshot, found: list[Fault]) -> dict[int, Any]:

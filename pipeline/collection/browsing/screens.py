@@ -1,70 +1,106 @@
 """What each screen shows, as plain values for JSON."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS
 from pictier.pipeline.collection.browsing.rankings import CopyRows, Ranking, Rankings, at_distance
-from pictier.pipeline.collection.browsing.views import View, card, remarked
+from pictier.pipeline.collection.browsing.views import View, address, card, remarked
+from pictier.pipeline.collection.export.exporter import UNLABELLED
 from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.model.semantic_maps import stored_level_name
 from pictier.pipeline.runtime.cache import MemoryCache
-from pictier.pipeline.runtime.files import encodable
-from pictier.stages.arrays import Ids, batched, places_in_groups
+from pictier.pipeline.runtime.files import encodable, fingerprint
+from pictier.stages.arrays import Array, Ids, batched, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.typicality import most_typical_first
 
 Json = dict[str, Any]
-NEIGHBOURS = 12
+NEAREST, NEIGHBOURS = 200, 12
+_MOST_FILTERED = 20_000  # of a search's nearest; each takes a query of the catalogue
 _MOST_SKIPPED = 1000
+_SHOWN_OF_A_FOLDER = 6
 _KEPT_VIEWS = 32
 _PATH_IN_REASON = re.compile(r"(?<=^another name for ).*", re.DOTALL)
 
 
 class Shown(NamedTuple):
     ids: Ids
+    digests: Ids
     remarks: Ranking
+    name: str  # the same for the same files, pictures and suggestions
+    searched: int | None = None  # how many of a search's nearest were filtered, if that may have missed some
 
 
 class Screens:
-    """`search` answers a view's upload or text. `spell` gives a path as it is to be shown."""
+    """`search` finds matches for a view's upload or text. `spell` gives a path as it is to be shown."""
 
-    def __init__(self, search: Callable[[View], list[Match]], spell: Callable[[str], str] = str) -> None:
+    def __init__(self, search: Callable[[View, int], list[Match]], spell: Callable[[str], str] = str) -> None:
         self.rankings, self._search, self._spell = Rankings(), search, spell
-        self._views, self._summaries = MemoryCache(_KEPT_VIEWS), MemoryCache(1)
-
-    def summary(self, snapshot: Snapshot) -> Json:
-        return self._summaries.get(snapshot.state.dumps(), lambda: self._summary(snapshot))
-
-    def shown(self, snapshot: Snapshot, view: View) -> Shown:
-        return self._views.get(
-            [snapshot.state.dumps(), view.model_dump()], lambda: self._shown(snapshot, view)
+        self._views, self._lists, self._summaries = (
+            MemoryCache(_KEPT_VIEWS),
+            MemoryCache(_KEPT_VIEWS),
+            MemoryCache(1),
         )
 
+    def version(self, snapshot: Snapshot) -> str:
+        return fingerprint(self.rankings.moment(snapshot))
+
+    def summary(self, snapshot: Snapshot) -> Json:
+        return self._summaries.get(self.version(snapshot), lambda: self._summary(snapshot))
+
+    def shown(self, snapshot: Snapshot, view: View) -> Shown:
+        shown = self._views.get(
+            [self.version(snapshot), view.model_dump()], lambda: self._shown(snapshot, view)
+        )
+        self._lists.get(shown.name, lambda: shown)
+        return shown
+
     def images(self, snapshot: Snapshot, view: View, start: int, count: int) -> Json:
-        ids, remarks = self.shown(snapshot, view)
+        ids, _, remarks, name, searched = self.shown(snapshot, view)
         entries = snapshot.catalogue.entries_among(ids[start : start + count].tolist())
         images = [
             card(snapshot, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
         ]
-        return {"total": len(ids), "images": images}
+        found = {"total": len(ids), "images": images, "list": name, "searched": searched}
+        for file, picture in snapshot.catalogue.entries_among([] if view.like is None else [view.like]):
+            found["query"] = address(file, picture) | {"path": encodable(self._spell(file.path))}
+        return found
 
-    def choices(self, snapshot: Snapshot, view: View, start: int, count: int) -> list[tuple[int, str | None]]:
-        """Ids, each with any label that is suggested for it."""
-        ids, remarks = self.shown(snapshot, view)
+    def choices(self, name: str, start: int, count: int) -> list[Json]:
+        """What the page needs to select part of a list that it has shown, without fetching its pages."""
+
+        def refuse() -> Shown:
+            raise PictierError("This list has changed. Reload the page, and select again.")
+
+        shown, part = self._lists.get(name, refuse), slice(start, start + count)
         return [
-            (n, remarks[n].suggestion if n in remarks else None) for n in ids[start : start + count].tolist()
+            {
+                "id": n,
+                "digest": digest,
+                "suggestion": shown.remarks[n].suggestion if n in shown.remarks else None,
+            }
+            for n, digest in zip(shown.ids[part].tolist(), _in_hex(shown.digests[part]), strict=True)
         ]
+
+    def places(self, snapshot: Snapshot, view: View, wanted: list[int]) -> dict[int, int]:
+        """Where those of these files are that the view has."""
+        ids = self.shown(snapshot, view).ids
+        places = np.flatnonzero(np.isin(ids, wanted))
+        return dict(zip(ids[places].tolist(), places.tolist(), strict=True))
 
     def table(self, snapshot: Snapshot, view: View) -> Iterator[Json]:
         """The view's rows, for a CSV."""
-        (ids, remarks), names = self.shown(snapshot, view), snapshot.names_in(view.tier)
+        (ids, _, remarks, *_), names = self.shown(snapshot, view), snapshot.names_in(view.tier)
         for file, picture in (
             e for some in batched(ids.tolist(), 8192) for e in snapshot.catalogue.entries_among(some)
         ):
@@ -86,11 +122,13 @@ class Screens:
 
     def map(self, snapshot: Snapshot) -> Json:
         """In columns. Each tier has one of categories."""
-        overview, (pictures, positions) = self.rankings.overview(snapshot), self.rankings.map(snapshot)
-        rows = np.flatnonzero(np.isin(overview.pictures, pictures))
-        across, down = positions[np.searchsorted(pictures, overview.pictures[rows])].T.tolist()
+        overview, layout = self.rankings.overview(snapshot), self.rankings.layout(snapshot)
+        is_there = (rows := overview.rows_of(layout.ids)) >= 0
+        rows, (across, down) = rows[is_there], layout.positions[is_there].T.tolist()
         return {
+            "layout": layout.name,
             "ids": overview.ids[rows].tolist(),
+            "digests": _in_hex(overview.digests[rows]),
             "across": across,
             "down": down,
             "tiers": overview.tiers[:, rows].tolist(),
@@ -98,8 +136,9 @@ class Screens:
 
     def copies(self, snapshot: Snapshot, view: View, start: int, count: int, most_each: int | None) -> Json:
         sets = self.rankings.copy_sets(snapshot, view.similar, view.at)
+        kept = self.rankings.kept(snapshot, view.at)
         shown = [
-            {"size": len(own), "members": self._members(snapshot, own, most_each)}
+            {"size": len(own), "members": self._members(snapshot, own, kept, most_each)}
             for own in sets[start : start + count]
         ]
         return {
@@ -109,32 +148,63 @@ class Screens:
             "unseen": self.rankings.unseen(snapshot, view.at),
         }
 
+    def export(self, snapshot: Snapshot, view: View) -> Json:
+        """Each folder that it would write, with a few of its images, and how many it would leave out."""
+        found = self.rankings.export(snapshot, view)
+        folders = [
+            {
+                "name": name,
+                "size": len(ids),
+                "images": [
+                    card(snapshot, *entry, self._spell)
+                    for entry in snapshot.catalogue.entries_among(
+                        ids[:: len(ids) // _SHOWN_OF_A_FOLDER or 1][:_SHOWN_OF_A_FOLDER]
+                    )
+                ],
+            }
+            for name, ids in found.folders.items()
+        ]
+        unlabelled = found.folders.get(UNLABELLED, [])
+        return found._asdict() | {
+            "folders": folders,
+            "unlabelled": len(unlabelled),
+            "version": self.version(snapshot),
+        }
+
     def finding_sizes(self, snapshot: Snapshot, at: int) -> dict[str, int]:
         sizes = Counter(fault.kind for fault in self.rankings.faults(snapshot, at))
         return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.rankings.unseen(snapshot, at)}
 
-    def _members(self, snapshot: Snapshot, members: CopyRows, most: int | None) -> list[Json]:
+    def _members(self, snapshot: Snapshot, members: CopyRows, kept: set[int], most: int | None) -> list[Json]:
         """A file of each picture comes before any second one, so that identical files hide no other."""
         turns = places_in_groups(np.array([file.picture for file, _ in members]))
-        kept = [members[place] for place in np.sort(np.argsort(turns, kind="stable")[:most])]
-        pictures = snapshot.catalogue.pictures.with_keys([file.picture for file, _ in kept])
+        shown = [members[place] for place in np.sort(np.argsort(turns, kind="stable")[:most])]
+        pictures = snapshot.catalogue.pictures.with_keys([file.picture for file, _ in shown])
         return [
-            row._asdict() | card(snapshot, file, picture, self._spell)
-            for (file, row), picture in zip(kept, pictures, strict=True)
+            row._asdict() | card(snapshot, file, picture, self._spell) | {"exported": file.id in kept}
+            for (file, row), picture in zip(shown, pictures, strict=True)
         ]
 
     def _summary(self, snapshot: Snapshot) -> Json:
         overview, settings = self.rankings.overview(snapshot), snapshot.state.settings
         levels = [stored_level_name(level) for level in settings.levels.values() if level]
         skipped, change = list(snapshot.catalogue.skipped().items()), snapshot.catalogue.last_change()
+        folders = overview.folder_sizes()
         return {
             "revision": overview.revision,
+            "version": self.version(snapshot),
+            "changed": len(overview.left_out),
+            "away": self.rankings.unsynced.away,
             "count": len(overview.ids),
             "unlabelled": int(np.count_nonzero(overview.labels == 0)),
+            "toLabel": int(np.count_nonzero((overview.labels == 0) & ~overview.is_discarded)),
             "defaultTier": overview.default_tier,
             "tiers": list(map(overview.categories, range(len(overview.tiers)))),
             "labels": overview.label_sizes(),
-            "folders": [(self._spell(folder), size) for folder, size in overview.folder_sizes()],
+            "folders": [
+                (self._spell(folder), size, folder.removeprefix(folders[0][0]).lstrip(os.sep))
+                for folder, size in folders
+            ],
             "knowsWords": any(level and level.get("knows_words") for level in settings.levels.values()),
             "lastChange": change.description if change else None,
             "skippedCount": len(skipped),
@@ -150,45 +220,55 @@ class Screens:
         }
 
     def _shown(self, snapshot: Snapshot, view: View) -> Shown:
-        overview, ranking = self.rankings.overview(snapshot), self._ranking(snapshot, view)
-        snapshot.checked_tier(view.tier)
+        overview, fits, searched = self.rankings.overview(snapshot), self._fits(snapshot, view), None
+        depth = NEAREST if fits.all() else _MOST_FILTERED
+        ranking = self._ranking(snapshot, view, min(depth, len(fits)) + len(overview.left_out))
         rows = np.arange(len(overview.ids)) if ranking is None else overview.rows_of(ranking)
         rows = rows[rows >= 0]
-        if view.category is not None:
-            rows = rows[
-                overview.tiers[overview.default_tier if view.tier is None else view.tier, rows]
-                == view.category
-            ]
-            if ranking is None and len(rows):
-                rows = most_typical_first(lambda own: snapshot.segments.read(0, overview.slots[own])[1], rows)
-        if view.label is not None:
-            rows = rows[overview.labels[rows] == overview.label_codes.get(view.label, -1)]
-        if view.unlabelled or view.suggested:
-            rows = rows[overview.labels[rows] == 0]
-        if view.folder is not None:
-            rows = rows[overview.in_folder(view.folder)[rows]]
-        if view.name is not None:
-            rows = rows[np.fromiter(map(is_named(view.name), (overview.paths[row] for row in rows)), bool)]
-        if view.region is not None:
-            (pictures, positions), corners = (
-                self.rankings.map(snapshot),
-                np.array(view.region.split(","), float),
-            )
-            inside = ((positions >= corners[:2]) & (positions <= corners[2:])).all(axis=1)
-            rows = rows[np.isin(overview.pictures[rows], pictures[inside])]
-        if view.reviewed:
-            reviewed = [file.id for file in snapshot.catalogue.files.select("WHERE review IS NOT NULL")]
-            rows = rows[np.isin(overview.ids[rows], reviewed)]
-        return Shown(overview.ids[rows], ranking or {})
+        rows = rows[fits[rows]]
+        if view.is_search:
+            rows = rows[:NEAREST]
+            searched = depth if depth < len(fits) and len(rows) < min(NEAREST, fits.sum()) else None
+        elif view.category is not None and ranking is None and len(rows):
+            rows = most_typical_first(lambda own: snapshot.segments.read(0, overview.slots[own])[1], rows)
+        ids, digests, remarks = overview.ids[rows], overview.digests[rows], ranking or {}
+        name = fingerprint(ids, digests, [own.suggestion for own in remarks.values()])
+        return Shown(ids, digests, remarks, name, searched)
 
-    def _ranking(self, snapshot: Snapshot, view: View) -> Ranking | None:
+    def _fits(self, snapshot: Snapshot, view: View) -> Array:
+        """Whether each of the overview's rows passes the view's filters."""
+        overview = self.rankings.overview(snapshot)
+        snapshot.checked_tier(view.tier)
+        fits = np.ones(len(overview.ids), bool)
+        if view.category is not None:
+            fits &= overview.tiers[overview.default_tier if view.tier is None else view.tier] == view.category
+        if view.label is not None:
+            fits &= overview.labels == overview.label_codes.get(view.label, -1)
+        if view.unlabelled or view.suggested:
+            fits &= overview.labels == 0
+        if view.suggested or view.pick is not None:
+            fits &= ~overview.is_discarded
+        if view.folder is not None:
+            fits &= overview.in_folder(view.folder)
+        if view.region is not None:
+            fits &= np.isin(overview.ids, self.rankings.layout(snapshot, view.layout).inside(view.region))
+        if view.exported is not None:
+            fits &= np.isin(overview.ids, self.rankings.export(snapshot, view).folders.get(view.exported, []))
+        if view.reviewed:
+            fits &= overview.is_reviewed
+        if view.name is not None:
+            fits[fits] = list(map(is_named(view.name), compress(overview.paths, fits.tolist())))
+        return fits
+
+    def _ranking(self, snapshot: Snapshot, view: View, depth: int) -> Ranking | None:
+        """A search goes to that `depth`."""
         rankings = self.rankings
         if view.like is not None:
             if (row := int(rankings.overview(snapshot).rows_of([view.like])[0])) < 0:
-                raise PictierError("That image is no longer in the collection.")
-            return rankings.like(snapshot, row)
-        if view.upload is not None or view.text is not None:
-            matches = self._search(view)
+                raise PictierError("That image has changed, or is no longer in the collection.")
+            return rankings.like(snapshot, row, depth)
+        if view.is_search:
+            matches = self._search(view, depth)
             ids = rankings.overview(snapshot).ids_at({match.path for match in matches})
             return {ids[match.path]: at_distance(match.distance) for match in matches if match.path in ids}
         if view.copies is not None:
@@ -200,3 +280,7 @@ class Screens:
         if view.suggested:
             return rankings.suggestions(snapshot, view.at)
         return None if view.pick is None else rankings.picks(snapshot, view.pick, view.at)
+
+
+def _in_hex(digests: Ids) -> list[str]:
+    return [f"{digest:0{DIGEST_DIGITS}x}" for digest in digests.tolist()]

@@ -1,10 +1,11 @@
 """Which images a page asks for, and what it is told of each."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import encodable
@@ -24,7 +25,11 @@ class View(BaseModel):
     folder: str | None = None
     name: str | None = None
     region: str | None = Field(default=None, pattern=r"^(-?\d+(\.\d+)?,){3}-?\d+(\.\d+)?$")  # of the map
+    layout: str | None = None  # the map on which that region was drawn
     reviewed: bool = False
+    exported: str | None = None  # a folder of the export that the next two describe
+    by: Literal["label", "category"] = "label"
+    without_copies: bool = False
 
     like: int | None = None  # a file's id
     upload: str | None = None
@@ -37,6 +42,10 @@ class View(BaseModel):
     # When the page asked. Its findings, suggestions and picks hold still until it asks again.
     at: int = 0
 
+    @property
+    def is_search(self) -> bool:
+        return any(query is not None for query in (self.like, self.upload, self.text))
+
 
 class Remark(NamedTuple):
     """What a ranking says of an image."""
@@ -44,7 +53,12 @@ class Remark(NamedTuple):
     text: str
     columns: Mapping[str, Any]  # for its CSV
     suggestion: str | None = None  # a label
-    other: int | None = None  # the id of a file to compare it with
+    other: Mapping[str, Any] | None = None  # the `address` of a picture to compare it with
+
+
+def address(file: FileRow, picture: PictureRow) -> dict[str, Any]:
+    """What a page needs to ask for a picture. With the digest, it never gets an earlier one."""
+    return {"id": file.id, "digest": picture.digest[:DIGEST_DIGITS]}
 
 
 def card(
@@ -60,10 +74,9 @@ def card(
     }
     known = {"label": label, "source": source, "decided": [word for word, is_so in decided.items() if is_so]}
     return {
-        "id": file.id,
+        **address(file, picture),
         "path": encodable(spell(file.path)),
         "category": snapshot.category_of(picture),
-        "digest": picture.digest[:12],
     } | {name: value for name, value in known.items() if value}
 
 

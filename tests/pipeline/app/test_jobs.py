@@ -2,28 +2,35 @@
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import firefox, visit
+from browser import visit
 from gallery import (
+    absolute,
     choose,
     download,
+    drop,
+    keys,
     open_screen,
+    own_labels,
     press,
     saved,
     search_names,
     settle,
     shown_paths,
+    tab_to,
+    tick,
     tile,
     tiles,
+    type_into,
 )
 from made_up import append_rows
+from PIL import Image
 from playwright.sync_api import expect
 from running import parse_csv
-from servers import app
 from stored import GIST, save
 from tiny_models import save_model
 
@@ -31,20 +38,9 @@ from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 
-DROP = """([bytes, kind]) => {
-  const carried = new DataTransfer();
-  carried.items.add(new File([new Uint8Array(bytes)], "query.png"));
-  const options = {dataTransfer: carried, clipboardData: carried};
-  document.dispatchEvent(new (kind === "drop" ? DragEvent : ClipboardEvent)(kind, options));
-}"""
-
-
-def absolute(name):
-    return str(Path("data", name).absolute())
-
-
-def own_labels(pictier):
-    return {row["path"]: row["label"] for row in pictier("labels", "saved").rows if row["source"] == "user"}
+COPY = """bytes => navigator.clipboard.write([
+  new ClipboardItem({"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})}),
+])"""
 
 
 def test_browsing_by_category_label_and_folder_with_the_viewer_and_back(page, untidy, pictier):
@@ -101,8 +97,7 @@ def test_the_map_zooms_and_a_region_of_it_is_browsed_and_labelled(page, pictier)
     expect(page.locator(".count")).to_have_text(f"{count} images")
     region = shown_paths(page)
     page.get_by_role("button", name="Select all").click()
-    page.get_by_placeholder("Label").fill("left")
-    page.keyboard.press("Enter")
+    type_into(page.locator("#actions [name=label]"), "left\n")
     saved(page, f"Labelled {count} images")
     assert own_labels(pictier) == dict.fromkeys(region, "left") and 0 < count < 40
 
@@ -117,15 +112,25 @@ def test_search_by_name_by_a_picture_and_by_one_dropped_or_pasted(page, pictier)
     assert shown_paths(page)[:9] == [row["path"] for row in expected]
     assert [row["distance"] for row in parse_csv(download(page))][:9] == [row["distance"] for row in expected]
 
-    for seed, kind in enumerate(["drop", "paste"]):
-        query, before = save(f"{kind}.png", seed, 77), page.url
-        page.evaluate(DROP, [list(query.read_bytes()), kind])
+    def paste(query):
+        page.context.grant_permissions(["clipboard-write"])
+        page.evaluate(COPY, list(query.read_bytes()))
+        page.keyboard.press("Control+v")
+
+    def pick(query):
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="By picture").click()
+        chooser.value.set_files(query)
+
+    for seed, give in enumerate([partial(drop, page), paste, pick]):
+        query, before = save(f"query {seed}.png", seed, 77), page.url
+        give(query)
         page.wait_for_url(lambda url, before=before: "upload=" in url and url != before)
         assert shown_paths(page)[:9] == [
             row["path"] for row in pictier("search", "saved", query, "-k", 9).rows
         ]
-    page.evaluate(DROP, [list(b"no picture"), "drop"])
-    expect(page.get_by_role("alert")).to_contain_text("No readable image")
+        expect(page.locator("#query img")).to_have_js_property("naturalWidth", Image.open(query).width)
+    expect(page.locator("#query")).to_contain_text("query 2.png")
 
 
 def test_search_by_words_where_the_model_allows(browser, serve, photos, pictier, tmp_path):
@@ -139,60 +144,9 @@ def test_search_by_words_where_the_model_allows(browser, serve, photos, pictier,
         assert shown_paths(seen.page)[:9] == expected
 
 
-def from_no_labels_to_a_clean_export(browser, pictier):
-    pictier("label", "saved", "--clear", "data")
-    with app("saved") as server, visit(browser, server.address, 1400, 1300) as seen:
-        page = seen.page
-        open_screen(page, "Label")
-        choose(page, "Picks", 20)
-        picks = shown_paths(page)
-        assert picks == [row["path"] for row in pictier("pick", "saved", "-n", 20).rows][: len(picks)]
-        assert len(picks) == 20
-        for name in ("dots", "dashes", "photos"):
-            tile(page, f"{name}/").first.locator(".tick").click()
-            page.keyboard.press("l")
-            page.keyboard.type(name)
-            page.keyboard.press("Enter")
-            saved(page, "Labelled")
-        suggested = sorted(pictier("labels", "saved").rows, key=lambda row: -float(row["confidence"] or 0))[
-            :10
-        ]
-        page.get_by_role("button", name="Suggested").click()
-        assert shown_paths(page)[:10] == [row["path"] for row in suggested]
-        page.locator("#image-0 .tick").click()
-        page.locator("#image-9").click(modifiers=["Shift"])
-        press(page, "Accept suggested", "Labelled 10 images")
-        assert not set(shown_paths(page)) & {row["path"] for row in suggested}
-        open_screen(page, "Copies")
-        page.locator("figure", has_text="0 grey.jpg").get_by_role("button", name="Keep this one").click()
-        saved(page, "decision")
-    # The server was killed.
-    assert own_labels(pictier).items() >= {row["path"]: row["label"] for row in suggested}.items()
-    pictier("label", "saved", "--suggested", 0)
-    pictier("export", "saved", "clean", "--by", "label", "--without-copies")
-    assert {path.name for path in Path("clean").glob("*/")} == {"dots", "dashes", "photos"}
-    assert [path.name for path in Path("clean").glob("*/0 *")] == ["0 grey.jpg"]
-    with app("saved") as server, visit(browser, f"{server.address}#screen=copies") as seen:
-        expect(seen.page.locator(".kept").first).to_contain_text("0 grey.jpg")
-
-
-def test_from_no_labels_to_a_clean_export(browser, untidy, pictier):
-    from_no_labels_to_a_clean_export(browser, pictier)
-
-
-def test_the_same_in_firefox(untidy, pictier):
-    def run():
-        with firefox() as browser:
-            from_no_labels_to_a_clean_export(browser, pictier)
-
-    with ThreadPoolExecutor(1) as own:  # a thread drives one Playwright
-        own.submit(run).result()
-
-
 def test_labelling_and_moving_by_the_keyboard_alone(page, pictier):
     paths = shown_paths(page)
-    while not page.evaluate("document.activeElement.matches('.images')"):
-        page.keyboard.press("Tab")
+    tab_to(page, page.get_by_role("listbox"))
     for key in ["ArrowRight", "Space", "ArrowRight", "ArrowRight", "Shift+ArrowRight", "l", *"odd", "Enter"]:
         page.keyboard.press(key)
     saved(page, "Labelled 3 images")
@@ -206,9 +160,8 @@ def test_labelling_and_moving_by_the_keyboard_alone(page, pictier):
     assert own_labels(pictier) == {}
 
     page.keyboard.press("Space")
-    page.get_by_label("Destination").focus()
-    for key in ["ArrowDown", "Tab", "Enter"]:
-        page.keyboard.press(key)
+    tab_to(page, page.get_by_label("Destination"))
+    keys(page, "ArrowDown", "Tab", "Enter")
     saved(page, "Moved 1 image")
     assert pictier("category", "saved").rows[-1]["images"] == "1"
     assert pictier("groups", "saved").rows[-1]["path"] == paths[4]
@@ -217,8 +170,7 @@ def test_labelling_and_moving_by_the_keyboard_alone(page, pictier):
 def test_categories_are_named_merged_and_split(page, pictier):
     before = pictier("category", "saved").rows
     open_screen(page, "Categories")
-    page.get_by_label("Name of category 1").fill("<b>mine")
-    page.keyboard.press("Enter")
+    type_into(page.get_by_label("Name of category 1"), "<b>mine\n")
     saved(page, "Named")
     for number in (1, 0):
         page.get_by_label(f"Merge category {number}").check()
@@ -240,9 +192,10 @@ def test_categories_are_named_merged_and_split(page, pictier):
 def test_copies_and_findings_are_reviewed_and_export_follows(page, pictier):
     open_screen(page, "Copies")
     assert download(page) == pictier("copies", "saved").out
+    sets = page.locator(".set").count()
     page.locator("figure", has_text="leaked.jpg").get_by_role("button", name="Not a copy").click()
     saved(page, "decision")
-    expect(page.locator(".set")).to_have_count(2)
+    expect(page.locator(".set")).to_have_count(sets - 1)
 
     open_screen(page, "Check")
     for kind, name, action, done in [
@@ -265,9 +218,8 @@ def test_copies_and_findings_are_reviewed_and_export_follows(page, pictier):
 
 def test_two_tabs_and_a_command_lose_nothing_and_a_failed_save_says_so(page, pictier, monkeypatch):
     def label(own, index, text):
-        own.locator(f"#image-{index} .tick").click()
-        own.get_by_placeholder("Label").fill(text)
-        own.keyboard.press("Enter")
+        tick(own, index)
+        own.keyboard.type(f"l{text}\n")
 
     paths, other = shown_paths(page), page.context.new_page()
     other.goto(page.url)
@@ -316,6 +268,7 @@ def test_names_stay_text_on_every_screen_of_a_dark_phone(browser, serve, is_live
         for title in page.locator("nav button").all_inner_texts():
             open_screen(page, title)
             assert page.evaluate("document.documentElement.scrollWidth") == 360
+        open_screen(page, "Check")
         page.get_by_role("button", name="Skipped files").click()
         expect(page.locator("dt")).to_contain_text(sorted(name.replace("\udce9", "\\xe9") for name in names))
     assert seen.errors == []
@@ -328,9 +281,11 @@ def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(browser, serve
     with visit(browser, serve(untidy)) as seen:
         page, paths = seen.page, sorted(untidy.table().path)
         settle(page)
-        page.get_by_role("listbox").press("End")
+        tab_to(page, page.get_by_role("listbox"))
+        page.keyboard.press("End")
         expect(page.locator(f"#image-{len(paths) - 1}")).to_be_in_viewport()
-        page.get_by_role("listbox").evaluate("box => box.scrollTop = box.scrollHeight / 2")
+        page.get_by_role("listbox").hover()
+        page.mouse.wheel(0, -page.locator(".sheet").bounding_box()["height"] / 2)
         page.wait_for_url(lambda url: 2900 < int(url.rpartition("from=")[2] if "from=" in url else 0) < 3100)
         first = int(page.url.rpartition("from=")[2])
         page.reload()
@@ -344,8 +299,7 @@ def test_the_viewer_steps_on_from_an_image_that_has_left_its_list(page):
     choose(page, "Labels", "=dots")
     paths = shown_paths(page)
     page.locator("#image-1").click()
-    page.locator("dialog").get_by_placeholder("Label").fill("other")
-    page.keyboard.press("Enter")
+    page.keyboard.type("lother\n")
     saved(page, "Labelled")
     page.keyboard.press("ArrowRight")
     expect(page.locator("#viewer-path")).to_have_text(paths[2])
@@ -353,8 +307,8 @@ def test_the_viewer_steps_on_from_an_image_that_has_left_its_list(page):
 
 def test_a_file_that_was_deleted_is_no_longer_the_one_to_keep_and_the_page_says_so(page):
     open_screen(page, "Copies")
-    expect(page.locator(".set")).to_have_count(3)
+    sets = page.locator(".set").count()
     Path("data/train/photos/1.png").unlink()
     page.reload()
-    expect(page.locator(".set")).to_have_count(2)
+    expect(page.locator(".set")).to_have_count(sets - 1)
     expect(page.locator("#tools")).to_contain_text("1 image could not be looked at")

@@ -25,7 +25,7 @@ def test_it_shows_what_the_app_does_and_asks_for_nothing(browser, page, untidy):
         for name, value in [("Category", 1), ("Category", ""), ("Labels", "=photos")]:
             choose(own, name, value)
             seen.append(shown_paths(own))
-        own.get_by_label("Folder").select_option(label="train/photos (15)")
+        choose(own, "Folder", "train/photos (15)")
         seen += [shown_paths(own), search_names(own, "test/ 1")]
         open_screen(own, "Check")
         for kind in ("Leaks", "Wrong labels", "Blank"):
@@ -82,3 +82,16 @@ def test_two_images_with_a_lost_file_work_in_a_sandboxed_frame(browser, photos):
         expect(frame.locator("#viewer-neighbours img")).to_have_count(1)
         expect(frame.get_by_role("alert", include_hidden=True)).to_be_hidden()
     assert seen.errors == []
+
+
+def test_every_folder_has_its_images_wherever_the_page_was_written(browser, untidy, monkeypatch):
+    paths, page = list(untidy.table().path), Path("page.html").absolute()
+    root = Path("data").absolute()
+    monkeypatch.setenv("HOME", str(root / "test"))
+    monkeypatch.chdir(root / "train/dots")
+    untidy.report(page)
+    with visit(browser, page.as_uri()) as seen:
+        for folder in ("train/dots", "train", "test", "test/dots"):
+            count = sum(Path(path).is_relative_to(root / folder) for path in paths)
+            choose(seen.page, "Folder", f"{folder} ({count})")
+            expect(seen.page.locator(".count")).to_have_text(f"{count} images")

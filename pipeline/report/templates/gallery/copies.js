@@ -1,21 +1,26 @@
 // Sets of copies, side by side.
 const SETS_AT_ONCE = 20;
+const LIKENESS = { identical: "Identical", copy: "Copy", variant: "Variant", similar: "Similar" };
 
-function memberFigure(member) {
-  const review = (decision) => () => save("review", { ids: [member.id], decision });
-  const verdict = member.keep ? "To keep" : { identical: "Identical", copy: "Copy", similar: "Similar" }[member.kind];
+// Its buttons keep their places whatever is decided, so a second click does what the first did.
+function memberFigure({ exported, kind, differs, ...member }) {
+  const isDiscarded = !!member.decided?.includes("discarded");
+  const decide = (text, decision, isMoot) => button(text, () => {
+    if (!isMoot || queue.changes) save("review", { images: asShown([member]), decision });
+  }, { id: `${decision}-${member.id}`, ariaDisabled: String(isMoot) });
+  const likeness = [(!exported || differs || ["variant", "similar"].includes(kind)) && LIKENESS[kind], differs].filter(Boolean).join(": ");
   const caption = element("figcaption");
   fill(
     caption,
-    element("b", {}, verdict), member.differs && `: ${member.differs}`, member.decided?.includes("discarded") && " (discarded)",
-    element("span", { className: "line" }, `${amount(member.width)} × ${amount(member.height)}, ${fileSize(member.bytes)}`, member.label ? `, ${member.label}` : ""),
+    element("b", { className: "line verdict" }, exported ? "Will be exported" : isDiscarded ? "Discarded" : "Will be left out"),
+    source.isLive && element("div", { className: "decisions" },
+      decide("Keep this one", "keep", exported), decide("Discard", "discard", isDiscarded), decide("Not a copy", "separate", exported || isDiscarded)),
+    likeness && element("span", { className: "likeness" }, likeness),
+    element("span", { className: "line" }, `${amount(member.width)} × ${amount(member.height)}, ${fileSize(member.bytes)}`),
+    member.label && element("span", { className: "line" }, "Labelled ", element("b", {}, member.label)),
     element("span", { className: "path" }, member.path),
-    source.isLive && !member.keep && element("div", { className: "row" },
-      ...(member.kind === "similar"
-        ? [button("Discard", review("discard"), { id: `discard-${member.id}` })]
-        : [button("Keep this one", review("keep"), { id: `keep-${member.id}` }), button("Not a copy", review("separate"))])),
   );
-  return element("figure", { className: member.keep ? "kept" : "" }, pictureButton(member, 2 * TILE_SIDE), caption);
+  return element("figure", { className: exported ? "kept" : "" }, pictureButton(member, 2 * TILE_SIDE), caption);
 }
 
 function setCard({ size, members }, view) {
@@ -32,29 +37,44 @@ screens.copies = {
   show(panel, tools) {
     const similar = !!place.similar;
     const view = { similar, at: Date.now() };
-    panel.onscroll = () => remember("from", Math.round(panel.scrollTop));
+    const [sets, order] = [element("div", { className: "sets" }), new Map()];
+    rememberScrolling(panel);
+    // The server puts the one to keep first. Here each file stays where it was first shown.
+    function cardOf({ size, members }) {
+      for (const { id } of members) if (!order.has(id)) order.set(id, order.size);
+      return setCard({ size, members: [...members].sort((a, b) => order.get(a.id) - order.get(b.id)) }, view);
+    }
     return async () => {
-      const [sets, top] = [element("div", { className: "sets" }), +(place.from ?? 0)];
-      const focused = [...panel.querySelectorAll(".set")].findIndex((set) => set.contains(document.activeElement));
+      const cards = [];
       let found;
-      const more = async () => {
-        found = await source.copies(view, sets.children.length, SETS_AT_ONCE);
-        sets.append(...found.sets.map((set) => setCard(set, view)));
-        return sets.children.length < found.total;
+      const fetchMore = async () => {
+        found = await source.copies(view, cards.length, SETS_AT_ONCE);
+        cards.push(...found.sets.map(cardOf));
+        return cards.length < found.total;
       };
-      let hasMore = await more();
+      const more = async () => {
+        const { turn } = drawn;
+        const hasMore = await fetchMore();
+        if (turn === drawn.turn) fill(sets, ...cards);
+        return hasMore;
+      };
+      let hasMore = await fetchMore();
+      while (hasMore && cards.length < sets.children.length) hasMore = await fetchMore();
+      const top = sets.isConnected ? panel.scrollTop : +(place.from ?? 0);
+      const focused = [...sets.children].findIndex((set) => set.contains(document.activeElement));
+      fill(sets, ...cards);
       fill(panel, found.total ? sets : element("p", { className: "empty" }, "No copies were found."));
       while (hasMore && panel.isConnected && panel.scrollHeight < top + panel.clientHeight) hasMore = await more();
       panel.scrollTop = top;
-      sets.children[focused]?.focus({ preventScroll: true });
+      if (focused >= 0 && !sets.contains(document.activeElement)) (cards[focused] ?? cards.at(-1))?.focus({ preventScroll: true });
       if (hasMore) growing(panel, more);
       tools(
-        tab("Copies", !similar, { screen: "copies" }),
-        tab("With similar frames", similar, { screen: "copies", similar: 1 }),
+        tab("Copies", !similar, () => ({ screen: "copies" })),
+        tab("With similar frames", similar, () => ({ screen: "copies", similar: 1 })),
         element("span", { className: "note count" }, `${counted(found.files, "file")} in ${counted(found.total, "set")}`),
         downloadButton("copies", view),
         unseenWarning(found.unseen),
-        note("pictier export --without-copies takes the one to keep of each set, and every similar frame. No file is ever deleted."),
+        note("A copy is the same picture again, and an export without copies takes one for each label. A variant shows something different, and stays unless you discard it. No file is ever deleted."),
       );
     };
   },

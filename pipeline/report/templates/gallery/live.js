@@ -12,25 +12,31 @@ const source = (() => {
       });
     } while (response.status === ASK_AGAIN);
     if (response.ok) return response;
-    const { error } = await response.json().catch(() => ({}));
-    throw new Error(error ?? `pictier failed (${response.status}). Its terminal says why.`);
+    const { error, ...details } = await response.json().catch(() => ({}));
+    throw Object.assign(new Error(error ?? `pictier failed (${response.status}). Its terminal says why.`), details);
   }
 
-  const get = async (path, parameters) => (await request(path, parameters)).json();
-  const post = async (path, parameters, body, type) =>
-    (await request(path, parameters, { method: "POST", body, headers: { "Content-Type": type } })).json();
+  async function get(path, parameters, options) {
+    const answer = await (await request(path, parameters, options)).json();
+    await pressEnded;
+    return answer;
+  }
+
+  const post = (path, parameters, body, type) => get(path, parameters, { method: "POST", body, headers: { "Content-Type": type } });
 
   return {
     isLive: true,
     summary: () => get("summary"),
-    revision: () => get("revision"),
+    version: () => get("version", { at: Date.now() }),
     images: (view, start, count) => get("images", { ...view, start, count }),
-    choices: (view, start, count) => get("choices", { ...view, start, count }),
+    choices: (name, start, count) => get("choices", { name, start, count }),
+    places: (view, ids) => get("places", { ...view, ids }),
     image: (id) => get(`images/${id}`),
     map: () => get("map"),
     copies: (view, start, count) => get("copies", { ...view, start, count }),
     findings: (at) => get("findings", { at }),
-    picture: ({ id, digest = "" }, side) => address(`/pictures/${id}`, { side, digest }),
+    exportPreview: (view) => get("export", view),
+    picture: ({ id, digest, upload }, side) => (upload ? address(`/uploads/${upload}`, { side }) : address(`/pictures/${id}`, { side, digest })),
     table: async (name, parameters) => (await request(`${name}.csv`, parameters)).blob(),
     change: (what, body) => post(what, {}, JSON.stringify(body), "application/json"),
     upload: (file) => post("uploads", { name: file.name }, file, "application/octet-stream"),

@@ -1,33 +1,44 @@
 // The map: similar images lie together. It zooms and pans, and a region of it can be selected.
 const MAP_MARGIN = 36;
+const MOST_ZOOM = 400;
 const MOST_MAP_PICTURES = 600; // held at once
 
-function idsInRegion({ ids, across, down }, [left, top, right, bottom]) {
-  return ids.filter((_, n) => across[n] >= left && across[n] <= right && down[n] >= top && down[n] <= bottom);
+function imagesInRegion({ ids, digests, across, down }, [left, top, right, bottom]) {
+  const isInside = (n) => across[n] >= left && across[n] <= right && down[n] >= top && down[n] <= bottom;
+  return [...ids.keys()].filter(isInside).map((n) => ({ id: ids[n], digest: digests[n] }));
 }
 
 class ImageMap {
   pictures = new Map();
   pinned = [];
+  pointers = new Map(); // where each finger, or the pressed mouse, now is
   region = null;
   selects = false;
 
   constructor(panel, onregion) {
-    [this.x, this.y, this.scale] = (place.zoom ?? "0.5,0.5,1").split(",").map(Number);
+    const [x, y, scale] = (place.zoom ?? "").split(",").map(Number);
+    this.centre(x || 0.5, y || 0.5, scale || 1);
     this.onregion = onregion;
-    this.canvas = element("canvas", { tabIndex: 0, role: "application", ariaLabel: "Map. Arrows pan, plus and minus zoom, and Enter selects what is in view." });
+    this.canvas = element("canvas", { tabIndex: 0, role: "application", ariaLabel: "Map. Arrows pan, plus and minus zoom, 0 shows it all, and Enter selects what is in view." });
     this.canvas.onwheel = (event) => {
       event.preventDefault();
       this.zoom(2 ** (-event.deltaY / (event.deltaMode ? 12 : 400)), event.offsetX, event.offsetY);
     };
-    this.canvas.onpointerdown = (event) => this.drag(event);
-    this.canvas.onkeydown = (event) => this.press(event);
+    this.canvas.onpointerdown = (event) => this.press(event);
+    this.canvas.onpointermove = (event) => this.drag(event);
+    this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.release(event);
+    this.canvas.onclick = (event) => this.click(event);
+    onKeys(this.canvas, {
+      ArrowLeft: () => this.pan(80, 0), ArrowRight: () => this.pan(-80, 0), ArrowUp: () => this.pan(0, 80), ArrowDown: () => this.pan(0, -80),
+      "+": () => this.zoom(1.5), "=": () => this.zoom(1.5), "-": () => this.zoom(1 / 1.5), 0: () => this.fit(), Enter: () => this.selectInView(),
+    });
     panel.append(this.canvas);
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
   show(points) {
     this.points = points;
+    for (const [address, image] of this.pictures) if (!image.naturalWidth) this.pictures.delete(address); // to try again
     // A fixed shuffle decides which images get a picture, so that the same ones stay as the map moves.
     const shuffled = (n) => Math.imul(points.ids[n], 2654435761) >>> 0;
     this.order = points.ids.map((_, n) => n).sort((a, b) => shuffled(a) - shuffled(b));
@@ -42,18 +53,31 @@ class ImageMap {
     return [this.x + (x - this.canvas.clientWidth / 2) / this.spans[0], this.y + (y - this.canvas.clientHeight / 2) / this.spans[1]];
   }
 
+  // The view never leaves the map.
+  centre(x, y, scale) {
+    this.scale = Math.max(1, Math.min(scale, MOST_ZOOM));
+    const edge = this.scale === 1 ? 0.5 : 0.25 / this.scale;
+    [this.x, this.y] = [x, y].map((value) => Math.max(edge, Math.min(value, 1 - edge)));
+  }
+
+  moveTo(x, y, scale) {
+    this.centre(x, y, scale);
+    remember("zoom", [this.x, this.y, this.scale].map((value) => value.toFixed(4)));
+    this.redraw();
+  }
+
+  fit() {
+    this.moveTo(0.5, 0.5, 1);
+  }
+
+  // The point at x and y stays there.
   zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
-    const before = this.toMap(x, y);
-    this.scale = Math.max(1, Math.min(this.scale * factor, 400));
-    const after = this.toMap(x, y);
-    this.pan((after[0] - before[0]) * this.spans[0], (after[1] - before[1]) * this.spans[1]);
+    const [[across, down], scale] = [this.toMap(x, y), Math.max(1, Math.min(this.scale * factor, MOST_ZOOM))];
+    this.moveTo(across + ((this.x - across) * this.scale) / scale, down + ((this.y - down) * this.scale) / scale, scale);
   }
 
   pan(right, down) {
-    const within = (value) => Math.max(0, Math.min(value, 1));
-    [this.x, this.y] = [within(this.x - right / this.spans[0]), within(this.y - down / this.spans[1])];
-    remember("zoom", [this.x, this.y, this.scale].map((value) => value.toFixed(4)));
-    this.redraw();
+    this.moveTo(this.x - right / this.spans[0], this.y - down / this.spans[1], this.scale);
   }
 
   mark(a, b) {
@@ -62,36 +86,41 @@ class ImageMap {
     this.redraw();
   }
 
-  drag(down) {
-    const [start, selects] = [[down.offsetX, down.offsetY], this.selects || down.shiftKey];
-    let [last, hasMoved] = [start, false];
-    this.canvas.setPointerCapture(down.pointerId);
-    this.canvas.onpointermove = ({ offsetX: x, offsetY: y }) => {
-      if (!(hasMoved ||= Math.hypot(x - start[0], y - start[1]) > 4)) return;
-      if (selects) this.mark(start, [x, y]);
-      else this.pan(x - last[0], y - last[1]);
-      last = [x, y];
-    };
-    this.canvas.onpointerup = this.canvas.onpointercancel = ({ type }) => {
-      this.canvas.onpointermove = this.canvas.onpointerup = this.canvas.onpointercancel = null;
-      if (hasMoved && selects) this.onregion(this.region);
-      const hit = this.pinned.find(({ x, y }) => Math.max(Math.abs(x - start[0]), Math.abs(y - start[1])) <= this.side / 2);
-      if (!hasMoved && hit && type === "pointerup") go({ ...place, image: hit.id });
-    };
+  selectInView() {
+    this.mark([4, 4], [this.canvas.clientWidth - 4, this.canvas.clientHeight - 4]);
+    if (this.points) this.onregion(this.region);
   }
 
-  press(event) {
-    const selectInView = () => {
-      this.mark([4, 4], [this.canvas.clientWidth - 4, this.canvas.clientHeight - 4]);
-      this.onregion(this.region);
-    };
-    const action = {
-      ArrowLeft: () => this.pan(80, 0), ArrowRight: () => this.pan(-80, 0), ArrowUp: () => this.pan(0, 80), ArrowDown: () => this.pan(0, -80),
-      "+": () => this.zoom(1.5), "=": () => this.zoom(1.5), "-": () => this.zoom(1 / 1.5), Enter: selectInView,
-    }[event.key];
-    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    action();
+  // One pointer pans or marks a region. A second one makes it a pinch.
+  press({ pointerId, offsetX, offsetY, shiftKey, button }) {
+    if (button || !this.points) return;
+    this.canvas.setPointerCapture(pointerId);
+    this.pointers.set(pointerId, [offsetX, offsetY]);
+    if (this.pointers.size === 1) this.gesture = { start: [offsetX, offsetY], selects: this.selects || shiftKey, region: this.region };
+    else [this.gesture, this.region] = [{ ...this.gesture, hasMoved: true, selects: false }, this.gesture.region];
+  }
+
+  drag({ pointerId, offsetX: x, offsetY: y }) {
+    const { pointers, gesture } = this;
+    if (!pointers.has(pointerId) || !(gesture.hasMoved ||= Math.hypot(x - gesture.start[0], y - gesture.start[1]) > 4)) return;
+    const [lastX, lastY] = pointers.get(pointerId);
+    const [, other] = [...pointers].find(([id]) => id !== pointerId) ?? [];
+    pointers.set(pointerId, [x, y]);
+    if (gesture.selects) return this.mark(gesture.start, [x, y]);
+    if (other) {
+      const [before, after] = [Math.hypot(lastX - other[0], lastY - other[1]), Math.hypot(x - other[0], y - other[1])];
+      if (before && after) this.zoom(after / before, (lastX + other[0]) / 2, (lastY + other[1]) / 2);
+    }
+    this.pan((x - lastX) / pointers.size, (y - lastY) / pointers.size);
+  }
+
+  release({ pointerId }) {
+    if (this.pointers.delete(pointerId) && this.gesture.hasMoved && this.gesture.selects) this.onregion(this.region);
+  }
+
+  click({ offsetX, offsetY }) {
+    const hit = this.pinned.find(({ x, y }) => Math.max(Math.abs(x - offsetX), Math.abs(y - offsetY)) <= this.side / 2);
+    if (hit && !this.gesture?.hasMoved) go({ ...place, image: hit.id });
   }
 
   redraw() {
@@ -105,19 +134,20 @@ class ImageMap {
     const [pen, style, [wide, tall]] = [this.canvas.getContext("2d"), getComputedStyle(this.canvas), this.spans];
     const toCanvas = (across, down) => [width / 2 + (across - this.x) * wide, height / 2 + (down - this.y) * tall];
     const colours = new Map(summary.tiers[shownTier()].slice(0, 20).map(({ number }, rank) => [number, style.getPropertyValue(`--colour-${rank}`)]));
-    const [other, { ids, across, down, tiers }, dot] = [style.getPropertyValue("--other"), this.points, this.points.ids.length > 20_000 ? 2.5 : 4];
+    const [other, { ids, digests, across, down, tiers }, dot] = [style.getPropertyValue("--other"), this.points, this.points.ids.length > 20_000 ? 2.5 : 4];
     pen.scale(devicePixelRatio, devicePixelRatio);
     this.side = Math.round(Math.min(ids.length < 60 ? 72 : 44, Math.max(30, width / 16)) * Math.min(2, this.scale ** 0.3));
     const [cell, cells, categories] = [this.side * 1.7, new Map(), tiers[shownTier()]];
     for (const n of this.order) {
       const [x, y] = toCanvas(across[n], down[n]);
       if (x < 0 || y < 0 || x > width || y > height) continue;
-      const [colour, alpha] = [colours.get(categories[n]) ?? other, selection.size && !selection.has(ids[n]) ? 0.15 : 1];
+      const [colour, alpha] = [colours.get(categories[n]) ?? other, !selection.isEmpty && !selection.chosen.has(ids[n]) ? 0.15 : 1];
       [pen.fillStyle, pen.globalAlpha] = [colour, 0.75 * alpha];
       pen.fillRect(x - dot / 2, y - dot / 2, dot, dot);
       const [column, row] = [(across[n] * wide) / cell, (down[n] * tall) / cell];
       const key = Math.floor(column) * 1e6 + Math.floor(row);
-      if (!cells.has(key) && source.picture({ id: ids[n] }, 96)) cells.set(key, { id: ids[n], x, y, colour, alpha });
+      const src = !cells.has(key) && source.picture({ id: ids[n], digest: digests[n] }, 96);
+      if (src) cells.set(key, { id: ids[n], src, x, y, colour, alpha });
     }
     this.pinned = [];
     for (const point of cells.values()) {
@@ -131,10 +161,10 @@ class ImageMap {
     }
   }
 
-  drawPicture(pen, { id, x, y, colour, alpha }) {
-    const image = this.pictures.get(id) ?? element("img", { src: source.picture({ id }, 96), onload: () => this.redraw() });
-    this.pictures.delete(id);
-    this.pictures.set(id, image);
+  drawPicture(pen, { src, x, y, colour, alpha }) {
+    const image = this.pictures.get(src) ?? element("img", { src, onload: () => this.redraw() });
+    this.pictures.delete(src);
+    this.pictures.set(src, image);
     if (this.pictures.size > MOST_MAP_PICTURES) this.pictures.delete(this.pictures.keys().next().value);
     const longer = Math.max(image.naturalWidth, image.naturalHeight);
     if (!longer) return;
@@ -148,16 +178,20 @@ class ImageMap {
 screens.map = {
   title: "Map",
   show(panel, tools) {
+    if (!summary.tiers[shownTier()]) return () => Promise.reject(new Error(`There is no tier ${place.tier}.`));
     const map = new ImageMap(panel, (region) => {
-      selection.chosen.clear();
-      if (source.isLive) selection.add(idsInRegion(map.points, region).map((id) => [id]));
+      const inside = new ImageSelection();
+      if (source.isLive) inside.chosen = new Map(imagesInRegion(map.points, region).map((image) => [image.id, image]));
+      select(inside);
+      if (!source.isLive || !inside.isEmpty) Object.assign(map, { region, layout: map.points.layout });
       showTools();
     });
     const legend = element("div", { className: "legend" });
     panel.append(legend);
-    selection.onchange = () => {
-      if (!selection.size) map.region = null;
+    drawn.showSelection = () => {
+      if (selection.isEmpty) map.region = null;
       map.redraw();
+      if (map.points) showTools();
     };
     function showTools() {
       const toggle = () => {
@@ -167,10 +201,11 @@ screens.map = {
       const sample = map.points.ids.length < summary.count ? ` It shows a sample of ${amount(map.points.ids.length)}.` : "";
       tools(
         tierChooser((tier) => go({ ...place, tier })),
-        button("+", () => map.zoom(1.5), { ariaLabel: "Zoom in" }),
-        button("−", () => map.zoom(1 / 1.5), { ariaLabel: "Zoom out" }),
+        repeatable(button("+", () => map.zoom(1.5), { ariaLabel: "Zoom in" }), "zoom in"),
+        repeatable(button("−", () => map.zoom(1 / 1.5), { ariaLabel: "Zoom out" }), "zoom out"),
+        button("Fit", () => map.fit(), { title: "Show the whole map (0)" }),
         button("Select a region", toggle, { id: "select-region", ariaPressed: String(map.selects), title: "Or hold Shift and drag" }),
-        map.region && button("Browse the region", () => go({ screen: "browse", region: map.region?.join() })),
+        button("Browse the region", () => go({ screen: "browse", region: map.region.join(), layout: map.layout }), { disabled: !map.region || !map.layout }),
         note("Similar images lie together. Distances between far groups mean little.", sample),
       );
     }

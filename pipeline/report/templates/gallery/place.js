@@ -1,6 +1,6 @@
 // The place is all that is shown: a screen, its view, how far down it is, and any image in the viewer.
 // It stands in the address, so that Back, Forward and reload keep it.
-const screens = {}; // each one's title, and a function that shows it and may return one that updates it
+const screens = {}; // each one's title, and a function that shows it and returns one that updates it
 let place = {};
 let drawn = { key: null };
 
@@ -11,12 +11,15 @@ function viewOf({ screen, image, from, zoom, ...view }) {
 }
 
 function record(method) {
+  clearTimeout(remember.timer);
+  remember.timer = null;
   try {
     history[method](null, "", `#${new URLSearchParams(place)}`);
   } catch {} // a sandboxed frame has no history
 }
 
 function go(next, method = "pushState") {
+  if (remember.timer) record("replaceState");
   const given = Object.entries(next).filter(([, value]) => value !== undefined && value !== "");
   place = Object.fromEntries(given.map(([name, value]) => [name, String(value)]));
   record(method);
@@ -30,8 +33,15 @@ function remember(name, value) {
   remember.timer = setTimeout(() => record("replaceState"), 150);
 }
 
+function rememberScrolling(panel) {
+  panel.addEventListener("scroll", () => panel.isConnected && remember("from", Math.round(panel.scrollTop)));
+}
+
+const focusScreen = () => ($("main [tabindex]") ?? $("main button"))?.focus({ preventScroll: true });
+
 function follow() {
   clearTimeout(remember.timer);
+  remember.timer = null;
   place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   return draw();
 }
@@ -40,54 +50,66 @@ async function draw() {
   if (!Object.hasOwn(screens, place.screen ?? "")) place.screen = "browse";
   const key = JSON.stringify([place.screen, Object.entries(viewOf(place)).sort()]);
   showSearch();
-  if (key !== drawn.key) {
-    const now = (drawn = { key });
-    const panel = element("div", { className: `screen ${place.screen}` });
-    selection.clear();
-    for (const tab of $("nav").children) tab.ariaCurrent = tab.dataset.screen === place.screen ? "page" : null;
-    $("main").replaceChildren(panel);
-    // Keeps the focus on a chooser while its screen is drawn again.
-    let focused = null;
-    const tools = (...children) => {
-      if (drawn !== now) return;
-      if (document.activeElement !== document.body) focused = $("#tools").contains(document.activeElement) && document.activeElement.id;
-      fill($("#tools"), ...children);
-      if (focused) document.getElementById(focused)?.focus();
-    };
-    tools();
-    now.update = screens[place.screen].show(panel, tools);
-    now.ready = updateScreen(now, panel);
-  }
-  await drawn.ready;
-  await showViewer();
+  if (key !== drawn.key) openScreen(key);
+  if (drawn.isOpening && place.image !== undefined) await drawn.ready; // the viewer shows what the grid says of it
+  await Promise.all([drawn.ready, showViewer()]);
 }
 
-async function updateScreen(screen, panel) {
-  panel.ariaBusy = "true";
+function openScreen(key) {
+  const [panel, clearFailure] = [element("div", { className: `screen ${place.screen}` }), failureClearer()];
+  // The focus goes back to the same tool, or else into the screen. One screen may hand over to another as it opens.
+  const focused = drawn.isOpening && document.activeElement === document.body ? drawn.focused : document.activeElement;
+  const tool = focused.isConnected ? $("#tools").contains(focused) && controlName(focused) : drawn.tool;
+  const now = (drawn = { key, panel, focused, tool, isOpening: true });
+  const isFocusLost = () => drawn === now && focused !== document.body && document.activeElement === document.body;
+  for (const tab of $("nav").children) tab.ariaCurrent = tab.dataset.screen === place.screen ? "page" : null;
+  $("main").replaceChildren(panel);
+  select();
+  const tools = (...children) => {
+    if (drawn === now) fill($("#tools"), ...children);
+    if (tool && now.isOpening && isFocusLost()) focusControl($("#tools"), tool);
+  };
+  tools();
+  now.update = screens[place.screen].show(panel, tools);
+  now.ready = updateScreen(now).then(() => {
+    now.isOpening = false;
+    if (drawn === now) clearFailure();
+    if (isFocusLost()) focusScreen();
+  });
+}
+
+async function updateScreen(screen) {
+  const turn = (screen.turn = {});
+  screen.panel.ariaBusy = "true";
   try {
     await screen.update();
   } catch (error) {
     screen.key = null; // so that asking for it again tries again
     if (drawn === screen) showFailure(error.message);
   } finally {
-    panel.ariaBusy = "false";
+    if (screen.turn === turn) screen.panel.ariaBusy = "false";
   }
 }
 
 async function loadSummary() {
   summary = await source.summary();
-  $("#undo").disabled = !summary.lastChange;
-  $("#undo").title = summary.lastChange ? `Undo ${summary.lastChange} (Ctrl+Z)` : "Nothing to undo";
-  $("#labels").replaceChildren(...summary.labels.map(([value]) => element("option", { value })));
+  if (!source.isLive) return;
+  const { changed, away, labels } = summary;
+  $("#unsynced").hidden = !changed && !away;
+  $("#unsynced span").textContent = [
+    changed && `${counted(changed, "file has", "files have")} changed, and ${changed === 1 ? "is" : "are"} left out until you sync.`,
+    away && `${counted(away, "file")} can't be found.`,
+  ].filter(Boolean).join(" ");
+  $("#labels").replaceChildren(...labels.map(([value]) => element("option", { value })));
+  showQueue();
+  showLabelButtons();
 }
 
 async function refresh() {
   await loadSummary();
-  await updateScreen(drawn, $(".screen"));
+  if (!drawn.panel) return;
+  await drawn.ready;
+  await updateScreen(drawn);
   await showViewer(true);
-}
-
-// Another tab or a command may have changed it.
-async function refreshIfChanged() {
-  if ((await source.revision()) !== summary.revision) await refresh();
+  retryPictures();
 }

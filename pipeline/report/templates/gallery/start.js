@@ -12,18 +12,23 @@ function showSearch() {
 async function searchByPicture(file) {
   if (!file || !source.isLive) return;
   if (file.size > summary.uploadMegabytes * 1e6) throw new Error(`A picture to search by may have ${summary.uploadMegabytes} MB at most.`);
-  await go({ screen: "browse", upload: await source.upload(file) });
+  const upload = await source.upload(file);
+  await source.images({ upload }, 0, 1); // if it is no picture, the screen stays as it is
+  await go({ screen: "browse", upload });
 }
 
-const undo = () => summary.lastChange && save("undo", { revision: summary.revision });
-
 search.onsubmit = (event) => event.preventDefault();
-search.query.onkeydown = (event) => {
-  if (event.key === "Enter" && !event.isComposing) go({ screen: "browse", [search.by.value]: search.query.value.trim() });
-};
+onKeys(search.query, {
+  Enter: () => go({ screen: "browse", [search.by.value]: search.query.value.trim() }),
+  Escape: () => {
+    search.query.value = "";
+    focusScreen();
+  },
+});
 $("#choose-picture").onclick = () => $("#search [type=file]").click();
 $("#search [type=file]").onchange = ({ target }) => searchByPicture(target.files[0]).finally(() => (target.value = ""));
-$("#undo").onclick = undo;
+repeatable($("#undo"), "undo").onclick = undo;
+$("#sync").onclick = $("#unsynced button").onclick = sync;
 $("#failure button").onclick = () => ($("#failure").hidden = true);
 document.onpaste = ({ clipboardData }) => searchByPicture(clipboardData.files[0]);
 document.ondragover = (event) => event.preventDefault();
@@ -31,30 +36,35 @@ document.ondrop = (event) => {
   event.preventDefault();
   searchByPicture(event.dataTransfer.files[0]);
 };
-document.onkeydown = (event) => {
-  const [isTyping, hasControl] = [event.target.matches("input:not([type=checkbox]), select"), event.ctrlKey || event.metaKey];
-  if (event.key === "Escape" && !dialog.open) return selection.clear();
-  if (isTyping) return;
-  const field = hasControl ? null : { "/": search.query, l: $(dialog.open ? "dialog [name=label]" : "#actions [name=label]") }[event.key];
-  if (field) field.focus();
-  else if (hasControl && event.key === "z" && source.isLive) undo();
-  else return;
-  event.preventDefault();
-};
+onKeys(document, {
+  Escape: () => (dialog.open ? closeViewer() : select()),
+  "/": () => search.query.focus(),
+  ...(source.isLive && { l: () => $("#actions [name=label]")?.focus(), "Ctrl+Enter": acceptSuggested, "Ctrl+z": undo }),
+});
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   showFailure(event.reason?.message ?? String(event.reason));
 });
 
-for (const name of ["browse", "categories", "map", "label", "copies", "check"]) {
-  const own = button(screens[name].title, () => go({ screen: name, ...screens[name].start?.() }));
+if (!source.isLive) delete screens.export;
+for (const name of ["browse", "categories", "map", "label", "copies", "check", "export"].filter((name) => name in screens)) {
+  const own = button(screens[name].title, () => {
+    go({ screen: name, ...screens[name].start?.() });
+    if (source.isLive && summary.count <= FEW_FILES) catchUp();
+  });
   own.dataset.screen = name;
   $("nav").append(own);
 }
 for (const control of document.querySelectorAll(".live")) control.hidden = !source.isLive;
-loadSummary().then(() => {
+
+loadSummary().then(async () => {
+  if (source.isLive) {
+    // The first screen waits a little for a look at a few files, and does not share the server with a look at many.
+    const second = new Promise((resolve) => setTimeout(resolve, 1000));
+    if (summary.count <= FEW_FILES) await Promise.race([catchUp(), second]);
+    else second.then(catchUp);
+    for (const type of ["focus", "visibilitychange"]) addEventListener(type, () => document.hidden || catchUp().then(retryPictures));
+  }
   addEventListener("popstate", follow);
-  if (source.isLive) addEventListener("focus", refreshIfChanged);
-  return follow();
+  await follow();
 });
-addEventListener("beforeunload", (event) => saving.size && event.preventDefault());

@@ -9,7 +9,7 @@ const source = (() => {
   let last = {};
 
   function ranked({ like, finding, pick, category, tier = stored.summary.defaultTier }) {
-    if (like) return [byId.get(+like), ...neighbours(like)];
+    if (like) return [byId.get(+like), ...neighbours(like)].filter(Boolean);
     if (finding || pick) return remarked(stored.rankings[finding ?? "pick"] ?? []);
     const typical = category ? stored.typical[tier].map((id) => byId.get(id)) : [];
     return [...new Set([...typical, ...stored.images.filter(hasPicture), ...stored.images])];
@@ -17,12 +17,13 @@ const source = (() => {
 
   function tests({ category, tier = stored.summary.defaultTier, label, unlabelled, folder, name, region }) {
     const words = folded(name ?? "").split(/\s+/);
-    const inside = new Set(region ? idsInRegion(stored.map, region.split(",").map(Number)) : []);
+    const inside = new Set(region ? imagesInRegion(stored.map, region.split(",").map(Number)).map(({ id }) => id) : []);
+    const inFolder = new Set(stored.folders.filter(({ within }) => within.includes(folder)).flatMap(({ ids }) => ids));
     return [
       category && ((image) => image.tiers[tier] === +category),
       label && ((image) => image.label === label),
       unlabelled && ((image) => !image.label),
-      folder && folder !== stored.summary.folders[0][0] && ((image) => image.path.startsWith(`${folder}/`)),
+      folder && ((image) => inFolder.has(image.id)),
       name && (({ path }) => words.every((word) => folded(word.includes("/") ? path : fileName(path)).includes(word))),
       region && ((image) => inside.has(image.id)),
     ].filter(Boolean);
@@ -46,7 +47,13 @@ const source = (() => {
       pictured: pictured.length,
       unreadable: pictured.filter(({ digest }) => !stored.thumbnails[digest]).length,
     }),
-    images: async (view, start, count) => ({ total: shown(view).length, images: shown(view).slice(start, start + count) }),
+    images: async (view, start, count) => ({
+      list: JSON.stringify(view),
+      total: shown(view).length,
+      images: shown(view).slice(start, start + count),
+      query: view.like && byId.get(+view.like),
+      searched: view.like && neighbours(view.like).length,
+    }),
     image: async (id) => ({ ...byId.get(+id), near: neighbours(id) }),
     map: async () => stored.map,
     copies: async ({ similar }, start, count) => {

@@ -1,37 +1,87 @@
 // One image in full, with its facts and its neighbours.
 const dialog = $("dialog");
 const GIVERS = { user: "you", csv: "a table", folder: "its folder" };
-let viewed = null;
-let lastIndex = -1; // in the grid, which a label may have taken it out of
+// `isInGrid` says that it was opened from there. If it has left since, the cursor is on the next image.
+let viewed = {};
 
 const closeViewer = () => go({ ...place, image: undefined });
 const indexInGrid = () => (grid?.box.isConnected ? grid.indexOf(+place.image) : -1);
 
+function labelViewed(label) {
+  if (!label) return;
+  showSuggestion(undefined);
+  dialog.focus();
+  const { id, digest } = viewed;
+  // A label can be typed before the picture has arrived.
+  save("label", async () => ({ images: asShown([digest ? { id: +id, digest } : await source.image(id)]), labels: [label] }));
+}
+
+// The box is never drawn again, so it can be typed in at once, and while a change is saved.
+const acceptViewed = () => labelViewed(viewed.suggestion);
+const viewerForm = labelForm(labelViewed, acceptViewed);
+$("#viewer-labelling").prepend(viewerForm);
+$("#viewer-accept").onclick = acceptViewed;
+
+function showSuggestion(label) {
+  viewed.suggestion = label;
+  Object.assign($("#viewer-accept"), { hidden: !label, textContent: acceptTitle([label]) });
+}
+
 async function showViewer(isStale = false) {
   const id = place.image;
-  if (id === viewed && !isStale) return;
-  viewed = id;
-  if (id === undefined) return dialog.close();
+  if (id === viewed.id && !isStale) return;
+  if (id === undefined) {
+    viewed = {};
+    $("main").after($("#messages"));
+    return dialog.close();
+  }
   const index = indexInGrid();
-  if (index >= 0 || !isStale) lastIndex = index;
-  const listed = index < 0 ? { id: +id } : await grid.imageAt(index);
-  if (!isStale) {
-    const side = Math.min(4096, Math.round(Math.max(innerWidth, innerHeight) * devicePixelRatio * 0.75));
-    fill($("#viewer-picture"), ...[listed, listed.other !== undefined && { id: listed.other }].map((own) => own && picture(own, side)));
-    fill($("#viewer-facts"));
+  const listed = index < 0 ? {} : grid.at(index);
+  if (id !== viewed.id) {
+    viewed = { id, isInGrid: index >= 0 };
+    if (index >= 0) grid.anchorAt(index);
+    viewerForm.reset();
+    showPictures(listed);
+    for (const part of ["#viewer-about", "#viewer-neighbours"]) fill($(part));
     $("#viewer-name").textContent = fileName(listed.path ?? "");
   }
-  for (const step of dialog.querySelectorAll("[data-step]")) step.hidden = lastIndex < 0;
+  const own = viewed;
+  own.hasLeft = index < 0;
+  showSuggestion(listed.suggestion);
+  if (source.isLive) fill($("#viewer-labelling .labels"), ...labelButtons(labelViewed, viewerForm));
+  for (const step of dialog.querySelectorAll("[data-step]")) step.hidden = !own.isInGrid;
   if (!dialog.open) {
+    dialog.append($("#messages")); // all else lies behind it
     dialog.showModal();
-    $("#viewer-close").focus();
+    dialog.focus();
   }
+  if (!dialog.contains(document.activeElement)) dialog.focus();
   try {
     const image = await source.image(id);
-    if (viewed === id) showFacts({ ...listed, ...image });
+    if (viewed === own) showFacts({ ...listed, ...image });
   } catch (error) {
-    if (viewed === id) fill($("#viewer-facts"), note(error.message));
+    const successor = own.path && (await imageAt(own.path));
+    if (viewed !== own) return;
+    if (successor && successor.id !== +id) return go({ ...place, image: successor.id }, "replaceState");
+    showPictures({});
+    fill($("#viewer-about"), note(error.message));
+    fill($("#viewer-neighbours"));
   }
+  if (dialog.open && !dialog.contains(document.activeElement)) dialog.focus();
+}
+
+// A sync may give a file that has changed a new id.
+async function imageAt(path) {
+  const { images } = await source.images({ name: path }, 0, 100);
+  return images.find((image) => image.path === path);
+}
+
+function showPictures(image) {
+  const pictured = [image, image.other].filter((own) => own?.digest);
+  const digests = pictured.map(({ digest }) => digest).join();
+  const side = Math.min(4096, Math.round(Math.max(innerWidth, innerHeight) * devicePixelRatio * 0.75));
+  if (digests !== viewed.digests) fill($("#viewer-picture"), ...pictured.map((own) => picture(own, side)));
+  Object.assign(viewed, { digests, digest: image.digest });
 }
 
 function showFacts(image) {
@@ -47,38 +97,41 @@ function showFacts(image) {
     image.decided && `Your decision: ${image.decided.join(", ")}`,
     image.note,
   ];
-  const hadFocus = $("#viewer-facts").contains(document.activeElement);
+  viewed.path = image.path;
+  showPictures(image);
   $("#viewer-name").textContent = fileName(image.path ?? "Not in this page");
   fill(
-    $("#viewer-facts"),
+    $("#viewer-about"),
     element("p", {}, path, " ", button("Copy path", copy, { className: "link" })),
     ...facts.map((fact) => fact && element("p", {}, fact)),
     element("div", { className: "row" },
       category ? button(`Category ${categoryTitle(category)}`, () => go({ screen: "browse", category: category.number }), { className: "link" }) : "",
       image.near.length ? button("Search by this picture", () => go({ screen: "browse", like: image.id }), { className: "link" }) : ""),
-    source.isLive && labelForm(() => [image.id], image.suggestion),
-    element("div", { id: "viewer-neighbours" }, ...image.near.map((near) =>
-      element("figure", {}, pictureButton(near), element("figcaption", { className: "line" }, near.note, near.label ? `, ${near.label}` : "")))),
   );
-  if (hadFocus || !dialog.contains(document.activeElement)) $("#viewer-close").focus();
+  fill($("#viewer-neighbours"), ...image.near.map((near) =>
+    element("figure", {}, pictureButton(near), element("figcaption", { className: "line" }, near.note, near.label ? `, ${near.label}` : ""))));
 }
 
-async function step(by) {
-  const next = lastIndex + by - (by > 0 && indexInGrid() < 0 ? 1 : 0);
-  if (lastIndex < 0 || next < 0 || next >= grid.total) return;
-  grid.moveTo(next);
-  await go({ ...place, image: (await grid.imageAt(next)).id }, "replaceState");
+function step(by) {
+  if (!viewed.isInGrid) return;
+  const next = grid.cursor + (viewed.hasLeft && by > 0 ? 0 : by);
+  if (next < 0 || next >= grid.total) return;
+  viewed.hasLeft = false;
+  grid.anchorAt(next);
+  grid.showCursor();
+  grid.open("replaceState");
 }
 
-// The second click of a double click lands on whatever the first has opened.
-dialog.addEventListener("click", (event) => event.detail > 1 && !event.target.dataset.step && event.stopPropagation(), true);
+for (const own of dialog.querySelectorAll("[data-step]")) repeatable(own, own.ariaLabel).onclick = () => step(+own.dataset.step);
+$("#viewer-close").onclick = closeViewer;
 dialog.addEventListener("click", ({ target, clientX: x, clientY: y }) => {
   const { left, top, right, bottom } = dialog.getBoundingClientRect();
-  const isOutside = target === dialog && (x < left || x > right || y < top || y > bottom);
-  if (isOutside || target.id === "viewer-close") closeViewer();
-  else if (target.dataset.step) step(+target.dataset.step);
+  if (target === dialog && (x < left || x > right || y < top || y > bottom)) closeViewer();
 });
-dialog.onclose = () => place.image !== undefined && !dialog.open && closeViewer();
-dialog.onkeydown = ({ key, altKey, target }) => {
-  if (!altKey && !target.matches("input") && ["ArrowLeft", "ArrowRight"].includes(key)) step(key === "ArrowLeft" ? -1 : 1);
-};
+dialog.addEventListener("close", () => place.image !== undefined && !dialog.open && closeViewer());
+onKeys(dialog, {
+  ArrowLeft: () => step(-1),
+  ArrowRight: () => step(1),
+  Escape: closeViewer,
+  ...(source.isLive && { l: () => viewerForm.label.focus(), "Ctrl+Enter": acceptViewed }),
+});
