@@ -14,8 +14,8 @@ from benchmarks.harness import Row, best_seconds
 from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.index import ExactIndex, GraphRule, RadiusRule, TwoLevelIndex, find_links, radius_at
-from pictier.stages.index.rules.graph.ladder import consensus_ladder
-from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder
 
 SEEDS = range(3)
 _ENDS = ("GIST", "DINOv2")  # the weakest descriptor and the strongest

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from benchmarks.vectors import fashion_gist
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves, make_split
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.level import Level

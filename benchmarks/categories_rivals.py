@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.codebook import lloyd
 from pictier.stages.index import AUTO_QUANTILES, categories_at, find_links, neighbours_within, radius_at
-from pictier.stages.index.rules.incremental import nearest_labels
+from pictier.stages.index.rules.base import nearest_labels
 
 
 def radius(x: Vectors, classes: int, seed: int) -> Iterator[Ids]:

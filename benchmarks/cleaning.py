@@ -21,8 +21,8 @@ from benchmarks.commands import emptied, watch
 from benchmarks.harness import DATA, SCRATCH, Row
 from pictier.pipeline import Collection
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.explore.doubtful_labels import doubts
-from pictier.stages.explore.picking import representatives
+from pictier.stages.explore.label_errors import doubts
+from pictier.stages.explore.representatives import representatives
 from pictier.stages.extract import Dinov2, load_image
 from pictier.stages.index import Discriminant, GraphRule
 from pictier.stages.protocols import Examples, Queries

@@ -15,11 +15,11 @@ from benchmarks.categories_data import five_domains
 from benchmarks.harness import DATA, Row, best_seconds
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook import GaussianMixture, KMeans, LocalDescriptor, Pca
-from pictier.stages.explore.image_map import map_positions
+from pictier.stages.explore.map_2d import map_positions
 from pictier.stages.extract import load_image
 from pictier.stages.index import ExactIndex, neighbours_within
-from pictier.stages.index.rules.graph.ladder import RESOLUTIONS, ladder
-from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, ladder
 
 Contestants = dict[str, Callable[[], Array]]
 

@@ -11,7 +11,7 @@ import PIL.Image
 from benchmarks.categories_sets import DOMAINS
 from benchmarks.defaults import PHOTOS, built, label_of, shuffled
 from benchmarks.harness import DATA, Row, best_seconds
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Item, list_images, make_split
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.level import Level
@@ -20,7 +20,7 @@ from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, blocks
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.extract import Loading
-from pictier.stages.extract.pretrained.loading import import_transformers
+from pictier.stages.extract.pretrained.safe_loading import import_transformers
 from pictier.stages.index import ExactIndex, GraphRule
 
 DINOV2, SIGLIP = "facebook/dinov2-small", "google/siglip2-base-patch16-224"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Row
-from pictier.stages.index.rules.graph.ladder import consensus_ladder
-from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
-from pictier.stages.index.rules.graph.support import NOISE_ROWS, NOISE_VALUES, Support
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.partition_quality import NOISE_ROWS, NOISE_VALUES, Support
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder
 
 
 def _support(rows: int, values: int) -> float:

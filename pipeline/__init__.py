@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pictier.pipeline.collection.api import Collection
-    from pictier.pipeline.commands.python import run_experiment
+    from pictier.pipeline.commands.python_api import run_experiment
 
 __all__ = ["Collection", "run_experiment"]
 
@@ -16,7 +16,7 @@ def __getattr__(name: str) -> Any:
 
         return Collection
     if name == "run_experiment":
-        from pictier.pipeline.commands.python import run_experiment
+        from pictier.pipeline.commands.python_api import run_experiment
 
         return run_experiment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

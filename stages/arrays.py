@@ -1,4 +1,7 @@
-"""Names for the kinds of array that pass between stages, and slices to work through them by."""
+"""The kinds of array that pass between stages, and small shared operations: slicing, grouping, normalising.
+
+Each normalisation works along the last axis, and leaves a zero vector zero.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -30,3 +33,30 @@ def places_in_groups(groups: Ids) -> Ids:
     order, places = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
     places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return places
+
+
+def linked_groups(count: int, pairs: Ids) -> Ids:
+    """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first, second = np.asarray(pairs, np.int64).reshape(-1, 2).T
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def unit_length(x: Array) -> Array:
+    return _divide(x, np.sqrt(np.square(x).sum(axis=-1, keepdims=True)))
+
+
+def signed_sqrt(x: Array) -> Array:
+    return np.copysign(np.sqrt(np.abs(x)), x)
+
+
+def hellinger(counts: Array) -> Array:
+    """L1, then the square root: Euclidean distance becomes the Hellinger distance of two histograms."""
+    return signed_sqrt(_divide(counts, np.abs(counts).sum(axis=-1, keepdims=True)))
+
+
+def _divide(x: Array, norms: Array) -> Array:
+    return x / np.where(norms > 0, norms, 1)

@@ -1,4 +1,10 @@
-"""Errors that the user can act on. The command line prints them as one line, with no traceback."""
+"""Errors that the user can act on, and the checks of settings that raise them.
+
+The command line prints them as one line, with no traceback.
+"""
+
+from collections.abc import Sequence
+from numbers import Integral
 
 
 class PictierError(ValueError):
@@ -22,3 +28,25 @@ class SettingTooLarge(PictierError):
 def first_line(error: Exception) -> str:
     """Of a library's message, to end one of ours."""
     return str(error).strip().partition("\n")[0]
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise PictierError(f"{name}={value} must be a whole number, {least} or more")
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise PictierError(f"{name}={value} must be one of: {', '.join(map(str, choices))}")
+
+
+def causes_of(error: Exception) -> list[Exception]:
+    """The error, then what led to it, as a traceback would show them. A wrapped Ctrl-C is raised again."""
+    chain: list[Exception] = []
+    cause: BaseException | None = error
+    while isinstance(cause, Exception) and cause not in chain:
+        chain.append(cause)
+        cause = cause.__cause__ if cause.__suppress_context__ else cause.__context__
+    if isinstance(cause, KeyboardInterrupt):
+        raise KeyboardInterrupt from error
+    return chain

@@ -1,10 +1,14 @@
-"""Runs kernels, which release the GIL, on every core."""
+"""Runs compiled kernels and matrix products on every core, with results that don't depend on how many."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 from pictier.stages.arrays import blocks
+
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 def thread_count() -> int:
@@ -30,3 +34,17 @@ def in_slices(work: Callable[[slice], object], count: int, step: int) -> None:
     # A pool that outlived the call would hang a forked child.
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, slices))
+
+
+@contextmanager
+def blas_threads_as_pool() -> Iterator[Mapper]:
+    """Holds BLAS to one thread, and gives an ordered `map` over as many threads as BLAS had.
+
+    BLAS divides a product by its number of threads, which changes the rounding. Fixed blocks don't.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = min((library["num_threads"] for library in blas.info()), default=1)
+    with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        yield pool.map if threads > 1 else map

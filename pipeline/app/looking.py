@@ -28,7 +28,7 @@ from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import UnreadableImage, inspect_image
-from pictier.stages.extract.facts import image_sizes
+from pictier.stages.extract.image_stats import image_sizes
 from pictier.stages.threads import thread_count
 
 _TILE_SIDE, _LARGEST_SIDE = 200, 4096

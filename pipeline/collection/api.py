@@ -26,7 +26,7 @@ from pictier.pipeline.collection.text_queries import advice_on_words, phrases, t
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say

@@ -16,8 +16,7 @@ from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import CollectionSettings, IndexSettings, Recipe, State
 from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
-from pictier.pipeline.config.composing import Command, quoted
-from pictier.pipeline.config.parts import (
+from pictier.pipeline.config.factories import (
     Part,
     class_of,
     make_classifier,
@@ -25,6 +24,7 @@ from pictier.pipeline.config.parts import (
     make_rule,
     takes_radii,
 )
+from pictier.pipeline.config.overrides import Command, quoted
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS, Component, Settings
 from pictier.pipeline.datasets import Columns, Folder

@@ -8,8 +8,8 @@ from pathlib import Path
 from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.sources import Listing, list_items
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
-from pictier.pipeline.datasets.tables.locating import Locator
 from pictier.pipeline.datasets.tables.manifest import ManifestRows, read_table
+from pictier.pipeline.datasets.tables.path_resolution import Locator
 from pictier.pipeline.runtime.files import absolute, is_table, user_path
 from pictier.stages.errors import PictierError
 

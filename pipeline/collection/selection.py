@@ -18,9 +18,9 @@ from pictier.pipeline.collection.input_paths import (
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets import Columns, Item
+from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.datasets.tables.manifest import read_table
-from pictier.pipeline.datasets.tables.spelling import as_seen
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
 from pictier.stages.errors import PictierError

@@ -31,13 +31,13 @@ def run(
     """Run an experiment or a sweep, and log it to MLflow."""
     import yaml
 
-    from pictier.pipeline.config.composing import Command
+    from pictier.pipeline.config.overrides import Command
 
     command = Command(overrides or [], images, config_dir, multirun)
     if print_config:
         print_text(yaml.safe_dump_all([job.model_dump() for job in command.jobs()], sort_keys=False))
         return
-    from pictier.pipeline.runtime.precompiling import precompiling
+    from pictier.pipeline.runtime.jit_warmup import precompiling
 
     with precompiling():
         from pictier.pipeline.experiment.launch import run_jobs
@@ -123,7 +123,7 @@ def vectors(
     config_dir: ConfigDir = None,
 ) -> None:
     """Save the category level's vectors in the form that `precomputed` reads."""
-    from pictier.pipeline.config.composing import Command
+    from pictier.pipeline.config.overrides import Command
     from pictier.pipeline.experiment.vector_export import export_vectors
 
     count = export_vectors(Command(overrides or [], images, config_dir).settings(), output)

@@ -3,11 +3,8 @@
 from pictier.pipeline.datasets.folders.folder import Folder
 from pictier.pipeline.datasets.folders.scanning import list_images, scan_folder
 from pictier.pipeline.datasets.item import DataSet, Item
-from pictier.pipeline.datasets.order import seeded_order
-from pictier.pipeline.datasets.published.digits import Digits
-from pictier.pipeline.datasets.published.fashion_mnist import FashionMnist
-from pictier.pipeline.datasets.published.fgcomp2013 import FgComp2013
-from pictier.pipeline.datasets.published.leaves import Leaves
+from pictier.pipeline.datasets.published import Digits, FashionMnist, FgComp2013, Leaves
+from pictier.pipeline.datasets.shuffling import seeded_order
 from pictier.pipeline.datasets.splits import Split, make_split
 from pictier.pipeline.datasets.subsets import subset
 from pictier.pipeline.datasets.tables.columns import Columns

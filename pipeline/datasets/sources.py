@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from pictier.pipeline.config.parts import class_of, construct
+from pictier.pipeline.config.factories import class_of, construct
 from pictier.pipeline.config.schema import DatasetSettings, Settings
 from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
 from pictier.pipeline.datasets.images import ImageSet
-from pictier.pipeline.datasets.tables.sheet import MAX_ROWS, MAX_ROWS_TO_SUBSET
+from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, MAX_ROWS_TO_SUBSET
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 

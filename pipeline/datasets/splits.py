@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.datasets.item import Item, check_own_split
-from pictier.pipeline.datasets.order import hash_order, without_suffix
-from pictier.stages.arrays import Ids
-from pictier.stages.connectivity import linked_groups
+from pictier.pipeline.datasets.shuffling import hash_order, without_suffix
+from pictier.stages.arrays import Ids, linked_groups
 from pictier.stages.errors import PictierError
 
 _GAIN = 1e-9  # a move must gain more than rounding could, or two equal states would alternate for ever

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pictier.pipeline.datasets.item import Item
-from pictier.pipeline.datasets.order import seeded_order
+from pictier.pipeline.datasets.shuffling import seeded_order
 from pictier.stages.errors import PictierError, SettingTooLarge
 
 _ROUNDING = 0.02  # how far typed shares may miss a sum of 1, as 0.33, 0.33, 0.33 do

@@ -15,7 +15,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from pictier.pipeline.config.composing import CONFIG_MODULE, Command, quoted, settings_of
+from pictier.pipeline.config.overrides import CONFIG_MODULE, Command, quoted, settings_of
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.preflight import check_jobs

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pictier.pipeline.config.parts import make_classifier, make_rule
+from pictier.pipeline.config.factories import make_classifier, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii

@@ -14,7 +14,7 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.runtime.cache import MemoryCache, experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.footprint import on_disk
+from pictier.pipeline.runtime.memory import on_disk
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.tracking.records import RunRecord, RunValues
 from pictier.pipeline.tracking.writer import BackgroundWriter

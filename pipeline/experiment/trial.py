@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from pictier.pipeline.config.parts import make_classifier, make_engine, make_rule
+from pictier.pipeline.config.factories import make_classifier, make_engine, make_rule
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable

@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from pictier.pipeline.config.identity import identity_of
-from pictier.pipeline.config.parts import Part, make_descriptor
+from pictier.pipeline.config.cache_keys import identity_of
+from pictier.pipeline.config.factories import Part, make_descriptor
 from pictier.pipeline.config.schema import LEVELS, LevelName, Settings
 from pictier.pipeline.model.precomputed import Precomputed, refuse_images
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.errors import PictierError
-from pictier.stages.extract.flatness import is_flat
-from pictier.stages.extract.steps import FitStep, steps_of
+from pictier.stages.extract.descriptor_steps import FitStep, steps_of
+from pictier.stages.extract.image_stats import is_flat
 from pictier.stages.protocols import Descriptor, DescriptorTraits
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 
 from pictier.pipeline.datasets.images import ImageSet
-from pictier.pipeline.datasets.order import without_suffix
+from pictier.pipeline.datasets.shuffling import without_suffix
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.runner import Artifacts

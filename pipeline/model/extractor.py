@@ -27,7 +27,7 @@ from pictier.pipeline.runtime.files import encodable, fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image, batched, blocks
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.previews import preview_of
+from pictier.stages.explore.edit_detection import preview_of
 from pictier.stages.extract import (
     FACTS,
     LOADER_VERSION,
@@ -40,10 +40,9 @@ from pictier.stages.extract import (
     inspect_image,
     load_image,
 )
-from pictier.stages.extract.facts import inspect_and_load
-from pictier.stages.extract.flatness import colour_layouts
+from pictier.stages.extract.descriptor_steps import run_chain
+from pictier.stages.extract.image_stats import colour_layouts, inspect_and_load
 from pictier.stages.extract.loading.formats import NO_MEMORY
-from pictier.stages.extract.steps import run_chain
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.threads import core_count

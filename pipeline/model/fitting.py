@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pictier.pipeline.config.identity import identity_of
+from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.runtime.runner import Output, Runner
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.protocols import Learner

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Self
 
-from pictier.pipeline.config.parts import Part, make_part, with_engine
+from pictier.pipeline.config.factories import Part, make_part, with_engine
 from pictier.pipeline.config.registry import Group, Registry
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.model.describer import Describer, largest_side
@@ -14,7 +14,7 @@ from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
-from pictier.stages.extract.steps import restore_state, state_of
+from pictier.stages.extract.descriptor_steps import restore_state, state_of
 from pictier.stages.index import Engine
 from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner, Rule
 

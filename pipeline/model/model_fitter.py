@@ -14,7 +14,7 @@ import numpy as np
 
 from pictier.pipeline.config.schema import LevelSettings, Settings
 from pictier.pipeline.datasets.images import ImageSet, Skipped, Source, pixel_settings_of, tell_of_skipped
-from pictier.pipeline.datasets.order import seeded_hash, without_suffix
+from pictier.pipeline.datasets.shuffling import seeded_hash, without_suffix
 from pictier.pipeline.model.describer import decoded_side
 from pictier.pipeline.model.extractor import (
     Embedder,
@@ -32,7 +32,7 @@ from pictier.pipeline.model.training import SAMPLING, Training, fit_level
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract import Loading, has_deep_values
-from pictier.stages.extract.flatness import is_flat
+from pictier.stages.extract.image_stats import is_flat
 
 # Fewer images teach a codebook too little about those that are added or searched for later.
 _FEWEST_TO_LEARN_FROM = 30

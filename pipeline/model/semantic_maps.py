@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pictier.pipeline.config.identity import identity_of
-from pictier.pipeline.config.parts import Part, class_of, make_part, seeded_part
+from pictier.pipeline.config.cache_keys import identity_of
+from pictier.pipeline.config.factories import Part, class_of, make_part, seeded_part
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import Component, LevelName, Settings
 from pictier.pipeline.model.fitting import Fitter

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.config.identity import identity_of
+from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.images import (
@@ -45,8 +45,8 @@ from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord
 from pictier.stages.arrays import Array, Ids, Image, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
-from pictier.stages.extract.flatness import colour_layouts
-from pictier.stages.extract.steps import FitStep
+from pictier.stages.extract.descriptor_steps import FitStep
+from pictier.stages.extract.image_stats import colour_layouts
 from pictier.stages.index.featureless import Featureless
 
 SAMPLING = "codebook"  # the purpose of the seeded order that every sample is drawn in

@@ -1,6 +1,7 @@
 """What the user sees: messages and progress on standard error, tables on standard output."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from pictier.pipeline.runtime.csv_text import csv_text
 
 _LISTED_AT_MOST = 10
 _ROWS_AT_ONCE = 10_000
+
+_AFTER_USER = re.compile(r"(://[^/:\s]*:).*@")
+_AS_PARAMETER = re.compile(r"((?:password|passwd|pwd|token)=)[^&;\s]*", re.IGNORECASE)
 
 
 def say(message: str, details: Sequence[str] = ()) -> None:
@@ -93,3 +97,7 @@ def _shown(value: Any, here: str) -> str:
     if isinstance(value, str):
         return value.removeprefix(here)  # a terminal is narrow
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def without_passwords(text: str) -> str:
+    return _AS_PARAMETER.sub(r"\1***", _AFTER_USER.sub(r"\1***@", text))

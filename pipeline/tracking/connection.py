@@ -18,8 +18,8 @@ from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
+from pictier.pipeline.runtime.console import without_passwords
 from pictier.pipeline.runtime.files import absolute, write_atomically
-from pictier.pipeline.runtime.passwords import without_passwords
 from pictier.pipeline.tracking.settings import (
     CLIENT_SETTINGS,
     DATABASE,

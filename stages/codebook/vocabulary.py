@@ -2,20 +2,20 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
-from pictier.stages.codebook.encoders import Codebook
-from pictier.stages.codebook.reduction.pca import Pca
-from pictier.stages.codebook.words.centres import KMeans, PointTransfer
-from pictier.stages.codebook.words.kmeans import count_distinct_rows
-from pictier.stages.codebook.words.mixture import GaussianMixture
-from pictier.stages.codebook.words.tree import VocabularyTree
+from pictier.stages.codebook.gaussian_mixture import GaussianMixture
+from pictier.stages.codebook.kmeans import KMeans, PointTransfer, count_distinct_rows
+from pictier.stages.codebook.pca import Pca
+from pictier.stages.codebook.vocabulary_tree import VocabularyTree
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Sift
+
+Codebook: TypeAlias = KMeans | VocabularyTree | GaussianMixture
 
 FEATURES = ("sift", "colour_sift")
 CODEBOOKS = ("kmeans", "hartigan", "tree", "mixture")

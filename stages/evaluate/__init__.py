@@ -3,7 +3,7 @@
 from pictier.stages.evaluate.classification import classification_scores, confusion, harmonic_mean, vote
 from pictier.stages.evaluate.clustering import ClassRates, class_rates, cluster_table, clustering_scores
 from pictier.stages.evaluate.concatenation import Concatenation
-from pictier.stages.evaluate.intervals import mean_interval
+from pictier.stages.evaluate.confidence_intervals import mean_interval
 from pictier.stages.evaluate.retrieval import neighbour_recall, retrieval_scores
 
 __all__ = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate.classification import labels_of
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 
 HIT_RANKS = (1, 2, 4, 8)
 RECALL_LEVELS = np.arange(11) / 10

@@ -6,8 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image
 from pictier.stages.explore.copies.signature import resized
-from pictier.stages.extract.facts import contrasts_of, image_sizes
-from pictier.stages.extract.flatness import is_flat
+from pictier.stages.extract.image_stats import contrasts_of, image_sizes, is_flat
 
 QUALITY_VERSION = 2
 QUALITY = np.dtype(

@@ -1,13 +1,13 @@
 """From files to pixels, and from pixels to global descriptors or local features."""
 
-from pictier.stages.extract.facts import (
+from pictier.stages.extract.gist import Gist
+from pictier.stages.extract.image_stats import (
     FACTS,
     fit_value_range,
     has_deep_values,
     image_sizes,
     inspect_image,
 )
-from pictier.stages.extract.gist import Gist
 from pictier.stages.extract.loading.formats import (
     IMAGE_SUFFIXES,
     Box,

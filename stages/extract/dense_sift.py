@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from pictier.stages.arrays import Array, Vectors
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 
 CELLS, BINS = 4, 8
 LENGTH = CELLS * CELLS * BINS

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from pictier.stages.arrays import Array
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 
 SIDE = 32
 AREA = SIDE * SIDE

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
-from pictier.stages.checks import check_choice, check_count
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
-from pictier.stages.extract.pixels import as_rgb
+from pictier.stages.extract.loading.formats import as_rgb
 
 SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")
 BACKENDS = ("native", "opencv")

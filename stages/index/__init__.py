@@ -7,7 +7,7 @@ from pictier.stages.index.classifiers.voting import Vote
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
 from pictier.stages.index.engines.hnsw import HnswIndex
-from pictier.stages.index.engines.links import Links, find_links, neighbours_within
+from pictier.stages.index.engines.self_search import Links, find_links, neighbours_within
 from pictier.stages.index.engines.slim.slim_tree import SlimTree
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import AUTO_QUANTILES, RadiusRule, categories_at, radius_at

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from pictier.stages.arrays import Ids
-from pictier.stages.checks import check_count
+from pictier.stages.errors import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.nearest import Nearest, Neighbours, nothing_yet
+from pictier.stages.index.engines.top_k import Nearest, Neighbours, nothing_yet
 
 Probes: TypeAlias = int | Literal["auto"]
 # With "auto", a query looks in the categories of this many of its nearest category vectors.

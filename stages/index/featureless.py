@@ -12,10 +12,10 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import SettingTooLarge
-from pictier.stages.index.engines.lazy_vectors import AnyVectors, row_blocks, subset
-from pictier.stages.index.rules.applying import find_tiers, grown_tiers, later_categories
+from pictier.stages.index.engines.vectors import AnyVectors, row_blocks, subset
+from pictier.stages.index.rules.apply_rule import find_tiers, grown_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
-from pictier.stages.index.rules.graph.neighbours import distinct_rows
+from pictier.stages.index.rules.graph.knn_graph import distinct_rows
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 

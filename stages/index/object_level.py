@@ -7,7 +7,7 @@ import numpy as np
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet, scan_spans
+from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan_spans
 from pictier.stages.index.engines.vectors import read_only
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.lanes import kernel
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet, offer
+from pictier.stages.index.engines.simd import kernel
+from pictier.stages.index.engines.top_k import Nearest, nothing_yet, offer
 from pictier.stages.index.search import as_pair
 from pictier.stages.threads import in_slices
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.checks import check_count
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_count
 from pictier.stages.index.category_level import Prober, Probes, check_probes, probe_depth
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
-from pictier.stages.index.engines.nearest import Nearest, Neighbours, nothing_yet
+from pictier.stages.index.engines.top_k import Nearest, Neighbours, nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.object_level import ObjectLevel, Partition
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Vectors, blocks
 from pictier.stages.index.engines.distance import unit_scale
-from pictier.stages.index.engines.exact.basis import LEAST_SQUARE, principal_axes
+from pictier.stages.index.engines.exact.pca_bounds import LEAST_SQUARE, principal_axes
 
 _FEWEST_AXES, _MOST_AXES = 64, 256
 _LOST_SHARE = 0.05  # of the variance, that the axes may leave out

@@ -11,7 +11,7 @@ from pictier.stages.estimator import Estimator
 from pictier.stages.index.category_level import Probes, check_probes
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
-from pictier.stages.index.rules.applying import default_probes, find_tiers, later_categories
+from pictier.stages.index.rules.apply_rule import default_probes, find_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.search import Found, TwoLevelSearch, as_pair

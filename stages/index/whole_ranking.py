@@ -4,7 +4,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.lanes import kernel
+from pictier.stages.index.engines.simd import kernel
 
 _ID_BITS = 2**32 - 1
 

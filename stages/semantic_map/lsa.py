@@ -6,12 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.checks import check_count
-from pictier.stages.codebook.reduction.spectrum import singular_directions
-from pictier.stages.codebook.words.assignment import sums_by_label
-from pictier.stages.codebook.words.centres import KMeans
-from pictier.stages.codebook.words.kmeans import lloyd
-from pictier.stages.errors import PictierError, SettingTooLarge
+from pictier.stages.codebook.kmeans import KMeans, lloyd, sums_by_label
+from pictier.stages.codebook.svd import singular_directions
+from pictier.stages.errors import PictierError, SettingTooLarge, check_count
 from pictier.stages.estimator import Estimator, Transformer
 from pictier.stages.threads import in_slices
 

@@ -11,7 +11,7 @@ from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_group
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
-from pictier.stages.explore.picking import representatives
+from pictier.stages.explore.representatives import representatives
 from pictier.stages.index.blending import blended
 from pictier.stages.index.embeddings import comparable
 

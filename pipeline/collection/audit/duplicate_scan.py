@@ -30,7 +30,7 @@ from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.explore.quality import QUALITY, quality_of
 from pictier.stages.extract import Loading, UnreadableImage, load_image
-from pictier.stages.extract.facts import inspect_and_load
+from pictier.stages.extract.image_stats import inspect_and_load
 
 MOST_SURVEYED = 1_000_000  # files; each picture's signature is held at once
 _QUIET_PICTURES = 200  # up to this many, no progress is shown

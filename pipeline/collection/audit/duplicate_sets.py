@@ -16,7 +16,7 @@ import numpy as np
 from pictier.pipeline.collection.audit.duplicate_scan import Survey
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.datasets.folders.layout import read_layout
-from pictier.stages.connectivity import linked_groups
+from pictier.stages.arrays import linked_groups
 from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.leaks import split_groups
 from pictier.stages.explore.copies.overlays import SOUND

@@ -16,7 +16,7 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.item import label_codes
 from pictier.stages.arrays import Ids, blocks
 from pictier.stages.explore import outliers
-from pictier.stages.explore.doubtful_labels import doubts
+from pictier.stages.explore.label_errors import doubts
 from pictier.stages.explore.quality import QUALITY, quality_scores
 from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples

@@ -8,7 +8,7 @@ from pictier.pipeline.collection.browsing.overview import Overview
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.stages.arrays import Array, Ids, blocks
-from pictier.stages.explore.image_map import map_positions, positions_among
+from pictier.stages.explore.map_2d import map_positions, positions_among
 from pictier.stages.index.embeddings import comparable
 
 MOST_MAPPED = 100_000

@@ -22,7 +22,7 @@ from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.files import encodable, fingerprint
 from pictier.stages.arrays import Array, Ids, batched, places_in_groups
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.typicality import most_typical_first
+from pictier.stages.explore.representatives import most_typical_first
 
 Json = dict[str, Any]
 NEAREST, NEIGHBOURS = 200, 12

@@ -11,7 +11,7 @@ from pictier.pipeline.collection.storage.schema import NameRow, as_categories
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import pack_arrays, unpack_arrays
 from pictier.stages.arrays import Array, Ids, blocks
-from pictier.stages.index.rules.succession import commonest, nested, unused_after
+from pictier.stages.index.rules.cluster_matching import commonest, nested, unused_after
 from pictier.stages.index.rules.tiers import Tiers
 
 

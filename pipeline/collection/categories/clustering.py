@@ -10,10 +10,10 @@ from pictier.pipeline.collection.categories.assignments import Grouping
 from pictier.pipeline.collection.ingest.ingester import described, readable_files
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.config.parts import named_under
+from pictier.pipeline.config.factories import named_under
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets.images import Source
-from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.model.extractor import Embedder
 from pictier.pipeline.model.level import MAX_VALUES
 from pictier.pipeline.model.levels import Levels, restored_rule
@@ -25,9 +25,9 @@ from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index import GraphRule
 from pictier.stages.index.blending import blend_weight, fit_blend
-from pictier.stages.index.engines.lazy_vectors import AnyVectors, LazyVectors
+from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors
 from pictier.stages.index.featureless import tiers_apart
-from pictier.stages.index.rules.succession import succeeding
+from pictier.stages.index.rules.cluster_matching import succeeding
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 

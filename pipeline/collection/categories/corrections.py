@@ -13,14 +13,14 @@ from pictier.pipeline.collection.selection import Which, category_number
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.index import GraphRule
-from pictier.stages.index.rules.incremental import nearest_labels
-from pictier.stages.index.rules.succession import Pin
+from pictier.stages.index.rules.base import nearest_labels
+from pictier.stages.index.rules.cluster_matching import Pin
 from pictier.stages.index.rules.tiers import Tiers
 
 NEW = "new"

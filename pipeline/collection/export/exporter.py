@@ -16,7 +16,7 @@ from pictier.pipeline.collection.export.manifest import manifest_text
 from pictier.pipeline.collection.export.sidecars import Sidecars
 from pictier.pipeline.collection.storage.schema import label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, MANIFEST, UNLABELLED
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST, UNLABELLED
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import file_digest, fingerprint, write_atomically
 from pictier.pipeline.runtime.stamps import holds

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.directory import Ledger
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, content_digest, file_digest, write_atomically
 from pictier.stages.errors import PictierError
 

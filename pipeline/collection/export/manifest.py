@@ -12,7 +12,7 @@ from pictier.pipeline.collection.storage.schema import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
 from pictier.pipeline.datasets.item import SPLITS
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.stages.connectivity import linked_groups
+from pictier.stages.arrays import linked_groups
 from pictier.stages.errors import PictierError
 
 _DIGITS = 12  # of a hash that names a group

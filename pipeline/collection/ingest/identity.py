@@ -32,7 +32,7 @@ from pictier.pipeline.collection.storage.schema import (
 )
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.runtime.files import encodable
-from pictier.stages.explore.previews import Preview
+from pictier.stages.explore.edit_detection import Preview
 from pictier.stages.index import ExactIndex
 
 _MOST_WITH_EQUAL_PIXELS = 64  # bounds the pictures looked at, as thousands of frames may be all black

@@ -11,7 +11,7 @@ from pictier.pipeline.datasets.images import Source
 from pictier.pipeline.model.extractor import Embedder, Extraction, Inspection, extract_all
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import holds
-from pictier.stages.explore.previews import Preview
+from pictier.stages.explore.edit_detection import Preview
 
 # An edit lies nearer to its original than this share of the distance to the pictures next in line.
 # It was chosen on five_domains under the default descriptors, where 0.7 let other photos of a class pass.

@@ -14,12 +14,11 @@ from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTabl
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets import Columns, Item
-from pictier.pipeline.datasets.folders.exports import export_above
-from pictier.pipeline.datasets.folders.hard_links import file_identity
-from pictier.pipeline.datasets.folders.scanning import Scan, walk_folder
+from pictier.pipeline.datasets.folders.export_marker import export_above
+from pictier.pipeline.datasets.folders.scanning import Scan, file_identity, walk_folder
 from pictier.pipeline.datasets.images import Skipped, check_image_count
+from pictier.pipeline.datasets.names import split_name
 from pictier.pipeline.datasets.sources import Listing
-from pictier.pipeline.datasets.split_names import split_name
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable
 from pictier.pipeline.runtime.stamps import stamp_of, status_of

@@ -10,8 +10,7 @@ from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.folders.scanning import is_litter
-from pictier.pipeline.datasets.split_names import split_name
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen, split_name
 from pictier.pipeline.runtime.files import encodable
 
 

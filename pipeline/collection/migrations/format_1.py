@@ -25,12 +25,12 @@ from pictier.pipeline.collection.storage.schema import (
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import CollectionSettings, Json, Recipe, State
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids, Vectors, batched
 from pictier.stages.extract import UnreadableImage, inspect_image
-from pictier.stages.extract.flatness import LAYOUT_VALUES, colour_layouts, is_flat
+from pictier.stages.extract.image_stats import LAYOUT_VALUES, colour_layouts, is_flat
 from pictier.stages.index.featureless import reach_of
 
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy)")

@@ -17,7 +17,7 @@ from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
-from pictier.stages.extract.flatness import LAYOUT_VALUES
+from pictier.stages.extract.image_stats import LAYOUT_VALUES
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.rules.tiers import Tiers

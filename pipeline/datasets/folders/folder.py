@@ -5,15 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, MANIFEST
-from pictier.pipeline.datasets.folders.hard_links import without_hard_links
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST
 from pictier.pipeline.datasets.folders.layout import Parts, Place, read_layout
-from pictier.pipeline.datasets.folders.libraries import is_library
-from pictier.pipeline.datasets.folders.scanning import data_folder, image_folders, scan_folder
+from pictier.pipeline.datasets.folders.scanning import (
+    data_folder,
+    image_folders,
+    is_library,
+    scan_folder,
+    without_hard_links,
+)
 from pictier.pipeline.datasets.item import Item, validation_as_test
 from pictier.pipeline.datasets.tables.columns import NO_LABELS, Columns, Name
-from pictier.pipeline.datasets.tables.locating import Locator
 from pictier.pipeline.datasets.tables.manifest import read_table
+from pictier.pipeline.datasets.tables.path_resolution import Locator
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.errors import PictierError
 

@@ -12,10 +12,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER, exported_labels
-from pictier.pipeline.datasets.folders.libraries import is_library
-from pictier.pipeline.datasets.split_names import named_splits, split_name, words_of
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, exported_labels
+from pictier.pipeline.datasets.folders.scanning import is_library
+from pictier.pipeline.datasets.names import as_seen, named_splits, split_name, words_of
 from pictier.pipeline.runtime.files import encodable
 
 Parts = tuple[str, ...]  # a folder, as the names that lead to it from the root

@@ -1,14 +1,13 @@
-"""Finding the images in a folder that nobody cleaned."""
+"""Finding the images in a folder that nobody cleaned: without litter, previews or second names of a file."""
 
 import os
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from pictier.pipeline.datasets.folders.hard_links import file_identity
-from pictier.pipeline.datasets.folders.libraries import ORIGINALS, is_library
+from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import IMAGE_SUFFIXES
@@ -35,6 +34,19 @@ _LITTER = frozenset(
 # A folder with one of these is a collection or a runs folder: its pictures are our own output.
 _OUTPUT_MARKERS = frozenset({"collection.json", "mlflow.db"})
 _ENTRIES_AT_ONCE = 50_000
+
+_LIBRARY_ENDINGS = (
+    ".photoslibrary",  # Photos
+    ".photolibrary",  # iPhoto
+    ".migratedphotolibrary",
+    "iphoto library",
+    ".aplibrary",  # Aperture
+    ".migratedaplibrary",
+    ".cocatalog",  # Capture One
+    ".lrdata",  # Lightroom's previews, with no originals
+    ".lrcat-data",
+)
+ORIGINALS = frozenset({"originals", "masters"})
 
 
 @dataclass
@@ -210,3 +222,43 @@ class _Walk:
 
     def _name(self, path: Path) -> str:
         return encodable(path.relative_to(self.root).as_posix())
+
+
+def is_library(folder_name: str) -> bool:
+    return folder_name.lower().endswith(_LIBRARY_ENDINGS)
+
+
+def file_identity(path: Path) -> Hashable:
+    """Equal for the names of one file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    # Some network and FUSE file systems give every file the inode 0, or numbers that repeat.
+    if status.st_nlink < 2 or not status.st_ino:
+        return path
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def without_hard_links(items: Sequence[Item], skipped: list[tuple[str, str]], notes: list[str]) -> list[Item]:
+    """A file keeps its first labelled name. A given split is kept whole, so it keeps one in each split."""
+    names: dict[Hashable, list[Item]] = defaultdict(list)
+    for item in items:
+        names[file_identity(item.source) if isinstance(item.source, Path) else item.name].append(item)
+    dropped, disputed = {}, []
+    for same in (same for same in names.values() if len(same) > 1):
+        kept: dict[str | None, Item] = {}
+        for item in sorted(same, key=lambda item: (item.split is None, item.label is None)):
+            first = (
+                next(iter(kept.values()))
+                if kept and item.split is None
+                else kept.setdefault(item.split, item)
+            )
+            if first is not item:
+                dropped[item.name] = f"another name for {first.name}"
+                if item.label not in (None, first.label):
+                    disputed.append(f"{first.name} is also {item.name}")
+    skipped.extend(dropped.items())
+    if disputed:
+        notes.append(f"Hard links into a second class are left out: {len(disputed):,}. {disputed[0]}.")
+    return [item for item in items if item.name not in dropped]

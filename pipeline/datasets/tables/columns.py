@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pictier.pipeline.datasets.tables.locating import Locator, has_image_suffix
-from pictier.pipeline.datasets.tables.one_hot import is_marks, mark_counts, why_not_one_hot
-from pictier.pipeline.datasets.tables.sheet import Sheet, same_name
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.tables.label_formats import is_marks, mark_counts, why_not_one_hot
+from pictier.pipeline.datasets.tables.path_resolution import Locator, has_image_suffix
+from pictier.pipeline.datasets.tables.table_reader import Sheet, same_name
 from pictier.stages.errors import PictierError
 
 NO_LABELS = "none"

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.datasets.item import Item, check_own_split, validation_as_test
-from pictier.pipeline.datasets.split_names import named_splits
+from pictier.pipeline.datasets.names import as_seen, named_splits
 from pictier.pipeline.datasets.tables.columns import (
     PICK_LABEL,
     Columns,
@@ -18,11 +18,9 @@ from pictier.pipeline.datasets.tables.columns import (
     named,
     path_column,
 )
-from pictier.pipeline.datasets.tables.label_cells import single_labels, whole_numbers
-from pictier.pipeline.datasets.tables.locating import Located, Locator, as_written, has_image_suffix
-from pictier.pipeline.datasets.tables.one_hot import one_hot_labels
-from pictier.pipeline.datasets.tables.sheet import MAX_ROWS, Sheet, no_header, read_sheet, same_name
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.tables.label_formats import one_hot_labels, single_labels, whole_numbers
+from pictier.pipeline.datasets.tables.path_resolution import Located, Locator, as_written, has_image_suffix
+from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, Sheet, no_header, read_sheet, same_name
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.stages.errors import PictierError

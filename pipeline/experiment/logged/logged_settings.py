@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pictier.pipeline.config.composing import Command, quoted
+from pictier.pipeline.config.overrides import Command, quoted
 from pictier.pipeline.config.registry import Group, Registry, import_class
 from pictier.pipeline.config.schema import LEVELS, DatasetSettings
 from pictier.pipeline.experiment.results import Row

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from pictier.pipeline.config.composing import literal, quoted
+from pictier.pipeline.config.overrides import literal, quoted
 from pictier.pipeline.config.registry import import_class
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.experiment.results import Row, find_result, row_of

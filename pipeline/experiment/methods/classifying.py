@@ -7,7 +7,7 @@ import numpy as np
 
 from pictier.pipeline.experiment.methods.flat_search import Sides, hidden_from_validation, places_in
 from pictier.pipeline.experiment.trial import Trial
-from pictier.pipeline.runtime.footprint import make_room
+from pictier.pipeline.runtime.memory import make_room
 from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import classification_scores
 from pictier.stages.index import engine_like

@@ -18,7 +18,7 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.semantic_maps import CONTROL_MAPS, Reduction
-from pictier.pipeline.runtime.footprint import make_room
+from pictier.pipeline.runtime.memory import make_room
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
 

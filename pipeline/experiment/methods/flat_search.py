@@ -9,11 +9,11 @@ import numpy as np
 
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.model.level import Level
-from pictier.pipeline.runtime.footprint import make_room
+from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Arrays
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index import engine_like
-from pictier.stages.index.engines.nearest import Neighbours, nothing_yet
+from pictier.stages.index.engines.top_k import Neighbours, nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.featureless import Featureless, reach_of
 from pictier.stages.index.search import spare_depth

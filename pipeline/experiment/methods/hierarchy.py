@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.config.parts import takes_radii
+from pictier.pipeline.config.factories import takes_radii
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan
 from pictier.pipeline.experiment.methods.flat import baseline_plan

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.config.parts import named_under, takes_radii
-from pictier.pipeline.datasets.order import insertion_order
+from pictier.pipeline.config.factories import named_under, takes_radii
+from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.experiment.methods.classifying import classify_queries
 from pictier.pipeline.experiment.methods.flat_search import (
     FlatSearch,
@@ -20,7 +20,7 @@ from pictier.pipeline.experiment.methods.flat_search import (
 )
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
-from pictier.pipeline.runtime.footprint import make_room
+from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Output
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import (
@@ -35,10 +35,10 @@ from pictier.stages.index import (
 )
 from pictier.stages.index.blending import blend_weight, blended
 from pictier.stages.index.category_level import Probes
-from pictier.stages.index.engines.nearest import Neighbours
+from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.featureless import FEATURELESS_VERSION, tiers_apart
 from pictier.stages.index.object_level import Partition
-from pictier.stages.index.rules.applying import default_probes
+from pictier.stages.index.rules.apply_rule import default_probes
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.index.search import as_pair
 from pictier.stages.protocols import Examples, Queries, Verdicts

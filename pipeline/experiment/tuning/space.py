@@ -7,8 +7,8 @@ from typing import Any
 from optuna import Trial
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from pictier.pipeline.config.composing import as_addition, composed, literal
-from pictier.pipeline.config.parts import make_descriptor, takes_radii
+from pictier.pipeline.config.factories import make_descriptor, takes_radii
+from pictier.pipeline.config.overrides import as_addition, composed, literal
 from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.stages.errors import PictierError
 from pictier.stages.protocols import DescriptorTraits

@@ -17,7 +17,7 @@ from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array, Image
 from pictier.stages.explore.copies.signature import resized
-from pictier.stages.extract.facts import YCBCR
+from pictier.stages.extract.image_stats import YCBCR
 
 _MOST_PIXELS = 2048**2  # bounds the time and memory; a line of one pixel in 24 million still shows
 _BLUR, _SURROUND_BLUR = 0.7, 2.5  # in pixels; a thin line is what lies between these two scales

@@ -20,7 +20,7 @@ from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS, resize
 from pictier.stages.explore.copies.subjects import is_like_subject, is_same_subject
 from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, matched
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_mostly_unedited, is_unedited
-from pictier.stages.extract.facts import YCBCR
+from pictier.stages.extract.image_stats import YCBCR
 
 GLANCED_SIDE = 128
 _ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024

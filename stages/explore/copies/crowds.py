@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Image, blocks
-from pictier.stages.connectivity import linked_groups
+from pictier.stages.arrays import Array, Ids, Image, blocks, linked_groups
 from pictier.stages.explore.copies.signature import resized
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.engines.nearest import nothing_yet
+from pictier.stages.index.engines.top_k import nothing_yet
 
 CLOSE_UP_SIDE = 96  # enough for one digit on a page to show
 _SMALLEST_CROWD = 5  # among fewer pictures, the first search has tried every pair

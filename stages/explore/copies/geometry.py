@@ -4,7 +4,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.explore.copies.hamming import ones_in
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 
 _FARTHEST_MATCH, _RATIO = 36, 0.85
 _TRIPLES = np.random.default_rng(0).random((200, 3))

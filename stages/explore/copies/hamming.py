@@ -10,7 +10,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore.copies.signature import KEYPOINTS
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 from pictier.stages.threads import in_slices
 
 _TABLES = 16

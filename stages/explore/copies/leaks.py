@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pictier.stages.arrays import Ids
-from pictier.stages.connectivity import linked_groups
+from pictier.stages.arrays import Ids, linked_groups
 
 # A scene with fewer pictures in a class is a photo and its edits, even in a class that has nothing else.
 _FEWEST_OF_A_FIXED_SCENE = 5

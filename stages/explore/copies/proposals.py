@@ -19,9 +19,9 @@ from pictier.stages.explore.copies.geometry import fitted_poses
 from pictier.stages.explore.copies.hamming import voted_pairs
 from pictier.stages.explore.copies.poses import TURNS, onto, overlaps, pose_of_turn, turned
 from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS
-from pictier.stages.extract.facts import image_sizes, thumbnails_of
+from pictier.stages.extract.image_stats import image_sizes, thumbnails_of
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.engines.nearest import nothing_yet
+from pictier.stages.index.engines.top_k import nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.threads import in_slices
 

@@ -6,7 +6,7 @@ from pictier.stages.arrays import Array
 from pictier.stages.explore.copies.aligning import Overlaid
 from pictier.stages.explore.copies.overlays import commonest_colour, near
 from pictier.stages.explore.copies.tones import Matched, correlation, details_of
-from pictier.stages.extract.facts import YCBCR
+from pictier.stages.extract.image_stats import YCBCR
 
 _PLAIN_SHARE, _FEWEST_PIXELS, _FAINT_LEVELS = 0.3, 20, 8
 _GREY_LEVELS, _COLOURED_LEVELS, _USUAL_GAIN = 2, 8, 1.5

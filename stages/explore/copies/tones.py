@@ -7,7 +7,7 @@ import numpy as np
 from pictier.stages.arrays import Array
 from pictier.stages.explore.copies.aligning import Overlaid
 from pictier.stages.explore.copies.unedited import allowed_error, patch_deviations, patch_means
-from pictier.stages.extract.facts import YCBCR
+from pictier.stages.extract.image_stats import YCBCR
 
 _SAMPLE = 800
 _SAME_TONES_LEVELS = 4

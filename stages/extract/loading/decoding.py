@@ -17,7 +17,7 @@ from pictier.stages.extract.loading.formats import (
     too_large,
     unsupported,
 )
-from pictier.stages.extract.loading.memory import can_allocate, is_out_of_memory
+from pictier.stages.extract.loading.memory_budget import can_allocate, is_out_of_memory
 from pictier.stages.extract.loading.readers import (
     avif,
     heif,
@@ -30,7 +30,7 @@ from pictier.stages.extract.loading.readers import (
     tiff,
     webp,
 )
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 
 # Most decoders report a failed allocation just as they report damaged data. So a file counts as damaged only
 # if there is room for twice its estimated need and for this much more: a decoder's code and thread stacks.

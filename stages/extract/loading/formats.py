@@ -1,10 +1,13 @@
-"""Which files count as images, and the settings and limits that every reader shares."""
+"""Which files and arrays count as images, and the settings and limits that every reader shares."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
 
 MAX_PIXELS = 200_000_000
@@ -106,3 +109,13 @@ def check_size(width: int, height: int) -> None:
         raise too_large()
     if width * height == 0:
         raise UnreadableImage("the image has no pixels")
+
+
+def as_rgb(image: Array) -> Image:
+    """uint8 (H, W) or (H, W, 3) -> (H, W, 3), contiguous and writable, as the compiled kernels expect."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)) or not image.size:
+        raise UnreadableImage(f"an image must be uint8, (H, W) or (H, W, 3), not {image.dtype} {image.shape}")
+    if image.ndim == 2:
+        return np.repeat(image[:, :, None], 3, axis=2)
+    return image if image.flags.carray else image.copy()

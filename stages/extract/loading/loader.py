@@ -10,7 +10,7 @@ import PIL.Image
 from PIL.Image import Resampling, Transpose
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.extract.loading.colour import as_shown
+from pictier.stages.extract.loading.colour_conversion import as_shown
 from pictier.stages.extract.loading.decoding import OpenFile, decode
 from pictier.stages.extract.loading.formats import (
     AS_STORED,
@@ -20,12 +20,12 @@ from pictier.stages.extract.loading.formats import (
     Size,
     TemporarilyUnreadable,
     UnreadableImage,
+    as_rgb,
     check_size,
 )
 from pictier.stages.extract.loading.raster import Raster
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 from pictier.stages.extract.loading.value_range import range_for
-from pictier.stages.extract.pixels import as_rgb
 
 LOADER_VERSION = 3
 

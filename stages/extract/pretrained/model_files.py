@@ -12,8 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pictier.stages.errors import PictierError, first_line
-from pictier.stages.extract.pretrained.causes import causes_of
+from pictier.stages.errors import PictierError, causes_of, first_line
 
 Need = Literal["weights", "preprocessing", "text"]
 Embedding = Literal["encoder", "optional_pooler", "projection", "classifier_input"]

@@ -16,11 +16,10 @@ import numpy as np
 from filelock import FileLock
 
 from pictier.stages.arrays import Image, Vectors
-from pictier.stages.errors import first_line
-from pictier.stages.extract.loading.memory import is_out_of_memory
-from pictier.stages.extract.pretrained.causes import causes_of
+from pictier.stages.errors import causes_of, first_line
+from pictier.stages.extract.loading.memory_budget import is_out_of_memory
 from pictier.stages.extract.pretrained.model_files import ModelFiles
-from pictier.stages.extract.pretrained.preparing import Inputs, Prepare, probe_images, shapes_of
+from pictier.stages.extract.pretrained.preprocessing import Inputs, Prepare, probe_images, shapes_of
 from pictier.stages.threads import in_slices
 from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
@@ -81,7 +80,7 @@ def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool) -> b
     """The graph must agree with torch on another image than it was traced with."""
     import torch
 
-    from pictier.stages.extract.pretrained.conversion import exported, quantise
+    from pictier.stages.extract.pretrained.onnx_export import exported, quantise
     from pictier.stages.extract.pretrained.torch_runner import run_tower
     from pictier.stages.extract.pretrained.towers import ImageTower
 

@@ -13,16 +13,16 @@ from pictier.stages.arrays import Array, Image, Vectors, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.pretrained.devices import DEVICE_VARIABLE, default_device, is_cpu
-from pictier.stages.extract.pretrained.loading import require_extra
 from pictier.stages.extract.pretrained.model_files import ModelFiles, Need, find_model
 from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, NotConverted, onnx_runner
-from pictier.stages.extract.pretrained.preparing import (
+from pictier.stages.extract.pretrained.preprocessing import (
     Prepare,
     input_side,
     own_preprocessing,
     probe_images,
     squeezed,
 )
+from pictier.stages.extract.pretrained.safe_loading import require_extra
 
 T = TypeVar("T")
 Precision = Literal["auto", "fast", "float32", "float16", "int8"]

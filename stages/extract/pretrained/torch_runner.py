@@ -15,9 +15,9 @@ import torch
 
 from pictier.stages.arrays import Image, Vectors
 from pictier.stages.errors import PictierError, first_line
-from pictier.stages.extract.loading.memory import is_out_of_memory
+from pictier.stages.extract.loading.memory_budget import is_out_of_memory
 from pictier.stages.extract.pretrained.devices import DEVICE_VARIABLE
-from pictier.stages.extract.pretrained.preparing import Inputs, Prepare, shapes_of
+from pictier.stages.extract.pretrained.preprocessing import Inputs, Prepare, shapes_of
 from pictier.stages.threads import core_count
 
 _CPU_BATCH = 4  # larger ones leave the processor's cache

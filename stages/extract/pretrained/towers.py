@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from pictier.stages.errors import PictierError
-from pictier.stages.extract.pretrained.loading import import_transformers, load
 from pictier.stages.extract.pretrained.model_files import HEAD, ModelFiles
+from pictier.stages.extract.pretrained.safe_loading import import_transformers, load
 
 
 class ImageTower(torch.nn.Module):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.codebook.words.assignment import means_by_label, sums_by_label
+from pictier.stages.codebook.kmeans import means_by_label, sums_by_label
 
 # A category's own estimate counts as much as the global one when it has this many images:
 _IMAGES_A_VALUE = 0.5  # for the covariance

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.rules.graph.neighbours import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
 
 _NEIGHBOURS = 20
 _PASSED_ON = 0.93

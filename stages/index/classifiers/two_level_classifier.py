@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from pictier.stages.arrays import Array, Vectors
-from pictier.stages.checks import check_count
+from pictier.stages.errors import check_count
 from pictier.stages.index.category_level import Probes
 from pictier.stages.index.classifiers.voting import Vote
 from pictier.stages.index.engines.base import Engine

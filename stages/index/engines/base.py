@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.checks import check_count
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_count
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet, scan, scan_candidates
+from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan, scan_candidates
 from pictier.stages.index.engines.vectors import as_vectors, read_only
 
 _MOST_CANDIDATES = 256  # beyond which a scan is as quick

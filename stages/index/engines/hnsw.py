@@ -4,13 +4,13 @@ import numpy as np
 from xxhash import xxh3_128_intdigest
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.checks import check_count
+from pictier.stages.errors import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.distance import unit_scale
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.faiss_graphs import Graph
 from pictier.stages.index.engines.faiss_process import make_graph
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet, scan, scan_candidates
+from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan, scan_candidates
 from pictier.stages.index.engines.vectors import read_only
 
 _BATCH = 4096

@@ -7,8 +7,8 @@ import numpy as np
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.engines.base import Engine
-from pictier.stages.index.engines.links import Links, find_links
-from pictier.stages.index.rules.incremental import IncrementalRule
+from pictier.stages.index.engines.self_search import Links, find_links
+from pictier.stages.index.rules.base import IncrementalRule
 
 # Dense near the top, where a few long links decide between many categories and one.
 AUTO_QUANTILES = (0.25, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)

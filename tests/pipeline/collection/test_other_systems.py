@@ -17,7 +17,7 @@ from stored import GIST
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.database import sqlite_uri
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.config.parts import Part
+from pictier.pipeline.config.factories import Part
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import stamp_of

@@ -9,7 +9,7 @@ from running import only, scores_by_key
 from synthetic import write_folder
 
 from pictier.pipeline import Collection
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.config.registry import Registry
 
 FILES = {

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_mutual_info_score, balanced_accuracy_score
 from synthetic import draw
 from trec import trec_scores
 
-from pictier.pipeline.datasets.published.fgcomp2013 import read_annotations
+from pictier.pipeline.datasets.published import read_annotations
 from pictier.pipeline.experiment.methods import class_depth
 
 DIGITS = ["dataset.subset=400", "evaluate.depth=400", "index.quantiles=[0.95]", "evaluate.controls=false"]

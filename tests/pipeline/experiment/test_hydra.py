@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from running import QUICK, only, scores_by_key
 
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 
 
 def test_glob_lists_a_groups_options():

@@ -6,8 +6,8 @@ from running import QUICK, only
 from pictier.pipeline.experiment import trial
 from pictier.pipeline.model import level
 from pictier.stages import codebook, extract, index
-from pictier.stages.codebook.encoding import Encoding
-from pictier.stages.codebook.reduction.projection import Projection
+from pictier.stages.codebook.encoders import Encoding
+from pictier.stages.codebook.pca import Projection
 from pictier.stages.codebook.vocabulary import Vocabulary
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.semantic_map import Lsa, RandomMerge, SemanticMap

@@ -13,7 +13,7 @@ from scenes import save, scene
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.sources import Listing, Listings

@@ -10,7 +10,7 @@ from sklearn.decomposition import TruncatedSVD
 from synthetic import write_folder
 
 from pictier.pipeline import Collection
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.model.level import level_pair
 
 OWN_CLASS = """

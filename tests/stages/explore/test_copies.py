@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from scenes import page, scene
 from sklearn.datasets import load_digits
 
-from pictier.stages.connectivity import linked_groups
+from pictier.stages.arrays import linked_groups
 from pictier.stages.explore.copies import hamming, poses
 from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
 from pictier.stages.explore.copies.proposals import by_pair, proposals, quick_proposals

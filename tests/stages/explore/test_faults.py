@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter
 from scipy.ndimage import gaussian_filter
 
-from pictier.stages.explore.doubtful_labels import doubts
+from pictier.stages.explore.label_errors import doubts
 from pictier.stages.explore.outliers import outlier_scores
-from pictier.stages.explore.picking import representatives
 from pictier.stages.explore.quality import quality_of, quality_scores
+from pictier.stages.explore.representatives import representatives
 from pictier.stages.extract import inspect_image
 from pictier.stages.protocols import Examples
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pictier.stages.index.engines.exact import basis, exact_index
+from pictier.stages.index.engines.exact import exact_index, pca_bounds
 
 # These search through masks and limits, where the scan and the bounds have code of their own.
 _RUN_BOTH_WAYS = ("test_ranking.py", "test_search.py")
@@ -11,7 +11,7 @@ _RUN_BOTH_WAYS = ("test_ranking.py", "test_search.py")
 @pytest.fixture
 def bounds_in_small_sets(monkeypatch):
     monkeypatch.setattr(exact_index, "SMALL_SCAN", 0)
-    monkeypatch.setattr(basis, "FEWEST_FOR_AXES", 0)
+    monkeypatch.setattr(pca_bounds, "FEWEST_FOR_AXES", 0)
 
 
 @pytest.fixture(autouse=True)

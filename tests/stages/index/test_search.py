@@ -24,7 +24,7 @@ from pictier.stages.index import (
     radius_at,
 )
 from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
-from pictier.stages.index.engines.nearest import Neighbours
+from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.whole_ranking import whole_ranking
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pictier.pipeline.report.sweep.pictured.pictures import Gallery, Picture
 from pictier.stages.arrays import Ids
-from pictier.stages.explore.typicality import most_typical_first
+from pictier.stages.explore.representatives import most_typical_first
 
 _LABELS_NAMED = 3
 _SMALLEST_SHARE = 0.01

@@ -8,7 +8,7 @@ import numpy as np
 from pictier.pipeline.report.sweep.pictured.categories import names_of
 from pictier.pipeline.report.sweep.pictured.pictures import Gallery
 from pictier.stages.arrays import Ids
-from pictier.stages.explore.typicality import most_typical_first
+from pictier.stages.explore.representatives import most_typical_first
 
 _IMAGES_A_BRANCH = 4
 

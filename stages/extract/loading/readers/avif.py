@@ -7,9 +7,8 @@ import numpy as np
 import PIL.Image
 
 from pictier.stages.extract.loading.cicp import Cicp, to_srgb
-from pictier.stages.extract.loading.readers.boxes import find_boxes
+from pictier.stages.extract.loading.readers.base import Decoded, Request, find_boxes
 from pictier.stages.extract.loading.readers.pillow import orientation_of
-from pictier.stages.extract.loading.readers.request import Decoded, Request
 
 _PROPERTIES = b"meta", b"iprp", b"ipco"
 _TWELVE_BITS = 0x20

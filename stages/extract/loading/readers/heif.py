@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.stages.extract.loading.cicp import Cicp, to_srgb
 from pictier.stages.extract.loading.raster import Raster, from_samples
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 
 
 def read(file: IO[bytes], request: Request) -> Decoded:

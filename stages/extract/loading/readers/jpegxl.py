@@ -5,8 +5,7 @@ from typing import IO, NamedTuple
 from pictier.stages.extract.loading.cicp import BT709, D65, LINEAR, SRGB, Cicp, Point, to_srgb
 from pictier.stages.extract.loading.formats import TRUNCATED, Size, UnreadableImage
 from pictier.stages.extract.loading.raster import from_samples, type_range
-from pictier.stages.extract.loading.readers.boxes import find_boxes
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request, find_boxes
 
 _CODESTREAM = b"\xff\x0a"
 _HEADER_BYTES = 4096

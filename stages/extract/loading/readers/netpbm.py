@@ -8,7 +8,7 @@ import numpy as np
 from pictier.stages.arrays import Array
 from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage
 from pictier.stages.extract.loading.raster import from_samples
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 
 _COMMENT = rb"#[^\r\n]*+"
 _NUMBER = rb"(?:\s|%b)++(\d++)" % _COMMENT

@@ -7,7 +7,7 @@ import PIL.Image
 from PIL import ExifTags
 
 from pictier.stages.extract.loading.formats import MAX_PIXELS
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 
 # Pillow has these settings only for the whole process. Its limit is raised to ours, and its warnings, about
 # size or damaged metadata, name no file.

@@ -14,7 +14,7 @@ import PIL.Image
 
 from pictier.stages.extract.loading.cicp import Cicp, srgb_shades, to_srgb
 from pictier.stages.extract.loading.raster import Raster, from_samples, type_range
-from pictier.stages.extract.loading.readers.request import Decoded, Request
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 
 _SIGNATURE_BYTES, _HEADER_BYTES = 8, 33
 _PIXEL_CHUNKS = (b"PLTE", b"tRNS", b"IDAT")

@@ -6,8 +6,8 @@ from typing import IO
 import PIL.Image
 
 from pictier.stages.extract.loading.formats import Size
+from pictier.stages.extract.loading.readers.base import Decoded, Request
 from pictier.stages.extract.loading.readers.pillow import orientation_of
-from pictier.stages.extract.loading.readers.request import Decoded, Request
 
 _HEADER_BYTES = 30
 _FOURTEEN_BITS = 0x3FFF

@@ -6,10 +6,10 @@ import numpy as np
 
 from pictier.stages.arrays import Ids
 from pictier.stages.index.engines.base import Engine
-from pictier.stages.index.engines.exact.basis import fit_basis
-from pictier.stages.index.engines.exact.bounded import BoundedSearch
-from pictier.stages.index.engines.exact.coded import CodedSearch
-from pictier.stages.index.engines.nearest import Nearest, scan
+from pictier.stages.index.engines.exact.pca_bounds import fit_basis
+from pictier.stages.index.engines.exact.pruned_search import BoundedSearch
+from pictier.stages.index.engines.exact.quantised_search import CodedSearch
+from pictier.stages.index.engines.top_k import Nearest, scan
 
 # A scan waits on memory, so this many queries cost about twice what one does.
 _QUERIES_PER_PASS = 8

@@ -4,7 +4,7 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.lanes import inlined, kernel
+from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import HEIGHT, NODES, ROOT, Tree, append, new_node, put, reach
 from pictier.stages.index.engines.slim.splitting import Workspace, split
 

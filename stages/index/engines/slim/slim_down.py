@@ -4,7 +4,7 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.lanes import inlined, kernel
+from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import NODES, Tree, append, put, reach
 
 # Objects can chase each other round a ring of leaves for ever.

@@ -10,15 +10,14 @@ from zipfile import BadZipFile
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.checks import check_choice, check_count
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.index.engines.base import Engine
-from pictier.stages.index.engines.nearest import Nearest, nothing_yet
 from pictier.stages.index.engines.slim.insertion import CHOICES, insert
 from pictier.stages.index.engines.slim.nodes import HEIGHT, NODES, Tree, empty_tree, is_sound, with_room
 from pictier.stages.index.engines.slim.queries import new_walk, search_tree
 from pictier.stages.index.engines.slim.slim_down import slim_leaves, tighten
 from pictier.stages.index.engines.slim.splitting import workspace
+from pictier.stages.index.engines.top_k import Nearest, nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.threads import in_slices
 

@@ -6,16 +6,13 @@ from numbers import Real
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.checks import check_count
-from pictier.stages.errors import PictierError, SettingTooLarge
+from pictier.stages.errors import PictierError, SettingTooLarge, check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
-from pictier.stages.index.engines.lazy_vectors import AnyVectors, LazyVectors, row_blocks
-from pictier.stages.index.engines.links import neighbours_within
-from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.index.rules.graph.ladder import consensus_ladder, exactly
-from pictier.stages.index.rules.graph.leiden import Graph
-from pictier.stages.index.rules.graph.neighbours import (
+from pictier.stages.index.engines.self_search import neighbours_within
+from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors, as_vectors, row_blocks
+from pictier.stages.index.rules.base import IncrementalRule
+from pictier.stages.index.rules.graph.knn_graph import (
     MOST_NODES,
     NEAR_COPY_SPACINGS,
     VOTERS,
@@ -27,11 +24,12 @@ from pictier.stages.index.rules.graph.neighbours import (
     spacing,
     weighted_vote,
 )
-from pictier.stages.index.rules.graph.nesting import nested_tiers, without_unearned
-from pictier.stages.index.rules.graph.novelty import FEWEST_OF_A_KIND, near_and_far, of_a_new_kind
-from pictier.stages.index.rules.graph.rare import REACH_NEIGHBOURS, rare_kinds
-from pictier.stages.index.rules.graph.support import Support, rung_scores
-from pictier.stages.index.rules.incremental import IncrementalRule
+from pictier.stages.index.rules.graph.leiden import Graph
+from pictier.stages.index.rules.graph.novelty_detection import FEWEST_OF_A_KIND, near_and_far, of_a_new_kind
+from pictier.stages.index.rules.graph.partition_quality import Support, rung_scores
+from pictier.stages.index.rules.graph.rare_clusters import REACH_NEIGHBOURS, rare_kinds
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder, exactly
+from pictier.stages.index.rules.graph.tier_selection import nested_tiers, without_unearned
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
 

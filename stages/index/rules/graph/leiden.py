@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.kernels import compiled
+from pictier.stages.jit import compiled
 
 
 class Graph(NamedTuple):

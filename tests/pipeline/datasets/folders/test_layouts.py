@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pictier.pipeline.collection.audit.duplicate_sets import splits_of
 from pictier.pipeline.datasets import Folder
-from pictier.pipeline.datasets.folders.exports import EXPORT_MARKER
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.datasets.folders.layout import Place, read_layout
 
 SPLIT = {"t": "train", "v": "validation", "x": "test", "-": None}

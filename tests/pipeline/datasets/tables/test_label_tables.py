@@ -2,10 +2,10 @@
 
 import pytest
 
-from pictier.pipeline.config.composing import Command
+from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Folder, Manifest
 from pictier.pipeline.datasets.sources import list_dataset
-from pictier.pipeline.datasets.tables import sheet
+from pictier.pipeline.datasets.tables import table_reader
 from pictier.stages.errors import PictierError
 
 PETS = {"p.jpg": "cat", "q.PNG": "dog", "r.1.jpg": "cat"}
@@ -214,6 +214,6 @@ def test_the_limit_counts_rows_and_a_subset_raises_it(table, monkeypatch):
 
 
 def test_a_huge_file_is_refused_by_its_size(table, monkeypatch):
-    monkeypatch.setattr(sheet, "_MAX_BYTES", 8)
+    monkeypatch.setattr(table_reader, "_MAX_BYTES", 8)
     with pytest.raises(PictierError, match="larger than the limit"):
         table("path\np.jpg\n").items()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from pictier.pipeline.report.sweep.pictured.categories import sample_categories
-from pictier.stages.explore.image_map import map_positions, positions_among
+from pictier.stages.explore.map_2d import map_positions, positions_among
 
 
 def noise(*shape, seed=1):

@@ -11,7 +11,7 @@ from tiny_models import image_recipe, save_model, torch
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
-from pictier.stages.extract.pretrained import conversion, onnx_runner, pretrained_model
+from pictier.stages.extract.pretrained import onnx_export, onnx_runner, pretrained_model
 from pictier.stages.extract.pretrained.towers import ImageTower
 
 IMAGES = [scene(0), scene(1)]
@@ -25,7 +25,7 @@ PASSING = [
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     descriptor = Pretrained(str(folder := save_model("resnet", tmp_path_factory.mktemp("model"))))
-    graph = conversion.exported(ImageTower(descriptor.files()), descriptor._prepare()(IMAGES[0]))
+    graph = onnx_export.exported(ImageTower(descriptor.files()), descriptor._prepare()(IMAGES[0]))
     return SimpleNamespace(folder=folder, graph=graph, expected=image_recipe("resnet", folder, IMAGES))
 
 

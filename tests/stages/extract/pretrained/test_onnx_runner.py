@@ -10,7 +10,7 @@ from tiny_models import image_recipe, save_model, torch
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
-from pictier.stages.extract.pretrained import conversion, onnx_runner, pretrained_model
+from pictier.stages.extract.pretrained import onnx_export, onnx_runner, pretrained_model
 
 IMAGES = [scene(seed, 60 + 30 * seed, 150, detail=9) for seed in range(4)]
 
@@ -60,7 +60,7 @@ def test_a_huge_token_costs_the_others_no_precision(monkeypatch):
     layer, x = torch.nn.Linear(64, 64, bias=False).eval(), torch.randn(1, 5, 64)
     x[0, 0] *= 1e4
     x[0, 4] = 0
-    conversion.quantise(graph := conversion.exported(layer, {"input": x.numpy()}))
+    onnx_export.quantise(graph := onnx_export.exported(layer, {"input": x.numpy()}))
     (found,) = onnx_runner._session(graph.SerializeToString()).run(None, {"input": x.numpy()})
     expected = layer(x).detach().numpy()
     assert (np.linalg.norm(found - expected, axis=2) <= 0.03 * np.linalg.norm(expected, axis=2)).all()

@@ -43,7 +43,7 @@ def test_only_the_tower_that_is_needed_is_loaded(tmp_path):
 TIMM = """
 import sys, numpy as np, PIL.Image
 from pictier.stages.extract import Pretrained
-from pictier.stages.extract.pretrained.loading import import_transformers
+from pictier.stages.extract.pretrained.safe_loading import import_transformers
 import_transformers()
 import timm, torch
 

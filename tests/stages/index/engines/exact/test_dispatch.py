@@ -6,7 +6,7 @@ from index_reference import clustered
 from scipy.spatial import KDTree
 
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.engines.exact.basis import fit_basis
+from pictier.stages.index.engines.exact.pca_bounds import fit_basis
 from pictier.stages.index.engines.vectors import as_vectors
 
 

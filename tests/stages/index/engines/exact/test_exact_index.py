@@ -9,8 +9,8 @@ import pytest
 from index_reference import AWKWARD, assert_same, awkward, best_of, clustered, reported_distances
 
 from pictier.stages.index import ExactIndex, find_links, neighbours_within
-from pictier.stages.index.engines.exact.basis import fit_basis
-from pictier.stages.index.engines.nearest import nothing_yet, scan
+from pictier.stages.index.engines.exact.pca_bounds import fit_basis
+from pictier.stages.index.engines.top_k import nothing_yet, scan
 from pictier.stages.index.engines.vectors import as_vectors
 
 pytestmark = pytest.mark.usefixtures("bounds_in_small_sets")
@@ -52,7 +52,7 @@ def test_queries_may_be_on_another_scale(scale):
 
 @pytest.mark.parametrize("dimensions", [60, 300])
 def test_slabs_change_nothing(monkeypatch, dimensions):
-    monkeypatch.setattr("pictier.stages.index.engines.exact.basis._SLAB_VALUES", 10_000)
+    monkeypatch.setattr("pictier.stages.index.engines.exact.pca_bounds._SLAB_VALUES", 10_000)
     x = awkward("noise", 500, dimensions)
     assert_same(neighbours_within(x, 3), scanned(x, x, 3, skip=np.arange(500)))
     assert_same([find_links(x).parents], [scanned(x, x, 1, before=np.arange(500))[1][:, 0]])
@@ -65,7 +65,7 @@ def test_only_data_with_structure_is_rotated():
 
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_codes_never_change_a_result_where_axes_would_be_chosen(kind, monkeypatch):
-    monkeypatch.setattr("pictier.stages.index.engines.exact.basis._axes_beat_codes", lambda *_: False)
+    monkeypatch.setattr("pictier.stages.index.engines.exact.pca_bounds._axes_beat_codes", lambda *_: False)
     for dimensions in (1, 7, 130):
         x = awkward(kind, 1100, dimensions)
         assert_same(neighbours_within(x, 4), scanned(x, x, 4, skip=np.arange(1100)))
@@ -73,8 +73,8 @@ def test_codes_never_change_a_result_where_axes_would_be_chosen(kind, monkeypatc
 
 BYTE_PRODUCTS = """
 import numpy as np
-from pictier.stages.index.engines.exact.byte_products import UNSIGNED_ZERO, add_byte_products, as_floats
-from pictier.stages.index.engines.lanes import inlined, load, store
+from pictier.stages.index.engines.exact.int8_products import UNSIGNED_ZERO, add_byte_products, as_floats
+from pictier.stages.index.engines.simd import inlined, load, store
 
 @inlined
 def run(a, b, sums):

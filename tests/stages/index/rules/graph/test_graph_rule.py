@@ -8,8 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.index import GraphRule
-from pictier.stages.index.engines.lazy_vectors import LazyVectors
-from pictier.stages.index.rules.graph import neighbours as graph_neighbours
+from pictier.stages.index.engines.vectors import LazyVectors
+from pictier.stages.index.rules.graph import knn_graph
 
 
 def blobs(sizes, seed=0):
@@ -80,7 +80,7 @@ def test_bursts_of_near_copies_do_not_become_categories():
 
 
 def test_rows_beyond_the_sample_follow_their_neighbours(monkeypatch):
-    monkeypatch.setattr(graph_neighbours, "MOST_NODES", 100)
+    monkeypatch.setattr(knn_graph, "MOST_NODES", 100)
     x, truth = blobs([400, 300, 200])
     np.testing.assert_array_equal(GraphRule().fit_predict(x), truth)
     assert count(GraphRule(categories=150).fit_predict(x)) == 150
@@ -136,6 +136,6 @@ def test_vectors_that_are_read_in_parts_give_the_same_tiers(monkeypatch):
     for module in ("neighbours", "graph_rule"):
         monkeypatch.setattr(f"pictier.stages.index.rules.graph.{module}.MOST_NODES", 500)
     whole, sizes = GraphRule().find_tiers(x), []
-    monkeypatch.setattr("pictier.stages.index.engines.lazy_vectors._VALUES_AT_ONCE", 16 * 200)
+    monkeypatch.setattr("pictier.stages.index.engines.vectors._VALUES_AT_ONCE", 16 * 200)
     lazy = LazyVectors(np.arange(len(x)), 16, lambda rows: sizes.append(len(rows)) or x[rows])
     assert (GraphRule().find_tiers(lazy).categories == whole.categories).all() and max(sizes) <= 500

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
 from pictier.stages.index.rules.graph.leiden import contract, leiden, undirected
-from pictier.stages.index.rules.graph.support import modularity
+from pictier.stages.index.rules.graph.partition_quality import modularity
 
 seeds = st.integers(0, 10_000)
 

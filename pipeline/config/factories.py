@@ -1,0 +1,156 @@
+"""Makes descriptors, rules, engines, classifiers and data sets from their settings, ours as users'."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from pictier.pipeline.config.cache_keys import identity_of
+from pictier.pipeline.config.registry import import_class
+from pictier.pipeline.config.schema import Component, LevelName, Settings
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import Estimator
+from pictier.stages.index import Engine, RadiusRule
+from pictier.stages.index.rules.base import IncrementalRule
+from pictier.stages.protocols import Checked, Classifier, Descriptor, Rule
+
+T = TypeVar("T")
+_SEED_PARAMETERS = ("seed", "random_state")
+
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    name: str
+    instance: T
+    parameters: dict[str, Any]  # they make it again
+    seed_parameter: str | None = None  # the one that was given the run's seed
+
+    def identity(self) -> dict[str, Any]:
+        return identity_of(self.instance, self.parameters)
+
+    def identity_without_seed(self) -> dict[str, Any]:
+        """Equal across the repeats of one setting."""
+        return {name: value for name, value in self.identity().items() if name != self.seed_parameter}
+
+
+def make_descriptor(settings: Settings, level: LevelName) -> Part[Descriptor]:
+    component = getattr(settings, level)
+    return seeded_part(component, component.arguments, level, settings.seed_of("codebook"))
+
+
+def make_engine(settings: Settings) -> Part[Engine]:
+    component = settings.engine
+    if not issubclass(kind := class_of(component), Engine):
+        raise PictierError(f"The engine {component.name} must be a subclass of pictier.stages.index.Engine.")
+    return make_part(component.name, kind, component.arguments, f"index.{component.name}")
+
+
+def make_rule(settings: Settings, radius: float | None = None) -> Part[Rule]:
+    """`radius` is one of `index.radii`, for a rule that `takes_radii`."""
+    component, index = settings.rule, settings.index
+    asked = {
+        "granularity": None if index.granularity == 1 else index.granularity,
+        "categories": index.categories,
+    }
+    asked = {name: value for name, value in asked.items() if value is not None}
+    if not asked.keys() <= _parameters_of(class_of(component)).keys():
+        raise PictierError("index: granularity and categories need index.rule=graph.")
+    if (index.radii != "auto" or index.quantiles) and not takes_radii(settings):
+        raise PictierError(f"index: {'quantiles' if index.quantiles else 'radii'} need index.rule=radius.")
+    if index.radii != "auto" and index.quantiles:
+        raise PictierError("index: give radii or quantiles, not both.")
+    arguments = component.arguments | asked | ({} if radius is None else {"radius": radius})
+    part = seeded_part(component, arguments, f"index.{component.name}", settings.seed_of("clustering"))
+    if not isinstance(part.instance, Rule):
+        raise PictierError(f"The rule {component.name} has no fit_predict(x) method.")
+    return with_engine(part, make_engine(settings).instance)
+
+
+def make_classifier(settings: Settings) -> Part[Classifier]:
+    component = settings.classifier
+    part = make_part(component.name, class_of(component), component.arguments, "classifier")
+    if not isinstance(part.instance, Classifier):
+        raise PictierError(f"The classifier {component.name} needs `learns` and a classify method.")
+    return part
+
+
+def with_engine(rule: Part[Rule], engine: Engine) -> Part[Rule]:
+    """The engine is a part of its own, and so none of the rule's parameters."""
+    if not isinstance(rule.instance, IncrementalRule):
+        return rule
+    rule.instance.engine = engine
+    return replace(rule, parameters={name: v for name, v in rule.parameters.items() if name != "engine"})
+
+
+def takes_radii(settings: Settings) -> bool:
+    """The radius rule alone is swept, as one search for its links serves every radius."""
+    return class_of(settings.rule) is RadiusRule
+
+
+def class_of(component: Component) -> type:
+    return import_class(component.target, component.name)
+
+
+def make_part(name: str, kind: type, arguments: Mapping[str, Any], section: str) -> Part[Any]:
+    instance = construct(kind, arguments, section)
+    # With its defaults, which a later release may change.
+    return Part(
+        name, instance, instance.get_params(False) if isinstance(instance, Estimator) else dict(arguments)
+    )
+
+
+def seeded_part(component: Component, arguments: dict[str, Any], section: str, seed: int) -> Part[Any]:
+    """A constructor that takes a seed gets the run's, unless its settings give one."""
+    kind = class_of(component)
+    taken = next((name for name in _SEED_PARAMETERS if name in _parameters_of(kind)), None)
+    if taken is None or taken in arguments:
+        return make_part(component.name, kind, arguments, section)
+    return replace(make_part(component.name, kind, arguments | {taken: seed}, section), seed_parameter=taken)
+
+
+def _parameters_of(kind: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
+def construct(kind: type, arguments: Mapping[str, Any], section: str) -> Any:
+    """Checks the arguments against the constructor's signature and annotations, then calls `check()`."""
+    parameters = _parameters_of(kind)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    annotations = get_type_hints(kind.__init__)  # type: ignore[misc]
+    for name, value in arguments.items():
+        if name not in parameters and not takes_any:
+            raise PictierError(f"There is no setting {section}.{name}.")
+        try:
+            arguments = {**arguments, name: _validator(annotations.get(name, Any)).validate_python(value)}
+        except ValidationError as error:
+            raise PictierError(
+                f"{section}.{name}={value} is not valid: {error.errors()[0]['msg']}."
+            ) from None
+    try:
+        inspect.signature(kind).bind(**arguments)
+    except TypeError as error:
+        raise PictierError(f"{section}: {error}") from None
+    made = kind(**arguments)
+    if isinstance(made, Checked):
+        with named_under(section):
+            made.check()
+    return made
+
+
+@contextmanager
+def named_under(section: str) -> Iterator[None]:
+    """A stage knows its parameter as `words`; the user knows it as `category.words`."""
+    try:
+        yield
+    except PictierError as error:
+        names_setting = str(error).partition("=")[0].isidentifier()
+        raise PictierError(f"{section}.{error}" if names_setting else f"{section}: {error}") from error
+
+
+@cache
+def _validator(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))

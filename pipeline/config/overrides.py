@@ -1,0 +1,232 @@
+"""From command-line overrides to checked settings, one for each job of a sweep."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pictier.pipeline.config.registry import Group, Registry, is_control
+from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.runtime.console import without_passwords
+from pictier.pipeline.runtime.files import absolute, encodable, is_table
+from pictier.stages.errors import PictierError
+
+CONFIG_MODULE = "pictier.conf"
+_CONTROLS = "pkg://pictier.conf.controls"
+_HIDDEN_KEYS = ("normalise_bag", "aggregate_sampling", "halvings", "config_dir")  # see conf/controls
+_SHARED_KEYS = ("precision",)  # descriptors take them in
+_INDEX_GROUPS: tuple[Group, ...] = ("rule", "engine")
+_PATH_KEYS = {"runs_dir", "tracking_uri", "dataset.root", "vocabulary.root", "compute.address"} | {
+    f"{level}.{key}" for level in ("category", "object") for key in ("path", "model")
+}
+
+
+def quoted(text: str | Path) -> str:
+    """Any text as the value of an override."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+def literal(value: Any) -> str:
+    """Any plain value, or list of them, as the value of an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(literal, value))}]"
+    return "null" if value is None else quoted(value) if isinstance(value, str) else str(value)
+
+
+def settings_of(config: DictConfig) -> Settings:
+    with _plain_errors():
+        ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        _fill_in_index_parts(ours)
+        values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
+    return Settings.parse(
+        {key: value for key, value in values.items() if key not in _HIDDEN_KEYS + _SHARED_KEYS}
+    )
+
+
+def _fill_in_index_parts(config: DictConfig) -> None:
+    """`rule` and `engine`: the files that `index` names, with any settings under `index.NAME`."""
+    registry, index = Registry(config.config_dir), config.index
+    with open_dict(config):
+        for group in _INDEX_GROUPS:
+            name = str(index[group])
+            try:
+                defaults = OmegaConf.load(registry.file(group, name))
+            except PictierError as error:
+                raise PictierError(f"index.{group}: {error}") from None
+            config[group] = OmegaConf.merge(defaults, index.get(name, {}), {"name": name})
+        for name in (name for group in _INDEX_GROUPS for name in registry.names(group)):
+            if OmegaConf.is_dict(index.get(name)):
+                del index[name]
+
+
+class Command:
+    """What the user asked for, as overrides that Hydra parses whatever the paths in them."""
+
+    def __init__(
+        self,
+        overrides: Sequence[str],
+        images: str | Path | None = None,
+        config_dir: str | Path | None = None,
+        multirun: bool = False,
+        defaults: Sequence[str] = (),
+    ) -> None:
+        """`defaults` are overrides too, but give way to the user's, and may shrink to fit the data."""
+        options = ["-m"] * multirun + [f"--images={images}"] * bool(images)
+        options += [f"--config-dir={config_dir}"] * bool(config_dir)
+        self.line = encodable(shlex.join(["pictier", "run", *options, *map(without_passwords, overrides)]))
+        own = [as_addition(_with_path_quoted(override, multirun)) for override in overrides]
+        keys = [override.get_key_element().lstrip("+~") for override in _parse(own)]
+        if "descriptor@category" in keys:
+            defaults = [*defaults, "index.blend=false"]  # the descriptor that was asked for groups alone
+        self.overrides = [*defaults, *own, f"user_set=[{','.join(map(quoted, keys))}]"]
+        self.config_dir = Registry(config_dir).config_dir
+        if self.config_dir:
+            folders = f"{quoted(_CONTROLS)},{quoted(f'file://{self.config_dir}')}"
+            self.overrides += [f"hydra.searchpath=[{folders}]", f"config_dir={quoted(self.config_dir)}"]
+        self._hydra = self._hydra_settings()
+        if images is not None:
+            if "dataset" not in keys and self._hydra.runtime.choices.dataset == "digits":
+                self.overrides.insert(0, f"dataset={'manifest' if is_table(absolute(images)) else 'folder'}")
+            self.overrides.append(f"dataset.root={quoted(absolute(images))}")
+        self.multirun = multirun or self._hydra.mode == RunMode.MULTIRUN
+
+    def jobs(self) -> list[Settings]:
+        """Every job's settings, so that a mistake shows before the first job starts."""
+        return list(map(composed, self.job_overrides()))
+
+    def job_overrides(self) -> list[list[str]]:
+        if not self.multirun:
+            for override in _parse(self.overrides):
+                if override.is_sweep_override():
+                    raise PictierError(f"{override.input_line} is a sweep: use run -m, or write [a,b].")
+            return [self.overrides]
+        presets = self._hydra.sweeper.get("params") or {}
+        swept = [f"{key}={values}" for key, values in presets.items()]
+        overrides = _parse([*swept, *self.overrides], self._config_loader())
+        with _plain_errors():
+            (batch,) = BasicSweeper.split_arguments(overrides, None)
+        if not batch:
+            sweeps = [override for override in overrides if override.is_sweep_override()]
+            empty = next(sweep for sweep in sweeps if not list(sweep.sweep_string_iterator()))
+            raise PictierError(f"{empty.input_line} matches nothing, so there is no job to run.")
+        return list(map(list, batch))
+
+    def settings(self) -> Settings:
+        if self.multirun:
+            raise PictierError("This command takes one setting, not a preset that holds a sweep.")
+        return self.jobs()[0]
+
+    def _config_loader(self) -> ConfigLoader:
+        """Lists a group's options for glob(), which doesn't look in hydra.searchpath."""
+        search_path = create_config_search_path(f"pkg://{CONFIG_MODULE}")
+        if self.config_dir:
+            search_path.append("command-line", f"file://{self.config_dir}")
+        return ConfigLoaderImpl(search_path)
+
+    def _hydra_settings(self) -> DictConfig:
+        """They depend on the config groups chosen."""
+        chosen = [
+            str(override.input_line)
+            for override in _parse(self.overrides)
+            if not override.is_sweep_override()
+            and re.fullmatch(r"experiment|dataset|hydra([./].*)?", override.key_or_group)
+        ]
+        return _compose(chosen).hydra
+
+
+def composed(overrides: Sequence[str]) -> Settings:
+    config = _compose(overrides)
+    for level in LEVELS:
+        if name := config.hydra.runtime.choices.get(f"semantic_map@{level}"):
+            # Refuses a file whose settings would overwrite the descriptor's.
+            Registry(config.config_dir).content("semantic_map", name)
+    return settings_of(config)
+
+
+def is_sweep(overrides: Sequence[str]) -> bool:
+    return any(
+        override.is_sweep_override() for override in _parse([_with_path_quoted(o, True) for o in overrides])
+    )
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with _plain_errors(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        return compose("config", list(overrides), return_hydra_config=True)
+
+
+def _parse(overrides: Sequence[str], config_loader: ConfigLoader | None = None) -> list[Override]:
+    parser = OverridesParser.create(config_loader)
+    parsed = []
+    for override in overrides:
+        try:
+            parsed += parser.parse_overrides([override])
+        except HydraException as error:
+            if "=" not in override and absolute(override).exists():
+                raise PictierError(
+                    f"{override} is not key=value. To run on it, write --images {override}"
+                ) from error
+            raise PictierError(
+                f"Can't read {without_passwords(override)!r}: "
+                "write key=value, with quotes around a value with odd characters."
+            ) from error
+    return parsed
+
+
+def _with_path_quoted(override: str, multirun: bool) -> str:
+    key, _, value = override.partition("=")
+    can_be_swept = multirun and key not in ("runs_dir", "tracking_uri")
+    is_swept = can_be_swept and "," in value and not absolute(value).exists()
+    if key not in _PATH_KEYS or value in ("", "null") or value.startswith(("'", '"', "${")) or is_swept:
+        return override
+    return f"{key}={quoted(value)}"
+
+
+def as_addition(override: str) -> str:
+    """Hydra never sees a rule's or an engine's file, so it takes any `index.NAME.SETTING` for a new key."""
+    return re.sub(r"^\+*(?=index\.[^.=]+\.)", "++", override)
+
+
+def _nearest_key(wrong: str) -> str:
+    def keys(section: dict[str, Any], prefix: str) -> Iterator[str]:
+        for name, value in section.items():
+            yield from keys(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+
+    fullest = composed(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"])
+    groups = [f"{group}@{level}" for group in ("descriptor", "semantic_map") for level in LEVELS]
+    known = [*groups, *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
+    if wrong in known:
+        return " It belongs to another descriptor or data set."
+    near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if unknown := re.match(r"Could not override '(.+?)'", str(error)):
+            raise PictierError(f"There is no setting {unknown[1]} here.{_nearest_key(unknown[1])}") from error
+        if isinstance(error, MissingConfigException) and error.options:
+            group, _, name = str(error.missing_cfg_file).rpartition("/")
+            choices = ", ".join(option for option in error.options if not is_control(group, option))
+            raise PictierError(f"There is no {group} {name}. Choose from: {choices}.") from error
+        message = str(error).partition("Config search path")[0].partition("full_key")[0]
+        raise PictierError(without_passwords(" ".join(message.split()))) from error

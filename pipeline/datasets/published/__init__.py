@@ -1,1 +1,0 @@
-"""Published data sets, each in its own layout."""

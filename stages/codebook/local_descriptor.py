@@ -1,0 +1,228 @@
+"""A global descriptor made of any local feature and any encoder."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Image, Vectors, blocks, hellinger
+from pictier.stages.codebook.encoders import ENCODERS, Encoding, encoded_size
+from pictier.stages.codebook.pca import Projection
+from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
+from pictier.stages.errors import PictierError, check_choice, check_count
+from pictier.stages.estimator import ImageTransformer
+from pictier.stages.extract.descriptor_steps import (
+    Drawing,
+    FitStep,
+    Steps,
+    restore_state,
+    run_chain,
+    state_of,
+)
+from pictier.stages.extract.sift import EDGE_COLOURS, SAMPLINGS, draw_edge_keypoints
+
+_BATCH = 256
+
+
+class LocalDescriptor(ImageTransformer):
+    """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting."""
+
+    version = Encoding.version
+    sees_only_contrast = True
+
+    def __init__(
+        self,
+        feature: str = "sift",
+        sampling: str | Sequence[str] = ("keypoints",),
+        root_sift: bool = False,
+        backend: str = "native",
+        patch: int = 24,
+        step: int = 8,
+        min_working_side: int | None = 64,
+        max_working_side: int | None = 256,
+        edge_distance: float = 2,
+        halvings: int | None = None,
+        local_pca: int | None = None,
+        local_whiten: bool = False,
+        codebook: str = "kmeans",
+        words: int = 256,
+        branching: int = 10,
+        sample_images: int = 1000,
+        sample_size: int = 100_000,
+        encoder: str = "bow",
+        signed_root: bool = False,
+        word_l2: bool = False,
+        normalise: bool = True,
+        pca: int | None = None,
+        whiten: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.feature = feature
+        self.sampling = sampling
+        self.root_sift = root_sift
+        self.backend = backend
+        self.patch = patch
+        self.step = step
+        self.min_working_side = min_working_side
+        self.max_working_side = max_working_side
+        self.edge_distance = edge_distance
+        self.halvings = halvings
+        self.local_pca = local_pca
+        self.local_whiten = local_whiten
+        self.codebook = codebook
+        self.words = words
+        self.branching = branching
+        self.sample_images = sample_images
+        self.sample_size = sample_size
+        self.encoder = encoder
+        self.signed_root = signed_root
+        self.word_l2 = word_l2
+        self.normalise = normalise
+        self.pca = pca
+        self.whiten = whiten
+        self.seed = seed
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """`sampling`, always as a tuple of names."""
+        listed = isinstance(self.sampling, Sequence) and not isinstance(self.sampling, str)
+        return tuple(self.sampling) if listed else (str(self.sampling),)
+
+    @property
+    def min_side(self) -> int | None:
+        return self.vocabulary().min_side
+
+    @property
+    def dimensions(self) -> int:
+        local = self.local_pca or self.vocabulary().sift(self.parts[0]).dimensions
+        encoded = len(self.parts) * encoded_size(self.encoder, self.words, local)
+        return min(encoded, self.pca or encoded)
+
+    @property
+    def summable(self) -> bool:
+        """Do sums of its values mean something? Only those of word counts do."""
+        return self.encoder == "bow" and self.pca is None
+
+    def uses(self) -> list[type]:
+        return [Vocabulary, *self.vocabulary().uses(), Encoding, *([Projection] if self.pca else [])]
+
+    def check(self) -> None:
+        check_choice("feature", self.feature, FEATURES)
+        check_choice("codebook", self.codebook, CODEBOOKS)
+        check_choice("encoder", self.encoder, ENCODERS)
+        if not self.parts:
+            raise PictierError(f"sampling must name at least one of: {', '.join(SAMPLINGS)}")
+        for part in self.parts:
+            check_choice("sampling", part, SAMPLINGS)
+        for name in ("words", "sample_images", "sample_size"):
+            check_count(name, getattr(self, name))
+        for name in ("local_pca", "pca"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        for name in ("root_sift", "local_whiten", "signed_root", "word_l2", "normalise", "whiten"):
+            if getattr(self, name) not in (True, False):
+                raise PictierError(f"{name}={getattr(self, name)} must be true or false")
+        check_count("branching", self.branching, 2)
+        check_count("seed", self.seed, 0)
+        for feature in self.encoding(self.vocabulary()).features:
+            feature.check()
+
+    def vocabulary(self) -> Vocabulary:
+        """Unfitted. Edge and pyramid keypoints use the vocabulary of all plain keypoints."""
+        dense = "dense" in self.parts
+        codebook = "mixture" if self.encoder == "fisher" else self.codebook
+        return Vocabulary(
+            feature=self.feature,
+            sampling=sorted({part if part == "dense" else "keypoints" for part in self.parts}),
+            root_sift=self.root_sift,
+            backend=self.backend if dense else None,
+            patch=self.patch if dense else None,
+            step=self.step if dense else None,
+            min_working_side=self.min_working_side,
+            max_working_side=self.max_working_side,
+            local_pca=self.local_pca,
+            local_whiten=self.local_whiten and self.local_pca is not None,
+            codebook=codebook,
+            words=self.words,
+            branching=self.branching if codebook == "tree" else None,
+            sample_images=self.sample_images,
+            sample_size=self.sample_size,
+            seed=self.seed,
+        )
+
+    def encoding(self, vocabulary: Vocabulary) -> Encoding:
+        counts = self.encoder == "bow"
+        return Encoding(
+            vocabulary,
+            sampling=self.parts,
+            edge_distance=self.edge_distance if "edges" in self.parts else None,
+            halvings=self.halvings if "pyramid" in self.parts else None,
+            encoder=self.encoder,
+            signed_root=self.signed_root and not counts,
+            word_l2=self.word_l2 and not counts,
+            # Counts that go through PCA are no longer counts in `finish`, so they are normalised before it.
+            normalise=self.normalise and counts and not self.summable,
+        )
+
+    def projection(self) -> Projection | None:
+        return None if self.pca is None else Projection(self.pca, self.whiten, self.seed)
+
+    def finish(self, x: Vectors) -> Vectors:
+        """The last step, after any merging of words."""
+        if not (self.normalise and self.summable):
+            return x
+        finished = np.empty(x.shape, np.float32)
+        for rows in blocks(len(x), _BATCH):
+            finished[rows] = hellinger(x[rows])
+        return finished
+
+    def make_steps(self) -> Steps:
+        vocabulary, projection = self.vocabulary(), self.projection()
+        encoding = self.encoding(vocabulary)
+        fits = [FitStep("codebook", vocabulary, lambda: self.sample_images, vocabulary.sample)]
+        if projection:
+            size = partial(_projection_sample_size, projection, encoding)
+            fits.append(FitStep("projection", projection, size, partial(_encoded, encoding), False))
+        drawings = {
+            feature.sampling: Drawing(partial(draw_edge_keypoints, feature=feature), EDGE_COLOURS)
+            for feature in encoding.features
+            if feature.sampling == "edges"
+        }
+        chain = [encoding, projection] if projection else [encoding]
+        return Steps(fits, chain, self.finish, drawings, encoding.features[0].shrink)
+
+    def fit(self, x: Sequence[Image], y: object = None) -> Self:
+        self.check()
+        if not len(x):
+            raise PictierError("A descriptor needs at least one image to learn from")
+        steps, order = self.make_steps(), np.random.default_rng(self.seed).permutation(len(x))
+        for step in steps.fits:
+            sample = [x[row] for row in order[: step.sample_size()]]
+            step.part.fit(step.features(sample, len(sample)) if step.features else sample)
+        return self._adopt(steps)
+
+    def transform(self, x: Sequence[Image]) -> Vectors:
+        self._require_fitted("chain_")
+        batches = blocks(max(len(x), 1), _BATCH)
+        return np.concatenate([self.finish(run_chain(self.chain_, x[rows])) for rows in batches])
+
+    def get_state(self) -> dict[str, Array]:
+        return state_of(self.learned_)
+
+    def set_state(self, state: Mapping[str, Array]) -> Self:
+        self._adopt(self.make_steps())
+        restore_state(self.learned_, state)
+        return self
+
+    def _adopt(self, steps: Steps) -> Self:
+        self.learned_, self.chain_ = steps.learners, steps.chain
+        return self
+
+
+def _projection_sample_size(projection: Projection, encoding: Encoding) -> int:
+    return projection.sample_rows(encoding.dimensions)
+
+
+def _encoded(encoding: Encoding, images: Sequence[Image], _sample_size: int) -> Vectors:
+    return encoding.transform(images)

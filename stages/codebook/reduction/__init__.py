@@ -1,1 +1,0 @@
-"""PCA, of local features and of whole descriptors."""

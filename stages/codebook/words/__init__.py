@@ -1,1 +1,0 @@
-"""Ways to learn visual words from local features."""

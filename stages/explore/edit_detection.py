@@ -1,0 +1,211 @@
+"""Whether a file's new content shows the picture that it showed before.
+
+By then the old content is gone, so each picture keeps a preview: 32 x 32 values of brightness, and 16 x 16 of
+colour. Two previews are aligned, their tones are matched, and most of their detail must then agree.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import PIL.Image
+from PIL.Image import Resampling
+from xxhash import xxh3_64_intdigest
+
+from pictier.stages.arrays import Array, Image, Vectors
+from pictier.stages.extract.image_stats import YCBCR
+
+_SIDE, _CHROMA_SIDE = 32, 16
+PREVIEW = np.dtype(
+    [
+        ("size", "<u4", 2),  # the picture's width and height
+        ("checksum", "<i8"),  # of all its decoded pixels
+        ("luma", "u1", (_SIDE, _SIDE)),
+        ("chroma", "u1", (_CHROMA_SIDE, _CHROMA_SIDE, 2)),
+    ]
+)
+
+# The limits were chosen on edits of ImageNet photos, Caltech Leaves and drawn images.
+_SAVING_LEVELS = 3  # the most that resizing and compression change a preview's value
+_LEAST_AGREEMENT = 0.6  # the share of textured windows that an edit leaves as they were, in a whole frame
+_LEAST_CROP_AGREEMENT = 0.85  # more, as one of thousands of crops may fit by chance
+# What a window may change by: a share of its contrast, and in levels. At 0.35, two shoes of one cut passed.
+_WINDOW_ERROR, _WINDOW_LEVELS = 0.22, 1
+_TEXTURE_LEVELS = 2  # a window of less contrast is plain, and agrees with any other plain one
+_GREY_LEVELS = 1.5  # a preview with less colour is grey
+_FEWEST_CROPPED_PIXELS = 56 * 56  # fewer can't tell a crop from a similar picture
+_CROP_SHARES = np.geomspace(1, 0.45, 14)  # of the sides
+_MOST_SHIFT = 0.04  # of a side, by which a crop may reach beyond its original
+_MIDDLE_SHARE = 0.8  # of the shorter side: the square that a tilt of up to 15° leaves whole
+_CROPS_TRIED = 3
+_WINDOW = (5, 5)
+_TO_RGB = np.linalg.inv(YCBCR)
+_FEWEST_LOOKALIKES = 2  # one may be a copy
+
+
+def preview_of(image: Image, size: Array) -> bytes:
+    """`size` is the picture's own width and height, which a reduced decoding does not have."""
+    small = PIL.Image.fromarray(image).resize((_SIDE, _SIDE), Resampling.BILINEAR, reducing_gap=4)
+    small, preview = small.convert("YCbCr"), np.zeros((), PREVIEW)
+    preview["size"], preview["luma"] = size, np.asarray(small)[..., 0]
+    preview["checksum"] = xxh3_64_intdigest(np.ascontiguousarray(image).data) >> 1
+    preview["chroma"] = np.asarray(small.reduce(_SIDE // _CHROMA_SIDE))[..., 1:]
+    return preview.tobytes()
+
+
+class Preview:
+    def __init__(self, stored: bytes) -> None:
+        self._record = np.frombuffer(stored, PREVIEW)[0]
+        self.checksum = int(self._record["checksum"])
+        self.size: Array = self._record["size"].astype(float)
+
+    @cached_property
+    def planes(self) -> Array:
+        """(32, 32, 3) float32: brightness, and two planes of colour around 0."""
+        chroma = _resized(self._record["chroma"].astype(np.float32) - 128, _SIDE, _SIDE)
+        return np.dstack([self._record["luma"].astype(np.float32), chroma])
+
+    @property
+    def vector(self) -> Vectors:
+        """256 values, which are near for pictures that `is_resaved` could accept."""
+        return self._record["luma"].reshape(_SIDE // 2, 2, _SIDE // 2, 2).mean((1, 3), np.float32).ravel()
+
+    def is_resaved(self, other: "Preview") -> bool:
+        """Whether only its tags, its format, its compression or its scale can have changed."""
+        difference = np.abs(self.planes - other.planes)
+        return bool(difference[..., 0].max() <= _SAVING_LEVELS and difference.max() <= 3 * _SAVING_LEVELS)
+
+    def has_size_of(self, other: "Preview") -> bool:
+        return bool((self.size == other.size).all())
+
+    def is_edited_into(self, new: "Preview", others: Sequence["Preview"] = ()) -> bool:
+        """Whether `new` is this picture: turned, cropped, straightened, in other tones, or with a small mark.
+
+        `others` are further pictures of the same set. If they differ from this one as little as `new` does,
+        as receipts of one layout or parts on one rig do, then so small a difference makes another picture.
+        """
+        if self.checksum == new.checksum:
+            return True
+        others = [other for other in others if other.checksum not in (self.checksum, new.checksum)]
+        if sum(self.has_size_of(other) and self.is_resaved(other) for other in others) >= _FEWEST_LOOKALIKES:
+            return False
+        if self.is_resaved(new):
+            return True
+        if (change := self._change_into(new)) is None:
+            return False
+        changes = (self._change_into(other) or 0 for other in others)
+        return change <= _SAVING_LEVELS or not any(_SAVING_LEVELS < own < 2 * change for own in changes)
+
+    def _change_into(self, new: "Preview") -> float | None:
+        """The largest difference that is left, in levels. None if no edit accounts for most of it."""
+        whole = (_Fit(planes, new.planes) for planes, _ in self._turns())
+        if (best := max(whole, key=lambda fit: fit.agreement)).agreement >= _LEAST_AGREEMENT:
+            return best.change
+        if max(self.size.prod(), new.size.prod()) < _FEWEST_CROPPED_PIXELS:
+            return None
+        # A crop; the old picture within borders; and a tilt, which fills the corners with anything.
+        searches = (self, new.planes, new.size), (new, self.planes, self.size), (self, *new._middle())
+        fits = (fit for whole, *part in searches for fit in whole._crops_like(*part))
+        return next((fit.change for fit in fits if fit.agreement >= _LEAST_CROP_AGREEMENT), None)
+
+    def _middle(self) -> tuple[Array, Array]:
+        """The planes and the size of a square at the centre."""
+        left, top = np.rint(_SIDE / 2 * (1 - _MIDDLE_SHARE * self.size.min() / self.size)).clip(
+            0, _SIDE // 2 - 1
+        )
+        planes = self.planes[int(top) : -int(top), int(left) : -int(left)]
+        return planes, self.size * planes.shape[1::-1] / _SIDE
+
+    def _turns(self) -> Iterator[tuple[Array, Array]]:
+        """The planes and the size, in each of the eight ways to turn and mirror a picture."""
+        for quarters in range(4):
+            turned, size = np.rot90(self.planes, quarters), self.size[:: -1 if quarters % 2 else 1]
+            yield np.ascontiguousarray(turned), size
+            yield np.ascontiguousarray(turned[:, ::-1]), size
+
+    def _crops_like(self, part: Array, part_size: Array) -> Iterator["_Fit"]:
+        """The best few, by template matching and then by ECC, which also finds a tilt."""
+        import cv2
+
+        found = []
+        for planes, size in self._turns():
+            widest = part_size / size / (part_size / size).max()
+            for share in _CROP_SHARES:
+                width, height = np.rint(_SIDE * share * widest).astype(int).tolist()
+                if min(width, height) >= _SIDE * _CROP_SHARES[-1] ** 1.5:
+                    template = _resized(part[..., 0], width, height)
+                    scores = cv2.matchTemplate(planes[..., 0].copy(), template, cv2.TM_CCOEFF_NORMED)
+                    _, score, _, corner = cv2.minMaxLoc(scores)
+                    found.append((score, planes, corner, (width, height)))
+        for _, planes, corner, (width, height) in sorted(found, key=lambda own: -own[0])[:_CROPS_TRIED]:
+            if fit := _aligned(planes, _resized(part, width, height), corner):
+                yield fit
+
+
+class _Fit:
+    """How well two aligned images agree once their tones are matched. Plain windows say nothing."""
+
+    def __init__(self, a: Array, b: Array) -> None:
+        is_grey = min(np.abs(each[..., 1:]).mean() for each in (a, b)) < _GREY_LEVELS
+        a, b = (a[..., :1], b[..., :1]) if is_grey else (a, b)
+        predicted = _in_tones_of(a, b)
+        errors = np.sqrt(_window_means(np.square(predicted - b).sum(axis=2)))
+        contrasts = np.maximum(_contrasts(predicted), _contrasts(b))
+        textured = np.maximum(contrasts, _contrasts(a)) > _TEXTURE_LEVELS
+        agrees = (errors <= _WINDOW_ERROR * contrasts + _WINDOW_LEVELS) & (contrasts > _TEXTURE_LEVELS / 2)
+        # Any two pictures agree once one's tones are flattened, and a negative is another picture.
+        rises = np.vdot(a[..., 0] - a[..., 0].mean(), b[..., 0]) > 0
+        self.agreement = float(agrees[textured].mean()) if textured.any() and rises else 0.0
+        self.change = float(np.abs(predicted - b)[..., 0].max())
+
+
+def _aligned(whole: Array, part: Array, corner: tuple[int, int]) -> _Fit | None:
+    import cv2
+
+    start, (height, width) = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], np.float32), part.shape[:2]
+    criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4
+    try:
+        warp = cv2.findTransformECC(
+            part[..., 0].copy(), whole[..., 0].copy(), start, cv2.MOTION_AFFINE, criteria, None, 1
+        )[1]
+    except cv2.error:  # they have nothing in common
+        return None
+    corners = (
+        np.array([[0, 0, 1], [width - 1, 0, 1], [0, height - 1, 1], [width - 1, height - 1, 1]]) @ warp.T
+    )
+    if np.abs(corners / (_SIDE - 1) - 0.5).max() > 0.5 + _MOST_SHIFT:
+        return None
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    moved = cv2.warpAffine(whole, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    # The two were sampled at other places, which shows in the finest detail and along the rim.
+    return _Fit(*(cv2.GaussianBlur(each, (0, 0), 0.7)[1:-1, 1:-1] for each in (moved, part)))
+
+
+def _in_tones_of(a: Array, b: Array) -> Array:
+    """`a` under the curves of red, green and blue that bring it nearest to most of `b`."""
+    x, y = a.reshape(-1, a.shape[2]) / 128, b.reshape(-1, b.shape[2])
+    x = x @ _TO_RGB.T if x.shape[1] == 3 else x
+    terms, weights = np.column_stack([np.ones(len(x)), x, x**2, x**3]), np.ones((len(x), 1))
+    for _ in range(4):  # so that a caption or a mark does not bend the curve
+        normal = terms.T @ (terms * weights) + 1e-6 * np.eye(terms.shape[1])
+        predicted = terms @ np.linalg.solve(normal, terms.T @ (y * weights))
+        weights = 1 / (1 + np.square(predicted - y).sum(axis=1, keepdims=True) / _SAVING_LEVELS**2)
+    return predicted.reshape(b.shape).astype(np.float32)
+
+
+def _contrasts(planes: Array) -> Array:
+    variances = _window_means(np.square(planes)) - np.square(_window_means(planes))
+    return np.sqrt(np.abs(np.atleast_3d(variances).sum(axis=2)))
+
+
+def _window_means(planes: Array) -> Array:
+    import cv2
+
+    return cv2.blur(np.ascontiguousarray(planes), _WINDOW)
+
+
+def _resized(planes: Array, width: int, height: int) -> Array:
+    import cv2
+
+    method = cv2.INTER_AREA if width <= planes.shape[1] else cv2.INTER_LINEAR
+    return cv2.resize(np.ascontiguousarray(planes), (width, height), interpolation=method)

@@ -1,0 +1,70 @@
+"""Communities at a ladder of resolutions."""
+
+import numpy as np
+
+from pictier.stages.arrays import Ids, Vectors, linked_groups
+from pictier.stages.index.engines.self_search import neighbours_within
+from pictier.stages.index.rules.graph.leiden import Graph, contract, leiden
+from pictier.stages.threads import in_slices
+
+RESOLUTIONS = [2.0**octave for octave in np.arange(4, -7.5, -0.5)]  # fine to coarse
+_NODES_IN_ALL_RUNS, _FEWEST_RUNS, _MOST_RUNS = 40_000, 2, 6
+_MERGE_CANDIDATES = 10
+
+
+def ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+    """A partition for each resolution, fine to coarse. Each starts from the one before."""
+    rungs: list[Ids] = []
+    for resolution in RESOLUTIONS:
+        rungs.append(leiden(graph, resolution, rng, rungs[-1] if rungs else None))
+    return rungs
+
+
+def consensus_ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+    """A ladder that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
+
+    At each resolution, the nodes that several ladders all keep together become one, and are grouped again.
+    """
+    count = min(max(_NODES_IN_ALL_RUNS // len(graph.masses), _FEWEST_RUNS), _MOST_RUNS)
+    generators, runs = rng.spawn(count), {}
+
+    def climb(part: slice) -> None:
+        runs[part.start] = ladder(graph, generators[part.start])
+
+    in_slices(climb, count, 1)
+    rungs = []
+    for step, resolution in enumerate(RESOLUTIONS):
+        cores = runs[0][step]
+        for run in range(1, count):
+            cores = intersection(cores, runs[run][step])
+        rungs.append(leiden(contract(graph, cores), resolution, rng)[cores])
+    return rungs
+
+
+def intersection(a: Ids, b: Ids) -> Ids:
+    """The partition in which nodes are together if they are in both."""
+    return np.unique(a * (b.max() + 1) + b, return_inverse=True)[1]
+
+
+def exactly(categories: int, rungs: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator) -> Ids:
+    """The coarsest partition with at least that many categories, merged down to them. x holds the nodes."""
+    labels = next((rung for rung in reversed(rungs) if rung.max() + 1 >= categories), rungs[0])
+    resolution = RESOLUTIONS[0]
+    while labels.max() + 1 < categories:
+        resolution *= 2**0.5
+        labels = leiden(graph, resolution, rng)
+    while (excess := labels.max() + 1 - categories) > 0:
+        labels = _merge_closest(labels, x, 1 + excess // 8)
+    return labels
+
+
+# Ward's cost of merging categories a and b is |centre_a - centre_b|² · size_a · size_b / (size_a + size_b).
+def _merge_closest(labels: Ids, x: Vectors, pairs: int) -> Ids:
+    from scipy.sparse import csr_array
+
+    sizes = np.bincount(labels)
+    centres = csr_array(((1 / sizes[labels]).astype(np.float32), (labels, np.arange(len(x))))) @ x
+    distances, others = neighbours_within(centres, min(_MERGE_CANDIDATES, len(sizes) - 1))
+    costs = distances.astype(np.float64) ** 2 / (1 / sizes[:, None] + 1 / sizes[others])
+    first, place = np.unravel_index(np.argsort(costs, axis=None, kind="stable")[:pairs], costs.shape)
+    return linked_groups(len(sizes), np.column_stack([first, others[first, place]]))[labels]
