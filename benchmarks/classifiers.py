@@ -11,16 +11,17 @@ from pictier.pipeline.datasets import Item, make_split
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.evaluate import classification_scores, mean_interval, vote
 from pictier.stages.index import Discriminant, ExactIndex, GraphRule
-from pictier.stages.protocols import Examples, Queries, Verdicts
+from pictier.stages.protocols import Examples, Predictions, Queries
 
 SEEDS = range(5)
 
 
 def _classified(
-    x: Vectors, categories: Ids, labels: Ids, queries: Vectors, validation: list[Ids]
-) -> Verdicts:
-    asked = Queries(queries, queries, np.empty((len(queries), 0), np.int64))
-    return Discriminant().classify(Examples(x, x, categories, labels), asked, validation)
+    x: Vectors, categories: Ids, labels: Ids, queries: Vectors, validation: Ids | None
+) -> Predictions:
+    """With no `validation` rows, as a collection classifies."""
+    examples = Examples(x, x, categories, labels, validation)
+    return Discriminant(open_set=validation is None).fit(examples).predict(Queries(queries, queries))
 
 
 def _one_split(x: Vectors, truth: Ids, seed: int) -> list[float]:
@@ -30,7 +31,7 @@ def _one_split(x: Vectors, truth: Ids, seed: int) -> list[float]:
     )
     categories, tuning = (
         GraphRule(seed=seed).fit_predict(x[train]),
-        [np.flatnonzero(np.isin(train, validation))],
+        np.flatnonzero(np.isin(train, validation)),
     )
     answers = [
         vote(ExactIndex().add(x[train]).search(x[test])[1], truth[train]),
@@ -73,9 +74,7 @@ def few_labels() -> Iterator[Row]:
                 given = np.array([shuffled[truth[shuffled] == code][:count] for code in np.unique(truth)])
                 rest, labels = np.setdiff1d(shuffled, given), np.full(len(x), -1)
                 labels[given] = truth[given]
-                found = _classified(
-                    x, categories, labels, x[rest], [given[:, fold::5].ravel() for fold in range(5)]
-                )
+                found = _classified(x, categories, labels, x[rest], None)
                 ids = ExactIndex().add(x[given.ravel()]).search(x[rest], 1)[1][:, 0]
                 nearest += (truth[given.ravel()[ids]] == truth[rest]).tolist()
                 right += (found.labels == truth[rest]).tolist()

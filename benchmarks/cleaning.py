@@ -269,9 +269,7 @@ def spread_accuracies(whole: data.Labelled, seed: int) -> tuple[float, float]:
     def accuracy(rows: Ids) -> float:
         labels = np.where(np.isin(np.arange(len(x)), rows), truth, -1)
         rest = x[labels < 0]
-        found = Discriminant().classify(
-            Examples(x, x, categories, labels), Queries(rest, rest, np.empty((len(rest), 0), int))
-        )
+        found = Discriminant().fit(Examples(x, x, categories, labels)).predict(Queries(rest, rest))
         return float(np.mean(found.labels == truth[labels < 0]))
 
     picked = [row for row, _ in representatives(x, categories, count, np.zeros(len(x), bool))]

@@ -8,10 +8,9 @@ import numpy as np
 
 from benchmarks import categories_data as data
 from benchmarks.harness import DATA, Row
-from pictier.pipeline.collection.labels.prediction import validation_folds
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import Discriminant, GraphRule
-from pictier.stages.index.blending import blend_weight, blended
+from pictier.stages.index.grouping import blend_weight, blended
 from pictier.stages.protocols import Examples, Queries
 
 SEEDS = range(5)
@@ -68,10 +67,15 @@ def _given(truth: Ids, classes: Ids, count: int, seed: int) -> Array:
     )
 
 
+def _rows(examples: Examples, rows: Array) -> Examples:
+    x_category = examples.x_category[rows]
+    x_object = x_category if examples.x_object is examples.x_category else examples.x_object[rows]
+    return Examples(x_category, x_object, examples.categories[rows], examples.labels[rows])
+
+
 def _sure(examples: Examples, asked: Examples) -> tuple[Array, Array]:
     """Which answers are sure, and which are right."""
-    queries = Queries(asked.x_category, asked.x_object, np.empty((len(asked.labels), 0), np.int64))
-    found = Discriminant().classify(examples, queries, validation_folds(examples.labels), open_set=True)
+    found = Discriminant(open_set=True).fit(examples).predict(Queries(asked.x_category, asked.x_object))
     return found.confidences >= SURE, found.labels == asked.labels
 
 
@@ -80,7 +84,7 @@ def _suggested(whole: Examples, classes: Callable[[int], Ids], count: int) -> tu
     totals = np.zeros(3, int)
     for seed in SEEDS:
         given = _given(whole.labels, classes(seed), count, seed)
-        sure, right = _sure(whole._replace(labels=np.where(given, whole.labels, -1)), whole.take(~given))
+        sure, right = _sure(whole._replace(labels=np.where(given, whole.labels, -1)), _rows(whole, ~given))
         totals += [sure.sum(), (sure & right).sum(), np.isin(whole.labels[~given], classes(seed)).sum()]
     return tuple(totals)
 
@@ -110,9 +114,9 @@ def new_images() -> Iterator[Row]:
             classes = _some_classes(images.truth, seed, of_five=2)
             given = _given(images.truth, classes, 100, seed)
             whole = Examples(images.x_category, images.x_object, images.truth, images.truth)
-            stored = whole.take(given)
+            stored = _rows(whole, given)
             sure, _ = _sure(
-                _examples(Set(stored.x_category, stored.x_object, stored.labels)), whole.take(~given)
+                _examples(Set(stored.x_category, stored.x_object, stored.labels)), _rows(whole, ~given)
             )
             is_known = np.isin(images.truth[~given], classes)
             known += sure[is_known].tolist()

@@ -22,7 +22,6 @@ from benchmarks.release import RELEASE, RELEASE_PROGRAM, unpacked_release
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.input_paths import list_queries
 from pictier.pipeline.collection.search import describe_queries
-from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.arrays import Vectors, blocks
@@ -138,7 +137,7 @@ def _beside_lance(snapshot: Snapshot, queries: Embeddings, x: Vectors) -> Iterat
 
     read, reading = [], snapshot.segments.read
     snapshot.segments.read = lambda level, own: read.append(len(own)) or reading(level, own)
-    ours = _each(lambda n: nearest_pictures(snapshot, queries.take([n]), 10), count)
+    ours = _each(lambda n: snapshot.index().nearest(queries.take([n]), 10), count)
     share = sum(read) / count / len(x)
     ids = reading(0, slots)[0]
 
@@ -154,7 +153,7 @@ def _beside_lance(snapshot: Snapshot, queries: Embeddings, x: Vectors) -> Iterat
         return f"recall {np.mean([len(a & t) / 10 for a, t in zip(answers, true, strict=True)]):.3f}"
 
     flat, true = searched(lambda query: query)
-    exact = [set(nearest_pictures(snapshot, queries.take([n]), 10)[1][0].tolist()) for n in range(count)]
+    exact = [set(snapshot.index().nearest(queries.take([n]), 10)[1][0].tolist()) for n in range(count)]
     yield Row(
         "10 nearest, exactly",
         f"LanceDB's scan: {flat}",

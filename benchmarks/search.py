@@ -22,11 +22,12 @@ from pictier.stages.index import (
     ExactIndex,
     HnswIndex,
     SlimTree,
-    TwoLevelSearch,
+    TwoLevelIndex,
     categories_at,
     find_links,
     radius_at,
 )
+from pictier.stages.index.embeddings import Embeddings
 
 K = 5
 T = TypeVar("T")
@@ -90,8 +91,8 @@ def _index_and_classify(categories: Search, objects: Search, quantiles: Sequence
     labels = np.arange(len(categories.stored)) % 10
     links = find_links(categories.stored)
     partitions = [categories_at(links, radius_at(links, quantile)) for quantile in quantiles]
-    levels = TwoLevelSearch(categories.stored, objects.stored)
-    for found in levels.search(partitions, categories.queries, objects.queries, K):
+    levels = TwoLevelIndex(probes=1).adopt(Embeddings.of(categories.stored, objects.stored))
+    for found in levels.search_each(partitions, Embeddings.of(categories.queries, objects.queries), K):
         vote(found.ids, labels)
 
 

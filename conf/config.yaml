@@ -48,6 +48,7 @@ vocabulary:
 
 sample:
   levels: null  # the most training images that PCA, semantic maps and the value range learn from; null is all
+  classifier: null  # likewise, for a classifier that learns
   gist_stands_in: false  # for a preset's fisher, under 30 training images
 
 decoded_side: null  # null decodes a file for each level; `shared` or a number of pixels decodes it once for both

@@ -121,29 +121,26 @@ class TieredRule(Rule, Protocol):
 
 
 class Examples(NamedTuple):
-    """The indexed images, a row each."""
+    """What a classifier learns from: indexed images, a row each."""
 
     x_category: Vectors
     x_object: Vectors
     categories: Ids
     labels: Ids  # codes from 0, or -1 for none
-
-    def take(self, rows: Array | slice) -> "Examples":
-        x_category = self.x_category[rows]
-        x_object = x_category if self.x_object is self.x_category else self.x_object[rows]
-        return Examples(x_category, x_object, self.categories[rows], self.labels[rows])
+    validation: Ids | None = None  # rows whose labels may be hidden, to tune on
 
 
 class Queries(NamedTuple):
     x_category: Vectors
     x_object: Vectors
-    neighbours: Ids  # (Q, k) the examples that the index found, padded with -1
+    neighbours: Ids | None = None  # (Q, k) the examples that the index found, padded with -1
+    candidates: Array | None = None  # (Q, labels) bool: the only labels that may be the answer
 
 
 SHORTLIST = 5
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     labels: Ids  # -1 for no answer
     confidences: Array  # the chance of being right
     shortlists: Ids | None = None  # (Q, SHORTLIST) the likeliest labels; None leaves it to the neighbours
@@ -151,10 +148,13 @@ class Verdicts(NamedTuple):
 
 @runtime_checkable
 class Classifier(Protocol):
-    learns: bool  # from the examples' vectors, so that a query must not be among them
+    """Any scikit-learn classifier is one. To see the index too, subclass `index.IndexClassifier`."""
 
-    def classify(self, examples: Examples, queries: Queries, validation: Sequence[Ids] = ()) -> Verdicts:
-        """It may tune itself by leaving out each set of `validation` rows in turn."""
+    def fit(self, x: Any, y: Any, /) -> object:
+        """`x` (N, D) holds both levels' vectors, joined at equal weight, and `y` (N,) their labels' codes."""
+
+    def predict(self, x: Any, /) -> Any:
+        """A code for each row. Any `predict_proba` gives the confidence, which is otherwise 1."""
 
 
 @runtime_checkable

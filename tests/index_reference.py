@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from pictier.stages.index import Engine, ExactIndex, Found, HnswIndex, SlimTree
+from pictier.stages.index import Engine, ExactIndex, HnswIndex, SearchResult, SlimTree, TwoLevelIndex
+from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.engines.distance import euclidean
 from pictier.stages.index.engines.vectors import as_vectors
 
@@ -34,8 +35,8 @@ def best_of(distances, k):
 
 
 def assert_same(found, expected):
-    """Of a `Found`, all but the probed categories, which `scanned` stands for."""
-    found, expected = (each[:4] if isinstance(each, Found) else each for each in (found, expected))
+    """Of a `SearchResult`, all but the probed categories, which `scanned` stands for."""
+    found, expected = (each[:4] if isinstance(each, SearchResult) else each for each in (found, expected))
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
@@ -51,7 +52,7 @@ def insert_one_by_one(x, radius):
 
 
 def query_one_by_one(labels, to_categories, to_objects, k, probes, auto_neighbours=None):
-    """What Found holds, from distances (Q, N) at both levels. A left-out image is at infinity."""
+    """What SearchResult holds, from distances (Q, N) at both levels. A left-out image is at infinity."""
     allowed, first = np.zeros(to_objects.shape, bool), []
     for query, distances in enumerate(to_categories):
         ranking = np.argsort(distances, kind="stable")[: np.isfinite(distances).sum()]
@@ -122,3 +123,9 @@ class KdTree(Engine):
 
 EXACT_ENGINES = [ExactIndex(), SlimTree()]
 ENGINES = [*EXACT_ENGINES, HnswIndex()]
+
+
+def search_each(x, partitions, queries, k, probes=1, engine=None, ranking="probed", **options):
+    """`x` and any `queries` are pairs of arrays."""
+    index = TwoLevelIndex(engine=engine, probes=probes, ranking=ranking).adopt(Embeddings.of(*x))
+    return index.search_each(partitions, queries and Embeddings.of(*queries), k, **options)

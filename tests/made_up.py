@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.collection.storage.schema import FileRow, FolderRow, PictureRow, as_categories
-from pictier.stages.index.embeddings import Embeddings
-from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.embeddings import Embeddings, Featureless
 
 MISSING = Path("/made-up")
 

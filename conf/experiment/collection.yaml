@@ -6,9 +6,11 @@ defaults:
   - override /classifier: discriminant
 
 precision: fast
+open_set: true
 
 sample:
   levels: 4096
+  classifier: 12000
   gist_stands_in: true
 
 decoded_side: shared
@@ -16,3 +18,4 @@ decoded_side: shared
 index:
   rule: graph
   blend: true
+  search: fused

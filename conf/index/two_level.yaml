@@ -7,4 +7,5 @@ granularity: 1.0
 categories: null
 blend: false
 k: 5
+search: probed  # inside the nearest categories; fused ranks all images by both levels
 probes: null  # the rule's own: 1 for radius, auto for the others

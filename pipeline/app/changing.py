@@ -16,7 +16,7 @@ from pictier.pipeline.collection.labels.editing import give_labels
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.datasets.tables.spelling import as_seen
+from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable, user_path
 from pictier.stages.errors import PictierError

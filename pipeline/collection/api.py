@@ -18,7 +18,6 @@ from pictier.pipeline.collection.listing import Member, is_named, members, table
 from pictier.pipeline.collection.search import Match, describe_queries, matches
 from pictier.pipeline.collection.selection import Selector, Which
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
-from pictier.pipeline.collection.storage.lookup import nearest_pictures, nearest_to_words
 from pictier.pipeline.collection.storage.schema import FileRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.sync import Added, Synced, Updater
@@ -276,12 +275,12 @@ class Collection:
 
         def by_images(snapshot: Snapshot) -> list[Match]:
             names, queries = self._describe(snapshot, given, path_column)
-            return matches(snapshot, names, k, partial(nearest_pictures, snapshot, queries))
+            return matches(snapshot, names, k, partial(snapshot.index().nearest, queries))
 
         def by_words(snapshot: Snapshot) -> list[Match]:
             names, (level, descriptor) = phrases(_listed(text or ())), word_level(self._model(snapshot))
-            words = descriptor.transform_text(names)
-            return matches(snapshot, names, k, partial(nearest_to_words, snapshot, words, level=level))
+            x = descriptor.transform_text(names)
+            return matches(snapshot, names, k, partial(snapshot.index().nearest_to_words, x, level=level))
 
         return self._storage.read(by_images if text is None else by_words)
 
@@ -357,13 +356,13 @@ class Collection:
             level, descriptor = word_level(self._model(snapshot))
         names, queries = self._describe(snapshot, images, path_column)
         nearest = snapshot.catalogue.pictures.with_keys(
-            nearest_pictures(snapshot, queries, 1)[1][:, 0].tolist()
+            snapshot.index().category_neighbours(queries).tolist()
         )
         categories = list(map(snapshot.category_of, nearest))
         if words:
             classes, found = words, zero_shot(descriptor, queries.by_level[level], words)
         elif classes := (predictor := LabelPredictor(snapshot)).classes:
-            found = predictor.classify(queries)
+            found = predictor.classify(queries, Registry(self._config_dir))
         else:
             return [
                 Prediction(name, None, number, None) for name, number in zip(names, categories, strict=True)

@@ -14,13 +14,12 @@ from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.input_paths import by_file, root_of
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.storage.state import CollectionSettings, IndexSettings, Recipe, State
+from pictier.pipeline.collection.storage.state import CollectionSettings, Recipe, State
 from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
 from pictier.pipeline.config.factories import (
     Part,
     class_of,
     make_classifier,
-    make_engine,
     make_rule,
     takes_radii,
 )
@@ -31,8 +30,9 @@ from pictier.pipeline.datasets import Columns, Folder
 from pictier.pipeline.datasets.images import Source, loading_of, pixel_settings_of
 from pictier.pipeline.datasets.sources import Listings, list_dataset
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.model.index_settings import IndexSettings
 from pictier.pipeline.model.level import level_pair
-from pictier.pipeline.model.levels import Levels, stored_index
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import ModelFitter, stand_in_settings
 from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.model.training import read_vocabulary
@@ -43,7 +43,6 @@ from pictier.pipeline.runtime.files import absolute, file_digest, fingerprint, i
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.errors import PictierError
-from pictier.stages.index import Discriminant
 from pictier.stages.protocols import Rule
 
 _MODEL_PRESETS = ("dinov2", "siglip")
@@ -81,10 +80,7 @@ def build(
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
     model.check_storable()
-    if type((classifier := make_classifier(settings)).instance) is not Discriminant:
-        raise PictierError(
-            f"A collection classifies by the discriminant, so leave out classifier={classifier.name}."
-        )
+    make_classifier(settings)
     runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
     stand_in = None if defaults else stand_in_settings(settings)
     fitter = ModelFitter(
@@ -209,8 +205,7 @@ class _Build:
         blend = float(settings.index.blend and not takes_radii(settings))  # grouping sets its weight
         state.origin = self._origin()
         state.settings = CollectionSettings(
-            index=IndexSettings(**stored_index(self.rule, make_engine(settings), blend)),
-            classifier=make_classifier(settings).parameters,
+            index=IndexSettings.of(settings, self.rule, blend),
             label_depth=self._label_depth,
             columns=Columns() if self.labels else self._columns,
         )
@@ -228,7 +223,9 @@ class _Build:
         return fingerprint(
             [[level.key for level in self.fitter.levels.levels], pixel_settings_of(self.fitter.loading)],
             [self.fitter.vocabulary and self.fitter.vocabulary.ids, list(map(file_digest, tables))],
-            self.settings.model_dump(include={"index", "rule", "engine", "classifier", "seed", "seeds"}),
+            self.settings.model_dump(
+                include={"index", "sample", "rule", "engine", "classifier", "seed", "seeds"}
+            ),
             [self._label_depth, vars(self.fitter.loading)],
         )
 
@@ -249,6 +246,7 @@ def _check_storable(settings: Settings, registry: Registry) -> None:
         ("descriptor", settings.object),
         ("rule", settings.rule),
         ("engine", settings.engine),
+        ("classifier", settings.classifier),
     ]
     maps = (settings.category.semantic_map, settings.object.semantic_map)
     parts += [("semantic_map", each) for each in maps if isinstance(each, Component)]

@@ -16,7 +16,7 @@ from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.extract import has_deep_values
-from pictier.stages.index.embeddings import Embeddings, joined
+from pictier.stages.index.embeddings import Embeddings, concatenate
 
 _QUIET_QUERIES = 100
 
@@ -45,7 +45,7 @@ def describe_queries(
     slots = {picture.digest: picture.slot for picture in known if picture.slot is not None}
     stored = [row for row, seen in enumerate(found) if seen.digest in slots]
     parts = (
-        [snapshot.descriptions(np.array([slots[str(found[row].digest)] for row in stored]))[1]]
+        [snapshot.vectors.embeddings(np.array([slots[str(found[row].digest)] for row in stored]))[1]]
         if stored
         else []
     )
@@ -65,7 +65,7 @@ def describe_queries(
                 )
     unread = (Skipped(path, seen.reason) for path, seen in zip(paths, found, strict=True) if seen.reason)
     tell_of_skipped(runner, [*map(Skipped._make, listing.skipped), *unread], bool(parts))
-    return [paths[row] for row in sorted(stored + new)], joined(parts).take(np.argsort(stored + new))
+    return [paths[row] for row in sorted(stored + new)], concatenate(parts).take(np.argsort(stored + new))
 
 
 def matches(

@@ -23,7 +23,7 @@ from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.model.extractor import Embedder
-from pictier.pipeline.model.levels import Levels, restored_rule
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import is_table
 from pictier.pipeline.runtime.runner import Runner
@@ -145,9 +145,7 @@ class Updater:
             for pictures, new in batches:
                 snapshot.store_vectors(pictures, new)
         elif len(coming):
-            placement.place(
-                snapshot, restored_rule(vars(snapshot.state.settings.index), self.registry), batches
-            )
+            placement.place(snapshot, snapshot.state.settings.index.make_rule(self.registry), batches)
         placement.retire(snapshot, leaving)
         if is_due:
             self.runner.tell(

@@ -72,9 +72,9 @@ def make_rule(settings: Settings, radius: float | None = None) -> Part[Rule]:
 
 def make_classifier(settings: Settings) -> Part[Classifier]:
     component = settings.classifier
-    part = make_part(component.name, class_of(component), component.arguments, "classifier")
+    part = seeded_part(component, component.arguments, "classifier", settings.seed)
     if not isinstance(part.instance, Classifier):
-        raise PictierError(f"The classifier {component.name} needs `learns` and a classify method.")
+        raise PictierError(f"The classifier {component.name} needs the methods fit(x, y) and predict(x).")
     return part
 
 

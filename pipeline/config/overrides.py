@@ -29,7 +29,14 @@ from pictier.stages.errors import PictierError
 
 CONFIG_MODULE = "pictier.conf"
 _CONTROLS = "pkg://pictier.conf.controls"
-_HIDDEN_KEYS = ("normalise_bag", "aggregate_sampling", "halvings", "config_dir")  # see conf/controls
+# See conf/controls.
+_HIDDEN_KEYS = (
+    "normalise_bag",
+    "aggregate_sampling",
+    "halvings",
+    "open_set",
+    "config_dir",
+)
 _SHARED_KEYS = ("precision",)  # descriptors take them in
 _INDEX_GROUPS: tuple[Group, ...] = ("rule", "engine")
 _PATH_KEYS = {"runs_dir", "tracking_uri", "dataset.root", "vocabulary.root", "compute.address"} | {

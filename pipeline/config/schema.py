@@ -79,6 +79,7 @@ class VocabularySettings(Section):
 class SampleSettings(Section):
     levels: Count | None
     gist_stands_in: bool
+    classifier: Count | None
 
 
 class LevelLsa(Section):
@@ -100,6 +101,7 @@ class IndexSettings(Section):
     categories: Count | None
     blend: bool
     k: Count
+    search: Literal["probed", "fused"]
     probes: Count | Literal["auto"] | None
     engine: str
 

@@ -24,7 +24,7 @@ class LoggedLevel(NamedTuple):
 
 def logged_levels(settings: Mapping[str, str]) -> dict[str, LoggedLevel]:
     """By role. A flat search or k-means on one descriptor has it as `category`."""
-    levels = {}
+    levels: dict[str, LoggedLevel] = {}
     for role in LEVELS:
         own = {name.partition(".")[2]: v for name, v in settings.items() if name.startswith(f"{role}.")}
         if "weights" in own:

@@ -81,7 +81,7 @@ def _of_validation(trial: Trial) -> Iterator[str]:
 
 
 def _of_classifier(trial: Trial) -> Iterator[str]:
-    if trial.leave_one_out and trial.classifier.instance.learns:
+    if trial.leave_one_out and trial.classifier_learns:
         yield (
             f"classifier={trial.classifier.name} leaves out 1 image in {LEAVE_OUT_FOLDS} at a time, "
             "and is not tuned or calibrated, as there are no validation images. split.folds=5 has some."

@@ -66,6 +66,8 @@ DESCRIPTION: dict[str, type] = {
     "sampled_queries": int,
     "baselines": str,
     "no_features": str,
+    "search": str,
+    "tuned": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
@@ -80,6 +82,7 @@ TAGGED = (
     "precision_recall",
     "baselines",
     "no_features",
+    "tuned",
 )
 # Every result has these, with 0 for none.
 AXES = ("lsa_k", "object_lsa_k", "radius", "radius_quantile")
@@ -97,11 +100,20 @@ COLUMNS = """
     harmonic_f_without_copies map_without_copies select_by depth caveats classifier tiers
     calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries top5_accuracy
     class_accuracy domain_accuracy hit_rate_at_1 hit_rate_at_2 hit_rate_at_4 hit_rate_at_8 r_precision
-    map_at_r ami baselines no_features data_options
+    map_at_r ami baselines no_features data_options search tuned
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
-_SETTING_PREFIXES = ("category.", "object.", "index.", "evaluate.", "vocabulary.", "split.", "classifier.")
+_SETTING_PREFIXES = (
+    "sample.",
+    "category.",
+    "object.",
+    "index.",
+    "evaluate.",
+    "vocabulary.",
+    "split.",
+    "classifier.",
+)
 
 
 def row_of(run: "Run") -> Row:
@@ -116,6 +128,8 @@ def row_of_values(values: RunValues) -> Row:
     parameters = {name: value for name, value in parameters.items() if name not in AXES or value != "0"}
     if "classification_f" in metrics:
         parameters.setdefault("classifier", "vote")  # the only one in 0.1.0
+    if parameters["method"] == "two_level":
+        parameters.setdefault("search", "probed")
     given = json.loads(parameters.get(GIVEN_TAG, "{}"))
     of_data = sorted(f"{name}={value}" for name, value in parameters.items() if name.startswith("dataset."))
     return {

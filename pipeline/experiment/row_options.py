@@ -62,7 +62,7 @@ def _text(options: Mapping[str, str]) -> str:
 def _options(rows: Mapping[str, _Row]) -> dict[str, dict[str, _Option]]:
     """Each row's, by their logged names. A null is not logged, so it is wherever a part lacks a setting."""
     parts = {setting: _parts(row) for setting, row in rows.items()}
-    names_in = defaultdict(set)
+    names_in: dict[object, set[str]] = defaultdict(set)
     for part, values in (each for own in parts.values() for each in own.values()):
         names_in[part] |= values.keys()
     roles = _roles(rows.values())

@@ -21,10 +21,13 @@ from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_setting
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
-from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.featureless import reach_of
+from pictier.stages.arrays import Array, Ids
+from pictier.stages.index import TwoLevelClassifier
+from pictier.stages.index.classifiers.base import learns
+from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.protocols import Downloaded
 
 SCORES_VERSION = 3
@@ -90,11 +93,11 @@ class Trial:
         self.category, self.object = level_pair(settings)
         self.rule, self.engine = make_rule(settings), make_engine(settings)
         self.classifier = make_classifier(settings)
+        self.classifier_learns = learns(self.classifier.instance)
         self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
         self.logged = 0
         self.caveats: list[str] = []
         self._described: dict[Level, Described] = {}
-        self._vectors: dict[Level, Vectors] = {}
         self._featureless_counts: dict[Level, int] = {}
 
     def described(self, level: Level) -> Described:
@@ -107,13 +110,36 @@ class Trial:
             self._described[level] = described
         return described
 
-    def vectors(self, level: Level) -> Vectors:
-        """Of one of the trial's own levels, to search among: featureless images are set apart."""
-        if level not in self._vectors:
-            x, featureless = self.described(level)
-            apart = featureless.mask.any()
-            self._vectors[level] = featureless.set_apart(x, reach_of(x[self.split.train])) if apart else x
-        return self._vectors[level]
+    def embeddings(self, rows: Ids) -> Embeddings:
+        """A copy of both levels' vectors for these images."""
+        described, copies = (
+            [self.described(level) for level in dict.fromkeys((self.category, self.object))],
+            [],
+        )
+        for x, _ in described:
+            copies.append(x[rows])
+            make_room(copies[-1])
+        featureless = described[0].featureless.take(rows).union(described[-1].featureless.take(rows))
+        return Embeddings.from_levels(copies, featureless)
+
+    def model(self) -> TwoLevelClassifier:
+        """The index and the classifier, unfitted."""
+        index = self.settings.index
+        return TwoLevelClassifier(
+            rule=self.rule.instance,
+            engine=self.engine.instance,
+            probes=index.probes,
+            ranking=index.search,
+            blend=index.blend,
+            k=index.k,
+            classifier=self.classifier.instance,
+            max_examples=self.settings.sample.classifier,
+        )
+
+    @cached_property
+    def pictures(self) -> Ids:
+        """(N,) equal for identical files."""
+        return np.unique(self.images.ids, return_inverse=True)[1]
 
     @cached_property
     def flat_order(self) -> Ids:
@@ -133,11 +159,14 @@ class Trial:
         }
         if most := self.settings.evaluate.ranked_queries:
             settings["evaluate.ranked_queries"] = most
+        if self.classifier_learns and self.settings.sample.classifier:
+            settings["sample.classifier"] = self.settings.sample.classifier
         classifier = self.classifier
-        settings |= {f"classifier.{name}": value for name, value in classifier.parameters.items()}
+        unseeded = {n: value for n, value in classifier.parameters.items() if n != classifier.seed_parameter}
+        settings |= {f"classifier.{name}": value for name, value in unseeded.items()}
         return settings | {
             "classifier": classifier.name,
-            "classifier_key": fingerprint(classifier.identity()),
+            "classifier_key": fingerprint(classifier.identity_without_seed()),
         }
 
     def plan(
@@ -149,10 +178,12 @@ class Trial:
         validation: Ids | None = None,
     ) -> Plan:
         settings = {**settings, "scores_version": SCORES_VERSION}
-        if "classifier" in settings and self.classifier.instance.learns:
+        if "classifier" in settings and self.classifier_learns:
             validation = self.split.validation  # it is tuned on them
             settings["split.validation_share"] = self.settings.split.validation_share
         seeds = dict(seeds or {})
+        if "classifier" in settings and self.classifier.seed_parameter:
+            seeds["classifier"] = self.settings.seed
         for role, level in levels.items():
             settings |= {f"{role}.{name}": value for name, value in level.settings.items()}
             if level.learners or level.describer.descriptor.seed_parameter:

@@ -43,8 +43,7 @@ from pictier.stages.extract import (
 from pictier.stages.extract.descriptor_steps import run_chain
 from pictier.stages.extract.image_stats import colour_layouts, inspect_and_load
 from pictier.stages.extract.loading.formats import NO_MEMORY
-from pictier.stages.index.embeddings import Embeddings
-from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.threads import core_count
 
 # The most images and bytes of pixels in a batch. A pretrained model gets as many as its default `batch`.

@@ -14,7 +14,7 @@ from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.errors import PictierError
-from pictier.stages.index.featureless import FEATURELESS_VERSION, Featureless
+from pictier.stages.index.embeddings import FEATURELESS_VERSION, Featureless
 from pictier.stages.protocols import Learner
 
 _HASHED_ROWS = 256

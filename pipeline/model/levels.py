@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Self
 
-from pictier.pipeline.config.factories import Part, make_part, with_engine
-from pictier.pipeline.config.registry import Group, Registry
+from pictier.pipeline.config.factories import make_part
+from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.model.describer import Describer, largest_side
 from pictier.pipeline.model.level import Level
@@ -15,8 +15,7 @@ from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 from pictier.stages.extract.descriptor_steps import restore_state, state_of
-from pictier.stages.index import Engine
-from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner, Rule
+from pictier.stages.protocols import DescriptorTraits, Downloaded, Learner
 
 _SAMPLE_OF_OLDER_COLLECTIONS = 4096  # before `sample.levels` was a setting
 
@@ -80,27 +79,6 @@ class Levels:
     def _learners(self) -> dict[str, Learner]:
         levels = zip(LEVELS, self.levels, strict=False)
         return {f"{role}.{name}": part for role, level in levels for name, part in level.learners.items()}
-
-
-def stored_index(rule: Part[Rule], engine: Part[Engine], blend: float) -> dict[str, Any]:
-    return {
-        "rule": rule.name,
-        "rule_arguments": rule.parameters,
-        "engine": engine.name,
-        "engine_arguments": engine.parameters,
-        "l1": engine.instance.l1,
-        "blend": blend,
-    }
-
-
-def restored_rule(stored: dict[str, Any], registry: Registry) -> Rule:
-    def part(group: Group) -> Part[Any]:
-        name = stored[group]
-        return make_part(
-            name, registry.class_named(group, name), stored[f"{group}_arguments"], f"index.{name}"
-        )
-
-    return with_engine(part("rule"), part("engine").instance).instance
 
 
 def _algorithm(level: Level) -> dict[str, Any]:

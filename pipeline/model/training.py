@@ -47,7 +47,7 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
 from pictier.stages.extract.descriptor_steps import FitStep
 from pictier.stages.extract.image_stats import colour_layouts
-from pictier.stages.index.featureless import Featureless
+from pictier.stages.index.embeddings import Featureless
 
 SAMPLING = "codebook"  # the purpose of the seeded order that every sample is drawn in
 

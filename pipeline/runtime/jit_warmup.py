@@ -14,7 +14,7 @@ from pictier.stages.extract import Gist
 from pictier.stages.index import ExactIndex
 from pictier.stages.index.engines.distance import euclidean
 from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.index.whole_ranking import whole_ranking
+from pictier.stages.index.fused_search import whole_ranking
 from pictier.stages.threads import thread_count
 
 
@@ -38,7 +38,7 @@ def _use_kernels() -> None:
     x, labels = as_vectors(np.eye(2)), np.zeros(2, np.int64)
     ExactIndex().add(x).search(x, 1)
     Gist().transform(images)
-    scores_to_r(whole_ranking(x, x), labels, labels + 2, labels, labels, labels[:, None])
+    scores_to_r(whole_ranking((x, x), (x, x)), labels, labels + 2, labels, labels, labels[:, None])
     LocalDescriptor(feature="colour_sift", sampling="dense", local_pca=2, words=2).fit(images).transform(
         images
     )

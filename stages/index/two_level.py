@@ -1,35 +1,54 @@
-"""The two-level index: categories from category vectors, and neighbours from object vectors."""
+"""The two-level index. Experiments, collections and saved models all group and search through it."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.category_level import Probes, check_probes
+from pictier.stages.index import grouping
+from pictier.stages.index.embeddings import Embeddings, Pair, as_pair, concatenate
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
-from pictier.stages.index.rules.apply_rule import default_probes, find_tiers, later_categories
+from pictier.stages.index.engines.top_k import Neighbours
+from pictier.stages.index.fused_search import StoreSearch, VectorStore, fused_search
+from pictier.stages.index.probed_search import Partition, ProbedSearch, Probes, SearchResult, check_probes
+from pictier.stages.index.rules.apply_rule import default_probes
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import RadiusRule
-from pictier.stages.index.search import Found, TwoLevelSearch, as_pair
+from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Checked, Rule
+
+Ranking = Literal["probed", "fused"]
+RANKINGS = ("probed", "fused")
 
 
 class TwoLevelIndex(Estimator):
-    """Groups images into categories, and searches inside a query's nearest categories.
+    """Groups images into categories by their category vectors, and finds a query's neighbours.
 
-    `radius` selects the two-level paper's rule, in row order. `rule` is any other, and `GraphRule()` if
-    neither is given. `engine` searches both levels, exactly by default.
-    `probes` is the rule's own default unless set. The vectors are kept, not copied.
+    Parameters
+    ----------
+    radius : selects the two-level paper's rule, which takes the images in row order.
+    rule : any other rule. It is `GraphRule()` if neither is given.
+    engine : finds neighbours at each level, exactly by default.
+    ranking : "probed" ranks the images of a query's nearest categories by their object vectors, as the paper
+        does. "fused" ranks all images by the geometric mean of both levels' distances.
+    probes : how many categories a probed search looks in. None is the rule's own default.
+    blend : whether the rule also sees the object vectors. A number sets their weight.
+
+    After `fit`, `tiers_` holds the nested categories and `labels_` (N,) those of the default tier.
+    The vectors are kept, not copied. `attach` searches vectors that stay on disk.
     """
 
-    version = 1
+    version = 2
 
-    labels_: Ids
-    _search: TwoLevelSearch | None = None
+    tiers_: Tiers
+    _vectors: "_InMemory | None" = None
+    _store: VectorStore | None = None
 
     def __init__(
         self,
@@ -38,11 +57,15 @@ class TwoLevelIndex(Estimator):
         rule: Rule | None = None,
         engine: Engine | None = None,
         probes: Probes | None = None,
+        ranking: Ranking = "probed",
+        blend: bool | float = False,
     ) -> None:
         self.radius = radius
         self.rule = rule
         self.engine = engine
         self.probes = probes
+        self.ranking = ranking
+        self.blend = blend
 
     def check(self) -> None:
         if self.radius is not None and self.rule is not None:
@@ -51,58 +74,155 @@ class TwoLevelIndex(Estimator):
             rule.check()
         engine_like(self.engine).check()
         check_probes(self._probes())
+        check_choice("ranking", self.ranking, RANKINGS)
+
+    @property
+    def labels_(self) -> Ids:
+        return self.tiers_.labels
+
+    @property
+    def embeddings_(self) -> Embeddings:
+        return self._fitted().images
 
     def fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Indexes N images by their category vectors (N, D) and object vectors (N, E)."""
         self.check()
-        x_category, x_object = as_pair(x_category, x_object)
-        return self._hold(x_category, x_object, find_tiers(self._rule(), x_category).labels)
+        images = Embeddings.of(x_category, x_object)
+        return self.adopt(images, self.group(images))
 
     def partial_fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Inserts more images. Those already in keep their ids and categories."""
-        old = self._search
-        if old is None:
-            # Callers that insert in batches often reuse their arrays.
-            x_category, x_object = as_pair(x_category, x_object)
-            copy = x_category.copy()
-            return self.fit(copy, copy if x_object is x_category else x_object.copy())
-        x_category, x_object = as_pair(x_category, x_object, old)
-        same = x_object is x_category and old.x_object is old.x_category
-        x_category = np.concatenate([old.x_category, x_category])
-        x_object = x_category if same else np.concatenate([old.x_object, x_object])
-        labels = later_categories(self._rule(), x_category, self.labels_)
-        return self._hold(x_category, x_object, np.concatenate([self.labels_, labels]))
-
-    def _hold(self, x_category: Vectors, x_object: Vectors, labels: Ids) -> Self:
-        search = TwoLevelSearch(x_category, x_object, self.engine, trusted=True)
-        if np.shape(labels) != (len(search.x_category),):
-            raise PictierError(f"Give one category for each of the {len(search.x_category)} images.")
-        self._search, self.labels_ = search, np.asarray(labels, np.int64)
-        return self
-
-    def find(self, q_category: Vectors | None, q_object: Vectors | None, k: int = 5) -> Found:
-        """Neighbours, with each query's category. Without queries, leaves each stored image out in turn."""
-        return self._fitted().search([self.labels_], q_category, q_object, k, self._probes())[0]
+        if self._vectors is None:
+            # Callers that insert in batches often reuse their arrays, and joining copies them.
+            return self.fit(*concatenate([Embeddings.of(x_category, x_object)]).pair)
+        images = concatenate([self.embeddings_, Embeddings.of(x_category, x_object, self.embeddings_)])
+        unused = self.tiers_.categories.max(axis=1, initial=-1) + 1
+        return self.adopt(images, self.place(images, self.tiers_, unused))
 
     def search(self, q_category: Vectors, q_object: Vectors, k: int = 5) -> tuple[Array, Ids]:
         """Distances and ids (Q, k). Where the probed categories hold fewer than k, id -1 at infinity."""
         found = self.find(q_category, q_object, k)
         return found.distances, found.ids
 
+    def find(self, q_category: Vectors | None, q_object: Vectors | None, k: int = 5) -> SearchResult:
+        """Neighbours, with each query's category. Without queries, leaves each stored image out in turn."""
+        if (q_category is None) != (q_object is None):
+            raise PictierError("Give queries for both levels, or for neither to leave one out.")
+        stored = self.embeddings_
+        queries = (
+            None if q_category is None or q_object is None else Embeddings.of(q_category, q_object, stored)
+        )
+        return self.search_each([self.labels_], queries, k)[0]
+
+    def group(self, images: Embeddings) -> Tiers:
+        """The categories that the rule finds among these images. The index stays as it is."""
+        return grouping.group(self._rule(), images, self.blend_weight(images.size))
+
+    def place(self, images: Embeddings, old: Tiers, unused: Sequence[int]) -> Tiers:
+        """The same, where the first images keep their `old` tiers. New categories count from `unused`."""
+        return grouping.place(self._rule(), images, self.blend_weight(images.size), old, unused)
+
+    def blend_weight(self, images: int) -> float:
+        return grouping.blend_weight(max(images, 1)) if self.blend is True else float(self.blend)
+
+    def adopt(self, images: Embeddings, tiers: Tiers | None = None) -> Self:
+        """Holds images that are already grouped. Without `tiers`, they are all in one category."""
+        self._vectors = _InMemory(images, self.engine)
+        self.tiers_ = tiers or Tiers.single(np.zeros(images.size, np.int64))
+        return self
+
+    def with_tiers(self, tiers: Tiers) -> Self:
+        """An index of the same images in other categories. The two share their vectors and engines."""
+        other = copy(self)
+        other.tiers_ = tiers
+        return other
+
+    def attach(self, store: VectorStore) -> Self:
+        """From now on, `nearest` searches this store."""
+        self._store = store
+        return self
+
+    def nearest(self, queries: Embeddings, k: int, level: int | None = None) -> Neighbours:
+        """The k nearest of all the images, whatever their categories, by both levels or by one."""
+        if (store := self._store) is None:
+            pairs, l1 = self._fitted().comparable(queries), engine_like(self.engine).l1
+            stored, asked = pairs if level is None else ((pair[level], pair[level]) for pair in pairs)
+            return fused_search(stored, asked, k, l1)
+        levels = range(len(store.diameters)) if level is None else [level]
+        has_featureless = bool(queries.featureless.mask.any())
+        featureless = queries.featureless if has_featureless or store.has_featureless else None
+        search = StoreSearch(store, {each: queries.pair[each] for each in levels}, featureless, k, store.l1)
+        return search.run(exact=has_featureless)
+
+    def nearest_to_words(self, x: Vectors, k: int, level: int) -> Neighbours:
+        """The k images of the attached store that are nearest to each text's vector, at that level."""
+        assert self._store is not None
+        # Texts lie far from all images, where a graph of those would lose its way.
+        return StoreSearch(self._store, {level: x}, None, k, l1=False).run(exact=True)
+
+    def category_neighbours(self, queries: Embeddings) -> Ids:
+        """(Q,) for each query, the image whose category it gets."""
+        return self.nearest(queries, 1, 0 if self.ranking == "probed" else None).ids[:, 0]
+
+    def search_each(
+        self,
+        partitions: Sequence[Ids | Partition],
+        queries: Embeddings | None,
+        k: int,
+        *,
+        groups: Ids | None = None,
+        hidden: Array | None = None,
+        known: tuple[Neighbours | None, Neighbours | None] = (None, None),
+    ) -> list[SearchResult]:
+        """A result for each partition (N,) of the images, at little more than the cost of one.
+
+        With no queries, each stored image is one, and is left out with the rest of its group in `groups`.
+        Other queries never find the images that are `hidden` (N,). `known` are the queries' neighbours at
+        each level, whatever their categories. They only save time.
+        """
+        check_count("k", k)
+        vectors = self._fitted()
+        stored, asked = vectors.comparable(queries or vectors.images)
+        skip = None
+        if queries is None:
+            skip = groups = np.arange(vectors.images.size) if groups is None else groups
+        elif hidden is not None:
+            skip, groups = np.ones(queries.size, np.int64), hidden.astype(np.int64)
+        divisions = [each if isinstance(each, Partition) else Partition(each) for each in partitions]
+        if any(each.labels.shape != (vectors.images.size,) for each in divisions):
+            raise PictierError(f"A partition must give one category for each of the {len(stored[0])} images.")
+        if self.ranking == "probed":
+            return vectors.probed(stored).search(divisions, asked, k, self._probes(), skip, groups, known)
+        found = fused_search(stored, asked, k, engine_like(self.engine).l1, skip, groups)
+        return [SearchResult.of_all(found, each) for each in divisions]
+
+    def probe(self, queries: Embeddings) -> Neighbours | None:
+        """The first half of a probed search, which no partition bears on, as `search_each` may know it."""
+        stored, asked = self._fitted().comparable(queries)
+        if self.ranking == "fused":
+            return None
+        return self._fitted().probed(stored).nearest_category_vectors(asked[0], self._probes())
+
+    def comparable(self, queries: Embeddings) -> tuple[Pair, Pair]:
+        """The stored vectors and the queries' as a search measures them: featureless ones set apart."""
+        return self._fitted().comparable(queries)
+
     def statistics(self) -> dict[str, float]:
-        return self._fitted().statistics()
+        """Those of each level's engine."""
+        vectors = self._fitted()
+        return vectors.probed(vectors.comparable(vectors.images)[0]).statistics()
 
     def get_state(self) -> dict[str, Array]:
-        search = self._fitted()
-        return {"x_category": search.x_category, "x_object": search.x_object, "labels": self.labels_}
+        tiers = {"tiers": self.tiers_.categories, "default_tier": np.asarray(self.tiers_.default)}
+        return self.embeddings_.get_state() | tiers
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
-        return self._hold(state["x_category"], state["x_object"], state["labels"])
+        return self.adopt(Embeddings.from_state(state), Tiers(state["tiers"], int(state["default_tier"])))
 
-    def _fitted(self) -> TwoLevelSearch:
-        if self._search is None:
+    def _fitted(self) -> "_InMemory":
+        if self._vectors is None:
             raise PictierError("The index is empty. Call fit first.")
-        return self._search
+        return self._vectors
 
     def _rule(self) -> Rule:
         if self.radius is not None:
@@ -111,3 +231,37 @@ class TwoLevelIndex(Estimator):
 
     def _probes(self) -> Probes:
         return default_probes(self._rule()) if self.probes is None else self.probes
+
+
+class _InMemory:
+    """The indexed images, and what searching them needs, each made when it is first needed."""
+
+    def __init__(self, images: Embeddings, engine: Engine | None) -> None:
+        self.images, self._engine = images, engine
+        self._searches: dict[int, ProbedSearch] = {}
+
+    def comparable(self, queries: Embeddings) -> tuple[Pair, Pair]:
+        if not (self._has_featureless or queries.featureless.mask.any()):
+            return self._plain, self._plain if queries is self.images else as_pair(*queries.pair, self._plain)
+        diameters, stored = self._set_apart
+        return stored, stored if queries is self.images else as_pair(*queries.set_apart(diameters), stored)
+
+    def probed(self, stored: Pair) -> ProbedSearch:
+        width = stored[0].shape[1]  # it tells the plain vectors from those that are set apart
+        if width not in self._searches:
+            self._searches[width] = ProbedSearch(*stored, self._engine)
+        return self._searches[width]
+
+    @cached_property
+    def _has_featureless(self) -> bool:
+        return bool(self.images.featureless.mask.any())
+
+    @cached_property
+    def _plain(self) -> Pair:
+        return as_pair(*self.images.loaded().pair)
+
+    @cached_property
+    def _set_apart(self) -> tuple[list[float], Pair]:
+        images = Embeddings(self._plain, self.images.featureless)
+        diameters = images.diameters()
+        return diameters, as_pair(*images.set_apart(diameters), trusted=True)

@@ -12,8 +12,8 @@ from pictier.pipeline.collection.storage.schema import FileRow, label_of, review
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
 from pictier.stages.explore.representatives import representatives
-from pictier.stages.index.blending import blended
 from pictier.stages.index.embeddings import comparable
+from pictier.stages.index.grouping import blended
 
 _MOST_CLUSTERED = 30_000  # bounds the pictures that are chosen from, unless more are asked for
 
@@ -52,7 +52,7 @@ def picks(
     firsts = np.unique(categories, return_index=True)[1]
     rows = np.union1d(np.arange(min(len(sets), max(_MOST_CLUSTERED, 2 * count))), firsts)
     (pair,) = comparable(
-        snapshot.state.reaches, snapshot.descriptions(np.array([pictures[r].slot for r in rows]))[1]
+        snapshot.state.reaches, snapshot.vectors.embeddings(np.array([pictures[r].slot for r in rows]))[1]
     )
     x = blended(*pair, snapshot.state.settings.index.blend)
     found = representatives(np.asarray(x), categories[rows], count, is_known[rows])

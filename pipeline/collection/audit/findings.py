@@ -129,7 +129,7 @@ def _conflicts(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) ->
     predictor = LabelPredictor(
         snapshot, without=(version.file.picture for copies in disputed for version, _ in copies)
     )
-    described = snapshot.descriptions(_slots(survey, [copies[0][0] for copies in disputed]))[1]
+    described = snapshot.vectors.embeddings(_slots(survey, [copies[0][0] for copies in disputed]))[1]
     for copies, chosen in zip(
         disputed,
         predictor.choose(described, [{label for _, label in copies} for copies in disputed]),
@@ -169,7 +169,9 @@ def _wrong_labels(snapshot: Snapshot, survey: Survey, sets: list[list[Version]])
             label_codes([label for _, label in some]),
         )
         categories = np.array([snapshot.category_of(survey.pictures[m.picture].picture) for m in members])
-        found = doubts(Examples(*snapshot.descriptions(_slots(survey, members))[1].pair, categories, labels))
+        found = doubts(
+            Examples(*snapshot.vectors.embeddings(_slots(survey, members))[1].pair, categories, labels)
+        )
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
             detail = f"labelled {given}, but looks like {likelier}"

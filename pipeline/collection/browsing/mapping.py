@@ -43,9 +43,9 @@ def lay_out(snapshot: Snapshot, overview: Overview, earlier: Layout | None) -> L
         return lay_out(snapshot, overview, None)
 
     known, new = known[:_LANDMARKS], new[overview.slots[new].argsort()]
-    landmarks, positions = snapshot.descriptions(overview.slots[rows[known]])[1], [earlier.positions]
+    landmarks, positions = snapshot.vectors.embeddings(overview.slots[rows[known]])[1], [earlier.positions]
     for part in blocks(len(new), 4 * _LANDMARKS):
-        others = snapshot.descriptions(overview.slots[new[part]])[1]
+        others = snapshot.vectors.embeddings(overview.slots[new[part]])[1]
         (x, _), (queries, _) = comparable(snapshot.state.reaches, landmarks, others)
         positions.append(positions_among(x, earlier.positions[known], queries))
     ids, digests = (
@@ -57,7 +57,7 @@ def lay_out(snapshot: Snapshot, overview: Overview, earlier: Layout | None) -> L
 
 def _first_layout(snapshot: Snapshot, overview: Overview, rows: Ids) -> Layout:
     slots, places = np.unique(overview.slots[rows], return_inverse=True)
-    positions = map_positions(comparable(snapshot.state.reaches, snapshot.descriptions(slots)[1])[0][0])
+    positions = map_positions(comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])[0][0])
     return _layout(overview.ids[rows], overview.digests[rows], positions[places])
 
 

@@ -23,7 +23,7 @@ from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.index.embeddings import comparable
-from pictier.stages.index.ranking import rank
+from pictier.stages.index.fused_search import fused_search
 
 MOST_PICTURES = 3000
 _MOST_LISTED = 200_000  # whose vectors are held at once
@@ -132,12 +132,14 @@ def _neighbours(
     """Of the files that get a picture: the most wanted, and then their nearest."""
     ids = np.array(list(entries))
     slots = np.array([picture.slot for _, picture in entries.values()])
-    (pair,) = comparable(snapshot.state.reaches, snapshot.descriptions(slots)[1])
+    (pair,) = comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])
 
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
         rows: Ids = np.searchsorted(ids, own)
         queries = pair[0][rows], pair[1][rows]
-        lengths, found = rank(pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1)
+        lengths, found = fused_search(
+            pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
+        )
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

@@ -15,7 +15,6 @@ from pictier.pipeline.collection.browsing.overview import Overview
 from pictier.pipeline.collection.browsing.unsynced import Unsynced
 from pictier.pipeline.collection.browsing.views import Remark, View, address
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
-from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.report.text import distance
@@ -165,8 +164,8 @@ class Rankings:
     def like(self, snapshot: Snapshot, row: int, count: int) -> Ranking:
         """By its stored vectors, so its file need not be at hand."""
         overview = self.overview(snapshot)
-        queries = snapshot.descriptions(overview.slots[[row]])[1]
-        distances, pictures = (found[0].tolist() for found in nearest_pictures(snapshot, queries, count))
+        queries = snapshot.vectors.embeddings(overview.slots[[row]])[1]
+        distances, pictures = (found[0].tolist() for found in snapshot.index().nearest(queries, count))
         of_picture = dict(zip(pictures, distances, strict=True))
         rows = np.flatnonzero(np.isin(overview.pictures, pictures))
         near = zip(

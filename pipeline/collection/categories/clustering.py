@@ -7,34 +7,29 @@ from dataclasses import replace
 import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Grouping
+from pictier.pipeline.collection.categories.insertion_order import insertion_ranks
 from pictier.pipeline.collection.ingest.ingester import described, readable_files
 from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.factories import named_under
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets.images import Source
-from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.model.extractor import Embedder
-from pictier.pipeline.model.level import MAX_VALUES
-from pictier.pipeline.model.levels import Levels, restored_rule
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import ModelFitter
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import with_array
 from pictier.pipeline.runtime.runner import Runner
-from pictier.stages.arrays import Ids, Vectors
+from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.index import GraphRule
-from pictier.stages.index.blending import blend_weight, fit_blend
-from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors
-from pictier.stages.index.featureless import tiers_apart
+from pictier.stages.index.grouping import blend_weight
 from pictier.stages.index.rules.cluster_matching import succeeding
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 
 _SMALL = 300  # pictures; categories found among fewer say little about later ones
 _OUTGROWN = 2  # times as many pictures
-_MOST_VALUES_HELD = 2**26
-_BLEND_SAMPLE = 20_000
 
 
 def is_due(snapshot: Snapshot, pictures: int) -> bool:
@@ -65,7 +60,7 @@ def regroup_as_asked(
 def regroup(snapshot: Snapshot, registry: Registry, runner: Runner, description: str | None = None) -> None:
     if len(snapshot.segments) > _OUTGROWN * snapshot.state.learned_from:
         _learn_again(snapshot, registry, runner)
-    group(snapshot, restored_rule(vars(snapshot.state.settings.index), registry), description)
+    group(snapshot, snapshot.state.settings.index.make_rule(registry), description)
 
 
 def describe_all(snapshot: Snapshot, embedder: Embedder) -> None:
@@ -83,10 +78,10 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
     before, state = Grouping.load(snapshot), snapshot.state
     if state.settings.index.blend:
         state.settings.index.blend = blend_weight(len(before.ids))
-    if type(rule) is GraphRule:  # it takes rows in any order
+    if type(rule) is GraphRule and not state.first_pictures:  # it takes rows in any order
         found = tiers_of_slots(snapshot, rule, before.slots)
     else:
-        order = insertion_order(_first_names(snapshot), state.recipe.order, state.recipe.order_seed)
+        order = insertion_ranks(snapshot)[before.ids].argsort()
         found = tiers_of_slots(snapshot, rule, before.slots[order]).take(order.argsort())
     is_first = before.tiers.labels.max() < 0 and not before.names
     start = replace(before, unused=[0] * len(before.unused)) if is_first else before
@@ -97,34 +92,8 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
 
 
 def tiers_of_slots(snapshot: Snapshot, rule: Rule, slots: Ids) -> Tiers:
-    lazy = _grouping_vectors(snapshot, slots)
-    values = len(lazy) * lazy.width
-    if type(rule) is not GraphRule and values > MAX_VALUES:
-        raise PictierError(
-            f"{len(lazy):,} images of {lazy.width:,} values are more than this rule's limit of "
-            f"{MAX_VALUES:,} values. Use index.rule=graph."
-        )
-    x: AnyVectors = lazy if type(rule) is GraphRule and values > _MOST_VALUES_HELD else np.asarray(lazy)
     with named_under("index"):
-        return tiers_apart(rule, x, snapshot.featureless(slots))
-
-
-def _grouping_vectors(snapshot: Snapshot, slots: Ids) -> LazyVectors:
-    segments, widths = snapshot.segments, snapshot.state.widths
-    if len(widths) == 1 or not (weight := snapshot.state.settings.index.blend):
-        return LazyVectors(slots, widths[0], lambda own: segments.read(0, own)[1])
-
-    def both(own: Ids) -> tuple[Vectors, Vectors]:
-        return segments.read(0, own)[1], segments.read(1, own)[1]
-
-    blend = fit_blend(*both(segments.sample(_BLEND_SAMPLE)), weight)
-    return LazyVectors(slots, sum(widths), lambda own: blend.transform(*both(own)))
-
-
-def _first_names(snapshot: Snapshot) -> list[str]:
-    """Of each picture, in the order of their ids."""
-    files = snapshot.catalogue.files.first_of_each_picture()
-    return list(map(WatchedFolders(snapshot.catalogue).name_inside, (file.path for file in files)))
+        return snapshot.index(rule).group(snapshot.vectors.lazy_embeddings(slots))
 
 
 def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None:

@@ -6,13 +6,10 @@ import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Grouping
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
-from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow, as_categories, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.stages.arrays import Ids, batched
-from pictier.stages.index.blending import blended
-from pictier.stages.index.embeddings import Embeddings, joined
-from pictier.stages.index.featureless import grown_apart
+from pictier.stages.index.embeddings import Embeddings, concatenate
 from pictier.stages.protocols import Rule
 
 # Up to this many stored pictures, the rule sees them all. Beyond, a sample and the new ones' neighbours.
@@ -66,11 +63,9 @@ def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
 def _categories_of(snapshot: Snapshot, rule: Rule, new: Embeddings) -> Ids:
     """(T, N)"""
     state = snapshot.state
-    ids, old = snapshot.descriptions(_slots_around(snapshot, new))
-    both = joined([old, new])
-    x = blended(*both.pair, state.settings.index.blend)
+    ids, old = snapshot.vectors.embeddings(_slots_around(snapshot, new))
     tiers = snapshot.tiers_of(snapshot.catalogue.pictures.with_keys(ids.tolist()))
-    grown = grown_apart(rule, x, both.featureless, tiers, state.next_categories).categories
+    grown = snapshot.index(rule).place(concatenate([old, new]), tiers, state.next_categories).categories
     state.next_categories = np.maximum(state.next_categories, grown.max(axis=1) + 1).tolist()
     return grown[:, len(ids) :]
 
@@ -78,7 +73,7 @@ def _categories_of(snapshot: Snapshot, rule: Rule, new: Embeddings) -> Ids:
 def _slots_around(snapshot: Snapshot, new: Embeddings) -> Ids:
     if len(snapshot.segments) <= max(_MOST_SEEN_WHOLE, 2 * new.size):
         return snapshot.segments.all_slots()
-    near = nearest_pictures(snapshot, new, min(_NEIGHBOURS, _NEIGHBOURS_IN_ALL // new.size), level=0)[1]
+    near = snapshot.index().nearest(new, min(_NEIGHBOURS, _NEIGHBOURS_IN_ALL // new.size), level=0)[1]
     slots = np.array(
         [picture.slot for picture in snapshot.catalogue.pictures.with_keys(np.unique(near).tolist())]
     )

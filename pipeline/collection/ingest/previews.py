@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Source
@@ -52,7 +51,7 @@ def is_nearest_to(
     """Whether the file's vectors lie far nearer to this picture's than to the others'."""
     if picture.slot is None or (seen := embedder().read([Source.of_file(path)])[0]).reason:
         return False
-    distances, ids = nearest_pictures(snapshot, embedder().embeddings([path], [seen]), 1 + _COMPARED)
+    distances, ids = snapshot.index().nearest(embedder().embeddings([path], [seen]), 1 + _COMPARED)
     is_own = ids[0] == picture.id
     return bool(
         is_own.any()

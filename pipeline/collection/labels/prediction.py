@@ -1,23 +1,33 @@
 """Gives queries, and a collection's unlabelled images, its labels, however few of its images have one."""
 
+import io
+import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.categories.insertion_order import insertion_ranks
 from pictier.pipeline.collection.listing import without_changed
+from pictier.pipeline.collection.storage.database import CATALOGUE
+from pictier.pipeline.collection.storage.directory import CLASSIFIER
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.stages.arrays import Array, Ids, batched, places_in_groups
-from pictier.stages.index import Discriminant
-from pictier.stages.index.embeddings import Embeddings, comparable
-from pictier.stages.protocols import Examples, Queries, Verdicts
+from pictier.pipeline.config.cache_keys import identity_of
+from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.runtime import files
+from pictier.stages.arrays import Ids, batched
+from pictier.stages.index import Discriminant, TwoLevelClassifier, TwoLevelIndex
+from pictier.stages.index.classifiers.base import learns
+from pictier.stages.index.embeddings import Embeddings
+from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.protocols import Predictions
 
-_MOST_EXAMPLES = 12_000
-_FEWEST_UNLABELLED = 2000  # in a sample, to show the classes that have no labels
-_FOLDS = 5
-_ENOUGH_FOR_ONE_FOLD = 1500  # labels
-_FILES_AT_ONCE = 100_000  # for each fitting of the classifier
+# The order of the examples only settles samples and ties. For more files, reading the names is too slow.
+_MOST_ORDERED = 100_000
+_FILES_AT_ONCE = 100_000
 
 
 class Labelled(NamedTuple):
@@ -35,27 +45,42 @@ class LabelPredictor:
     """
 
     def __init__(self, snapshot: Snapshot, without: Iterable[int] = ()) -> None:
-        self._snapshot, left_out = snapshot, set(without)
+        self._snapshot, self._without = snapshot, set(without)
         codes: dict[str | None, int] = {None: -1}
         entries = (
             (
+                picture.id,
                 picture.slot,
                 codes.setdefault(label_of(file, picture)[0], len(codes) - 1),
                 snapshot.category_of(picture),
             )
             for file, picture in snapshot.catalogue.entries()
-            if picture.id not in left_out and not _is_discarded(file)
+            if picture.id not in self._without and not _is_discarded(file)
         )
-        slots, labels, categories = np.fromiter(entries, np.dtype((np.int64, 3))).T
+        ids, slots, labels, categories = np.fromiter(entries, np.dtype((np.int64, 4))).T
         self.classes = sorted(label for label in codes if label is not None)
         labels = np.append(np.argsort([codes[label] for label in self.classes]), -1)[labels]
-        rows = np.sort(np.unique(slots * len(codes) + labels, return_index=True)[1])
-        rows = rows[(labels[rows] >= 0) | ~np.isin(slots[rows], slots[labels >= 0])]
-        self._slots, self._categories, self._labels = slots[rows], categories[rows], labels[rows]
+        rows = (labels >= 0) | ~np.isin(slots, slots[labels >= 0])
+        self._ids, self._slots, self._labels, self._categories = (
+            a[rows] for a in (ids, slots, labels, categories)
+        )
 
-    def classify(self, queries: Embeddings) -> Verdicts:
-        """There must be a class."""
-        return self._classify(queries, None)
+    def classify(self, queries: Embeddings, registry: Registry) -> Predictions:
+        """By the classifier that the collection was built with, if it can serve. There must be a class."""
+        settings = self._snapshot.state.settings.index
+        if settings.classifier == "discriminant" or (self._labels < 0).any():
+            return self.suggest(queries)
+        model = settings.make_model(registry)
+        if learns(model.classifier):
+            return self._fitted(model).predict_codes(queries)
+        if len(self._labels) > (settings.max_examples or np.inf):  # a vote holds every vector in memory
+            return self.suggest(queries)
+        order = self._in_insertion_order(np.arange(len(self._labels)))
+        return model.fit_index(self._index(model, order), self._labels[order]).predict_codes(queries)
+
+    def suggest(self, queries: Embeddings) -> Predictions:
+        """By the discriminant, which alone learns from unlabelled images and allows for unknown classes."""
+        return self._discriminant.predict_codes(queries)
 
     def choose(self, queries: Embeddings, candidates: Sequence[Collection[str]]) -> list[str | None]:
         """The likeliest of each query's own `candidates`, or None if the labels that are taught can't tell.
@@ -68,36 +93,51 @@ class LabelPredictor:
             allowed[row, [codes[label] for label in own if label in codes]] = True
         chosen: list[str | None] = [None] * queries.size
         if len(rows := np.flatnonzero(allowed.any(axis=1))):
-            found = self._classify(queries.take(rows), allowed[rows])
-            for row, code, confidence in zip(rows, found.labels, found.confidences, strict=True):
+            found = self._discriminant.predict_codes(queries.take(rows), candidates=allowed[rows])
+            for row, code, confidence in zip(rows.tolist(), found.labels, found.confidences, strict=True):
                 if allowed[row, code] and (confidence > 0.5 or all(own in codes for own in candidates[row])):
                     chosen[row] = self.classes[code]
         return chosen
 
-    def _classify(self, queries: Embeddings, candidates: Array | None) -> Verdicts:
-        snapshot, labels, asked = self._snapshot, self._labels, queries.featureless.mask
-        verdicts = Verdicts(np.empty(len(asked), np.int64), np.empty(len(asked)))
-        # Featureless images learn from each other alone, and teach the others nothing.
-        for is_featureless in np.unique(asked):
-            alike = np.isin(self._slots, snapshot.colours[0]) == is_featureless
-            has_examples = (labels[alike] >= 0).any()
-            rows, own = (
-                _sample(np.flatnonzero(alike if has_examples else ~alike), labels),
-                asked == is_featureless,
-            )
-            x, q = comparable(
-                snapshot.state.reaches, snapshot.descriptions(self._slots[rows])[1], queries.take(own)
-            )
-            found = Discriminant(**snapshot.state.settings.classifier).classify(
-                Examples(*x, self._categories[rows], labels[rows]),
-                Queries(*q, np.empty((len(q[0]), 0), np.int64)),
-                validation_folds(labels[rows]),
-                open_set=True,
-                candidates=None if candidates is None else candidates[own],
-            )
-            verdicts.labels[own] = found.labels
-            verdicts.confidences[own] = found.confidences if has_examples else 0
-        return verdicts
+    @cached_property
+    def _discriminant(self) -> TwoLevelClassifier:
+        settings = self._snapshot.state.settings.index
+        arguments = settings.classifier_arguments if settings.classifier == "discriminant" else {}
+        discriminant = Discriminant(**arguments | {"open_set": True})
+        return self._fitted(TwoLevelClassifier(classifier=discriminant, max_examples=settings.max_examples))
+
+    def _fitted(self, model: TwoLevelClassifier) -> TwoLevelClassifier:
+        """The collection keeps the last fit, for as long as its examples stay the same."""
+        snapshot, index, path = (
+            self._snapshot,
+            self._index(model, slice(None)),
+            self._snapshot.folder / CLASSIFIER,
+        )
+        settings = [vars(snapshot.state.settings.index), identity_of(model.classifier, {})]
+        contents = [row.checksums for row in snapshot.segments.rows.values()]
+        key = files.fingerprint(settings, contents, self._slots, self._labels, self._categories)
+        with suppress(OSError, zipfile.BadZipFile, KeyError):
+            with zipfile.ZipFile(io.BytesIO(content := path.read_bytes())) as archive:
+                is_sound = archive.testzip() is None
+            if is_sound and (state := files.unpack_arrays(content))["key"] == key:
+                return model.restore_index(index, self._labels, state)
+        distinct = np.unique(self._slots * (len(self.classes) + 1) + self._labels, return_index=True)[1]
+        model.fit_index(index, self._labels, rows=self._in_insertion_order(np.sort(distinct)))
+        if not self._without and (snapshot.folder / CATALOGUE).exists():  # format 1 stays as it is
+            with suppress(OSError):  # it only saves time, and the folder may be read-only
+                files.write_atomically(
+                    path, files.pack_arrays(model.classifier_state() | {"key": key}), False
+                )
+        return model
+
+    def _index(self, model: TwoLevelClassifier, rows: Ids | slice) -> TwoLevelIndex:
+        images = self._snapshot.vectors.lazy_embeddings(self._slots[rows])
+        return model.make_index().adopt(images, Tiers.single(self._categories[rows]))
+
+    def _in_insertion_order(self, rows: Ids) -> Ids:
+        if len(rows) > _MOST_ORDERED:
+            return rows
+        return rows[insertion_ranks(self._snapshot)[self._ids[rows]].argsort(kind="stable")]
 
 
 def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:
@@ -108,8 +148,8 @@ def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:
             n for n, row in enumerate(rows) if row.label is None and not _is_discarded(entries[n][0])
         ]
         if predictor.classes and open_rows:
-            found = predictor.classify(
-                snapshot.descriptions(np.array([entries[n][1].slot for n in open_rows]))[1]
+            found = predictor.suggest(
+                snapshot.vectors.embeddings(np.array([entries[n][1].slot for n in open_rows]))[1]
             )
             for n, code, confidence in zip(
                 open_rows, found.labels, found.confidences.round(3).tolist(), strict=True
@@ -120,24 +160,3 @@ def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:
 
 def _is_discarded(file: FileRow) -> bool:
     return file.review is not None and review_of(file).is_discarded
-
-
-def _turns(labels: Ids) -> Ids:
-    """Each row's place among those of its class, in a fixed shuffle."""
-    shuffled = np.random.default_rng(0).permutation(len(labels)).argsort()
-    turns = np.empty(len(labels), np.int64)
-    turns[shuffled] = places_in_groups(labels[shuffled])
-    return turns
-
-
-def _sample(rows: Ids, labels: Ids) -> Ids:
-    """The classes take turns, and so keep their rare members. The unlabelled rows count as one of them."""
-    in_turn = rows[np.argsort(_turns(labels[rows]), kind="stable")]
-    unlabelled = in_turn[labels[in_turn] < 0]
-    return np.union1d(in_turn[: max(_MOST_EXAMPLES, labels.max() + 2)], unlabelled[:_FEWEST_UNLABELLED])
-
-
-def validation_folds(labels: Ids) -> list[Ids]:
-    folds = np.where(labels >= 0, (_turns(labels) + labels) % _FOLDS, -1)
-    count = 1 if np.count_nonzero(labels >= 0) >= _ENOUGH_FOR_ONE_FOLD else _FOLDS
-    return [np.flatnonzero(folds == fold) for fold in range(count)]

@@ -31,7 +31,7 @@ from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids, Vectors, batched
 from pictier.stages.extract import UnreadableImage, inspect_image
 from pictier.stages.extract.image_stats import LAYOUT_VALUES, colour_layouts, is_flat
-from pictier.stages.index.featureless import reach_of
+from pictier.stages.index.embeddings import diameter_of
 
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy)")
 _FAINT = 0.5  # of the median vector's length
@@ -102,7 +102,7 @@ def read_vectors(snapshot: Snapshot, relocation: Relocation) -> None:
     """Completes what `read_catalogue` began."""
     assert isinstance(snapshot.segments, WholeArrays)
     state, arrays, pictures = snapshot.state, snapshot.segments.arrays, snapshot.catalogue.pictures
-    state.widths, state.reaches = [x.shape[1] for x in arrays], [reach_of(x) for x in arrays]
+    state.widths, state.reaches = [x.shape[1] for x in arrays], [diameter_of(x) for x in arrays]
     if (stored := snapshot.segments.colours) is not None:
         colours = {image_id.split()[0]: own for image_id, own in stored.items()}
     else:
@@ -115,7 +115,7 @@ def migrated(old: Snapshot) -> Snapshot:
     """With its vectors copied into segments."""
     new = Snapshot.of(old.folder, old.catalogue, old.state)
     for pictures in old.catalogue.pictures.batches():
-        described = old.descriptions(np.array([picture.slot for picture in pictures]))[1]
+        described = old.vectors.embeddings(np.array([picture.slot for picture in pictures]))[1]
         new.store_vectors([picture._replace(slot=None) for picture in pictures], described)
     return new
 

@@ -83,10 +83,6 @@ class Files(CheckedTable[FileRow]):
         """Of the pictures that have a file, in ascending order."""
         return (row[0] for row in self._database.execute("SELECT DISTINCT picture FROM files ORDER BY 1"))
 
-    def first_of_each_picture(self) -> Iterator[FileRow]:
-        """In the order of the pictures' ids."""
-        return self.select("WHERE id IN (SELECT MIN(id) FROM files GROUP BY picture) ORDER BY picture")
-
     def with_label_cleared(self, pictures: Sequence[int]) -> Iterator[FileRow]:
         """Of these pictures' files, those whose label a person has cleared for that file alone."""
         return self._among("picture", pictures, "source = 'user'")

@@ -20,6 +20,7 @@ FORMAT = 3
 MANIFEST = "collection.json"
 LOCK_FILE = ".lock"
 INSPECTIONS, INSPECTIONS_LOCK = "inspections.sqlite", ".inspections.lock"
+CLASSIFIER = "classifier.npz"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy|hnsw)|\d{6,}-\d(\.vectors|-[0-9a-f]{16}\.sketches)")
 _LEFTOVER = re.compile(rf"{_DATA_FILE.pattern}|\.([0-9a-f]{{32}}|catalogue)\{files.PARTIAL_SUFFIX}(-\w+)?")
 
@@ -90,7 +91,9 @@ def ledger_file(collection: Path, exported_to: Path) -> Path:
 
 def is_ours(path: Path) -> bool:
     """Whether a collection can have written this file, apart from its manifest and its catalogue."""
-    is_named = path.name in (LOCK_FILE, INSPECTIONS, INSPECTIONS_LOCK) or path.match("export-*.json")
+    is_named = path.name in (LOCK_FILE, CLASSIFIER, INSPECTIONS, INSPECTIONS_LOCK) or path.match(
+        "export-*.json"
+    )
     return is_named or _LEFTOVER.fullmatch(path.name) is not None
 
 

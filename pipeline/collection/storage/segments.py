@@ -17,7 +17,7 @@ from pictier.pipeline.collection.storage.schema import SegmentRow
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.featureless import reach_of
+from pictier.stages.index.embeddings import diameter_of
 from pictier.stages.index.sketch import Sketcher
 
 SEGMENT_ROWS = 2**16
@@ -83,7 +83,7 @@ class Segments:
         """The slots of these pictures' vectors, which are given for each level."""
         state = self._state
         state.widths = state.widths or [x.shape[1] for x in xs]
-        state.reaches = np.maximum(state.reaches or 0, [reach_of(x) for x in xs]).tolist()
+        state.reaches = np.maximum(state.reaches or 0, [diameter_of(x) for x in xs]).tolist()
         slots: list[int] = []
         while len(slots) < len(pictures):
             row = self._open_segment()

@@ -1,33 +1,31 @@
 """A collection as one command sees it: the catalogue, the vectors and the settings, at one moment."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue
-from pictier.pipeline.collection.storage.saved_graphs import write_graph
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, StateRow, numbers_in
-from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
+from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.state import State
+from pictier.pipeline.collection.storage.vector_store import SegmentStore
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.stamps import holds
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
-from pictier.stages.extract.image_stats import LAYOUT_VALUES
+from pictier.stages.index import TwoLevelIndex
 from pictier.stages.index.embeddings import Embeddings
-from pictier.stages.index.featureless import Featureless
 from pictier.stages.index.rules.tiers import Tiers
-
-_FEWEST_OUTSIDE_GRAPHS = 1024
+from pictier.stages.protocols import Rule
 
 
 class Snapshot:
     def __init__(self, folder: Path, catalogue: Catalogue, state: State, segments: Segments) -> None:
         self.folder, self.catalogue, self.state, self.segments = folder, catalogue, state, segments
+        self.vectors = SegmentStore(folder, catalogue, state, segments)
 
     @classmethod
     def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> "Snapshot":
@@ -80,22 +78,10 @@ class Snapshot:
         rows = [whole(numbers_in(picture.categories or "[-1]")) for picture in pictures]
         return Tiers(np.array(rows, np.int64).reshape(-1, count).T, default)
 
-    def descriptions(self, slots: Ids) -> tuple[Ids, Embeddings]:
-        """The slots' pictures, and what they look like."""
-        read = [self.segments.read(level, slots) for level in self.segments.levels]
-        return read[0][0], Embeddings((read[0][1], read[-1][1]), self.featureless(slots))
-
-    def featureless(self, slots: Ids) -> Featureless:
-        own_slots, colours = self.colours
-        mask = np.isin(slots, own_slots)
-        return Featureless.where(mask, colours[np.searchsorted(own_slots, slots[mask])])
-
-    @cached_property
-    def colours(self) -> tuple[Ids, Array]:
-        """The slots of the featureless pictures, in their order, and their colours."""
-        pictures = self.catalogue.pictures.featureless()
-        colours = np.frombuffer(b"".join(picture.colours or b"" for picture in pictures), "<f4")
-        return np.array([picture.slot for picture in pictures], np.int64), colours.reshape(-1, LAYOUT_VALUES)
+    def index(self, rule: Rule | None = None) -> TwoLevelIndex:
+        """Over the stored vectors. It needs the `rule` only to form categories."""
+        settings = self.state.settings.index
+        return TwoLevelIndex(rule=rule, ranking=settings.search, blend=settings.blend).attach(self.vectors)
 
     def store_vectors(self, pictures: Sequence[PictureRow], described: Embeddings) -> list[PictureRow]:
         """The rows as they now are. Any vectors that they had are discarded."""
@@ -112,7 +98,7 @@ class Snapshot:
     def discard_vectors(self, pictures: Sequence[PictureRow]) -> None:
         """The caller changes their rows next."""
         self.segments.discard(np.array([p.slot for p in pictures if p.slot is not None], np.int64))
-        vars(self).pop("colours", None)
+        self.vectors.forget_featureless()
 
     def clear_vectors(self) -> None:
         """Before every picture is described again."""
@@ -122,7 +108,7 @@ class Snapshot:
             )
         self.segments.clear()
         self.state.graphs = []
-        vars(self).pop("colours", None)
+        self.vectors.forget_featureless()
 
     def adopt_model(self, model: Levels) -> None:
         self.state.settings.levels = model.settings()
@@ -143,7 +129,7 @@ class Snapshot:
         if segments.has_outgrown_sketchers:
             self.sketch_anew()
         if state.settings.index.engine == "hnsw":
-            self._renew_graphs()
+            self.vectors.renew_graphs()
         catalogue.segments.replace_all(segments.rows.values())
         state.revision += 1
         catalogue.state.put([StateRow(0, state.dumps())])
@@ -151,21 +137,16 @@ class Snapshot:
 
     def sizes(self) -> dict[str, int]:
         """The least size of each file in use, beside the catalogue."""
-        return dict.fromkeys([self.state.models, *self.state.graphs], 1) | self.segments.sizes()
+        return dict.fromkeys(self._checked_files, 1) | self.segments.sizes()
 
     def verify(self) -> None:
         """Reads it all."""
         self.catalogue.verify(with_previews=True)
         self.segments.verify()
-        for name in (self.state.models, *self.state.graphs):
+        for name in self._checked_files:
             if not files.is_whole(self.folder / name):
                 raise files.DamagedFile(f"{name} does not match its checksum")
 
-    def _renew_graphs(self) -> None:
-        """Until they are a fifth of all, later pictures are searched exactly, so an add stays small."""
-        state, segments = self.state, self.segments
-        outside = np.count_nonzero(segments.all_slots() >= state.graphs_end)
-        if not state.graphs or outside > max(_FEWEST_OUTSIDE_GRAPHS, len(segments) / 5):
-            settings, last = state.settings.index.engine_arguments, segments.rows[max(segments.rows)]
-            state.graphs = [write_graph(self.folder, segments, level, settings) for level in segments.levels]
-            state.graphs_end = last.id * SEGMENT_ROWS + last.length
+    @property
+    def _checked_files(self) -> list[str]:
+        return list(filter(None, [self.state.models, self.state.first_pictures, *self.state.graphs]))

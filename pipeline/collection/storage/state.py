@@ -9,27 +9,10 @@ from typing import Any, Self
 
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets import Columns
+from pictier.pipeline.model.index_settings import IndexSettings
 from pictier.stages.extract import Loading
 
 Json = dict[str, Any]
-
-
-@dataclass
-class IndexSettings:
-    """The rule that forms the categories and the engine that searches, by name and arguments."""
-
-    rule: str = "graph"
-    rule_arguments: Json = field(default_factory=dict)
-    engine: str = "exact"
-    engine_arguments: Json = field(default_factory=dict)
-    l1: bool = False  # whether distances are Manhattan, and not Euclidean
-    blend: float = 0.0  # the object level's weight in the vectors that are clustered
-
-    @classmethod
-    def from_json(cls, stored: Json) -> Self:
-        # Release 0.1.0 says so only in the Slim-tree's arguments.
-        l1 = stored.get("engine_arguments", {}).get("metric") == "l1"
-        return cls(**{"l1": l1, **_known(cls, stored)})
 
 
 @dataclass
@@ -39,7 +22,6 @@ class CollectionSettings:
     levels: Json = field(default_factory=dict)  # the fitted model's `Levels.settings()`
     loading: Loading = field(default_factory=Loading)
     index: IndexSettings = field(default_factory=IndexSettings)
-    classifier: Json = field(default_factory=dict)  # its arguments
     label_depth: int = 0  # which folder above a file gives its label; 0 for none
     columns: Columns = field(default_factory=Columns)  # of the tables that lie beside the images
 
@@ -48,7 +30,7 @@ class CollectionSettings:
         nested: Json = {
             "levels": {level: stored[level] for level in LEVELS},
             "loading": Loading.restore(stored["loading"]),
-            "index": IndexSettings.from_json(stored["index"]),
+            "index": _index_settings(stored),
             "columns": Columns(*stored.get("columns", ())),
         }
         return cls(**_known(cls, stored) | nested)
@@ -78,6 +60,7 @@ class State:
     location: str = ""  # where the collection was at its last change
     revision: int = 0
     models: str = ""  # the file of the model's fitted arrays
+    first_pictures: str = ""  # after `build --run`, the file of the order in which the result inserted them
     learned_from: int = 0  # the number of pictures when the model was fitted
     grouped_from: int = 0  # and when they were last clustered
     default_tier: int = 0
@@ -105,6 +88,13 @@ class State:
 
     def dumps(self) -> str:
         return json.dumps(vars(self) | {"settings": self.settings.to_json(), "recipe": vars(self.recipe)})
+
+
+def _index_settings(stored: Json) -> IndexSettings:
+    # Format 1 names L1 only in the Slim-tree's arguments, and format 2 has the classifier's beside the index.
+    l1 = stored["index"].get("engine_arguments", {}).get("metric") == "l1"
+    earlier = {"l1": l1, "classifier_arguments": stored.get("classifier", {})}
+    return IndexSettings(**earlier | _known(IndexSettings, stored["index"]))
 
 
 def _known(kind: type, stored: Json) -> Json:

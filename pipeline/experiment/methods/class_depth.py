@@ -8,10 +8,11 @@ import numpy as np
 
 from pictier.pipeline.experiment.trial import Measured, Trial
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate.retrieval import RECALL_LEVELS, relevant_counts, scores_to_r
+from pictier.stages.index.embeddings import Pair
 from pictier.stages.index.engines.vectors import read_only
-from pictier.stages.index.whole_ranking import whole_ranking
+from pictier.stages.index.fused_search import whole_ranking
 from pictier.stages.threads import in_slices
 
 # By default every query is ranked against every image up to this many pairs, and beyond it a sample is.
@@ -27,6 +28,10 @@ class Searched(NamedTuple):
     categories: Ids  # (N,) from 0
     probed: Ids  # (Q, P) the categories that each query looked in
 
+    @classmethod
+    def everywhere(cls, ranking: Ids, images: int) -> "Searched":
+        return cls(ranking, np.zeros(images, np.int64), np.zeros((len(ranking), 1), np.int64))
+
 
 def left_out_of_class(trial: Trial) -> Ids | int:
     """How many indexed images of its own class each query can't find."""
@@ -38,9 +43,9 @@ def left_out_of_class(trial: Trial) -> Ids | int:
 
 
 def class_depth_scores(
-    trial: Trial, indexed: Ids, stored: Vectors, asked: Vectors, searches: Sequence[Searched]
+    trial: Trial, indexed: Ids, stored: Pair, asked: Pair, searches: Sequence[Searched]
 ) -> list[Measured]:
-    """`stored` are the object vectors of the images `indexed`. One ranking of them serves all searches."""
+    """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches."""
     truth, labels, left_out = trial.data.labels[trial.queries], trial.data.labels[indexed], trial.left_out
     relevant = relevant_counts(truth, labels, left_out_of_class(trial))
     scored = chosen = np.flatnonzero(relevant > 0)
@@ -59,7 +64,9 @@ def class_depth_scores(
 
     def rank(part: slice) -> None:
         queries = chosen[part]
-        ranking = whole_ranking(stored, read_only(asked[queries]), trial.engine.instance.l1)
+        ranking = whole_ranking(
+            stored, (read_only(asked[0][queries]), read_only(asked[1][queries])), trial.engine.instance.l1
+        )
         if left_out is not None:
             ranking[left_out[indexed][ranking] == left_out[trial.queries[queries], None]] = -1
         found[:, part] = [score(ranking, search, queries) for search in searches]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from pictier.pipeline.experiment.methods.flat import flat_plan
-from pictier.pipeline.experiment.methods.scoring import score_verdicts
+from pictier.pipeline.experiment.methods.scoring import score_predictions
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
@@ -30,4 +30,4 @@ def _plan(trial: Trial, level: Level) -> Plan:
 
 def _measure(trial: Trial, level: Level) -> Measured:
     x = trial.described(level).vectors[trial.queries]
-    return score_verdicts(trial, zero_shot(level.describer.descriptor.instance, x, trial.data.classes))
+    return score_predictions(trial, zero_shot(level.describer.descriptor.instance, x, trial.data.classes))

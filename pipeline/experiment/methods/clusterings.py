@@ -9,7 +9,7 @@ import numpy as np
 from pictier.pipeline.experiment.methods.classifying import classify_flat
 from pictier.pipeline.experiment.methods.flat import flat_plan
 from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
-from pictier.pipeline.experiment.methods.scoring import score_verdicts, with_harmonic_f
+from pictier.pipeline.experiment.methods.scoring import score_predictions, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells
@@ -84,7 +84,7 @@ def one_cluster_row(trial: Trial) -> Row:
         }
         if len(trial.queries):
             ranking = flat_search(trial, sides := Sides.of_level(trial, level), level).of_queries.ids
-            flat = score_verdicts(trial, classify_flat(trial, sides, ranking)).scores
+            flat = score_predictions(trial, classify_flat(trial, sides, ranking)).scores
             scores |= {
                 name: value
                 for name, value in flat.items()

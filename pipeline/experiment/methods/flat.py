@@ -113,10 +113,9 @@ def _row(
         own, indexed = sides(), trial.flat_order
         found = flat_search(trial, own, level)
         ranking = found.of_queries.ids[:, : trial.depth]
-        everywhere = Searched(
-            ranking, np.zeros(len(indexed), np.int64), np.zeros((len(ranking), 1), np.int64)
-        )
-        (to_class_depth,) = class_depth_scores(trial, indexed, *own.vectors, [everywhere])
+        stored, asked = ((x, x) for x in own.vectors)
+        everywhere = Searched.everywhere(ranking, len(indexed))
+        (to_class_depth,) = class_depth_scores(trial, indexed, stored, asked, [everywhere])
         costs = {
             "ms_per_query": found.ms_per_query,
             "scanned_share": 1.0,
@@ -134,7 +133,7 @@ def baseline_plan(trial: Trial) -> Plan:
 
 
 def _sees_both_levels(trial: Trial) -> bool:
-    return trial.classifier.instance.learns and trial.category is not trial.object
+    return trial.classifier_learns and trial.category is not trial.object
 
 
 def _ordered_pair(trial: Trial) -> list[Level]:

@@ -12,11 +12,11 @@ from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.memory import make_room
 from pictier.pipeline.runtime.runner import Arrays
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index import engine_like
+from pictier.stages.index import TwoLevelIndex, engine_like
+from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.index.engines.top_k import Neighbours, nothing_yet
 from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.index.featureless import Featureless, reach_of
-from pictier.stages.index.search import spare_depth
+from pictier.stages.index.probed_search import spare_depth
 
 _TIMED_QUERIES = 100
 _TIMINGS = 3
@@ -45,21 +45,29 @@ class Sides:
         return cls(trial, x, x.__getitem__, featureless)
 
     @cached_property
-    def vectors(self) -> tuple[Vectors, Vectors]:
-        """Of the training images in `trial.flat_order`, and of the trial's queries."""
-        rows = (self._trial.flat_order, self._trial.queries)
-        sides = list(map(self._gathered, rows))
-        if featureless := self._featureless:
-            reach = reach_of(sides[0])
-            sides = [featureless.take(own).set_apart(x, reach) for own, x in zip(rows, sides, strict=True)]
-        make_room(*sides)
-        return as_vectors(sides[0]), as_vectors(sides[1])
+    def index(self) -> TwoLevelIndex:
+        """Of the training images in `trial.flat_order`, all in one category."""
+        engine = self._trial.engine.instance
+        # Among equal levels, a fused ranking is a plain exact search, with no category level to pay for.
+        index = TwoLevelIndex(engine=engine, probes=1, ranking="fused" if engine.is_exact else "probed")
+        return index.adopt(self._gathered(self._trial.flat_order))
 
-    def _gathered(self, rows: Ids) -> Vectors:
+    @cached_property
+    def queries(self) -> Embeddings:
+        return self._gathered(self._trial.queries)
+
+    @cached_property
+    def vectors(self) -> tuple[Vectors, Vectors]:
+        """The stored ones and the queries', as a search measures them."""
+        (stored, _), (asked, _) = self.index.comparable(self.queries)
+        return stored, asked
+
+    def _gathered(self, rows: Ids) -> Embeddings:
         make_room(x := np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32))
         for part in blocks(len(rows), _GATHERED_ROWS):
             x[part] = self._rows_of(rows[part])
-        return x
+        featureless = self._featureless.take(rows) if self._featureless else Featureless.none(len(rows))
+        return Embeddings((x, x), featureless)
 
 
 class FlatSearch(NamedTuple):

@@ -11,10 +11,10 @@ from pictier.pipeline.config.factories import takes_radii
 from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan
 from pictier.pipeline.experiment.methods.flat import baseline_plan
+from pictier.pipeline.experiment.methods.flat_search import FlatSearch
 from pictier.pipeline.experiment.methods.partitions import (
     Cut,
     TrialIndex,
-    blend_of,
     cuts_of,
     probes_of,
 )
@@ -29,15 +29,15 @@ from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, number_cells
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
-from pictier.stages.arrays import Ids
+from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.evaluate import (
     Concatenation,
     classification_scores,
     clustering_scores,
     neighbour_recall,
 )
-from pictier.stages.index import AUTO_QUANTILES, Found, RadiusRule, TwoLevelIndex, radius_at
-from pictier.stages.index.object_level import Partition
+from pictier.stages.index import AUTO_QUANTILES, RadiusRule, SearchResult, TwoLevelIndex, radius_at
+from pictier.stages.index.probed_search import Partition
 
 _INITIALS = {"gist": "G", "bag": "B"}
 
@@ -77,6 +77,7 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
         "k": index.k,
         "probes": probes_of(trial),
         "engine": index.engine,
+        "search": index.search,
         "flat_key": baseline_plan(trial).key,
     }
     seeds: dict[str, Any] = {"order": settings.seed_of("order")} if index.order == "shuffle" else {}
@@ -85,11 +86,11 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
         rule = trial.rule.identity_without_seed()
         if trial.rule.seed_parameter:
             seeds["clustering"] = settings.seed_of("clustering")
-        if blend_of(trial):
+        if index.blend and trial.object is not trial.category:
             rule |= {"blend": True, "blend_version": Concatenation.version}
     own: dict[str, Any] = {f"index.{name}": value for name, value in rule.items()}
     own |= {"index.rule": index.rule, "index.order": index.order, "index.probes": probes_of(trial)}
-    own |= {"index.search_version": TwoLevelIndex.version}
+    own |= {"index.search": index.search, "index.search_version": TwoLevelIndex.version}
     if len(trial.split.validation):
         seeds["split"] = settings.seed_of("split")  # it draws the validation images
         own |= {"evaluate.select_by": settings.evaluate.select_by}
@@ -104,6 +105,7 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
 
 
 def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measured]:
+    flat = index.flat_searches[1]  # before the index has copies of the vectors, as this makes its own
     radii = [index.radius(cut) for cut in cuts]
     partitions = [Partition(index.categories(radius)) for radius in radii]
     start = time.perf_counter()
@@ -111,7 +113,7 @@ def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measu
     validated_at = time.perf_counter()
     searches = index.search_test(partitions, trial.depth) if len(trial.queries) else []
     times = {"search_seconds": time.perf_counter() - validated_at, "validation_seconds": validated_at - start}
-    tests = _test_scores(trial, index, partitions, searches) if searches else [Measured({})] * len(cuts)
+    tests = _test_scores(index, partitions, searches, flat) if searches else [Measured({})] * len(cuts)
     _record(trial, index, times)
 
     measured = []
@@ -126,7 +128,7 @@ def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measu
         scores |= {
             "categories": count,
             "validation_f": _validation_f(trial, clustering, validated),
-            "index_mb": megabytes(index.searcher.x_category, index.searcher.x_object),
+            "index_mb": megabytes(*index.index.embeddings_.pair),
         }
         own = test | Measured(scores, columns={"radius": radius, "kmeans_key": kmeans_plan(trial, count).key})
         measured.append(own if radius is not None else own | _of_tiers(trial, index))
@@ -151,25 +153,44 @@ def _categories_csv(index: TrialIndex, columns: Mapping[str, Ids]) -> str:
 
 
 def _test_scores(
-    trial: Trial, index: TrialIndex, partitions: Sequence[Partition], searches: Sequence[Found]
+    index: TrialIndex, partitions: Sequence[Partition], searches: Sequence[SearchResult], flat: FlatSearch
 ) -> list[Measured]:
+    trial, pairs = index.trial, list(zip(partitions, searches, strict=True))
     k, searchable = trial.settings.index.k, max(1, len(index.rows) - trial.leave_one_out)
-    truth, pairs = trial.data.labels[trial.queries], list(zip(partitions, searches, strict=True))
-    searched = [Searched(found.ids, partition.labels, found.probed) for partition, found in pairs]
-    deep = class_depth_scores(trial, index.rows, index.searcher.x_object, index.test_vectors[1], searched)
+    truth, (stored, asked) = trial.data.labels[trial.queries], index.index.comparable(index.test_images)
+    searched = [
+        Searched.everywhere(found.ids, len(index.rows))
+        if found.probed is None
+        else Searched(found.ids, partition.labels, found.probed)
+        for partition, found in pairs
+    ]
+    is_fused = trial.settings.index.search == "fused"
+    ranked_by = (stored, asked) if is_fused else ((stored[1], stored[1]), (asked[1], asked[1]))
+    deep = class_depth_scores(trial, index.rows, *ranked_by, searched)
     measured = []
     for (partition, found), to_class_depth, milliseconds in zip(
         pairs, deep, index.ms_per_query(partitions), strict=True
     ):
+        distances = found.distances[:, :k]
+        if is_fused:
+            distances = _distances_to(stored[1], asked[1], found.ids[:, :k], trial.engine.instance.l1)
         scores = {
             "test_ari": clustering_scores(truth, found.categories + 1).get("ari", np.nan),
-            "flat_recall": neighbour_recall(found.distances[:, :k], index.flat_distances[:, :k]),
-            "scanned_share": float(found.scanned.mean() / searchable),
+            "flat_recall": neighbour_recall(distances, flat.of_queries.distances[:, :k]),
+            "scanned_share": min(float(found.scanned.mean() / searchable), 1.0),
             "ms_per_query": milliseconds,
         }
-        ranked = score_ranking(trial, index.rows, found.ids, index.classify_test(partition.labels, found))
-        measured.append(ranked | to_class_depth | Measured(scores))
+        predictions, tuned = index.classify_test(partition, found)
+        columns = {"tuned": json.dumps(tuned) if tuned else None}
+        ranked = score_ranking(trial, index.rows, found.ids, predictions)
+        measured.append(ranked | to_class_depth | Measured(scores, columns=columns))
     return measured
+
+
+def _distances_to(x: Vectors, queries: Vectors, ids: Ids, l1: bool) -> Array:
+    """(Q, k) from each query to its rows of x."""
+    columns = [np.linalg.norm(x[rows].astype(float) - queries, 1 if l1 else 2, axis=1) for rows in ids.T]
+    return np.where(ids >= 0, np.column_stack(columns), np.inf)
 
 
 def _validation_scores(
@@ -211,5 +232,5 @@ def _record(trial: Trial, index: TrialIndex, times: dict[str, float]) -> None:
         **times,
     }
     trial.runner.record(
-        StageRecord("index", combination, key, settings, metrics | index.searcher.statistics(), artifacts)
+        StageRecord("index", combination, key, settings, metrics | index.index.statistics(), artifacts)
     )

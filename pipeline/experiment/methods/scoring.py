@@ -13,19 +13,19 @@ from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores
 from pictier.stages.evaluate.classification import calibration_error, labels_of, shortlist_accuracy
-from pictier.stages.index.classifiers.voting import shortlists_by_neighbours
-from pictier.stages.protocols import Verdicts
+from pictier.stages.index.classifiers.vote import shortlists_by_neighbours
+from pictier.stages.protocols import Predictions
 
 _MOST_DOMAINS_SHOWN = 30
 
 
-def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) -> Measured:
+def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, predictions: Predictions) -> Measured:
     """`ranking` (queries, depth) holds positions in `indexed`, the images in the order they were indexed."""
     data, k = trial.data, trial.settings.index.k
     truth, labels = data.labels[trial.queries], data.labels[indexed]
-    if verdicts.shortlists is None:
-        verdicts = verdicts._replace(
-            shortlists=shortlists_by_neighbours(verdicts.labels, labels_of(ranking, labels))
+    if predictions.shortlists is None:
+        predictions = predictions._replace(
+            shortlists=shortlists_by_neighbours(predictions.labels, labels_of(ranking, labels))
         )
     scores = retrieval_scores(ranking, truth, labels, k, left_out_of_class(trial))
     if trial.has_training_copy.any():
@@ -41,12 +41,12 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, verdicts: Verdicts) 
         packed = data.recent.get(["names", trial.queries, indexed], names)
         return {"ranking.npz": with_array(packed, "ranking", ranking.astype(np.int32))}
 
-    return score_verdicts(trial, verdicts) | Measured(scores, artifacts)
+    return score_predictions(trial, predictions) | Measured(scores, artifacts)
 
 
-def score_verdicts(trial: Trial, verdicts: Verdicts) -> Measured:
+def score_predictions(trial: Trial, predictions: Predictions) -> Measured:
     truth, classes = trial.data.labels[trial.queries], trial.data.classes
-    predicted, confidences, shortlists = verdicts
+    predicted, confidences, shortlists = predictions
     scores = classification_scores(truth, predicted)
     scores["calibration_error"] = calibration_error(truth, predicted, confidences)
     if shortlists is not None:

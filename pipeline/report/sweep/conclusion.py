@@ -31,6 +31,7 @@ from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
 from pictier.pipeline.tracking.settings import store_lock
 from pictier.stages.arrays import Ids
+from pictier.stages.index.probed_search import Partition
 
 REPORT_VERSION = 4
 _SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
@@ -128,19 +129,19 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
     )
     index = TrialIndex(trial)
     tiers = index.tiers(row.get("radius"))
-    gallery = Gallery(_pictures(trial, index.rows), tiers, index.searcher.x_category)
+    gallery = Gallery(_pictures(trial, index.rows), tiers, index.vectors_as_searched[0])
     k, names = settings.index.k, [*trial.data.classes, None]
     if not len(trial.queries):
         return BestSetting(row["key"], gallery, [], [], [], np.empty((0, k), np.int64), np.empty((0, k)))
     # As deep as the row was scored, or an approximate engine might answer otherwise.
-    (found,) = index.search_test([tiers.labels], trial.depth)
-    verdicts = index.classify_test(tiers.labels, found)
+    (found,) = index.search_test([partition := Partition(tiers.labels)], trial.depth)
+    predictions, _ = index.classify_test(partition, found)
     return BestSetting(
         row["key"],
         gallery,
         _pictures(trial, trial.queries),
-        [names[code] for code in verdicts.labels],
-        verdicts.confidences.tolist(),
+        [names[code] for code in predictions.labels],
+        predictions.confidences.tolist(),
         found.ids[:, :k],
         found.distances[:, :k],
     )

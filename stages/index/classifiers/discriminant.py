@@ -1,18 +1,20 @@
 """A classifier inside the categories, with a calibrated confidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import NamedTuple
+from threading import Lock
+from typing import NamedTuple, Self
 
 import numpy as np
+from cachetools import LRUCache, cached
 from xxhash import xxh3_128_digest
 
-from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.arrays import Array, Ids, Vectors, blocks, places_in_groups
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
-from pictier.stages.estimator import Estimator
 from pictier.stages.evaluate import Concatenation
+from pictier.stages.index.classifiers.base import IndexClassifier, JoinedLevels
 from pictier.stages.index.classifiers.calibration import (
     best_chances,
     fit_temperature,
@@ -20,34 +22,40 @@ from pictier.stages.index.classifiers.calibration import (
     untuned_temperature,
 )
 from pictier.stages.index.classifiers.gaussians import ClassGaussians
-from pictier.stages.index.classifiers.known_classes import KnownClasses
+from pictier.stages.index.classifiers.label_spreading import LabelSpreading, SpreadLabels
 from pictier.stages.index.classifiers.neighbourhoods import Neighbourhoods
-from pictier.stages.index.classifiers.spreading import Reach, Spreading
-from pictier.stages.protocols import SHORTLIST, Examples, Queries, Verdicts
+from pictier.stages.index.classifiers.open_set import OpenSetModel
+from pictier.stages.protocols import SHORTLIST, Examples, Predictions, Queries
 
 _SHRINKAGES = (0.1, 0.2, 0.35, 0.6)
 _UNTUNED_SHRINKAGE = 0.3
-_FEWEST_TO_CALIBRATE, _FEWEST_TO_TUNE = 10, 50
-_MOST_VALUES = 512
+_FEWEST_TO_CALIBRATE, _FEWEST_TO_TUNE = 10, 50  # hidden labels
+_FOLDS = 5
+_ENOUGH_FOR_ONE_FOLD = 1500  # labels
+_MOST_VALUES = 512  # longer vectors are reduced by PCA
 _MOST_CHECKED = 2000  # of one set of validation rows
 _QUERIES_AT_ONCE = 8192
 _KEPT_PCAS = 6
 
-_recent_pcas: dict[object, Pca] = {}
 
-
-class Discriminant(Estimator):
+class Discriminant(IndexClassifier):
     """A query's nearest category vectors weigh the categories, and each one's model weighs the classes.
 
-    The models see both levels' vectors, at equal weight.
-    The labels first spread to any unlabelled examples. `shrinkage` is from above 0 to 1; None tunes it.
+    The models see both levels' vectors, at equal weight. The labels first spread to any unlabelled examples.
+    A confidence is the chance that the label is right.
+
+    Parameters
+    ----------
+    shrinkage : of the covariance, from above 0 to 1. None tunes it.
+    open_set : whether the confidence allows for a query of a class that has no labels, as it always does if
+        any example lacks one. It is then tuned by cross-validation, and not on the validation rows.
     """
 
-    learns = True
-    version = 2
+    version = 3
 
-    def __init__(self, shrinkage: float | None = None) -> None:
+    def __init__(self, shrinkage: float | None = None, open_set: bool = False) -> None:
         self.shrinkage = shrinkage
+        self.open_set = open_set
 
     def uses(self) -> list[type]:
         return [Concatenation, Pca]
@@ -56,53 +64,76 @@ class Discriminant(Estimator):
         if self.shrinkage is not None and not (isinstance(self.shrinkage, Real) and 0 < self.shrinkage <= 1):
             raise PictierError(f"shrinkage={self.shrinkage} must be above 0, and 1 at most")
 
-    def classify(
-        self,
-        examples: Examples,
-        queries: Queries,
-        validation: Sequence[Ids] = (),
-        *,
-        open_set: bool = False,
-        candidates: Array | None = None,
-    ) -> Verdicts:
-        """A confidence is the chance that the label is right.
-
-        With `open_set`, or if any example has no label, it allows for a query of a class that has no labels.
-        `candidates` (Q, labels) bool limits each query's answer to some of the labels.
-        """
+    def fit(self, examples: Examples) -> Self:
+        """Some example must have a label."""
         self.check()
-        classes = np.unique(examples.labels[examples.labels >= 0])
-        count = len(queries.x_object)
-        if not len(classes) or not count:
-            return Verdicts(np.full(count, -1), np.zeros(count))
-        codes = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
-        space, open_set = LabelledSpace(examples._replace(labels=codes)), open_set or (codes < 0).any()
-        folds = [fold for rows in validation if (fold := space.fold(rows, hides_copies=open_set))]
-        shrinkage, temperature, held_out = self._tuned(space, folds)
+        space = self._space = LabelledSpace(self._coded(examples))
+        codes, nothing = space.examples.labels, np.empty(0, np.int64)
+        open_set = self.open_set or bool((codes < 0).any())
+        held_out_rows = [nothing if examples.validation is None else examples.validation]
+        if self.open_set:
+            held_out_rows = _cross_validation_folds(codes)
+        folds = [fold for rows in held_out_rows if (fold := space.fold(rows, hides_copies=open_set))]
+        self._shrinkage, temperature, held_out = self._tuned(space, folds)
 
-        nothing = np.empty(0, np.int64)
-        (reach, model), trust, known = space.fitted(nothing), 1.0, None
+        spread, self._taught = space.spread(nothing)
+        self._model, self._trust, self._open_set = space.model(self._taught), 1.0, None
         if temperature is None:
-            temperature = untuned_temperature(model.log_odds(_thinned(space.x), None, shrinkage))
-            trust = 1 - 1 / (np.count_nonzero(codes >= 0) + 2)  # so few prove little
+            temperature = untuned_temperature(self._model.log_odds(_thinned(space.x), None, self._shrinkage))
+            self._trust = 1 - 1 / (np.count_nonzero(codes >= 0) + 2)  # so few prove little
+        self._temperature = temperature
         if open_set:
-            turns = [(fold.checked, fold.reach) for fold in folds] or [(nothing, reach)]
-            known = KnownClasses(space.neighbourhoods, codes, turns, held_out)
+            turns = [(fold.checked, fold.spread) for fold in folds] or [(nothing, spread)]
+            self._open_set = OpenSetModel.fit(space.neighbourhoods, codes, turns, held_out)
+        return self
 
+    def predict(self, queries: Queries) -> Predictions:
+        space, temperature, count = self._space, self._temperature, len(queries.x_object)
         shortlists, confidences = np.empty((count, SHORTLIST), np.int64), np.empty(count)
         for rows in blocks(count, _QUERIES_AT_ONCE):
             pair = queries.x_category[rows], queries.x_object[rows]
-            found = space.neighbourhoods.around(*pair) if known else None
-            near = found.ids if found else space.neighbourhoods.nearest(pair[0])
-            allowed = log_odds = model.log_odds(space.features(*pair), examples.categories[near], shrinkage)
-            if candidates is not None:
-                allowed = np.where(candidates[rows][:, classes], log_odds, -np.inf)
-            shortlists[rows] = np.append(classes, -1)[likeliest(allowed)]
+            found = space.neighbourhoods.around(*pair) if self._open_set else None
+            near = space.examples.categories[found.ids if found else space.neighbourhoods.nearest(pair[0])]
+            allowed = log_odds = self._model.log_odds(space.features(*pair), near, self._shrinkage)
+            if queries.candidates is not None:
+                allowed = np.where(queries.candidates[rows][:, self._classes], log_odds, -np.inf)
+            shortlists[rows] = np.append(self._classes, -1)[likeliest(allowed)]
             behind = log_odds.max(axis=1) - allowed.max(axis=1)
-            confidences[rows] = trust * best_chances(log_odds, temperature) * np.exp(-behind / temperature)
-            if known and found:
-                confidences[rows] *= known.chances(found, log_odds)
-        return Verdicts(shortlists[:, 0], confidences, shortlists)
+            confidences[rows] = (
+                self._trust * best_chances(log_odds, temperature) * np.exp(-behind / temperature)
+            )
+            if self._open_set and found:
+                confidences[rows] *= self._open_set.chances(space.neighbourhoods, found, log_odds)
+        return Predictions(shortlists[:, 0], confidences, shortlists)
+
+    def tuned_settings(self) -> dict[str, float]:
+        return {"shrinkage": self._shrinkage}
+
+    def get_state(self) -> dict[str, Array]:
+        calibration = np.array([self._shrinkage, self._temperature, self._trust])
+        state = {"taught": self._taught, "calibration": calibration}
+        if self._open_set:
+            state |= {name: np.asarray(value) for name, value in self._open_set._asdict().items()}
+        return state | (self._space.pca.get_state() if self._space.pca else {})
+
+    def restore(self, examples: Examples, state: Mapping[str, Array]) -> Self:
+        pca = None
+        if "components_" in state:
+            pca = Pca(state["components_"].shape[1]).set_state(
+                {n: state[n] for n in ("mean_", "components_")}
+            )
+        self._space, self._taught = LabelledSpace(self._coded(examples), pca), state["taught"]
+        self._model, self._open_set = self._space.model(self._taught), None
+        self._shrinkage, self._temperature, self._trust = state["calibration"].tolist()
+        if OpenSetModel._fields[0] in state:
+            self._open_set = OpenSetModel._make(state[name][()] for name in OpenSetModel._fields)
+        return self
+
+    def _coded(self, examples: Examples) -> Examples:
+        """With labels from 0 and no gaps."""
+        labels = examples.labels
+        self._classes = np.unique(labels[labels >= 0])
+        return examples._replace(labels=np.where(labels >= 0, np.searchsorted(self._classes, labels), -1))
 
     def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, Array | None]:
         """The shrinkage and temperature under which the hidden labels are likeliest, and their log-odds."""
@@ -121,6 +152,20 @@ class Discriminant(Estimator):
         return min(map(calibrated, _SHRINKAGES if is_tuned else [shrinkage]), key=lambda fit: fit[0])[1:]
 
 
+def places_in_classes(labels: Ids) -> Ids:
+    """Each row's place among those of its class, in a fixed shuffle."""
+    shuffled = np.random.default_rng(0).permutation(len(labels)).argsort()
+    places = np.empty(len(labels), np.int64)
+    places[shuffled] = places_in_groups(labels[shuffled])
+    return places
+
+
+def _cross_validation_folds(labels: Ids) -> list[Ids]:
+    folds = np.where(labels >= 0, (places_in_classes(labels) + labels) % _FOLDS, -1)
+    count = 1 if np.count_nonzero(labels >= 0) >= _ENOUGH_FOR_ONE_FOLD else _FOLDS
+    return [np.flatnonzero(folds == fold) for fold in range(count)]
+
+
 def _thinned(rows: Array) -> Array:
     return rows[:: -(-len(rows) // _MOST_CHECKED) or 1]
 
@@ -129,7 +174,7 @@ class Fold(NamedTuple):
     """What is learned while some labels are hidden."""
 
     checked: Ids  # hidden rows, whose labels the model is tested on
-    reach: Reach
+    spread: SpreadLabels
     model: ClassGaussians
 
 
@@ -139,37 +184,28 @@ class _RoughPca(Pca):
     power_steps = 1
 
 
+# A sweep fits many classifiers on the same vectors, and this would be most of their work.
+@cached(LRUCache(_KEPT_PCAS), lambda x: (x.shape, xxh3_128_digest(np.ascontiguousarray(x).data)), Lock())
 def _fitted_pca(x: Vectors) -> Pca:
-    """A sweep fits many classifiers on the same vectors, and this would be most of their work."""
-    key = (x.shape, xxh3_128_digest(np.ascontiguousarray(x).data))
-    found = _recent_pcas.pop(key, None) or _RoughPca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x)
-    _recent_pcas[key] = found
-    for old in list(_recent_pcas)[:-_KEPT_PCAS]:
-        _recent_pcas.pop(old, None)
-    return found
+    return _RoughPca(max(min(_MOST_VALUES, len(x) - 1), 1)).fit(x)
 
 
 class LabelledSpace:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
-    def __init__(self, examples: Examples) -> None:
-        self.examples, pair = examples, (examples.x_category, examples.x_object)
-        self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True).fit(*pair)
-        x = self._joined(*pair)
-        wide = x.shape[1] > _MOST_VALUES
-        self._pca = _fitted_pca(x) if wide else None
+    def __init__(self, examples: Examples, pca: Pca | None = None) -> None:
+        self.examples, self._joined = examples, JoinedLevels(examples)
+        x = self._joined(examples.x_category, examples.x_object)
+        self.pca = pca or (_fitted_pca(x) if x.shape[1] > _MOST_VALUES else None)
         self._centre = x.mean(axis=0)
         self.x = self._reduced(x)
-        self.neighbourhoods = Neighbourhoods(examples, self._joining.scales_ if self._joining else None)
+        self.neighbourhoods = Neighbourhoods(examples, self._joined.scales)
 
     def features(self, x_category: Vectors, x_object: Vectors) -> Vectors:
         return self._reduced(self._joined(x_category, x_object))
 
-    def _joined(self, x_category: Vectors, x_object: Vectors) -> Vectors:
-        return self._joining.transform(x_category, x_object) if self._joining else x_object
-
     def _reduced(self, x: Vectors) -> Vectors:
-        return self._pca.transform(x) if self._pca else x - self._centre
+        return self.pca.transform(x) if self.pca else x - self._centre
 
     def categories_near(self, rows: Ids) -> Array:
         return self.examples.categories[self.neighbourhoods.nearest(self.examples.x_category[rows])]
@@ -182,24 +218,27 @@ class LabelledSpace:
         if hides_copies:
             with_copies = np.union1d(hidden, self.neighbourhoods.with_copies(checked))
             hidden = np.union1d(hidden, self._without_last_examples(with_copies))
-        return Fold(checked, *self.fitted(hidden))
+        spread, labels = self.spread(hidden)
+        return Fold(checked, spread, self.model(labels))
 
     def _without_last_examples(self, rows: Ids) -> Ids:
         """The labelled rows among these that can be hidden while their classes keep an example."""
         labels = self.examples.labels
         return rows[(labels[rows] >= 0) & np.isin(labels[rows], np.delete(labels, rows))]
 
-    def fitted(self, hidden: Ids) -> tuple[Reach, ClassGaussians]:
-        """What the other labels reach, and the model of them once they have spread."""
+    def spread(self, hidden: Ids) -> tuple[SpreadLabels, Ids]:
+        """Where the other labels spread to, and each example's label after that."""
         labels = self.examples.labels.copy()
         is_partial = (labels < 0).any()
         labels[hidden] = -1
         # Hidden rows then count as any unlabelled row does, whose guessed label flatters its own answer.
-        reach = self._spreading(labels) if is_partial else Reach(labels, np.ones(len(labels)))
-        labels = np.where(labels >= 0, labels, reach.classes)
+        spread = self._spreading(labels) if is_partial else SpreadLabels(labels, np.ones(len(labels)))
+        return spread, np.where(labels >= 0, labels, spread.classes)
+
+    def model(self, labels: Ids) -> ClassGaussians:
         known = labels >= 0
-        return reach, ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
+        return ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
 
     @cached_property
-    def _spreading(self) -> Spreading:
-        return Spreading(self.x)
+    def _spreading(self) -> LabelSpreading:
+        return LabelSpreading(self.x)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
-from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.probed_search import AUTO_PROBE_NEIGHBOURS
 from pictier.stages.protocols import Examples
 
 # A copy's object vector is nearer than this share of the farthest neighbour's. Chosen on resized and
@@ -49,7 +49,7 @@ class Neighbourhoods:
         return Neighbours(ids, distances, of_objects <= _COPY_DISTANCE * farthest)
 
     def with_copies(self, rows: Ids) -> Ids:
-        found = self.around(*self._examples.take(rows)[:2])
+        found = self.around(*self._vectors_of(rows))
         return np.union1d(rows, found.ids[found.is_copy])
 
     def outlier_factors(self, found: Neighbours) -> Array:
@@ -63,9 +63,12 @@ class Neighbourhoods:
         """Those of examples, as if they and their copies were not among the examples."""
         return np.log(self._radii_of(rows) / self._radii_of(self._others[rows]).mean(axis=1))
 
+    def _vectors_of(self, rows: Ids) -> tuple[Vectors, Vectors]:
+        return self._examples.x_category[rows], self._examples.x_object[rows]
+
     def _radii_of(self, rows: Ids) -> Array:
         if len(new := np.unique(rows[np.isnan(self._radii[rows])])):
-            found = self.around(*self._examples.take(new)[:2], min(2 * self._count, self._index.count))
+            found = self.around(*self._vectors_of(new), min(2 * self._count, self._index.count))
             others = np.argsort(found.is_copy, axis=1, kind="stable")[:, : self._count]
             self._others[new] = np.take_along_axis(found.ids, others, axis=1)
             self._radii[new] = np.take_along_axis(found.distances, others, axis=1).mean(axis=1, dtype=float)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.index.classifiers.spreading import Reach
+from pictier.stages.index.classifiers.label_spreading import SpreadLabels
 
 # Ranks are measured as quantiles of the standard normal, which resolves the two ends finely.
 _BIN_CENTRES = np.linspace(-2.4, 2.4, 32)
@@ -28,7 +28,7 @@ _WELL_REACHED = 0.75  # of the mean strength
 _RATE_STEPS = 8
 
 
-def chances_of_a_known_class(unlabelled: Ids, turns: Sequence[tuple[Ids, Reach]]) -> Array:
+def chances_of_a_known_class(unlabelled: Ids, turns: Sequence[tuple[Ids, SpreadLabels]]) -> Array:
     """For each of the `unlabelled` rows. A turn is some labelled rows, and what the other labels reach.
 
     With one label a class, none can be hidden. The chance then falls where labels are scarce.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pictier.stages.arrays import Vectors
 from pictier.stages.index.classifiers.calibration import best_chances, likeliest
-from pictier.stages.protocols import Verdicts, WordDescriptor
+from pictier.stages.protocols import Predictions, WordDescriptor
 
 ZERO_SHOT_VERSION = 1
 PROMPT = "this is a photo of {}."
@@ -19,9 +19,9 @@ def as_words(label: str) -> str:
     return " ".join(re.sub("[_/]", " ", _NUMBERING.sub("", label)).split()) or label
 
 
-def zero_shot(descriptor: WordDescriptor, x: Vectors, classes: Sequence[str]) -> Verdicts:
+def zero_shot(descriptor: WordDescriptor, x: Vectors, classes: Sequence[str]) -> Predictions:
     """`x` are the descriptor's vectors. A confidence is the softmax over these classes alone."""
     prompts = descriptor.transform_text([PROMPT.format(as_words(name)) for name in classes])
     logits = descriptor.logit_scale * (x @ prompts.T).astype(np.float64)
     shortlists = likeliest(logits)
-    return Verdicts(shortlists[:, 0], best_chances(logits, 1.0), shortlists)
+    return Predictions(shortlists[:, 0], best_chances(logits, 1.0), shortlists)

@@ -1,5 +1,8 @@
 """Approximate search in faiss's HNSW graph, for collections where quadratic work is too slow."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 import numpy as np
 from xxhash import xxh3_128_intdigest
 
@@ -8,7 +11,7 @@ from pictier.stages.errors import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.distance import unit_scale
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.faiss_graphs import Graph
+from pictier.stages.index.engines.faiss_graphs import Graph, MappedGraph, QuantisedGraph
 from pictier.stages.index.engines.faiss_process import make_graph
 from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan, scan_candidates
 from pictier.stages.index.engines.vectors import read_only
@@ -119,6 +122,22 @@ class HnswIndex(Engine):
             if first + _BATCH < len(x):
                 self.adopt(batch)
         return nearest.distances, nearest.ids
+
+    def saved_graph(self, sample: Vectors, blocks: Iterable[tuple[Ids, Vectors]]) -> Array:
+        """The bytes of a graph of vectors that need not fit in memory, given as blocks of ids and rows.
+
+        It keeps each value in a byte, over the range that the `sample` shows.
+        """
+        graph = make_graph(QuantisedGraph, sample, *map(int, (self.links, self.build_effort, self.seed)))
+        for ids, x in blocks:
+            graph.add_with_ids(x, ids)
+        return graph.serialised()
+
+    def search_saved(self, path: Path, queries: Vectors, k: int) -> Ids:
+        """The ids that the `saved_graph` in this file proposes for any of the queries, k or more for each."""
+        count = max(int(self.search_effort), k)
+        ids = make_graph(MappedGraph, path.absolute()).search(queries, count, count)
+        return np.unique(ids[ids >= 0])
 
     def statistics(self) -> dict[str, float]:
         """`recall_at_5` is on a sample of the queries or, before any search, of the stored rows."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
-from pictier.stages.index.category_level import Probes
+from pictier.stages.index.probed_search import Probes
 from pictier.stages.index.rules.base import IncrementalRule, nearest_labels
 from pictier.stages.index.rules.graph.resolution_sweep import intersection
 from pictier.stages.index.rules.tiers import Tiers

@@ -6,10 +6,10 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.category_level import Probes
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.vectors import as_vectors
+from pictier.stages.index.probed_search import Probes
 from pictier.stages.index.rules.tiers import Tiers
 
 

@@ -149,7 +149,7 @@ def test_a_build_learns_what_an_experiment_does(pictier, album, overrides):
         loading = snapshot.loading
         slots = {file.path: picture.slot for file, picture in snapshot.catalogue.entries()}
         paths = [str(item.source) for item in trial.images.items]
-        stored = snapshot.descriptions(np.array([slots[path] for path in paths]))[1]
+        stored = snapshot.vectors.embeddings(np.array([slots[path] for path in paths]))[1]
 
     assert loading == trial.images.loading and loading.value_range
     expected = Levels(trial.category, trial.object).learned_arrays()

@@ -74,7 +74,7 @@ def test_it_chooses_among_candidates_without_the_pictures_own_label(default, pho
         picture = snapshot.catalogue.pictures.find("label", "misfiled")
         predictor = LabelPredictor(snapshot, without=[picture.id])
         return predictor.classes, predictor.choose(
-            snapshot.descriptions(np.array([picture.slot]))[1], [candidates]
+            snapshot.vectors.embeddings(np.array([picture.slot]))[1], [candidates]
         )
 
     assert default._storage.read(choose) == (["bricks", "dots", "waves"], [expected])

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from pictier.pipeline.collection.storage.state import IndexSettings, State
+from pictier.pipeline.collection.storage.state import State
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 
@@ -25,7 +25,9 @@ def holds_all_of(written, stored):
 def test_every_stored_key_is_written_back_with_its_value():
     for collection in ("format-2/fisher", "format-2/semantic", "format-3/saved"):
         text = stored_state(collection)
-        assert holds_all_of(json.loads(State.loads(text).dumps()), json.loads(text))
+        stored = json.loads(text)
+        stored["settings"]["index"]["classifier_arguments"] = stored["settings"].pop("classifier")
+        assert holds_all_of(json.loads(State.loads(text).dumps()), stored)
 
 
 def test_keys_that_an_older_collection_lacks_get_defaults():
@@ -33,9 +35,12 @@ def test_keys_that_an_older_collection_lacks_get_defaults():
     del stored["settings"]["classifier"], stored["settings"]["index"]["blend"], stored["recipe"]["stand_in"]
     state = State.loads(json.dumps(stored))
     assert state.settings.columns == (None, None) and state.settings.index.blend == 0
-    assert state.settings.classifier == {} and state.recipe.stand_in is None
+    assert state.settings.index.classifier_arguments == {} and state.recipe.stand_in is None
 
 
 def test_the_first_release_names_manhattan_distance_only_in_the_engines_arguments():
-    assert IndexSettings.from_json({"engine": "slim_tree", "engine_arguments": {"metric": "l1"}}).l1
-    assert not IndexSettings.from_json({"engine": "exact", "engine_arguments": {}}).l1
+    stored = json.loads(stored_state("format-2/fisher"))
+    del stored["settings"]["index"]["l1"]
+    assert not State.loads(json.dumps(stored)).settings.index.l1
+    stored["settings"]["index"] |= {"engine": "slim", "engine_arguments": {"metric": "l1"}}
+    assert State.loads(json.dumps(stored)).settings.index.l1

@@ -13,7 +13,6 @@ from stored import GIST, labels_of, save, size_of
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection import transactions
-from pictier.pipeline.collection.storage.lookup import nearest_pictures
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.transactions import Storage
 from pictier.stages.errors import PictierError
@@ -39,7 +38,7 @@ def grown(photos, count, overrides=GIST, blanks=0):
 
 @pytest.fixture
 def small_segments(monkeypatch):
-    for module in ("segments", "lookup", "snapshot", "saved_graphs"):
+    for module in ("segments", "vector_store"):
         monkeypatch.setattr(f"pictier.pipeline.collection.storage.{module}.SEGMENT_ROWS", 1024)
 
 
@@ -57,7 +56,7 @@ def test_search_is_exact_and_reads_few_vectors(photos, overrides, small_segments
     collection = grown(photos, 6000, overrides, blanks=5)
     collection.remove([MISSING / "00002", MISSING / "00003/00003500.jpg"])
     with Storage(collection.path).reading() as snapshot:
-        ids, stored = snapshot.descriptions(snapshot.segments.all_slots())
+        ids, stored = snapshot.vectors.embeddings(snapshot.segments.all_slots())
         asked = stored.take(np.r_[37, 100:5000:120])
         asked = (
             Embeddings(tuple(x * np.float32(1.01) for x in asked.pair), asked.featureless)
@@ -68,7 +67,7 @@ def test_search_is_exact_and_reads_few_vectors(photos, overrides, small_segments
         true = np.sqrt(cdist(q[0], x[0]) * cdist(q[1], x[1]))
         for rows, k in [(slice(None), 7), (slice(4), 1500), (slice(1, 2), 10)]:
             rows_read.clear()
-            distances, found = nearest_pictures(snapshot, asked.take(rows), k)
+            distances, found = snapshot.index().nearest(asked.take(rows), k)
             assert distances == pytest.approx(np.sort(true[rows])[:, :k], rel=1e-4)
             assert distances == pytest.approx(
                 np.take_along_axis(true[rows], ids.argsort()[np.searchsorted(np.sort(ids), found)], 1),

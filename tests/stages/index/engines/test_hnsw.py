@@ -5,9 +5,11 @@ from index_reference import (
     awkward,
     clustered,
     reported_distances,
+    search_each,
 )
 
-from pictier.stages.index import ExactIndex, HnswIndex, TwoLevelSearch, find_links
+from pictier.stages.index import ExactIndex, HnswIndex, TwoLevelIndex, find_links
+from pictier.stages.index.embeddings import Embeddings
 
 WEAK = {"links": 3, "build_effort": 6, "search_effort": 6}
 
@@ -59,8 +61,8 @@ def test_both_levels(monkeypatch, probes):
     monkeypatch.setattr(HnswIndex, "largest_scanned", 50)
     x_category, x_object = clustered(900, 20), clustered(900, 12, seed=1)
     labels = np.minimum(np.arange(900) % 6, 3)
-    levels = TwoLevelSearch(x_category, x_object, HnswIndex())
-    (found,) = levels.search([labels], None, None, 5, probes)
-    (true,) = TwoLevelSearch(x_category, x_object).search([labels], None, None, 5, probes)
+    levels = TwoLevelIndex(engine=HnswIndex(), probes=probes).adopt(Embeddings.of(x_category, x_object))
+    (found,) = levels.search_each([labels], None, 5)
+    (true,) = search_each((x_category, x_object), [labels], None, 5, probes)
     assert recall(found.ids, true.ids) >= 0.99
     assert min(levels.statistics()[f"{level}_recall_at_5"] for level in ("category", "object")) >= 0.99

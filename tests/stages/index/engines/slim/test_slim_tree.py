@@ -11,13 +11,14 @@ from index_reference import (
     best_of,
     clustered,
     on_a_grid,
+    search_each,
     seeds,
     true_distances,
 )
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from pictier.stages.errors import PictierError
-from pictier.stages.index import ExactIndex, SlimTree, TwoLevelSearch, find_links
+from pictier.stages.index import ExactIndex, SlimTree, find_links
 from pictier.stages.index.engines.slim.insertion import CHOICES
 from pictier.stages.index.engines.slim.nodes import HEIGHT, NODES, ROOT
 
@@ -179,7 +180,7 @@ def test_l1_holds_at_both_levels_and_after_a_change_of_metric():
     labels = np.repeat([0, 1], [200, 30])
     distances = true_distances(x, x, 1)
     np.fill_diagonal(distances, np.inf)
-    (found,) = TwoLevelSearch(x, x, SlimTree(metric="l1")).search([labels], None, None, 4, probes=2)
+    (found,) = search_each((x, x), [labels], None, 4, 2, SlimTree(metric="l1"))
     assert_same(found[:2], best_of(distances, 4))
     assert_same(SlimTree(5).add(x).set_params(metric="l1").search(x, 4), best_of(true_distances(x, x, 1), 4))
 

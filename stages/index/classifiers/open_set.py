@@ -6,14 +6,15 @@ are from theirs, and less clearly of one class than the labelled images are.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.classifiers.calibration import margins
+from pictier.stages.index.classifiers.label_spreading import SpreadLabels
 from pictier.stages.index.classifiers.neighbourhoods import Neighbourhoods, Neighbours
 from pictier.stages.index.classifiers.positive_unlabelled import chances_of_a_known_class
-from pictier.stages.index.classifiers.spreading import Reach
 
 # The log-odds of a known class, for an image of average typicality, and what each standard deviation adds.
 # A new image gets 0.9 at 1.3 below the average, as a tenth of the known classes' images are. An example gets
@@ -26,60 +27,65 @@ _IMAGES_A_CLASS = 5  # with this many, a class's own mean margin counts as much 
 _SAMPLE = 300  # examples that show the usual outlier factor
 
 
-class KnownClasses:
-    """Each of the `turns` is some hidden labelled rows and what the other labels reach.
+class OpenSetModel(NamedTuple):
+    is_labelled: Array  # (N,) bool
+    example_chances: Array  # (N,) that each example is of a class that has labels
+    usual_factor: float  # of the local outlier factor
+    factor_deviation: float
+    usual_margins: Array  # of each class over the runner-up; empty if no label could be checked
+    margin_deviation: float
 
-    `held_out` has log-odds (rows, classes) of labelled rows from models that had not seen them, if any.
-    """
-
-    def __init__(
-        self,
+    @classmethod
+    def fit(
+        cls,
         neighbourhoods: Neighbourhoods,
         labels: Ids,
-        turns: Sequence[tuple[Ids, Reach]],
+        turns: Sequence[tuple[Ids, SpreadLabels]],
         held_out: Array | None,
-    ) -> None:
-        self._neighbourhoods, self._labels = neighbourhoods, labels
-        self._of_examples = np.ones(len(labels))
-        if len(unlabelled := np.flatnonzero(labels < 0)):
-            self._of_examples[unlabelled] = chances_of_a_known_class(unlabelled, turns)
-        factors = neighbourhoods.own_outlier_factors(
-            np.random.default_rng(0).permutation(len(labels))[:_SAMPLE]
-        )
-        self._usual_factor, self._factor_deviation = _centre_and_deviation(factors)
-        self._usual_margins = None
-        if held_out is not None and held_out.shape[1] > 1:
-            own, classes = margins(held_out), held_out.argmax(axis=1)
-            sums, counts = (np.bincount(classes, weights, held_out.shape[1]) for weights in (own, None))
-            self._usual_margins = (sums + _IMAGES_A_CLASS * (own.mean() or 1)) / (counts + _IMAGES_A_CLASS)
-            self._margin_deviation = max((own / self._usual_margins[classes]).std(), _LEAST_MARGIN_DEVIATION)
+    ) -> Self:
+        """Each of the `turns` is some hidden labelled rows and where the other labels spread to.
 
-    def chances(self, found: Neighbours, log_odds: Array) -> Array:
+        `held_out` has log-odds (rows, classes) of labelled rows from models that had not seen them, if any.
+        """
+        chances = np.ones(len(labels))
+        if len(unlabelled := np.flatnonzero(labels < 0)):
+            chances[unlabelled] = chances_of_a_known_class(unlabelled, turns)
+        sample = np.random.default_rng(0).permutation(len(labels))[:_SAMPLE]
+        factor, factor_deviation = _centre_and_deviation(neighbourhoods.own_outlier_factors(sample))
+        usual, deviation = np.empty(0), _LEAST_MARGIN_DEVIATION
+        if held_out is not None and held_out.shape[1] > 1:
+            leads, classes = margins(held_out), held_out.argmax(axis=1)
+            sums, counts = (np.bincount(classes, weights, held_out.shape[1]) for weights in (leads, None))
+            usual = (sums + _IMAGES_A_CLASS * (leads.mean() or 1)) / (counts + _IMAGES_A_CLASS)
+            deviation = max((leads / usual[classes]).std(), deviation)
+        return cls(labels >= 0, chances, factor, factor_deviation, usual, deviation)
+
+    def chances(self, neighbourhoods: Neighbourhoods, found: Neighbours, log_odds: Array) -> Array:
         """For images with these neighbours and log-odds. A copy of an example is judged as that example."""
         is_example = found.is_copy.any(axis=1)
         places = np.where(found.is_copy, found.distances, np.inf).argmin(axis=1)
         examples = found.ids[is_example, places[is_example]]
 
-        factors = self._neighbourhoods.outlier_factors(found)
-        factors[is_example] = self._neighbourhoods.own_outlier_factors(examples)
+        factors = neighbourhoods.outlier_factors(found)
+        factors[is_example] = neighbourhoods.own_outlier_factors(examples)
         prior = np.where(is_example, _LOG_ODDS_OF_EXAMPLE, _LOG_ODDS_OF_NEW)
         evidence = _LOG_ODDS_A_DEVIATION * self._typicality(factors, log_odds)
         typical = np.exp(-np.logaddexp(0, -prior - evidence))
 
         # Where kinds overlap, one image's own chance is noisy, so its neighbours' must be high too.
         gaps = found.distances.max(axis=1, keepdims=True) - found.distances
-        chances = np.average(self._of_examples[found.ids], axis=1, weights=gaps * ~found.is_copy + 1e-12)
-        chances[is_example] = np.minimum(chances[is_example], self._of_examples[examples])
-        has_labelled_copy = (found.is_copy & (self._labels[found.ids] >= 0)).any(axis=1)
+        chances = np.average(self.example_chances[found.ids], axis=1, weights=gaps * ~found.is_copy + 1e-12)
+        chances[is_example] = np.minimum(chances[is_example], self.example_chances[examples])
+        has_labelled_copy = (found.is_copy & self.is_labelled[found.ids]).any(axis=1)
         return np.where(has_labelled_copy, 1, typical * chances)
 
     def _typicality(self, factors: Array, log_odds: Array) -> Array:
         """As a standard score."""
-        nearness = (self._usual_factor - factors) / self._factor_deviation
-        if self._usual_margins is None:
+        nearness = (self.usual_factor - factors) / self.factor_deviation
+        if not len(self.usual_margins):
             return nearness
-        shares = margins(log_odds) / self._usual_margins[log_odds.argmax(axis=1)]
-        clearness = (shares - 1) / self._margin_deviation
+        shares = margins(log_odds) / self.usual_margins[log_odds.argmax(axis=1)]
+        clearness = (shares - 1) / self.margin_deviation
         return (nearness + clearness) / _DEVIATION_OF_BOTH
 
 

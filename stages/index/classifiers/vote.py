@@ -1,24 +1,29 @@
 """The two-level paper's classifier."""
 
-from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from pictier.stages.arrays import Ids
-from pictier.stages.estimator import Estimator
 from pictier.stages.evaluate.classification import labels_of, vote
-from pictier.stages.protocols import SHORTLIST, Examples, Queries, Verdicts
+from pictier.stages.index.classifiers.base import IndexClassifier
+from pictier.stages.protocols import SHORTLIST, Examples, Predictions, Queries
 
 
-class Vote(Estimator):
+class Vote(IndexClassifier):
     """The commonest label among the neighbours that the index found. Its share of them is the confidence."""
 
     learns = False
 
-    def classify(self, examples: Examples, queries: Queries, validation: Sequence[Ids] = ()) -> Verdicts:
-        winners = vote(queries.neighbours, examples.labels)
-        shares = (labels_of(queries.neighbours, examples.labels) == winners[:, None]).mean(axis=1)
-        return Verdicts(winners, shares * (winners >= 0))
+    def fit(self, examples: Examples) -> Self:
+        self._labels = examples.labels
+        return self
+
+    def predict(self, queries: Queries) -> Predictions:
+        assert queries.neighbours is not None
+        winners = vote(queries.neighbours, self._labels)
+        shares = (labels_of(queries.neighbours, self._labels) == winners[:, None]).mean(axis=1)
+        return Predictions(winners, shares * (winners >= 0))
 
 
 def shortlists_by_neighbours(answers: Ids, neighbour_labels: Ids) -> Ids:

@@ -14,12 +14,12 @@ _CLASSES_AT_ONCE = 256
 _UNREACHED = 1e-3  # of the mean density of labels
 
 
-class Reach(NamedTuple):
+class SpreadLabels(NamedTuple):
     classes: Ids  # the one that reaches each row most, or -1 if hardly any does
     strengths: Array  # the density of that class's labels there
 
 
-class Spreading:
+class LabelSpreading:
     def __init__(self, x: Vectors) -> None:
         from scipy.sparse import csr_array
 
@@ -28,7 +28,7 @@ class Spreading:
         weights = _PASSED_ON * graph.weights * np.repeat(scale, np.diff(graph.starts)) * scale[graph.targets]
         self._edges = csr_array((weights.astype(np.float32), graph.targets, graph.starts), (len(x), len(x)))
 
-    def __call__(self, labels: Ids) -> Reach:
+    def __call__(self, labels: Ids) -> SpreadLabels:
         """`labels` has -1 for the rows that have none."""
         classes = np.unique(labels[labels >= 0])
         winners, strengths, density = labels.copy(), np.zeros(len(labels), np.float32), np.zeros(len(labels))
@@ -44,4 +44,6 @@ class Spreading:
                 spread[stronger].max(axis=1),
             )
             density += spread.sum(axis=1) * self._scale
-        return Reach(np.where(density > _UNREACHED * density.mean(), winners, -1), strengths * self._scale)
+        return SpreadLabels(
+            np.where(density > _UNREACHED * density.mean(), winners, -1), strengths * self._scale
+        )

@@ -10,6 +10,7 @@ from index_reference import (
     insert_one_by_one,
     on_a_grid,
     query_one_by_one,
+    search_each,
     seeds,
     true_distances,
 )
@@ -18,15 +19,14 @@ from pictier.stages.errors import PictierError
 from pictier.stages.index import (
     AUTO_QUANTILES,
     ExactIndex,
-    TwoLevelSearch,
     categories_at,
     find_links,
     radius_at,
 )
-from pictier.stages.index.category_level import AUTO_PROBE_NEIGHBOURS
 from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.engines.vectors import as_vectors
-from pictier.stages.index.whole_ranking import whole_ranking
+from pictier.stages.index.fused_search import whole_ranking
+from pictier.stages.index.probed_search import AUTO_PROBE_NEIGHBOURS
 
 
 def grid_distances(queries, x):
@@ -46,7 +46,7 @@ def test_a_sweep_equals_one_by_one_insertion_and_query_at_every_radius(engine, s
     lengths = np.unique(links.lengths[1:]).astype(float)
     radii = [*lengths, *np.nextafter(lengths, np.inf), np.inf]
     partitions = [categories_at(links, radius) for radius in radii]
-    swept = TwoLevelSearch(x_category, x_object, engine).search(partitions, q_category, q_object, k)
+    swept = search_each((x_category, x_object), partitions, (q_category, q_object), k, 1, engine)
     distances = grid_distances(q_category, x_category), grid_distances(q_object, x_object)
     for radius, categories, found in zip(radii, partitions, swept, strict=True):
         labels = insert_one_by_one(x_category, radius)
@@ -66,7 +66,14 @@ def test_probes_equal_brute_force_where_bounds_and_trees_are_used(engine, probes
     links = find_links(x_category)
     nested = [categories_at(links, radius_at(links, quantile)) for quantile in (0.9, 0.3, 0.995, 0.97)]
     partitions = [*nested, np.arange(count) % 6 * 10 + 3, np.zeros(count, int), np.arange(count)]
-    results = TwoLevelSearch(x_category, x_object, engine).search(partitions, q_category, q_object, 5, probes)
+    results = search_each(
+        (x_category, x_object),
+        partitions,
+        None if leave_one_out else (q_category, q_object),
+        5,
+        probes,
+        engine,
+    )
     distances = grid_distances(q_category, x_category), grid_distances(q_object, x_object)
     for labels, found in zip(partitions, results, strict=True):
         assert_same(found, query_one_by_one(labels, *distances, 5, probes, AUTO_PROBE_NEIGHBOURS))
@@ -77,9 +84,7 @@ def test_leave_one_out_on_unrelated_small_partitions(seed, count, probes):
     x, random = on_a_grid(count, 2, seed), np.random.default_rng(seed)
     partitions = [random.integers(categories, size=count) for categories in (2, 5, 40)]
     distances = grid_distances(None, x)
-    for labels, found in zip(
-        partitions, TwoLevelSearch(x, x).search(partitions, None, None, 3, probes), strict=True
-    ):
+    for labels, found in zip(partitions, search_each((x, x), partitions, None, 3, probes), strict=True):
         assert_same(found, query_one_by_one(labels, distances, distances, 3, probes, AUTO_PROBE_NEIGHBOURS))
 
 
@@ -91,7 +96,7 @@ def test_leave_one_out_leaves_whole_groups_out(engine, probes):
     x = on_a_grid(60, 6, side=40)[groups] + on_a_grid(400, 6, seed=1)
     distances = np.where(groups[:, None] == groups, np.inf, grid_distances(None, x))
     partitions = [np.arange(400) % 2, np.arange(400) % 20]
-    results = TwoLevelSearch(x, x, engine).search(partitions, None, None, 5, probes, groups)
+    results = search_each((x, x), partitions, None, 5, probes, engine, groups=groups)
     for labels, found in zip(partitions, results, strict=True):
         assert_same(found, query_one_by_one(labels, distances, distances, 5, probes, AUTO_PROBE_NEIGHBOURS))
 
@@ -103,8 +108,9 @@ def test_slim_and_exact_agree_on_values_that_round():
     for engine in EXACT_ENGINES:
         links = find_links(x_category[:600], engine)
         partitions = [categories_at(links, radius_at(links, quantile)) for quantile in AUTO_QUANTILES]
-        levels = TwoLevelSearch(x_category[:600], x_object[:600], engine)
-        swept = levels.search(partitions, x_category[600:], x_object[600:], 5, 2)
+        swept = search_each(
+            (x_category[:600], x_object[:600]), partitions, (x_category[600:], x_object[600:]), 5, 2, engine
+        )
         results.append([*links, *partitions, *(array for found in swept for array in found)])
     assert_same(results[0], results[-1])
 
@@ -112,26 +118,23 @@ def test_slim_and_exact_agree_on_values_that_round():
 @pytest.mark.parametrize("probes", [1, 3, "auto"])
 def test_no_images_and_no_queries(probes):
     x = clustered(4, 3)
-    (found,) = TwoLevelSearch(x[:0], x[:0]).search([np.empty(0, int)], x, x, 2, probes)
+    (found,) = search_each((x[:0], x[:0]), [np.empty(0, int)], (x, x), 2, probes)
     assert_same(found, (np.full((4, 2), np.inf), np.full((4, 2), -1), [-1] * 4, [0] * 4))
-    (found,) = TwoLevelSearch(x, x).search([np.arange(4)], x[:0], x[:0], 2, probes)
+    (found,) = search_each((x, x), [np.arange(4)], (x[:0], x[:0]), 2, probes)
     assert found.ids.shape == (0, 2)
 
 
 def test_mismatched_input_is_refused():
     x, labels = clustered(10, 4), np.zeros(10, int)
-    with pytest.raises(PictierError, match="10 category vectors and 9 object"):
-        TwoLevelSearch(x, x[:9])
-    levels = TwoLevelSearch(x, x[:, :3])
     for message, arguments in {
-        "4 values, but those in the index have 3": ([labels], x, x, 5),
-        "one category for each": ([labels[:9]], x, x[:, :3], 5),
-        "both levels": ([labels], x, None, 5),
-        "k=0 must": ([labels], None, None, 0),
-        "probes": ([labels], None, None, 5, "all"),
+        "10 category vectors and 9 object": ([labels], (x, x[:9]), 5),
+        "4 values, but those in the index have 3": ([labels], (x, x), 5),
+        "one category for each": ([labels[:9]], (x, x[:, :3]), 5),
+        "k=0 must": ([labels], None, 0),
+        "probes": ([labels], None, 5, "all"),
     }.items():
         with pytest.raises(PictierError, match=message):
-            levels.search(*arguments)
+            search_each((x, x[:, :3]), *arguments)
 
 
 @pytest.mark.parametrize("engine", EXACT_ENGINES)
@@ -148,10 +151,8 @@ def test_hidden_images_are_as_absent_and_known_neighbours_change_nothing(engine,
         order = rng.permutation(shown)
         found = (ExactIndex().add(stored[order]).search(asked, depth) for stored, asked in pairs)
         known = tuple(Neighbours(*each).renumbered(order) for each in found)
-    results = TwoLevelSearch(*x, engine).search(partitions, *q, 5, probes, hidden=hidden, known=known)
-    without = TwoLevelSearch(x[0][shown], x[1][shown]).search(
-        [own[shown] for own in partitions], *q, 5, probes
-    )
+    results = search_each(x, partitions, q, 5, probes, engine, hidden=hidden, known=known)
+    without = search_each((x[0][shown], x[1][shown]), [each[shown] for each in partitions], q, 5, probes)
     for found, expected in zip(results, without, strict=True):
         np.testing.assert_array_equal(found.ids, np.append(shown, -1)[expected.ids])
         for name in ("distances", "categories", "scanned"):
@@ -161,4 +162,6 @@ def test_hidden_images_are_as_absent_and_known_neighbours_change_nothing(engine,
 @given(seed=seeds, count=st.integers(1, 60), dimensions=st.integers(1, 40))
 def test_a_whole_ranking_is_the_engines(seed, count, dimensions):
     x, queries = map(as_vectors, np.split(on_a_grid(count + 5, dimensions, seed, side=3), [count]))
-    np.testing.assert_array_equal(whole_ranking(x, queries), ExactIndex().add(x).search(queries, count)[1])
+    np.testing.assert_array_equal(
+        whole_ranking((x, x), (queries, queries)), ExactIndex().add(x).search(queries, count)[1]
+    )

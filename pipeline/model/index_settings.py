@@ -1,0 +1,71 @@
+"""The index and the classifier of a stored model, by name and arguments and never by import path."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pictier.pipeline.config.factories import Part, make_classifier, make_engine, make_part, with_engine
+from pictier.pipeline.config.registry import Group, Registry
+from pictier.pipeline.config.schema import Settings
+from pictier.stages.index import TwoLevelClassifier
+from pictier.stages.index.probed_search import Probes
+from pictier.stages.index.two_level import Ranking
+from pictier.stages.protocols import Rule
+
+
+@dataclass
+class IndexSettings:
+    """The defaults are what a collection of format 1 or 2 means by the keys that it lacks."""
+
+    rule: str = "graph"
+    rule_arguments: dict[str, Any] = field(default_factory=dict)
+    engine: str = "exact"
+    engine_arguments: dict[str, Any] = field(default_factory=dict)
+    l1: bool = False  # whether distances are Manhattan, and not Euclidean
+    blend: float = 0.0  # the object level's weight in the vectors that are clustered
+    search: Ranking = "fused"
+    probes: Probes | None = None
+    k: int = 5
+    classifier: str = "discriminant"
+    classifier_arguments: dict[str, Any] = field(default_factory=dict)
+    max_examples: int | None = 12_000
+
+    @classmethod
+    def of(cls, settings: Settings, rule: Part[Rule], blend: float) -> Self:
+        engine, classifier, index = make_engine(settings), make_classifier(settings), settings.index
+        return cls(
+            rule=rule.name,
+            rule_arguments=rule.parameters,
+            engine=engine.name,
+            engine_arguments=engine.parameters,
+            l1=engine.instance.l1,
+            blend=blend,
+            search=index.search,
+            probes=index.probes,
+            k=index.k,
+            classifier=classifier.name,
+            classifier_arguments=classifier.parameters,
+            max_examples=settings.sample.classifier,
+        )
+
+    def make_rule(self, registry: Registry) -> Rule:
+        return with_engine(self._part("rule", registry), self._part("engine", registry).instance).instance
+
+    def make_model(self, registry: Registry) -> TwoLevelClassifier:
+        """Unfitted."""
+        return TwoLevelClassifier(
+            rule=self.make_rule(registry),
+            engine=self._part("engine", registry).instance,
+            probes=self.probes,
+            ranking=self.search,
+            blend=self.blend,
+            k=self.k,
+            classifier=self._part("classifier", registry).instance,
+            max_examples=self.max_examples,
+        )
+
+    def _part(self, group: Group, registry: Registry) -> Part[Any]:
+        name = getattr(self, group)
+        section = group if group == "classifier" else f"index.{name}"
+        return make_part(
+            name, registry.class_named(group, name), getattr(self, f"{group}_arguments"), section
+        )

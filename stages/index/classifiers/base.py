@@ -1,0 +1,93 @@
+"""What a classifier over the index offers, and the adapter that makes one of any scikit-learn classifier."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import ClassVar, Self
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Vectors
+from pictier.stages.errors import PictierError
+from pictier.stages.estimator import Estimator
+from pictier.stages.evaluate import Concatenation
+from pictier.stages.index.classifiers.calibration import likeliest
+from pictier.stages.protocols import Classifier, Examples, Predictions, Queries
+
+
+class IndexClassifier(Estimator):
+    """It sees each level's vectors, the examples' categories, and the neighbours that the index finds."""
+
+    # True if it learns from the examples' vectors, so that a query must not be among them.
+    # False if it only reads the labels of each query's `neighbours`.
+    learns: ClassVar[bool] = True
+
+    def fit(self, examples: Examples) -> Self:
+        raise NotImplementedError
+
+    def predict(self, queries: Queries) -> Predictions:
+        raise NotImplementedError
+
+    def get_state(self) -> dict[str, Array]:
+        """Any arrays that let `restore` spare the work of `fit`."""
+        return {}
+
+    def restore(self, examples: Examples, state: Mapping[str, Array]) -> Self:
+        """As it was after `fit` on the same examples."""
+        return self.fit(examples)
+
+    def tuned_settings(self) -> dict[str, float]:
+        """The values that `fit` chose for settings that were left open."""
+        return {}
+
+
+class JoinedLevels:
+    """Both levels' vectors side by side, each scaled to the same spread. Equal levels count once."""
+
+    def __init__(self, examples: Examples) -> None:
+        pair = examples.x_category, examples.x_object
+        self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True).fit(*pair)
+
+    @property
+    def scales(self) -> Array | None:
+        return self._joining.scales_ if self._joining else None
+
+    def __call__(self, x_category: Vectors, x_object: Vectors) -> Vectors:
+        return self._joining.transform(x_category, x_object) if self._joining else x_object
+
+
+class _Adapter(IndexClassifier):
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def fit(self, examples: Examples) -> Self:
+        self._joined, known = JoinedLevels(examples), examples.labels >= 0
+        self._classes = np.unique(examples.labels[known])
+        if len(self._classes) > 1:  # most classifiers refuse a single class
+            self.classifier.fit(self._joined(*examples[:2])[known], examples.labels[known])
+        return self
+
+    def predict(self, queries: Queries) -> Predictions:
+        x = self._joined(*queries[:2])
+        if len(self._classes) < 2:
+            return Predictions(np.full(len(x), self._classes.max(initial=-1)), np.ones(len(x)))
+        labels = np.asarray(self.classifier.predict(x))
+        if labels.shape != (len(x),) or not np.isin(labels, self._classes).all():
+            name = type(self.classifier).__name__
+            raise PictierError(f"{name}.predict must give each row one of the labels that it was fitted on.")
+        if not hasattr(self.classifier, "predict_proba"):
+            return Predictions(labels.astype(np.int64), np.ones(len(x)))
+        chances = np.asarray(self.classifier.predict_proba(x))
+        confidences = chances[np.arange(len(x)), np.searchsorted(self._classes, labels)]
+        return Predictions(
+            labels.astype(np.int64), confidences, np.append(self._classes, -1)[likeliest(chances)]
+        )
+
+
+def unfitted(classifier: Classifier | IndexClassifier) -> IndexClassifier:
+    """A copy to fit, which leaves the caller's as it was."""
+    copy = deepcopy(classifier)
+    return copy if isinstance(copy, IndexClassifier) else _Adapter(copy)
+
+
+def learns(classifier: object) -> bool:
+    return classifier.learns if isinstance(classifier, IndexClassifier) else True
