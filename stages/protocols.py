@@ -1,8 +1,8 @@
 """What a part must offer, whether it is ours or a user's. An engine subclasses `index.Engine`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -46,6 +46,42 @@ class WordDescriptor(Descriptor, Protocol):
         """What its cosines are multiplied by, before a softmax."""
 
     def transform_text(self, texts: Sequence[str], /) -> Vectors: ...
+
+
+class Drawing(NamedTuple):
+    """Of what a descriptor sees in an image."""
+
+    draw: Callable[[Image], Image]
+    key: str  # what its colours mean
+
+
+class LocalFeature(Protocol):
+    """Describes many places in an image, as SIFT does. Any codebook and encoder can work on its rows."""
+
+    version: ClassVar[int]
+
+    @property
+    def dimensions(self) -> int:
+        """The values in each row."""
+
+    @property
+    def min_side(self) -> int | None:
+        """As in `DescriptorTraits`."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """All that its rows depend on, as plain values."""
+
+    def check(self) -> None:
+        """Refuses bad parameters, before any work."""
+
+    def extract(self, image: Image, /) -> Vectors:
+        """(n, dimensions) float32, where n is 0 if the image has no features."""
+
+    def shrink(self, image: Image, /) -> Image:
+        """The image, or a smaller one that gives the very same rows."""
+
+    def drawings(self) -> Mapping[str, Drawing]:
+        """By name, for the reports. There may be none."""
 
 
 @runtime_checkable

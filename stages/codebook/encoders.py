@@ -12,8 +12,8 @@ import numpy as np
 from pictier.stages.arrays import Array, Image, Vectors, hellinger, signed_sqrt, unit_length
 from pictier.stages.codebook.gaussian_mixture import GaussianMixture
 from pictier.stages.codebook.kmeans import sums_by_label
-from pictier.stages.codebook.vocabulary import Codebook, Vocabulary
-from pictier.stages.extract import Sift
+from pictier.stages.codebook.vocabulary import Codebook, Vocabulary, identity_with_features
+from pictier.stages.protocols import LocalFeature
 
 ENCODERS = ("bow", "vlad", "fisher")
 
@@ -66,47 +66,33 @@ def _normalise(rows: Array, signed_root: bool, word_l2: bool) -> Array:
 
 @dataclass(frozen=True)
 class Encoding:
-    """Made by `LocalDescriptor.encoding`, which explains the settings. Those with no bearing are None."""
+    """Images -> vectors: the joined encodings of each of the local `features`, by a fitted vocabulary.
 
-    version: ClassVar[int] = 1 + Sift.version
+    `signed_root` and `word_l2` apply to VLAD and Fisher vectors, and `normalise` to bags of words.
+    """
+
+    version: ClassVar[int] = 2
 
     vocabulary: Vocabulary
-    sampling: tuple[str, ...]
-    edge_distance: float | None
-    halvings: int | None
-    encoder: str
-    signed_root: bool
-    word_l2: bool
-    normalise: bool
-
-    @property
-    def min_side(self) -> int | None:
-        return self.vocabulary.min_side
+    features: Sequence[LocalFeature]
+    encoder: str = "bow"
+    signed_root: bool = False
+    word_l2: bool = False
+    normalise: bool = False
 
     @property
     def dimensions(self) -> int:
-        return len(self.sampling) * encoded_size(self.encoder, *self.vocabulary.codebook_.centres_.shape)
-
-    @property
-    def features(self) -> list[Sift]:
-        """One local feature for each part of the vector."""
-        own: dict[str, dict[str, float | None]] = {
-            "edges": {"edge_distance": self.edge_distance},
-            "pyramid": {"halvings": self.halvings},
-        }
-        return [self.vocabulary.sift(sampling, **own.get(sampling, {})) for sampling in self.sampling]
+        return len(self.features) * encoded_size(self.encoder, *self.vocabulary.codebook_.centres_.shape)
 
     def identity(self) -> dict[str, Any]:
         """What bears on the values, beside the vocabulary."""
-        settings = {name: value for name, value in vars(self).items() if name != "vocabulary"}
-        return settings | {"sampling": list(self.sampling)}
+        return identity_with_features({name: v for name, v in vars(self).items() if name != "vocabulary"})
 
     def transform(self, images: Sequence[Image]) -> Vectors:
         """(N, dimensions) float32. A row is all zeros if, and only if, its image has no local features."""
-        features = self.features
         vectors = np.empty((len(images), self.dimensions), np.float32)
         for row, image in enumerate(images):
-            vectors[row] = self._join([self.encode(feature.extract(image)) for feature in features])
+            vectors[row] = self._join([self.encode(feature.extract(image)) for feature in self.features])
         return vectors
 
     def encode(self, local: Vectors) -> Array:

@@ -1,34 +1,35 @@
-"""A global descriptor made of any local feature and any encoder."""
+"""A global descriptor made of a local feature, a codebook and an encoder: bag of words, VLAD or Fisher."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors, blocks, hellinger
 from pictier.stages.codebook.encoders import ENCODERS, Encoding, encoded_size
 from pictier.stages.codebook.pca import Projection
-from pictier.stages.codebook.vocabulary import CODEBOOKS, FEATURES, Vocabulary
+from pictier.stages.codebook.vocabulary import CODEBOOKS, Vocabulary
 from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import ImageTransformer
 from pictier.stages.extract.descriptor_steps import (
-    Drawing,
     FitStep,
     Steps,
     restore_state,
     run_chain,
     state_of,
 )
-from pictier.stages.extract.sift import EDGE_COLOURS, SAMPLINGS, draw_edge_keypoints
+from pictier.stages.extract.sift import SAMPLINGS, Sift
+from pictier.stages.protocols import LocalFeature
 
+FEATURES = ("sift", "colour_sift")
 _BATCH = 256
 
 
 class LocalDescriptor(ImageTransformer):
     """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting."""
 
-    version = Encoding.version
+    version = 1 + Sift.version  # a collection describes no new image once this changes
     sees_only_contrast = True
 
     def __init__(
@@ -91,11 +92,11 @@ class LocalDescriptor(ImageTransformer):
 
     @property
     def min_side(self) -> int | None:
-        return self.vocabulary().min_side
+        return self.local_feature(self.parts[0]).min_side
 
     @property
     def dimensions(self) -> int:
-        local = self.local_pca or self.vocabulary().sift(self.parts[0]).dimensions
+        local = self.local_pca or self.local_feature(self.parts[0]).dimensions
         encoded = len(self.parts) * encoded_size(self.encoder, self.words, local)
         return min(encoded, self.pca or encoded)
 
@@ -125,28 +126,36 @@ class LocalDescriptor(ImageTransformer):
                 raise PictierError(f"{name}={getattr(self, name)} must be true or false")
         check_count("branching", self.branching, 2)
         check_count("seed", self.seed, 0)
-        for feature in self.encoding(self.vocabulary()).features:
-            feature.check()
+        for part in self.parts:
+            self.local_feature(part).check()
+
+    def local_feature(self, sampling: str) -> LocalFeature:
+        """The kind that `feature` names. It gets only the settings that bear on it, to share caches."""
+        of_sampling: dict[str, dict[str, Any]] = {
+            "dense": {"backend": self.backend, "patch": self.patch, "step": self.step},
+            "edges": {"edge_distance": self.edge_distance},
+            "pyramid": {"halvings": self.halvings},
+        }
+        return Sift(
+            colour=self.feature == "colour_sift",
+            sampling=sampling,
+            root=self.root_sift,
+            min_working_side=self.min_working_side,
+            max_working_side=self.max_working_side,
+            **of_sampling.get(sampling, {}),
+        )
 
     def vocabulary(self) -> Vocabulary:
         """Unfitted. Edge and pyramid keypoints use the vocabulary of all plain keypoints."""
-        dense = "dense" in self.parts
+        samplings = sorted({part if part == "dense" else "keypoints" for part in self.parts})
         codebook = "mixture" if self.encoder == "fisher" else self.codebook
         return Vocabulary(
-            feature=self.feature,
-            sampling=sorted({part if part == "dense" else "keypoints" for part in self.parts}),
-            root_sift=self.root_sift,
-            backend=self.backend if dense else None,
-            patch=self.patch if dense else None,
-            step=self.step if dense else None,
-            min_working_side=self.min_working_side,
-            max_working_side=self.max_working_side,
+            [self.local_feature(sampling) for sampling in samplings],
             local_pca=self.local_pca,
             local_whiten=self.local_whiten and self.local_pca is not None,
             codebook=codebook,
             words=self.words,
             branching=self.branching if codebook == "tree" else None,
-            sample_images=self.sample_images,
             sample_size=self.sample_size,
             seed=self.seed,
         )
@@ -155,9 +164,7 @@ class LocalDescriptor(ImageTransformer):
         counts = self.encoder == "bow"
         return Encoding(
             vocabulary,
-            sampling=self.parts,
-            edge_distance=self.edge_distance if "edges" in self.parts else None,
-            halvings=self.halvings if "pyramid" in self.parts else None,
+            [self.local_feature(part) for part in self.parts],
             encoder=self.encoder,
             signed_root=self.signed_root and not counts,
             word_l2=self.word_l2 and not counts,
@@ -184,11 +191,7 @@ class LocalDescriptor(ImageTransformer):
         if projection:
             size = partial(_projection_sample_size, projection, encoding)
             fits.append(FitStep("projection", projection, size, partial(_encoded, encoding), False))
-        drawings = {
-            feature.sampling: Drawing(partial(draw_edge_keypoints, feature=feature), EDGE_COLOURS)
-            for feature in encoding.features
-            if feature.sampling == "edges"
-        }
+        drawings = {name: each for feature in encoding.features for name, each in feature.drawings().items()}
         chain = [encoding, projection] if projection else [encoding]
         return Steps(fits, chain, self.finish, drawings, encoding.features[0].shrink)
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -13,81 +13,59 @@ from pictier.stages.codebook.pca import Pca
 from pictier.stages.codebook.vocabulary_tree import VocabularyTree
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
-from pictier.stages.extract import Sift
+from pictier.stages.protocols import LocalFeature
 
 Codebook: TypeAlias = KMeans | VocabularyTree | GaussianMixture
 
-FEATURES = ("sift", "colour_sift")
 CODEBOOKS = ("kmeans", "hartigan", "tree", "mixture")
 
 
 class Vocabulary(Estimator):
-    """Made by `LocalDescriptor.vocabulary`, which explains the settings. Those with no bearing are None."""
+    """A codebook, and perhaps a PCA before it, learned from the pooled rows of the local `features`.
 
-    version = 1 + Sift.version
+    docs/descriptors.md explains the other parameters. `branching` is None unless the codebook is a tree.
+    """
+
+    version = 2
 
     def __init__(
         self,
-        feature: str,
-        sampling: Sequence[str],
-        root_sift: bool,
-        backend: str | None,
-        patch: int | None,
-        step: int | None,
-        min_working_side: int | None,
-        max_working_side: int | None,
-        local_pca: int | None,
-        local_whiten: bool,
-        codebook: str,
+        features: Sequence[LocalFeature],
         words: int,
-        branching: int | None,
-        sample_images: int,
-        sample_size: int,
-        seed: int,
+        codebook: str = "kmeans",
+        branching: int | None = None,
+        local_pca: int | None = None,
+        local_whiten: bool = False,
+        sample_size: int = 100_000,
+        seed: int = 0,
     ) -> None:
-        self.feature = feature
-        self.sampling = sampling
-        self.root_sift = root_sift
-        self.backend = backend
-        self.patch = patch
-        self.step = step
-        self.min_working_side = min_working_side
-        self.max_working_side = max_working_side
+        self.features = features
+        self.words = words
+        self.codebook = codebook
+        self.branching = branching
         self.local_pca = local_pca
         self.local_whiten = local_whiten
-        self.codebook = codebook
-        self.words = words
-        self.branching = branching
-        self.sample_images = sample_images
         self.sample_size = sample_size
         self.seed = seed
 
-    @property
-    def min_side(self) -> int | None:
-        return self.sift(self.sampling[0]).min_side
-
     def uses(self) -> list[type]:
-        return [Sift, KMeans, type(self._new_codebook()), *([Pca] if self.local_pca else [])]
+        return [
+            *map(type, self.features),
+            KMeans,
+            type(self._new_codebook()),
+            *([Pca] if self.local_pca else []),
+        ]
 
-    def sift(self, sampling: str, **settings: float | None) -> Sift:
-        """The vocabulary's kind of local feature, at other places."""
-        grid = (
-            {"backend": self.backend, "patch": self.patch, "step": self.step} if sampling == "dense" else {}
-        )
-        return Sift(
-            colour=self.feature == "colour_sift",
-            sampling=sampling,
-            root=self.root_sift,
-            min_working_side=self.min_working_side,
-            max_working_side=self.max_working_side,
-        ).set_params(**grid, **settings)
+    def identity(self) -> dict[str, Any]:
+        """Its parameters as plain values, for the cache's key."""
+        return identity_with_features(self.get_params(deep=False))
 
     def sample(self, images: Sequence[Image], images_in_sample: int) -> Vectors:
         """(m, d): their share of `sample_size`. An image's draw depends on the seed and its pixels alone."""
         return np.concatenate([self._share_of(image, images_in_sample) for image in images])
 
     def _share_of(self, image: Image, images_in_sample: int) -> Vectors:
-        local = np.concatenate([self.sift(sampling).extract(image) for sampling in self.sampling])
+        local = np.concatenate([feature.extract(image) for feature in self.features])
         share = -(-self.sample_size // images_in_sample)
         if len(local) <= share:
             return local
@@ -153,3 +131,16 @@ class Vocabulary(Estimator):
         if self.codebook == "mixture":
             return GaussianMixture(self.words, self.seed)
         return (PointTransfer if self.codebook == "hartigan" else KMeans)(self.words, self.seed)
+
+
+def identity_with_features(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters, with each of the `features` spelled out as `feature_0.NAME` and so on."""
+    identity = {name: value for name, value in parameters.items() if name != "features"}
+    for place, feature in enumerate(parameters["features"]):
+        settings = {
+            "algorithm": type(feature).__name__,
+            "version": feature.version,
+            **feature.get_params(False),
+        }
+        identity |= {f"feature_{place}.{name}": value for name, value in settings.items()}
+    return identity

@@ -7,7 +7,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.errors import PictierError
-from pictier.stages.protocols import Descriptor, DescriptorTraits, Learner
+from pictier.stages.protocols import Descriptor, DescriptorTraits, Drawing, Learner
 
 
 class FitStep(NamedTuple):
@@ -20,13 +20,6 @@ class FitStep(NamedTuple):
     # For a part of the chain, those rows must be what the chain gives it.
     features: Callable[[Sequence[Image], int], Vectors] | None = None
     is_vocabulary: bool = True  # it may learn from other images than the data set's
-
-
-class Drawing(NamedTuple):
-    """Of what a descriptor sees in an image."""
-
-    draw: Callable[[Image], Image]
-    key: str  # what its colours mean
 
 
 class Steps(NamedTuple):

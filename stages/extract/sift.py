@@ -4,6 +4,7 @@ OpenCV is imported where it is used, so that a search by GIST does not wait for 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
 from pictier.stages.extract.loading.formats import as_rgb
+from pictier.stages.protocols import Drawing
 
 SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")
 BACKENDS = ("native", "opencv")
@@ -26,6 +28,7 @@ _PATCH_PER_SIZE = 6  # its four cells are each 1.5 keypoint sizes wide
 _FLAT_DEVIATION = 0.5  # grey levels: what rounding alone can give
 _CANNY_THRESHOLDS = (100, 200)
 _MOST_HALVINGS, _LEAST_LEVEL_SIDE = 3, 80
+_EDGE_COLOURS = "Edges are white. Keypoints near them are kept, and orange; those that are dropped are blue."
 
 Keypoints = Sequence[Any]  # of cv2.KeyPoint
 
@@ -102,6 +105,11 @@ class Sift(Estimator):
             return image
         return Sift(min_working_side=None, max_working_side=self.max_working_side).working_image(image)
 
+    def drawings(self) -> dict[str, Drawing]:
+        """Which keypoints the edge test keeps, if it is used."""
+        draw = partial(draw_edge_keypoints, feature=self)
+        return {"edges": Drawing(draw, _EDGE_COLOURS)} if self.sampling == "edges" else {}
+
     def working_image(self, image: Image) -> Image:
         """The image at the size at which it is described."""
         import cv2
@@ -144,9 +152,6 @@ class Sift(Estimator):
         if self.sampling == "edges":
             return descriptors[_near_edges(keypoints, _edges(grey), self.edge_distance)]
         return descriptors
-
-
-EDGE_COLOURS = "Edges are white. Keypoints near them are kept, and orange; those that are dropped are blue."
 
 
 def draw_edge_keypoints(image: Image, feature: Sift) -> Image:

@@ -12,8 +12,9 @@ from hydra.utils import instantiate
 from omegaconf import OmegaConf
 from scipy.spatial.distance import cdist
 
-from pictier.stages.codebook import LocalDescriptor
+from pictier.stages.codebook import Encoding, LocalDescriptor, Vocabulary
 from pictier.stages.errors import PictierError, SettingTooLarge
+from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Sift
 
 BLANK = np.full((40, 40, 3), 90, np.uint8)
@@ -84,7 +85,7 @@ def test_edge_vlad_joins_its_halves_from_vlads_vocabulary(images):
         LocalDescriptor(sampling=sampling, encoder="vlad", words=4, halvings=1)
         for sampling in (["edges", "pyramid"], "edges", "pyramid", "keypoints")
     )
-    assert len({json.dumps(each.vocabulary().get_params()) for each in (whole, u1, u2, plain)}) == 1
+    assert len({json.dumps(each.vocabulary().identity()) for each in (whole, u1, u2, plain)}) == 1
     assert (
         len({json.dumps(each.encoding(each.vocabulary()).identity()) for each in (whole, u1, u2, plain)}) == 4
     )
@@ -97,8 +98,27 @@ def test_settings_with_no_bearing_stay_out_of_the_keys():
     other = LocalDescriptor(
         patch=32, branching=3, halvings=1, local_whiten=True, signed_root=True, whiten=True
     )
-    assert plain.vocabulary().get_params() == other.vocabulary().get_params()
+    assert plain.vocabulary().identity() == other.vocabulary().identity()
     assert plain.encoding(plain.vocabulary()).identity() == other.encoding(other.vocabulary()).identity()
+
+
+class Pixels(Estimator):
+    """A local feature that is not SIFT: the colours of a sparse grid of pixels."""
+
+    dimensions = 3
+
+    def extract(self, image):
+        return image[::16, ::16].reshape(-1, 3).astype(np.float32)
+
+
+def test_any_local_feature_can_be_encoded(images):
+    vocabulary = Vocabulary([Pixels()], words=5)
+    centres = vocabulary.fit(vocabulary.sample(images, len(images))).codebook_.centres_
+    counts = [
+        np.bincount(cdist(Pixels().extract(image), centres).argmin(axis=1), minlength=5) for image in images
+    ]
+    np.testing.assert_array_equal(Encoding(vocabulary, [Pixels()]).transform(images), counts)
+    assert vocabulary.identity()["feature_0.algorithm"] == "Pixels"
 
 
 def test_the_sample_is_bounded_but_takes_all_of_a_small_set(images):
