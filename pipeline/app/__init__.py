@@ -1,1 +1,1 @@
-"""`pictier open`: a thin server on loopback, between the gallery's page and a `Collection`."""
+"""The web app of `pictier open`, and the offline page of `pictier report`. `static/` is their front end."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
@@ -336,12 +335,13 @@ class Collection:
 
     def open(self, port: int = 0, *, browser: bool = True) -> None:
         """Serves the app on loopback until it is interrupted. Port 0 is any free one."""
-        # By name, as the app stands on this class.
-        import_module("pictier.pipeline.app.serving").serve(self, port, browser)
+        from pictier.pipeline.app.server import serve
+
+        serve(self, port, browser)
 
     def report(self, file: str | Path) -> None:
         """Writes the gallery: one HTML file that needs nothing else."""
-        from pictier.pipeline.collection.browsing.offline import offline_page
+        from pictier.pipeline.app.offline_page import offline_page
 
         file = absolute(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():

@@ -6,8 +6,8 @@ import pytest
 import uvicorn
 from browser import visit
 
-from pictier.pipeline.app.guard import Guard
-from pictier.pipeline.app.serving import make_app
+from pictier.pipeline.app.auth import TokenAuth
+from pictier.pipeline.app.server import make_app
 
 
 @pytest.fixture
@@ -17,9 +17,9 @@ def serve(tmp_path):
     @contextmanager
     def serving(collection):
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            config = uvicorn.Config(make_app(collection, guard := Guard(), tmp_path), log_level="error")
+            config = uvicorn.Config(make_app(collection, auth := TokenAuth(), tmp_path), log_level="error")
             thread = threading.Thread(target=(server := uvicorn.Server(config)).run, args=[[listener]])
-            address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={guard.token}"
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={auth.token}"
             thread.start()
             try:
                 yield address

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gallery import (
+from app_steps import (
     absolute,
     choose,
     in_another_tab,
@@ -26,7 +26,7 @@ from PIL import Image, ImageOps
 from playwright.sync_api import expect
 from stored import save
 
-from pictier.pipeline.collection.browsing import screens
+from pictier.pipeline.app import screens
 from pictier.pipeline.collection.transactions import Storage
 
 EDITED = "train/photos/5.png"

@@ -3,8 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from browser import firefox, visit
-from gallery import (
+from app_steps import (
     absolute,
     keys,
     open_screen,
@@ -16,6 +15,7 @@ from gallery import (
     tick,
     type_into,
 )
+from browser import firefox, visit
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 from running import parse_csv

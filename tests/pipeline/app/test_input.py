@@ -4,8 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from browser import visit
-from gallery import (
+from app_steps import (
     absolute,
     centre,
     choose,
@@ -25,6 +24,7 @@ from gallery import (
     tiles,
     type_into,
 )
+from browser import visit
 from made_up import append_rows
 from playwright.sync_api import expect
 

@@ -4,12 +4,12 @@ import html
 import shutil
 from pathlib import Path
 
+from app_steps import choose, open_screen, search_names, shown_paths, tile, tiles
 from browser import visit
-from gallery import choose, open_screen, search_names, shown_paths, tile, tiles
 from playwright.sync_api import expect
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.browsing import offline
+from pictier.pipeline.app import offline_page
 
 
 def address_of(collection):
@@ -47,7 +47,7 @@ def test_it_shows_what_the_app_does_and_asks_for_nothing(browser, page, untidy):
 
 
 def test_a_large_collection_has_few_pictures_but_every_name_and_finding(browser, untidy, monkeypatch):
-    monkeypatch.setattr(offline, "MOST_PICTURES", 16)
+    monkeypatch.setattr(offline_page, "MOST_PICTURES", 16)
     for number in range(30):
         shutil.copy("data/train/photos/0.png", f"data/train/photos/twin {number}.png")
     untidy.sync()

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import visit
-from gallery import (
+from app_steps import (
     absolute,
     choose,
     download,
@@ -27,6 +26,7 @@ from gallery import (
     tiles,
     type_into,
 )
+from browser import visit
 from made_up import append_rows
 from PIL import Image
 from playwright.sync_api import expect

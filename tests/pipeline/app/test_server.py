@@ -20,7 +20,7 @@ from servers import app
 from stored import save
 
 from pictier.pipeline.app import uploads
-from pictier.pipeline.app.patience import ASK_AGAIN
+from pictier.pipeline.app.long_poll import ASK_AGAIN
 from pictier.pipeline.runtime.files import TABLE_SUFFIXES
 
 

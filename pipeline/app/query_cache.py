@@ -1,19 +1,19 @@
-"""The slow questions that a page asks. Their answers are by file id, and are kept while they hold."""
+"""The slow queries behind the screens, such as copies and suggestions, cached until their inputs change."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
+from pictier.pipeline.app.export_preview import ExportPreview, preview_export
+from pictier.pipeline.app.file_table import FileTable
+from pictier.pipeline.app.map_layout import Layout, lay_out
+from pictier.pipeline.app.unsynced_files import UnsyncedFiles
+from pictier.pipeline.app.views import Annotation, View, picture_key
 from pictier.pipeline.collection.audit.diverse_subset import picks
 from pictier.pipeline.collection.audit.duplicate_scan import Survey, survey
 from pictier.pipeline.collection.audit.duplicate_sets import Copy, copy_rows, kept_files
 from pictier.pipeline.collection.audit.findings import Fault, faults
-from pictier.pipeline.collection.browsing.export_preview import Preview, preview
-from pictier.pipeline.collection.browsing.mapping import Layout, lay_out
-from pictier.pipeline.collection.browsing.overview import Overview
-from pictier.pipeline.collection.browsing.unsynced import Unsynced
-from pictier.pipeline.collection.browsing.views import Remark, View, address
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -22,56 +22,61 @@ from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.stages.errors import PictierError
 
 T = TypeVar("T")
-Ranking = dict[int, Remark]  # in its order
+Ranking = dict[int, Annotation]  # in its order
 CopyRows = list[tuple[FileRow, Copy]]
 
-_KEPT = {
+# These keep several results, for other tabs and for the Back button. Any other cache keeps one.
+_CACHE_SIZES = {
     "faults": 4,
     "suggestions": 4,
     "picks": 16,
     "unseen": 16,
     "layouts": 8,
-    "askings": 64,
+    "last changes": 64,
     "exports": 4,
-}  # for other tabs, and for Back
+}
 
 
-class Rankings:
+class QueryCache:
+    """Results name files by id. `at` is when the page asked, and a new value computes a list afresh."""
+
     def __init__(self) -> None:
-        self.unsynced = Unsynced()
-        self._kept: dict[str, MemoryCache] = {}
+        self.unsynced = UnsyncedFiles()
+        self._caches: dict[str, MemoryCache] = {}
         self._layout: Layout | None = None
 
-    def moment(self, snapshot: Snapshot) -> list[object]:
-        """It differs whenever a screen may. A revision would not, as a new build counts them anew."""
+    def state_key(self, snapshot: Snapshot) -> list[object]:
+        """Changes whenever a screen may. The revision alone would not, as a new build restarts it."""
         return [snapshot.state.dumps(), self.unsynced.changes, self.unsynced.away]
 
-    def overview(self, snapshot: Snapshot) -> Overview:
-        return self._keep(
+    def file_table(self, snapshot: Snapshot) -> FileTable:
+        return self._cached(
             "overview",
             [snapshot.state.dumps(), self.unsynced.changes],
-            lambda: Overview(snapshot, self.unsynced.changed_ids(snapshot)),
+            lambda: FileTable(snapshot, self.unsynced.changed_ids(snapshot)),
         )
 
     def layout(self, snapshot: Snapshot, name: str | None = None) -> Layout:
         """The present one, or an earlier one by its name."""
 
         def renew() -> Layout:
-            self._layout = now = lay_out(snapshot, self.overview(snapshot), self._layout)
-            return self._keep("layouts", now.name, lambda: now)
+            self._layout = now = lay_out(snapshot, self.file_table(snapshot), self._layout)
+            return self._cached("layouts", now.name, lambda: now)
 
         def refuse() -> Layout:
             raise PictierError("The map has been drawn anew since. Select the region again.")
 
-        present = self._keep("layout", self.moment(snapshot), renew)
-        return present if name in (None, present.name) else self._keep("layouts", name, refuse)
+        present = self._cached("layout", self.state_key(snapshot), renew)
+        return present if name in (None, present.name) else self._cached("layouts", name, refuse)
 
-    def export(self, snapshot: Snapshot, view: View) -> Preview:
-        def find() -> Preview:
+    def export(self, snapshot: Snapshot, view: View) -> ExportPreview:
+        def find() -> ExportPreview:
             kept = kept_files(self._survey(snapshot, view.at)) if view.without_copies else []
-            return preview(snapshot, view.by, kept)
+            return preview_export(snapshot, view.by, kept)
 
-        return self._keep("exports", [view.by, view.without_copies, view.at, self.moment(snapshot)], find)
+        return self._cached(
+            "exports", [view.by, view.without_copies, view.at, self.state_key(snapshot)], find
+        )
 
     def copy_sets(self, snapshot: Snapshot, similar: bool, at: int) -> list[CopyRows]:
         def find() -> list[CopyRows]:
@@ -80,27 +85,27 @@ class Rankings:
                 sets.setdefault(row.set, []).append((file, row))
             return list(sets.values())
 
-        return self._keep("copies", [similar, at, self.moment(snapshot)], find)
+        return self._cached("copies", [similar, at, self.state_key(snapshot)], find)
 
     def copies_of(self, snapshot: Snapshot, file_id: int, similar: bool, at: int) -> Ranking:
         sets = self.copy_sets(snapshot, similar, at)
         members = next((own for own in sets if any(file.id == file_id for file, _ in own)), [])
         kept = self.kept(snapshot, at)
         return {
-            file.id: Remark("will be exported" if file.id in kept else "will be left out", row._asdict())
+            file.id: Annotation("will be exported" if file.id in kept else "will be left out", row._asdict())
             for file, row in members
         }
 
     def kept(self, snapshot: Snapshot, at: int) -> set[int]:
         """The files that an export without copies takes."""
-        return self._keep(
+        return self._cached(
             "kept",
-            [at, self.moment(snapshot)],
+            [at, self.state_key(snapshot)],
             lambda: {each.file.id for each in kept_files(self._survey(snapshot, at))},
         )
 
     def faults(self, snapshot: Snapshot, at: int) -> list[Fault]:
-        """Those of that asking that a person has not mended or dismissed since."""
+        """The faults that were found at that time, without those that were mended or dismissed since."""
 
         def find() -> list[tuple[Fault, list[str | None]]]:
             found = faults(snapshot, self._survey(snapshot, at))
@@ -111,7 +116,7 @@ class Rankings:
             return [[label_of(*entries[f.id])[0] for f in pair if f and f.id in entries] for pair in pairs]
 
         def still_open() -> list[Fault]:
-            then = self._keep("faults", self._asking(snapshot, at), find)
+            then = self._cached("faults", self._held_list_key(snapshot, at), find)
             entries = _entries(snapshot, found := [fault for fault, _ in then])
             return [
                 fault
@@ -122,17 +127,19 @@ class Rankings:
                 and not (fault.other and review_of(entries[fault.other.id][0]).is_discarded)
             ]
 
-        return self._keep("open faults", [at, self.moment(snapshot)], still_open)
+        return self._cached("open faults", [at, self.state_key(snapshot)], still_open)
 
-    def findings(self, snapshot: Snapshot, kind: str, at: int, spell: Callable[[str], str] = str) -> Ranking:
+    def findings(
+        self, snapshot: Snapshot, kind: str, at: int, format_path: Callable[[str], str] = str
+    ) -> Ranking:
         found = [fault for fault in self.faults(snapshot, at) if fault.kind == kind]
         entries = _entries(snapshot, found)
         return {
-            fault.file.id: Remark(
-                fault.detail + (spell(fault.other.path) if fault.other else ""),
+            fault.file.id: Annotation(
+                fault.detail + (format_path(fault.other.path) if fault.other else ""),
                 fault.shown()._asdict(),
                 fault.suggestion,
-                address(*entries[fault.other.id]) if fault.other else None,
+                picture_key(*entries[fault.other.id]) if fault.other else None,
             )
             for fault in found
         }
@@ -142,9 +149,9 @@ class Rankings:
 
         def find() -> Ranking:
             rows = {row.path: row for row in labels_with_suggestions(snapshot) if row.source == "suggested"}
-            ids = self.overview(snapshot).ids_at(rows)
+            ids = self.file_table(snapshot).ids_at(rows)
             return {
-                ids[row.path]: Remark(
+                ids[row.path]: Annotation(
                     f"{row.confidence:.0%} sure",
                     {"suggested": row.label, "confidence": row.confidence},
                     row.label,
@@ -152,58 +159,59 @@ class Rankings:
                 for row in sorted(rows.values(), key=lambda row: -(row.confidence or 0))
             }
 
-        return self._keep("suggestions", self._asking(snapshot, at), find)
+        return self._cached("suggestions", self._held_list_key(snapshot, at), find)
 
     def picks(self, snapshot: Snapshot, count: int, at: int) -> Ranking:
         def find() -> Ranking:
             picked = picks(snapshot, self._survey(snapshot, at), count, tell=lambda _: None)
-            return {file.id: Remark(pick.why, {"why": pick.why}) for file, pick in picked}
+            return {file.id: Annotation(pick.why, {"why": pick.why}) for file, pick in picked}
 
-        return self._keep("picks", [count, self._asking(snapshot, at)], find)
+        return self._cached("picks", [count, self._held_list_key(snapshot, at)], find)
 
     def like(self, snapshot: Snapshot, row: int, count: int) -> Ranking:
         """By its stored vectors, so its file need not be at hand."""
-        overview = self.overview(snapshot)
-        queries = snapshot.vectors.embeddings(overview.slots[[row]])[1]
+        file_table = self.file_table(snapshot)
+        queries = snapshot.vectors.embeddings(file_table.slots[[row]])[1]
         distances, pictures = (found[0].tolist() for found in snapshot.index().nearest(queries, count))
         of_picture = dict(zip(pictures, distances, strict=True))
-        rows = np.flatnonzero(np.isin(overview.pictures, pictures))
+        rows = np.flatnonzero(np.isin(file_table.pictures, pictures))
         near = zip(
-            map(of_picture.__getitem__, overview.pictures[rows].tolist()),
-            overview.ids[rows].tolist(),
+            map(of_picture.__getitem__, file_table.pictures[rows].tolist()),
+            file_table.ids[rows].tolist(),
             strict=True,
         )
         return {file_id: at_distance(length) for length, file_id in sorted(near)}
 
     def unseen(self, snapshot: Snapshot, at: int) -> int:
         """How many files were out of reach when copies and faults were looked for."""
-        return self._keep(
+        return self._cached(
             "unseen",
-            self._asking(snapshot, at),
-            lambda: len(self.overview(snapshot).ids) - self._survey(snapshot, at).file_count,
+            self._held_list_key(snapshot, at),
+            lambda: len(self.file_table(snapshot).ids) - self._survey(snapshot, at).file_count,
         )
 
-    def _asking(self, snapshot: Snapshot, at: int) -> list[object]:
-        """What a held list depends on: the files, and the work that had been done when the page asked.
+    def _held_list_key(self, snapshot: Snapshot, at: int) -> list[object]:
+        """The cache key of a list that holds still while a person works through it.
 
-        Later work only takes images off such a list. If earlier work is undone, it may lack some.
+        Later changes only take images off such a list, so they keep the key. Undoing a change from before
+        `at` may add images, and so gives a new key.
         """
         catalogue, state = snapshot.catalogue, snapshot.state
-        lasts = self._keep("askings", at, lambda: [catalogue.last_change()])
+        lasts = self._cached("last changes", at, lambda: [catalogue.last_change()])
         if (last := lasts[-1]) is not None and catalogue.history.find("id", last.id) != last:
             lasts.append(catalogue.last_change())
         files = [state.models, state.next_file, state.next_picture, self.unsynced.changes, self.unsynced.away]
         return [at, files, len(lasts)]
 
     def _survey(self, snapshot: Snapshot, at: int) -> Survey:
-        return self._keep("survey", [at, self.moment(snapshot)], lambda: survey(snapshot))
+        return self._cached("survey", [at, self.state_key(snapshot)], lambda: survey(snapshot))
 
-    def _keep(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
-        return self._kept.setdefault(name, MemoryCache(_KEPT.get(name, 1))).get(inputs, compute)
+    def _cached(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
+        return self._caches.setdefault(name, MemoryCache(_CACHE_SIZES.get(name, 1))).get(inputs, compute)
 
 
-def at_distance(length: float) -> Remark:
-    return Remark(f"at {distance(length)}", {"distance": float(str(np.float32(length)))})
+def at_distance(length: float) -> Annotation:
+    return Annotation(f"at {distance(length)}", {"distance": float(str(np.float32(length)))})
 
 
 def _entries(snapshot: Snapshot, found: list[Fault]) -> dict[int, Any]:

@@ -1,4 +1,4 @@
-"""The files that have changed or gone since the last sync. The commands leave the changed ones out."""
+"""Finds the files that have changed or gone since the last sync. The app hides the changed ones."""
 
 import os
 import threading
@@ -11,8 +11,8 @@ from pictier.pipeline.runtime.stamps import holds, status_of
 _QUERY = "SELECT files.id, path, stamp, digest FROM files JOIN pictures ON pictures.id = picture"
 
 
-class Unsynced:
-    """As of the last `look`, since asking the disk about every file is too slow for each request."""
+class UnsyncedFiles:
+    """As of the last `scan`, since asking the disk about every file is too slow for each request."""
 
     def __init__(self) -> None:
         self.changes = 0  # how often the set of changed files has changed
@@ -23,7 +23,7 @@ class Unsynced:
         )  # by id, a hash of each file's status, so that it is read only once
         self._lock = threading.Lock()
 
-    def look(self, snapshot: Snapshot) -> None:
+    def scan(self, snapshot: Snapshot) -> None:
         catalogue, state = snapshot.catalogue, snapshot.state
         with self._lock:
             seen, changed, away = np.zeros(state.next_file, np.int64), {}, 0

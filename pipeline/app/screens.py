@@ -1,4 +1,4 @@
-"""What each screen shows, as plain values for JSON."""
+"""Builds the JSON of each screen, for the server and for the offline page."""
 
 import os
 import re
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS
-from pictier.pipeline.collection.browsing.rankings import CopyRows, Ranking, Rankings, at_distance
-from pictier.pipeline.collection.browsing.views import View, address, card, remarked
+from pictier.pipeline.app.file_table import DIGEST_DIGITS
+from pictier.pipeline.app.query_cache import CopyRows, QueryCache, Ranking, at_distance
+from pictier.pipeline.app.views import View, annotation_json, image_json, picture_key
 from pictier.pipeline.collection.export.exporter import UNLABELLED
 from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
@@ -33,19 +33,21 @@ _KEPT_VIEWS = 32
 _PATH_IN_REASON = re.compile(r"(?<=^another name for ).*", re.DOTALL)
 
 
-class Shown(NamedTuple):
+class ImageList(NamedTuple):
     ids: Ids
     digests: Ids
-    remarks: Ranking
+    annotations: Ranking
     name: str  # the same for the same files, pictures and suggestions
     searched: int | None = None  # how many of a search's nearest were filtered, if that may have missed some
 
 
 class Screens:
-    """`search` finds matches for a view's upload or text. `spell` gives a path as it is to be shown."""
+    """`search` finds matches for a view's upload or text. `format_path` gives a path as it is to be shown."""
 
-    def __init__(self, search: Callable[[View, int], list[Match]], spell: Callable[[str], str] = str) -> None:
-        self.rankings, self._search, self._spell = Rankings(), search, spell
+    def __init__(
+        self, search: Callable[[View, int], list[Match]], format_path: Callable[[str], str] = str
+    ) -> None:
+        self.queries, self._search, self._format_path = QueryCache(), search, format_path
         self._views, self._lists, self._summaries = (
             MemoryCache(_KEPT_VIEWS),
             MemoryCache(_KEPT_VIEWS),
@@ -53,54 +55,58 @@ class Screens:
         )
 
     def version(self, snapshot: Snapshot) -> str:
-        return fingerprint(self.rankings.moment(snapshot))
+        return fingerprint(self.queries.state_key(snapshot))
 
     def summary(self, snapshot: Snapshot) -> Json:
         return self._summaries.get(self.version(snapshot), lambda: self._summary(snapshot))
 
-    def shown(self, snapshot: Snapshot, view: View) -> Shown:
-        shown = self._views.get(
-            [self.version(snapshot), view.model_dump()], lambda: self._shown(snapshot, view)
+    def image_list(self, snapshot: Snapshot, view: View) -> ImageList:
+        """All the files that fit the view, in its order."""
+        image_list = self._views.get(
+            [self.version(snapshot), view.model_dump()], lambda: self._image_list(snapshot, view)
         )
-        self._lists.get(shown.name, lambda: shown)
-        return shown
+        self._lists.get(image_list.name, lambda: image_list)
+        return image_list
 
     def images(self, snapshot: Snapshot, view: View, start: int, count: int) -> Json:
-        ids, _, remarks, name, searched = self.shown(snapshot, view)
+        ids, _, annotations, name, searched = self.image_list(snapshot, view)
         entries = snapshot.catalogue.entries_among(ids[start : start + count].tolist())
         images = [
-            card(snapshot, *entry, self._spell) | remarked(remarks.get(entry[0].id)) for entry in entries
+            image_json(snapshot, *entry, self._format_path) | annotation_json(annotations.get(entry[0].id))
+            for entry in entries
         ]
         found = {"total": len(ids), "images": images, "list": name, "searched": searched}
         for file, picture in snapshot.catalogue.entries_among([] if view.like is None else [view.like]):
-            found["query"] = address(file, picture) | {"path": encodable(self._spell(file.path))}
+            found["query"] = picture_key(file, picture) | {"path": encodable(self._format_path(file.path))}
         return found
 
     def choices(self, name: str, start: int, count: int) -> list[Json]:
         """What the page needs to select part of a list that it has shown, without fetching its pages."""
 
-        def refuse() -> Shown:
+        def refuse() -> ImageList:
             raise PictierError("This list has changed. Reload the page, and select again.")
 
-        shown, part = self._lists.get(name, refuse), slice(start, start + count)
+        image_list, part = self._lists.get(name, refuse), slice(start, start + count)
         return [
             {
                 "id": n,
                 "digest": digest,
-                "suggestion": shown.remarks[n].suggestion if n in shown.remarks else None,
+                "suggestion": image_list.annotations[n].suggestion if n in image_list.annotations else None,
             }
-            for n, digest in zip(shown.ids[part].tolist(), _in_hex(shown.digests[part]), strict=True)
+            for n, digest in zip(
+                image_list.ids[part].tolist(), _in_hex(image_list.digests[part]), strict=True
+            )
         ]
 
     def places(self, snapshot: Snapshot, view: View, wanted: list[int]) -> dict[int, int]:
-        """Where those of these files are that the view has."""
-        ids = self.shown(snapshot, view).ids
+        """The position of each wanted file in the view, if it is in it."""
+        ids = self.image_list(snapshot, view).ids
         places = np.flatnonzero(np.isin(ids, wanted))
         return dict(zip(ids[places].tolist(), places.tolist(), strict=True))
 
     def table(self, snapshot: Snapshot, view: View) -> Iterator[Json]:
         """The view's rows, for a CSV."""
-        (ids, _, remarks, *_), names = self.shown(snapshot, view), snapshot.names_in(view.tier)
+        (ids, _, annotations, *_), names = self.image_list(snapshot, view), snapshot.names_in(view.tier)
         for file, picture in (
             e for some in batched(ids.tolist(), 8192) for e in snapshot.catalogue.entries_among(some)
         ):
@@ -112,31 +118,31 @@ class Screens:
                     "name": names.get(number),
                     "label": label_of(file, picture)[0],
                 }
-                yield row | dict(remarks[file.id].columns if file.id in remarks else {})
+                yield row | dict(annotations[file.id].columns if file.id in annotations else {})
 
     def image(self, snapshot: Snapshot, file_id: int) -> Json:
         near = self.images(snapshot, View(like=file_id), 0, NEIGHBOURS + 1)["images"]
         ((file, picture),) = snapshot.catalogue.entries_among([file_id])
         others = [image for image in near if image["id"] != file_id][:NEIGHBOURS]
-        return card(snapshot, file, picture, self._spell) | {"near": others}
+        return image_json(snapshot, file, picture, self._format_path) | {"near": others}
 
     def map(self, snapshot: Snapshot) -> Json:
-        """In columns. Each tier has one of categories."""
-        overview, layout = self.rankings.overview(snapshot), self.rankings.layout(snapshot)
-        is_there = (rows := overview.rows_of(layout.ids)) >= 0
+        """The map's points as columns, with one column of categories for each tier."""
+        file_table, layout = self.queries.file_table(snapshot), self.queries.layout(snapshot)
+        is_there = (rows := file_table.rows_of(layout.ids)) >= 0
         rows, (across, down) = rows[is_there], layout.positions[is_there].T.tolist()
         return {
             "layout": layout.name,
-            "ids": overview.ids[rows].tolist(),
-            "digests": _in_hex(overview.digests[rows]),
+            "ids": file_table.ids[rows].tolist(),
+            "digests": _in_hex(file_table.digests[rows]),
             "across": across,
             "down": down,
-            "tiers": overview.tiers[:, rows].tolist(),
+            "tiers": file_table.tiers[:, rows].tolist(),
         }
 
     def copies(self, snapshot: Snapshot, view: View, start: int, count: int, most_each: int | None) -> Json:
-        sets = self.rankings.copy_sets(snapshot, view.similar, view.at)
-        kept = self.rankings.kept(snapshot, view.at)
+        sets = self.queries.copy_sets(snapshot, view.similar, view.at)
+        kept = self.queries.kept(snapshot, view.at)
         shown = [
             {"size": len(own), "members": self._members(snapshot, own, kept, most_each)}
             for own in sets[start : start + count]
@@ -145,18 +151,18 @@ class Screens:
             "total": len(sets),
             "files": sum(map(len, sets)),
             "sets": shown,
-            "unseen": self.rankings.unseen(snapshot, view.at),
+            "unseen": self.queries.unseen(snapshot, view.at),
         }
 
     def export(self, snapshot: Snapshot, view: View) -> Json:
         """Each folder that it would write, with a few of its images, and how many it would leave out."""
-        found = self.rankings.export(snapshot, view)
+        found = self.queries.export(snapshot, view)
         folders = [
             {
                 "name": name,
                 "size": len(ids),
                 "images": [
-                    card(snapshot, *entry, self._spell)
+                    image_json(snapshot, *entry, self._format_path)
                     for entry in snapshot.catalogue.entries_among(
                         ids[:: len(ids) // _SHOWN_OF_A_FOLDER or 1][:_SHOWN_OF_A_FOLDER]
                     )
@@ -172,8 +178,8 @@ class Screens:
         }
 
     def finding_sizes(self, snapshot: Snapshot, at: int) -> dict[str, int]:
-        sizes = Counter(fault.kind for fault in self.rankings.faults(snapshot, at))
-        return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.rankings.unseen(snapshot, at)}
+        sizes = Counter(fault.kind for fault in self.queries.faults(snapshot, at))
+        return {kind: sizes[kind] for kind in FINDINGS} | {"unseen": self.queries.unseen(snapshot, at)}
 
     def _members(self, snapshot: Snapshot, members: CopyRows, kept: set[int], most: int | None) -> list[Json]:
         """A file of each picture comes before any second one, so that identical files hide no other."""
@@ -181,28 +187,30 @@ class Screens:
         shown = [members[place] for place in np.sort(np.argsort(turns, kind="stable")[:most])]
         pictures = snapshot.catalogue.pictures.with_keys([file.picture for file, _ in shown])
         return [
-            row._asdict() | card(snapshot, file, picture, self._spell) | {"exported": file.id in kept}
+            row._asdict()
+            | image_json(snapshot, file, picture, self._format_path)
+            | {"exported": file.id in kept}
             for (file, row), picture in zip(shown, pictures, strict=True)
         ]
 
     def _summary(self, snapshot: Snapshot) -> Json:
-        overview, settings = self.rankings.overview(snapshot), snapshot.state.settings
+        file_table, settings = self.queries.file_table(snapshot), snapshot.state.settings
         levels = [stored_level_name(level) for level in settings.levels.values() if level]
         skipped, change = list(snapshot.catalogue.skipped().items()), snapshot.catalogue.last_change()
-        folders = overview.folder_sizes()
+        folders = file_table.folder_sizes()
         return {
-            "revision": overview.revision,
+            "revision": file_table.revision,
             "version": self.version(snapshot),
-            "changed": len(overview.left_out),
-            "away": self.rankings.unsynced.away,
-            "count": len(overview.ids),
-            "unlabelled": int(np.count_nonzero(overview.labels == 0)),
-            "toLabel": int(np.count_nonzero((overview.labels == 0) & ~overview.is_discarded)),
-            "defaultTier": overview.default_tier,
-            "tiers": list(map(overview.categories, range(len(overview.tiers)))),
-            "labels": overview.label_sizes(),
+            "changed": len(file_table.left_out),
+            "away": self.queries.unsynced.away,
+            "count": len(file_table.ids),
+            "unlabelled": int(np.count_nonzero(file_table.labels == 0)),
+            "toLabel": int(np.count_nonzero((file_table.labels == 0) & ~file_table.is_discarded)),
+            "defaultTier": file_table.default_tier,
+            "tiers": list(map(file_table.categories, range(len(file_table.tiers)))),
+            "labels": file_table.label_sizes(),
             "folders": [
-                (self._spell(folder), size, folder.removeprefix(folders[0][0]).lstrip(os.sep))
+                (self._format_path(folder), size, folder.removeprefix(folders[0][0]).lstrip(os.sep))
                 for folder, size in folders
             ],
             "knowsWords": any(level and level.get("knows_words") for level in settings.levels.values()),
@@ -210,8 +218,8 @@ class Screens:
             "skippedCount": len(skipped),
             "skipped": [
                 (
-                    encodable(self._spell(path)),
-                    _PATH_IN_REASON.sub(lambda found: self._spell(found[0]), reason),
+                    encodable(self._format_path(path)),
+                    _PATH_IN_REASON.sub(lambda found: self._format_path(found[0]), reason),
                 )
                 for path, reason in skipped[:_MOST_SKIPPED]
             ],
@@ -219,67 +227,75 @@ class Screens:
             f"with the {settings.index.rule} rule, and searched by {' and '.join(levels)}.",
         }
 
-    def _shown(self, snapshot: Snapshot, view: View) -> Shown:
-        overview, fits, searched = self.rankings.overview(snapshot), self._fits(snapshot, view), None
+    def _image_list(self, snapshot: Snapshot, view: View) -> ImageList:
+        file_table, fits, searched = (
+            self.queries.file_table(snapshot),
+            self._filter_mask(snapshot, view),
+            None,
+        )
         depth = NEAREST if fits.all() else _MOST_FILTERED
-        ranking = self._ranking(snapshot, view, min(depth, len(fits)) + len(overview.left_out))
-        rows = np.arange(len(overview.ids)) if ranking is None else overview.rows_of(ranking)
+        ranking = self._ranking(snapshot, view, min(depth, len(fits)) + len(file_table.left_out))
+        rows = np.arange(len(file_table.ids)) if ranking is None else file_table.rows_of(ranking)
         rows = rows[rows >= 0]
         rows = rows[fits[rows]]
         if view.is_search:
             rows = rows[:NEAREST]
             searched = depth if depth < len(fits) and len(rows) < min(NEAREST, fits.sum()) else None
         elif view.category is not None and ranking is None and len(rows):
-            rows = most_typical_first(lambda own: snapshot.segments.read(0, overview.slots[own])[1], rows)
-        ids, digests, remarks = overview.ids[rows], overview.digests[rows], ranking or {}
-        name = fingerprint(ids, digests, [own.suggestion for own in remarks.values()])
-        return Shown(ids, digests, remarks, name, searched)
+            rows = most_typical_first(lambda own: snapshot.segments.read(0, file_table.slots[own])[1], rows)
+        ids, digests, annotations = file_table.ids[rows], file_table.digests[rows], ranking or {}
+        name = fingerprint(ids, digests, [own.suggestion for own in annotations.values()])
+        return ImageList(ids, digests, annotations, name, searched)
 
-    def _fits(self, snapshot: Snapshot, view: View) -> Array:
+    def _filter_mask(self, snapshot: Snapshot, view: View) -> Array:
         """Whether each of the overview's rows passes the view's filters."""
-        overview = self.rankings.overview(snapshot)
+        file_table = self.queries.file_table(snapshot)
         snapshot.checked_tier(view.tier)
-        fits = np.ones(len(overview.ids), bool)
+        fits = np.ones(len(file_table.ids), bool)
         if view.category is not None:
-            fits &= overview.tiers[overview.default_tier if view.tier is None else view.tier] == view.category
+            fits &= (
+                file_table.tiers[file_table.default_tier if view.tier is None else view.tier] == view.category
+            )
         if view.label is not None:
-            fits &= overview.labels == overview.label_codes.get(view.label, -1)
+            fits &= file_table.labels == file_table.label_codes.get(view.label, -1)
         if view.unlabelled or view.suggested:
-            fits &= overview.labels == 0
+            fits &= file_table.labels == 0
         if view.suggested or view.pick is not None:
-            fits &= ~overview.is_discarded
+            fits &= ~file_table.is_discarded
         if view.folder is not None:
-            fits &= overview.in_folder(view.folder)
+            fits &= file_table.in_folder(view.folder)
         if view.region is not None:
-            fits &= np.isin(overview.ids, self.rankings.layout(snapshot, view.layout).inside(view.region))
+            fits &= np.isin(file_table.ids, self.queries.layout(snapshot, view.layout).inside(view.region))
         if view.exported is not None:
-            fits &= np.isin(overview.ids, self.rankings.export(snapshot, view).folders.get(view.exported, []))
+            fits &= np.isin(
+                file_table.ids, self.queries.export(snapshot, view).folders.get(view.exported, [])
+            )
         if view.reviewed:
-            fits &= overview.is_reviewed
+            fits &= file_table.is_reviewed
         if view.name is not None:
-            fits[fits] = list(map(is_named(view.name), compress(overview.paths, fits.tolist())))
+            fits[fits] = list(map(is_named(view.name), compress(file_table.paths, fits.tolist())))
         return fits
 
     def _ranking(self, snapshot: Snapshot, view: View, depth: int) -> Ranking | None:
-        """A search goes to that `depth`."""
-        rankings = self.rankings
+        """None for the order of the paths. A search returns the `depth` nearest."""
+        queries = self.queries
         if view.like is not None:
-            if (row := int(rankings.overview(snapshot).rows_of([view.like])[0])) < 0:
+            if (row := int(queries.file_table(snapshot).rows_of([view.like])[0])) < 0:
                 raise PictierError("That image has changed, or is no longer in the collection.")
-            return rankings.like(snapshot, row, depth)
+            return queries.like(snapshot, row, depth)
         if view.is_search:
             matches = self._search(view, depth)
-            ids = rankings.overview(snapshot).ids_at({match.path for match in matches})
+            ids = queries.file_table(snapshot).ids_at({match.path for match in matches})
             return {ids[match.path]: at_distance(match.distance) for match in matches if match.path in ids}
         if view.copies is not None:
-            return rankings.copies_of(snapshot, view.copies, view.similar, view.at)
+            return queries.copies_of(snapshot, view.copies, view.similar, view.at)
         if view.finding is not None:
-            return rankings.findings(
-                snapshot, view.finding, view.at, lambda path: encodable(self._spell(path))
+            return queries.findings(
+                snapshot, view.finding, view.at, lambda path: encodable(self._format_path(path))
             )
         if view.suggested:
-            return rankings.suggestions(snapshot, view.at)
-        return None if view.pick is None else rankings.picks(snapshot, view.pick, view.at)
+            return queries.suggestions(snapshot, view.at)
+        return None if view.pick is None else queries.picks(snapshot, view.pick, view.at)
 
 
 def _in_hex(digests: Ids) -> list[str]:

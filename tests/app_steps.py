@@ -1,4 +1,4 @@
-"""Steps through the gallery's page, with real keys and a real mouse."""
+"""Steps through the app's page, with real keys and a real mouse."""
 
 from contextlib import contextmanager
 from pathlib import Path

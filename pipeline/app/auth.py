@@ -1,4 +1,4 @@
-"""Keeps other users of the machine, and other sites in the browser, away from the collection."""
+"""Checks each request's token, Host and Origin, to keep out other users of the machine and other sites."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -23,8 +23,12 @@ _HEADERS = {
 }
 
 
-class Guard:
-    """Every request needs the `token`. The `ticket` buys it once, as others can see a browser's arguments."""
+class TokenAuth:
+    """Middleware that refuses any request without the `token`.
+
+    Other users can read the command line that starts the browser. So it gets a `ticket` instead, which is
+    exchanged for the token once.
+    """
 
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
@@ -38,19 +42,19 @@ class Guard:
             or not (port or "0").isdecimal()
             or request.headers.get("origin", f"http://{host}") != f"http://{host}"
         ):
-            response: Response = refusal(request, 403, "Only the app's own page may ask.")
+            response: Response = error_response(request, 403, "Only the app's own page may ask.")
         elif secrets.compare_digest(given, self.token.encode()):
             response = await answer(request)
         elif self.ticket and secrets.compare_digest(given, self.ticket.encode()):
             response, self.ticket = RedirectResponse(f"/?token={self.token}"), None
         else:
-            response = refusal(request, 403, _OLD_ADDRESS)
+            response = error_response(request, 403, _OLD_ADDRESS)
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
 
-def refusal(request: Request, status: int, message: str, **details: object) -> Response:
+def error_response(request: Request, status: int, message: str, **details: object) -> Response:
     """A page for a person who has opened the address, and JSON for a script."""
     if "text/html" in request.headers.get("accept", ""):
         return HTMLResponse(render("gallery/refusal.html", title="Not shown", message=message), status)

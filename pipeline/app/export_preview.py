@@ -11,7 +11,7 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.stamps import holds
 
 
-class Preview(NamedTuple):
+class ExportPreview(NamedTuple):
     folders: dict[str, list[int]]  # the ids of each one's files
     # How many files are left out, and why.
     discarded: int
@@ -19,7 +19,7 @@ class Preview(NamedTuple):
     missing: int
 
 
-def preview(snapshot: Snapshot, by: str, kept: Iterable[Kept]) -> Preview:
+def preview_export(snapshot: Snapshot, by: str, kept: Iterable[Kept]) -> ExportPreview:
     """`kept` is empty for an export with copies."""
     labels, replaced = {}, set[int]()
     for each in kept:
@@ -38,4 +38,6 @@ def preview(snapshot: Snapshot, by: str, kept: Iterable[Kept]) -> Preview:
             label = labels.get(file.id, label_of(file, picture)[0])
             groups[label if by == "label" else snapshot.category_of(picture)].append(file.id)
     names = _label_folders(groups) if by == "label" else _category_folders(groups, snapshot.names_in(None))
-    return Preview(dict(sorted((names[key], ids) for key, ids in groups.items())), discarded, copies, missing)
+    return ExportPreview(
+        dict(sorted((names[key], ids) for key, ids in groups.items())), discarded, copies, missing
+    )

@@ -1,4 +1,4 @@
-"""The requests that change nothing."""
+"""The routes that only read the collection: JSON for each screen, CSV downloads and pictures."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -13,12 +13,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 
-from pictier.pipeline.app.patience import Patience
+from pictier.pipeline.app.long_poll import LongPoll
+from pictier.pipeline.app.protocol import ServedCollection
+from pictier.pipeline.app.screens import Json, Screens
 from pictier.pipeline.app.uploads import MOST_MEGABYTES, Uploads
-from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.app.views import View
 from pictier.pipeline.collection.audit.duplicate_scan import load_unchanged
-from pictier.pipeline.collection.browsing.screens import Json, Screens
-from pictier.pipeline.collection.browsing.views import View
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
@@ -47,11 +47,11 @@ def _view(request: Request) -> View:
         raise RequestValidationError(error.errors()) from error
 
 
-Asked = Annotated[View, Depends(_view)]
+ViewQuery = Annotated[View, Depends(_view)]
 
 
 def searcher(
-    collection: Collection, storage: Storage, uploads: Uploads
+    collection: ServedCollection, storage: Storage, uploads: Uploads
 ) -> Callable[[View, int], list[Match]]:
     searching = threading.Lock()  # a model serves one thread
 
@@ -68,14 +68,14 @@ def searcher(
     return search
 
 
-def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIRouter:
-    router, patience = APIRouter(), Patience()
+def read_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIRouter:
+    router, long_poll = APIRouter(), LongPoll()
     decoding = threading.Semaphore(2 * thread_count())
 
     def answer(
         request: Request, work: Callable[[Snapshot], Any], wrap: Callable[[Any], Response] = JSONResponse
     ) -> Response:
-        return patience.answer(
+        return long_poll.answer(
             (str(request.url), storage.read(screens.version)), lambda: wrap(storage.read(work))
         )
 
@@ -89,14 +89,14 @@ def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIR
     def version(at: int = 0) -> Response:
         """Looks at the files too, so it differs from the summary's if anything has changed."""
 
-        def look(snapshot: Snapshot) -> str:
-            screens.rankings.unsynced.look(snapshot)
+        def scan(snapshot: Snapshot) -> str:
+            screens.queries.unsynced.scan(snapshot)
             return screens.version(snapshot)
 
-        return patience.answer(("version", at), lambda: JSONResponse(storage.read(look)))
+        return long_poll.answer(("version", at), lambda: JSONResponse(storage.read(scan)))
 
     @router.get("/api/images")
-    def images(request: Request, view: Asked, start: Start = 0, count: Count = 100) -> Response:
+    def images(request: Request, view: ViewQuery, start: Start = 0, count: Count = 100) -> Response:
         named = (
             {}
             if view.upload is None
@@ -110,12 +110,12 @@ def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIR
 
     @router.get("/api/places")
     def places(
-        request: Request, view: Asked, ids: Annotated[str, Query(pattern=r"^\d{1,18}(,\d{1,18})*$")]
+        request: Request, view: ViewQuery, ids: Annotated[str, Query(pattern=r"^\d{1,18}(,\d{1,18})*$")]
     ) -> Response:
         return answer(request, partial(screens.places, view=view, wanted=list(map(int, ids.split(",")))))
 
     @router.get("/api/images.csv")
-    def images_table(request: Request, view: Asked) -> Response:
+    def images_table(request: Request, view: ViewQuery) -> Response:
         return answer(request, lambda snapshot: _csv(screens.table(snapshot, view)), _as_file)
 
     @router.get("/api/images/{file_id}")
@@ -127,15 +127,15 @@ def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIR
         return answer(request, screens.map)
 
     @router.get("/api/copies")
-    def copies(request: Request, view: Asked, start: Start = 0, count: Count = 20) -> Response:
+    def copies(request: Request, view: ViewQuery, start: Start = 0, count: Count = 20) -> Response:
         return answer(request, lambda snapshot: screens.copies(snapshot, view, start, count, _SHOWN_OF_A_SET))
 
     @router.get("/api/copies.csv")
-    def copies_table(request: Request, view: Asked) -> Response:
+    def copies_table(request: Request, view: ViewQuery) -> Response:
         def table(snapshot: Snapshot) -> str:
             return _csv(
                 row._asdict()
-                for own in screens.rankings.copy_sets(snapshot, view.similar, view.at)
+                for own in screens.queries.copy_sets(snapshot, view.similar, view.at)
                 for _, row in own
             )
 
@@ -146,7 +146,7 @@ def looking_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIR
         return answer(request, partial(screens.finding_sizes, at=at))
 
     @router.get("/api/export")
-    def export(request: Request, view: Asked) -> Response:
+    def export(request: Request, view: ViewQuery) -> Response:
         beside = storage.folder.with_name(f"{storage.folder.name.removesuffix('.pictier')}-export")
         return answer(
             request, lambda snapshot: screens.export(snapshot, view) | {"folder": encodable(str(beside))}

@@ -1,16 +1,16 @@
-"""The requests that change a collection, or export it. Each change is one step to undo."""
+"""The routes that change the collection or export it. Each change is one step to undo."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import JSONResponse
 
-from pictier.pipeline.app.patience import Patience
+from pictier.pipeline.app.long_poll import LongPoll
+from pictier.pipeline.app.protocol import ServedCollection
+from pictier.pipeline.app.screens import Screens
 from pictier.pipeline.app.uploads import Uploads
-from pictier.pipeline.collection.api import Collection
+from pictier.pipeline.app.views import picture_key
 from pictier.pipeline.collection.audit.reviews import Decision, decide
-from pictier.pipeline.collection.browsing.screens import Screens
-from pictier.pipeline.collection.browsing.views import address
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.labels.editing import give_labels
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
@@ -40,22 +40,22 @@ class StaleImages(PictierError):
         self.ids = ids
 
 
-def changing_routes(
-    collection: Collection, storage: Storage, screens: Screens, uploads: Uploads
+def write_routes(
+    collection: ServedCollection, storage: Storage, screens: Screens, uploads: Uploads
 ) -> APIRouter:
     """Each answers with what it did, in words."""
-    router, patience = APIRouter(prefix="/api"), Patience()
+    router, long_poll = APIRouter(prefix="/api"), LongPoll()
 
     def as_shown(snapshot: Snapshot, images: Images) -> list[tuple[FileRow, PictureRow]]:
         """A command would sync a changed file and go on. Here the person meant the picture on the screen."""
         entries = snapshot.catalogue.entries_among([file_id for file_id, _ in images])
         current = {
-            (file.id, address(file, picture)["digest"])
+            (file.id, picture_key(file, picture)["digest"])
             for file, picture in entries
             if not snapshot.has_changed(file, picture.digest)
         }
         if stale := [file_id for file_id, digest in images if (file_id, digest) not in current]:
-            screens.rankings.unsynced.look(snapshot)  # so that the page offers to sync
+            screens.queries.unsynced.scan(snapshot)  # so that the page offers to sync
             raise StaleImages(stale)
         return entries
 
@@ -120,7 +120,7 @@ def changing_routes(
 
         def work() -> Response:
             done = collection.sync()
-            storage.read(screens.rankings.unsynced.look)
+            storage.read(screens.queries.unsynced.scan)
             counts = (f"{getattr(done, kind):,} {kind}" for kind in ("new", "changed", "moved", "deleted"))
             said = f"Synced: {', '.join(counts)}."
             if done.skipped:
@@ -129,7 +129,7 @@ def changing_routes(
                 said += f" Kept {counted(count, 'image')} out of reach in {folder}."
             return JSONResponse(encodable(said))
 
-        return patience.answer(("sync", at), work)
+        return long_poll.answer(("sync", at), work)
 
     @router.post("/export")
     def export(
@@ -145,7 +145,7 @@ def changing_routes(
         target = absolute(collection.path.parent / user_path(folder.strip()))
 
         def work() -> Response:
-            storage.read(screens.rankings.unsynced.look)
+            storage.read(screens.queries.unsynced.scan)
             if storage.read(screens.version) != version:
                 raise PictierError("The collection has changed meanwhile. Look at the folders again first.")
             done = collection.export(target, by=by, without_copies=without_copies)
@@ -160,7 +160,7 @@ def changing_routes(
                 )
             return JSONResponse(encodable(said))
 
-        return patience.answer(("export", target, by, without_copies, version, at), work)
+        return long_poll.answer(("export", target, by, without_copies, version, at), work)
 
     @router.post("/uploads")
     async def upload(request: Request, name: str = "") -> str:

@@ -1,4 +1,4 @@
-"""A few numbers for each file, by which any view of a collection is quickly made."""
+"""An in-memory table with one row for each file, so that a list of images is filtered with NumPy."""
 
 import json
 import os
@@ -25,8 +25,8 @@ _MOST_LISTED = 3000  # labels, or folders
 _LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
 
 
-class Overview:
-    """Rows are files, in the order of their paths. No checksum is tested, so what is shown is read again."""
+class FileTable:
+    """Rows are in path order. For speed their checksums are not tested, so shown rows are read again."""
 
     def __init__(self, snapshot: Snapshot, left_out: Sequence[int]) -> None:
         self.left_out = left_out  # the ids of files that have no row

@@ -1,4 +1,4 @@
-"""`pictier report`: the app's page with its answers inside, as one read-only file."""
+"""`pictier report`: the app's page as one read-only file, with its data and thumbnails embedded."""
 
 import os
 from collections import defaultdict
@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
+from pictier.pipeline.app.screens import Json, Screens
+from pictier.pipeline.app.views import View, annotation_json, image_json
 from pictier.pipeline.collection.audit.duplicate_scan import MOST_SURVEYED, load_unchanged
-from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS, Overview
-from pictier.pipeline.collection.browsing.screens import Json, Screens
-from pictier.pipeline.collection.browsing.views import View, card, remarked
 from pictier.pipeline.collection.ingest.watched_folders import upwards
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -35,10 +35,10 @@ Entry = tuple[FileRow, PictureRow]
 
 
 def offline_page(folder: Path) -> str:
-    return render("gallery/page.html", title=folder.name, stored=Storage(folder).read(_answers))
+    return render("gallery/page.html", title=folder.name, stored=Storage(folder).read(_embedded_data))
 
 
-def _short(path: str) -> str:
+def _short_path(path: str) -> str:
     """A command takes it as it is. The page is made to be passed on, so it names few folders."""
     for start, mark in ((Path.cwd(), ""), (Path.home(), "~" + os.sep)):
         if (path + os.sep).startswith(prefix := f"{start}{os.sep}"):
@@ -46,34 +46,34 @@ def _short(path: str) -> str:
     return path
 
 
-def _answers(snapshot: Snapshot) -> Json:
-    screens = Screens(lambda *_: [], _short)
-    screens.rankings.unsynced.look(snapshot)
-    if not len((overview := screens.rankings.overview(snapshot)).ids):
+def _embedded_data(snapshot: Snapshot) -> Json:
+    screens = Screens(lambda *_: [], _short_path)
+    screens.queries.unsynced.scan(snapshot)
+    if not len((file_table := screens.queries.file_table(snapshot)).ids):
         raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
-    is_surveyed = len(overview.ids) <= MOST_SURVEYED
+    is_surveyed = len(file_table.ids) <= MOST_SURVEYED
     views = (
         {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
     )
-    rankings = {name: screens.shown(snapshot, view).remarks for name, view in views.items()}
+    rankings = {name: screens.image_list(snapshot, view).annotations for name, view in views.items()}
     copies = [
-        screens.copies(snapshot, View(similar=s), 0, len(overview.ids), None)
+        screens.copies(snapshot, View(similar=s), 0, len(file_table.ids), None)
         for s in (False, True)
         if is_surveyed
     ]
     in_sets = ([member["id"] for own in found["sets"] for member in own["members"]] for found in copies)
-    found = _in_turns([*rankings.values(), *in_sets])
+    found = _interleaved([*rankings.values(), *in_sets])
 
     summary = screens.summary(snapshot)
     orders = [
         [
-            screens.shown(snapshot, View(tier=tier, category=own["number"])).ids
+            screens.image_list(snapshot, View(tier=tier, category=own["number"])).ids
             for own in categories[:_MOST_CATEGORIES]
         ]
         for tier, categories in enumerate(summary["tiers"])
     ]
-    typical = _in_turns(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
-    shuffled = np.random.default_rng(0).permutation(overview.ids)[:_MOST_LISTED].tolist()
+    typical = _interleaved(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
+    shuffled = np.random.default_rng(0).permutation(file_table.ids)[:_MOST_LISTED].tolist()
     named = sorted(_distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
     entries = {file.id: (file, picture) for file, picture in snapshot.catalogue.entries_among(named)}
     wanted = [*found[: int(_FINDINGS_SHARE * MOST_PICTURES)], *typical, *shuffled]
@@ -84,25 +84,26 @@ def _answers(snapshot: Snapshot) -> Json:
         partial(load_unchanged, snapshot.loading, file, picture.digest) for file, picture in sources.values()
     ]
     thumbs = thumbnails(loaders, 200 if len(loaders) <= 600 else 128)
-    listed = (entries[n] for n in overview.ids.tolist() if n in entries)
+    listed = (entries[n] for n in file_table.ids.tolist() if n in entries)
     return {
         "summary": summary,
         "images": [
-            card(snapshot, *entry, _short)
+            image_json(snapshot, *entry, _short_path)
             | {"tiers": snapshot.tiers_of([entry[1]]).categories[:, 0].tolist()}
             for entry in listed
         ],
-        "folders": _folder_members(overview, named),
+        "folders": _folder_members(file_table, named),
         "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
         "near": near,
         "typical": [
             [n for order in own for n in order[np.isin(order, list(near))].tolist()] for own in orders
         ],
         "rankings": {
-            name: [(n, remarked(remark)) for n, remark in own.items()] for name, own in rankings.items()
+            name: [(n, annotation_json(annotation)) for n, annotation in own.items()]
+            for name, own in rankings.items()
         },
         "copies": copies,
-        "unseen": screens.rankings.unseen(snapshot, 0) if is_surveyed else len(overview.ids),
+        "unseen": screens.queries.unseen(snapshot, 0) if is_surveyed else len(file_table.ids),
         "map": screens.map(snapshot) | {"digests": []},  # its images have them
     }
 
@@ -111,17 +112,17 @@ def _distinct(ids: Iterable[int], most: int | None = None) -> list[int]:
     return list(islice(dict.fromkeys(ids), most))
 
 
-def _in_turns(lists: Iterable[Iterable[int]]) -> list[int]:
+def _interleaved(lists: Iterable[Iterable[int]]) -> list[int]:
     return _distinct(n for turn in zip_longest(*lists) for n in turn if n is not None)
 
 
-def _folder_members(overview: Overview, ids: list[int]) -> list[Json]:
+def _folder_members(file_table: FileTable, ids: list[int]) -> list[Json]:
     """Each folder's own files, and the listed folders that hold it. Short paths don't tell those."""
-    listed, members = {folder for folder, _ in overview.folder_sizes()}, defaultdict(list)
-    for file_id, folder in zip(ids, overview.folder_of(overview.rows_of(ids)), strict=True):
+    listed, members = {folder for folder, _ in file_table.folder_sizes()}, defaultdict(list)
+    for file_id, folder in zip(ids, file_table.folder_of(file_table.rows_of(ids)), strict=True):
         members[folder].append(file_id)
     return [
-        {"ids": own, "within": [_short(above) for above in upwards(folder) if above in listed]}
+        {"ids": own, "within": [_short_path(above) for above in upwards(folder) if above in listed]}
         for folder, own in members.items()
     ]
 
@@ -150,5 +151,5 @@ def _neighbours(
     near = of(
         _distinct(wanted, len(ids) if len(ids) <= MOST_PICTURES else int(_LISTED_SHARE * MOST_PICTURES))
     )
-    others = [n for n in _in_turns([other for other, _ in own] for own in near.values()) if n not in near]
+    others = [n for n in _interleaved([other for other, _ in own] for own in near.values()) if n not in near]
     return near | of(others[: MOST_PICTURES - len(near)]) if others else near

@@ -1,4 +1,4 @@
-"""Puts the app together, and serves it."""
+"""Builds the FastAPI app, and serves it on loopback."""
 
 import errno
 import signal
@@ -15,12 +15,12 @@ from fastapi import FastAPI, HTTPException
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 
-from pictier.pipeline.app.changing import StaleImages, changing_routes
-from pictier.pipeline.app.guard import HOST, Guard, refusal
-from pictier.pipeline.app.looking import looking_routes, searcher
+from pictier.pipeline.app.auth import HOST, TokenAuth, error_response
+from pictier.pipeline.app.protocol import ServedCollection
+from pictier.pipeline.app.read_routes import read_routes, searcher
+from pictier.pipeline.app.screens import Screens
 from pictier.pipeline.app.uploads import Uploads
-from pictier.pipeline.collection.api import Collection
-from pictier.pipeline.collection.browsing.screens import Screens
+from pictier.pipeline.app.write_routes import StaleImages, write_routes
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.report.page import render
 from pictier.pipeline.runtime.console import print_text, say
@@ -28,33 +28,37 @@ from pictier.pipeline.runtime.files import encodable
 from pictier.stages.errors import PictierError
 
 
-def make_app(collection: Collection, guard: Guard, scratch: Path) -> FastAPI:
+def make_app(collection: ServedCollection, auth: TokenAuth, scratch: Path) -> FastAPI:
     app, storage, uploads = FastAPI(openapi_url=None), Storage(collection.path), Uploads(scratch)
     page = render("gallery/page.html", title=collection.path.name, stored=None)
     app.get("/")(lambda: HTMLResponse(page))
     screens = Screens(searcher(collection, storage, uploads))
     storage.read(screens.summary)  # so that the first screen need not wait for it
-    app.include_router(looking_routes(storage, screens, uploads))
-    app.include_router(changing_routes(collection, storage, screens, uploads))
-    app.middleware("http")(guard)
-    app.exception_handler(PictierError)(lambda request, error: refusal(request, 400, encodable(str(error))))
+    app.include_router(read_routes(storage, screens, uploads))
+    app.include_router(write_routes(collection, storage, screens, uploads))
+    app.middleware("http")(auth)
+    app.exception_handler(PictierError)(
+        lambda request, error: error_response(request, 400, encodable(str(error)))
+    )
     app.exception_handler(StaleImages)(
-        lambda request, error: refusal(request, 409, str(error), stale=error.ids)
+        lambda request, error: error_response(request, 409, str(error), stale=error.ids)
     )
     app.exception_handler(OSError)(
-        lambda request, error: refusal(request, 507, f"{error.strerror or error}.")
+        lambda request, error: error_response(request, 507, f"{error.strerror or error}.")
     )
     for kind in (HTTPException, 404, 405):
-        app.exception_handler(kind)(lambda request, error: refusal(request, error.status_code, error.detail))
+        app.exception_handler(kind)(
+            lambda request, error: error_response(request, error.status_code, error.detail)
+        )
     app.exception_handler(RequestValidationError)(
-        lambda request, error: refusal(
+        lambda request, error: error_response(
             request, 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         )
     )
     return app
 
 
-def serve(collection: Collection, port: int, opens_browser: bool) -> None:
+def serve(collection: ServedCollection, port: int, opens_browser: bool) -> None:
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
@@ -62,12 +66,12 @@ def serve(collection: Collection, port: int, opens_browser: bool) -> None:
             raise
         raise PictierError(f"Port {port} is in use. Leave out --port to get a free one.") from error
     with listener, _deferring_signals() as signals, tempfile.TemporaryDirectory(prefix="pictier-") as scratch:
-        app = make_app(collection, guard := Guard(), Path(scratch))
+        app = make_app(collection, auth := TokenAuth(), Path(scratch))
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token="
-        print_text(f"{address}{guard.token}\n")
+        print_text(f"{address}{auth.token}\n")
         say("Whoever has this address on this machine can see and change the collection. Ctrl-C stops it.")
         if opens_browser:
-            threading.Thread(target=webbrowser.open, args=[f"{address}{guard.ticket}"], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[f"{address}{auth.ticket}"], daemon=True).start()
 
         async def stop_if_asked() -> None:
             server.should_exit |= bool(signals)

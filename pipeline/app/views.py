@@ -1,11 +1,11 @@
-"""Which images a page asks for, and what it is told of each."""
+"""A `View` is the page's query for a list of images. The functions give one image of it as JSON."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pictier.pipeline.collection.browsing.overview import DIGEST_DIGITS
+from pictier.pipeline.app.file_table import DIGEST_DIGITS
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.files import encodable
@@ -14,7 +14,7 @@ MOST_PICKED = 1000
 
 
 class View(BaseModel):
-    """The first fields narrow it down. Of the others, one may rank it."""
+    """The first group of fields are filters. One field of the second group may set the order."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,24 +47,24 @@ class View(BaseModel):
         return any(query is not None for query in (self.like, self.upload, self.text))
 
 
-class Remark(NamedTuple):
+class Annotation(NamedTuple):
     """What a ranking says of an image."""
 
     text: str
     columns: Mapping[str, Any]  # for its CSV
     suggestion: str | None = None  # a label
-    other: Mapping[str, Any] | None = None  # the `address` of a picture to compare it with
+    other: Mapping[str, Any] | None = None  # the `picture_key` of a picture to compare it with
 
 
-def address(file: FileRow, picture: PictureRow) -> dict[str, Any]:
-    """What a page needs to ask for a picture. With the digest, it never gets an earlier one."""
+def picture_key(file: FileRow, picture: PictureRow) -> dict[str, Any]:
+    """How the page names a picture. The digest keeps it from getting one that the file held earlier."""
     return {"id": file.id, "digest": picture.digest[:DIGEST_DIGITS]}
 
 
-def card(
-    snapshot: Snapshot, file: FileRow, picture: PictureRow, spell: Callable[[str], str] = str
+def image_json(
+    snapshot: Snapshot, file: FileRow, picture: PictureRow, format_path: Callable[[str], str] = str
 ) -> dict[str, Any]:
-    """Without what is absent."""
+    """An image's key, path and category, and its label and decisions if it has any."""
     (label, source), review = label_of(file, picture), review_of(file)
     decided = {
         "kept": review.chosen,
@@ -74,12 +74,16 @@ def card(
     }
     known = {"label": label, "source": source, "decided": [word for word, is_so in decided.items() if is_so]}
     return {
-        **address(file, picture),
-        "path": encodable(spell(file.path)),
+        **picture_key(file, picture),
+        "path": encodable(format_path(file.path)),
         "category": snapshot.category_of(picture),
     } | {name: value for name, value in known.items() if value}
 
 
-def remarked(remark: Remark | None) -> dict[str, Any]:
-    shown = {"note": remark.text, "suggestion": remark.suggestion, "other": remark.other} if remark else {}
+def annotation_json(annotation: Annotation | None) -> dict[str, Any]:
+    shown = (
+        {"note": annotation.text, "suggestion": annotation.suggestion, "other": annotation.other}
+        if annotation
+        else {}
+    )
     return {name: value for name, value in shown.items() if value is not None}

@@ -1,1 +1,0 @@
-"""A collection as the app and the offline page show it."""
