@@ -33,6 +33,10 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class LostImage(PictierError):
+    """An image has changed or become unreadable since it was hashed."""
+
+
 class Source(NamedTuple):
     """One image: a file, the bytes of one, or an array. Only `hashed` and `open` tell these kinds apart."""
 
@@ -85,16 +89,17 @@ class Source(NamedTuple):
             self._require(not is_large or stamp == _stamp(path))
 
     def load(self, loading: Loading, min_side: int | None) -> Image:
+        """For an image that has been read before. Raises `LostImage` if it has changed or gone since."""
         try:
             with self.open() as (_, content):
                 return extract.load_image(content, loading, box=self.item.box, min_side=min_side)
         except (UnreadableImage, OSError) as error:
-            raise PictierError(f"{self.item.name} can no longer be read: {error}. Run again.") from error
+            raise LostImage(f"{self.item.name} can no longer be read: {error}. Run again.") from error
 
     def _require(self, is_unchanged: bool) -> None:
         """Else the new picture would be cached under the old one's hash."""
         if not is_unchanged:
-            raise PictierError(f"{self.item.name} changed while it was being read. Run again.")
+            raise LostImage(f"{self.item.name} changed while it was being read. Run again.")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pictier.pipeline.datasets import Split
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
-from pictier.pipeline.experiment.copy_sets import find_copies
+from pictier.pipeline.model.copy_sets import find_copies
 from pictier.pipeline.model.training import Training, read_images, read_vocabulary
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.console import printable

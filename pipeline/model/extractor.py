@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.images import ImageSet, Source, pixel_ids, pixel_settings_of
+from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, pixel_ids, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.files import encodable, fingerprint
@@ -68,7 +68,7 @@ class FileFeatures:
     def require_readable(self, name: str) -> None:
         """For an image that has been read before."""
         if self.reason:
-            raise PictierError(f"{name} can no longer be read: {self.reason}. Run again.")
+            raise LostImage(f"{name} can no longer be read: {self.reason}. Run again.")
 
 
 class Task(NamedTuple):

@@ -15,13 +15,14 @@ from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.datasets.images import LostImage, Source
+from pictier.pipeline.model.copy_sets import compare_pairs
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
-from pictier.pipeline.runtime.stamps import holds
-from pictier.stages.arrays import Array, Image, Load
+from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.copies.changes import Change
-from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
+from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
 from pictier.stages.explore.copies.overlays import Flaw
 from pictier.stages.explore.copies.proposals import by_pair, proposals
@@ -29,7 +30,7 @@ from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinde
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.explore.quality import QUALITY, quality_of
-from pictier.stages.extract import Loading, UnreadableImage, load_image
+from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.image_stats import inspect_and_load
 
 MOST_SURVEYED = 1_000_000  # files; each picture's signature is held at once
@@ -42,6 +43,10 @@ class Surveyed(NamedTuple):
     picture: PictureRow
     files: list[FileRow]
     bytes: int
+
+    @property
+    def source(self) -> Source:
+        return _source(self.files[0], self.picture.digest)
 
 
 class Survey(NamedTuple):
@@ -86,7 +91,7 @@ def survey(snapshot: Snapshot) -> Survey:
 
 class _Surveyor:
     def __init__(self, stored: Inspections, loading: Loading, reachable: dict[str, Surveyed]) -> None:
-        self._stored, self._loading, self._reachable = stored, loading, reachable
+        self._stored, self._loading, self._reachable = stored, _unresized(loading), reachable
         self._pictures: dict[int, Surveyed] = {}
         self._rows: dict[int, Inspected] = {}
 
@@ -172,13 +177,13 @@ class _Surveyor:
     def _compare(self, guesses: Mapping[Pair, list[Array]], least_stored: Likeness) -> Compared:
         """Compares the pairs whose files can both be read, and stores those at least that alike."""
         pairs = [pair for pair in guesses if self._pictures.keys() >= {*pair}]
-        tasks = [(self._pictures[a], self._pictures[b], guesses[a, b]) for a, b in pairs]
+        tasks = [(self._pictures[a].source, self._pictures[b].source, guesses[a, b]) for a, b in pairs]
         runner, compared = Runner(show_progress=len(pairs) > _QUIET_PICTURES), dict[Pair, Comparison]()
-        for part, found in runner.spread("Comparing", partial(_compare_shard, self._loading), tasks):
+        for part, found in compare_pairs(runner, self._loading, tasks):
             shard = {
                 pair: self._with_traits(pair, comparison)
                 for pair, comparison in zip(pairs[part], found, strict=True)
-                if comparison
+                if not isinstance(comparison, LostImage)
             }
             self._stored.add_comparisons(
                 {
@@ -205,14 +210,14 @@ class _Surveyor:
 
 def load_unchanged(loading: Loading, file: FileRow, digest: str, side: int) -> Image:
     """The file's image, not resized for the descriptors. It must still have this digest."""
-    image = (
-        load_image(Path(file.path), _unresized(loading), min_side=side)
-        if holds(file.path, digest, file.stamp)
-        else None
-    )
-    if image is None or not holds(file.path, digest, file.stamp):
-        raise UnreadableImage("it is gone or has changed")
-    return image
+    try:
+        return _source(file, digest).load(_unresized(loading), side)
+    except LostImage as error:
+        raise UnreadableImage("it is gone or has changed") from error
+
+
+def _source(file: FileRow, digest: str) -> Source:
+    return Source.of_file(file.path, file.stamp)._replace(digest=digest)
 
 
 def _unresized(loading: Loading) -> Loading:
@@ -223,35 +228,20 @@ def _measure_shard(
     loading: Loading, pictures: Sequence[Surveyed]
 ) -> list[tuple[str, Array, FileTraits, Array]]:
     found = []
-    for picture, (file, *_), _ in pictures:
-        with suppress(UnreadableImage, OSError):  # the next scan tries again
-            facts, image = inspect_and_load(Path(file.path), _unresized(loading), SIGNED_SIDE)
-            traits = traits_of(Path(file.path))
-            if holds(file.path, picture.digest, file.stamp):
-                found.append((picture.digest, quality_of(image, facts), traits, signature_of(image)))
+    for picture in pictures:
+        # After a failure, the next scan tries again.
+        with suppress(UnreadableImage, LostImage, OSError):
+            with picture.source.open() as (digest, content):
+                facts, image = inspect_and_load(content, loading, SIGNED_SIDE)
+                traits = traits_of(Path(picture.files[0].path))
+            found.append((digest, quality_of(image, facts), traits, signature_of(image)))
     return found
 
 
 def _close_up_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[Array | None]:
     def close_up(picture: Surveyed) -> Array | None:
-        with suppress(UnreadableImage, OSError):
-            return close_up_of(
-                load_unchanged(loading, picture.files[0], picture.picture.digest, COMPARED_SIDE)
-            )
+        with suppress(LostImage):
+            return close_up_of(picture.source.load(loading, COMPARED_SIDE))
         return None
 
     return list(map(close_up, pictures))
-
-
-def _compare_shard(
-    loading: Loading, tasks: Sequence[tuple[Surveyed, Surveyed, list[Array]]]
-) -> list[Comparison | None]:
-    def loader(picture: Surveyed) -> Load:
-        return partial(load_unchanged, loading, picture.files[0], picture.picture.digest)
-
-    def compared(a: Surveyed, b: Surveyed, guesses: list[Array]) -> Comparison | None:
-        with suppress(UnreadableImage, OSError):
-            return compare(loader(a), loader(b), guesses)
-        return None
-
-    return [compared(*task) for task in tasks]

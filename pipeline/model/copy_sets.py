@@ -1,4 +1,7 @@
-"""The copies and variants among a data set's images, through the cache."""
+"""The copies and variants among a data set's images, through the cache.
+
+A collection finds its own incrementally, in `audit/duplicate_scan.py`, and compares pairs with this module.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +10,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pictier.pipeline.datasets.images import ImageSet, Source
+from pictier.pipeline.datasets.images import ImageSet, LostImage, Source
 from pictier.pipeline.model.extractor import Task, each, extract_rows
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
 from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.explore.copies import COPIES_VERSION
-from pictier.stages.explore.copies.comparing import Likeness, compare
+from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
 from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
 from pictier.stages.explore.copies.leaks import split_groups
 from pictier.stages.explore.copies.proposals import Proposal, by_pair, proposals, quick_proposals
@@ -21,6 +24,8 @@ from pictier.stages.explore.copies.sets import Pair
 from pictier.stages.explore.copies.signature import SIGNATURE, SIGNED_SIDE, signature_of
 from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.extract import Loading
+
+Lookalikes = tuple[Source, Source, list[Array]]  # with the poses to try
 
 
 def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
@@ -64,6 +69,13 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
     return split_groups(labels, np.vstack([identical, copies]), variants)
 
 
+def compare_pairs(
+    runner: Runner, loading: Loading, pairs: Sequence[Lookalikes]
+) -> Iterator[tuple[slice, list[Comparison | LostImage]]]:
+    """Yields each shard's place and comparisons, in any order. A pair that can't be read gives its error."""
+    return runner.spread("Comparing lookalikes", partial(_compare_shard, loading), pairs)
+
+
 def _likely_copies_in_crowds(
     images: ImageSet, runner: Runner, inputs: list[object], alike: list[Pair]
 ) -> Iterator[Pair]:
@@ -93,15 +105,21 @@ def _likenesses(
         found = {pair: row for pair, row in zip(ids, cached, strict=False) if row}
         new = [pair for pair in guesses if pair not in found]
         tasks = [(images.sources[a], images.sources[b], guesses[a, b]) for a, b in new]
-        for part, rows in runner.spread(
-            "Comparing lookalikes", partial(_compare_shard, images.loading), tasks
-        ):
-            found |= zip(new[part], rows, strict=True)
+        for part, comparisons in compare_pairs(runner, images.loading, tasks):
+            for pair, comparison in zip(new[part], comparisons, strict=True):
+                if isinstance(comparison, LostImage):
+                    raise comparison
+                found[pair] = bytes([comparison.likeness])
             if runner.cache:
                 runner.cache.put_rows(key, {ids[pair]: found[pair] for pair in new[part]})
     return {pair: found[pair][0] for pair in guesses}
 
 
-def _compare_shard(loading: Loading, tasks: Sequence[tuple[Source, Source, list[Array]]]) -> list[bytes]:
-    found = (compare(partial(a.load, loading), partial(b.load, loading), poses) for a, b, poses in tasks)
-    return [bytes([comparison.likeness]) for comparison in found]
+def _compare_shard(loading: Loading, tasks: Sequence[Lookalikes]) -> list[Comparison | LostImage]:
+    def compared(a: Source, b: Source, poses: list[Array]) -> Comparison | LostImage:
+        try:
+            return compare(partial(a.load, loading), partial(b.load, loading), poses)
+        except LostImage as error:
+            return error
+
+    return [compared(*task) for task in tasks]
