@@ -25,10 +25,6 @@ import sqlalchemy
 from running import cached_rows, scores_by_key
 from synthetic import write_folder
 
-import pictier.pipeline.collection.build
-import pictier.pipeline.experiment.job
-import pictier.pipeline.report.sweep.conclusion
-import pictier.pipeline.report.sweep.sweep_page  # noqa: F401
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage

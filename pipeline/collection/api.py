@@ -91,7 +91,7 @@ class Collection:
         overrides = overrides if model is None else with_model(str(model), overrides)
         defaults: list[str] = []
         if run is not None:
-            from pictier.pipeline.experiment.logged.run_settings import overrides_of_run
+            from pictier.pipeline.experiment.build_overrides import overrides_of_run
 
             defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
         build(

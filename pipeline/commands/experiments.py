@@ -44,7 +44,7 @@ def run(
 
         done = run_jobs(command)
 
-    from pictier.pipeline.report.sweep.conclusion import conclude
+    from pictier.pipeline.report.sweep_report import conclude
 
     conclude(done)
 
@@ -76,7 +76,7 @@ def results(
 
     frame = read_results(Store(runs_dir, tracking_uri, create=False))
     if summary:
-        from pictier.pipeline.report.sweep.summary import summary_text
+        from pictier.pipeline.report.summary import summary_text
 
         print_text(summary_text(frame, form or "markdown", against, score, rows or (), columns or ()))
     else:
@@ -92,8 +92,8 @@ def rerun(
     config_dir: ConfigDir = None,
 ) -> None:
     """Compute a result again without the cache. Exits with 0 if its scores agree."""
-    from pictier.pipeline.experiment.logged.rerun import rerun
-    from pictier.pipeline.report.sweep.rerun_text import rerun_text
+    from pictier.pipeline.experiment.rerun import rerun
+    from pictier.pipeline.report.rerun_text import rerun_text
     from pictier.pipeline.tracking.store import Store
 
     outcome = rerun(Store(runs_dir, tracking_uri, create=False), result, images, config_dir)

@@ -9,7 +9,7 @@ import pandas as pd
 from pictier.pipeline.config.overrides import Command, is_sweep
 from pictier.pipeline.experiment.launch import run_jobs
 from pictier.pipeline.experiment.results import frame_of
-from pictier.pipeline.report.sweep.conclusion import write_reports
+from pictier.pipeline.report.sweep_report import write_reports
 
 
 def run_experiment(

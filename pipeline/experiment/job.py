@@ -7,7 +7,7 @@ import numpy as np
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
 from pictier.pipeline.experiment.comparison import joined
-from pictier.pipeline.experiment.lineage.trace import link
+from pictier.pipeline.experiment.lineage import link
 from pictier.pipeline.experiment.methods.class_names import zero_shot_rows
 from pictier.pipeline.experiment.methods.clusterings import kmeans_plan, kmeans_rows, one_cluster_row
 from pictier.pipeline.experiment.methods.flat import with_flat_rows
@@ -58,7 +58,7 @@ def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
         rows += zero_shot_rows(trial)
 
     subject = rows[0]["combination"] if "two_level" in methods else trial.category.name
-    evaluation = trial.trace.record(
+    evaluation = trial.lineage.record(
         StageRecord(
             "evaluate",
             subject,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
-from pictier.pipeline.experiment.lineage.provenance import provenance_tags
+from pictier.pipeline.experiment.provenance import provenance_tags
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.runtime.cache import MemoryCache, experiments_cache
 from pictier.pipeline.runtime.compute import make_compute

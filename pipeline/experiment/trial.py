@@ -13,7 +13,7 @@ from pictier.pipeline.config.factories import make_classifier, make_engine, make
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable
-from pictier.pipeline.experiment.lineage.trace import Trace
+from pictier.pipeline.experiment.lineage import Lineage
 from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of_values
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.model.level import Described, Level, level_pair
@@ -84,8 +84,8 @@ class Trial:
         self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
         about = {"seed": settings.seed, **({"fold": fold} if settings.split.folds else {})}
         self.run_name = ", ".join(f"{name} {number}" for name, number in about.items())
-        self.trace = Trace(session, self.data, about | {"split": self.split_key})
-        self.runner = self.trace.runner()
+        self.lineage = Lineage(session, self.data, about | {"split": self.split_key})
+        self.runner = self.lineage.runner()
         self.images = self.data.images_for(settings, self.split)
         if (stand_in := stand_in_settings(settings)) and needs_stand_in(self.images.facts[train]):
             tell_of_stand_in(self.runner)
@@ -104,7 +104,7 @@ class Trial:
         """A row for every image. Only the trial's own two levels stay in memory."""
         if level in self._described:
             return self._described[level]
-        described = fit_transform(level, self.trace.runner(level), self._training)
+        described = fit_transform(level, self.lineage.runner(level), self._training)
         self._featureless_counts[level] = int(described.featureless.mask.sum())
         if level in (self.category, self.object):
             self._described[level] = described
@@ -244,7 +244,7 @@ class Trial:
             {**measured.scores, **axes},
             lambda: {"config.yaml": self._config, **measured.artifacts()},
             tags,
-            linking_tags=self.trace.note(parts),
+            linking_tags=self.lineage.note(parts),
         )
         self.logged += 1
         return row_of_values(self.session.publish(self.data, entry))

@@ -80,7 +80,7 @@ def runs(new_runs):
 @pytest.fixture
 def no_report(monkeypatch):
     """Skips the figures at the end of a run, which take longer than a small experiment."""
-    monkeypatch.setattr("pictier.pipeline.report.sweep.conclusion.conclude", lambda *_: None)
+    monkeypatch.setattr("pictier.pipeline.report.sweep_report.conclude", lambda *_: None)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ import optuna
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.comparison import joined, prepared
 from pictier.pipeline.experiment.job import DoneJob, run_trial
-from pictier.pipeline.experiment.lineage.trace import links_line
+from pictier.pipeline.experiment.lineage import links_line
 from pictier.pipeline.experiment.results import Row, frame_of
 from pictier.pipeline.experiment.selection import ranked
 from pictier.pipeline.experiment.session import Session
@@ -119,7 +119,7 @@ def _record(trial: Trial, trials: list[Tried], count: int) -> None:
         {"trial": number, "validation_f": _score(row), "best_validation_f": best},
         dict,
     )
-    trial.trace.record(record, note=lambda: links_line(trial.session.writer, "result", [row["key"]]))
+    trial.lineage.record(record, note=lambda: links_line(trial.session.writer, "result", [row["key"]]))
 
 
 def _say_progress(trial: Trial, trials: list[Tried], count: int, swept: str) -> None:

@@ -10,7 +10,7 @@ from PIL import Image
 from running import QUICK, only
 from synthetic import draw
 
-from pictier.pipeline.experiment.lineage import provenance
+from pictier.pipeline.experiment import provenance
 from pictier.stages.extract import Gist
 
 SAME = ["Data: the same.", "Code: the same.", "Libraries: the same."]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery, Picture
+from pictier.pipeline.report.best_setting import BestSetting, Gallery, Picture
 from pictier.stages.index.rules.tiers import Tiers
 
 QUANTILES = (0.5, 0.9, 0.99)

@@ -1,10 +1,10 @@
-"""What all figures share: their look, their grid of panels and their files."""
+"""What all figures share: their style, fonts, grid of panels and files."""
 
 import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
 from pictier.pipeline.report.page import COLOURS, image_uri
-from pictier.pipeline.report.sweep.plots.lettering import Lettering
 from pictier.pipeline.runtime.console import printable
 
 INK, FAINT = "#1c1e21", "#62666d"
@@ -54,27 +54,66 @@ _CHARACTER_INCHES = 0.068
 _LEGEND_KEY_INCHES = 0.5
 _LINE_INCHES = 0.15
 _LONGEST_TICK = 28  # characters
+_BUNDLED_FONT = "DejaVu Sans"
+_FONT_OF_BOXES = "Last Resort"  # has every letter, but draws each as a box
 
-_lettering: ContextVar[Lettering | None] = ContextVar("lettering", default=None)
+_fonts: ContextVar["LabelFonts | None"] = ContextVar("fonts", default=None)
 
 Legend = Sequence[tuple[Artist, str]]
 
 
-class Saved(NamedTuple):
+class LabelFonts:
+    """Names in any script get an installed font that has their letters, or else a number and a key."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.families = [_BUNDLED_FONT]
+        self.key: dict[str, str] = {}  # from a name to what stands for it
+        self._letters = _letters_of(_BUNDLED_FONT)
+        missing = set(printable("".join(names))) - self._letters
+        regular = {font.name for font in fontManager.ttflist if font.weight == 400 and font.style == "normal"}
+        for family in sorted(regular, key=lambda name: ("Sans" not in name, name)):
+            if (
+                missing
+                and not family.startswith(_FONT_OF_BOXES)
+                and missing & (letters := _letters_of(family))
+            ):
+                self.families.append(family)
+                self._letters |= letters
+                missing -= letters
+
+    def drawable(self, name: str) -> str:
+        return name if self._letters.issuperset(name) else self.number(name)
+
+    def number(self, name: str) -> str:
+        return self.key.setdefault(name, f"#{len(self.key) + 1}")
+
+
+def _letters_of(family: str) -> set[str]:
+    with suppress(OSError, RuntimeError, ValueError):  # a font that is gone, or that FreeType can't scale
+        return set(
+            map(
+                chr,
+                get_font(findfont(FontProperties(family=[family]), fallback_to_default=False)).get_charmap(),
+            )
+        )
+    return set()
+
+
+class SavedFigure(NamedTuple):
     uri: str
     width: int  # on the page
 
 
 @contextmanager
-def figure_style(names: Iterable[str] = ()) -> Iterator[Lettering]:
+def figure_style(names: Iterable[str] = ()) -> Iterator[LabelFonts]:
     """`names` are the user's texts that the figures may hold."""
-    lettering = Lettering(names)
-    token = _lettering.set(lettering)
+    fonts = LabelFonts(names)
+    token = _fonts.set(fonts)
     try:
-        with matplotlib.rc_context(_STYLE | {"font.family": lettering.families}):
-            yield lettering
+        with matplotlib.rc_context(_STYLE | {"font.family": fonts.families}):
+            yield fonts
     finally:
-        _lettering.reset(token)
+        _fonts.reset(token)
 
 
 def error_bars(ax: Axes, x: Iterable[float], means: pd.Series, spreads: pd.Series, own_colour: str) -> None:
@@ -87,19 +126,19 @@ def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
 
-def whole(name: str) -> str:
+def drawable_name(name: str) -> str:
     """For a title or a legend, which `panels` wraps."""
-    lettering = _lettering.get()
-    return lettering.drawable(printable(name)) if lettering else printable(name)
+    fonts = _fonts.get()
+    return fonts.drawable(printable(name)) if fonts else printable(name)
 
 
-def short(names: Sequence[str]) -> list[str]:
+def tick_labels(names: Sequence[str]) -> list[str]:
     """For ticks, which have no room to wrap. Names that would be cut alike are numbered in the key."""
-    names, half = list(map(whole, names)), _LONGEST_TICK // 2
+    names, half = list(map(drawable_name, names)), _LONGEST_TICK // 2
     cut = [name if len(name) <= _LONGEST_TICK else f"{name[:half]}…{name[1 - half :]}" for name in names]
-    counts, lettering = Counter(cut), _lettering.get()
+    counts, fonts = Counter(cut), _fonts.get()
     return [
-        text if counts[text] == 1 else f"{lettering.number(name)} {text}" if lettering else name
+        text if counts[text] == 1 else f"{fonts.number(name)} {text}" if fonts else name
         for name, text in zip(names, cut, strict=True)
     ]
 
@@ -156,8 +195,10 @@ def panels(
     return figure, axes
 
 
-def save(figure: Figure, folder: Path, name: str) -> Saved:
+def save(figure: Figure, folder: Path, name: str) -> SavedFigure:
     png = folder / f"{name}.png"
     figure.savefig(png, dpi=_DPI)
     figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return Saved(image_uri(png.read_bytes(), "png"), round(figure.get_figwidth() * _PAGE_PIXELS_AN_INCH))
+    return SavedFigure(
+        image_uri(png.read_bytes(), "png"), round(figure.get_figwidth() * _PAGE_PIXELS_AN_INCH)
+    )

@@ -10,8 +10,16 @@ from matplotlib.patches import Patch
 
 from pictier.pipeline.experiment.comparison import caveats, in_reading_order
 from pictier.pipeline.experiment.methods.clusterings import NO_CLUSTER
-from pictier.pipeline.report.sweep.plots.figures import INK, Legend, colour, panels, short, text_inches, whole
-from pictier.pipeline.report.sweep.score_tables import mean_text, with_run_counts
+from pictier.pipeline.report.figures import (
+    INK,
+    Legend,
+    colour,
+    drawable_name,
+    panels,
+    text_inches,
+    tick_labels,
+)
+from pictier.pipeline.report.score_tables import mean_text, with_run_counts
 from pictier.pipeline.report.text import Table
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.arrays import Array
@@ -102,7 +110,7 @@ def count_figure(found: Clusterings) -> Figure:
     count, clusters = len(found.descriptors), max(len(each.lines) for each in found.descriptors)
     width = max(0.22 * clusters, 1.6 if count > 2 else 3.2)
     columns = min(count, _MAX_COLUMNS, max(1, int(11 / (width + 0.5))))
-    titles = [whole(descriptor.name) for descriptor in found.descriptors]
+    titles = [drawable_name(descriptor.name) for descriptor in found.descriptors]
     figure, axes = panels(count, columns, (width, 2.1), _legend(found.classes), titles=titles)
     tallest = max(counts.sum() for descriptor in found.descriptors for counts in descriptor.lines.values())
     for position, (ax, descriptor) in enumerate(zip(axes, found.descriptors, strict=True)):
@@ -118,7 +126,7 @@ def count_figure(found: Clusterings) -> Figure:
 
 def rate_figure(found: Clusterings) -> Figure:
     """The paper's Figure 3, with a standard deviation either side of each mean."""
-    labels, places = short(found.classes), np.arange(len(found.classes))
+    labels, places = tick_labels(found.classes), np.arange(len(found.classes))
     width = float(np.clip(0.2 * len(labels) * len(found.descriptors), 4.2, 10))
     upright = text_inches(labels) > width / len(labels)
     legend = _legend(
@@ -150,4 +158,4 @@ def _counts(table: dict[str, list], classes: list[str]) -> tuple[Array, Array]:
 
 
 def _legend(names: list[str]) -> Legend:
-    return [(Patch(color=colour(position)), whole(name)) for position, name in enumerate(names)]
+    return [(Patch(color=colour(position)), drawable_name(name)) for position, name in enumerate(names)]

@@ -11,24 +11,20 @@ from pictier.pipeline.experiment.comparison import by_setting, caveats, data_tit
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.model.drawings import Drawn
+from pictier.pipeline.report import cluster_report, mistakes, tuning_report
+from pictier.pipeline.report.best_setting import BestSetting
+from pictier.pipeline.report.category_samples import sample_categories
+from pictier.pipeline.report.figures import figure_style, save
+from pictier.pipeline.report.headline import Outcome, outcome, run_name
 from pictier.pipeline.report.page import render
-from pictier.pipeline.report.sweep import cluster_report, tuning_report
-from pictier.pipeline.report.sweep.headline import Outcome, outcome, run_name
-from pictier.pipeline.report.sweep.pictured import mistakes
-from pictier.pipeline.report.sweep.pictured.categories import sample_categories
-from pictier.pipeline.report.sweep.pictured.pictures import BestSetting
-from pictier.pipeline.report.sweep.pictured.tier_tree import tier_tree
-from pictier.pipeline.report.sweep.plots.figures import figure_style, save
-from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
-from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
-from pictier.pipeline.report.sweep.plots.recall_figure import recall_figure
-from pictier.pipeline.report.sweep.radius_table import (
+from pictier.pipeline.report.radius_table import (
     blocks_markdown,
     column_notes,
     radius_blocks,
     settings_csv,
 )
-from pictier.pipeline.report.sweep.score_tables import (
+from pictier.pipeline.report.score_figures import lsa_figure, radius_figure, recall_figure
+from pictier.pipeline.report.score_tables import (
     cautions,
     domain_table,
     glossary,
@@ -38,6 +34,7 @@ from pictier.pipeline.report.sweep.score_tables import (
 )
 from pictier.pipeline.report.text import Table, markdown_list, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.pipeline.report.tier_tree import tier_tree
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
@@ -75,7 +72,7 @@ def write_sweep_report(
             "Each line is the mean of its n runs. ± and error bars are their standard deviation."
         )
     lead = result.lead.select_dtypes("number")
-    with figure_style(_names(rows, best)) as lettering:
+    with figure_style(_names(rows, best)) as fonts:
         parts = {
             "tuning": _tuning(folder, rows, searches) if searches else None,
             "radii": None if searches else _radii(folder, rows, result.lead),
@@ -83,7 +80,7 @@ def write_sweep_report(
             "clusters": _clusters(folder, rows),
             "best": None if best is None else _best(folder, rows, best),
         }
-    key = Table(["In figures", "Name"], [[mark, name] for name, mark in lettering.key.items()], 2)
+    key = Table(["In figures", "Name"], [[mark, name] for name, mark in fonts.key.items()], 2)
     if key.rows:
         _write(folder / "figure_key.csv", csv_text(key.header, key.rows))
     loaders = [lambda _, each=each: each.pixels for each in drawings]
@@ -203,7 +200,7 @@ def _clusters(folder: Path, rows: pd.DataFrame) -> dict[str, Any] | None:
 
 
 def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]:
-    answers = mistakes.answers(best)
+    answers = mistakes.confusion_counts(best)
     worst = mistakes.worst_mistakes(best, _MAX_MISTAKES)
     sample = sample_categories(best.gallery, _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
     tree = tier_tree(best.gallery, _MAX_BRANCHES)

@@ -10,13 +10,12 @@ from playwright.sync_api import expect
 
 from pictier.pipeline.experiment.comparison import by_setting, prepared
 from pictier.pipeline.experiment.selection import chosen_row
-from pictier.pipeline.report.sweep import sweep_page as sweep
-from pictier.pipeline.report.sweep.pictured import mistakes
-from pictier.pipeline.report.sweep.plots.figures import Saved
-from pictier.pipeline.report.sweep.plots.lsa_figure import lsa_figure
-from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
-from pictier.pipeline.report.sweep.radius_table import radius_blocks
-from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
+from pictier.pipeline.report import mistakes
+from pictier.pipeline.report import sweep_page as sweep
+from pictier.pipeline.report.figures import SavedFigure
+from pictier.pipeline.report.radius_table import radius_blocks
+from pictier.pipeline.report.score_figures import lsa_figure, radius_figure
+from pictier.pipeline.report.sweep_page import write_sweep_report
 
 SCORES = ["classification_f", "clustering_f", "harmonic_f", "validation_f", "ari", "nmi", "accuracy"]
 
@@ -33,7 +32,7 @@ def sections(folder):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Figures are made but not rendered, which is most of a report's time."""
-    monkeypatch.setattr(sweep, "save", lambda figure, folder, name: Saved("", 0))
+    monkeypatch.setattr(sweep, "save", lambda figure, folder, name: SavedFigure("", 0))
 
 
 @pytest.mark.filterwarnings("error")
@@ -101,7 +100,9 @@ def test_with_repeats_the_rings_are_the_headlines_runs_and_no_line_claims_to_be(
     tmp_path, sweep_rows, monkeypatch
 ):
     figures = {}
-    monkeypatch.setattr(sweep, "save", lambda figure, _, name: figures.update({name: figure}) or Saved("", 0))
+    monkeypatch.setattr(
+        sweep, "save", lambda figure, _, name: figures.update({name: figure}) or SavedFigure("", 0)
+    )
     rows = sweep_rows(seeds=(0, 1, 2))
     chosen = rows.loc[rows.dropna(subset="validation_f").groupby("split").validation_f.idxmax()]
     assert chosen.setting.nunique() > 1
@@ -161,7 +162,7 @@ def test_any_subset_of_rows_is_reported(tmp_path, sweep_rows, make_best, undrawn
 
 @pytest.mark.parametrize("classes", [3, 300])
 def test_the_confusion_matrix_holds_every_class_and_the_missing_votes(make_best, classes):
-    answers = mistakes.answers(make_best("", [f"{n:03}" for n in range(classes)]))
+    answers = mistakes.confusion_counts(make_best("", [f"{n:03}" for n in range(classes)]))
     expected = np.eye(classes, classes + 1)
     expected[0, :2] = expected[1, [1, -1]] = 0.5
     shades = mistakes.confusion_figure(answers).axes[0].images[0].get_array()

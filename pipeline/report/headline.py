@@ -19,7 +19,7 @@ from pictier.pipeline.experiment.selection import (
     ranked,
     winners,
 )
-from pictier.pipeline.report.sweep.score_tables import (
+from pictier.pipeline.report.score_tables import (
     baseline_note,
     cautions,
     domain_table,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from pictier.pipeline.report.sweep.pictured.categories import sample_categories
+from pictier.pipeline.report.category_samples import sample_categories
 from pictier.stages.explore.map_2d import map_positions, positions_among
 
 

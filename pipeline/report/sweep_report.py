@@ -14,7 +14,7 @@ import pandas as pd
 from pictier.pipeline.experiment.comparison import data_title, prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
-from pictier.pipeline.experiment.lineage.trace import link
+from pictier.pipeline.experiment.lineage import link
 from pictier.pipeline.experiment.methods.hierarchy import two_level_plan
 from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
 from pictier.pipeline.experiment.results import TAGGED, frame_of
@@ -23,9 +23,9 @@ from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.model.drawings import Drawn, drawings_of
 from pictier.pipeline.model.level import level_pair
-from pictier.pipeline.report.sweep.headline import headline
-from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Gallery, Picture
-from pictier.pipeline.report.sweep.summary import summaries_of, written
+from pictier.pipeline.report.best_setting import BestSetting, Gallery, Picture
+from pictier.pipeline.report.headline import headline
+from pictier.pipeline.report.summary import format_summaries, summaries_of
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
@@ -78,7 +78,7 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
     )
     folder = session.writer.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
-        from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
+        from pictier.pipeline.report.sweep_page import write_sweep_report
 
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
@@ -88,7 +88,7 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
             )
             summaries = summaries_of(frame)
             for form, suffix in _SUMMARIES.items():
-                (new / f"summary{suffix}").write_text(written(summaries, form), encoding="utf-8")
+                (new / f"summary{suffix}").write_text(format_summaries(summaries, form), encoding="utf-8")
             with store_lock(session.writer.runs_dir):
                 shutil.rmtree(folder, ignore_errors=True)
                 new.rename(folder)

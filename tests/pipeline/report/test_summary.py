@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.report.sweep.headline import headline
-from pictier.pipeline.report.sweep.summary import FORMATS, summary_text
-from pictier.pipeline.report.sweep.sweep_page import write_sweep_report
+from pictier.pipeline.report.headline import headline
+from pictier.pipeline.report.summary import FORMATS, summary_text
+from pictier.pipeline.report.sweep_page import write_sweep_report
 from pictier.stages.errors import PictierError
 
 

@@ -9,11 +9,11 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from pictier.pipeline.experiment.comparison import by_setting, category_levels, prepared
-from pictier.pipeline.report.sweep.headline import headline
-from pictier.pipeline.report.sweep.pictured import mistakes
-from pictier.pipeline.report.sweep.plots.figures import figure_style, short
-from pictier.pipeline.report.sweep.plots.radius_figure import radius_figure
-from pictier.pipeline.report.sweep.summary import summary_text
+from pictier.pipeline.report import mistakes
+from pictier.pipeline.report.figures import figure_style, tick_labels
+from pictier.pipeline.report.headline import headline
+from pictier.pipeline.report.score_figures import radius_figure
+from pictier.pipeline.report.summary import summary_text
 
 GRID = (("gist", "bag"), (None, 5, 25))
 
@@ -105,9 +105,9 @@ def test_long_titles_are_whole_and_overlap_nothing(sweep_rows):
 
 def test_class_names_are_never_cut_alike():
     names = [f"a rather long name, {kind}, with a rather long end" for kind in ("one", "two")]
-    with figure_style() as lettering:
-        first, second = short(names)
-    assert first != second and list(lettering.key) == names
+    with figure_style() as fonts:
+        first, second = tick_labels(names)
+    assert first != second and list(fonts.key) == names
 
 
 def test_blended_categories_are_not_shown_as_one_levels(make_row):

@@ -9,8 +9,8 @@ from pictier.pipeline.experiment.comparison import caveats, data_title, joined, 
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import ORACLE
 from pictier.pipeline.report.latex import PREAMBLE, ROWS_A_PAGE, latex_table
-from pictier.pipeline.report.sweep.score_tables import baseline_note, cautions, cell, mean_text
-from pictier.pipeline.report.sweep.summary_lines import (
+from pictier.pipeline.report.score_tables import baseline_note, cautions, cell, mean_text
+from pictier.pipeline.report.summary_lines import (
     Difference,
     Line,
     Summary,
@@ -68,7 +68,7 @@ def summary_text(
         raise PictierError(f"No result is named {against!r}. Use a name from the summary's first column.")
     if patterns := [pattern for text in rows for pattern in patterns_in(text, lines)]:
         summaries = [s._replace(lines=own) for s in summaries if (own := matching(s.lines, patterns))]
-    return written(summaries, format, columns, shorten=not rows)
+    return format_summaries(summaries, format, columns, shorten=not rows)
 
 
 def summaries_of(
@@ -78,7 +78,9 @@ def summaries_of(
     return [summarise(own, against, score) for _, own in groups]
 
 
-def written(summaries: list[Summary], format: str, columns: Sequence[str] = (), shorten: bool = True) -> str:
+def format_summaries(
+    summaries: list[Summary], format: str, columns: Sequence[str] = (), shorten: bool = True
+) -> str:
     if format == "csv":
         return _csv(summaries, columns)
     if format == "latex":

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from pictier.pipeline.report.sweep.pictured.pictures import BestSetting, Picture
-from pictier.pipeline.report.sweep.plots.figures import INK, panels, short, text_inches
+from pictier.pipeline.report.best_setting import BestSetting, Picture
+from pictier.pipeline.report.figures import INK, panels, text_inches, tick_labels
 from pictier.pipeline.report.text import Table
 from pictier.stages.evaluate import confusion
 
@@ -26,7 +26,7 @@ class Mistake(NamedTuple):
     neighbours: list[tuple[int, float]]  # gallery row and distance
 
 
-def answers(best: BestSetting) -> Counter[tuple[str, str | None]]:
+def confusion_counts(best: BestSetting) -> Counter[tuple[str, str | None]]:
     """How often each true label met each prediction."""
     pairs = zip(best.queries, best.predicted, strict=True)
     return Counter((query.label, predicted) for query, predicted in pairs if query.label is not None)
@@ -77,7 +77,7 @@ def confusion_figure(counts: Counter[tuple[str, str | None]]) -> Figure:
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
 
     named = len(names) <= _MAX_NAMED
-    labels = [*short(names), NO_VOTE][: matrix.shape[1]] if named else []
+    labels = [*tick_labels(names), NO_VOTE][: matrix.shape[1]] if named else []
     side = float(np.clip(0.36 * size if size <= _MAX_COUNTED else 0.15 * size, 2.8, 6.4))
     upright = text_inches(labels) > side / matrix.shape[1]
     margin = 0.5 + text_inches(labels)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pictier.pipeline.experiment.comparison import prepared
 from pictier.pipeline.experiment.selection import chosen_row
-from pictier.pipeline.report.sweep.headline import headline
+from pictier.pipeline.report.headline import headline
 
 TEST_SCORES = ["classification_f", "harmonic_f", "clustering_f"]
 

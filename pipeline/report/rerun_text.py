@@ -1,6 +1,6 @@
 """What `pictier rerun` says."""
 
-from pictier.pipeline.experiment.logged.rerun import Rerun
+from pictier.pipeline.experiment.rerun import Rerun
 from pictier.pipeline.runtime.console import counted, printable, terminal_table
 
 

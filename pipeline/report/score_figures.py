@@ -1,6 +1,8 @@
-"""A score against the radius. Radii have one scale per category-level descriptor, so each has a panel."""
+"""Figures of a sweep's scores: against the radius, against LSA's k, and precision against recall."""
 
-from typing import NamedTuple
+import json
+import math
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,20 +11,30 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pictier.pipeline.experiment.comparison import category_levels, descriptor_name
-from pictier.pipeline.report.sweep.plots.figures import (
+from pictier.pipeline.experiment.selection import winners
+from pictier.pipeline.report.figures import (
     DASHED,
     DOTTED,
     FAINT,
     INK,
     colour,
+    drawable_name,
     error_bars,
     panels,
-    whole,
 )
 from pictier.pipeline.report.text import amount
+from pictier.stages.evaluate.retrieval import RECALL_LEVELS
 
 _LOG_FROM = 8  # ratio of the largest radius to the smallest
 _MAX_COLUMNS = 5
+_MEASURES = {
+    "classification_f": "classification F",
+    "harmonic_f": "harmonic F",
+    "ms_per_query": "milliseconds a query",
+    "index_mb": "index size, MB",
+}
+_BASELINES = {"classification_f": "flat_f", "harmonic_f": "one_cluster_harmonic_f"}
+_MOST_CURVES = 6
 
 
 class _Plot(NamedTuple):
@@ -53,7 +65,10 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark
     )
     colours = {name: colour(position) for position, name in enumerate(sorted(settings.series.unique()))}
     legend = [
-        (Line2D([], [], color=own, marker="o"), f"objects by {whole(name)}" if name else "two-level index")
+        (
+            Line2D([], [], color=own, marker="o"),
+            f"objects by {drawable_name(name)}" if name else "two-level index",
+        )
         for name, own in colours.items()
     ]
     for baseline, style in ((plot.level, DASHED), (plot.curve, DOTTED)):
@@ -64,7 +79,7 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark
     levels = category_levels(settings)
     columns = _columns(len(levels), settings.category.nunique())
     size = {1: (6.4, 2.9), 2: (4.0, 2.6), 3: (3.0, 2.2), 4: (2.2, 2.0)}.get(columns, (1.85, 1.8))
-    titles = [f"categories by {whole(title)}" for title, _ in levels]
+    titles = [f"categories by {drawable_name(title)}" for title, _ in levels]
     figure, axes = panels(len(levels), columns, size, legend, titles=titles)
     for position, (ax, (_, level)) in enumerate(zip(axes, levels, strict=True)):
         x = "radius" if level.radius.notna().all() else "categories"
@@ -122,3 +137,63 @@ def _scale(ax: Axes, values: pd.Series) -> None:
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=values.name == "categories"))
     ax.xaxis.set_major_formatter(lambda value, _: amount(value))
+
+
+def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
+    """From prepared two-level rows, at the setting with the best `chosen_by`. None if k never varies."""
+    rows = rows.assign(concepts=rows.lsa_k.fillna(rows.object_lsa_k).fillna(math.inf))
+    ticks = sorted(rows.concepts.unique())
+    measures = [measure for measure in _MEASURES if rows[measure].notna().any()]
+    if len(ticks) < 2 or rows[chosen_by].isna().all():
+        return None
+    pairs = rows.groupby(["category", "object"])
+    legend = [
+        (Line2D([], [], color=colour(position), marker="o"), drawable_name(f"{category}, then {object_}"))
+        for position, ((category, object_), _) in enumerate(pairs)
+    ]
+    legend.append((Line2D([], [], color=FAINT, linestyle=DASHED, linewidth=1), "flat search, one cluster"))
+    figure, axes = panels(len(measures), len(measures), (2.2, 2.0), legend)
+    for position, (_, pair) in enumerate(pairs):
+        best = pd.concat(winners(own, chosen_by) for _, own in pair.groupby("concepts"))
+        means = best.groupby("concepts").mean(numeric_only=True).reindex(ticks)
+        spreads = best.groupby("concepts")[measures].std().reindex(ticks)
+        for ax, measure in zip(axes, measures, strict=True):
+            ax.plot(range(len(ticks)), means[measure], color=colour(position), marker="o")
+            error_bars(ax, range(len(ticks)), means[measure], spreads[measure], colour(position))
+            if measure in _BASELINES:
+                baseline = means[_BASELINES[measure]]
+                ax.plot(range(len(ticks)), baseline, color=colour(position), linestyle=DASHED, linewidth=1)
+    for ax, measure in zip(axes, measures, strict=True):
+        ax.set(title=_MEASURES[measure], xlabel="concepts, k")
+        ax.set_xticks(range(len(ticks)), ["no LSA" if k == math.inf else f"{k:.0f}" for k in ticks])
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        if not measure.endswith("_f"):
+            ax.set_ylim(0, ax.get_ylim()[1] * 1.05)
+    return figure
+
+
+def recall_figure(lines: list[tuple[str, pd.DataFrame]]) -> Figure | None:
+    """Of the first line, its own flat search, and the best others."""
+    lines = [(label, own) for label, own in lines if all(own.precision_recall != "")]
+    if not lines:
+        return None
+    first, *others = lines
+    others.sort(key=lambda line: (not line[1].key.isin(first[1].flat_key).any(), -line[1].map_at_r.mean()))
+    # Searches that differ only in their classifier have one curve, and would hide each other.
+    distinct = {tuple(own.precision_recall): label for label, own in reversed(others)}.values()
+    lines = [first, *(line for line in others if line[0] in distinct)][:_MOST_CURVES]
+    styles: list[dict[str, Any]] = [
+        {"color": colour(position), "linestyle": DASHED if own.method.iloc[0] == "flat" else "-"}
+        for position, (_, own) in enumerate(lines)
+    ]
+    legend = [
+        (Line2D([], [], **style), drawable_name(label))
+        for style, (label, _) in zip(styles, lines, strict=True)
+    ]
+    figure, (ax,) = panels(1, 1, (6.4, 3.0), legend)
+    for position, ((_, own), style) in enumerate(zip(lines, styles, strict=True)):
+        curves = pd.DataFrame(map(json.loads, own.precision_recall))
+        ax.plot(RECALL_LEVELS, curves.mean(), marker="o", **style)
+        error_bars(ax, RECALL_LEVELS, curves.mean(), curves.std(), colour(position))
+    ax.set(xlabel="recall", ylabel="interpolated precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return figure

@@ -1,4 +1,4 @@
-"""What a sweep's page is given to show."""
+"""The chosen setting's images, categories and predictions, which a sweep's page is given to show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.report.sweep.pictured.pictures import Gallery, Picture
+from pictier.pipeline.report.best_setting import Gallery, Picture
 from pictier.stages.arrays import Ids
 from pictier.stages.explore.representatives import most_typical_first
 

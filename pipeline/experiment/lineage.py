@@ -17,7 +17,7 @@ STAGE_KIND = "stage"
 _MAKING_STAGES = ("extract", "codebook", "semantic_map", "index")
 
 
-class Trace:
+class Lineage:
     """Stages go under the data set's own run, so that results stand alone in MLflow's list."""
 
     def __init__(self, session: Session, data: Data, split: Mapping[str, Any]) -> None:

@@ -19,7 +19,7 @@ _PACKAGES = """
     pictier numpy numba scipy scikit-learn pillow pillow-heif imagecodecs tifffile
     opencv-contrib-python-headless faiss-cpu mlflow torch transformers timm onnxruntime
 """.split()  # noqa: SIM905
-_ROOTS = [Path(__file__).resolve().parents[3] / package for package in ("pipeline", "stages")]
+_ROOTS = [Path(__file__).resolve().parents[2] / package for package in ("pipeline", "stages")]
 _SCORELESS = tuple(f"pipeline/{folder}" for folder in ("app", "collection", "commands", "report", "tracking"))
 
 

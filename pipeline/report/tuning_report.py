@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pictier.pipeline.report.sweep.plots.figures import (
+from pictier.pipeline.report.figures import (
     FAINT,
     INK,
     colour,
     error_bars,
     panels,
-    short,
     text_inches,
+    tick_labels,
 )
 from pictier.pipeline.report.text import Table, decimal
 from pictier.pipeline.runtime.csv_text import csv_text
@@ -75,7 +75,7 @@ def importance_figure(searches: Sequence["Search"]) -> Figure | None:
         return None
     shares = shares[shares.mean().sort_values().index]
     labels, places, means, spreads = (
-        short(list(shares)),
+        tick_labels(list(shares)),
         range(shares.shape[1]),
         shares.mean(),
         shares.std(),

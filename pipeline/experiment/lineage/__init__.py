@@ -1,1 +1,0 @@
-"""What made a result: its stages, command, code and libraries."""

@@ -1,1 +1,0 @@
-"""What is done with a logged result: computing it again, and building from its settings."""

@@ -1,1 +1,0 @@
-"""A sweep's headline, page, tables and figures."""

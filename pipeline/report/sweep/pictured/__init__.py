@@ -1,1 +1,0 @@
-"""The best setting in pictures: its categories, its tiers and its mistakes."""
