@@ -15,12 +15,21 @@ from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.index import ExactIndex, GraphRule, RadiusRule, TwoLevelIndex, find_links, radius_at
 from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
-from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_sweep
 
 SEEDS = range(3)
 _ENDS = ("GIST", "DINOv2")  # the weakest descriptor and the strongest
 _NAMED_BY_THE_TARGET = ("birds", "dogs", "shoes", "ucmerced", "eurosat")
-QUALITY_HEADER = ["set", "descriptor", "images", "classes", "found", "default tier", "best tier", "best rung"]
+QUALITY_HEADER = [
+    "set",
+    "descriptor",
+    "images",
+    "classes",
+    "found",
+    "default tier",
+    "best tier",
+    "best partition",
+]
 QUALITY_HEADER += ["two seeds", "3% fewer", *RIVALS]
 
 
@@ -36,7 +45,7 @@ def _compare(case: Case) -> list[float]:
     """The values under QUALITY_HEADER. Ours are means of three seeds, and the rivals' are of one."""
     x, truth = _shuffled(case.load(), 0)
     fits, classes = [GraphRule(seed=seed).fit(x) for seed in SEEDS], int(truth.max()) + 1
-    rungs = consensus_ladder(neighbour_graph(*nearest_nodes(x, 20, None)), np.random.default_rng(0))
+    partitions = consensus_sweep(neighbour_graph(*nearest_nodes(x, 20, None)), np.random.default_rng(0))
     kept = np.random.default_rng(0).random(len(x)) > 0.03
     return [
         len(x),
@@ -44,7 +53,7 @@ def _compare(case: Case) -> list[float]:
         np.mean([fit.labels_.max() + 1 for fit in fits]),
         np.mean([_ari(truth, fit.labels_) for fit in fits]),
         np.mean([max(_ari(truth, tier) for tier in fit.tiers_) for fit in fits]),
-        max(_ari(truth, rung) for rung in rungs),
+        max(_ari(truth, partition) for partition in partitions),
         np.mean([_ari(a.labels_, b.labels_) for a, b in combinations(fits, 2)]),
         _ari(fits[0].labels_[kept], GraphRule().fit_predict(x[kept])),
         *(max(_ari(truth, found) for found in rival(x, classes, 0)) for rival in RIVALS.values()),

@@ -19,7 +19,7 @@ from pictier.stages.explore.map_2d import map_positions
 from pictier.stages.extract import load_image
 from pictier.stages.index import ExactIndex, neighbours_within
 from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
-from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, ladder
+from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, resolution_sweep
 
 Contestants = dict[str, Callable[[], Array]]
 
@@ -137,22 +137,25 @@ def leiden() -> Iterator[Row]:
 
     def with_igraph() -> Ids:
         random.seed(0)
-        rungs: list[list[int]] = []
+        partitions: list[list[int]] = []
         for resolution in RESOLUTIONS:
-            start = rungs[-1] if rungs else None
+            start = partitions[-1] if partitions else None
             found = theirs.community_leiden(
                 "modularity", weights, resolution, initial_membership=start, n_iterations=1
             )
-            rungs.append(found.membership)
-        return np.array(rungs)
+            partitions.append(found.membership)
+        return np.array(partitions)
 
-    def modularity(rungs: Ids) -> str:
-        scores = [theirs.modularity(rung, weights, r) for rung, r in zip(rungs, RESOLUTIONS, strict=True)]
+    def modularity(partitions: Ids) -> str:
+        scores = [
+            theirs.modularity(partition, weights, r)
+            for partition, r in zip(partitions, RESOLUTIONS, strict=True)
+        ]
         return f"mean modularity {np.mean(scores):.4f}"
 
     yield from _contest(
         f"Leiden at {len(RESOLUTIONS)} resolutions, {len(graph.masses):,} photos",
-        {"ours": lambda: np.array(ladder(graph, np.random.default_rng(0))), "igraph": with_igraph},
+        {"ours": lambda: np.array(resolution_sweep(graph, np.random.default_rng(0))), "igraph": with_igraph},
         modularity,
     )
 

@@ -1,4 +1,4 @@
-"""The support that the graph rule's best rung has in noise, which a division must beat to be kept."""
+"""The support that the graph rule's best partition has in noise, which a division must beat to be kept."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.harness import Row
 from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
 from pictier.stages.index.rules.graph.partition_quality import NOISE_ROWS, NOISE_VALUES, Support
-from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_sweep
 
 
 def _support(rows: int, values: int) -> float:
@@ -16,7 +16,7 @@ def _support(rows: int, values: int) -> float:
         for draw in (rng.standard_normal, rng.random):
             x = draw((rows, values), np.float32)
             graph = neighbour_graph(*nearest_nodes(x, 20, None))
-            best.append(max(map(Support(graph, x), consensus_ladder(graph, rng))))
+            best.append(max(map(Support(graph, x), consensus_sweep(graph, rng))))
     return round(float(np.quantile(best, 0.9)), 3)
 
 

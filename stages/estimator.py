@@ -35,11 +35,11 @@ class Estimator:
         return params | nested
 
     def set_params(self, **params: Any) -> Self:
-        own = self.get_params(deep=False)
+        known = self.get_params(deep=False)
         # A part is replaced before its own parameters are set.
         for key in sorted(params, key=len):
             name, _, inner = key.partition("__")
-            if name not in own:
+            if name not in known:
                 raise ValueError(f"{type(self).__name__} has no parameter {name!r}")
             if inner:
                 getattr(self, name).set_params(**{inner: params[key]})

@@ -98,11 +98,11 @@ class Command:
         options = ["-m"] * multirun + [f"--images={images}"] * bool(images)
         options += [f"--config-dir={config_dir}"] * bool(config_dir)
         self.line = encodable(shlex.join(["pictier", "run", *options, *map(without_passwords, overrides)]))
-        own = [as_addition(_with_path_quoted(override, multirun)) for override in overrides]
-        keys = [override.get_key_element().lstrip("+~") for override in _parse(own)]
+        typed = [as_addition(_with_path_quoted(override, multirun)) for override in overrides]
+        keys = [override.get_key_element().lstrip("+~") for override in _parse(typed)]
         if "descriptor@category" in keys:
             defaults = [*defaults, "index.blend=false"]  # the descriptor that was asked for groups alone
-        self.overrides = [*defaults, *own, f"user_set=[{','.join(map(quoted, keys))}]"]
+        self.overrides = [*defaults, *typed, f"user_set=[{','.join(map(quoted, keys))}]"]
         self.config_dir = Registry(config_dir).config_dir
         if self.config_dir:
             folders = f"{quoted(_CONTROLS)},{quoted(f'file://{self.config_dir}')}"

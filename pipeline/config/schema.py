@@ -170,8 +170,8 @@ class Settings(Section):
         return self.dataset.leave_one_out and self.split.folds is None
 
     def seed_of(self, purpose: Literal["split", "codebook", "order", "clustering"]) -> int:
-        own: int | None = getattr(self.seeds, purpose)
-        return self.seed if own is None else own
+        seed: int | None = getattr(self.seeds, purpose)
+        return self.seed if seed is None else seed
 
 
 def _first_problem(error: ValidationError, config: Any) -> str:
@@ -190,8 +190,10 @@ def _first_problem(error: ValidationError, config: Any) -> str:
         return f"The setting {key} is missing."
     if first["type"] == "value_error":
         return f"{key}: {first['ctx']['error']}."
-    own = [problem for problem in problems if list(problem["loc"][: len(keys)]) == keys]
+    at_key = [problem for problem in problems if list(problem["loc"][: len(keys)]) == keys]
     # Of a union's complaints, the telling ones come from the member whose type the value has.
-    telling = [problem for problem in own if not problem["type"].endswith(("_type", "literal_error"))] or own
+    telling = [
+        problem for problem in at_key if not problem["type"].endswith(("_type", "literal_error"))
+    ] or at_key
     wanted = " or ".join(problem["msg"].removeprefix("Input should be ") for problem in telling)
     return f"{key}={config} is not valid: expected {wanted}."

@@ -234,21 +234,21 @@ def _transfer_pass(
 ) -> float:
     gain = 0.0
     for row in range(len(x)):
-        own = labels[row]
-        if sizes[own] == 1:
+        current = labels[row]
+        if sizes[current] == 1:
             continue
         last_turn = clock + row - len(x)
-        saving = sizes[own] / (sizes[own] - 1) * squared_distance(x, row, centres, own)
-        target, least = own, saving * _MARGIN
+        saving = sizes[current] / (sizes[current] - 1) * squared_distance(x, row, centres, current)
+        target, least = current, saving * _MARGIN
         for other in range(len(centres)):
-            if other != own and max(changed_at[own], changed_at[other]) >= last_turn:
+            if other != current and max(changed_at[current], changed_at[other]) >= last_turn:
                 cost = sizes[other] / (sizes[other] + 1) * squared_distance(x, row, centres, other)
                 if cost < least:
                     target, least = other, cost
-        if target != own:
+        if target != current:
             gain += saving - least
             labels[row] = target
-            for cluster, sign in ((own, -1), (target, 1)):
+            for cluster, sign in ((current, -1), (target, 1)):
                 sizes[cluster] += sign
                 changed_at[cluster] = clock + row
                 for column in range(x.shape[1]):

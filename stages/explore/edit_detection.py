@@ -94,7 +94,7 @@ class Preview:
         if (change := self._change_into(new)) is None:
             return False
         changes = (self._change_into(other) or 0 for other in others)
-        return change <= _SAVING_LEVELS or not any(_SAVING_LEVELS < own < 2 * change for own in changes)
+        return change <= _SAVING_LEVELS or not any(_SAVING_LEVELS < other < 2 * change for other in changes)
 
     def _change_into(self, new: "Preview") -> float | None:
         """The largest difference that is left, in levels. None if no edit accounts for most of it."""
@@ -137,7 +137,7 @@ class Preview:
                     scores = cv2.matchTemplate(planes[..., 0].copy(), template, cv2.TM_CCOEFF_NORMED)
                     _, score, _, corner = cv2.minMaxLoc(scores)
                     found.append((score, planes, corner, (width, height)))
-        for _, planes, corner, (width, height) in sorted(found, key=lambda own: -own[0])[:_CROPS_TRIED]:
+        for _, planes, corner, (width, height) in sorted(found, key=lambda crop: -crop[0])[:_CROPS_TRIED]:
             if fit := _aligned(planes, _resized(part, width, height), corner):
                 yield fit
 

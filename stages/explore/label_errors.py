@@ -35,10 +35,12 @@ def doubts(examples: Examples) -> Doubts:
     def held_out(trusted: Array, shrinkages: tuple[float, ...]) -> Array:
         log_odds = np.zeros((len(shrinkages), len(rows), classes), np.float32)
         for fold in np.unique(folds[judged]):
-            own, seen = folds == fold, (folds != fold) & trusted
+            tested, seen = folds == fold, (folds != fold) & trusted
             seen |= (folds != fold) & ~np.isin(labels, labels[seen])  # every class keeps an example
             model = ClassGaussians(space.x[seen], labels[seen], examples.categories[seen])
-            log_odds[:, own] = [model.log_odds(space.x[own], near[own], value) for value in shrinkages]
+            log_odds[:, tested] = [
+                model.log_odds(space.x[tested], near[tested], value) for value in shrinkages
+            ]
         return log_odds[:, judged]
 
     fits = [_judge(log_odds, labels[judged]) for log_odds in held_out(np.ones(len(rows), bool), _SHRINKAGES)]

@@ -74,9 +74,9 @@ def quality_scores(qualities: Array) -> dict[str, Array]:
         "blurred": below(1 / qualities["edge_width"], _BLURRED),
     }
     found = np.zeros(len(qualities), bool)
-    for own in scores.values():
-        own[found] = 0
-        found |= flat | (own > 0)
+    for score in scores.values():
+        score[found] = 0
+        found |= flat | (score > 0)
     return scores
 
 

@@ -62,14 +62,14 @@ def _facts_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image
     left, top, right, bottom = clip_box(box, decoded.size)
     facts = np.zeros(FACTS, np.float32)
     facts[_WIDTH], facts[_HEIGHT] = right - left, bottom - top
-    own_range = None
+    image_range = None
     if isinstance(decoded.pixels, Raster) and decoded.pixels.deep:
         largest = np.finfo(np.float32).max
         low, high = np.clip(decoded.pixels.extremes(), -largest, largest)
         facts[_DEEP], facts[_LOW], facts[_HIGH] = 1, low, high
-        own_range = None if np.isnan(low) else range_around(float(low), float(high))
+        image_range = None if np.isnan(low) else range_around(float(low), float(high))
 
-    picture, window = render(decoded, Loading(value_range=own_range), box)
+    picture, window = render(decoded, Loading(value_range=image_range), box)
     size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
     facts[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
     if facts[_CONTRAST] < _FAINT:

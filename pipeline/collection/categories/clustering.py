@@ -24,7 +24,7 @@ from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.index import GraphRule
 from pictier.stages.index.grouping import blend_weight
-from pictier.stages.index.rules.cluster_matching import succeeding
+from pictier.stages.index.rules.cluster_matching import match_tiers
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 
@@ -85,7 +85,7 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
         found = tiers_of_slots(snapshot, rule, before.slots[order]).take(order.argsort())
     is_first = before.tiers.labels.max() < 0 and not before.names
     start = replace(before, unused=[0] * len(before.unused)) if is_first else before
-    tiers = succeeding(start.tiers, start.unused, found, start.pins, start.names)
+    tiers = match_tiers(start.tiers, start.unused, found, start.pins, start.names)
     start.with_tiers(tiers).save(snapshot, before, description)
     state.grouped_from = len(before.ids)
     snapshot.sketch_anew()

@@ -68,7 +68,7 @@ class _Tree:
             if found := self._splits_in(parent):
                 self._splits[parent] = found
         self._above_splits = {parent[:depth] for parent in self._splits for depth in range(len(parent) + 1)}
-        self._wrappers = {parent: own for parent in parents if (own := self._wrapper_in(parent))}
+        self._wrappers = {parent: wrapper for parent in parents if (wrapper := self._wrapper_in(parent))}
         # A name that stands beside a class somewhere is a class where it stands alone, too.
         self._known_classes = {
             name
@@ -101,10 +101,12 @@ class _Tree:
             others = [name for name in others if not _is(_IMAGES, name)]
         # Beside a train/ of classes and nothing else, test_no_label/ is a split however its name goes on.
         by_first_word = {
-            name: own for name in others if (own := split_name(_spelled_out(name).split(" ")[0]))
+            name: split for name in others if (split := split_name(_spelled_out(name).split(" ")[0]))
         }
         if holds_classes and len(by_first_word) == len(others):
-            found |= {name: own for name, own in by_first_word.items() if own.split in ("validation", "test")}
+            found |= {
+                name: split for name, split in by_first_word.items() if split.split in ("validation", "test")
+            }
             others = [name for name in others if name not in found]
 
         splits = {meaning.split for meaning in found.values()}

@@ -62,7 +62,7 @@ def is_file_header(name: str) -> bool:
 
 
 def named(sheet: Sheet, name: str) -> int | None:
-    columns = [column for column, own in enumerate(sheet.header) if same_name(own, name)]
+    columns = [column for column, title in enumerate(sheet.header) if same_name(title, name)]
     if len(columns) > 1:
         raise PictierError(f"{sheet.file} has two columns named {name!r}. Rename or remove one.")
     return columns[0] if columns else None
@@ -156,7 +156,7 @@ def _chosen(sheet: Sheet, name: str, advice: str) -> int:
     exact = sheet.header.count(name) == 1
     column = sheet.header.index(name) if exact else named(sheet, name)
     if column is None:
-        present = sheet.listed([column for column, own in enumerate(sheet.header) if own])
+        present = sheet.listed([column for column, title in enumerate(sheet.header) if title])
         raise PictierError(f"{sheet.file} has no column {name!r}. {advice} to one of {present}.")
     return column
 

@@ -30,25 +30,27 @@ def single_labels(texts: Sequence[str | None], lines: Sequence[int], notes: list
     distinct = set(filter(None, texts))
     failed = set(filter(_FORMULA_ERROR.fullmatch, distinct))
     choices = {text: _choices(text) for text in distinct - failed}
-    alone = {own[0] for own in choices.values() if len(own) == 1}
+    alone = {options[0] for options in choices.values() if len(options) == 1}
     # "tench, Tinca tinca" is one class, but "cat, dog" is two where both are labels of other rows.
     for separator in _SEPARATORS:
         lists = {
             text: _parts(text, separator)
-            for text, own in choices.items()
-            if own == [text] and separator in text
+            for text, options in choices.items()
+            if options == [text] and separator in text
         }
         if any(len(alone.intersection(parts)) > 1 for parts in lists.values()):
             choices |= {
                 text: parts for text, parts in lists.items() if separator != "," or alone.intersection(parts)
             }
 
-    several = {text for text, own in choices.items() if len(own) > 1}
-    empty = {text for text, own in choices.items() if not own}
+    several = {text for text, options in choices.items() if len(options) > 1}
+    empty = {text for text, options in choices.items() if not options}
     for cells, what in ((several, "several choices"), (empty, "no choice"), (failed, "a formula's error")):
         if found := [line for line, text in zip(lines, texts, strict=True) if text in cells]:
             notes.append(f"Rows with {what} have no label: {len(found):,}, from line {found[0]}.")
-    labels: dict[str | None, str] = {text: own[0] for text, own in choices.items() if len(own) == 1}
+    labels: dict[str | None, str] = {
+        text: options[0] for text, options in choices.items() if len(options) == 1
+    }
     return whole_numbers([labels.get(text) or None for text in texts])
 
 
@@ -58,7 +60,7 @@ def whole_numbers(texts: list[str | None]) -> list[str | None]:
     numbers = {text: Decimal(text) for text in distinct if _NUMBER.fullmatch(text)}
     plain = {text: str(int(number)) for text, number in numbers.items() if number == int(number)}
     whole: dict[str | None, str] = {
-        text: own for text, own in plain.items() if len(plain) == len(numbers) or own in distinct
+        text: whole for text, whole in plain.items() if len(plain) == len(numbers) or whole in distinct
     }
     return [whole.get(text, text) for text in texts] if whole else texts
 
@@ -85,7 +87,7 @@ def _entries(value: Any) -> list[str]:
         return [] if value is None else [str(value)]
     if "taxonomy" in value:  # each choice is a path, from the widest class
         return [entry for path in value["taxonomy"] for entry in _entries(path)[-1:]]
-    return _entries([own for key, own in value.items() if str(key).endswith(_CHOICE_KEYS)])
+    return _entries([entry for key, entry in value.items() if str(key).endswith(_CHOICE_KEYS)])
 
 
 def is_marks(cells: Iterable[str]) -> bool:

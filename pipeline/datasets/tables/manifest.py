@@ -195,7 +195,9 @@ def _labels(sheet: Sheet, columns: list[int], notes: list[str]) -> list[str | No
         sources = [(text or "").lower() for text in _texts(sheet, source)]
         if guesses := sources.count("suggested"):
             notes.append(f"Rows whose source is 'suggested' give no label: {guesses:,}.")
-            texts = [None if own == "suggested" else text for own, text in zip(sources, texts, strict=True)]
+            texts = [
+                None if source == "suggested" else text for source, text in zip(sources, texts, strict=True)
+            ]
         if (any(sources) and set(sources) <= _SOURCES) or (sheet.file.parent / EXPORT_MARKER).is_file():
             return texts
     return single_labels(texts, sheet.lines, notes)

@@ -98,8 +98,8 @@ class Locator:
         matches = best.matches
         for other in (option for option in tied if option.matches != best.matches):
             matches = [
-                own + [file for file in files if file in self._files and file not in own]
-                for own, files in zip(matches, other.matches, strict=True)
+                known + [file for file in files if file in self._files and file not in known]
+                for known, files in zip(matches, other.matches, strict=True)
             ]
         return Located(best.base, self._in_tables_split(matches))
 
@@ -160,11 +160,17 @@ class Locator:
                 return False
             if len(files) > 1:
                 return True
-            own = _folders_of(files[0].parent)
-            splits = {_split_of(names[-1]) for names in (unshared, own[: len(own) - shared]) if names}
+            file_folders = _folders_of(files[0].parent)
+            splits = {
+                _split_of(names[-1])
+                for names in (unshared, file_folders[: len(file_folders) - shared])
+                if names
+            }
             return len(splits - {None}) < 2 and (files[0] not in taken or cell.is_name_of(files[0]))
 
-        return {row: own[0] for row, own in found.items() if own[0] and is_plausible(cells[row], *own)}
+        return {
+            row: match[0] for row, match in found.items() if match[0] and is_plausible(cells[row], *match)
+        }
 
     def _in_tables_split(self, matches: Matches) -> Matches:
         """train/ and test/ may both count from 0, and train.csv means the former."""
@@ -174,13 +180,13 @@ class Locator:
         lists = {id(files): files for files in matches}
         folders = {file.parent for files in lists.values() for file in files}
         shared = set.intersection(*(set(enumerate(folder.parts)) for folder in folders))
-        own = {
+        chosen = {
             folder
             for folder in folders
             if any(_split_of(name) == split for _, name in set(enumerate(folder.parts)) - shared)
         }
-        kept = {key: [file for file in files if file.parent in own] for key, files in lists.items()}
-        return [kept[id(files)] for files in matches] if own else matches
+        kept = {key: [file for file in files if file.parent in chosen] for key, files in lists.items()}
+        return [kept[id(files)] for files in matches] if chosen else matches
 
     @cached_property
     def _files(self) -> dict[Path, None]:
@@ -254,8 +260,8 @@ class _Index:
         shared = next((n for n in range(len(folders), 0, -1) if folders[-n:] in self._endings), 0)
         spellings = (str, _any_case, _any_punctuation) if cell.is_renamed else (str, _any_case)
         for files in (files for name in cell.names for files in self._namesakes(name, spellings)):
-            if own := self._ending_in(files, folders[-shared:]) if shared else files:
-                return own, shared
+            if ending := self._ending_in(files, folders[-shared:]) if shared else files:
+                return ending, shared
         return [], shared
 
     def _namesakes(self, name: str, spellings: Sequence[Spelling]) -> Iterator[list[Path]]:
@@ -278,7 +284,7 @@ class _Index:
     @cached_property
     def _endings(self) -> set[Folders]:
         folders = map(_folders_of, {file.parent for file in self.files})
-        return {own[start:] for own in folders for start in range(len(own))}
+        return {names[start:] for names in folders for start in range(len(names))}
 
 
 def has_image_suffix(cell: str) -> bool:

@@ -154,7 +154,7 @@ def _read_json_lines(file: Path, max_rows: int) -> Sheet:
             raise PictierError(f"{file}, line {line}: a value holds a NUL or half a character. Remove it.")
     header = list({key: None for record in records.values() for key in record})
     return Sheet(
-        file, header, list(records), [[own.get(key, "") for key in header] for own in records.values()]
+        file, header, list(records), [[record.get(key, "") for key in header] for record in records.values()]
     )
 
 

@@ -34,7 +34,7 @@ class Cicp(NamedTuple):
     primaries: int = BT709
     transfer: int = SRGB
     # JPEG XL and PNG may spell out what no code point stands for.
-    own_primaries: tuple[Point, ...] | None = None
+    custom_primaries: tuple[Point, ...] | None = None
     white_point: Point = D65
     gamma: float | None = None
 
@@ -44,7 +44,7 @@ class Cicp(NamedTuple):
 
     @property
     def chromaticities(self) -> tuple[Point, ...]:
-        return self.own_primaries or _PRIMARIES.get(self.primaries, _PRIMARIES[BT709])
+        return self.custom_primaries or _PRIMARIES.get(self.primaries, _PRIMARIES[BT709])
 
     @property
     def exponent(self) -> float | None:

@@ -40,9 +40,9 @@ def range_for(raster: Raster, loading: Loading) -> ValueRange:
     overlaps = low <= shared[1] and high >= shared[0]
     if overlaps and _width(widened) <= _MOST_WIDENING * _width(shared) and not _is_lost(raster, low, shared):
         return widened
-    own = range_around(low, high)
+    measured = range_around(low, high)
     # A saturated spot, or a strip of fill values, must not squeeze the rest into a few grey levels.
-    return shared if raster.bits_shown(shared) > raster.bits_shown(own) + _LEAST_GAIN_BITS else own
+    return shared if raster.bits_shown(shared) > raster.bits_shown(measured) + _LEAST_GAIN_BITS else measured
 
 
 def _declares_its_scale(raster: Raster, shared: ValueRange) -> bool:

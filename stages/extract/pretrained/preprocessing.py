@@ -21,7 +21,7 @@ _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 _LONGEST_ASPECT = 64
 
 
-def own_preprocessing(files: ModelFiles) -> Prepare:
+def published_preprocessing(files: ModelFiles) -> Prepare:
     """Through Pillow, so that no value depends on whether torchvision is installed."""
     return partial(_processed, load("AutoImageProcessor", files, backend="pil"))
 

@@ -18,8 +18,8 @@ from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, No
 from pictier.stages.extract.pretrained.preprocessing import (
     Prepare,
     input_side,
-    own_preprocessing,
     probe_images,
+    published_preprocessing,
     squeezed,
 )
 from pictier.stages.extract.pretrained.safe_loading import require_extra
@@ -137,7 +137,7 @@ class Pretrained(FixedDescriptor):
         return {"configuration": self.files().configuration_digest()}
 
     def _prepare(self) -> Prepare:
-        return own_preprocessing(self.files())
+        return published_preprocessing(self.files())
 
     def _precision_used(self) -> str:
         if self.precision not in ("auto", "fast"):

@@ -11,8 +11,8 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.rules.tiers import Tiers
 
-# Corrected images speak for those around them if they are this share of them.
-_SPEAKING_SHARE = 0.1
+# A correction also holds for the images around it once the corrected ones are this share of them.
+_DECIDING_SHARE = 0.1
 
 
 class Pin(IntEnum):
@@ -23,7 +23,9 @@ class Pin(IntEnum):
     WITH_ITS_KIND = 2  # by a merge or a split
 
 
-def succeeding(old: Tiers, unused: Sequence[int], found: Tiers, pins: Array, named: Collection[int]) -> Tiers:
+def match_tiers(
+    old: Tiers, unused: Sequence[int], found: Tiers, pins: Array, named: Collection[int]
+) -> Tiers:
     """The `found` tiers, with corrections applied. A category that mostly stays keeps its number.
 
     `unused` is each old tier's first free number. Tiers correspond by their distance from the default one.
@@ -35,8 +37,8 @@ def succeeding(old: Tiers, unused: Sequence[int], found: Tiers, pins: Array, nam
         if tier != found.default:
             before = tier - found.default + old.default
             numbers = old.categories[before] if 0 <= before < len(unused) else np.full(len(pins), -1)
-            own = tiers.categories[tier]
-            tiers.categories[tier] = _numbered(own, _heirs(numbers, own)[own], first_free)
+            labels = tiers.categories[tier]
+            tiers.categories[tier] = _numbered(labels, _best_matches(numbers, labels)[labels], first_free)
     return tiers
 
 
@@ -53,9 +55,9 @@ def nested(tiers: Tiers, unused: Sequence[int]) -> Tiers:
         finer = categories[tier + 1]
         categories[tier] = _numbered(finer, commonest(finer, categories[tier])[finer], unused[tier])
     for tier in range(tiers.default + 1, len(categories)):
-        parents, own = categories[tier - 1], categories[tier]
-        stays = (own >= 0) & (commonest(own + 1, parents)[own + 1] == parents)
-        categories[tier] = _numbered(_cells(parents, own), np.where(stays, own, -1), unused[tier])
+        parents, children = categories[tier - 1], categories[tier]
+        stays = (children >= 0) & (commonest(children + 1, parents)[children + 1] == parents)
+        categories[tier] = _numbered(_cells(parents, children), np.where(stays, children, -1), unused[tier])
     return Tiers(categories, tiers.default)
 
 
@@ -72,24 +74,24 @@ def commonest(groups: Ids, values: Ids) -> Ids:
 def _corrected(old: Ids, unused: int, found: Ids, pins: Array, named: Collection[int]) -> Ids:
     unmoved = np.where(pins == Pin.MOVED, -1, old)
     cells = _cells(found, unmoved)
-    spoken_for = np.bincount(cells, pins == Pin.WITH_ITS_KIND) >= _SPEAKING_SHARE * np.bincount(cells)
-    held = spoken_for[cells] | (pins == Pin.WITH_ITS_KIND)
-    heirs = _heirs(np.where(np.isin(unmoved, old[spoken_for[cells]]), -1, unmoved), found)
+    decided = np.bincount(cells, pins == Pin.WITH_ITS_KIND) >= _DECIDING_SHARE * np.bincount(cells)
+    held = decided[cells] | (pins == Pin.WITH_ITS_KIND)
+    matches = _best_matches(np.where(np.isin(unmoved, old[decided[cells]]), -1, unmoved), found)
 
     # What a person has named, or moved images into, passes only to a category that is mostly its own.
     known = np.bincount(found, unmoved >= 0)
-    cared_for = np.union1d(np.array(list(named), np.int64), old[pins == Pin.MOVED])
-    inherited = np.bincount(found, unmoved == heirs[found])
-    heirs[np.isin(heirs, cared_for) & (2 * inherited < known)] = -1
-    held |= np.isin(unmoved, np.setdiff1d(cared_for, np.append(heirs, old[spoken_for[cells]])))
+    protected = np.union1d(np.array(list(named), np.int64), old[pins == Pin.MOVED])
+    inherited = np.bincount(found, unmoved == matches[found])
+    matches[np.isin(matches, protected) & (2 * inherited < known)] = -1
+    held |= np.isin(unmoved, np.setdiff1d(protected, np.append(matches, old[decided[cells]])))
 
     holding = np.bincount(found, held)
-    follows = (heirs < 0) & (2 * holding > known) & (holding >= _SPEAKING_SHARE * np.bincount(found))
-    heirs[follows] = commonest(found, np.where(held, old, -1))[follows]
-    return _numbered(found, np.where(held | (pins == Pin.MOVED), old, heirs[found]), unused)
+    follows = (matches < 0) & (2 * holding > known) & (holding >= _DECIDING_SHARE * np.bincount(found))
+    matches[follows] = commonest(found, np.where(held, old, -1))[follows]
+    return _numbered(found, np.where(held | (pins == Pin.MOVED), old, matches[found]), unused)
 
 
-def _heirs(old: Ids, found: Ids) -> Ids:
+def _best_matches(old: Ids, found: Ids) -> Ids:
     """For each found category, the largest old one that has most of its members there; or -1."""
     known = old >= 0
     goes_along = commonest(old + 1, found)[old + 1] == found

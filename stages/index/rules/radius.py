@@ -30,12 +30,12 @@ def _follow(links: Links, radius: float, labels: Ids) -> Ids:
     old = len(labels)
     # In float64, or NumPy would round the radius.
     joins = links.lengths.astype(np.float64) < radius
-    founders = np.arange(old + len(joins))
-    founders[old:][joins] = links.parents[joins]
-    while not np.array_equal(further := founders[founders], founders):
-        founders = further
+    roots = np.arange(old + len(joins))
+    roots[old:][joins] = links.parents[joins]
+    while not np.array_equal(further := roots[roots], roots):
+        roots = further
     numbers = np.concatenate([labels, labels.max(initial=-1) + np.cumsum(~joins)])
-    return numbers[founders[old:]]
+    return numbers[roots[old:]]
 
 
 class RadiusRule(IncrementalRule):

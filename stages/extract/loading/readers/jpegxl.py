@@ -156,9 +156,9 @@ def _colour_encoding(bits: _Bits) -> Cicp | None:
         return Cicp()
     white_point = _point(bits) if bits.enum() == _CUSTOM else D65
     primaries = BT709 if space == _GREY else bits.enum()
-    own_primaries = tuple(_point(bits) for _ in range(3)) if primaries == _CUSTOM else None
+    custom_primaries = tuple(_point(bits) for _ in range(3)) if primaries == _CUSTOM else None
     gamma = 1e7 / bits.take(24) if bits.take(1) else None
-    return Cicp(primaries, SRGB if gamma else bits.enum(), own_primaries, white_point, gamma)
+    return Cicp(primaries, SRGB if gamma else bits.enum(), custom_primaries, white_point, gamma)
 
 
 def _point(bits: _Bits) -> Point:

@@ -77,7 +77,7 @@ def _colour_tags(metadata: dict[bytes, bytes]) -> Cicp:
     white, *primaries = map(tuple, points.tolist())
     if points.max() > 1 or not all(white) or abs(np.linalg.det(points[2:] - points[1])) < _LEAST_GAMUT:
         return Cicp()
-    return cicp._replace(own_primaries=tuple(primaries), white_point=white)
+    return cicp._replace(custom_primaries=tuple(primaries), white_point=white)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:

@@ -56,7 +56,7 @@ def _encode(
 ) -> None:
     """`words` and `codes` are `rows`, seen as int32 and as bytes."""
     for i in range(len(rows)):
-        z, own = coordinates[i, basis.ends[0] :], codes[i, 4 * _CODES :]
+        z, row_codes = coordinates[i, basis.ends[0] :], codes[i, 4 * _CODES :]
         peak = np.float32(math.sqrt(LEAST_SQUARE))
         for c in range(len(z)):
             peak = max(peak, abs(z[c]))
@@ -64,7 +64,7 @@ def _encode(
         square, missed, total = np.float32(0), np.float32(0), np.int32(0)
         for c in range(len(z)):
             code = np.rint(z[c] * per_step)
-            own[c] = np.int32(code) + zero
+            row_codes[c] = np.int32(code) + zero
             total += np.int32(code)
             square += z[c] * z[c]
             missed += (z[c] - step * code) ** 2
@@ -79,8 +79,10 @@ def _coded(basis: Basis, x: Vectors, ids: Ids, as_queries: bool) -> Array:
     codes = (UNSIGNED_ZERO - 1, UNSIGNED_ZERO) if as_queries else (LARGEST_SIGNED, 0)
 
     def work(part: slice) -> None:
-        own = rows[part]
-        _encode(basis, project(basis, x, ids[part]), *codes, own, own.view(np.int32), own.view(np.uint8))
+        block = rows[part]
+        _encode(
+            basis, project(basis, x, ids[part]), *codes, block, block.view(np.int32), block.view(np.uint8)
+        )
 
     in_slices(work, len(ids), _ROWS_AT_ONCE)
     return rows

@@ -25,11 +25,15 @@ from pictier.stages.index.rules.graph.knn_graph import (
     weighted_vote,
 )
 from pictier.stages.index.rules.graph.leiden import Graph
-from pictier.stages.index.rules.graph.novelty_detection import FEWEST_OF_A_KIND, near_and_far, of_a_new_kind
-from pictier.stages.index.rules.graph.partition_quality import Support, rung_scores
-from pictier.stages.index.rules.graph.rare_clusters import REACH_NEIGHBOURS, rare_kinds
-from pictier.stages.index.rules.graph.resolution_sweep import consensus_ladder, exactly
-from pictier.stages.index.rules.graph.tier_selection import nested_tiers, without_unearned
+from pictier.stages.index.rules.graph.novelty_detection import (
+    SMALLEST_NOVEL_CLUSTER,
+    copy_and_outlier_distances,
+    in_novel_cluster,
+)
+from pictier.stages.index.rules.graph.partition_quality import Support, partition_scores
+from pictier.stages.index.rules.graph.rare_clusters import REACH_NEIGHBOURS, rare_clusters
+from pictier.stages.index.rules.graph.resolution_sweep import consensus_sweep, with_category_count
+from pictier.stages.index.rules.graph.tier_selection import nested_tiers, without_noise_splits
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
 
@@ -81,21 +85,21 @@ class GraphRule(IncrementalRule):
         old = engine_like(self.engine).adopt(x[: len(labels)])
         distinct, places = distinct_rows(x[len(labels) :], self.seed)
         new = x[len(labels) + distinct]
-        near, far = near_and_far(old, len(new), self.seed)
+        near, far = copy_and_outlier_distances(old, len(new), self.seed)
         distances, ids = old.search(new, min(self.neighbours, len(labels)))
         voters, unused = labels[ids], labels.max() + 1
 
-        founders = self._founders(new, distances, ids, labels, near)
-        if len(founders):
-            founded = unused + self._new_categories(new[founders], labels)
-            to_founders, founder_ids = engine_like(self.engine).add(new[founders]).search(new, VOTERS)
+        novel = self._novel_nodes(new, distances, ids, labels, near)
+        if len(novel):
+            novel_labels = unused + self._new_categories(new[novel], labels)
+            to_novel, novel_ids = engine_like(self.engine).add(new[novel]).search(new, VOTERS)
             distances, voters = nearest_of_both(
-                (distances, voters), (to_founders, founded[founder_ids]), VOTERS
+                (distances, voters), (to_novel, novel_labels[novel_ids]), VOTERS
             )
-            unused = founded.max() + 1
+            unused = novel_labels.max() + 1
         added = weighted_vote(distances, voters)
-        strangers = distances[:, 0] > far
-        added[strangers] = unused + RadiusRule(far, self.engine).extend(new[strangers], labels[:0])
+        outliers = distances[:, 0] > far
+        added[outliers] = unused + RadiusRule(far, self.engine).extend(new[outliers], labels[:0])
         return added[places]
 
     def find_tiers(self, x: AnyVectors) -> Tiers:
@@ -122,68 +126,72 @@ class GraphRule(IncrementalRule):
         # The other rows vote in the finest tier, and any node of the winner has its place in all.
         finest = of_nodes.categories[-1]
         first_nodes = np.unique(finest, return_index=True)[1]
-        reach, (deputies, leaders) = np.empty(len(distinct)), np.full((2, len(distinct)), -1)
-        reach[nodes], deputies[nodes], leaders[nodes] = (
+        reach, (representatives, nearest_node) = np.empty(len(distinct)), np.full((2, len(distinct)), -1)
+        reach[nodes], representatives[nodes], nearest_node[nodes] = (
             among_nodes[0][:, depth - 1],
             np.arange(len(nodes)),
             nodes,
         )
-        rest = np.flatnonzero(deputies < 0)
+        rest = np.flatnonzero(representatives < 0)
         rest = rest[distinct[rest].argsort()]  # in the order in which they are stored
-        for own in (rest[part] for part in row_blocks(x, len(rest))):
-            distances, ids = index.search(x[distinct[own]], depth)
-            reach[own], leaders[own] = distances[:, -1], nodes[ids[:, 0]]
-            deputies[own] = first_nodes[weighted_vote(distances, finest[ids])]
+        for block in (rest[part] for part in row_blocks(x, len(rest))):
+            distances, ids = index.search(x[distinct[block]], depth)
+            reach[block], nearest_node[block] = distances[:, -1], nodes[ids[:, 0]]
+            representatives[block] = first_nodes[weighted_vote(distances, finest[ids])]
 
-        tiers = of_nodes.take(deputies)
+        tiers = of_nodes.take(representatives)
         if not wanted and self.granularity == 1:  # a number that was asked for leaves no room for more
             burst = min(len(distinct), MOST_NODES) / len(nodes)
-            for members in rare_kinds(x, distinct, reach, index, distinct[nodes], burst):
-                followers = np.flatnonzero(np.isin(leaders, members))
-                tiers.categories[:, np.append(members, followers)] = tiers.categories.max() + 1
+            for members in rare_clusters(x, distinct, reach, index, distinct[nodes], burst):
+                nearby = np.flatnonzero(np.isin(nearest_node, members))
+                tiers.categories[:, np.append(members, nearby)] = tiers.categories.max() + 1
         return tiers.largest_first().take(places)
 
-    def _founders(self, new: Vectors, distances: Array, ids: Ids, labels: Ids, near: float) -> Ids:
-        """The rows of `new` that stand for new kinds. `distances` and `ids` are their nearest old rows."""
+    def _novel_nodes(self, new: Vectors, distances: Array, ids: Ids, labels: Ids, near: float) -> Ids:
+        """The rows of `new` that lie in novel clusters. `distances` and `ids` are their nearest old rows."""
         unseen = np.flatnonzero(distances[:, 0] > near)
         nodes = unseen[choose_nodes(new, unseen, near, self.engine)]
-        if len(nodes) < FEWEST_OF_A_KIND:
+        if len(nodes) < SMALLEST_NOVEL_CLUSTER:
             return nodes[:0]
         to_new, new_ids = neighbours_within(new[nodes], min(self.neighbours, len(nodes) - 1), self.engine)
         joint = nearest_of_both(
             (distances[nodes], ids[nodes]), (to_new, new_ids + len(labels)), self.neighbours
         )
         return nodes[
-            of_a_new_kind(*joint, labels, weighted_vote(distances[nodes], labels[ids[nodes]]), self.seed)
+            in_novel_cluster(*joint, labels, weighted_vote(distances[nodes], labels[ids[nodes]]), self.seed)
         ]
 
     def _new_categories(self, x: Vectors, old: Ids) -> Ids:
-        """Of new kinds' founders: on average half an old category's size or more, unless they lie apart."""
+        """Of the novel nodes: on average half an old category's size or more, unless they lie apart."""
         if len(x) == 1:
             return np.zeros(1, np.int64)
         graph = neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine))
-        rungs, scores = _scored_ladder(graph, x, np.random.default_rng(self.seed))
+        partitions, scores = _scored_sweep(graph, x, np.random.default_rng(self.seed))
         most = round(2 * len(np.unique(old)) * len(x) / len(old))
-        return _best_rung(rungs, scores * [rung.max() < most for rung in rungs], graph, x)
+        return _best_partition(
+            partitions, scores * [partition.max() < most for partition in partitions], graph, x
+        )
 
     def _tiers(self, x: Vectors, graph: Graph) -> Tiers:
         rng, categories = np.random.default_rng(self.seed), self.categories
-        rungs, scores = _scored_ladder(graph, x, rng)
-        default = _best_rung(rungs, scores, graph, x)
+        partitions, scores = _scored_sweep(graph, x, rng)
+        default = _best_partition(partitions, scores, graph, x)
         if categories is None and self.granularity != 1:
             # Rounded away from the count found, so that asking always has an effect.
             wanted = min(self.granularity * (default.max() + 1), len(x))
             categories = math.ceil(wanted) if self.granularity > 1 else max(math.floor(wanted), 1)
         if categories is not None:
-            default = exactly(categories, rungs, graph, x, rng)
-        return nested_tiers(default, rungs, scores, graph, x, rng)
+            default = with_category_count(categories, partitions, graph, x, rng)
+        return nested_tiers(default, partitions, scores, graph, x, rng)
 
 
-def _scored_ladder(graph: Graph, x: Vectors, rng: np.random.Generator) -> tuple[list[Ids], Array]:
-    rungs, support = consensus_ladder(graph, rng), Support(graph, x)
-    return rungs, rung_scores(rungs, np.array([support(rung) for rung in rungs]))
+def _scored_sweep(graph: Graph, x: Vectors, rng: np.random.Generator) -> tuple[list[Ids], Array]:
+    partitions, support = consensus_sweep(graph, rng), Support(graph, x)
+    return partitions, partition_scores(
+        partitions, np.array([support(partition) for partition in partitions])
+    )
 
 
-def _best_rung(rungs: list[Ids], scores: Array, graph: Graph, x: Vectors) -> Ids:
+def _best_partition(partitions: list[Ids], scores: Array, graph: Graph, x: Vectors) -> Ids:
     """The coarsest, if they tie."""
-    return without_unearned(rungs[::-1][scores[::-1].argmax()], graph, x)
+    return without_noise_splits(partitions[::-1][scores[::-1].argmax()], graph, x)

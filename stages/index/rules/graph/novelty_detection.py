@@ -12,7 +12,7 @@ from pictier.stages.index.rules.graph.knn_graph import (
 )
 from pictier.stages.index.rules.graph.leiden import leiden, sources_of, undirected
 
-FEWEST_OF_A_KIND = 5
+SMALLEST_NOVEL_CLUSTER = 5
 _MOST_MIXING = 0.5
 _LEAST_RESOLUTION = 0.1
 _SCALE_ROWS = 128
@@ -22,10 +22,10 @@ _FAR_FACTOR = 1.25
 _FAR_GROWTH = 0.025
 
 
-def near_and_far(old: Engine, new_rows: int, seed: int) -> tuple[float, float]:
-    """Up to the first distance from the stored rows lies a near copy; beyond the second, a stranger.
+def copy_and_outlier_distances(old: Engine, new_rows: int, seed: int) -> tuple[float, float]:
+    """Up to the first distance from the stored rows lies a near copy; beyond the second, an outlier.
 
-    A stranger is well beyond the distance at which even the lonelier of those rows have a neighbour.
+    An outlier is well beyond the distance at which even the lonelier of those rows have a neighbour.
     The bar rises with the number of new rows, since a large batch holds more outliers by chance.
     """
     sample = old.vectors_[np.random.default_rng(seed).permutation(old.count)[:_SCALE_ROWS]]
@@ -39,7 +39,7 @@ def near_and_far(old: Engine, new_rows: int, seed: int) -> tuple[float, float]:
     return near, _FAR_FACTOR * new_rows**_FAR_GROWTH * float(np.quantile(to_another, _LONELY_QUANTILE))
 
 
-def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids, seed: int) -> Array:
+def in_novel_cluster(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids, seed: int) -> Array:
     """Marks the M new rows that keep to themselves, however near the old ones they lie.
 
     `distances` and `ids` (M, k) are their neighbours among the old rows, which have `labels`, and then the
@@ -57,9 +57,9 @@ def of_a_new_kind(distances: Array, ids: Ids, labels: Ids, nearest_category: Ids
     old_members = np.bincount(labels)[nearest_category]
     expected = old_members / (old_members + np.bincount(nearest_category)[nearest_category] - 1)
     # Of a category with few old rows, all may happen to be outliers that nothing counts as a neighbour.
-    expected *= old_members / (old_members + FEWEST_OF_A_KIND)
+    expected *= old_members / (old_members + SMALLEST_NOVEL_CLUSTER)
     apart = np.bincount(groups, to_old) < _MOST_MIXING * np.bincount(groups, expected)
-    in_kind = (apart & (np.bincount(groups) >= FEWEST_OF_A_KIND))[groups]
+    in_kind = (apart & (np.bincount(groups) >= SMALLEST_NOVEL_CLUSTER))[groups]
 
     # A row at the rim goes by which is likelier to put a new row there: the kind, or the rest of the batch,
     # which is spread as the old rows are.

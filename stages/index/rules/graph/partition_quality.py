@@ -9,9 +9,9 @@ from pictier.stages.index.rules.graph.leiden import Graph, compact, contract
 
 # Where classes overlap, silhouettes are near 0 and say little. This lets the graph decide there.
 _SILHOUETTE_OFFSET = 0.5
-_RUNGS_EITHER_SIDE = 2
+_STEPS_EITHER_SIDE = 2
 
-# The best rung's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
+# The best partition's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
 NOISE_ROWS = (8, 16, 32, 64, 128, 512, 2048)
 NOISE_VALUES = (2, 8, 32, 128, 512)
 _NOISE_SUPPORT = (
@@ -54,10 +54,10 @@ def silhouette(unit_rows: Vectors, labels: Ids) -> float:
     if len(sizes) == 1:
         return 0.0
     products = unit_rows @ sums_by_label(unit_rows, labels, len(sizes)).astype(np.float32).T
-    own = 1 - (products[rows, labels] - 1) / np.maximum(sizes[labels] - 1, 1)
+    within = 1 - (products[rows, labels] - 1) / np.maximum(sizes[labels] - 1, 1)
     products[rows, labels] = -np.inf
     other = 1 - (products / sizes).max(axis=1)
-    return float(((other - own) / np.maximum(own, other).clip(1e-6) * (sizes[labels] > 1)).mean())
+    return float(((other - within) / np.maximum(within, other).clip(1e-6) * (sizes[labels] > 1)).mean())
 
 
 def modularity(graph: Graph, labels: Ids) -> float:
@@ -66,15 +66,18 @@ def modularity(graph: Graph, labels: Ids) -> float:
     return float(1 - communities.weights.sum() / total - ((communities.masses / total) ** 2).sum())
 
 
-def rung_scores(rungs: list[Ids], supports: Array) -> Array:
-    """Their support, weighted by how well they agree with the rungs around them."""
-    agreement = np.zeros(len(rungs))
-    for step in range(1, _RUNGS_EITHER_SIDE + 1):
-        pairs = [adjusted_rand_index(a, b, trivial=0.0) for a, b in zip(rungs, rungs[step:], strict=False)]
+def partition_scores(partitions: list[Ids], supports: Array) -> Array:
+    """Their support, weighted by how well they agree with the partitions around them."""
+    agreement = np.zeros(len(partitions))
+    for step in range(1, _STEPS_EITHER_SIDE + 1):
+        pairs = [
+            adjusted_rand_index(a, b, trivial=0.0)
+            for a, b in zip(partitions, partitions[step:], strict=False)
+        ]
         agreement[:-step] += pairs
         agreement[step:] += pairs
     scores = supports * agreement.clip(0)
-    # Averaged, so that a near tie of two distant rungs falls the same way each time.
+    # Averaged, so that a near tie of two distant partitions falls the same way each time.
     return np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid") * (supports > 0)
 
 

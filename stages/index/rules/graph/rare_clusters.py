@@ -15,7 +15,7 @@ _LINKS = 5
 _ISOLATION = 1.4
 
 
-def rare_kinds(
+def rare_clusters(
     x: AnyVectors, rows: Ids, reach: Array, nodes: Engine, node_rows: Ids, burst: float
 ) -> list[Ids]:
     """Groups of the most remote `rows` that lie close together, and far from everything else.
@@ -34,9 +34,9 @@ def rare_kinds(
     kinds = []
     for group in np.flatnonzero(np.bincount(groups) >= fewest):
         members = groups == group
-        own = rows[remote[members]]
+        member_rows = rows[remote[members]]
         to_nodes, node_ids = nodes.search(x_remote[members], REACH_NEIGHBOURS + 1)
-        outside = np.where(np.isin(node_rows[node_ids], own), np.inf, to_nodes).min(axis=1)
+        outside = np.where(np.isin(node_rows[node_ids], member_rows), np.inf, to_nodes).min(axis=1)
         if np.quantile(outside, 0.1) > _ISOLATION * np.median(distances[members, -1]):
             kinds.append(remote[members])
     return kinds

@@ -1,4 +1,4 @@
-"""Communities at a ladder of resolutions."""
+"""Leiden communities at a sweep of resolutions, from fine to coarse."""
 
 import numpy as np
 
@@ -12,33 +12,33 @@ _NODES_IN_ALL_RUNS, _FEWEST_RUNS, _MOST_RUNS = 40_000, 2, 6
 _MERGE_CANDIDATES = 10
 
 
-def ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+def resolution_sweep(graph: Graph, rng: np.random.Generator) -> list[Ids]:
     """A partition for each resolution, fine to coarse. Each starts from the one before."""
-    rungs: list[Ids] = []
+    partitions: list[Ids] = []
     for resolution in RESOLUTIONS:
-        rungs.append(leiden(graph, resolution, rng, rungs[-1] if rungs else None))
-    return rungs
+        partitions.append(leiden(graph, resolution, rng, partitions[-1] if partitions else None))
+    return partitions
 
 
-def consensus_ladder(graph: Graph, rng: np.random.Generator) -> list[Ids]:
-    """A ladder that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
+def consensus_sweep(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+    """A sweep that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
 
-    At each resolution, the nodes that several ladders all keep together become one, and are grouped again.
+    At each resolution, the nodes that several sweeps all keep together become one, and are grouped again.
     """
     count = min(max(_NODES_IN_ALL_RUNS // len(graph.masses), _FEWEST_RUNS), _MOST_RUNS)
     generators, runs = rng.spawn(count), {}
 
-    def climb(part: slice) -> None:
-        runs[part.start] = ladder(graph, generators[part.start])
+    def sweep(part: slice) -> None:
+        runs[part.start] = resolution_sweep(graph, generators[part.start])
 
-    in_slices(climb, count, 1)
-    rungs = []
+    in_slices(sweep, count, 1)
+    partitions = []
     for step, resolution in enumerate(RESOLUTIONS):
         cores = runs[0][step]
         for run in range(1, count):
             cores = intersection(cores, runs[run][step])
-        rungs.append(leiden(contract(graph, cores), resolution, rng)[cores])
-    return rungs
+        partitions.append(leiden(contract(graph, cores), resolution, rng)[cores])
+    return partitions
 
 
 def intersection(a: Ids, b: Ids) -> Ids:
@@ -46,9 +46,13 @@ def intersection(a: Ids, b: Ids) -> Ids:
     return np.unique(a * (b.max() + 1) + b, return_inverse=True)[1]
 
 
-def exactly(categories: int, rungs: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator) -> Ids:
+def with_category_count(
+    categories: int, partitions: list[Ids], graph: Graph, x: Vectors, rng: np.random.Generator
+) -> Ids:
     """The coarsest partition with at least that many categories, merged down to them. x holds the nodes."""
-    labels = next((rung for rung in reversed(rungs) if rung.max() + 1 >= categories), rungs[0])
+    labels = next(
+        (partition for partition in reversed(partitions) if partition.max() + 1 >= categories), partitions[0]
+    )
     resolution = RESOLUTIONS[0]
     while labels.max() + 1 < categories:
         resolution *= 2**0.5

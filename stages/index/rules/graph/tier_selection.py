@@ -1,4 +1,4 @@
-"""Picks a few rungs of the ladder, and makes them nest around the default one."""
+"""Picks a few partitions of the resolution sweep as tiers, and makes them nest around the default one."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, inter
 from pictier.stages.index.rules.tiers import Tiers
 
 MOST_TIERS = 4
-_STEP = 2.2  # between two rungs' numbers of categories
-_LEAST_STEP = 1.2  # between two tiers', once the splits that were not earned are undone
-_COARSER_SHARE = 0.5  # of the best rung's score
+_STEP = 2.2  # between two partitions' numbers of categories
+_LEAST_STEP = 1.2  # between two tiers', once the splits that noise could give are undone
+_COARSER_SHARE = 0.5  # of the best partition's score
 _NEGLIGIBLE_SHARE = 0.005  # of the smaller category's weight
 _ROWS_A_CHILD = 60  # for the silhouette
 _CENTRE_GAP = 1.5
@@ -20,13 +20,15 @@ _MOST_CENTRES = 2000
 
 
 def nested_tiers(
-    default: Ids, rungs: list[Ids], scores: Array, graph: Graph, x: Vectors, rng: np.random.Generator
+    default: Ids, partitions: list[Ids], scores: Array, graph: Graph, x: Vectors, rng: np.random.Generator
 ) -> Tiers:
     """x holds the graph's nodes."""
-    finer_steps, coarser_steps = _other_steps(_count(default), rungs, scores)
+    finer_steps, coarser_steps = _other_steps(_count(default), partitions, scores)
     finer, coarser = [default], [default]
     for step in finer_steps:
-        split = _earned(_divided(finer[-1], rungs[step], RESOLUTIONS[step], graph, rng), finer[-1], graph, x)
+        split = _significant(
+            _divided(finer[-1], partitions[step], RESOLUTIONS[step], graph, rng), finer[-1], graph, x
+        )
         if _count(split) >= _LEAST_STEP * _count(finer[-1]):
             finer.append(split)
     for step in coarser_steps:
@@ -38,7 +40,7 @@ def nested_tiers(
     return Tiers(np.array([*coarser[::-1], *finer[1:]]), len(coarser) - 1)
 
 
-def without_unearned(labels: Ids, graph: Graph, x: Vectors) -> Ids:
+def without_noise_splits(labels: Ids, graph: Graph, x: Vectors) -> Ids:
     """Makes one category of each island of the graph that divides no better than noise does."""
     links = contract(graph, labels)
     sources = sources_of(links)
@@ -46,46 +48,48 @@ def without_unearned(labels: Ids, graph: Graph, x: Vectors) -> Ids:
         links.masses[sources], links.masses[links.targets]
     )
     islands = linked_groups(len(links.masses), np.column_stack([sources, links.targets])[bridges])
-    return _earned(labels, islands[labels], graph, x)
+    return _significant(labels, islands[labels], graph, x)
 
 
 def _count(labels: Ids) -> int:
     return int(labels.max()) + 1
 
 
-def _other_steps(default_count: int, rungs: list[Ids], scores: Array) -> tuple[list[int], list[int]]:
-    """The best rungs that differ enough in size: finer and coarser ones, each from the default outwards."""
+def _other_steps(default_count: int, partitions: list[Ids], scores: Array) -> tuple[list[int], list[int]]:
+    """The best partitions that differ enough in size: finer and coarser, each from the default out."""
     counts, steps = [default_count], []
     for step in np.argsort(-scores, kind="stable").tolist():
-        count = _count(rungs[step])
+        count = _count(partitions[step])
         least = _COARSER_SHARE * scores.max() if count < default_count else 0
         differs = all(max(count / other, other / count) >= _STEP for other in counts)
         if scores[step] > least and differs and len(counts) < MOST_TIERS:
             counts.append(count)
             steps.append(step)
-    if len(counts) < MOST_TIERS and _count(rungs[0]) >= _STEP**0.5 * max(counts):
-        steps.append(0)  # room that is left goes to the finest rung
-    finer = sorted((step for step in steps if _count(rungs[step]) > default_count), reverse=True)
+    if len(counts) < MOST_TIERS and _count(partitions[0]) >= _STEP**0.5 * max(counts):
+        steps.append(0)  # room that is left goes to the finest partition
+    finer = sorted((step for step in steps if _count(partitions[step]) > default_count), reverse=True)
     return finer, sorted(set(steps) - set(finer))
 
 
-def _divided(parents: Ids, rung: Ids, resolution: float, graph: Graph, rng: np.random.Generator) -> Ids:
-    """The rung, cut at the parents' borders. The slivers that this leaves join a sibling."""
+def _divided(parents: Ids, partition: Ids, resolution: float, graph: Graph, rng: np.random.Generator) -> Ids:
+    """The partition, cut at the parents' borders. The slivers that this leaves join a sibling."""
     inside = parents[sources_of(graph)] == parents[graph.targets]
     starts = np.append(0, np.cumsum(inside))[graph.starts]
     within = Graph(starts, graph.targets[inside], graph.weights[inside], graph.masses)
-    return leiden(within, resolution, rng, intersection(parents, rung))
+    return leiden(within, resolution, rng, intersection(parents, partition))
 
 
-def _earned(children: Ids, parents: Ids, graph: Graph, x: Vectors) -> Ids:
+def _significant(children: Ids, parents: Ids, graph: Graph, x: Vectors) -> Ids:
     """Undoes the division of each parent that divides no better than noise does."""
     kept = children.copy()
     for members in np.split(np.argsort(parents, kind="stable"), np.cumsum(np.bincount(parents))[:-1]):
-        own = compact(children[members])
-        if not own.any():
+        division = compact(children[members])
+        if not division.any():
             continue
         whole = (graph, x) if len(members) == len(x) else (subgraph(graph, members), x[members])
-        if not beats_noise(Support(*whole, _ROWS_A_CHILD * _count(own))(own), len(members), x.shape[1]):
+        if not beats_noise(
+            Support(*whole, _ROWS_A_CHILD * _count(division))(division), len(members), x.shape[1]
+        ):
             kept[members] = children[members[0]]
     return compact(kept)
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pictier.stages.index.rules.cluster_matching import Pin, succeeding
+from pictier.stages.index.rules.cluster_matching import Pin, match_tiers
 from pictier.stages.index.rules.tiers import Tiers
 
 
@@ -13,7 +13,7 @@ def carried(old, found, pins=None, named=()):
     old, found, pins = (
         np.array([int(c) if c != "." else -1 for c in text]) for text in (old, found, pins or "0" * len(old))
     )
-    return "".join(map(str, succeeding(Tiers.single(old), [5], Tiers.single(found), pins, named).labels))
+    return "".join(map(str, match_tiers(Tiers.single(old), [5], Tiers.single(found), pins, named).labels))
 
 
 def test_what_mostly_stays_keeps_its_number_and_the_rest_are_new():
@@ -46,7 +46,7 @@ def test_tiers_nest_and_pins_and_names_hold(seed):
     old, found = random_tiers(random, 60), random_tiers(random, 60)
     old.categories[:, 50:] = -1
     pins = random.choice(3, 60, p=[0.8, 0.1, 0.1]) * (old.labels >= 0)
-    new = succeeding(old, [20] * len(old.categories), found, pins, [int(old.labels[0])])
+    new = match_tiers(old, [20] * len(old.categories), found, pins, [int(old.labels[0])])
     assert (new.labels == old.labels)[pins != Pin.NONE].all() and old.labels[0] in new.labels
     assert all(
         len(set(zip(coarse, fine, strict=True))) == len(set(fine))
@@ -54,5 +54,5 @@ def test_tiers_nest_and_pins_and_names_hold(seed):
     )
     assert new.categories.min() >= 0 and set(new.labels[new.labels < 20]) <= set(old.labels)
 
-    again = succeeding(found, [20] * len(found.categories), found, np.zeros(60), [])
+    again = match_tiers(found, [20] * len(found.categories), found, np.zeros(60), [])
     assert (again.categories == found.categories).all()
