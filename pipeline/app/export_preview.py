@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pictier.pipeline.collection.audit.duplicate_sets import Kept
-from pictier.pipeline.collection.export.exporter import _category_folders, _label_folders
+from pictier.pipeline.collection.export.naming import category_folders, label_folders
 from pictier.pipeline.collection.storage.schema import label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.stamps import holds
@@ -37,7 +37,7 @@ def preview_export(snapshot: Snapshot, by: str, kept: Iterable[Kept]) -> ExportP
         else:
             label = labels.get(file.id, label_of(file, picture)[0])
             groups[label if by == "label" else snapshot.category_of(picture)].append(file.id)
-    names = _label_folders(groups) if by == "label" else _category_folders(groups, snapshot.names_in(None))
+    names = label_folders(groups) if by == "label" else category_folders(groups, snapshot.names_in(None))
     return ExportPreview(
         dict(sorted((names[key], ids) for key, ids in groups.items())), discarded, copies, missing
     )

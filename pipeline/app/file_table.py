@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.collection.ingest.watched_folders import upwards
 from pictier.pipeline.collection.storage.schema import LABEL_COLUMN, numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 

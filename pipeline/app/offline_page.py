@@ -12,11 +12,11 @@ import numpy as np
 from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
 from pictier.pipeline.app.screens import Json, Screens
 from pictier.pipeline.app.views import View, annotation_json, image_json
-from pictier.pipeline.collection.audit.duplicate_scan import MOST_SURVEYED, load_unchanged
-from pictier.pipeline.collection.ingest.watched_folders import upwards
+from pictier.pipeline.collection.audit.duplicate_scan import MAX_SCANNED_FILES, load_unchanged
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.report.page import render
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
@@ -51,7 +51,7 @@ def _embedded_data(snapshot: Snapshot) -> Json:
     screens.queries.unsynced.scan(snapshot)
     if not len((file_table := screens.queries.file_table(snapshot)).ids):
         raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
-    is_surveyed = len(file_table.ids) <= MOST_SURVEYED
+    is_surveyed = len(file_table.ids) <= MAX_SCANNED_FILES
     views = (
         {kind: View(finding=kind) for kind in FINDINGS} | {"pick": View(pick=_PICKS)} if is_surveyed else {}
     )

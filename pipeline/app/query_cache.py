@@ -11,7 +11,7 @@ from pictier.pipeline.app.map_layout import Layout, lay_out
 from pictier.pipeline.app.unsynced_files import UnsyncedFiles
 from pictier.pipeline.app.views import Annotation, View, picture_key
 from pictier.pipeline.collection.audit.diverse_subset import picks
-from pictier.pipeline.collection.audit.duplicate_scan import Survey, survey
+from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan, scan_duplicates
 from pictier.pipeline.collection.audit.duplicate_sets import Copy, copy_rows, kept_files
 from pictier.pipeline.collection.audit.findings import Fault, faults
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
@@ -203,8 +203,8 @@ class QueryCache:
         files = [state.models, state.next_file, state.next_picture, self.unsynced.changes, self.unsynced.away]
         return [at, files, len(lasts)]
 
-    def _survey(self, snapshot: Snapshot, at: int) -> Survey:
-        return self._cached("survey", [at, self.state_key(snapshot)], lambda: survey(snapshot))
+    def _survey(self, snapshot: Snapshot, at: int) -> DuplicateScan:
+        return self._cached("survey", [at, self.state_key(snapshot)], lambda: scan_duplicates(snapshot))
 
     def _cached(self, name: str, inputs: object, compute: Callable[[], T]) -> T:
         return self._caches.setdefault(name, MemoryCache(_CACHE_SIZES.get(name, 1))).get(inputs, compute)

@@ -12,11 +12,11 @@ import numpy as np
 from pictier.pipeline.app.file_table import DIGEST_DIGITS
 from pictier.pipeline.app.query_cache import CopyRows, QueryCache, Ranking, at_distance
 from pictier.pipeline.app.views import View, annotation_json, image_json, picture_key
-from pictier.pipeline.collection.export.exporter import UNLABELLED
 from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.datasets.folders.export_marker import UNLABELLED
 from pictier.pipeline.model.semantic_maps import stored_level_name
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.files import encodable, fingerprint

@@ -12,7 +12,7 @@ from pictier.pipeline.app.uploads import Uploads
 from pictier.pipeline.app.views import picture_key
 from pictier.pipeline.collection.audit.reviews import Decision, decide
 from pictier.pipeline.collection.categories.corrections import Corrections
-from pictier.pipeline.collection.labels.editing import give_labels
+from pictier.pipeline.collection.labels.editing import set_labels
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
@@ -77,19 +77,27 @@ def write_routes(
                 for (file, picture), text in zip(as_shown(snapshot, images), each, strict=True)
                 if overwrite or label_of(file, picture)[0] is None
             ]
-            give_labels(snapshot, given, "user")
+            set_labels(snapshot.catalogue, given, "user")
         return f"Labelled {counted(len(given), 'image')}."
 
     @router.post("/clear")
     def clear(images: Images) -> str:
         with storage.changing() as snapshot:
-            give_labels(snapshot, [(file, None) for file in files_as_shown(snapshot, images)], "user")
+            set_labels(
+                snapshot.catalogue, [(file, None) for file in files_as_shown(snapshot, images)], "user"
+            )
         return f"Cleared the label of {counted(len(images), 'image')}."
 
     @router.post("/review")
     def review(images: Images, decision: Annotated[Decision, Body()], finding: OptionalText = None) -> str:
         with storage.changing() as snapshot:
-            decide(snapshot, files_as_shown(snapshot, images), decision, finding)
+            decide(
+                snapshot.catalogue,
+                files_as_shown(snapshot, images),
+                decision,
+                finding,
+                snapshot.state.revision + 1,
+            )
         return f"Stored your decision on {counted(len(images), 'image')}."
 
     @router.post("/rename")

@@ -8,19 +8,26 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_reviews
 from pictier.pipeline.collection.categories import clustering
-from pictier.pipeline.collection.categories.assignments import restore_grouping
+from pictier.pipeline.collection.categories.assignments import restore_assignments
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
-from pictier.pipeline.collection.labels.editing import give_labels, give_splits_and_groups, restore_labels
+from pictier.pipeline.collection.labels.editing import restore_labels, set_labels, set_splits_and_groups
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
 from pictier.pipeline.collection.listing import Member, is_named, members, table_of, vectors_of
-from pictier.pipeline.collection.search import Match, describe_queries, matches
+from pictier.pipeline.collection.search import (
+    Match,
+    advice_on_words,
+    describe_queries,
+    matches,
+    phrases,
+    typed_words,
+    word_level,
+)
 from pictier.pipeline.collection.selection import Selector, Which
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.schema import FileRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.sync import Added, Synced, Updater
-from pictier.pipeline.collection.text_queries import advice_on_words, phrases, typed_words, word_level
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
@@ -44,7 +51,6 @@ if TYPE_CHECKING:
     from pictier.pipeline.collection.export.exporter import Exported
 
 Files = TypeVar("Files", bound=Iterable[FileRow])
-_RESTORERS = {"labels": restore_labels, "categories": restore_grouping, "reviews": restore_reviews}
 
 
 class Prediction(NamedTuple):
@@ -165,7 +171,7 @@ class Collection:
                 files = Selector(snapshot).files_of_category(str(category))
             else:
                 files = self._current_files(snapshot, images)
-            give_labels(snapshot, ((file, text or None) for file in files), "user")
+            set_labels(snapshot.catalogue, ((file, text or None) for file in files), "user")
         return len(files)
 
     def label_each(self, labels: Mapping[str, str], *, overwrite: bool = True) -> int:
@@ -177,7 +183,9 @@ class Collection:
             given = list(
                 self._current(
                     snapshot,
-                    lambda own: {file: text for path, text in texts.items() for file in own.files(path)},
+                    lambda selector: {
+                        file: text for path, text in texts.items() for file in selector.files(path)
+                    },
                 ).items()
             )
             if not overwrite:
@@ -185,7 +193,7 @@ class Collection:
                 given = [
                     pair for pair, entry in zip(given, entries, strict=True) if label_of(*entry)[0] is None
                 ]
-            give_labels(snapshot, given, "user")
+            set_labels(snapshot.catalogue, given, "user")
         return len(given)
 
     def label_from(
@@ -198,13 +206,14 @@ class Collection:
         """Takes a table's labels, splits and groups, in place of any others. Returns how many it labels."""
         with self._storage.changing() as snapshot:
             rows = self._current(
-                snapshot, lambda own: dict(own.rows_in(csv, Columns(path_column, label_column)))
+                snapshot, lambda selector: dict(selector.rows_in(csv, Columns(path_column, label_column)))
             )
             labels = [(file, row.label) for file, row in rows.items() if row.label]
-            give_labels(snapshot, labels, "csv")
+            set_labels(snapshot.catalogue, labels, "csv")
             now = snapshot.catalogue.files.with_keys([file.id for file in rows])
-            give_splits_and_groups(
-                snapshot, ((file, row.split, row.group) for file, row in zip(now, rows.values(), strict=True))
+            set_splits_and_groups(
+                snapshot.catalogue,
+                ((file, row.split, row.group) for file, row in zip(now, rows.values(), strict=True)),
             )
         return len(labels)
 
@@ -219,7 +228,8 @@ class Collection:
     def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
         """Stores what a person has decided about copies or findings. Returns how many files those are."""
         with self._storage.changing() as snapshot:
-            decide(snapshot, files := self._current_files(snapshot, images), decision, finding)
+            files = self._current_files(snapshot, images)
+            decide(snapshot.catalogue, files, decision, finding, snapshot.state.revision + 1)
         return len(files)
 
     def undo(self, *, revision: int | None = None) -> str:
@@ -232,7 +242,13 @@ class Collection:
                 raise PictierError("The collection has changed meanwhile, so nothing was undone. Look again.")
             if not (change := snapshot.catalogue.last_change()):
                 raise PictierError("There is no change of labels or categories to undo.")
-            _RESTORERS[change.kind](snapshot, change.earlier)
+            match change.kind:
+                case "labels":
+                    restore_labels(snapshot.catalogue, change.earlier)
+                case "reviews":
+                    restore_reviews(snapshot.catalogue, change.earlier)
+                case "categories":
+                    restore_assignments(snapshot, change.earlier)
             snapshot.catalogue.pop_change(change)
         return change.description
 
@@ -294,26 +310,32 @@ class Collection:
 
     def copies(self, *, similar: bool = False) -> list["Copy"]:
         """The files that show one picture, set by set. With `similar`, frames of one scene too."""
-        from pictier.pipeline.collection.audit.duplicate_scan import survey
+        from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.duplicate_sets import copy_rows
 
-        return [row for _, row in copy_rows(self._storage.read(survey), similar)]
+        return [row for _, row in copy_rows(self._storage.read(scan_duplicates), similar)]
 
     def check(self) -> list["Finding"]:
         """What is probably wrong, the worst first."""
-        from pictier.pipeline.collection.audit.duplicate_scan import survey
+        from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.findings import faults
 
-        return [fault.shown() for fault in self._storage.read(lambda own: faults(own, survey(own)))]
+        return [
+            fault.shown()
+            for fault in self._storage.read(lambda snapshot: faults(snapshot, scan_duplicates(snapshot)))
+        ]
 
     def pick(self, n: int) -> list["Pick"]:
         """A varied subset with no copies: the images to label first."""
         from pictier.pipeline.collection.audit.diverse_subset import picks
-        from pictier.pipeline.collection.audit.duplicate_scan import survey
+        from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
 
         if n < 1:
             raise PictierError(f"n={n} must be 1 or more.")
-        return [pick for _, pick in self._storage.read(lambda own: picks(own, survey(own), n))]
+        return [
+            pick
+            for _, pick in self._storage.read(lambda snapshot: picks(snapshot, scan_duplicates(snapshot), n))
+        ]
 
     def export(
         self,
@@ -375,7 +397,7 @@ class Collection:
         files = select(Selector(snapshot))
         for some in batched(files, BATCH_ROWS):
             pictures = snapshot.catalogue.pictures.with_keys([file.picture for file in some])
-            if any(snapshot.has_changed(file, own.digest) for file, own in zip(some, pictures, strict=True)):
+            if any(map(snapshot.has_changed, some, (picture.digest for picture in pictures))):
                 say("Some of these files have changed, so the collection is synced first.")
                 self._updater(snapshot).sync()
                 return select(Selector(snapshot))

@@ -6,16 +6,16 @@ from itertools import chain
 from pathlib import Path
 
 from pictier.pipeline.collection import removal
-from pictier.pipeline.collection.categories.clustering import describe_all, group
-from pictier.pipeline.collection.categories.placement import retire, without_files
+from pictier.pipeline.collection.categories.clustering import embed_all, group
+from pictier.pipeline.collection.categories.placement import drop_pictures, without_files
 from pictier.pipeline.collection.ingest.ingester import Ingester
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.input_paths import by_file, root_of
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import CollectionSettings, Recipe, State
 from pictier.pipeline.collection.transactions import AlreadyBuilt, Storage
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.config.factories import (
     Part,
     class_of,
@@ -59,8 +59,8 @@ def with_model(model: str, overrides: Sequence[str]) -> list[str]:
         )
     if model in _MODEL_PRESETS:
         return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
-    own = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)
-    return [*chain.from_iterable(own), *overrides]
+    chosen = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)
+    return [*chain.from_iterable(chosen), *overrides]
 
 
 def build(
@@ -74,8 +74,8 @@ def build(
 ) -> None:
     settings = Command(overrides, images, config_dir, defaults=[_PRESET, *defaults]).settings()
     if "experiment" in settings.user_set:  # another preset, which should still build in bounded memory
-        own = Command([], defaults=[_PRESET]).settings()
-        streaming = [f"sample.levels={own.sample.levels}", f"decoded_side={own.decoded_side}"]
+        preset = Command([], defaults=[_PRESET]).settings()
+        streaming = [f"sample.levels={preset.sample.levels}", f"decoded_side={preset.decoded_side}"]
         settings = Command(overrides, images, config_dir, defaults=[*streaming, *defaults]).settings()
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     _check_storable(settings, Registry(config_dir))
@@ -97,7 +97,7 @@ def build(
             job.fill(snapshot)
     except AlreadyBuilt:
         with storage.reading() as snapshot:
-            if not job.has_made(snapshot):
+            if not job.matches(snapshot):
                 raise PictierError(
                     f"{folder} is already a collection, of other files or settings. Use pictier sync or "
                     "pictier add, or --replace to describe and group anew."
@@ -117,14 +117,14 @@ class _Build:
     def fill(self, snapshot: Snapshot) -> None:
         """Of any earlier collection, only people's work and the categories' numbers stay."""
         catalogue, runner = snapshot.catalogue, self.runner
-        removal.bring_back_root(catalogue, str(self.images))
+        removal.restore_root(catalogue, str(self.images))
         scan, watched = self._scan(snapshot, catalogue.left_out.removed_paths())
-        removal.keep_out(snapshot, scan, watched)
+        removal.exclude_removed(snapshot, scan, watched)
         self._store_settings(snapshot.state)
         table = scan.table
         sample_from = table.not_exported() if table.find("is_exported", 0) else table
         candidates = (
-            Source.of_file(file.path, file.stamp, watched.name_inside(file.path)) for file in sample_from
+            Source.of_file(file.path, file.stamp, watched.relative_name(file.path)) for file in sample_from
         )
         embedder = self.fitter.fit(candidates, runner, snapshot.folder)
 
@@ -145,27 +145,27 @@ class _Build:
             runner.tell(
                 f"Replacing {snapshot.folder} leaves out {counted(len(lost), 'image')} that it had:", lost
             )
-        retire(snapshot, without_files(snapshot, outcome.orphans))
-        describe_all(snapshot, embedder)
+        drop_pictures(snapshot, without_files(snapshot.catalogue, outcome.orphans))
+        embed_all(snapshot, embedder)
         group(snapshot, self.rule.instance)
 
-    def has_made(self, snapshot: Snapshot) -> bool:
+    def matches(self, snapshot: Snapshot) -> bool:
         """Whether it has these settings, and these files as they now are."""
         if snapshot.state.origin != self._origin():
             return False
         catalogue = snapshot.catalogue
         (scan, watched), accounted = self._scan(snapshot), 0
         for file, picture in catalogue.entries():
-            is_offered = scan.table.find("path", file.path) is not None
-            if (is_offered or watched.following(file.path)) and not holds(
+            is_scanned = scan.table.find("path", file.path) is not None
+            if (is_scanned or watched.watching(file.path)) and not holds(
                 file.path, picture.digest, file.stamp
             ):
                 return False
-            accounted += is_offered
+            accounted += is_scanned
         for row in catalogue.left_out.skipped_or_exported():
             scanned = scan.table.find("path", row.path)
             accounted += scanned is not None and row.stamp in (None, scanned.stamp)
-        is_its_folder = {watched.rows[path] for path in watched.followed} <= set(catalogue.folders)
+        is_its_folder = {watched.rows[path] for path in watched.watched_paths} <= set(catalogue.folders)
         return is_its_folder and accounted == scan.table.count()
 
     def _scan(self, snapshot: Snapshot, removed: Sequence[str] = ()) -> tuple[ScannedFiles, WatchedFolders]:
@@ -176,12 +176,12 @@ class _Build:
         scan = ScannedFiles(snapshot, watched := WatchedFolders(snapshot.catalogue, columns), removed)
         watched.rows.clear()
         if kind is Folder and not is_cut:
-            watched.follow(FolderRow(str(self.images), "built", self._label_depth))
+            watched.watch(FolderRow(str(self.images), "built", self._label_depth))
             scan.add_folder(self.images)
         else:
             if self.labels and "label_column" in dataset.arguments:
-                own_labels = None if is_cut else NO_LABELS  # a subset is drawn by them
-                dataset = dataset.model_copy(update={"path_column": None, "label_column": own_labels})
+                label_column = None if is_cut else NO_LABELS  # a subset is drawn by them
+                dataset = dataset.model_copy(update={"path_column": None, "label_column": label_column})
             listing = by_file(list_dataset(dataset, splits=False), root_of(self.images))
             unlabelled = (
                 [replace(item, label=None) for item in listing.items] if self.labels else listing.items

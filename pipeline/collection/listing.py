@@ -54,7 +54,7 @@ def without_changed(snapshot: Snapshot, entries: Iterable[Entry]) -> Iterator[En
             changed.append(file.path)
         else:
             yield file, picture
-    tell_of_changed(changed)
+    warn_of_changed(changed)
 
 
 def members(snapshot: Snapshot, tier: int | None) -> Iterator[Member]:
@@ -66,7 +66,7 @@ def members(snapshot: Snapshot, tier: int | None) -> Iterator[Member]:
         yield Member(file.path, number).having(names.get(number), label_of(file, picture)[0])
 
 
-def tell_of_changed(paths: list[str]) -> None:
+def warn_of_changed(paths: list[str]) -> None:
     if paths:
         say(
             f"Left out {counted(len(paths), 'changed file')}, until pictier sync has seen them:",

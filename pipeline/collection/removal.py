@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from pictier.pipeline.collection.categories import placement
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders, upwards
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import LONG_AGO, FormerFileRow, LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders, upwards
 from pictier.stages.errors import PictierError
 
 
@@ -31,13 +31,13 @@ def remove(snapshot: Snapshot, paths: Sequence[str]) -> int:
         removed += [file.picture for file in files]
     if catalogue.files.is_empty():
         raise PictierError("That would remove every image. Delete the collection's folder instead.")
-    placement.retire(snapshot, placement.without_files(snapshot, removed))
+    placement.drop_pictures(snapshot, placement.without_files(snapshot.catalogue, removed))
     watched.forget_empty()
     watched.save()
     return len(removed)
 
 
-def keep_out(snapshot: Snapshot, scan: ScannedFiles, watched: WatchedFolders) -> None:
+def exclude_removed(snapshot: Snapshot, scan: ScannedFiles, watched: WatchedFolders) -> None:
     """Drops the unchanged removed files from a scan, and notes those that have gone from their paths."""
     catalogue = snapshot.catalogue
     for rows in catalogue.former_files.removed_in_place().batches():
@@ -50,7 +50,7 @@ def keep_out(snapshot: Snapshot, scan: ScannedFiles, watched: WatchedFolders) ->
     catalogue.left_out.drop(LeftOutRow(path, "removed") for path in scan.removed if watched.is_deleted(path))
 
 
-def bring_back(catalogue: Catalogue, folders: Sequence[str], scan: ScannedFiles | None = None) -> None:
+def restore(catalogue: Catalogue, folders: Sequence[str], scan: ScannedFiles | None = None) -> None:
     """Forgets that anything under these folders, or anything in the scan, was removed."""
 
     def forget(left_out: list[LeftOutRow], files: list[FormerFileRow]) -> None:
@@ -63,7 +63,7 @@ def bring_back(catalogue: Catalogue, folders: Sequence[str], scan: ScannedFiles 
         forget(scan.table.scanned_left_out("removed"), scan.table.scanned_removed_files())
 
 
-def bring_back_root(catalogue: Catalogue, root: str) -> None:
+def restore_root(catalogue: Catalogue, root: str) -> None:
     """A build from a removed folder, or from one inside it, brings that folder back."""
     if outer := set(catalogue.left_out.removed_paths()).intersection(upwards(root)):
-        bring_back(catalogue, sorted(outer))
+        restore(catalogue, sorted(outer))

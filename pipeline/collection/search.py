@@ -1,24 +1,33 @@
-"""Describes queries, and finds the files nearest to them."""
+"""Searches a collection: embeds query images, checks text queries, and lists the nearest files."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.listing import tell_of_changed
+from pictier.pipeline.collection.listing import warn_of_changed
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.extractor import Embedder, facts_of, hash_images
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.errors import PictierError
 from pictier.stages.extract import has_deep_values
 from pictier.stages.index.embeddings import Embeddings, concatenate
+from pictier.stages.protocols import WordDescriptor
 
-_QUIET_QUERIES = 100
+_QUIET_QUERIES = 100  # up to this many, no progress is shown
+_HOW_TO_BUILD = (
+    'Words need a collection built with an image-and-text model: pip install ".[deep]", then '
+    "pictier build IMAGES COLLECTION --model siglip."
+)
 
 
 class Match(NamedTuple):
@@ -32,28 +41,31 @@ class Match(NamedTuple):
 def describe_queries(
     snapshot: Snapshot, listing: Listing, model: Callable[[], Levels]
 ) -> tuple[list[str], Embeddings]:
-    """A stored image gets its stored vectors, so it is at distance 0 from itself on any machine."""
-    runner, paths = (
-        Runner(show_progress=len(listing.items) > _QUIET_QUERIES),
-        [item.name for item in listing.items],
-    )
+    """The paths and embeddings of the queries that can be read.
+
+    A stored image gets its stored vectors, so it is at distance 0 from itself on any machine.
+    """
+    runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
+    paths = [item.name for item in listing.items]
     for note in listing.notes:
         runner.tell(note)
     hashed = hash_images(runner, list(map(Source.of_file, paths)))
     found = [features for _, features in hashed]
-    known = snapshot.catalogue.pictures.among("digest", [seen.digest for seen in found if seen.digest])
+    known = snapshot.catalogue.pictures.among(
+        "digest", [features.digest for features in found if features.digest]
+    )
     slots = {picture.digest: picture.slot for picture in known if picture.slot is not None}
-    stored = [row for row, seen in enumerate(found) if seen.digest in slots]
+    stored = [row for row, features in enumerate(found) if features.digest in slots]
     parts = (
         [snapshot.vectors.embeddings(np.array([slots[str(found[row].digest)] for row in stored]))[1]]
         if stored
         else []
     )
-    if new := [row for row, seen in enumerate(found) if seen.digest and seen.digest not in slots]:
+    if new := [row for row, features in enumerate(found) if features.digest and features.digest not in slots]:
         embedder = Embedder(model(), snapshot.loading, runner)
         with embedder.showing_progress(len(new)):
-            for row, seen in zip(new, embedder.read([hashed[row][0] for row in new]), strict=True):
-                found[row] = seen
+            for row, features in zip(new, embedder.read([hashed[row][0] for row in new]), strict=True):
+                found[row] = features
         if new := [row for row in new if not found[row].reason]:
             parts.append(
                 embedder.embeddings([paths[row] for row in new], read := [found[row] for row in new])
@@ -63,7 +75,9 @@ def describe_queries(
                 runner.tell(
                     "The collection has only 8-bit images, so deeper queries span their type's range."
                 )
-    unread = (Skipped(path, seen.reason) for path, seen in zip(paths, found, strict=True) if seen.reason)
+    unread = (
+        Skipped(path, features.reason) for path, features in zip(paths, found, strict=True) if features.reason
+    )
     tell_of_skipped(runner, [*map(Skipped._make, listing.skipped), *unread], bool(parts))
     return [paths[row] for row in sorted(stored + new)], concatenate(parts).take(np.argsort(stored + new))
 
@@ -89,17 +103,46 @@ def matches(
         ranked = [
             sorted(
                 (distance, file, shown[picture][0])
-                for distance, picture in zip(*own, strict=True)
+                for distance, picture in zip(*result, strict=True)
                 for file in shown[picture][1]
             )[:k]
-            for own in zip(distances, ids.tolist(), strict=True)
+            for result in zip(distances, ids.tolist(), strict=True)
         ]
-        if depth >= len(snapshot.segments) or all(len(own) == k for own in ranked):
+        if depth >= len(snapshot.segments) or all(len(found) == k for found in ranked):
             break
         depth = 2 * depth + len(changed)
-    tell_of_changed(list(changed))
+    warn_of_changed(list(changed))
     return [
         Match(query, rank, file.path, float(str(distance)), category)
-        for query, own in zip(queries, ranked, strict=True)
-        for rank, (distance, file, category) in enumerate(own, start=1)
+        for query, found in zip(queries, ranked, strict=True)
+        for rank, (distance, file, category) in enumerate(found, start=1)
     ]
+
+
+def word_level(model: Levels) -> tuple[int, WordDescriptor]:
+    """The level that text can be compared with, and its descriptor. The object level is preferred."""
+    for place, level in reversed(list(enumerate(model.levels))):
+        if level.describer.traits.knows_words:
+            return place, level.describer.descriptor.instance
+    raise PictierError(_HOW_TO_BUILD)
+
+
+def phrases(texts: Iterable[str]) -> list[str]:
+    """The texts, once each, without stray spaces or empty ones."""
+    found = list(dict.fromkeys(filter(None, (" ".join(encodable(text).split()) for text in texts))))
+    if not found:
+        raise PictierError("No word was given.")
+    return found
+
+
+def typed_words(queries: Sequence[str | Path]) -> str:
+    """The queries that were probably meant as text: they are no files, and have no folder or suffix."""
+    missing = [str(query) for query in queries if not os.path.lexists(user_path(query))]
+    is_path = any(os.sep in query or Path(query).suffix[1:].isalnum() for query in missing)
+    return "" if is_path else " ".join(missing)
+
+
+def advice_on_words(typed: str, model: Levels) -> str:
+    advice = f'To search by words, write --text "{typed}".'
+    knows_words = model.category.describer.traits.knows_words or model.object.describer.traits.knows_words
+    return advice if knows_words else f"{advice} {_HOW_TO_BUILD}"

@@ -6,7 +6,6 @@ from collections.abc import Container, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from pictier.pipeline.collection.ingest.watched_folders import upwards
 from pictier.pipeline.collection.input_paths import (
     Paths,
     existing_paths,
@@ -17,6 +16,7 @@ from pictier.pipeline.collection.input_paths import (
 )
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.names import as_seen
 from pictier.pipeline.datasets.tables.columns import NO_LABELS

@@ -1,4 +1,7 @@
-"""`add` and `sync`. Existing pictures keep their categories, unless a small collection doubles."""
+"""`add` and `sync`: takes new, changed, moved and deleted files into an existing collection.
+
+Its pictures keep their categories, unless a small collection more than doubles.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,14 +13,13 @@ import numpy as np
 
 from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.categories import clustering, placement
-from pictier.pipeline.collection.ingest.ingester import Ingester, described
-from pictier.pipeline.collection.ingest.previews import add_missing_previews
+from pictier.pipeline.collection.ingest.ingester import Ingester, add_missing_previews, embed_pictures
 from pictier.pipeline.collection.ingest.reconcile import Reconciled
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.input_paths import list_table
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
@@ -55,34 +57,32 @@ class Updater:
     model: Callable[[], Levels]
 
     def add(self, paths: Sequence[Path], labels: str | Path | None, columns: Columns) -> Added:
-        """With `labels`, the choice of columns is for that table."""
+        """With `labels`, the `columns` are that table's. Otherwise they are those of any table in `paths`."""
         catalogue, state = self.snapshot.catalogue, self.snapshot.state
-        own_columns = Columns(label=NO_LABELS) if labels else columns
-        folder_columns = state.settings.columns if own_columns == Columns() else own_columns
+        list_columns = Columns(label=NO_LABELS) if labels else columns
+        folder_columns = state.settings.columns if list_columns == Columns() else list_columns
         scan = ScannedFiles(self.snapshot, watched := WatchedFolders(catalogue, folder_columns))
         folders = [str(path) for path in paths if path.is_dir()]
         for folder in folders:
-            watched.follow(FolderRow(folder, "added", 0 if labels else state.settings.label_depth))
+            watched.watch(FolderRow(folder, "added", 0 if labels else state.settings.label_depth))
         for path in paths:
             if is_table(path):
-                scan.add_listing(list_table(path, own_columns), is_table=True)
+                scan.add_listing(list_table(path, list_columns), is_table=True)
             else:
                 scan.add_folder(path) if path.is_dir() else scan.add_file(path)
         if labels:
             scan.label_from(labels, paths[0], columns)
-        removal.bring_back(catalogue, folders, scan)
+        removal.restore(catalogue, folders, scan)
 
         first_free = state.next_categories[state.default_tier]
-        outcome = self._take_in(scan, watched, folders, is_sync=False)
+        outcome = self._ingest(scan, watched, folders, is_sync=False)
         counts, readable = outcome.counts, scan.table.count_in_collection()
         if counts["deleted"]:
             self.runner.tell(
                 f"Took out {counted(counts['deleted'], 'image')} that can no longer be found or read."
             )
-        added, new_categories = (
-            counts["new"] + counts["changed"],
-            state.next_categories[state.default_tier] - first_free,
-        )
+        added = counts["new"] + counts["changed"]
+        new_categories = state.next_categories[state.default_tier] - first_free
         return Added(
             added, readable - added, new_categories, counts["moved"] + counts["relabelled"], outcome.skipped
         )
@@ -96,11 +96,11 @@ class Updater:
             watched := WatchedFolders(catalogue, self.snapshot.state.settings.columns),
             catalogue.left_out.removed_paths(),
         )
-        for folder in watched.followed:
-            if not watched.absent_above(folder):
+        for folder in watched.watched_paths:
+            if not watched.unmounted_above(folder):
                 scan.add_folder(Path(folder), may_be_empty=True)
-        removal.keep_out(self.snapshot, scan, watched)
-        outcome = self._take_in(scan, watched, watched.outermost, is_sync=True)
+        removal.exclude_removed(self.snapshot, scan, watched)
+        outcome = self._ingest(scan, watched, watched.outermost, is_sync=True)
         away = Counter(
             folder
             for folder, paths in scan.away.items()
@@ -117,7 +117,7 @@ class Updater:
             dict(away),
         )
 
-    def _take_in(
+    def _ingest(
         self, scan: ScannedFiles, watched: WatchedFolders, folders: Sequence[str], is_sync: bool
     ) -> Reconciled:
         snapshot = self.snapshot
@@ -135,19 +135,19 @@ class Updater:
         if snapshot.catalogue.files.is_empty():
             raise PictierError("Every image is gone from its folder, so nothing was changed.")
 
-        leaving, coming = (
-            placement.without_files(snapshot, outcome.orphans),
-            np.array(sorted(outcome.undescribed)),
+        orphans = placement.without_files(snapshot.catalogue, outcome.orphans)
+        new_ids = np.array(sorted(outcome.undescribed))
+        batches = embed_pictures(snapshot, ingester.embedder, new_ids) if len(new_ids) else iter(())
+        must_regroup = clustering.has_outgrown_categories(
+            snapshot, len(snapshot.segments) - len(orphans) + len(new_ids)
         )
-        batches = described(snapshot, ingester.embedder, coming) if len(coming) else iter(())
-        is_due = clustering.is_due(snapshot, len(snapshot.segments) - len(leaving) + len(coming))
-        if is_due:
+        if must_regroup:
             for pictures, new in batches:
                 snapshot.store_vectors(pictures, new)
-        elif len(coming):
+        elif len(new_ids):
             placement.place(snapshot, snapshot.state.settings.index.make_rule(self.registry), batches)
-        placement.retire(snapshot, leaving)
-        if is_due:
+        placement.drop_pictures(snapshot, orphans)
+        if must_regroup:
             self.runner.tell(
                 "The collection has more than doubled from a small start, so it is grouped again."
             )

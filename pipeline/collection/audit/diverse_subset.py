@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_groups, versions
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -24,29 +24,29 @@ class Pick(NamedTuple):
 
 
 def picks(
-    snapshot: Snapshot, survey: Survey, count: int, tell: Callable[[str], object] = say
+    snapshot: Snapshot, scan: DuplicateScan, count: int, tell: Callable[[str], object] = say
 ) -> list[tuple[FileRow, Pick]]:
     """Up to `count` files that represent the collection. Those that a person has labelled count as chosen."""
 
     def is_labelled(members: list[Version]) -> bool:
-        return any(label_of(v.file, survey.pictures[v.picture].picture)[1] == "user" for v in members)
+        return any(label_of(v.file, scan.pictures[v.picture].picture)[1] == "user" for v in members)
 
     copy_sets = [
         kept
-        for copies in versions(survey)
+        for copies in versions(scan)
         if (kept := [v for v in copies if not review_of(v.file).is_discarded])
     ]
     # By content, so that the files' names and order do not matter.
-    copy_sets.sort(key=lambda copies: survey.pictures[copies[0].picture].picture.digest)
+    copy_sets.sort(key=lambda copies: scan.pictures[copies[0].picture].picture.digest)
     # An image stands for its variants, unless they are of a fixed scene and so what the set is about.
-    group_of = {file.id: number for number, group in enumerate(leak_groups(survey)) for file in group}
+    group_of = {file.id: number for number, group in enumerate(leak_groups(scan)) for file in group}
     groups = defaultdict(list)
     for copies in copy_sets:
         groups[group_of[copies[0].file.id]].append(copies)
     sets = [[version for copies in group for version in copies] for group in groups.values()]
     if not sets:
         return []
-    pictures = [survey.pictures[copies[0].picture].picture for copies in sets]
+    pictures = [scan.pictures[copies[0].picture].picture for copies in sets]
     categories = np.array(list(map(snapshot.category_of, pictures)))
     is_known = np.array(list(map(is_labelled, sets)))
     firsts = np.unique(categories, return_index=True)[1]

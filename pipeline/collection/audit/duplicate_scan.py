@@ -33,11 +33,11 @@ from pictier.stages.explore.quality import QUALITY, quality_of
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.image_stats import inspect_and_load
 
-MOST_SURVEYED = 1_000_000  # files; each picture's signature is held at once
+MAX_SCANNED_FILES = 1_000_000  # files; each picture's signature is held at once
 _QUIET_PICTURES = 200  # up to this many, no progress is shown
 
 
-class Surveyed(NamedTuple):
+class ScannedPicture(NamedTuple):
     """A picture, with those of its files that can be reached."""
 
     picture: PictureRow
@@ -49,10 +49,10 @@ class Surveyed(NamedTuple):
         return _source(self.files[0], self.picture.digest)
 
 
-class Survey(NamedTuple):
+class DuplicateScan(NamedTuple):
     """The scan's result. A picture is known by its number among the stored `Inspections`."""
 
-    pictures: dict[int, Surveyed]
+    pictures: dict[int, ScannedPicture]
     qualities: dict[int, Array]
     copy_sets: list[CopySet]
     compared: Compared
@@ -65,18 +65,18 @@ class Survey(NamedTuple):
         return sum(len(picture.files) for picture in self.pictures.values())
 
 
-def survey(snapshot: Snapshot) -> Survey:
+def scan_duplicates(snapshot: Snapshot) -> DuplicateScan:
     """Only files that can be reached count, so that a deleted file is never the one to keep."""
-    if (count := snapshot.catalogue.files.count()) > MOST_SURVEYED:
+    if (count := snapshot.catalogue.files.count()) > MAX_SCANNED_FILES:
         raise PictierError(
-            f"Copies and faults are looked for in {MOST_SURVEYED:,} images at most, not {count:,}."
+            f"Copies and faults are looked for in {MAX_SCANNED_FILES:,} images at most, not {count:,}."
         )
-    reachable: dict[str, Surveyed] = {}
+    reachable: dict[str, ScannedPicture] = {}
     away = []
     for file, picture in unchanged_entries(snapshot):
         try:
             size = os.path.getsize(file.path)  # noqa: PTH202 - making a Path would take longer
-            reachable.setdefault(picture.digest, Surveyed(picture, [], size)).files.append(file)
+            reachable.setdefault(picture.digest, ScannedPicture(picture, [], size)).files.append(file)
         except OSError:
             away.append(file.path)
     if away:
@@ -85,17 +85,17 @@ def survey(snapshot: Snapshot) -> Survey:
         )
     digests = {row.digest for row in snapshot.catalogue.pictures.with_vectors()}
     return with_inspections(
-        snapshot, lambda stored: _Surveyor(stored, snapshot.loading, reachable).run(digests)
+        snapshot, lambda stored: _Scanner(stored, snapshot.loading, reachable).run(digests)
     )
 
 
-class _Surveyor:
-    def __init__(self, stored: Inspections, loading: Loading, reachable: dict[str, Surveyed]) -> None:
+class _Scanner:
+    def __init__(self, stored: Inspections, loading: Loading, reachable: dict[str, ScannedPicture]) -> None:
         self._stored, self._loading, self._reachable = stored, _unresized(loading), reachable
-        self._pictures: dict[int, Surveyed] = {}
+        self._pictures: dict[int, ScannedPicture] = {}
         self._rows: dict[int, Inspected] = {}
 
-    def run(self, digests: set[str]) -> Survey:
+    def run(self, digests: set[str]) -> DuplicateScan:
         self._stored.keep_only(digests)
         self._measure_new()
         rows = self._stored.measured()
@@ -115,7 +115,7 @@ class _Surveyor:
             lambda poses: self._compare({pair: [poses[pair]] for pair in poses}, Likeness.NONE),
             rank,
         )
-        return Survey(pictures, qualities, finder.sets(), finder.compared)
+        return DuplicateScan(pictures, qualities, finder.sets(), finder.compared)
 
     def _measure_new(self) -> None:
         measured = {row.digest for row in self._stored.measured()}
@@ -225,7 +225,7 @@ def _unresized(loading: Loading) -> Loading:
 
 
 def _measure_shard(
-    loading: Loading, pictures: Sequence[Surveyed]
+    loading: Loading, pictures: Sequence[ScannedPicture]
 ) -> list[tuple[str, Array, FileTraits, Array]]:
     found = []
     for picture in pictures:
@@ -238,8 +238,8 @@ def _measure_shard(
     return found
 
 
-def _close_up_shard(loading: Loading, pictures: Sequence[Surveyed]) -> list[Array | None]:
-    def close_up(picture: Surveyed) -> Array | None:
+def _close_up_shard(loading: Loading, pictures: Sequence[ScannedPicture]) -> list[Array | None]:
+    def close_up(picture: ScannedPicture) -> Array | None:
         with suppress(LostImage):
             return close_up_of(picture.source.load(loading, COMPARED_SIDE))
         return None

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.datasets.folders.layout import read_layout
 from pictier.stages.arrays import linked_groups
@@ -40,7 +40,7 @@ class Version(NamedTuple):
     """One file of a set."""
 
     file: FileRow
-    picture: int  # in the survey
+    picture: int  # its number in the scan
     differs: str = ""
 
 
@@ -55,36 +55,36 @@ class Kept(NamedTuple):
     replaces: list[FileRow]  # the copies that are left out for it; none of them is discarded
 
 
-def versions(survey: Survey) -> list[list[Version]]:
+def versions(scan: DuplicateScan) -> list[list[Version]]:
     """The files, grouped into sets of copies. Each set begins with the one to keep."""
-    in_sets = {number for best, others in survey.copy_sets for number in (best, *others)}
-    alone = [CopySet(number, {}) for number in survey.pictures if number not in in_sets]
+    in_sets = {number for best, others in scan.copy_sets for number in (best, *others)}
+    alone = [CopySet(number, {}) for number in scan.pictures if number not in in_sets]
     found = []
-    for copy_set in survey.copy_sets + alone:
-        members = list(_members(survey, copy_set))
+    for copy_set in scan.copy_sets + alone:
+        members = list(_members(scan, copy_set))
         found += [[member] for member in members if review_of(member.file).is_separate]
         members = [member for member in members if not review_of(member.file).is_separate]
         found += [sorted(members, key=_preference)] if members else []
     return found
 
 
-def kept_files(survey: Survey) -> list[Kept]:
+def kept_files(scan: DuplicateScan) -> list[Kept]:
     """One file for each label in each set of copies, in the order of their ids. None is discarded."""
-    kept = (each for members in versions(survey) for each in _kept_of(survey, members))
+    kept = (each for members in versions(scan) for each in _kept_of(scan, members))
     return sorted(kept, key=lambda each: each.file.id)
 
 
-def leak_groups(survey: Survey) -> list[list[FileRow]]:
+def leak_groups(scan: DuplicateScan) -> list[list[FileRow]]:
     """The files, in groups that must share a split, whatever a person has decided about them."""
     files, labels, rows = list[FileRow](), list[str | None](), dict[int, int]()
     identical = []
-    for number, (picture, picture_files, _) in survey.pictures.items():
+    for number, (picture, picture_files, _) in scan.pictures.items():
         for file in picture_files:
             identical.append((rows.setdefault(number, len(files)), len(files)))
             files.append(file)
             labels.append(label_of(file, picture)[0])
     copies, variants = (
-        [(rows[a], rows[b]) for a, b in survey.pairs(kind)] for kind in (Likeness.COPY, Likeness.VARIANT)
+        [(rows[a], rows[b]) for a, b in scan.pairs(kind)] for kind in (Likeness.COPY, Likeness.VARIANT)
     )
     groups = defaultdict(list)
     numbers = split_groups(labels, np.array(identical + copies), np.array(variants))
@@ -93,16 +93,16 @@ def leak_groups(survey: Survey) -> list[list[FileRow]]:
     return list(groups.values())
 
 
-def _kept_of(survey: Survey, members: list[Version]) -> list[Kept]:
+def _kept_of(scan: DuplicateScan, members: list[Version]) -> list[Kept]:
     """Not even `keep` drops a file for one with another label: that takes a `discard`, or a new label."""
     by_label: dict[str | None, list[Version]] = defaultdict(list)
     members = [member for member in members if not review_of(member.file).is_discarded]
     for member in members:
-        by_label[label_of(member.file, survey.pictures[member.picture].picture)[0]].append(member)
+        by_label[label_of(member.file, scan.pictures[member.picture].picture)[0]].append(member)
     if None in by_label and len(by_label) > 1:
         unlabelled, best = by_label.pop(None), members[0]
         first = next(iter(by_label.values()))
-        is_chosen, was_cleared = review_of(best.file).chosen, survey.pictures[best.picture].picture.source
+        is_chosen, was_cleared = review_of(best.file).chosen, scan.pictures[best.picture].picture.source
         if best is not unlabelled[0] or (not is_chosen and (was_cleared or len(by_label) > 1)):
             first += unlabelled
         elif len(by_label) == 1:
@@ -114,11 +114,11 @@ def _kept_of(survey: Survey, members: list[Version]) -> list[Kept]:
     ]
 
 
-def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
+def copy_rows(scan: DuplicateScan, similar: bool) -> list[tuple[FileRow, Copy]]:
     """The largest set first. In a set, each version of the scene is followed by its copies."""
-    kept = {each.file.id for each in kept_files(survey)}
-    scenes = _scenes(survey, versions(survey))
-    sets = [list(_with_kinds(group)) for group in (_with_similar(survey, scenes) if similar else zip(scenes))]
+    kept = {each.file.id for each in kept_files(scan)}
+    scenes = _scenes(scan, versions(scan))
+    sets = [list(_with_kinds(group)) for group in (_with_similar(scan, scenes) if similar else zip(scenes))]
     sets = sorted(
         (members for members in sets if len(members) > 1),
         key=lambda members: (-len(members), min(v.file.path for v, _ in members)),
@@ -127,8 +127,8 @@ def copy_rows(survey: Survey, similar: bool) -> list[tuple[FileRow, Copy]]:
     for number, members in enumerate(sets):
         for place, ((file, picture, differs), kind) in enumerate(members):
             keep = file.id in kept and (kind != "similar" or not place)
-            width, height = survey.qualities[picture]["size"].tolist()
-            size = survey.pictures[picture].bytes
+            width, height = scan.qualities[picture]["size"].tolist()
+            size = scan.pictures[picture].bytes
             rows.append((file, Copy(number, file.path, kind, keep, width, height, size, differs)))
     return rows
 
@@ -147,18 +147,18 @@ def _with_kinds(scenes: Sequence[Scene]) -> Iterator[tuple[Version, Kind]]:
     )
 
 
-def _members(survey: Survey, copy_set: CopySet) -> Iterator[Version]:
+def _members(scan: DuplicateScan, copy_set: CopySet) -> Iterator[Version]:
     """The set's files, the best first."""
-    words = {n: _difference(survey, copy_set.best, n, found) for n, found in copy_set.others.items()}
+    words = {n: _difference(scan, copy_set.best, n, found) for n, found in copy_set.others.items()}
     for number in (copy_set.best, *copy_set.others):
         # Of equal files, "photo.jpg" is likelier the original than "photo (copy).jpg".
-        for file in sorted(survey.pictures[number].files, key=lambda file: (len(file.path), file.path)):
+        for file in sorted(scan.pictures[number].files, key=lambda file: (len(file.path), file.path)):
             yield Version(file, number, words.get(number, ""))
 
 
-def _difference(survey: Survey, a: int, b: int, comparison: Comparison) -> str:
+def _difference(scan: DuplicateScan, a: int, b: int, comparison: Comparison) -> str:
     """How picture b differs from picture a."""
-    return in_words(comparison, *(tuple(survey.qualities[n]["size"].tolist()) for n in (a, b)))
+    return in_words(comparison, *(tuple(scan.qualities[n]["size"].tolist()) for n in (a, b)))
 
 
 def _preference(version: Version) -> tuple[bool, int]:
@@ -173,21 +173,21 @@ def _places(members: Iterable[Iterable[Version]]) -> dict[int, int]:
     }
 
 
-def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
+def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
     """The sets that variants link. The least edited comes first, and the others say how they differ."""
     places = _places(sets)
     links: dict[int, dict[int, tuple[int, int, Comparison]]] = defaultdict(dict)
     flaws = [SOUND] * len(sets)
-    for a, b in survey.pairs(Likeness.VARIANT):
+    for a, b in scan.pairs(Likeness.VARIANT):
         if a in places and b in places and places[a] != places[b]:
-            found = survey.compared[a, b]
+            found = scan.compared[a, b]
             for link in ((a, b, found), (b, a, found.reversed())):
                 links[places[link[1]]].setdefault(places[link[0]], link)
                 flaws[places[link[1]]] |= link[2].flaws[1]
 
     def rank_key(place: int) -> tuple[object, ...]:
         file, picture, _ = best = sets[place][0]
-        pixels = int(survey.qualities[picture]["size"].prod(dtype=np.int64))
+        pixels = int(scan.qualities[picture]["size"].prod(dtype=np.int64))
         return *_preference(best), flaws[place], -pixels, len(file.path), file.path
 
     numbers = linked_groups(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
@@ -197,23 +197,23 @@ def _scenes(survey: Survey, sets: list[list[Version]]) -> list[Scene]:
         best, *copies = sets[place]
         if scene := scenes[numbers[place]]:
             best = best._replace(
-                differs=_difference(survey, *links[place][min(links[place], key=ranks.__getitem__)])
+                differs=_difference(scan, *links[place][min(links[place], key=ranks.__getitem__)])
             )
         scene.append([best, *copies])
     return list(scenes.values())
 
 
-def _with_similar(survey: Survey, scenes: list[Scene]) -> list[list[Scene]]:
+def _with_similar(scan: DuplicateScan, scenes: list[Scene]) -> list[list[Scene]]:
     """Groups each scene with those directly similar to it. The sharpest frame goes first."""
     places = _places(chain.from_iterable(scene) for scene in scenes)
     alike = defaultdict(set)
-    for (a, b), found in survey.compared.items():
+    for (a, b), found in scan.compared.items():
         if found.likeness and a in places and b in places and places[a] != places[b]:
             alike[places[a]].add(places[b])
             alike[places[b]].add(places[a])
 
     def rank_key(place: int) -> tuple[object, ...]:
-        quality = survey.qualities[(best := scenes[place][0][0]).picture]
+        quality = scan.qualities[(best := scenes[place][0][0]).picture]
         return *_preference(best), -int(quality["size"].prod()), quality["edge_width"], place
 
     waiting, joined = set(range(len(scenes))), []

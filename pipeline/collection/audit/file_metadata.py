@@ -41,7 +41,7 @@ def _has_more(file: IO[bytes], header: bytes) -> bool:
         import tifffile
 
         with tifffile.TiffFile(file) as tiff:
-            first, *others = [own for own in tiff.series if not own.keyframe.is_reduced] or tiff.series
+            first, *others = [each for each in tiff.series if not each.keyframe.is_reduced] or tiff.series
             page = first.keyframe
             has_bands = page.samplesperpixel > 4 or tifffile.EXTRASAMPLE.UNSPECIFIED in page.extrasamples
             return bool(others or has_bands or math.prod(first.shape) > page.size)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_groups, splits_of, versions
 from pictier.pipeline.collection.labels.prediction import LabelPredictor
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
@@ -56,19 +56,19 @@ class Fault(NamedTuple):
         )
 
 
-def faults(snapshot: Snapshot, survey: Survey) -> list[Fault]:
+def faults(snapshot: Snapshot, scan: DuplicateScan) -> list[Fault]:
     """All findings that no person has dismissed, the worst first."""
-    if not survey.pictures:
+    if not scan.pictures:
         return []
-    sets, bad = versions(survey), list(_bad_images(survey))
+    sets, bad = versions(scan), list(_bad_images(scan))
     bad_files = {fault.file.id for fault in bad}
     sound = [copies for copies in sets if copies[0].file.id not in bad_files]
     found = [
-        *_leaks(survey, sets),
-        *_conflicts(snapshot, survey, sets),
+        *_leaks(scan, sets),
+        *_conflicts(snapshot, scan, sets),
         *bad,
-        *_wrong_labels(snapshot, survey, sound),
-        *_outliers(snapshot, survey, sound),
+        *_wrong_labels(snapshot, scan, sound),
+        *_outliers(snapshot, scan, sound),
     ]
     found = [fault._replace(score=round(float(fault.score), 4)) for fault in found]
     return sorted(
@@ -77,20 +77,18 @@ def faults(snapshot: Snapshot, survey: Survey) -> list[Fault]:
     )
 
 
-def _bad_images(survey: Survey) -> Iterator[Fault]:
-    numbers, qualities = list(survey.qualities), np.array(list(survey.qualities.values()), QUALITY)
+def _bad_images(scan: DuplicateScan) -> Iterator[Fault]:
+    numbers, qualities = list(scan.qualities), np.array(list(scan.qualities.values()), QUALITY)
     blurs = qualities["edge_width"] / np.median(qualities["edge_width"])
     for kind, scores in quality_scores(qualities).items():
         for row in np.flatnonzero(scores):
             detail = _DETAILS[kind].format(
                 qualities[row], burnt=1 - qualities[row]["unburnt"], blur=blurs[row]
             )
-            yield from (
-                Fault(file, kind, scores[row], detail) for file in survey.pictures[numbers[row]].files
-            )
+            yield from (Fault(file, kind, scores[row], detail) for file in scan.pictures[numbers[row]].files)
 
 
-def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _leaks(scan: DuplicateScan, sets: list[list[Version]]) -> Iterator[Fault]:
     """At most one for each file: for a copy in another split, or else a variant, or else its group."""
     copies = [[version.file for version in group] for group in sets]
     files, groups, found = [file for group in copies for file in group], defaultdict(list), set()
@@ -99,7 +97,7 @@ def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
     for file in files:
         groups[file.group_name].append(file)
     # A person who says that a file is no copy has settled its leak.
-    alike = ([file for file in group if not review_of(file).is_separate] for group in leak_groups(survey))
+    alike = ([file for file in group if not review_of(file).is_separate] for group in leak_groups(scan))
     for what, group in [
         *(("a copy", group) for group in copies),
         *(("a variant", group) for group in alike),
@@ -117,10 +115,10 @@ def _leaks(survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
                 yield Fault(file, "leak", score, f"in {split}, with {what} in {other_split}: ", other=other)
 
 
-def _conflicts(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _conflicts(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Version]]) -> Iterator[Fault]:
     """Copies with different labels. A classifier that is fitted without them suggests one of those."""
     labelled = (
-        [(v, label) for v in copies if (label := _label(survey, v)) and not review_of(v.file).is_discarded]
+        [(v, label) for v in copies if (label := _label(scan, v)) and not review_of(v.file).is_discarded]
         for copies in sets
         if len(copies) > 1
     )
@@ -129,7 +127,7 @@ def _conflicts(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) ->
     predictor = LabelPredictor(
         snapshot, without=(version.file.picture for copies in disputed for version, _ in copies)
     )
-    described = snapshot.vectors.embeddings(_slots(survey, [copies[0][0] for copies in disputed]))[1]
+    described = snapshot.vectors.embeddings(_slots(scan, [copies[0][0] for copies in disputed]))[1]
     for copies, chosen in zip(
         disputed,
         predictor.choose(described, [{label for _, label in copies} for copies in disputed]),
@@ -148,29 +146,29 @@ def _disagreements(files: Sequence[tuple[FileRow, str]]) -> Iterator[tuple[FileR
         yield file, value, firsts[other], other
 
 
-def _label(survey: Survey, version: Version) -> str | None:
-    return label_of(version.file, survey.pictures[version.picture].picture)[0]
+def _label(scan: DuplicateScan, version: Version) -> str | None:
+    return label_of(version.file, scan.pictures[version.picture].picture)[0]
 
 
-def _slots(survey: Survey, members: Sequence[Version]) -> Ids:
-    return np.array([survey.pictures[member.picture].picture.slot for member in members], np.int64)
+def _slots(scan: DuplicateScan, members: Sequence[Version]) -> Ids:
+    return np.array([scan.pictures[member.picture].picture.slot for member in members], np.int64)
 
 
-def _wrong_labels(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _wrong_labels(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Version]]) -> Iterator[Fault]:
     """A set of copies counts once for each of its labels, or a copy would confirm its original."""
     alike: dict[tuple[int, str], list[Version]] = {}
     for number, version in ((number, version) for number, copies in enumerate(sets) for version in copies):
-        if (label := _label(survey, version)) and not review_of(version.file).is_discarded:
+        if (label := _label(scan, version)) and not review_of(version.file).is_discarded:
             alike.setdefault((number, label), []).append(version)
-    keys = sorted(alike, key=lambda key: (key[1], survey.pictures[alike[key][0].picture].picture.digest))
+    keys = sorted(alike, key=lambda key: (key[1], scan.pictures[alike[key][0].picture].picture.digest))
     for some in _in_batches(keys):
         members, (classes, labels) = (
             [alike[key][0] for key in some],
             label_codes([label for _, label in some]),
         )
-        categories = np.array([snapshot.category_of(survey.pictures[m.picture].picture) for m in members])
+        categories = np.array([snapshot.category_of(scan.pictures[m.picture].picture) for m in members])
         found = doubts(
-            Examples(*snapshot.vectors.embeddings(_slots(survey, members))[1].pair, categories, labels)
+            Examples(*snapshot.vectors.embeddings(_slots(scan, members))[1].pair, categories, labels)
         )
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
@@ -189,9 +187,9 @@ def _in_batches(keys: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
     return list(filter(None, batches))
 
 
-def _outliers(snapshot: Snapshot, survey: Survey, sets: list[list[Version]]) -> Iterator[Fault]:
+def _outliers(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Version]]) -> Iterator[Fault]:
     """By the category level. A set of copies counts once, or they would be each other's neighbours."""
-    if len(slots := _slots(survey, [copies[0] for copies in sets])) <= outliers.NEIGHBOURS:
+    if len(slots := _slots(scan, [copies[0] for copies in sets])) <= outliers.NEIGHBOURS:
         return
     compared = np.zeros(len(slots), bool)
     compared[np.random.default_rng(0).permutation(len(slots))[:_MOST_COMPARED]] = True

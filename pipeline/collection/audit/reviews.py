@@ -5,16 +5,18 @@ import zlib
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Review, review_of
-from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted
 from pictier.stages.errors import PictierError
 
 Decision = Literal["keep", "separate", "discard", "dismiss", "clear"]
 
 
-def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding: str | None) -> None:
-    """Applies one `Decision` to these files. `finding` limits a dismissal to that kind."""
+def decide(
+    catalogue: Catalogue, files: Sequence[FileRow], decision: str, finding: str | None, revision: int
+) -> None:
+    """Applies one `Decision` to these files, as of this `revision`. `finding` limits what is dismissed."""
     if decision not in get_args(Decision):
         raise PictierError(f"{decision} is not one of: {', '.join(get_args(Decision))}.")
     if finding is not None and (finding not in FINDINGS or decision != "dismiss"):
@@ -23,7 +25,7 @@ def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding:
     def decided(review: Review) -> Review:
         dismissed = tuple(kind for kind in FINDINGS if finding in (None, kind) or kind in review.dismissed)
         return {
-            "keep": review._replace(chosen=snapshot.state.revision + 1, is_discarded=False),
+            "keep": review._replace(chosen=revision, is_discarded=False),
             "separate": review._replace(is_separate=True),
             "discard": review._replace(is_discarded=True),
             "dismiss": review._replace(dismissed=dismissed),
@@ -32,17 +34,15 @@ def decide(snapshot: Snapshot, files: Sequence[FileRow], decision: str, finding:
 
     changed = [(file, now) for file in files if (now := decided(review_of(file)).stored()) != file.review]
     if changed:
-        snapshot.catalogue.files.change((file._replace(review=now) for file, now in changed), "review")
+        catalogue.files.change((file._replace(review=now) for file, now in changed), "review")
         earlier = zlib.compress(json.dumps([[file.id, file.review] for file, _ in changed]).encode())
-        snapshot.catalogue.push_change(
-            f"reviewing {counted(len(files), 'image')} ({decision})", "reviews", earlier
-        )
+        catalogue.push_change(f"reviewing {counted(len(files), 'image')} ({decision})", "reviews", earlier)
 
 
-def restore_reviews(snapshot: Snapshot, earlier: bytes) -> None:
+def restore_reviews(catalogue: Catalogue, earlier: bytes) -> None:
     """Undoes `decide`, also for former files."""
     reviews = dict(json.loads(zlib.decompress(earlier)))
-    for table in snapshot.catalogue.file_tables:
+    for table in catalogue.file_tables:
         table.change(
             [row._replace(review=reviews[row.id]) for row in table.among("id", list(reviews))], "review"
         )

@@ -16,7 +16,7 @@ from pictier.stages.index.rules.tiers import Tiers
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Assignments:
     """A row for each picture that has vectors, in the order of their ids."""
 
     ids: Ids
@@ -48,7 +48,7 @@ class Grouping:
             self, tiers=tiers, unused=np.maximum(unused, tiers.categories.max(axis=1) + 1).tolist()
         )
 
-    def placing(self, rows: Ids, numbers: Ids | int, pin: int | Array | None = None) -> Self:
+    def with_categories(self, rows: Ids, numbers: Ids | int, pin: int | Array | None = None) -> Self:
         """With these rows put in those categories of the default tier, and the other tiers nested again."""
         categories, pins = self.tiers.categories.copy(), self.pins.copy()
         categories[self.tiers.default, rows] = numbers
@@ -84,9 +84,9 @@ class Grouping:
             catalogue.push_change(description, "categories", pack_arrays(earlier, compress=True))
 
 
-def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
+def restore_assignments(snapshot: Snapshot, packed: bytes) -> None:
     """Undoes a `save`. Pictures that have since joined a category that it made follow the other members."""
-    now, earlier = Grouping.load(snapshot), unpack_arrays(packed)
+    now, earlier = Assignments.load(snapshot), unpack_arrays(packed)
     default, unused, names, was_reshaped = json.loads(earlier["rest"].item())
     if "rule_arguments" in earlier:
         snapshot.state.settings.index.rule_arguments = json.loads(earlier["rule_arguments"].item())
@@ -120,7 +120,7 @@ def restore_grouping(snapshot: Snapshot, packed: bytes) -> None:
     free = np.maximum(
         unused_after(unused, default, tiers), unused_after(now.unused, now.tiers.default, tiers)
     )
-    restored = Grouping(now.ids, now.slots, pins, tiers, free.tolist(), dict(names))
+    restored = Assignments(now.ids, now.slots, pins, tiers, free.tolist(), dict(names))
     restored.with_tiers(nested(tiers, restored.unused)).save(snapshot, now)
 
 

@@ -1,4 +1,4 @@
-"""Groups all of a collection's pictures, and learns its levels again when it has outgrown them."""
+"""Clusters all of a collection's pictures, and fits its model again when it has outgrown it."""
 
 import json
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pictier.pipeline.collection.categories.assignments import Grouping
-from pictier.pipeline.collection.categories.insertion_order import insertion_ranks
-from pictier.pipeline.collection.ingest.ingester import described, readable_files
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
+from pictier.pipeline.collection.categories.assignments import Assignments
+from pictier.pipeline.collection.ingest.ingester import embed_pictures, readable_files
+from pictier.pipeline.collection.insertion_order import insertion_ranks
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.config.factories import named_under
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets.images import Source
@@ -32,15 +32,15 @@ _SMALL = 300  # pictures; categories found among fewer say little about later on
 _OUTGROWN = 2  # times as many pictures
 
 
-def is_due(snapshot: Snapshot, pictures: int) -> bool:
-    """Whether a collection that grows to this size should group itself again."""
+def has_outgrown_categories(snapshot: Snapshot, pictures: int) -> bool:
+    """Whether a collection that grows to this many pictures should be clustered again."""
     return _OUTGROWN * snapshot.state.grouped_from < pictures and snapshot.state.grouped_from < _SMALL
 
 
 def regroup_as_asked(
     snapshot: Snapshot, registry: Registry, runner: Runner, granularity: float | None, categories: int | None
 ) -> None:
-    """A setting that is given stays, until this is undone."""
+    """`regroup`. A setting that is given is stored, and `undo` restores the earlier one."""
     index, catalogue = snapshot.state.settings.index, snapshot.catalogue
     before, last = json.dumps(index.rule_arguments), catalogue.last_change()
     if granularity is not None or categories is not None:
@@ -59,23 +59,23 @@ def regroup_as_asked(
 
 def regroup(snapshot: Snapshot, registry: Registry, runner: Runner, description: str | None = None) -> None:
     if len(snapshot.segments) > _OUTGROWN * snapshot.state.learned_from:
-        _learn_again(snapshot, registry, runner)
+        _refit_model(snapshot, registry, runner)
     group(snapshot, snapshot.state.settings.index.make_rule(registry), description)
 
 
-def describe_all(snapshot: Snapshot, embedder: Embedder) -> None:
+def embed_all(snapshot: Snapshot, embedder: Embedder) -> None:
     """Gives a collection the embedder's model, and each picture that has a file new vectors."""
     snapshot.clear_vectors()
     snapshot.adopt_model(embedder.levels)
     ids = np.fromiter(snapshot.catalogue.files.picture_ids(), np.int64)
-    for pictures, new in described(snapshot, embedder, ids):
+    for pictures, new in embed_pictures(snapshot, embedder, ids):
         snapshot.store_vectors(pictures, new)
     snapshot.state.learned_from = len(snapshot.segments)
 
 
 def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> None:
-    """With a `description`, it can be undone."""
-    before, state = Grouping.load(snapshot), snapshot.state
+    """Clusters all pictures, and keeps earlier numbers, names and pins. A `description` allows `undo`."""
+    before, state = Assignments.load(snapshot), snapshot.state
     if state.settings.index.blend:
         state.settings.index.blend = blend_weight(len(before.ids))
     if type(rule) is GraphRule and not state.first_pictures:  # it takes rows in any order
@@ -88,7 +88,7 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
     tiers = match_tiers(start.tiers, start.unused, found, start.pins, start.names)
     start.with_tiers(tiers).save(snapshot, before, description)
     state.grouped_from = len(before.ids)
-    snapshot.sketch_anew()
+    snapshot.refit_sketches()
 
 
 def tiers_of_slots(snapshot: Snapshot, rule: Rule, slots: Ids) -> Tiers:
@@ -96,7 +96,7 @@ def tiers_of_slots(snapshot: Snapshot, rule: Rule, slots: Ids) -> Tiers:
         return snapshot.index(rule).group(snapshot.vectors.lazy_embeddings(slots))
 
 
-def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None:
+def _refit_model(snapshot: Snapshot, registry: Registry, runner: Runner) -> None:
     recipe, catalogue = snapshot.state.recipe, snapshot.catalogue
     model = Levels.unfitted(recipe.levels, registry) if recipe.levels else None
     if not model or not any(level.learners for level in model.levels):
@@ -104,7 +104,7 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
 
     def files() -> Iterator[Source]:
         for pictures in catalogue.pictures.with_vectors().batches():
-            yield from readable_files(snapshot, pictures)
+            yield from readable_files(snapshot.catalogue, pictures)
 
     if lacking := len(snapshot.segments) - sum(1 for _ in files()):
         runner.tell(
@@ -117,6 +117,6 @@ def _learn_again(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
     for levels in filter(None, (model, stand_in)):  # older recipes hold each level's own size
         levels.decode_like(model)
     fitter = ModelFitter(model, snapshot.loading, recipe.sample_seed, stand_in)
-    name_of = WatchedFolders(catalogue).name_inside
+    name_of = WatchedFolders(catalogue).relative_name
     candidates = (Source.of_file(file.item.name, file.stamp, name_of(file.item.name)) for file in files())
-    describe_all(snapshot, fitter.fit(candidates, runner, snapshot.folder))
+    embed_all(snapshot, fitter.fit(candidates, runner, snapshot.folder))

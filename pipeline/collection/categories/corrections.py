@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.categories.assignments import Grouping
+from pictier.pipeline.collection.categories.assignments import Assignments
 from pictier.pipeline.collection.categories.clustering import tiers_of_slots
 from pictier.pipeline.collection.input_paths import Paths
 from pictier.pipeline.collection.selection import Which, category_number
@@ -53,7 +53,7 @@ class Corrections:
         if name == NEW or name.isdecimal():
             raise PictierError(f"{name} can't be a name, as commands would take it for another category.")
         with self._storage.changing() as snapshot:
-            before = Grouping.load(snapshot)
+            before = Assignments.load(snapshot)
             number = _number(category, before)
             names = {other: text for other, text in before.names.items() if other != number and text != name}
             if namesakes := [
@@ -70,7 +70,7 @@ class Corrections:
     def merge(self, *categories: Which) -> int:
         """Merges categories into the first, and returns its number. If it has no name, it takes another's."""
         with self._storage.changing() as snapshot:
-            before = Grouping.load(snapshot)
+            before = Assignments.load(snapshot)
             numbers = list(dict.fromkeys(_number(category, before) for category in categories))
             if len(numbers) < 2:
                 raise PictierError("Give two categories or more to merge.")
@@ -79,7 +79,7 @@ class Corrections:
             if inherited := [before.names[number] for number in numbers if number in before.names]:
                 names[numbers[0]] = inherited[0]
             after = replace(
-                before.placing(rows, numbers[0], _pinned_together(before.pins[rows])), names=names
+                before.with_categories(rows, numbers[0], _pinned_together(before.pins[rows])), names=names
             )
             after.save(snapshot, before, f"merging categories {', '.join(map(str, numbers))}")
         return numbers[0]
@@ -87,7 +87,7 @@ class Corrections:
     def split(self, category: Which, parts: int = 2) -> list[int]:
         """Clusters a category into parts, and returns their numbers. The largest keeps number and name."""
         with self._storage.changing() as snapshot:
-            before = Grouping.load(snapshot)
+            before = Assignments.load(snapshot)
             number = _number(category, before)
             rows = np.flatnonzero(before.tiers.labels == number)
             if not 2 <= parts <= len(rows):
@@ -100,23 +100,25 @@ class Corrections:
                 .labels
             )
             numbers = np.append(number, before.first_free + np.arange(found.max()))
-            after = before.placing(rows, numbers[found], _pinned_together(before.pins[rows]))
+            after = before.with_categories(rows, numbers[found], _pinned_together(before.pins[rows]))
             after.save(snapshot, before, f"splitting category {number}")
         return list(numbers.tolist())
 
     def move(self, category: Which, images: Paths) -> int:
         """Puts images in a category, or in a `"new"` one. Returns its number."""
         with self._storage.changing() as snapshot:
-            files, before = self._select(snapshot, images), Grouping.load(snapshot)
+            files, before = self._select(snapshot, images), Assignments.load(snapshot)
             rows = np.searchsorted(before.ids, np.unique([file.picture for file in files]))
             number = before.first_free if category == NEW else _number(category, before)
-            after = _placed_like_nearest(snapshot, before, rows, number).placing(rows, number, Pin.MOVED)
+            after = _placed_like_nearest(snapshot, before, rows, number).with_categories(
+                rows, number, Pin.MOVED
+            )
             after.save(snapshot, before, f"moving {counted(len(files), 'image')} to category {number}")
         return number
 
 
-def _number(category: Which, grouping: Grouping) -> int:
-    return category_number(category, grouping.names, np.unique(grouping.tiers.labels).tolist())
+def _number(category: Which, assignments: Assignments) -> int:
+    return category_number(category, assignments.names, np.unique(assignments.tiers.labels).tolist())
 
 
 def _pinned_together(pins: Array) -> Array:
@@ -124,13 +126,13 @@ def _pinned_together(pins: Array) -> Array:
     return np.where(pins == Pin.MOVED, pins, Pin.WITH_ITS_KIND)
 
 
-def _placed_like_nearest(snapshot: Snapshot, grouping: Grouping, rows: Ids, number: int) -> Grouping:
+def _placed_like_nearest(snapshot: Snapshot, assignments: Assignments, rows: Ids, number: int) -> Assignments:
     """Gives these rows, in every tier, the categories of their nearest member of category `number`."""
-    members = np.flatnonzero(grouping.tiers.labels == number)
+    members = np.flatnonzero(assignments.tiers.labels == number)
     if not len(members) or not len(rows := np.setdiff1d(rows, members)):
-        return grouping
+        return assignments
     members = members[:: -(-len(members) // _MOST_COMPARED)]
-    x, queries = (snapshot.segments.read(0, grouping.slots[some])[1] for some in (members, rows))
-    categories = grouping.tiers.categories.copy()
+    x, queries = (snapshot.segments.read(0, assignments.slots[some])[1] for some in (members, rows))
+    categories = assignments.tiers.categories.copy()
     categories[:, rows] = categories[:, nearest_labels(x, members, queries)]
-    return grouping.with_tiers(Tiers(categories, grouping.tiers.default))
+    return assignments.with_tiers(Tiers(categories, assignments.tiers.default))

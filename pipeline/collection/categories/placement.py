@@ -1,10 +1,11 @@
-"""Gives later pictures their categories, and lets go of those without a file. No other picture moves."""
+"""Puts new pictures into the existing categories, and drops those without a file. No other one moves."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pictier.pipeline.collection.categories.assignments import Grouping
+from pictier.pipeline.collection.categories.assignments import Assignments
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.schema import PictureRow, PreviewRow, as_categories, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -19,7 +20,7 @@ _NEIGHBOURS, _NEIGHBOURS_IN_ALL = 20, 40_000
 
 
 def place(snapshot: Snapshot, rule: Rule, batches: Iterable[tuple[list[PictureRow], Embeddings]]) -> None:
-    """Stores their vectors too. An edit stays where its original was, as does one that a person placed."""
+    """Stores the pictures' vectors and categories. One that has a category already keeps it."""
     returning = {}
     for pictures, new in batches:
         placed = []
@@ -30,17 +31,17 @@ def place(snapshot: Snapshot, rule: Rule, batches: Iterable[tuple[list[PictureRo
             placed.append(picture if has_every_tier else picture._replace(categories=as_categories(numbers)))
         snapshot.store_vectors(placed, new)
     if returning:
-        before = Grouping.load(snapshot)
+        before = Assignments.load(snapshot)
         rows = np.searchsorted(before.ids, list(returning))
-        before.placing(rows, np.array(list(returning.values()))).save(snapshot, before)
+        before.with_categories(rows, np.array(list(returning.values()))).save(snapshot, before)
 
 
-def without_files(snapshot: Snapshot, ids: Iterable[int]) -> list[int]:
-    return [picture for picture in sorted(set(ids)) if not snapshot.catalogue.files.find("picture", picture)]
+def without_files(catalogue: Catalogue, ids: Iterable[int]) -> list[int]:
+    return [picture for picture in sorted(set(ids)) if not catalogue.files.find("picture", picture)]
 
 
-def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
-    """Their vectors go. A person's work on them stays, for the day that they come back."""
+def drop_pictures(snapshot: Snapshot, ids: Sequence[int]) -> None:
+    """Discards their vectors. A person's work on them is kept, in case they come back."""
     catalogue, named = snapshot.catalogue, snapshot.catalogue.category_names()
     # An undo may give a file a decision again that it does not have now.
     may_regain = catalogue.history.find("kind", "reviews") is not None
@@ -61,7 +62,7 @@ def retire(snapshot: Snapshot, ids: Sequence[int]) -> None:
 
 
 def _categories_of(snapshot: Snapshot, rule: Rule, new: Embeddings) -> Ids:
-    """(T, N)"""
+    """(tiers, pictures): the new pictures' categories."""
     state = snapshot.state
     ids, old = snapshot.vectors.embeddings(_slots_around(snapshot, new))
     tiers = snapshot.tiers_of(snapshot.catalogue.pictures.with_keys(ids.tolist()))

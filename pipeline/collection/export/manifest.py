@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.pipeline.collection.audit.duplicate_scan import Survey
+from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.audit.duplicate_sets import Kept, leak_groups, splits_of
 from pictier.pipeline.collection.storage.schema import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
@@ -18,10 +18,10 @@ from pictier.stages.errors import PictierError
 _DIGITS = 12  # of a hash that names a group
 
 
-def manifest_text(survey: Survey, images: Sequence[Kept], paths: Sequence[str]) -> bytes:
+def manifest_text(scan: DuplicateScan, images: Sequence[Kept], paths: Sequence[str]) -> bytes:
     """The CSV, with `paths` for the images. If they have no splits, these are drawn as `run` would."""
-    digests = {file.id: picture.digest for picture, files, _ in survey.pictures.values() for file in files}
-    alike = leak_groups(survey) + [[image.file] for image in images if image.file.id not in digests]
+    digests = {file.id: picture.digest for picture, files, _ in scan.pictures.values() for file in files}
+    alike = leak_groups(scan) + [[image.file] for image in images if image.file.id not in digests]
     files, group_of = [file for group in alike for file in group], _groups(alike, digests)
     groups = [group_of[image.file.id] for image in images]
     columns: dict[str, Sequence[str | None]] = {"path": paths, "label": [image.label for image in images]}

@@ -14,7 +14,6 @@ from pictier.pipeline.collection.ingest.identity import (
     same_files,
     skip_links,
 )
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import (
@@ -25,6 +24,7 @@ from pictier.pipeline.collection.storage.schema import (
     with_folder_label,
 )
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.datasets.images import Skipped
 from pictier.stages.arrays import batched
 
@@ -110,7 +110,7 @@ class Reconciler:
 
     def _follows_its_folder(self, file: FileRow) -> bool:
         """In the build's folder, a label is what a fresh build would give. Elsewhere the first one stays."""
-        folder = self.watched.following(file.path)
+        folder = self.watched.watching(file.path)
         return file.label is None or (folder is not None and folder.kind == "built")
 
     def _may_be_another_file(self, file: FileRow, scanned: ScannedFile) -> bool:
@@ -140,7 +140,7 @@ class Reconciler:
             if self.watched.is_deleted(file.path):
                 deleted.append(file.id)
             elif not os.path.lexists(file.path) and (
-                folder := self.watched.absent_above(os.path.split(file.path)[0])
+                folder := self.watched.unmounted_above(os.path.split(file.path)[0])
             ):
                 found_again[folder] += [file.id] * (file.path[len(folder) :] in endings(picture.digest))
         moved = {
@@ -154,7 +154,7 @@ class Reconciler:
             row
             for row in self.scan.removed_like_arrivals()
             if self.watched.is_deleted(row.path)
-            or self.watched.absent_above(os.path.split(row.path)[0]) in moved
+            or self.watched.unmounted_above(os.path.split(row.path)[0]) in moved
         ]
         self.former.change([row._replace(left_at=self._now) for row in gone], "left_at")
 

@@ -7,12 +7,12 @@ from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders, upwards
 from pictier.pipeline.collection.input_paths import read_label_table, root_of
 from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders, upwards
 from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.folders.export_marker import export_above
 from pictier.pipeline.datasets.folders.scanning import Scan, file_identity, walk_folder
@@ -75,7 +75,7 @@ class ScannedFiles:
                     present.append(file.path)
                 else:
                     folder = os.path.split(file.path)[0]
-                    self.away[self._watched.absent_above(folder) or folder].append(file.path)
+                    self.away[self._watched.unmounted_above(folder) or folder].append(file.path)
             for path in filter(os.path.lexists, present):
                 self._insert([ScannedFile(0, path, 0)])
         return sorted(set(deleted))
@@ -122,7 +122,7 @@ class ScannedFiles:
         """
         if (export := export_above(paths[0])) is None:
             return [False] * len(paths)
-        ledger, followed = self._ledger_of(export), self._watched.following(str(given))
+        ledger, followed = self._ledger_of(export), self._watched.watching(str(given))
         is_built = followed is not None and followed.kind == "built" and followed.path == str(export)
         is_among_originals = given in export.parents or (is_built and ledger is not None)
         return [is_among_originals and (not ledger or ledger.covers(path)) for path in paths]
@@ -132,7 +132,7 @@ class ScannedFiles:
         if self.removed.isdisjoint(upwards(folder := os.path.split(files[0].path)[0])) and self._insert(
             files
         ):
-            self._watched.hold(folder)
+            self._watched.note_files_in(folder)
 
     def _insert(self, unstamped: Sequence[ScannedFile]) -> bool:
         """Numbers and stamps the files. Returns whether any of them exists."""

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.database import BATCH_ROWS, CheckedTable
 from pictier.pipeline.collection.storage.schema import FileRow, LabelSource, PictureRow, label_of
-from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted
 from pictier.stages.arrays import batched
 
@@ -18,8 +18,8 @@ class LabelCounts(NamedTuple):
     kept: int  # files whose label from a person differs, and stays
 
 
-def give_labels(
-    snapshot: Snapshot,
+def set_labels(
+    catalogue: Catalogue,
     labels: Iterable[tuple[FileRow, str | None]],
     source: LabelSource,
     overrules_people: bool = True,
@@ -31,7 +31,7 @@ def give_labels(
     the picture's files that have another label than those being cleared. Without `overrules_people`, a
     label that a person gave stays.
     """
-    catalogue, changed, kept = snapshot.catalogue, 0, 0
+    changed = kept = 0
     by_picture = defaultdict(list)
     for file, label in labels:
         by_picture[file.picture].append((file, label))
@@ -83,20 +83,20 @@ def _files_to_clear(
     return alone if len(alone) < len(files) else []
 
 
-def give_splits_and_groups(
-    snapshot: Snapshot, given: Iterable[tuple[FileRow, str | None, str | None]]
+def set_splits_and_groups(
+    catalogue: Catalogue, given: Iterable[tuple[FileRow, str | None, str | None]]
 ) -> None:
     """Sets each file's split and group, from a table. None leaves the present one."""
     pairs = (
         (file, file._replace(split=split or file.split, group_name=group or file.group_name))
         for file, split, group in given
     )
-    snapshot.catalogue.files.change((now for file, now in pairs if now != file), "split", "group_name")
+    catalogue.files.change((now for file, now in pairs if now != file), "split", "group_name")
 
 
-def restore_labels(snapshot: Snapshot, earlier: bytes) -> None:
-    """Undoes `give_labels`, also for former files and for pictures that have since been edited."""
-    catalogue, rows = snapshot.catalogue, json.loads(zlib.decompress(earlier))
+def restore_labels(catalogue: Catalogue, earlier: bytes) -> None:
+    """Undoes `set_labels`, also for former files and for pictures that have since been edited."""
+    rows = json.loads(zlib.decompress(earlier))
     files, pictures = ({key: given for key, *given in rows[name]} for name in ("files", "pictures"))
     tables: list[tuple[CheckedTable[Any], dict[int, list[Any]]]] = [
         (catalogue.pictures, catalogue.with_later_edits(pictures)),

@@ -1,4 +1,4 @@
-"""Gives queries, and a collection's unlabelled images, its labels, however few of its images have one."""
+"""Predicts labels for queries and for a collection's unlabelled images, from the labels that it has."""
 
 import io
 import zipfile
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.categories.insertion_order import insertion_ranks
+from pictier.pipeline.collection.insertion_order import insertion_ranks
 from pictier.pipeline.collection.listing import without_changed
 from pictier.pipeline.collection.storage.database import CATALOGUE
 from pictier.pipeline.collection.storage.directory import CLASSIFIER
@@ -38,10 +38,10 @@ class Labelled(NamedTuple):
 
 
 class LabelPredictor:
-    """Classifies by a collection's labels. Labels are given as places among the sorted `classes`.
+    """Classifies by a collection's labels. Its answers are indexes into the sorted `classes`.
 
-    A discarded file teaches nothing, nor do the pictures whose ids are in `without`.
-    Identical files count once for each label that they have.
+    Discarded files are no examples, nor are the pictures whose ids are in `without`. Identical files count
+    once for each label that they have.
     """
 
     def __init__(self, snapshot: Snapshot, without: Iterable[int] = ()) -> None:
@@ -83,19 +83,21 @@ class LabelPredictor:
         return self._discriminant.predict_codes(queries)
 
     def choose(self, queries: Embeddings, candidates: Sequence[Collection[str]]) -> list[str | None]:
-        """The likeliest of each query's own `candidates`, or None if the labels that are taught can't tell.
+        """The likeliest of each query's `candidates`, or None if the examples can't tell.
 
-        A candidate that nothing teaches can't be weighed, so another wins only if it is probably right.
+        A candidate without examples can't be scored, so another wins only if it is probably right.
         """
         codes = {label: code for code, label in enumerate(self.classes)}
         allowed = np.zeros((queries.size, len(codes)), bool)
-        for row, own in enumerate(candidates):
-            allowed[row, [codes[label] for label in own if label in codes]] = True
+        for row, labels in enumerate(candidates):
+            allowed[row, [codes[label] for label in labels if label in codes]] = True
         chosen: list[str | None] = [None] * queries.size
         if len(rows := np.flatnonzero(allowed.any(axis=1))):
             found = self._discriminant.predict_codes(queries.take(rows), candidates=allowed[rows])
             for row, code, confidence in zip(rows.tolist(), found.labels, found.confidences, strict=True):
-                if allowed[row, code] and (confidence > 0.5 or all(own in codes for own in candidates[row])):
+                if allowed[row, code] and (
+                    confidence > 0.5 or all(label in codes for label in candidates[row])
+                ):
                     chosen[row] = self.classes[code]
         return chosen
 
@@ -114,8 +116,8 @@ class LabelPredictor:
             self._snapshot.folder / CLASSIFIER,
         )
         settings = [vars(snapshot.state.settings.index), identity_of(model.classifier, {})]
-        contents = [row.checksums for row in snapshot.segments.rows.values()]
-        key = files.fingerprint(settings, contents, self._slots, self._labels, self._categories)
+        checksums = [row.checksums for row in snapshot.segments.rows.values()]
+        key = files.fingerprint(settings, checksums, self._slots, self._labels, self._categories)
         with suppress(OSError, zipfile.BadZipFile, KeyError):
             with zipfile.ZipFile(io.BytesIO(content := path.read_bytes())) as archive:
                 is_sound = archive.testzip() is None
@@ -141,6 +143,7 @@ class LabelPredictor:
 
 
 def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:
+    """Each unchanged file's label, or else a predicted one, in the order of their paths."""
     predictor = LabelPredictor(snapshot)
     for entries in batched(without_changed(snapshot, snapshot.catalogue.entries_by_path()), _FILES_AT_ONCE):
         rows = [Labelled(file.path, *label_of(file, picture), None) for file, picture in entries]

@@ -104,7 +104,7 @@ def read_vectors(snapshot: Snapshot, relocation: Relocation) -> None:
     state, arrays, pictures = snapshot.state, snapshot.segments.arrays, snapshot.catalogue.pictures
     state.widths, state.reaches = [x.shape[1] for x in arrays], [diameter_of(x) for x in arrays]
     if (stored := snapshot.segments.colours) is not None:
-        colours = {image_id.split()[0]: own for image_id, own in stored.items()}
+        colours = {image_id.split()[0]: layout for image_id, layout in stored.items()}
     else:
         colours = _colours_of_the_faintest(snapshot, arrays, relocation)
     featureless = list(pictures.among("digest", list(colours)))

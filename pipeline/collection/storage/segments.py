@@ -66,9 +66,9 @@ class Segments:
         x = np.empty((len(slots), self._state.widths[level]), np.float32)
         order = np.argsort(slots, kind="stable")
         for segment, places in _by_segment(slots[order]):
-            for own in (order[places][part] for part in blocks(len(places), _ROWS_AT_ONCE)):
-                records = self._records(segment, level, slots[own] % SEGMENT_ROWS)
-                pictures[own], x[own] = records["picture"], records["vector"]
+            for rows in (order[places][part] for part in blocks(len(places), _ROWS_AT_ONCE)):
+                records = self._records(segment, level, slots[rows] % SEGMENT_ROWS)
+                pictures[rows], x[rows] = records["picture"], records["vector"]
         return pictures, x
 
     def sketches(self, segment: int, level: int) -> Array:
@@ -147,7 +147,7 @@ class Segments:
         return sizes
 
     def verify(self) -> None:
-        """Reads it all."""
+        """Reads every row."""
         for level in self.levels:
             for row in self.rows.values():
                 self.sketches(row.id, level)
@@ -157,10 +157,8 @@ class Segments:
     def _open_segment(self) -> SegmentRow:
         last = self.rows.get(self._state.next_segment - 1)
         if last is None or last.length == SEGMENT_ROWS:
-            last, self._state.next_segment = (
-                SegmentRow(self._state.next_segment),
-                self._state.next_segment + 1,
-            )
+            last = SegmentRow(self._state.next_segment)
+            self._state.next_segment += 1
         return last
 
     def _append_to(self, row: SegmentRow, pictures: Ids, xs: Sequence[Vectors]) -> range:
@@ -184,9 +182,9 @@ class Segments:
 
     def _write_sketches(self, segment: int, start: int, sketches: Sequence[Array]) -> str:
         """Those of each level, from the row `start` on. Returns their checksums."""
-        for level, own in enumerate(sketches):
-            _write_from(self._sketch_file(segment, level), start, own[start:])
-        return " ".join(xxh3_64_hexdigest(own.view(np.uint8).data) for own in sketches)
+        for level, rows in enumerate(sketches):
+            _write_from(self._sketch_file(segment, level), start, rows[start:])
+        return " ".join(xxh3_64_hexdigest(rows.view(np.uint8).data) for rows in sketches)
 
     def _records(self, segment: int, level: int, places: Ids) -> Array:
         """`places` ascend."""
@@ -218,13 +216,13 @@ class Segments:
 
 
 def _by_segment(slots: Ids) -> Iterator[tuple[int, Ids]]:
-    """Of slots that ascend: each segment, and the places of its own among them."""
+    """Each segment, with the indexes of its slots among these, which must ascend."""
     segments, starts = np.unique(slots // SEGMENT_ROWS, return_index=True)
     return zip(segments.tolist(), np.split(np.arange(len(slots)), starts)[1:], strict=True)
 
 
 def _checksums(records: Array, slots: Sequence[int]) -> Array:
-    """Of all that follows a record's own. The slot seeds it, so that a row in a wrong place fails too."""
+    """Of each record but its checksum field. The slot seeds it, so a row in a wrong place fails too."""
     content, size = memoryview(records.view(np.uint8).data), records.itemsize
     sums = (xxh3_64_intdigest(content[n * size + 8 : (n + 1) * size], slot) for n, slot in enumerate(slots))
     return np.fromiter(sums, np.uint64, len(records))
@@ -242,7 +240,7 @@ def _read_into(path: Path, offsets: list[int], buffers: list[memoryview]) -> Non
 
 
 def _write_from(path: Path, start: int, records: Array) -> None:
-    """Over anything that a change which broke off has left there."""
+    """Overwrites anything that an interrupted change has left there."""
     with path.open("r+b" if start else "wb") as file:
         file.seek(start * records.itemsize)
         file.write(records.view(np.uint8).data)

@@ -49,7 +49,7 @@ class Snapshot:
         return self.catalogue.category_names() if tier in (None, self.state.default_tier) else {}
 
     def has_changed(self, file: FileRow, digest: str) -> bool:
-        """A file that is out of reach has not."""
+        """Whether the file now has other content. One that can't be reached counts as unchanged."""
         return holds(file.path, digest, file.stamp, self.state.unstamped_until) is False
 
     def category_sizes(self) -> dict[int, int]:
@@ -84,7 +84,7 @@ class Snapshot:
         return TwoLevelIndex(rule=rule, ranking=settings.search, blend=settings.blend).attach(self.vectors)
 
     def store_vectors(self, pictures: Sequence[PictureRow], described: Embeddings) -> list[PictureRow]:
-        """The rows as they now are. Any vectors that they had are discarded."""
+        """Replaces any vectors that these pictures had. Returns their new rows."""
         self.discard_vectors(pictures)
         slots = self.segments.append(np.array([picture.id for picture in pictures]), described.by_level)
         mask, colours = described.featureless
@@ -96,12 +96,12 @@ class Snapshot:
         return stored
 
     def discard_vectors(self, pictures: Sequence[PictureRow]) -> None:
-        """The caller changes their rows next."""
+        """The caller must then update or drop the pictures' rows."""
         self.segments.discard(np.array([p.slot for p in pictures if p.slot is not None], np.int64))
         self.vectors.forget_featureless()
 
     def clear_vectors(self) -> None:
-        """Before every picture is described again."""
+        """Discards all vectors, before every picture is embedded again."""
         for batch in self.catalogue.pictures.with_vectors().batches():
             self.catalogue.pictures.change(
                 [row._replace(slot=None, colours=None) for row in batch], "slot", "colours"
@@ -116,18 +116,18 @@ class Snapshot:
             self.folder, files.pack_arrays(model.learned_arrays()), ".npz"
         ).name
 
-    def sketch_anew(self) -> None:
+    def refit_sketches(self) -> None:
         self.segments.sketch()
         self.state.graphs = []
 
     def finish(self) -> None:
-        """Brings what search needs up to date, wins space back, and leaves the change ready to commit."""
+        """Compacts the segments, updates the sketches and graphs, and stores the state, ready to commit."""
         state, segments, catalogue = self.state, self.segments, self.catalogue
         for ids, slots in segments.compact():
             moved = zip(catalogue.pictures.with_keys(ids.tolist()), slots.tolist(), strict=True)
             catalogue.pictures.change([picture._replace(slot=slot) for picture, slot in moved], "slot")
         if segments.has_outgrown_sketchers:
-            self.sketch_anew()
+            self.refit_sketches()
         if state.settings.index.engine == "hnsw":
             self.vectors.renew_graphs()
         catalogue.segments.replace_all(segments.rows.values())
@@ -140,7 +140,7 @@ class Snapshot:
         return dict.fromkeys(self._checked_files, 1) | self.segments.sizes()
 
     def verify(self) -> None:
-        """Reads it all."""
+        """Reads and checks everything."""
         self.catalogue.verify(with_previews=True)
         self.segments.verify()
         for name in self._checked_files:

@@ -154,7 +154,9 @@ def test_odd_names_stay_text_and_export_stays_inside_its_folder(pictier, tmp_pat
 
     before = set(tmp_path.rglob("*"))
     pictier("export", "saved", "out")
-    assert all(path.is_relative_to(tmp_path / "out") for path in set(tmp_path.rglob("*")) - before)
+    new = set(tmp_path.rglob("*")) - before
+    outside = {path for path in new if not path.is_relative_to(tmp_path / "out")}
+    assert outside == set(tmp_path.glob("saved/export-*.json"))  # the collection's record of the export
     assert Counter(p.read_bytes() for p in Path("out").glob("*/*")) == Counter(p.read_bytes() for p in paths)
 
 

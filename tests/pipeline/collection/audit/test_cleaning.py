@@ -211,7 +211,7 @@ def test_picks_cover_the_categories_with_no_copies_and_label_the_rest(untidy, pi
 
 
 def test_too_many_images_are_refused_before_any_is_read(untidy, pictier, decoded, monkeypatch):
-    monkeypatch.setattr(duplicate_scan, "MOST_SURVEYED", 10)
+    monkeypatch.setattr(duplicate_scan, "MAX_SCANNED_FILES", 10)
     assert "10 images at most" in pictier("copies", "saved", fails=True).err and not decoded
 
 

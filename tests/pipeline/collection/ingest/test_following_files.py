@@ -238,7 +238,10 @@ def test_a_build_that_broke_off_goes_on_in_batches_from_where_it_was(photos, dec
         if name.startswith("pictier.") and hasattr(module, "BATCH_ROWS"):
             monkeypatch.setattr(module, "BATCH_ROWS", 10)
     bow = ["descriptor@{}=bow", "{}.words=20", "{}.sample_images=8"]
-    overrides, note = [each.format(level) for level in ("category", "object") for each in bow], Ingester._note
+    overrides, note = (
+        [each.format(level) for level in ("category", "object") for each in bow],
+        Ingester._store_features,
+    )
 
     overrides.append("sample.levels=8")
 
@@ -246,11 +249,11 @@ def test_a_build_that_broke_off_goes_on_in_batches_from_where_it_was(photos, dec
         if batch[0].id >= 10:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Ingester, "_note", break_off)
+    monkeypatch.setattr(Ingester, "_store_features", break_off)
     with pytest.raises(KeyboardInterrupt):
         Collection.build(photos, "saved", overrides)
     assert 20 <= len(decoded) <= 28 and not Path("saved").exists()
-    monkeypatch.setattr(Ingester, "_note", note)
+    monkeypatch.setattr(Ingester, "_store_features", note)
     collection = Collection.build(photos, "saved", overrides)
     assert decoded == dict.fromkeys(on_disk(photos), 1) and len(collection) == 36
 

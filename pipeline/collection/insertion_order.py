@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pictier.pipeline.collection.ingest.watched_folders import WatchedFolders
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Ids
@@ -11,7 +11,7 @@ from pictier.stages.arrays import Ids
 
 def insertion_ranks(snapshot: Snapshot) -> Ids:
     """Each picture's place, by its id. It follows the files' names, after any order that a result gave."""
-    state, name_of = snapshot.state, WatchedFolders(snapshot.catalogue).name_inside
+    state, name_of = snapshot.state, WatchedFolders(snapshot.catalogue).relative_name
     named = [(file.picture, name_of(file.path)) for file in snapshot.catalogue.files]
     order = insertion_order([name for _, name in named], state.recipe.order, state.recipe.order_seed)
     pictures = np.array([picture for picture, _ in named], np.int64)[order]

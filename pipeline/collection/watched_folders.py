@@ -27,11 +27,11 @@ class WatchedFolders:
         self._labellers: dict[str, Folder] = {}
         # Files come folder by folder.
         self._is_label = lru_cache(1024)(catalogue.has_label)
-        self.absent_above = lru_cache(1024)(self._absent_above)
+        self.unmounted_above = lru_cache(1024)(self._unmounted_above)
         self._is_mount = lru_cache(1024)(os.path.ismount)
 
     @property
-    def followed(self) -> list[str]:
+    def watched_paths(self) -> list[str]:
         return [path for path, row in self.rows.items() if row.kind != "holding"]
 
     @property
@@ -51,20 +51,20 @@ class WatchedFolders:
             if row.kind == "holding" and not self._catalogue.files.has_under(path):
                 del self.rows[path]
 
-    def following(self, path: str) -> FolderRow | None:
+    def watching(self, path: str) -> FolderRow | None:
         """The innermost watched folder above a path, so that adding a folder's parent changes no label."""
         return next((row for row in self.above(path) if row.kind != "holding"), None)
 
     def above(self, path: str) -> Iterator[FolderRow]:
         return (self.rows[folder] for folder in upwards(path) if folder in self.rows)
 
-    def follow(self, row: FolderRow) -> None:
-        if not self.following(row.path):
+    def watch(self, row: FolderRow) -> None:
+        if not self.watching(row.path):
             self.rows[row.path] = row
 
-    def hold(self, folder: str) -> None:
+    def note_files_in(self, folder: str) -> None:
         """Notes a folder that has files, and any mount point between it and its watched folder."""
-        if root := self.following(folder):
+        if root := self.watching(folder):
             on_the_way = [above for above in upwards(folder) if len(above) > len(root.path)]
             self.rows |= {
                 m: FolderRow(m, "holding") for m in filter(self._is_mount, on_the_way) if m not in self.rows
@@ -80,7 +80,7 @@ class WatchedFolders:
         """
         folder = paths[0].parent
         items = [Item(str(path), path) for path in paths]
-        if root := self.following(str(folder)):
+        if root := self.watching(str(folder)):
             if root.path not in self._labellers:
                 self._labellers[root.path] = Folder(root.path, root.label_depth, *self._columns)
             items = [
@@ -102,7 +102,7 @@ class WatchedFolders:
 
         return list(map(labelled, items)) if known else items
 
-    def name_inside(self, path: str) -> str:
+    def relative_name(self, path: str) -> str:
         """The path without the folders that all files share, so that moving them changes no seeded choice."""
         return path.removeprefix(self._shared)
 
@@ -115,12 +115,12 @@ class WatchedFolders:
         try:
             os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
-            return self.absent_above(os.path.split(path)[0]) is None
+            return self.unmounted_above(os.path.split(path)[0]) is None
         except OSError:
             pass
         return False
 
-    def _absent_above(self, folder: str) -> str | None:
+    def _unmounted_above(self, folder: str) -> str | None:
         """The outermost folder that looks unmounted: one of `rows` with no entries, or a broken link."""
         absent = [
             above
