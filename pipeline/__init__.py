@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pictier.pipeline.collection.api import Collection
     from pictier.pipeline.commands.python_api import run_experiment
+    from pictier.pipeline.model.mlflow_model import load_model
 
-__all__ = ["Collection", "run_experiment"]
+__all__ = ["Collection", "load_model", "run_experiment"]
 
 
 def __getattr__(name: str) -> Any:
@@ -19,4 +20,8 @@ def __getattr__(name: str) -> Any:
         from pictier.pipeline.commands.python_api import run_experiment
 
         return run_experiment
+    if name == "load_model":
+        from pictier.pipeline.model.mlflow_model import load_model
+
+        return load_model
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

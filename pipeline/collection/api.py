@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from pictier.pipeline.collection.export.exporter import Exported
 
 Files = TypeVar("Files", bound=Iterable[FileRow])
+_SINCE = "this collection was built. Use the earlier ones, or build it again with --replace."
 
 
 class Prediction(NamedTuple):
@@ -96,10 +97,11 @@ class Collection:
 
         overrides = overrides if model is None else with_model(str(model), overrides)
         defaults: list[str] = []
+        training: list[tuple[str, str]] = []
         if run is not None:
-            from pictier.pipeline.experiment.build_overrides import overrides_of_run
+            from pictier.pipeline.experiment.build_overrides import recipe_of_result
 
-            defaults = overrides_of_run(run, runs_dir, tracking_uri, overrides)
+            defaults, training = recipe_of_result(run, runs_dir, tracking_uri, overrides)
         build(
             absolute(given_path(images)),
             absolute(given_path(path)),
@@ -108,6 +110,7 @@ class Collection:
             config_dir,
             replace,
             defaults,
+            training,
         )
         return cls(path, config_dir)
 
@@ -425,7 +428,7 @@ class Collection:
         levels = snapshot.state.settings.levels
         return self._models.get(
             [snapshot.state.models, levels],
-            lambda: Levels.restore(levels, snapshot.learned_arrays(), Registry(self._config_dir)),
+            lambda: Levels.restore(levels, snapshot.learned_arrays(), Registry(self._config_dir), _SINCE),
         )
 
     def _describe(

@@ -1,6 +1,7 @@
 """Builds a collection with the experiments' config and stages. All of its images are training images."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ from pictier.pipeline.collection.categories.placement import drop_pictures, with
 from pictier.pipeline.collection.ingest.ingester import Ingester
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.input_paths import by_file, root_of
+from pictier.pipeline.collection.insertion_order import put_first
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import CollectionSettings, Recipe, State
@@ -24,17 +26,17 @@ from pictier.pipeline.config.factories import (
     takes_radii,
 )
 from pictier.pipeline.config.overrides import Command, quoted
-from pictier.pipeline.config.registry import Group, Registry
-from pictier.pipeline.config.schema import LEVELS, Component, Settings
+from pictier.pipeline.config.registry import Registry
+from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.datasets import Columns, Folder
 from pictier.pipeline.datasets.images import Source, loading_of, pixel_settings_of
 from pictier.pipeline.datasets.sources import Listings, list_dataset
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
-from pictier.pipeline.model.index_settings import IndexSettings
+from pictier.pipeline.model.extractor import hash_images
+from pictier.pipeline.model.index_settings import IndexSettings, check_storable
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import ModelFitter, stand_in_settings
-from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.model.training import read_vocabulary
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
@@ -71,14 +73,17 @@ def build(
     config_dir: str | Path | None,
     replace_existing: bool,
     defaults: Sequence[str],
+    training: Sequence[tuple[str, str]],
 ) -> None:
+    """`defaults` and `training` come from any result that is built on; see `ResultRecipe`."""
     settings = Command(overrides, images, config_dir, defaults=[_PRESET, *defaults]).settings()
     if "experiment" in settings.user_set:  # another preset, which should still build in bounded memory
         preset = Command([], defaults=[_PRESET]).settings()
-        streaming = [f"sample.levels={preset.sample.levels}", f"decoded_side={preset.decoded_side}"]
+        streaming = [f"sample.{name}={getattr(preset.sample, name)}" for name in ("levels", "classifier")]
+        streaming.append(f"decoded_side={preset.decoded_side}")
         settings = Command(overrides, images, config_dir, defaults=[*streaming, *defaults]).settings()
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
-    _check_storable(settings, Registry(config_dir))
+    check_storable(settings, Registry(config_dir))
     model.check_storable()
     make_classifier(settings)
     runner = Runner(user_cache(), make_compute(**settings.compute.model_dump()))
@@ -90,7 +95,7 @@ def build(
         Levels(*level_pair(stand_in)) if stand_in else None,
         read_vocabulary(Listings(), settings, runner),
     )
-    job = _Build(settings, images, labels, fitter, rule, runner)
+    job = _Build(settings, images, labels, fitter, rule, runner, training)
     storage = Storage(folder)
     try:
         with storage.building(replace_existing) as snapshot:
@@ -113,6 +118,7 @@ class _Build:
     fitter: ModelFitter
     rule: Part[Rule]
     runner: Runner
+    training: Sequence[tuple[str, str]]
 
     def fill(self, snapshot: Snapshot) -> None:
         """Of any earlier collection, only people's work and the categories' numbers stay."""
@@ -126,7 +132,11 @@ class _Build:
         candidates = (
             Source.of_file(file.path, file.stamp, watched.relative_name(file.path)) for file in sample_from
         )
-        embedder = self.fitter.fit(candidates, runner, snapshot.folder)
+        # Far more files than the result had are another set, and not worth hashing an extra time.
+        is_its_set = table.count() <= 2 * len(self.training)
+        embedder = self.fitter.fit(
+            self._as_result_named(candidates) if is_its_set else candidates, runner, snapshot.folder
+        )
 
         dropped = list(table.unscanned_files())
         catalogue.left_out.drop(catalogue.left_out.skipped_or_exported())
@@ -147,7 +157,17 @@ class _Build:
             )
         drop_pictures(snapshot, without_files(snapshot.catalogue, outcome.orphans))
         embed_all(snapshot, embedder)
+        put_first(snapshot, [digest for _, digest in self.training])
         group(snapshot, self.rule.instance)
+
+    def _as_result_named(self, sources: Iterable[Source]) -> Iterator[Source]:
+        """Samples are drawn by name. So wherever the result's images lie now, they draw its own samples."""
+        names = defaultdict(list)
+        for name, digest in reversed(self.training):
+            names[digest].append(name)
+        for source, _ in hash_images(self.runner, list(sources)):
+            known = names.get(str(source.digest))
+            yield source._replace(item=replace(source.item, name=known.pop())) if known else source
 
     def matches(self, snapshot: Snapshot) -> bool:
         """Whether it has these settings, and these files as they now are."""
@@ -237,23 +257,3 @@ def _rule_of(settings: Settings) -> Part[Rule]:
     if len(radii) > 1 or isinstance(radii[0], str):
         raise PictierError("A collection with index.rule=radius needs one radius, such as index.radii=[1.5].")
     return make_rule(settings, radii[0])
-
-
-def _check_storable(settings: Settings, registry: Registry) -> None:
-    """A collection finds each part again by its name alone."""
-    parts: list[tuple[Group, Component]] = [
-        ("descriptor", settings.category),
-        ("descriptor", settings.object),
-        ("rule", settings.rule),
-        ("engine", settings.engine),
-        ("classifier", settings.classifier),
-    ]
-    maps = (settings.category.semantic_map, settings.object.semantic_map)
-    parts += [("semantic_map", each) for each in maps if isinstance(each, Component)]
-    for section, component in parts:
-        kind = class_of(component)
-        if kind is Precomputed:
-            raise PictierError("A collection can't use precomputed: it could not describe a new image.")
-        is_ours = section == "descriptor" and registry.built_in_name(section, kind)
-        if not is_ours and registry.class_named(section, component.name) is not kind:
-            raise PictierError(f"{section}/{component.name}.yaml must name {kind.__name__} as its _target_.")

@@ -16,6 +16,8 @@ app = Typer()
 Images = Annotated[
     Path | None, Option(help="A folder of images, or a CSV that lists them. Sets dataset.root.")
 ]
+MovedImages = Annotated[Path | None, Option(help="Where the images are now, if they have moved.")]
+Result = Annotated[str, Argument(metavar="ID", help="A result's MLflow run id, or its key.")]
 
 
 @app.command()
@@ -84,11 +86,31 @@ def results(
 
 
 @app.command()
-def rerun(
-    result: Annotated[str, Argument(metavar="ID", help="A result's MLflow run id, or its key.")],
+def model(
+    result: Result,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A new folder for the model.")],
+    register: Annotated[str | None, Option(metavar="NAME", help="Also put it in MLflow's registry.")] = None,
     runs_dir: RunsDir = Path("runs"),
     tracking_uri: TrackingUri = None,
-    images: Annotated[Path | None, Option(help="Where the images are now, if they have moved.")] = None,
+    images: MovedImages = None,
+    config_dir: ConfigDir = None,
+) -> None:
+    """Save a two-level result's fitted model as an MLflow model."""
+    from pictier.pipeline.experiment.model_export import export_model
+    from pictier.pipeline.runtime.files import absolute
+    from pictier.pipeline.tracking.store import Store
+
+    store = Store(runs_dir, tracking_uri, create=False)
+    uri = export_model(store, result, absolute(folder), register, images, config_dir and absolute(config_dir))
+    say(f"Saved the model in {folder}{f', and registered it as {uri}' if uri else ''}.")
+
+
+@app.command()
+def rerun(
+    result: Result,
+    runs_dir: RunsDir = Path("runs"),
+    tracking_uri: TrackingUri = None,
+    images: MovedImages = None,
     config_dir: ConfigDir = None,
 ) -> None:
     """Compute a result again without the cache. Exits with 0 if its scores agree."""

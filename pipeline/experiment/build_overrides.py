@@ -1,36 +1,48 @@
-"""A logged result's settings, as overrides for a collection."""
+"""What `build --run` takes from a logged result: its settings as overrides, and its images' names."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
-
-from pictier.pipeline.config.overrides import literal, quoted
+from pictier.pipeline.config.overrides import Command, literal, quoted
 from pictier.pipeline.config.registry import import_class
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.experiment.results import Row, find_result, row_of
+from pictier.pipeline.datasets.shuffling import insertion_order
+from pictier.pipeline.experiment.logged_settings import logged_config, logged_images
+from pictier.pipeline.experiment.results import Row, find_two_level_result, row_of
 from pictier.pipeline.tracking.store import Store
-from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
 
 _OF_THE_RULE = ("rule", "radii", "granularity", "categories", "probes")
 _LOADING = ("size", "bands", "nodata", "value_range")
 
 
-def overrides_of_run(
+class ResultRecipe(NamedTuple):
+    overrides: list[str]
+    training: list[tuple[str, str]]  # each training image's name and digest, in the order of insertion
+
+
+def recipe_of_result(
     run: str, runs_dir: str | Path, tracking_uri: str | None, user_overrides: Sequence[str]
-) -> list[str]:
+) -> ResultRecipe:
     """`run` is an MLflow run id or a result's key. A part that the user names starts afresh."""
     store = Store(runs_dir, tracking_uri, create=False)
-    row = row_of(find_result(store, run))
-    if row["method"] != "two_level":
-        raise PictierError(f"{run} is not the run id or key of a two_level result. See pictier results.")
-    config = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
+    row = row_of(logged := find_two_level_result(store, run))
+    config, images = logged_config(store, row), logged_images(store, logged)
+    # Runs of format 1 may have logged no digests.
+    names = [name for name, line in images.items() if line["split"] != "test" and "digest" in line]
+    seed = config["seed"] if config["seeds"]["order"] is None else config["seeds"]["order"]
+    order = insertion_order(names, config["index"]["order"], seed)
+    training = [(names[place], images[names[place]]["digest"]) for place in order]
+    return ResultRecipe(_overrides_of(config, row, user_overrides), training)
+
+
+def _overrides_of(config: dict[str, Any], row: Row, user_overrides: Sequence[str]) -> list[str]:
     named = {override.partition("=")[0].lstrip("+~") for override in user_overrides}
 
     index = (
-        {"blend": False}
+        {"blend": False, "search": "probed"}
         | config["index"]
         | {"quantiles": None}
         | ({"radii": [row["radius"]]} if "radius" in row else {})
@@ -47,9 +59,15 @@ def overrides_of_run(
         **{name: config[name] for name in ("seed", "seeds", "vocabulary")},
         "lsa": lsa | own_lsa,
         "index": index,
+        "sample": _sample_limits(config, row),
+        "decoded_side": config.get("decoded_side"),
         "dataset": {name: config["dataset"][name] for name in _LOADING},
     }
     groups = []
+    if "classifier" not in named:
+        classifier = config.get("classifier", {"name": "vote"}) | json.loads(row.get("tuned", "{}"))
+        groups.append(f"classifier={quoted(classifier['name'])}")
+        values["classifier"] = {name: value for name, value in classifier.items() if name != "_target_"}
     for level in LEVELS:
         if f"descriptor@{level}" not in named:
             # The class comes from the config of that name, not from the logged import path.
@@ -62,6 +80,15 @@ def overrides_of_run(
             own.pop("_target_", None)
             values[level] = values.get(level, {}) | {"semantic_map": own}
     return [*groups, *_overrides("", values)]
+
+
+def _sample_limits(config: dict[str, Any], row: Row) -> dict[str, int]:
+    """Where the result learned from all its images, a collection learns from that many at least."""
+    usual, logged = Command(["experiment=collection"]).settings().sample, config.get("sample", {})
+    return {
+        name: logged.get(name) or max(getattr(usual, name), row["n_train"])
+        for name in ("levels", "classifier")
+    }
 
 
 def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Lineage:
 
     def runner(self, part: Hashable = None) -> Runner:
         """Its stages belong to this part of a result, such as a level."""
+        if not self._session.is_logged:
+            return self._session.runner
         return replace(self._session.runner, record=partial(self.record, part=part))
 
     def record(

@@ -1,13 +1,21 @@
-"""A logged result's settings, as this release needs them to compute that one row."""
+"""A logged result's images and settings, as this release needs them to compute that one row."""
 
+import csv
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+from mlflow.entities import Run
+
 from pictier.pipeline.config.overrides import Command, quoted
 from pictier.pipeline.config.registry import Group, Registry, import_class
 from pictier.pipeline.config.schema import LEVELS, DatasetSettings
+from pictier.pipeline.experiment.lineage import STAGE_KIND
 from pictier.pipeline.experiment.results import Row
+from pictier.pipeline.runtime.csv_text import unescape_cell
+from pictier.pipeline.tracking.store import Store
 from pictier.stages.extract import Pretrained
 
 _PARTS: dict[str, Group] = {
@@ -19,6 +27,24 @@ _PARTS: dict[str, Group] = {
     "classifier": "classifier",
 }
 _PINNED = ("model", "revision", "precision")
+
+
+def logged_config(store: Store, row: Row) -> dict[str, Any]:
+    config: dict[str, Any] = yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml"))
+    return config
+
+
+def logged_images(store: Store, logged: Run) -> dict[str, dict[str, str]]:
+    """The lines of the result's split.csv, by name. There are none if its run was deleted."""
+    wanted = {"stage": "split", "split": logged.data.params["split"]}.items()
+    for run in reversed(store.runs_of_kind(STAGE_KIND)):
+        if run.info.experiment_id == logged.info.experiment_id and wanted <= run.data.params.items():
+            text = store.read_artifact(run.info.run_id, "split.csv").decode("utf-8", "surrogateescape")
+            lines = csv.DictReader(io.StringIO(text, newline=""))
+            return {
+                unescape_cell(line["path"]): line | {"label": unescape_cell(line["label"])} for line in lines
+            }
+    return {}
 
 
 def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path | None) -> dict[str, Any]:

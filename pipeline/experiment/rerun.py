@@ -1,23 +1,20 @@
 """`pictier rerun`: computes a logged result again, and compares its scores, data, code and libraries."""
 
-import csv
-import io
 import json
 import math
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
 from mlflow.entities import Run
 
 from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import content_key
 from pictier.pipeline.experiment.job import run_trial
-from pictier.pipeline.experiment.lineage import STAGE_KIND
-from pictier.pipeline.experiment.logged_settings import settings_of_row
+from pictier.pipeline.experiment.logged_settings import logged_config, logged_images, settings_of_row
 from pictier.pipeline.experiment.preflight import check_jobs
 from pictier.pipeline.experiment.provenance import CODE_TAG, COMMIT_TAG, VERSION_PREFIX, WORKING_FOLDER_TAG
 from pictier.pipeline.experiment.results import Row, find_result, row_of
@@ -25,7 +22,6 @@ from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
@@ -51,33 +47,41 @@ def rerun(store: Store, name: str, images: Path | None = None, config_dir: Path 
     """`name` is a run id or a key. The store and its cache stay as they are."""
     logged = find_result(store, name)
     row = row_of(logged)
-    values = settings_of_row(
-        yaml.safe_load(store.read_artifact(row["run_id"], "config.yaml")), row, config_dir
-    )
-    if images is not None:
-        values["dataset"]["root"] = str(absolute(images))
-    # Relative paths start where the command was given, if that folder is still there.
-    start = Path(logged.data.tags.get(WORKING_FOLDER_TAG, "."))
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        chdir(start if start.is_dir() else "."),
+        replayed(store, logged, images, config_dir, Path(scratch)) as (settings, listings),
     ):
-        settings = Settings.parse(values | {"runs_dir": scratch})
-        try:
-            listings = check_jobs([settings])
-        except PictierError as error:
-            raise PictierError(f"{error} If the images have moved, give --images.") from error
         session = Session(settings, listings, "pictier rerun")
         with session.writer:
             trial = Trial(settings, row.get("fold", 0), session)
             rows = run_trial(trial)
         again = session.store.finished(_counterpart(row, rows)["key"])
         differences = {
-            "data": list(_data_differences(store, logged, trial)),
+            "data": list(data_differences(store, logged, trial)),
             "code": list(_code_differences(logged, again)),
             "libraries": list(_library_differences(logged, again)),
         }
     return Rerun(row["name"], _paired_scores(logged, again), differences)
+
+
+@contextmanager
+def replayed(
+    store: Store, logged: Run, images: Path | None, config_dir: Path | None, runs_dir: Path
+) -> Iterator[tuple[Settings, Listings]]:
+    """The checked settings that compute just this result, and its data set's files."""
+    row = row_of(logged)
+    values = settings_of_row(logged_config(store, row), row, config_dir)
+    if images is not None:
+        values["dataset"]["root"] = str(absolute(images))
+    # Relative paths start where the command was given, if that folder is still there.
+    start = Path(logged.data.tags.get(WORKING_FOLDER_TAG, "."))
+    with chdir(start if start.is_dir() else "."):
+        settings = Settings.parse(values | {"runs_dir": str(runs_dir)})
+        try:
+            listings = check_jobs([settings])
+        except PictierError as error:
+            raise PictierError(f"{error} If the images have moved, give --images.") from error
+        yield settings, listings
 
 
 def _counterpart(row: Row, rows: list[Row]) -> Row:
@@ -95,7 +99,7 @@ def _paired_scores(logged: Run, again: Run) -> dict[str, tuple[float, float]]:
     return {name: (then[name], now.get(name, math.nan)) for name in SCORES if name in then.keys() - unlike}
 
 
-def _data_differences(store: Store, logged: Run, trial: Trial) -> Iterator[str]:
+def data_differences(store: Store, logged: Run, trial: Trial) -> Iterator[str]:
     row, images = row_of(logged), trial.data.images
     # The key also holds the loader's version, which is no part of the data.
     keys = (
@@ -103,7 +107,7 @@ def _data_differences(store: Store, logged: Run, trial: Trial) -> Iterator[str]:
         for version in range(LOADER_VERSION, 0, -1)
     )
     same_data = row["data"] in keys
-    then = _logged_images(store, logged)
+    then = logged_images(store, logged)
     now = {source.item.name: source for source in images.sources}
     both, tested = then.keys() & now.keys(), set(trial.data.names(trial.split.test))
     changes = {
@@ -148,19 +152,6 @@ def _library_differences(logged: Run, again: Run) -> Iterator[str]:
         for run in (logged, again)
     )
     return _changes(then, now)
-
-
-def _logged_images(store: Store, logged: Run) -> dict[str, dict[str, str]]:
-    """The lines of the result's split.csv, by name. There are none if its run was deleted."""
-    wanted = {"stage": "split", "split": logged.data.params["split"]}.items()
-    for run in reversed(store.runs_of_kind(STAGE_KIND)):
-        if run.info.experiment_id == logged.info.experiment_id and wanted <= run.data.params.items():
-            text = store.read_artifact(run.info.run_id, "split.csv").decode("utf-8", "surrogateescape")
-            lines = csv.DictReader(io.StringIO(text, newline=""))
-            return {
-                unescape_cell(line["path"]): line | {"label": unescape_cell(line["label"])} for line in lines
-            }
-    return {}
 
 
 def _differing(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

@@ -154,6 +154,12 @@ def find_result(store: "Store", name: str) -> "Run":
     raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
 
 
+def find_two_level_result(store: "Store", name: str) -> "Run":
+    if (run := find_result(store, name)).data.params["method"] != "two_level":
+        raise PictierError(f"{name} is not the run id or key of a two_level result. See pictier results.")
+    return run
+
+
 def read_results(store: "Store") -> pd.DataFrame:
     return frame_of(map(row_of, store.runs_of_kind(RESULT_KIND)))
 

@@ -14,6 +14,7 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.runtime.cache import MemoryCache, experiments_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.csv_text import csv_text
+from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.runtime.memory import on_disk
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.tracking.records import RunRecord, RunValues
@@ -24,16 +25,21 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, settings: Settings, listings: Listings, command: str) -> None:
-        self._listings, self._command = listings, command
-        self.writer = BackgroundWriter(settings.runs_dir, settings.tracking_uri)
+    def __init__(self, settings: Settings, listings: Listings, command: str | None) -> None:
+        """`command` is logged with each run. With None, the stages are computed but not logged."""
+        self._settings, self._listings, self._command = settings, listings, command
+        self.is_logged = command is not None
         self.runner = Runner(
             experiments_cache(settings.runs_dir),
             make_compute(**settings.compute.model_dump()),
             recent=MemoryCache(len(LEVELS)),
-            hold=partial(on_disk, folder=self.writer.runs_dir),
+            hold=partial(on_disk, folder=absolute(settings.runs_dir)),
         )
         self._data = MemoryCache(1)
+
+    @cached_property
+    def writer(self) -> BackgroundWriter:
+        return BackgroundWriter(self._settings.runs_dir, self._settings.tracking_uri)
 
     @property
     def store(self) -> "Store":
@@ -63,7 +69,7 @@ class Session:
 
     @cached_property
     def provenance(self) -> dict[str, str]:
-        return provenance_tags(self._command)
+        return provenance_tags(self._command or "")
 
     def _sourced(self, data: Data, record: RunRecord) -> RunRecord:
         dataset = {

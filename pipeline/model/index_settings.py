@@ -3,9 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pictier.pipeline.config.factories import Part, make_classifier, make_engine, make_part, with_engine
+from pictier.pipeline.config.factories import (
+    Part,
+    class_of,
+    make_classifier,
+    make_engine,
+    make_part,
+    with_engine,
+)
 from pictier.pipeline.config.registry import Group, Registry
-from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.config.schema import Component, Settings
+from pictier.pipeline.model.precomputed import Precomputed
+from pictier.stages.errors import PictierError
 from pictier.stages.index import TwoLevelClassifier
 from pictier.stages.index.probed_search import Probes
 from pictier.stages.index.two_level import Ranking
@@ -69,3 +78,25 @@ class IndexSettings:
         return make_part(
             name, registry.class_named(group, name), getattr(self, f"{group}_arguments"), section
         )
+
+
+def check_storable(settings: Settings, registry: Registry) -> None:
+    """A stored model finds each part again by its name alone."""
+    parts: list[tuple[Group, Component]] = [
+        ("descriptor", settings.category),
+        ("descriptor", settings.object),
+        ("rule", settings.rule),
+        ("engine", settings.engine),
+        ("classifier", settings.classifier),
+    ]
+    maps = (settings.category.semantic_map, settings.object.semantic_map)
+    parts += [("semantic_map", each) for each in maps if isinstance(each, Component)]
+    for section, component in parts:
+        kind = class_of(component)
+        if kind is Precomputed:
+            raise PictierError(
+                "A collection or a saved model can't use precomputed: it could not describe a new image."
+            )
+        is_ours = section == "descriptor" and registry.built_in_name(section, kind)
+        if not is_ours and registry.class_named(section, component.name) is not kind:
+            raise PictierError(f"{section}/{component.name}.yaml must name {kind.__name__} as its _target_.")

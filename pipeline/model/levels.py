@@ -65,14 +65,16 @@ class Levels:
         return cls(levels[0], levels[-1])
 
     @classmethod
-    def restore(cls, settings: dict[str, Any], arrays: dict[str, Array], registry: Registry) -> Self:
+    def restore(
+        cls, settings: dict[str, Any], arrays: dict[str, Array], registry: Registry, since: str
+    ) -> Self:
+        """`since` ends the error for a part that has changed: since when, and what to do."""
         model = cls.unfitted(settings, registry)
         for role, level in zip(LEVELS, model.levels, strict=False):
             if not _is_unchanged(level, settings[role]):
                 raise PictierError(
-                    f"The code or weights of {level.name} have changed since this collection was "
-                    "built, so new vectors would not match the stored ones. "
-                    "Use the earlier ones, or build it again with --replace."
+                    f"New vectors would not match the stored ones, as the code or weights of {level.name} "
+                    f"have changed since {since}"
                 )
         return model.adopt(settings, arrays)
 

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunInfo, RunTag
+from mlflow.exceptions import MlflowException
 
 from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.tracking.connection import FOLDER_TAG, connect, follow_move, mlflow_call, open_database
@@ -139,6 +141,20 @@ class Store:
                 self.client.delete_tag(run_id, name)
             new = [RunTag(name, value) for name, value in tags.items() if value]
             self.client.log_batch(run_id, tags=new, synchronous=True)
+
+    @mlflow_call()
+    def register_model(self, name: str, run_id: str, folder: Path) -> str:
+        """Adds the MLflow model in the folder to the run's artifacts and to the registry. Returns its URI."""
+        registry = MlflowClient(self.uri, registry_uri=self.uri)
+        try:
+            registry.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        path = f"model-{uuid.uuid4().hex[:8]}"  # so that no later version replaces this one's files
+        registry.log_artifacts(run_id, str(folder), path)
+        version = registry.create_model_version(name, f"runs:/{run_id}/{path}", run_id).version
+        return f"models:/{name}/{version}"
 
     def _log_artifacts(self, run_id: str, record: RunRecord) -> None:
         with tempfile.TemporaryDirectory() as folder:

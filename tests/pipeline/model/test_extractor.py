@@ -145,7 +145,7 @@ def test_a_build_learns_what_an_experiment_does(pictier, album, overrides):
     described = [trial.described(level) for level in (trial.category, trial.object)]
     Collection.build(album, "saved", overrides)
     with Storage(Path("saved").absolute()).reading() as snapshot:
-        levels = Levels.restore(snapshot.state.settings.levels, snapshot.learned_arrays(), Registry())
+        levels = Levels.restore(snapshot.state.settings.levels, snapshot.learned_arrays(), Registry(), "")
         loading = snapshot.loading
         slots = {file.path: picture.slot for file, picture in snapshot.catalogue.entries()}
         paths = [str(item.source) for item in trial.images.items]

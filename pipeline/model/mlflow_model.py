@@ -1,0 +1,176 @@
+"""A saved model as an MLflow model, which `mlflow.pyfunc.load_model` and `mlflow models serve` run.
+
+Each model's MLmodel file names this module as its loader, so its path is part of a stored format.
+"""
+
+import io
+import os
+import tempfile
+import zipfile
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from pictier import conf, pipeline, stages
+from pictier.pipeline.model.index_settings import IndexSettings
+from pictier.pipeline.model.saved_model import ImageClassifier, read_model, write_model
+from pictier.pipeline.runtime.files import absolute, user_path
+from pictier.pipeline.tracking.settings import environment_defaults  # its package turns telemetry off
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Pretrained
+
+_DATA = Path("data", "pictier")
+_OUTPUTS = {"label": "string", "confidence": "double", "category": "long"}
+_SOURCE_SUFFIXES = (".py", ".yaml", ".html", ".css", ".js")
+_WHEEL_TAG = "py3-none-any"
+
+
+def load_model(
+    model: str | os.PathLike[str],
+    *,
+    runs_dir: str | Path = "runs",
+    tracking_uri: str | None = None,
+    config_dir: str | Path | None = None,
+) -> ImageClassifier:
+    """Loads a model that `pictier model` has saved.
+
+    Parameters
+    ----------
+    model : its folder, or an MLflow URI such as `models:/NAME/1`.
+    runs_dir, tracking_uri : the store in which to look up a URI. Without `tracking_uri`, it is the one that
+        MLflow has been told to use, or else the one in `runs_dir`.
+    config_dir : the folder of any parts of your own. By default it is `PICTIER_CONFIG_DIR`.
+
+    Returns
+    -------
+    A fitted `TwoLevelClassifier`. Its `predict` takes paths, PIL images or arrays, and gives their labels.
+    Its `classify` also gives their confidences and categories.
+    """
+    name = os.fspath(model)
+    if user_path(name).exists() or ":/" not in name:
+        return _read(absolute(name), name, config_dir)
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read(_download(name, scratch, absolute(runs_dir), tracking_uri), name, config_dir)
+
+
+def save_model(model: ImageClassifier, index: IndexSettings, folder: Path, about: dict[str, str]) -> None:
+    """The folder appears whole or not at all. `about` becomes the model's metadata."""
+    import mlflow.pyfunc
+    import pandas as pd
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    from pictier.pipeline.tracking.connection import mlflow_call
+
+    outputs = Schema([ColSpec(kind, name) for name, kind in _OUTPUTS.items()])
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch, mlflow_call():
+        data, saved = Path(scratch, _DATA.name), Path(scratch, "model")
+        write_model(model, index, data)
+        wheel = f"wheels/pictier-{metadata.version('pictier')}-{_WHEEL_TAG}.whl"
+        mlflow.pyfunc.save_model(
+            saved,
+            loader_module=__name__,
+            data_path=str(data),
+            signature=ModelSignature(Schema([ColSpec("binary", "image")]), outputs),
+            input_example=pd.DataFrame({"image": [_example_image()]}),
+            pip_requirements=[*_pinned_requirements(model), wheel],
+            metadata=about,
+        )
+        _write_wheel(saved / wheel)
+        saved.replace(folder)
+
+
+class _PyfuncModel:
+    def __init__(self, model: ImageClassifier) -> None:
+        self.model = model
+
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        """`model_input` is a DataFrame whose `image` column holds the bytes of image files."""
+        import pandas as pd
+        from mlflow.exceptions import MlflowException
+
+        images = [bytes(cell) if isinstance(cell, bytearray) else cell for cell in model_input["image"]]
+        try:
+            # Text would be taken for a path, and a request must never choose a file on the server.
+            if wrong := [row for row, image in enumerate(images) if not isinstance(image, bytes)]:
+                raise PictierError(f"image {wrong[0]} must be the bytes of an image file.")
+            columns = self.model.classify(images) if images else ([], [], [])
+        except PictierError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        return pd.DataFrame(dict(zip(_OUTPUTS, columns, strict=True)), model_input.index)
+
+
+def _load_pyfunc(data_path: str) -> _PyfuncModel:
+    """MLflow calls this by its name."""
+    return _PyfuncModel(read_model(Path(data_path), None))
+
+
+def _read(folder: Path, name: str, config_dir: str | Path | None) -> ImageClassifier:
+    if not (folder / _DATA).is_dir():
+        raise PictierError(f"There is no pictier model at {name}. Save one with pictier model.")
+    return read_model(folder / _DATA, config_dir)
+
+
+def _download(uri: str, scratch: str, runs_dir: Path, tracking_uri: str | None) -> Path:
+    import mlflow
+
+    from pictier.pipeline.tracking.connection import mlflow_call
+    from pictier.pipeline.tracking.store import Store
+
+    store = None
+    if tracking_uri or (not mlflow.is_tracking_uri_set() and uri.startswith(("models:/", "runs:/"))):
+        store = Store(runs_dir, tracking_uri, create=False).uri
+    # For a registered model, MLflow consults these and not its arguments.
+    addresses = dict.fromkeys(("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"), store) if store else {}
+    with mlflow_call(), environment_defaults(addresses):
+        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch, tracking_uri=store))
+
+
+def _example_image() -> bytes:
+    """A drawn one, as a training image must not travel with the model."""
+    y, x = np.mgrid[:64, :64]
+    pixels = np.dstack([4 * x, 4 * y, 255 * ((x // 8 + y // 8) % 2)]).astype(np.uint8)
+    PIL.Image.fromarray(pixels).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
+def _pinned_requirements(model: ImageClassifier) -> list[str]:
+    """The installed releases of pictier's dependencies, with those for pretrained models if it has one."""
+    from packaging.requirements import Requirement
+    from packaging.version import Version
+
+    is_deep = any(
+        isinstance(level.describer.descriptor.instance, Pretrained) for level in model.levels_.levels
+    )
+    extras = ("", "deep", "timm") if is_deep else ("",)
+    pinned = []
+    for requirement in map(Requirement, metadata.requires("pictier") or []):
+        is_needed = not requirement.marker or any(requirement.marker.evaluate({"extra": e}) for e in extras)
+        if is_needed and requirement.name != "pictier":
+            with suppress(metadata.PackageNotFoundError):  # an extra that this model does without
+                pinned.append(f"{requirement.name}=={Version(metadata.version(requirement.name)).public}")
+    return pinned
+
+
+def _write_wheel(path: Path) -> None:
+    """Of the installed pictier. It is on no index, where its name might find a stranger's package."""
+    distribution, record = (
+        metadata.distribution("pictier"),
+        f"pictier-{metadata.version('pictier')}.dist-info",
+    )
+    path.parent.mkdir()
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as wheel:
+        for package in (conf, pipeline, stages):
+            root = Path(package.__path__[0])
+            for file in sorted(root.rglob("*")):
+                if file.suffix in _SOURCE_SUFFIXES:
+                    wheel.write(file, Path(*package.__name__.split("."), file.relative_to(root)))
+        for name in ("METADATA", "entry_points.txt"):
+            wheel.writestr(f"{record}/{name}", distribution.read_text(name) or "")
+        wheel.writestr(f"{record}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {_WHEEL_TAG}\n")
+        names = [*wheel.namelist(), f"{record}/RECORD"]
+        wheel.writestr(names[-1], "".join(f"{name},,\n" for name in names))
