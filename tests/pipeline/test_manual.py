@@ -37,9 +37,9 @@ def readers_folder(tmp_path, monkeypatch):
             Image.fromarray(draw(kind, seed)).save(f"pets/{name}_{seed}.jpg")
 
 
-def follow(page, pictier, **names):
-    """Returns each command's standard output."""
-    printed = {}
+def follow(page, pictier, names=None):
+    """Returns each command's standard output. The Python blocks share the variables in `names`."""
+    printed, names = {}, {} if names is None else names
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S):
         if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
             Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
@@ -68,6 +68,13 @@ def test_python(pictier, readers_folder, capsysbinary):
     assert capsysbinary.readouterr().out.count(b"/dots/") == 3
 
 
+def test_saved_models(pictier, readers_folder, runs, no_report):
+    runs.run("--images", "photos", "index.rule=graph", "evaluate.methods=[two_level]")
+    pictier("model", only(runs.results())["key"], "my-model")
+    follow("docs/models.md", pictier, names := {})
+    assert names["labels"].tolist() == names["answers"].label.tolist() == ["dots"]
+
+
 def test_every_score_and_column_is_defined():
     text = "".join((REPOSITORY / "docs" / page).read_text() for page in ("scores.md", "experiments.md"))
     assert not [column for column in COLUMNS if f"`{column}`" not in text]
@@ -84,7 +91,7 @@ def test_reports_and_descriptors(pictier, readers_folder, runs, no_report, monke
     items = Digits().items()[:100]
     monkeypatch.setattr(Digits, "items", lambda _: items)
     assert "chosen on validation" in follow("docs/reports.md", pictier)["results --summary"]
-    follow("docs/descriptors.md", pictier, images=[draw(0, seed) for seed in range(4)])
+    follow("docs/descriptors.md", pictier, {"images": [draw(0, seed) for seed in range(4)]})
     assert "fisher+bag" in {row["combination"] for row in runs.results()}
 
 
@@ -93,6 +100,8 @@ def test_extending(pictier, readers_folder, runs, no_report):
     rows = runs.results()
     assert only(rows, method="flat", category="histogram")["index_mb"] == str(24 * 6**3 * 4 / 1e6)
     assert only(rows, rule="ward", engine="kd")["ari"] == "1.0"
+    for classifier in ("logistic", "nearest"):
+        assert only(rows, method="two_level", classifier=classifier)["classification_f"] == "1.0"
     assert only(rows, method="flat", dataset="by_prefix")["classification_f"] == "1.0"
     # A collection names a class only by its config's name, so opening one imports nothing of its choosing.
     stored = b"".join(path.read_bytes() for path in Path("by-colour").rglob("*") if path.is_file())
