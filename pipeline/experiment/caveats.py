@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.classifying import LEAVE_OUT_FOLDS
-from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
+from pictier.pipeline.experiment.methods.classification import LEAVE_OUT_FOLDS
+from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.stages.evaluate import classification_scores, vote
@@ -92,7 +92,7 @@ def _of_sizes(trial: Trial) -> Iterator[str]:
     sizes, labels = image_sizes(trial.images.facts).astype(np.float32), trial.data.labels
     if not trial.data.classes or len(trial.queries) < _FEWEST_QUERIES_TO_TELL or (sizes == sizes[0]).all():
         return
-    neighbours = flat_search(trial, Sides(trial, sizes, sizes.__getitem__)).of_queries.ids[
+    neighbours = flat_search(trial, FlatVectors(trial, sizes, sizes.__getitem__)).of_queries.ids[
         :, : trial.settings.index.k
     ]
     scores = classification_scores(labels[trial.queries], vote(neighbours, labels[trial.flat_order]))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pictier.pipeline.config.factories import make_rule
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.experiment.methods.classifying import fit_model
-from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
+from pictier.pipeline.experiment.methods.classification import fit_model
+from pictier.pipeline.experiment.methods.trial_index import TrialIndex, cuts_of
 from pictier.pipeline.experiment.rerun import data_differences, replayed
 from pictier.pipeline.experiment.results import Row, find_two_level_result, row_of
 from pictier.pipeline.experiment.session import Session

@@ -15,8 +15,8 @@ from pictier.pipeline.experiment.comparison import data_title, prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
 from pictier.pipeline.experiment.lineage import link
-from pictier.pipeline.experiment.methods.hierarchy import two_level_plan
-from pictier.pipeline.experiment.methods.partitions import TrialIndex, cuts_of
+from pictier.pipeline.experiment.methods.trial_index import TrialIndex, cuts_of
+from pictier.pipeline.experiment.methods.two_level import two_level_plan
 from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session

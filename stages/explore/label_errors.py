@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.index.classifiers.class_gaussians import ClassGaussians
 from pictier.stages.index.classifiers.discriminant import LabelledSpace
-from pictier.stages.index.classifiers.gaussians import ClassGaussians
 from pictier.stages.protocols import Examples
 
 _FOLDS = 10

@@ -24,7 +24,7 @@ _GATHERED_ROWS = 1024
 _CACHED = ("distances", "ids", "validation_distances", "validation_ids", "ms_per_query")
 
 
-class Sides:
+class FlatVectors:
     """Vectors to search among, copied when first needed, with featureless images set apart."""
 
     def __init__(
@@ -83,7 +83,7 @@ def hidden_from_validation(trial: Trial, rows: Ids) -> Array:
     return np.isin(trial.data.copies[rows], trial.data.copies[trial.split.validation])
 
 
-def flat_search(trial: Trial, sides: Sides, level: Level | None = None) -> FlatSearch:
+def flat_search(trial: Trial, flat_vectors: FlatVectors, level: Level | None = None) -> FlatSearch:
     """For one of the index's own levels, it looks far enough to spare the index most of its searching."""
     train, validation, engine = trial.flat_order, trial.split.validation, trial.engine.instance
     for_index = level in (trial.category, trial.object) and "two_level" in trial.settings.evaluate.methods
@@ -94,7 +94,7 @@ def flat_search(trial: Trial, sides: Sides, level: Level | None = None) -> FlatS
         validation = validation[:0]
 
     def search() -> Arrays:
-        (stored, asked), left_out = sides.vectors, trial.left_out
+        (stored, asked), left_out = flat_vectors.vectors, trial.left_out
         index = engine_like(engine).adopt(stored)
         skip, groups = (None, None) if left_out is None else (left_out[trial.queries], left_out[train])
         found = index.fill(nothing_yet(asked, depth, skip=skip, groups=groups))
@@ -113,7 +113,7 @@ def flat_search(trial: Trial, sides: Sides, level: Level | None = None) -> FlatS
     hidden = trial.data.copies if len(validation) else None
     inputs = [trial.engine.identity(), depth, validation_depth, trial.split_key, train, validation, hidden]
     *lists, time = map(
-        trial.runner.once("index", ["flat", inputs, sides.inputs], search).arrays.__getitem__, _CACHED
+        trial.runner.once("index", ["flat", inputs, flat_vectors.inputs], search).arrays.__getitem__, _CACHED
     )
     return FlatSearch(Neighbours(*lists[:2]), Neighbours(*lists[2:]), float(time))
 

@@ -1,22 +1,34 @@
-"""The evaluate stage for one search: its scores and artifacts."""
+"""The evaluate stage: the scores and artifacts of a search, of its predictions and of an index's tiers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.class_depth import left_out_of_class
+from pictier.pipeline.datasets import Item
+from pictier.pipeline.datasets.item import label_codes
+from pictier.pipeline.experiment.methods.r_precision import left_out_of_class
 from pictier.pipeline.experiment.trial import Measured, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells, text_cells
 from pictier.pipeline.runtime.files import pack_arrays, with_array
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.evaluate import classification_scores, confusion, harmonic_mean, retrieval_scores
+from pictier.stages.evaluate import (
+    classification_scores,
+    clustering_scores,
+    confusion,
+    harmonic_mean,
+    retrieval_scores,
+)
 from pictier.stages.evaluate.classification import calibration_error, labels_of, shortlist_accuracy
 from pictier.stages.index.classifiers.vote import shortlists_by_neighbours
+from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Predictions
 
 _MOST_DOMAINS_SHOWN = 30
+TIER_SCORES = ("ari", "nmi", "clustering_f")
+_DEEPEST = 3
 
 
 def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, predictions: Predictions) -> Measured:
@@ -107,3 +119,28 @@ def with_harmonic_f(scores: Mapping[str, float]) -> dict[str, float]:
 
 def megabytes(*vectors: Vectors) -> float:
     return sum(x.nbytes for x in vectors) / 1e6
+
+
+def tier_scores(tiers: Tiers, items: Sequence[Item]) -> list[dict[str, Any]]:
+    """A line for each tier and label depth. The depth is None where the labels have only one."""
+    depths = _labels_by_depth(items)
+    lines = []
+    for tier, categories in enumerate(tiers.categories):
+        for depth, truth in depths.items():
+            scores = clustering_scores(truth, categories)
+            about = {"tier": tier, "default": tier == tiers.default, "categories": int(categories.max()) + 1}
+            lines.append(
+                about | {"label_depth": depth} | {n: round(scores[n], 4) for n in TIER_SCORES if n in scores}
+            )
+    return lines
+
+
+def _labels_by_depth(items: Sequence[Item]) -> dict[int | None, Ids]:
+    """A depth counts if most images have a label there, and those are not all one."""
+    depths: dict[int | None, Ids] = {}
+    for depth in range(1, _DEEPEST + 1):
+        paths = (item.label_path for item in items)
+        classes, codes = label_codes([path[depth - 1] if len(path) >= depth else None for path in paths])
+        if len(classes) > 1 and (codes >= 0).mean() > 0.5:
+            depths[depth] = codes
+    return depths if len(depths) > 1 else {None: label_codes([item.label for item in items])[1]}

@@ -21,7 +21,7 @@ from pictier.stages.index.classifiers.calibration import (
     likeliest,
     untuned_temperature,
 )
-from pictier.stages.index.classifiers.gaussians import ClassGaussians
+from pictier.stages.index.classifiers.class_gaussians import ClassGaussians
 from pictier.stages.index.classifiers.label_spreading import LabelSpreading, SpreadLabels
 from pictier.stages.index.classifiers.neighbourhoods import Neighbourhoods
 from pictier.stages.index.classifiers.open_set import OpenSetModel

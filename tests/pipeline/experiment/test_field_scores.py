@@ -14,7 +14,7 @@ from synthetic import draw
 from trec import trec_scores
 
 from pictier.pipeline.datasets.published import read_annotations
-from pictier.pipeline.experiment.methods import class_depth
+from pictier.pipeline.experiment.methods import r_precision as class_depth
 
 DIGITS = ["dataset.subset=400", "evaluate.depth=400", "index.quantiles=[0.95]", "evaluate.controls=false"]
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from pictier.pipeline.config.schema import LEVELS, LevelName
 from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines, strongest
-from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
-from pictier.pipeline.experiment.methods.classifying import classify_flat, flat_validation_f
-from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
+from pictier.pipeline.experiment.methods.classification import classify_flat, flat_validation_f
+from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search
+from pictier.pipeline.experiment.methods.r_precision import Searched, r_precision_scores
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
@@ -25,7 +25,7 @@ from pictier.stages.extract import image_sizes
 
 class _Flat(NamedTuple):
     row: Row
-    sides: Callable[[], Sides]
+    flat_vectors: Callable[[], FlatVectors]
 
 
 def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
@@ -36,7 +36,7 @@ def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
 
     @cache
     def validation_f(key: str) -> float | None:
-        return flat_validation_f(trial, key, flats[key].sides)
+        return flat_validation_f(trial, key, flats[key].flat_vectors)
 
     def with_baseline(row: Row) -> Row:
         keys = [flat["key"] for flat in searches.candidates(row)] if has_baselines(row) else []
@@ -83,7 +83,7 @@ def flat_plan(trial: Trial, level: Level, flat_key: str | None = None) -> Plan:
 
 def _level_row(trial: Trial, level: Level, flat_key: str | None = None) -> _Flat:
     return _row(
-        trial, partial(flat_plan, trial, level, flat_key), partial(Sides.of_level, trial, level), level
+        trial, partial(flat_plan, trial, level, flat_key), partial(FlatVectors.of_level, trial, level), level
     )
 
 
@@ -107,24 +107,27 @@ def _plan(
 
 
 def _row(
-    trial: Trial, plan: Callable[[], Plan], sides: Callable[[], Sides], level: Level | None = None
+    trial: Trial,
+    plan: Callable[[], Plan],
+    flat_vectors: Callable[[], FlatVectors],
+    level: Level | None = None,
 ) -> _Flat:
     def measure() -> Measured:
-        own, indexed = sides(), trial.flat_order
+        own, indexed = flat_vectors(), trial.flat_order
         found = flat_search(trial, own, level)
         ranking = found.of_queries.ids[:, : trial.depth]
         stored, asked = ((x, x) for x in own.vectors)
         everywhere = Searched.everywhere(ranking, len(indexed))
-        (to_class_depth,) = class_depth_scores(trial, indexed, stored, asked, [everywhere])
+        (down_to_r,) = r_precision_scores(trial, indexed, stored, asked, [everywhere])
         costs = {
             "ms_per_query": found.ms_per_query,
             "scanned_share": 1.0,
             "index_mb": megabytes(own.vectors[0]),
         }
         scored = score_ranking(trial, indexed, ranking, classify_flat(trial, own, ranking))
-        return scored | to_class_depth | Measured(costs)
+        return scored | down_to_r | Measured(costs)
 
-    return _Flat(trial.result(plan, measure), sides)
+    return _Flat(trial.result(plan, measure), flat_vectors)
 
 
 def baseline_plan(trial: Trial) -> Plan:
@@ -153,19 +156,19 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
 
 
 def _concatenated_row(trial: Trial, balanced: bool) -> _Flat:
-    def sides() -> Sides:
+    def flat_vectors() -> FlatVectors:
         (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
         make_room(a, b)
         train = trial.split.train if balanced else trial.split.train[:0]
         joining = Concatenation(balanced).fit(a[train], b[train])
         inputs = [a, b, joining.scales_]
-        return Sides(trial, inputs, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
+        return FlatVectors(trial, inputs, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
 
-    return _row(trial, partial(_concatenated_plan, trial, balanced), sides)
+    return _row(trial, partial(_concatenated_plan, trial, balanced), flat_vectors)
 
 
 def _image_size_row(trial: Trial) -> Iterator[_Flat]:
     sizes = image_sizes(trial.images.facts).astype(np.float32)
     if (sizes != sizes[0]).any():
         plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
-        yield _row(trial, plan, partial(Sides, trial, sizes, sizes.__getitem__))
+        yield _row(trial, plan, partial(FlatVectors, trial, sizes, sizes.__getitem__))

@@ -1,4 +1,4 @@
-"""The scores that follow a ranking to the last image of the query's class."""
+"""R-precision and MAP@R, which follow a ranking as deep as the query's class has images."""
 
 import json
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def left_out_of_class(trial: Trial) -> Ids | int:
     return counts[places]
 
 
-def class_depth_scores(
+def r_precision_scores(
     trial: Trial, indexed: Ids, stored: Pair, asked: Pair, searches: Sequence[Searched]
 ) -> list[Measured]:
     """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from pictier.pipeline.config.factories import named_under, takes_radii
 from pictier.pipeline.datasets.shuffling import insertion_order
-from pictier.pipeline.experiment.methods.classifying import Classified, classify_test, classify_validation
+from pictier.pipeline.experiment.methods.classification import Classified, classify_test, classify_validation
 from pictier.pipeline.experiment.methods.flat_search import (
     FlatSearch,
-    Sides,
+    FlatVectors,
     flat_search,
     hidden_from_validation,
     least_ms,
@@ -88,13 +88,13 @@ class TrialIndex:
     def flat_searches(self) -> tuple[FlatSearch | None, FlatSearch]:
         """At each level; but at the category level only if it spares the index some searching."""
         trial = self.trial
-        of_objects = flat_search(trial, Sides.of_level(trial, trial.object), trial.object)
+        of_objects = flat_search(trial, FlatVectors.of_level(trial, trial.object), trial.object)
         masks = [trial.described(level).featureless.mask for level in (trial.category, trial.object)]
         if not (trial.engine.instance.is_exact and probes_of(trial) and (masks[0] == masks[1]).all()):
             return None, of_objects
         if trial.category is trial.object:
             return of_objects, of_objects
-        return flat_search(trial, Sides.of_level(trial, trial.category), trial.category), of_objects
+        return flat_search(trial, FlatVectors.of_level(trial, trial.category), trial.category), of_objects
 
     @cached_property
     def built(self) -> Output:

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.classifying import classify_flat
-from pictier.pipeline.experiment.methods.flat import flat_plan
-from pictier.pipeline.experiment.methods.flat_search import Sides, flat_search
+from pictier.pipeline.experiment.methods.classification import classify_flat
+from pictier.pipeline.experiment.methods.flat_baselines import flat_plan
+from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search
 from pictier.pipeline.experiment.methods.scoring import score_predictions, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
@@ -83,8 +83,10 @@ def one_cluster_row(trial: Trial) -> Row:
             **clustering_scores(trial.data.labels[train], np.zeros(len(train), np.int64)),
         }
         if len(trial.queries):
-            ranking = flat_search(trial, sides := Sides.of_level(trial, level), level).of_queries.ids
-            flat = score_predictions(trial, classify_flat(trial, sides, ranking)).scores
+            ranking = flat_search(
+                trial, flat_vectors := FlatVectors.of_level(trial, level), level
+            ).of_queries.ids
+            flat = score_predictions(trial, classify_flat(trial, flat_vectors, ranking)).scores
             scores |= {
                 name: value
                 for name, value in flat.items()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.flat_search import Sides, hidden_from_validation, places_in
+from pictier.pipeline.experiment.methods.flat_search import FlatVectors, hidden_from_validation, places_in
 from pictier.pipeline.experiment.trial import Trial
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate import classification_scores
@@ -66,12 +66,14 @@ def classify_validation(
     return model.predict_codes(queries, neighbours)
 
 
-def classify_flat(trial: Trial, sides: Sides, ranking: Ids) -> Predictions:
+def classify_flat(trial: Trial, flat_vectors: FlatVectors, ranking: Ids) -> Predictions:
     """With all training images in one category. `ranking` holds positions in `trial.flat_order`."""
-    return classify_test(trial, sides.index, trial.flat_order, sides.queries, ranking).predictions
+    return classify_test(
+        trial, flat_vectors.index, trial.flat_order, flat_vectors.queries, ranking
+    ).predictions
 
 
-def flat_validation_f(trial: Trial, key: str, sides: Callable[[], Sides]) -> float | None:
+def flat_validation_f(trial: Trial, key: str, flat_vectors: Callable[[], FlatVectors]) -> float | None:
     """The classification F of the flat row `key` on the validation images, with them and their copies out."""
     indexed, validation = trial.flat_order, trial.split.validation
     hidden = hidden_from_validation(trial, indexed)
@@ -80,7 +82,7 @@ def flat_validation_f(trial: Trial, key: str, sides: Callable[[], Sides]) -> flo
     validation = validation[:: math.ceil(len(validation) / _MOST_VALIDATION_QUERIES)]
 
     def score() -> dict[str, float]:
-        index = sides().index
+        index = flat_vectors().index
         queries = index.embeddings_.take(places_in(indexed, validation))
         (found,) = index.search_each([index.labels_], queries, trial.settings.index.k, hidden=hidden)
         predicted = classify_validation(trial, index, indexed, queries, found.ids).labels

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from pictier.pipeline.config.factories import takes_radii
-from pictier.pipeline.experiment.methods.class_depth import Searched, class_depth_scores
-from pictier.pipeline.experiment.methods.clusterings import kmeans_plan
-from pictier.pipeline.experiment.methods.flat import baseline_plan
+from pictier.pipeline.experiment.methods.clustering_baselines import kmeans_plan
+from pictier.pipeline.experiment.methods.flat_baselines import baseline_plan
 from pictier.pipeline.experiment.methods.flat_search import FlatSearch
-from pictier.pipeline.experiment.methods.partitions import (
+from pictier.pipeline.experiment.methods.r_precision import Searched, r_precision_scores
+from pictier.pipeline.experiment.methods.scoring import (
+    megabytes,
+    score_ranking,
+    tier_scores,
+    with_harmonic_f,
+)
+from pictier.pipeline.experiment.methods.trial_index import (
     Cut,
     TrialIndex,
     cuts_of,
     probes_of,
 )
-from pictier.pipeline.experiment.methods.scoring import (
-    megabytes,
-    score_ranking,
-    with_harmonic_f,
-)
-from pictier.pipeline.experiment.methods.tier_scores import tier_scores
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, number_cells
@@ -166,9 +166,9 @@ def _test_scores(
     ]
     is_fused = trial.settings.index.search == "fused"
     ranked_by = (stored, asked) if is_fused else ((stored[1], stored[1]), (asked[1], asked[1]))
-    deep = class_depth_scores(trial, index.rows, *ranked_by, searched)
+    deep = r_precision_scores(trial, index.rows, *ranked_by, searched)
     measured = []
-    for (partition, found), to_class_depth, milliseconds in zip(
+    for (partition, found), down_to_r, milliseconds in zip(
         pairs, deep, index.ms_per_query(partitions), strict=True
     ):
         distances = found.distances[:, :k]
@@ -183,7 +183,7 @@ def _test_scores(
         predictions, tuned = index.classify_test(partition, found)
         columns = {"tuned": json.dumps(tuned) if tuned else None}
         ranked = score_ranking(trial, index.rows, found.ids, predictions)
-        measured.append(ranked | to_class_depth | Measured(scores, columns=columns))
+        measured.append(ranked | down_to_r | Measured(scores, columns=columns))
     return measured
 
 

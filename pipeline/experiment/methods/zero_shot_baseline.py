@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from pictier.pipeline.experiment.methods.flat import flat_plan
+from pictier.pipeline.experiment.methods.flat_baselines import flat_plan
 from pictier.pipeline.experiment.methods.scoring import score_predictions
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
