@@ -44,11 +44,10 @@ def run(
     with precompiling():
         from pictier.pipeline.experiment.launch import run_jobs
 
-        done = run_jobs(command)
+        with run_jobs(command) as done:
+            from pictier.pipeline.report.sweep_report import conclude
 
-    from pictier.pipeline.report.sweep_report import conclude
-
-    conclude(done)
+            conclude(done)
 
 
 @app.command()

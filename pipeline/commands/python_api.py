@@ -17,6 +17,6 @@ def run_experiment(
 ) -> pd.DataFrame:
     """The rows, with the columns of `pictier results`. Values with commas are swept, as with -m."""
     overrides = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    done = run_jobs(Command(overrides, images, config_dir, is_sweep(overrides)))
-    write_reports(done)
-    return frame_of(row for _, rows in done.jobs for row in rows)
+    with run_jobs(Command(overrides, images, config_dir, is_sweep(overrides))) as done:
+        write_reports(done)
+    return frame_of(done.session.with_run_ids(row for _, rows in done.jobs for row in rows))

@@ -6,8 +6,8 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import chdir, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _JOB_RECORD = "results.json"
 _COMMAND_RECORD = "command.txt"
 _SWEPT_RECORD = "swept.json"
+_LONG_SWEEP = 5  # jobs. With the default radii, so many log over 100 runs
 
 
 class _Stop(BaseException):
@@ -42,10 +43,16 @@ class Done(NamedTuple):
     session: "Session"
 
 
-def run_jobs(command: Command) -> Done:
+@contextmanager
+def run_jobs(command: Command) -> Iterator[Done]:
+    """Runs the command's jobs. Their last results may still be being logged until the block ends."""
     jobs = command.jobs()
-    if any(job.tune for job in jobs):
-        return _tune(command, jobs)
+    with (_tune if any(job.tune for job in jobs) else _launch)(command, jobs) as done:
+        yield done
+
+
+@contextmanager
+def _launch(command: Command, jobs: list[Settings]) -> Iterator[Done]:
     listings = check_jobs(jobs)
     folder = (
         absolute(jobs[0].runs_dir) / "hydra" / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{uuid.uuid4().hex[:6]}"
@@ -61,6 +68,8 @@ def run_jobs(command: Command) -> Done:
     (folder / _COMMAND_RECORD).write_text(command.line, encoding="utf-8")
     (folder / _SWEPT_RECORD).write_text(json.dumps(_swept_keys(command.job_overrides())), encoding="utf-8")
     session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
+    if len(jobs) >= _LONG_SWEEP:
+        session.writer.expect_many_runs()
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
@@ -71,13 +80,14 @@ def run_jobs(command: Command) -> Done:
             raise stop.args[0] from None
         finally:
             sys.argv = argv
+        records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
+        if not all(record["in_command"] for record in records):
+            session.writer.wait()  # after which it finds what the workers have logged
+        yield Done([(Settings.parse(record["settings"]), record["rows"]) for record in records], [], session)
 
-    records = [json.loads(path.read_bytes()) for path in sorted(folder.rglob(_JOB_RECORD))]
-    done = [(Settings.parse(record["settings"]), session.with_run_ids(record["rows"])) for record in records]
-    return Done(done, [], session)
 
-
-def _tune(command: Command, jobs: list[Settings]) -> Done:
+@contextmanager
+def _tune(command: Command, jobs: list[Settings]) -> Iterator[Done]:
     """In this process, as each trial depends on those before it."""
     from pictier.pipeline.experiment.session import Session
     from pictier.pipeline.experiment.tuning.space import Space
@@ -96,8 +106,7 @@ def _tune(command: Command, jobs: list[Settings]) -> Done:
             for space, settings, own in zip(spaces, jobs, overrides, strict=True)
             for search in searches_of(space, settings, session, _swept(own, keys))
         ]
-    done = [(settings, session.with_run_ids(rows)) for search in searches for settings, rows in search.jobs]
-    return Done(done, searches, session)
+        yield Done([job for search in searches for job in search.jobs], searches, session)
 
 
 def _values(overrides: Sequence[str]) -> dict[str, str]:
@@ -132,8 +141,7 @@ def _job(config: DictConfig) -> None:
             raise _Stop(error) from error
         raise
     # Launchers return nothing to the caller of @hydra.main, and jobs may run on other machines.
-    rows = rows if in_command else session.with_run_ids(rows)
-    record = json.dumps({"settings": settings.model_dump(), "rows": rows})
+    record = json.dumps({"settings": settings.model_dump(), "rows": rows, "in_command": in_command})
     write_atomically(Path(running.runtime.output_dir, _JOB_RECORD), record.encode())
 
 

@@ -63,9 +63,7 @@ class Session:
 
     def with_run_ids(self, rows: Iterable[Row]) -> list[Row]:
         """A trial's rows lack `run_id`, as MLflow gives it later. Call this once their runs are stored."""
-        return [
-            row if "run_id" in row else row | {"run_id": self.writer.info(row["key"]).run_id} for row in rows
-        ]
+        return [row | {"run_id": self.writer.info(row["key"]).run_id} for row in rows]
 
     @cached_property
     def provenance(self) -> dict[str, str]:

@@ -38,7 +38,7 @@ _SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
 
 
 def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
-    """Each data set's rows, and its report's folder."""
+    """Each data set's rows, and its report's folder. Returns once all of it is logged."""
     reports = []
     for data in dict.fromkeys(row["data"] for _, rows in done.jobs for row in rows):
         own = done._replace(
@@ -46,8 +46,8 @@ def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
             searches=[search for search in done.searches if search.trials[0].row["data"] == data],
         )
         frame = frame_of(row for _, rows in own.jobs for row in rows)
-        with done.session.writer:
-            reports.append((frame, _report(own, frame)))
+        reports.append((frame, _report(own, frame)))
+    done.session.writer.wait()
     return reports
 
 

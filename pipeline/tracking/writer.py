@@ -45,7 +45,7 @@ class BackgroundWriter:
         self._queue: deque[tuple[Future[None], int]] = deque()  # with each one's bytes of artifacts
         self._failure: BaseException | None = None
         self._environment = ExitStack()
-        self._last_start = self._written = 0
+        self._last_start, self._runs_until_process = 0, _RUNS_BEFORE_A_PROCESS
         self._is_local = not tracking_uri
         self._process: StoreProcess | None = None
         # By key: what each run will hold, tag changes not yet queued, and what is stored.
@@ -83,6 +83,10 @@ class BackgroundWriter:
         self.wait()
         return self._store
 
+    def expect_many_runs(self) -> None:
+        """Call before publishing: the process then starts with the first new run."""
+        self._runs_until_process = 1
+
     def finished(self, key: str) -> RunValues | None:
         """What the run with that key holds, or will hold once the queue reaches it."""
         if key not in self._values and not self._knows_every_run and (run := self._store.finished(key)):
@@ -106,8 +110,8 @@ class BackgroundWriter:
         start = self._last_start = max(int(time.time() * 1000), self._last_start + 1)
 
         def write() -> None:
-            self._written += 1
-            if self._written == _RUNS_BEFORE_A_PROCESS and thread_count() > 1:
+            self._runs_until_process -= 1
+            if self._runs_until_process == 0 and thread_count() > 1:
                 self._process = StoreProcess(self.runs_dir, None if self._is_local else self._store.uri)
             info = self._call("publish", experiment(self._store), ready.resolved(), start)
             self._infos[record.key] = info
@@ -191,7 +195,7 @@ class BackgroundWriter:
     def _end_process(self) -> None:
         if self._process:
             self._process.close()
-        self._process, self._written = None, 0
+        self._process, self._runs_until_process = None, _RUNS_BEFORE_A_PROCESS
 
     def _submit(self, task: Callable[[], None], size: int = 0) -> None:
         self._raise_failure()

@@ -9,7 +9,7 @@ import pytest
 from running import QUICK
 
 from pictier.pipeline.tracking import writer as writer_module
-from pictier.pipeline.tracking.records import KEY_TAG, RunRecord
+from pictier.pipeline.tracking.records import KEY_TAG, NOTE_TAG, RunRecord
 from pictier.pipeline.tracking.store import Store
 from pictier.pipeline.tracking.writer import BackgroundWriter
 from pictier.stages.errors import PictierError
@@ -117,15 +117,22 @@ def test_runs_beyond_the_first_search_and_those_of_other_writers_are_found(runs,
     assert [bool(BackgroundWriter(runs.folder).finished(key)) for key in "acd"] == [True, True, False]
 
 
-def test_a_sweep_through_the_process_gives_each_row_its_run(runs, photos, early_process):
+@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+def test_a_sweep_gives_each_row_its_run_and_each_run_its_report(runs, photos, early_process, launcher):
+    if launcher == "joblib":
+        pytest.importorskip("hydra_plugins.hydra_joblib_launcher", reason="needs the cluster extra")
     from pictier.pipeline import run_experiment
 
-    frame = run_experiment([*QUICK, "lsa.k=3,4", f"runs_dir={runs.folder}"], images=photos)
+    frame = run_experiment(
+        [*QUICK, "lsa.k=3,4", f"hydra/launcher={launcher}", f"runs_dir={runs.folder}"], images=photos
+    )
     rows = runs.results()
     assert dict(zip(frame.key, frame.run_id, strict=True)) == {row["key"]: row["run_id"] for row in rows}
     evaluations = runs.logged("stage", stage="evaluate")
     scored = {row["run_id"] for run in evaluations for row in runs.table(run.info.run_id, "scores.csv")}
     assert scored == set(frame.run_id)
+    (report,) = runs.logged("report")
+    assert all(report.info.run_id in run.data.tags[NOTE_TAG] for run in runs.logged("result"))
 
 
 def test_a_first_run_starts_without_waiting_for_mlflow():
