@@ -112,7 +112,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
             assert "Traceback" not in log.read_text()
             assert page.request.get(server, headers={"Host": "elsewhere.example"}).status == 403
             # A real error still shows.
-            (runs.folder / "mlflow.db").rename(tmp_path / "moved.db")
+            runs.folder.rename(tmp_path / "moved")
             assert page.request.get(server).status == 500 and "There are no runs in" in log.read_text()
 
     assert [url for url in seen.requests if url.startswith("http") and not url.startswith(server)] == []
