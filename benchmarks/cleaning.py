@@ -21,7 +21,7 @@ from benchmarks.commands import emptied, watch
 from benchmarks.harness import DATA, SCRATCH, Row
 from pictier.pipeline import Collection
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.explore.label_errors import doubts
+from pictier.stages.explore.label_errors import find_label_errors
 from pictier.stages.explore.representatives import representatives
 from pictier.stages.extract import Dinov2, load_image
 from pictier.stages.index import Discriminant, GraphRule
@@ -239,7 +239,7 @@ def wrong_labels() -> Iterator[Row]:
                     labels, cross_val_predict(model, x, labels, method="predict_proba")
                 )
                 for way, model in models.items()
-            } | {"ours": doubts(Examples(x, x, categories, labels)).chances}
+            } | {"ours": find_label_errors(Examples(x, x, categories, labels)).chances}
             for way, scores in ways.items():
                 precisions[way].append(average_precision_score(labels != truth, scores))
         means = {way: float(np.mean(own)) for way, own in precisions.items()}

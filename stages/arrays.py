@@ -35,7 +35,7 @@ def places_in_groups(groups: Ids) -> Ids:
     return places
 
 
-def linked_groups(count: int, pairs: Ids) -> Ids:
+def component_labels(count: int, pairs: Ids) -> Ids:
     """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -16,7 +16,7 @@ from pictier.pipeline.collection.labels.editing import set_labels
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, encodable, user_path
 from pictier.stages.errors import PictierError
@@ -67,7 +67,7 @@ def write_routes(
         images: Images, labels: Annotated[list[str], Body()], overwrite: Annotated[bool, Body()] = True
     ) -> str:
         """One label for all, or one for each."""
-        texts = [as_seen(encodable(label)) for label in labels]
+        texts = [normalised_name(encodable(label)) for label in labels]
         if len(texts) not in (1, len(images)) or not all(texts):
             raise PictierError("Give one label, or one for each image. None may be empty.")
         each = texts * len(images) if len(texts) == 1 else texts

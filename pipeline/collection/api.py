@@ -31,7 +31,7 @@ from pictier.pipeline.collection.sync import Added, Synced, Updater
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say
@@ -164,7 +164,7 @@ class Collection:
         clear: bool = False,
     ) -> int:
         """Labels images or a whole category, or clears their labels. Returns how many files those are."""
-        text = None if label is None else as_seen(encodable(str(label)))
+        text = None if label is None else normalised_name(encodable(str(label)))
         if bool(text) == clear:
             raise PictierError("Give a label, or --clear: one of the two.")
         if (images is None) == (category is None):
@@ -179,7 +179,7 @@ class Collection:
 
     def label_each(self, labels: Mapping[str, str], *, overwrite: bool = True) -> int:
         """Gives each path its label, as one change. Returns how many files get one."""
-        texts = {path: as_seen(encodable(label)) for path, label in labels.items()}
+        texts = {path: normalised_name(encodable(label)) for path, label in labels.items()}
         if not all(texts.values()):
             raise PictierError("A label is empty. Nothing was changed.")
         with self._storage.changing() as snapshot:

@@ -13,7 +13,7 @@ from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
-from pictier.pipeline.model.extractor import Embedder, facts_of, hash_images
+from pictier.pipeline.model.extractor import Embedder, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.pipeline.runtime.runner import Runner
@@ -71,7 +71,7 @@ def describe_queries(
                 embedder.embeddings([paths[row] for row in new], read := [found[row] for row in new])
             )
             embedder.tell_of_blanks()
-            if embedder.loading.value_range is None and has_deep_values(facts_of(read)).any():
+            if embedder.loading.value_range is None and has_deep_values(stats_of(read)).any():
                 runner.tell(
                     "The collection has only 8-bit images, so deeper queries span their type's range."
                 )

@@ -18,7 +18,7 @@ from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.datasets import Columns, Item
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.datasets.tables.manifest import read_table
 from pictier.pipeline.runtime.console import counted, say
@@ -119,7 +119,7 @@ class Selector:
 
 def category_number(category: Which, names: dict[int, str], in_use: Container[int]) -> int:
     """The number of the category that is given by its number or its name."""
-    text = as_seen(encodable(str(category)))
+    text = normalised_name(encodable(str(category)))
     number = int(text) if text.isdecimal() else next((n for n, name in names.items() if name == text), -1)
     if number not in in_use:
         raise PictierError(f"There is no category {category}. pictier category COLLECTION lists them.")

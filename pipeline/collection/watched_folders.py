@@ -10,7 +10,7 @@ from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.folders.scanning import is_litter
-from pictier.pipeline.datasets.names import as_seen, split_name
+from pictier.pipeline.datasets.names import normalised_name, split_name
 from pictier.pipeline.runtime.files import encodable
 
 
@@ -90,7 +90,7 @@ class WatchedFolders:
             if root.kind == "built":
                 return items
         parts = folder.parts[len(Path(root.path if root else folder).parts) - 1 :]
-        names = [as_seen(encodable(name)) for name in reversed(parts)]
+        names = [normalised_name(encodable(name)) for name in reversed(parts)]
         known = list(filter(self._is_label, names))
 
         def labelled(item: Item) -> Item:

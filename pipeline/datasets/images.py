@@ -105,7 +105,7 @@ class Source(NamedTuple):
 @dataclass(frozen=True)
 class ImageSet:
     sources: list[Source]
-    facts: Array
+    stats: Array
     loading: Loading
     skipped: list[Skipped]
 
@@ -123,7 +123,7 @@ class ImageSet:
     @cached_property
     def ids(self) -> list[str]:
         """Equal ids load as equal pixels, given equal `pixel_settings`."""
-        return pixel_ids((source.content_id for source in self.sources), self.facts, self.loading)
+        return pixel_ids((source.content_id for source in self.sources), self.stats, self.loading)
 
     @property
     def pixel_settings(self) -> list[object]:
@@ -131,20 +131,20 @@ class ImageSet:
 
     def take(self, rows: Iterable[int]) -> Self:
         rows = list(rows)
-        return replace(self, sources=[self.sources[row] for row in rows], facts=self.facts[rows])
+        return replace(self, sources=[self.sources[row] for row in rows], stats=self.stats[rows])
 
     def with_range_from(self, rows: Ids | range) -> Self:
         """Fits the range of deep values on these rows, unless the user set one."""
-        deep = np.intersect1d(np.flatnonzero(extract.has_deep_values(self.facts)), np.asarray(rows, np.int64))
-        value_range = self.loading.value_range or extract.fit_value_range(self.facts[deep])
+        deep = np.intersect1d(np.flatnonzero(extract.has_deep_values(self.stats)), np.asarray(rows, np.int64))
+        value_range = self.loading.value_range or extract.fit_value_range(self.stats[deep])
         if value_range == self.loading.value_range:
             return self
         return replace(self, loading=replace(self.loading, value_range=value_range))
 
 
-def pixel_ids(content_ids: Iterable[str], facts: Array, loading: Loading) -> list[str]:
+def pixel_ids(content_ids: Iterable[str], stats: Array, loading: Loading) -> list[str]:
     scaling = f" {loading.value_range}" + (" clipped" if loading.clips else "")
-    deep = extract.has_deep_values(facts)
+    deep = extract.has_deep_values(stats)
     return [id_ + (scaling if is_deep else "") for id_, is_deep in zip(content_ids, deep, strict=True)]
 
 

@@ -29,7 +29,7 @@ _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\d)(?=\D)|(?<=\D)(?=\d
 
 
 @lru_cache(maxsize=4096)
-def as_seen(text: str) -> str:
+def normalised_name(text: str) -> str:
     """With single plain spaces, composed accents, and no invisible characters."""
     spaced = " ".join(_INVISIBLE.sub("", text).split())
     return normalize("NFC", " ".join(_IDLE_JOINER.sub("", spaced).split()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pictier.pipeline.datasets.item import Item, check_own_split
 from pictier.pipeline.datasets.shuffling import hash_order, without_suffix
-from pictier.stages.arrays import Ids, linked_groups
+from pictier.stages.arrays import Ids, component_labels
 from pictier.stages.errors import PictierError
 
 _GAIN = 1e-9  # a move must gain more than rounding could, or two equal states would alternate for ever
@@ -84,7 +84,7 @@ def inseparable(items: Sequence[Item], copies: Ids | None = None) -> Ids:
     pictures = [] if copies is None else copies.tolist()
     ties = [*enumerate(item.group for item in items), *enumerate(pictures)]
     pairs = [(first.setdefault(tie, row), row) for row, tie in ties if tie is not None]
-    return linked_groups(len(items), np.array(pairs))
+    return component_labels(len(items), np.array(pairs))
 
 
 def _split(*parts: Iterable[int]) -> Split:

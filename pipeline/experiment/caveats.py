@@ -89,7 +89,7 @@ def _of_classifier(trial: Trial) -> Iterator[str]:
 
 
 def _of_sizes(trial: Trial) -> Iterator[str]:
-    sizes, labels = image_sizes(trial.images.facts).astype(np.float32), trial.data.labels
+    sizes, labels = image_sizes(trial.images.stats).astype(np.float32), trial.data.labels
     if not trial.data.classes or len(trial.queries) < _FEWEST_QUERIES_TO_TELL or (sizes == sizes[0]).all():
         return
     neighbours = flat_search(trial, FlatVectors(trial, sizes, sizes.__getitem__)).of_queries.ids[

@@ -86,7 +86,7 @@ def _without(tested: ImageSet, vocabulary: ImageSet, runner: Runner, edited: boo
     # An image is tested whatever box is cut from it.
     digests = {source.digest for source in tested.sources}
     both = replace(
-        tested, sources=tested.sources + vocabulary.sources, facts=np.vstack([tested.facts, vocabulary.facts])
+        tested, sources=tested.sources + vocabulary.sources, stats=np.vstack([tested.stats, vocabulary.stats])
     )
     of_tested, of_vocabulary = np.split(find_copies(both, runner, edited), [len(tested)])
     unseen = np.flatnonzero(~np.isin(of_vocabulary, of_tested)).tolist()

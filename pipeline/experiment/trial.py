@@ -21,7 +21,7 @@ from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_setting
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.files import fingerprint
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.memory import release_memory
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Array, Ids
@@ -87,7 +87,7 @@ class Trial:
         self.lineage = Lineage(session, self.data, about | {"split": self.split_key})
         self.runner = self.lineage.runner()
         self.images = self.data.images_for(settings, self.split)
-        if (stand_in := stand_in_settings(settings)) and needs_stand_in(self.images.facts[train]):
+        if (stand_in := stand_in_settings(settings)) and needs_stand_in(self.images.stats[train]):
             tell_of_stand_in(self.runner)
             self.settings = settings = stand_in
         self.category, self.object = level_pair(settings)
@@ -118,7 +118,7 @@ class Trial:
         )
         for x, _ in described:
             copies.append(x[rows])
-            make_room(copies[-1])
+            release_memory(copies[-1])
         featureless = described[0].featureless.take(rows).union(described[-1].featureless.take(rows))
         return Embeddings.from_levels(copies, featureless)
 

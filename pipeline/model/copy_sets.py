@@ -16,13 +16,13 @@ from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
 from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.explore.copies import COPIES_VERSION
-from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
-from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
-from pictier.stages.explore.copies.leaks import split_groups
-from pictier.stages.explore.copies.proposals import Proposal, by_pair, proposals, quick_proposals
-from pictier.stages.explore.copies.sets import Pair
+from pictier.stages.explore.copies.candidate_pairs import Proposal, by_pair, proposals, quick_proposals
+from pictier.stages.explore.copies.copy_sets import Pair
+from pictier.stages.explore.copies.fixed_scene_search import close_up_of, crowds, likely_copies
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness, compare
+from pictier.stages.explore.copies.quick_comparison import COMPARED_SIDE
 from pictier.stages.explore.copies.signature import SIGNATURE, SIGNED_SIDE, signature_of
-from pictier.stages.explore.copies.unedited import COMPARED_SIDE
+from pictier.stages.explore.copies.split_groups import split_groups
 from pictier.stages.extract import Loading
 
 Lookalikes = tuple[Source, Source, list[Array]]  # with the poses to try
@@ -42,7 +42,7 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
     inputs = ["copies", COPIES_VERSION, images.pixel_settings]
 
     def propose() -> Arrays:
-        found = quick_proposals(images.facts)
+        found = quick_proposals(images.stats)
         if edited:
             signing = _task(signature_of, SIGNED_SIDE, SIGNATURE, inputs)
             signatures, _ = extract_rows(runner, "Finding keypoints", images, signing)
@@ -52,7 +52,7 @@ def find_copies(images: ImageSet, runner: Runner, edited: bool = False) -> Ids:
             "poses": np.array([each.pose for each in found]),
         }
 
-    arrays = runner.once("extract", [*inputs, images.ids if edited else images.facts], propose).arrays
+    arrays = runner.once("extract", [*inputs, images.ids if edited else images.stats], propose).arrays
     guesses = by_pair(
         Proposal(a, b, pose) for (a, b), pose in zip(arrays["pairs"].tolist(), arrays["poses"], strict=True)
     )

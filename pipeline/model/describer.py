@@ -29,7 +29,7 @@ class Describer:
         self.traits = DescriptorTraits.of(descriptor.instance)
         self.steps = steps_of(self.descriptor.instance)
         self.side = self.traits.min_side  # the `min_side` at which files are decoded for it
-        self.decodes_once = False  # that decoding also gives the facts, and serves the other level
+        self.decodes_once = False  # that decoding also gives the stats, and serves the other level
 
     @classmethod
     def from_settings(cls, settings: Settings, level: LevelName) -> Self:
@@ -65,9 +65,9 @@ class Describer:
     def check_finite(self, vectors: Vectors, names: Sequence[str]) -> None:
         refuse_images(names, ~np.isfinite(vectors).all(axis=1), f"{self.name} gave non-finite values for")
 
-    def finds_nothing(self, vectors: Vectors, facts: Array) -> Array:
+    def finds_nothing(self, vectors: Vectors, stats: Array) -> Array:
         """Of a flat image, a descriptor of gradients sees only the noise. Others may see its colour."""
-        zero, flat = ~vectors.any(axis=1), is_flat(facts)
+        zero, flat = ~vectors.any(axis=1), is_flat(stats)
         return zero | flat if self.traits.sees_only_contrast else zero & flat
 
     def tell_of_blanks(self, runner: Runner, names: Sequence[str]) -> None:

@@ -29,8 +29,8 @@ from pictier.stages.arrays import Array, Image, batched, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.edit_detection import preview_of
 from pictier.stages.extract import (
-    FACTS,
     LOADER_VERSION,
+    STATS_LENGTH,
     Loading,
     TemporarilyUnreadable,
     UnreadableImage,
@@ -50,7 +50,9 @@ from pictier.stages.threads import core_count
 _BATCH_LIMITS, _MODEL_BATCH_LIMITS = (32, 48_000_000), (128, 96_000_000)
 _LOOKED_UP_AT_ONCE = 2048
 _SECONDS = struct.Struct("<f")  # the start of a task's cached row
-_DIGEST_AND_FACTS = struct.Struct(f"32s{4 * FACTS}s")  # the start of an inspection's; any preview follows
+_DIGEST_AND_STATS = struct.Struct(
+    f"32s{4 * STATS_LENGTH}s"
+)  # the start of an inspection's; any preview follows
 
 
 @dataclass(slots=True)
@@ -60,7 +62,7 @@ class FileFeatures:
     digest: str | None = None
     reason: str = ""  # why it can't be read
     may_pass: bool = False  # the reason, which then lies with the machine and not with the file
-    facts: Array | None = None
+    stats: Array | None = None
     preview: bytes = b""
     rows: dict[int, Array] = field(default_factory=dict)  # by the place of their task
     seconds: float = 0  # what the rows took to compute, even when they now came from the cache
@@ -82,10 +84,10 @@ class Task(NamedTuple):
 
 
 class Inspection(NamedTuple):
-    """How to get an image's facts, and perhaps its preview, which is made from its pixels at `side`."""
+    """How to get an image's stats, and perhaps its preview, which is made from its pixels at `side`."""
 
     side: int | None = None
-    shares_decoding: bool = False  # the facts come from those pixels too, and not from a small decoding
+    shares_decoding: bool = False  # the stats come from those pixels too, and not from a small decoding
     previews: bool = False
 
 
@@ -99,7 +101,7 @@ class Extraction:
     loading: Loading
     tasks: Sequence[Task] = ()
     inspection: Inspection | None = None
-    awaits_range: bool = False  # the value range is yet to be fitted, so a deep image gives only its facts
+    awaits_range: bool = False  # the value range is yet to be fitted, so a deep image gives only its stats
 
     @property
     def uses_all_cores(self) -> bool:
@@ -114,7 +116,7 @@ class Extraction:
         return fingerprint("inspection", LOADER_VERSION, self.loading.bands, self.loading.nodata)
 
     def must_wait(self, features: FileFeatures) -> bool:
-        return self.awaits_range and features.facts is not None and _is_deep(features)
+        return self.awaits_range and features.stats is not None and _is_deep(features)
 
     def tasks_left(self, features: FileFeatures) -> list[int]:
         left = [place for place in range(len(self.tasks)) if place not in features.rows]
@@ -142,16 +144,16 @@ class Extraction:
         if source.pixels is not None:
             return own, {task.side: source.pixels for task in self.tasks}
         with _noting_failure(own), source._replace(digest=known.digest).open() as (own.digest, content):
-            if self.inspection and own.facts is None:
+            if self.inspection and own.stats is None:
                 side, shares_decoding, previews = self.inspection
                 if shares_decoding:
-                    own.facts, pixels[side] = inspect_and_load(content, self.loading, side, box)
+                    own.stats, pixels[side] = inspect_and_load(content, self.loading, side, box)
                 else:
-                    own.facts = inspect_image(content, self.loading, box=box)
+                    own.stats = inspect_image(content, self.loading, box=box)
                 if previews:
                     if side not in pixels:
                         pixels[side] = load_image(content, self.loading, box=box, min_side=side)
-                    own.preview = preview_of(pixels[side], image_sizes(own.facts[None])[0])
+                    own.preview = preview_of(pixels[side], image_sizes(own.stats[None])[0])
             for side in {self.tasks[place].side for place in self.tasks_left(own)} - pixels.keys():
                 pixels[side] = load_image(content, self.loading, box=box, min_side=side)
         return own, pixels if self.tasks_left(own) else {}
@@ -185,19 +187,19 @@ def extract(
     extraction: Extraction,
     sources: Sequence[Source],
     progress: Progress,
-    facts: Array | None = None,
+    stats: Array | None = None,
 ) -> Iterator[tuple[int, FileFeatures]]:
     """Yields each source's place and features, in any order: from the cache, or else from the workers.
 
-    `facts` are those of sources that have been hashed and inspected already. Without them, the extraction
+    `stats` are those of sources that have been hashed and inspected already. Without them, the extraction
     needs an inspection.
     """
     is_cached = all(task.key for task in extraction.tasks)
     waiting: dict[str | int, tuple[FileFeatures, list[int]]] = {}  # equal images are worked on once
     for part in blocks(len(sources), _LOOKED_UP_AT_ONCE):
-        known = _look_up(runner, extraction, sources[part], None if facts is None else facts[part])
+        known = _look_up(runner, extraction, sources[part], None if stats is None else stats[part])
         for row, own in enumerate(known, part.start):
-            if own.facts is None or extraction.tasks_left(own):
+            if own.stats is None or extraction.tasks_left(own):
                 content = sources[row].content_id if is_cached and sources[row].digest else row
                 waiting.setdefault(content, (own, []))[1].append(row)
             else:
@@ -240,7 +242,7 @@ def stream_rows(
     """As `extract` does it for one task. Jobs that want the same rows wait for the one that computes them."""
     extraction = Extraction(images.loading, [task])
     with runner.exclusively(task.key), runner.progress(label, len(images)) as progress:
-        for row, own in extract(runner, extraction, images.sources, progress, images.facts):
+        for row, own in extract(runner, extraction, images.sources, progress, images.stats):
             own.require_readable(images.names[row])
             yield row, own
 
@@ -273,8 +275,8 @@ def inspection_of(describer: Describer, previews: bool = False) -> Inspection:
     return Inspection(describer.side, describer.decodes_once, previews)
 
 
-def facts_of(found: Sequence[FileFeatures]) -> Array:
-    return np.array([own.facts for own in found], np.float32).reshape(-1, FACTS)
+def stats_of(found: Sequence[FileFeatures]) -> Array:
+    return np.array([own.stats for own in found], np.float32).reshape(-1, STATS_LENGTH)
 
 
 class Embedder:
@@ -306,7 +308,7 @@ class Embedder:
         extraction = Extraction(self.loading, self._tasks, inspection, awaits_range)
         found = extract_all(self.runner, extraction, sources, self._progress)
         if awaits_range and (deep := [n for n, own in enumerate(found) if not own.reason and _is_deep(own)]):
-            value_range = fit_value_range(facts_of([found[row] for row in deep]))
+            value_range = fit_value_range(stats_of([found[row] for row in deep]))
             self.loading = replace(self.loading, value_range=value_range)
             extraction = Extraction(self.loading, self._tasks, inspection)
             again = extract_all(self.runner, extraction, [sources[row] for row in deep], Progress())
@@ -316,15 +318,15 @@ class Embedder:
 
     def embeddings(self, names: Sequence[str], found: Sequence[FileFeatures]) -> Embeddings:
         """Of images that `read` could read."""
-        facts, xs, masks = facts_of(found), [], []
+        stats, xs, masks = stats_of(found), [], []
         for place, level in enumerate(self.levels.levels):
             x = np.stack([own.rows[place] for own in found])
             level.describer.check_finite(x, names)
-            masks.append(level.describer.finds_nothing(x, facts))
+            masks.append(level.describer.finds_nothing(x, stats))
             self._blanks[place] += [names[row] for row in np.flatnonzero(masks[-1]).tolist()]
             xs.append(level.reduce(x))
         mask = masks[0] | masks[-1]
-        return Embeddings((xs[0], xs[-1]), Featureless.where(mask, colour_layouts(facts[mask])))
+        return Embeddings((xs[0], xs[-1]), Featureless.where(mask, colour_layouts(stats[mask])))
 
     def tell_of_blanks(self) -> None:
         for level, names in zip(self.levels.levels, self._blanks, strict=True):
@@ -367,22 +369,22 @@ def embed(
 
 
 def _look_up(
-    runner: Runner, extraction: Extraction, sources: Sequence[Source], facts: Array | None
+    runner: Runner, extraction: Extraction, sources: Sequence[Source], stats: Array | None
 ) -> list[FileFeatures]:
     """What the cache holds of these images."""
     found = [FileFeatures(source.digest) for source in sources]
-    if facts is not None:
-        for own, own_facts in zip(found, facts, strict=True):
-            own.facts = own_facts
+    if stats is not None:
+        for own, own_stats in zip(found, stats, strict=True):
+            own.stats = own_stats
     if not (cache := runner.cache):
         return found
-    if facts is None and (key := extraction.inspection_key):
+    if stats is None and (key := extraction.inspection_key):
         for own, row in zip(found, cache.get_rows(key, [source.cache_id for source in sources]), strict=True):
             if row:
-                digest, stored_facts = _DIGEST_AND_FACTS.unpack_from(row)
-                own.digest, own.facts = digest.decode(), np.frombuffer(stored_facts, "<f4")
-                own.preview = row[_DIGEST_AND_FACTS.size :]
-    inspected = [(source, own) for source, own in zip(sources, found, strict=True) if own.facts is not None]
+                digest, stored_stats = _DIGEST_AND_STATS.unpack_from(row)
+                own.digest, own.stats = digest.decode(), np.frombuffer(stored_stats, "<f4")
+                own.preview = row[_DIGEST_AND_STATS.size :]
+    inspected = [(source, own) for source, own in zip(sources, found, strict=True) if own.stats is not None]
     ids = _pixel_ids(inspected, extraction.loading) if extraction.tasks else []
     for place, task in enumerate(extraction.tasks):
         if task.key and ids:
@@ -408,10 +410,10 @@ def _store(
             found = ((own.rows[place], own.seconds) for _, own in new)
             keep_rows(runner, task, _pixel_ids(new, extraction.loading), found)
     inspected = {
-        source.cache_id: _DIGEST_AND_FACTS.pack(str(own.digest).encode(), facts_of([own]).tobytes())
+        source.cache_id: _DIGEST_AND_STATS.pack(str(own.digest).encode(), stats_of([own]).tobytes())
         + own.preview
         for source, known, own in sound
-        if known.facts is None
+        if known.stats is None
         and source.cache_id
         and not extraction.must_wait(own)  # its preview is not final
     }
@@ -421,11 +423,11 @@ def _store(
 
 def _pixel_ids(images: Sequence[tuple[Source, FileFeatures]], loading: Loading) -> list[str]:
     content_ids = (source._replace(digest=own.digest).content_id for source, own in images)
-    return pixel_ids(content_ids, facts_of([own for _, own in images]), loading)
+    return pixel_ids(content_ids, stats_of([own for _, own in images]), loading)
 
 
 def _is_deep(features: FileFeatures) -> bool:
-    return bool(has_deep_values(facts_of([features]))[0])
+    return bool(has_deep_values(stats_of([features]))[0])
 
 
 def _hash_shard(sources: Sequence[Source]) -> list[tuple[Source, FileFeatures]]:

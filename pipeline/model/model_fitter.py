@@ -24,8 +24,8 @@ from pictier.pipeline.model.extractor import (
     describing,
     each,
     extract,
-    facts_of,
     inspection_of,
+    stats_of,
 )
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.training import SAMPLING, Training, fit_level
@@ -50,9 +50,9 @@ def stand_in_settings(settings: Settings) -> Settings | None:
     return settings.model_copy(update={"category": gist, "decoded_side": side})
 
 
-def needs_stand_in(facts: Array) -> bool:
-    """Whether the training images with these facts are too few for a codebook."""
-    return int(np.count_nonzero(~is_flat(facts))) < _FEWEST_TO_LEARN_FROM
+def needs_stand_in(stats: Array) -> bool:
+    """Whether the training images with these stats are too few for a codebook."""
+    return int(np.count_nonzero(~is_flat(stats))) < _FEWEST_TO_LEARN_FROM
 
 
 def tell_of_stand_in(runner: Runner) -> None:
@@ -105,7 +105,7 @@ class ModelFitter:
         return seeded_hash(without_suffix(source.item.name), self.seed, SAMPLING)
 
     def _fit(self, drawn: list[Source], runner: Runner, spool: "_Spool") -> tuple[Levels, Loading]:
-        """One pass gives the sample's facts, any vectors that need no codebook, and the others' pixels."""
+        """One pass gives the sample's stats, any vectors that need no codebook, and the others' pixels."""
         describers = [level.describer for level in self.levels.levels]
         tasks = {
             place: Task(partial(each, describer.steps.shrink), describer.side)
@@ -128,14 +128,14 @@ class ModelFitter:
         size = min(self._sample_size or len(drawn), len(drawn))
         with runner.progress(f"Extracting {names}" if names else "Reading", size) as progress:
             sources, found = _readable(drawn, size, lambda more: read(extraction, more, progress), runner)
-        images = ImageSet(sources, facts_of(found), self.loading, [])
-        if self.stand_in and needs_stand_in(images.facts):
+        images = ImageSet(sources, stats_of(found), self.loading, [])
+        if self.stand_in and needs_stand_in(images.stats):
             return ModelFitter(self.stand_in, self.loading, self.seed)._fit(drawn, runner, spool)
 
         training = Training(images, np.arange(len(images)), self.vocabulary, self.seed)
         training = training.with_range(describers[0].sample_limit)
         loading = training.images.loading
-        if extraction.awaits_range and (deep := np.flatnonzero(has_deep_values(images.facts)).tolist()):
+        if extraction.awaits_range and (deep := np.flatnonzero(has_deep_values(images.stats)).tolist()):
             extraction = replace(extraction, loading=loading, awaits_range=False)
             unhashed = [sources[row]._replace(digest=None) for row in deep]
             for row, own in zip(deep, read(extraction, unhashed, Progress()), strict=True):

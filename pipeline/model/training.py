@@ -30,10 +30,10 @@ from pictier.pipeline.model.extractor import (
     describing,
     extract_all,
     extract_rows,
-    facts_of,
     hash_images,
     inspection_of,
     keep_rows,
+    stats_of,
     stream_rows,
 )
 from pictier.pipeline.model.fitting import Fitter
@@ -105,7 +105,7 @@ def read_images(listing: Listing, loading: Loading, runner: Runner) -> ImageSet:
     readable = [(source, own) for source, own in inspected if not own.reason]
     tell_of_skipped(runner, skipped, bool(readable))
     return ImageSet(
-        [source for source, _ in readable], facts_of([own for _, own in readable]), loading, skipped
+        [source for source, _ in readable], stats_of([own for _, own in readable]), loading, skipped
     )
 
 
@@ -141,8 +141,8 @@ def fit_transform(level: Level, runner: Runner, training: Training) -> Described
             f"{MAX_VALUES:,} values. Reduce the descriptor, for instance with its pca setting."
         )
     vectors, key, seconds = fit_level(level, runner, training)
-    facts = _facts_as_decoded(describer, runner, images)
-    mask = describer.finds_nothing(vectors, facts)
+    stats = _stats_as_decoded(describer, runner, images)
+    mask = describer.finds_nothing(vectors, stats)
     blank = [images.names[row] for row in np.flatnonzero(mask)]
     describer.tell_of_blanks(runner, blank)
 
@@ -163,7 +163,7 @@ def fit_transform(level: Level, runner: Runner, training: Training) -> Described
     settings = {**describer.descriptor.identity_without_seed(), **vars(images.loading)}
     key, is_learned = fingerprint(key, images.skipped, blank), bool(describer.steps.fits)
     runner.record(StageRecord("extract", describer.name, key, settings, metrics, artifacts, is_learned))
-    return Described(level.reduce(vectors), Featureless.where(mask, colour_layouts(facts[mask])))
+    return Described(level.reduce(vectors), Featureless.where(mask, colour_layouts(stats[mask])))
 
 
 def vectors_of(describer: Describer, runner: Runner, images: ImageSet) -> Extracted:
@@ -182,16 +182,16 @@ def vectors_of(describer: Describer, runner: Runner, images: ImageSet) -> Extrac
     return runner.recent.get(key, compute)
 
 
-def _facts_as_decoded(describer: Describer, runner: Runner, images: ImageSet) -> Array:
+def _stats_as_decoded(describer: Describer, runner: Runner, images: ImageSet) -> Array:
     """Those that an `Embedder` finds. In a JPEG, they depend a little on the size that it is decoded at."""
     if not describer.decodes_once:
-        return images.facts
+        return images.stats
     extraction = Extraction(images.loading, inspection=inspection_of(describer))
     with runner.progress("Inspecting", len(images)) as progress:
         found = extract_all(runner, extraction, images.sources, progress)
     for name, own in zip(images.names, found, strict=True):
         own.require_readable(name)
-    return facts_of(found)
+    return stats_of(found)
 
 
 def _fit_step(

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from threadpoolctl import threadpool_limits
 
 from pictier.pipeline.runtime import gpus
-from pictier.pipeline.runtime.environment import borrowed_environment
+from pictier.pipeline.runtime.environment import temporary_environment
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.devices import default_device, is_cpu, working_for
 from pictier.stages.threads import thread_count
@@ -149,7 +149,7 @@ def _local_client(workers: int) -> Any:
     import distributed
 
     # Dask's nannies set a worker's variables, such as OMP_NUM_THREADS=1, in this process's own environment.
-    with borrowed_environment({"OMP_NUM_THREADS": "1"}):
+    with temporary_environment({"OMP_NUM_THREADS": "1"}):
         client = distributed.Client(
             n_workers=workers,
             threads_per_worker=1,

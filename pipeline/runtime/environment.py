@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def borrowed_environment(values: Mapping[str, str]) -> Iterator[None]:
+def temporary_environment(values: Mapping[str, str]) -> Iterator[None]:
     """Sets the variables for the block, then undoes that, and whatever else the block has set."""
     before = dict(os.environ)
     os.environ.update(values)

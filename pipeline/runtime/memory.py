@@ -26,7 +26,7 @@ def on_disk(x: Array, folder: Path) -> Array:
     return np.frombuffer(mapped, x.dtype).reshape(x.shape)
 
 
-def make_room(*arrays: Array) -> None:
+def release_memory(*arrays: Array) -> None:
     """If these are large, gives back the maps' pages, and what glibc keeps of freed memory."""
     if sum(x.nbytes for x in arrays) >= _LARGE_BYTES and platform.libc_ver()[0] == "glibc":
         for mapped in _maps:

@@ -16,17 +16,17 @@ _TEMPERATURES = 2.0 ** np.arange(0, 10, 0.5)
 _FEWEST_TO_JUDGE = 3  # other images of the label
 
 
-class Doubts(NamedTuple):
+class LabelErrors(NamedTuple):
     chances: Array  # that each label is wrong
     suggestions: Ids  # the likeliest other label
 
 
-def doubts(examples: Examples) -> Doubts:
+def find_label_errors(examples: Examples) -> LabelErrors:
     """All have labels, from 0 with no gaps. A second round learns without the first one's suspects."""
     labels, classes = examples.labels, examples.labels.max() + 1
     judged = np.bincount(labels)[labels] > _FEWEST_TO_JUDGE
     if classes < 2 or not judged.any():
-        return Doubts(np.zeros(len(labels)), labels)
+        return LabelErrors(np.zeros(len(labels)), labels)
     space, rows = LabelledSpace(examples), np.arange(len(labels))
     near = space.categories_near(rows)
     folds = np.where(judged, np.argsort(np.lexsort((np.random.default_rng(0).random(len(rows)), labels))), -1)
@@ -45,14 +45,14 @@ def doubts(examples: Examples) -> Doubts:
 
     fits = [_judge(log_odds, labels[judged]) for log_odds in held_out(np.ones(len(rows), bool), _SHRINKAGES)]
     best = int(np.argmax([likelihood for likelihood, _ in fits]))
-    found = Doubts(np.zeros(len(labels)), labels.copy())
+    found = LabelErrors(np.zeros(len(labels)), labels.copy())
     found.chances[judged] = fits[best][1].chances
     second = _judge(held_out(found.chances < 0.5, _SHRINKAGES[best : best + 1])[0], labels[judged])[1]
     found.chances[judged], found.suggestions[judged] = second
     return found
 
 
-def _judge(log_odds: Array, labels: Ids) -> tuple[float, Doubts]:
+def _judge(log_odds: Array, labels: Ids) -> tuple[float, LabelErrors]:
     """At the temperature under which the labels are likeliest, given that a few were drawn at random."""
     rows, log_odds = np.arange(len(labels)), log_odds - log_odds.max(axis=1, keepdims=True)
     fits = []
@@ -64,4 +64,4 @@ def _judge(log_odds: Array, labels: Ids) -> tuple[float, Doubts]:
         fits.append((float(np.log(either).sum()), wrong / either))
     likelihood, chances = max(fits, key=lambda fit: fit[0])
     log_odds[rows, labels] = -np.inf
-    return likelihood, Doubts(chances, log_odds.argmax(axis=1))
+    return likelihood, LabelErrors(chances, log_odds.argmax(axis=1))

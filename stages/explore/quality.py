@@ -29,7 +29,7 @@ _ORDINARY = 20  # the percentile of the set that still counts as usual
 _DARK, _BRIGHT, _BURNT, _BLURRED, _TINY = (0.42, 90), (0.4, 90), (0.4, 0.35), (0.55, 0.7), (0.35, 128)
 
 
-def quality_of(image: Image, facts: Array) -> Array:
+def quality_of(image: Image, stats: Array) -> Array:
     """A scalar of the type QUALITY."""
     import cv2
 
@@ -44,7 +44,7 @@ def quality_of(image: Image, facts: Array) -> Array:
     rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
     subject = ~is_white if rim.mean() > 0.8 and not is_white.all() else np.ones_like(is_white)
     unburnt = 1 - (is_burnt & subject).sum() / subject.sum()
-    row = facts[None]
+    row = stats[None]
     measures = (
         contrasts_of(row)[0],
         _level(most, 0.99),

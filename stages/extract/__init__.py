@@ -2,7 +2,7 @@
 
 from pictier.stages.extract.gist import Gist
 from pictier.stages.extract.image_stats import (
-    FACTS,
+    STATS_LENGTH,
     fit_value_range,
     has_deep_values,
     image_sizes,
@@ -20,9 +20,9 @@ from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Pretraine
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 
 __all__ = [
-    "FACTS",
     "IMAGE_SUFFIXES",
     "LOADER_VERSION",
+    "STATS_LENGTH",
     "Box",
     "Dinov2",
     "Gist",

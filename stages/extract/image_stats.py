@@ -27,9 +27,9 @@ _CONTRAST_SIDE = 256  # about what the descriptors see
 _FAINT = 10  # grey levels; with more contrast in brightness no image is flat, so its colours need no look
 YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
-# A row of facts. The thumbnail is 16x16 values of brightness, then 4x4x2 of colour.
+# A row of stats. The thumbnail is 16x16 values of brightness, then 4x4x2 of colour.
 _WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _CONTRAST, _THUMBNAIL = range(7)
-FACTS = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
+STATS_LENGTH = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 
 LAYOUT_VALUES = 48
 # In grey levels: more than noise and compression leave in a thumbnail, and less than a white shoe on white.
@@ -40,62 +40,62 @@ _NOISE_DEVIATION = 5  # of single pixels
 def inspect_image(
     source: Path | OpenFile | Array, loading: Loading = AS_STORED, *, box: Box | None = None
 ) -> Array:
-    """A (FACTS,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
+    """A (STATS_LENGTH,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
     with open_source(source, loading, box, _DECODED_SIDE) as decoded:
-        return _facts_of(decoded, box)[0]
+        return _stats_of(decoded, box)[0]
 
 
 def inspect_and_load(
     source: Path | OpenFile | Array, loading: Loading, min_side: int | None, box: Box | None = None
 ) -> tuple[Array, Image]:
-    """Its facts, and what `load_image` gives, for the price of one."""
+    """Its stats, and what `load_image` gives, for the price of one."""
     with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
-        facts, picture, window = _facts_of(decoded, box)
-        if facts[_DEEP]:
+        stats, picture, window = _stats_of(decoded, box)
+        if stats[_DEEP]:
             picture, window = render(decoded, loading, box)
         del decoded
-        return facts, as_image(picture, window, loading)
+        return stats, as_image(picture, window, loading)
 
 
-def _facts_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image, Window]:
+def _stats_of(decoded: Decoded, box: Box | None) -> tuple[Array, PIL.Image.Image, Window]:
     """With the picture, which a deep image shows over its own range."""
     left, top, right, bottom = clip_box(box, decoded.size)
-    facts = np.zeros(FACTS, np.float32)
-    facts[_WIDTH], facts[_HEIGHT] = right - left, bottom - top
+    stats = np.zeros(STATS_LENGTH, np.float32)
+    stats[_WIDTH], stats[_HEIGHT] = right - left, bottom - top
     image_range = None
     if isinstance(decoded.pixels, Raster) and decoded.pixels.deep:
         largest = np.finfo(np.float32).max
         low, high = np.clip(decoded.pixels.extremes(), -largest, largest)
-        facts[_DEEP], facts[_LOW], facts[_HIGH] = 1, low, high
+        stats[_DEEP], stats[_LOW], stats[_HIGH] = 1, low, high
         image_range = None if np.isnan(low) else range_around(float(low), float(high))
 
     picture, window = render(decoded, Loading(value_range=image_range), box)
     size = min(right - left, _CONTRAST_SIDE), min(bottom - top, _CONTRAST_SIDE)
-    facts[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
-    if facts[_CONTRAST] < _FAINT:
+    stats[_CONTRAST] = np.asarray(picture.convert("L").resize(size, Resampling.BOX, window)).std()
+    if stats[_CONTRAST] < _FAINT:
         planes = np.asarray(picture.resize(size, Resampling.BOX, window)).reshape(-1, 3) @ YCBCR.T
-        facts[_CONTRAST] = planes.std(axis=0, dtype=np.float64).max()
+        stats[_CONTRAST] = planes.std(axis=0, dtype=np.float64).max()
     thumbnail = np.asarray(picture.resize((_SIDE, _SIDE), Resampling.BILINEAR, window)) @ YCBCR.T
     cell = _SIDE // _CHROMA_SIDE
     chroma = thumbnail[..., 1:].reshape(_CHROMA_SIDE, cell, _CHROMA_SIDE, cell, 2).sum(axis=(1, 3))
     # A sum over `cell`² pixels, divided by `cell`, weighs in a distance as much as those pixels would.
-    facts[_THUMBNAIL:] = np.concatenate([thumbnail[..., 0].ravel(), chroma.ravel() / cell])
-    return facts, picture, window
+    stats[_THUMBNAIL:] = np.concatenate([thumbnail[..., 0].ravel(), chroma.ravel() / cell])
+    return stats, picture, window
 
 
-def image_sizes(facts: Array) -> Array:
-    """(N, FACTS) -> (N, 2) upright width and height, of the box where there is one."""
-    return facts[:, [_WIDTH, _HEIGHT]]
+def image_sizes(stats: Array) -> Array:
+    """(N, STATS_LENGTH) -> (N, 2) upright width and height, of the box where there is one."""
+    return stats[:, [_WIDTH, _HEIGHT]]
 
 
-def has_deep_values(facts: Array) -> Array:
+def has_deep_values(stats: Array) -> Array:
     """(N,) bool: whether `Loading.value_range` bears on the image."""
-    return facts[:, _DEEP] > 0
+    return stats[:, _DEEP] > 0
 
 
-def fit_value_range(facts: Array) -> FittedRange | None:
+def fit_value_range(stats: Array) -> FittedRange | None:
     """One range for all images deeper than 8 bits, or None if there are none."""
-    measured = facts[has_deep_values(facts) & ~np.isnan(facts[:, _LOW])]
+    measured = stats[has_deep_values(stats) & ~np.isnan(stats[:, _LOW])]
     if not len(measured):
         return None
     spared = len(measured) // 50  # a few overexposed images must not darken the rest
@@ -103,29 +103,29 @@ def fit_value_range(facts: Array) -> FittedRange | None:
     return FittedRange(*range_around(float(low), float(high)))
 
 
-def contrasts_of(facts: Array) -> Array:
+def contrasts_of(stats: Array) -> Array:
     """(N,) the standard deviation of brightness or, if that is faint, the greatest of Y, Cb and Cr.
 
     It includes the fine texture that a thumbnail loses.
     """
-    return facts[:, _CONTRAST]
+    return stats[:, _CONTRAST]
 
 
-def thumbnails_of(facts: Array) -> tuple[Array, Array]:
+def thumbnails_of(stats: Array) -> tuple[Array, Array]:
     """(N, 256) brightness, and (N, 32) colour on the same scale, in grey levels."""
-    return facts[:, _THUMBNAIL : _THUMBNAIL + _SIDE**2], facts[:, _THUMBNAIL + _SIDE**2 :]
+    return stats[:, _THUMBNAIL : _THUMBNAIL + _SIDE**2], stats[:, _THUMBNAIL + _SIDE**2 :]
 
 
-def colour_layouts(facts: Array) -> Array:
+def colour_layouts(stats: Array) -> Array:
     """(N, 48): brightness and colour on a 4x4 grid. Black and white are 1 apart, and no two much more."""
-    brightness, colour = thumbnails_of(facts)
+    brightness, colour = thumbnails_of(stats)
     cells = brightness.reshape(-1, 4, 4, 4, 4).mean(axis=(2, 4)).reshape(-1, 16)
     return np.hstack([cells - 127.5, colour / 4], dtype=np.float32) / np.float32(4 * 255)
 
 
-def is_flat(facts: Array) -> Array:
+def is_flat(stats: Array) -> Array:
     """(N,) bool: one colour, but for noise."""
-    brightness, colour = thumbnails_of(facts)
+    brightness, colour = thumbnails_of(stats)
     planes = (brightness, colour[:, 0::2] / 4, colour[:, 1::2] / 4)
     even = np.all([np.ptp(plane, axis=1) <= 2 * _FLAT_DEVIATION for plane in planes], axis=0)
-    return even & (contrasts_of(facts) <= _NOISE_DEVIATION)
+    return even & (contrasts_of(stats) <= _NOISE_DEVIATION)

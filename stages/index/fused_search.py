@@ -15,7 +15,7 @@ from pictier.stages.index.embeddings import Featureless, Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.simd import inlined, kernel
-from pictier.stages.index.engines.top_k import Nearest, Neighbours, nothing_yet, offer, rival
+from pictier.stages.index.engines.top_k import Nearest, Neighbours, empty_top_k, offer, rival
 from pictier.stages.threads import in_slices
 
 _QUERIES_AT_ONCE = 32
@@ -41,7 +41,7 @@ def fused_search(
     """
     x_category, x_object = as_pair(*images, trusted=True)
     q_category, q_object = as_pair(*queries, images)
-    nearest = nothing_yet(q_object, k, skip=skip, groups=groups)
+    nearest = empty_top_k(q_object, k, skip=skip, groups=groups)
     if x_object is x_category and q_object is q_category and not l1:
         return Neighbours(*ExactIndex().adopt(x_object).fill(nearest))
 

@@ -15,7 +15,7 @@ from pictier.stages.errors import check_count
 from pictier.stages.index.embeddings import Pair
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_like
-from pictier.stages.index.engines.top_k import Nearest, Neighbours, nothing_yet, scan_spans
+from pictier.stages.index.engines.top_k import Nearest, Neighbours, empty_top_k, scan_spans
 from pictier.stages.index.engines.vectors import read_only
 
 Probes: TypeAlias = int | Literal["auto"]
@@ -71,7 +71,7 @@ class CategoryLevel:
             # Deep inside a large category, the next one may be thousands of neighbours away.
             if not self.engine.is_exact:
                 self.engine = ExactIndex().adopt(self.engine.vectors_)
-            members = nothing_yet(
+            members = empty_top_k(
                 self.nearest.queries,
                 wanted,
                 skip=self.nearest.skip,
@@ -132,7 +132,7 @@ class ObjectLevel:
         if self.shared is not None:
             self.shared.collect(nearest, which, None if len(rows) == len(self.x) else rows)
             return
-        own = nothing_yet(
+        own = empty_top_k(
             read_only(nearest.queries[which]),
             nearest.ids.shape[1],
             skip=nearest.skip[which],
@@ -215,7 +215,7 @@ class ProbedSearch:
         """
         check_probes(probes)
         (q_category, q_object), count = queries, len(self.x_category)
-        empty, (known_categories, known_objects) = partial(nothing_yet, skip=skip, groups=groups), known
+        empty, (known_categories, known_objects) = partial(empty_top_k, skip=skip, groups=groups), known
         category_level = self._category_level(
             empty(q_category, probe_depth(probes)), probes, known_categories
         )
@@ -242,7 +242,7 @@ class ProbedSearch:
 
     def nearest_category_vectors(self, q_category: Vectors, probes: Probes) -> Neighbours:
         """The first half of a search, which no partition bears on."""
-        found = self._category_level(nothing_yet(q_category, probe_depth(probes)), probes, None).nearest
+        found = self._category_level(empty_top_k(q_category, probe_depth(probes)), probes, None).nearest
         return Neighbours(found.distances, found.ids)
 
     def _category_level(self, nearest: Nearest, probes: Probes, known: Neighbours | None) -> CategoryLevel:

@@ -21,14 +21,14 @@ from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
-from pictier.stages.explore.copies.changes import Change
-from pictier.stages.explore.copies.comparing import Comparison, Likeness
-from pictier.stages.explore.copies.crowds import close_up_of, crowds, likely_copies
+from pictier.stages.explore.copies.candidate_pairs import by_pair, proposals
+from pictier.stages.explore.copies.change_detection import Change
+from pictier.stages.explore.copies.copy_sets import Compared, CopySet, Pair, SetFinder
+from pictier.stages.explore.copies.fixed_scene_search import close_up_of, crowds, likely_copies
 from pictier.stages.explore.copies.overlays import Flaw
-from pictier.stages.explore.copies.proposals import by_pair, proposals
-from pictier.stages.explore.copies.sets import Compared, CopySet, Pair, SetFinder
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
+from pictier.stages.explore.copies.quick_comparison import COMPARED_SIDE
 from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
-from pictier.stages.explore.copies.unedited import COMPARED_SIDE
 from pictier.stages.explore.quality import QUALITY, quality_of
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.image_stats import inspect_and_load
@@ -232,9 +232,9 @@ def _measure_shard(
         # After a failure, the next scan tries again.
         with suppress(UnreadableImage, LostImage, OSError):
             with picture.source.open() as (digest, content):
-                facts, image = inspect_and_load(content, loading, SIGNED_SIDE)
+                stats, image = inspect_and_load(content, loading, SIGNED_SIDE)
                 traits = traits_of(Path(picture.files[0].path))
-            found.append((digest, quality_of(image, facts), traits, signature_of(image)))
+            found.append((digest, quality_of(image, stats), traits, signature_of(image)))
     return found
 
 

@@ -16,11 +16,11 @@ import numpy as np
 from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.datasets.folders.layout import read_layout
-from pictier.stages.arrays import linked_groups
-from pictier.stages.explore.copies.comparing import Comparison, Likeness
-from pictier.stages.explore.copies.leaks import split_groups
+from pictier.stages.arrays import component_labels
+from pictier.stages.explore.copies.copy_sets import CopySet, in_words
 from pictier.stages.explore.copies.overlays import SOUND
-from pictier.stages.explore.copies.sets import CopySet, in_words
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
+from pictier.stages.explore.copies.split_groups import split_groups
 
 Kind = Literal["identical", "copy", "variant", "similar"]
 
@@ -190,7 +190,7 @@ def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
         pixels = int(scan.qualities[picture]["size"].prod(dtype=np.int64))
         return *_preference(best), flaws[place], -pixels, len(file.path), file.path
 
-    numbers = linked_groups(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
+    numbers = component_labels(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
     scenes: dict[int, Scene] = defaultdict(list)
     ranks = {place: rank for rank, place in enumerate(sorted(links, key=rank_key))}
     for place in sorted(range(len(sets)), key=lambda place: ranks.get(place, 0)):

@@ -16,7 +16,7 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.item import label_codes
 from pictier.stages.arrays import Ids, blocks
 from pictier.stages.explore import outliers
-from pictier.stages.explore.label_errors import doubts
+from pictier.stages.explore.label_errors import find_label_errors
 from pictier.stages.explore.quality import QUALITY, quality_scores
 from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples
@@ -167,7 +167,7 @@ def _wrong_labels(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Versi
             label_codes([label for _, label in some]),
         )
         categories = np.array([snapshot.category_of(scan.pictures[m.picture].picture) for m in members])
-        found = doubts(
+        found = find_label_errors(
             Examples(*snapshot.vectors.embeddings(_slots(scan, members))[1].pair, categories, labels)
         )
         for row in np.flatnonzero(found.chances > 0.5).tolist():

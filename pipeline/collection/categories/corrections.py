@@ -13,7 +13,7 @@ from pictier.pipeline.collection.selection import Which, category_number
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
@@ -49,7 +49,7 @@ class Corrections:
 
     def rename(self, category: Which, name: str) -> None:
         """Names a category. An empty name removes its name."""
-        name = as_seen(encodable(name))
+        name = normalised_name(encodable(name))
         if name == NEW or name.isdecimal():
             raise PictierError(f"{name} can't be a name, as commands would take it for another category.")
         with self._storage.changing() as snapshot:

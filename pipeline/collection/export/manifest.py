@@ -12,7 +12,7 @@ from pictier.pipeline.collection.storage.schema import FileRow, review_of
 from pictier.pipeline.datasets import Item, make_split
 from pictier.pipeline.datasets.item import SPLITS
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.stages.arrays import linked_groups
+from pictier.stages.arrays import component_labels
 from pictier.stages.errors import PictierError
 
 _DIGITS = 12  # of a hash that names a group
@@ -42,7 +42,7 @@ def _groups(alike: list[list[FileRow]], digests: dict[int, str]) -> dict[int, st
         for file in files
         if file.group_name and not review_of(file).is_discarded
     ]
-    joined = linked_groups(len(alike), np.array(links, np.int64)).tolist()
+    joined = component_labels(len(alike), np.array(links, np.int64)).tolist()
     names = {joined[firsts[name]]: name for name in sorted(firsts, reverse=True)}
     groups: dict[int, str] = {}
     for number, files in zip(joined, alike, strict=True):

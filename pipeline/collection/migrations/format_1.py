@@ -25,7 +25,7 @@ from pictier.pipeline.collection.storage.schema import (
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import CollectionSettings, Json, Recipe, State
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array, Ids, Vectors, batched
@@ -143,10 +143,12 @@ def _enter_images(catalogue: Catalogue, table: dict[str, Any], tiers: list[dict[
 
 def _label(table: dict[str, Any], row: int) -> tuple[str | None, LabelSource | None]:
     """Format 1 kept no source. What no folder of the file can have given came from a table."""
-    if not (label := as_seen(table["labels"][row] or "")):
+    if not (label := normalised_name(table["labels"][row] or "")):
         return None, None
     folders = files.encodable(table["paths"][row]).split(os.sep)[:-1]  # noqa: PTH206
-    return label, "folder" if table["settings"]["label_depth"] and label in map(as_seen, folders) else "csv"
+    return label, "folder" if table["settings"]["label_depth"] and label in map(
+        normalised_name, folders
+    ) else "csv"
 
 
 def _enter_folders(catalogue: Catalogue, table: dict[str, Any]) -> None:
@@ -170,11 +172,11 @@ def _colours_of_the_faintest(
     faintest = np.argsort(strength, kind="stable")[: np.count_nonzero(strength == 0) + _MOST_LOOKED_AT]
     colours = {}
     for file in snapshot.catalogue.files.with_keys(faintest[strength[faintest] < _FAINT].tolist()):
-        digest, path, facts = snapshot.catalogue.pictures[file.picture].digest, relocation(file.path), None
+        digest, path, stats = snapshot.catalogue.pictures[file.picture].digest, relocation(file.path), None
         with suppress(UnreadableImage):
-            facts = inspect_image(Path(path), snapshot.loading)[None] if holds(path, digest) else None
-        if facts is not None and (strength[file.id] == 0 or is_flat(facts)[0]):
-            colours[digest] = colour_layouts(facts)[0]
+            stats = inspect_image(Path(path), snapshot.loading)[None] if holds(path, digest) else None
+        if stats is not None and (strength[file.id] == 0 or is_flat(stats)[0]):
+            colours[digest] = colour_layouts(stats)[0]
         elif strength[file.id] == 0:
             colours.setdefault(digest, np.zeros(LAYOUT_VALUES))  # mid-grey
     return colours

@@ -21,10 +21,10 @@ from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.files import DamagedFile, disk_errors, fingerprint
 from pictier.stages.arrays import Array
 from pictier.stages.explore.copies import COPIES_VERSION
-from pictier.stages.explore.copies.changes import Change
-from pictier.stages.explore.copies.comparing import Comparison, Likeness
+from pictier.stages.explore.copies.change_detection import Change
+from pictier.stages.explore.copies.copy_sets import Compared, Pair
 from pictier.stages.explore.copies.overlays import Flaw
-from pictier.stages.explore.copies.sets import Compared, Pair
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
 from pictier.stages.explore.copies.signature import SIGNATURE
 from pictier.stages.explore.quality import QUALITY_VERSION
 

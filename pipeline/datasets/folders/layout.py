@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, exported_labels
 from pictier.pipeline.datasets.folders.scanning import is_library
-from pictier.pipeline.datasets.names import as_seen, named_splits, split_name, words_of
+from pictier.pipeline.datasets.names import named_splits, normalised_name, split_name, words_of
 from pictier.pipeline.runtime.files import encodable
 
 Parts = tuple[str, ...]  # a folder, as the names that lead to it from the root
@@ -214,4 +214,4 @@ def _visible_names(folder: Parts) -> Parts:
 
 
 def _visible_name(name: str) -> str:
-    return as_seen(encodable(name)) or name
+    return normalised_name(encodable(name)) or name

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.label_formats import is_marks, mark_counts, why_not_one_hot
 from pictier.pipeline.datasets.tables.path_resolution import Locator, has_image_suffix
 from pictier.pipeline.datasets.tables.table_reader import Sheet, same_name
@@ -51,7 +51,7 @@ class Columns(NamedTuple):
         """How much a line looks like the header, and not like a title or a row."""
         if any(map(has_image_suffix, names)) and not any(same_name(name, "path") for name in names[:1]):
             return -1
-        chosen = {as_seen(str(name)).lower() for name in [self.path or "path", *self.labels]}
+        chosen = {normalised_name(str(name)).lower() for name in [self.path or "path", *self.labels]}
         words = [_words(name) for name in names]
         kinds = (_FILE.fullmatch, _LABEL.fullmatch, ("split", "group").__contains__)
         return sum(any(map(kind, words)) for kind in kinds) + (names[0].lower() in chosen)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.table_reader import Sheet
 from pictier.stages.errors import PictierError
 
@@ -134,7 +134,7 @@ def why_not_one_hot(sheet: Sheet, columns: list[int]) -> str:
 @lru_cache(maxsize=256)
 def _mark(cell: str) -> bool | None:
     """None for a cell that says neither yes nor no."""
-    if (text := as_seen(cell).lower()) in _WORDS:
+    if (text := normalised_name(cell).lower()) in _WORDS:
         return _WORDS[text]
     try:
         return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))

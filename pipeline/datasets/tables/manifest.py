@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.datasets.item import Item, check_own_split, validation_as_test
-from pictier.pipeline.datasets.names import as_seen, named_splits
+from pictier.pipeline.datasets.names import named_splits, normalised_name
 from pictier.pipeline.datasets.tables.columns import (
     PICK_LABEL,
     Columns,
@@ -220,7 +220,7 @@ def _name(file: Path, base: Path) -> str:
 def _texts(sheet: Sheet, column: int | None = None) -> list[str | None]:
     if column is None:
         return [None] * len(sheet.rows)
-    return [as_seen(unescape_cell(cell.strip())) or None for cell in sheet.cells(column)]
+    return [normalised_name(unescape_cell(cell.strip())) or None for cell in sheet.cells(column)]
 
 
 def _splits(sheet: Sheet, column: int | None, checked: bool) -> list[str | None]:

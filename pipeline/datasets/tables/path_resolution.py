@@ -15,7 +15,7 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 from pictier.pipeline.datasets.folders.scanning import scan_folder
-from pictier.pipeline.datasets.names import as_seen, split_name
+from pictier.pipeline.datasets.names import normalised_name, split_name
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import user_path
 from pictier.stages.extract import IMAGE_SUFFIXES
@@ -298,7 +298,7 @@ def as_written(cell: str, base: Path) -> Path:
         path = unquote(address[1])
         tidy = path if os.path.isabs(path) else "/" + path  # noqa: PTH117 - as on Windows, with a drive
     # macOS takes both forms of an accent for one name, so a list made there may have the other form.
-    spellings = dict.fromkeys([unescape_cell(cell), tidy, as_seen(tidy), normalize("NFD", tidy)])
+    spellings = dict.fromkeys([unescape_cell(cell), tidy, normalised_name(tidy), normalize("NFD", tidy)])
     existing = (name for name in spellings if len(spellings) > 1 and os.path.lexists(base / name))
     return _absolute(base / next(existing, tidy))
 
@@ -331,7 +331,9 @@ def _images_in(folder: Path) -> list[Path]:
 
 @lru_cache(maxsize=4096)
 def _folders(folder: str, is_foreign: bool) -> Folders:
-    names = (as_seen(unquote(name)).casefold() for name in folder.split("/") if name not in ("", ".", ".."))
+    names = (
+        normalised_name(unquote(name)).casefold() for name in folder.split("/") if name not in ("", ".", "..")
+    )
     return ("", *names) if is_foreign else tuple(names)
 
 
@@ -350,7 +352,7 @@ def _suffix(name: str) -> str:
 
 def _any_case(name: str) -> str:
     """A spreadsheet saves the id 007 as 7, and pandas may as 7.0."""
-    name = as_seen(name).casefold()
+    name = normalised_name(name).casefold()
     if has_image_suffix(name):
         return name.rpartition(".")[0] + _suffix(name)
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(name)) else name

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pictier.pipeline.datasets.names import as_seen
+from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.path_resolution import has_image_suffix
 from pictier.pipeline.datasets.tables.workbook import worksheets
 from pictier.pipeline.runtime.csv_text import unescape_cell
@@ -80,7 +80,7 @@ def read_sheet(file: Path, header_score: Callable[[list[str]], int], max_rows: i
         raise _too_long(file, max_rows)
 
     records = _records(file, text, start, delimiter)
-    header = [as_seen(unescape_cell(cell.strip())) for cell in next(records)[1]]
+    header = [normalised_name(unescape_cell(cell.strip())) for cell in next(records)[1]]
     while not header[-1]:
         header.pop()
     sheet, width = Sheet(file, header, [], []), len(header)
@@ -112,7 +112,7 @@ def _choose_worksheet(file: Path, header_score: Callable[[list[str]], int]) -> s
 
     def rank(text: str) -> tuple[bool, int]:
         rows = [line.rstrip("\r\n").split("\t") for line in islice(_lines(text), _HEADER_WITHIN)]
-        filled = (names for row in rows if (names := list(filter(None, map(as_seen, row)))))
+        filled = (names for row in rows if (names := list(filter(None, map(normalised_name, row)))))
         return any(has_image_suffix(cell) for row in rows for cell in row), max(
             map(header_score, filled), default=-1
         )
@@ -146,7 +146,7 @@ def _read_json_lines(file: Path, max_rows: int) -> Sheet:
         if not isinstance(record, dict):
             raise PictierError(f'{file}, line {line}: not an object, such as {{"file_name": "a.jpg"}}.')
         records[line] = {
-            as_seen(key): value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            normalised_name(key): value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             for key, value in record.items()
             if value is not None
         }
@@ -159,7 +159,7 @@ def _read_json_lines(file: Path, max_rows: int) -> Sheet:
 
 
 def same_name(one: str, other: str) -> bool:
-    return as_seen(one).lower() == as_seen(other).lower()
+    return normalised_name(one).lower() == normalised_name(other).lower()
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -169,13 +169,15 @@ def _lines(text: str) -> Iterator[str]:
 def _find_header(
     file: Path, text: str, score: Callable[[list[str]], int], delimiters: str
 ) -> tuple[int, str]:
-    filled = ((number, line) for number, line in enumerate(_lines(text)) if as_seen(line).strip(_DELIMITERS))
+    filled = (
+        (number, line) for number, line in enumerate(_lines(text)) if normalised_name(line).strip(_DELIMITERS)
+    )
     top = list(islice(filled, _HEADER_WITHIN))
     if not top:
         raise PictierError(f"{file} has no header. It is empty.")
 
     def rank(line: str, delimiter: str) -> tuple[int, int]:
-        names = [name for cell in line.split(delimiter) if (name := as_seen(cell).strip('" '))]
+        names = [name for cell in line.split(delimiter) if (name := normalised_name(cell).strip('" '))]
         return score(names) if names else 0, len(names)
 
     # A title is narrower than the header, and a line of unknown names is none once the rows have begun.
@@ -209,7 +211,9 @@ def _records(file: Path, text: str, start: int, delimiter: str) -> Iterator[tupl
         for cells in reader:
             if "\0" in (joined := "".join(cells)):
                 raise PictierError(f"{file}, line {line}: a cell holds a NUL character. Remove it.")
-            if (joined.strip() if joined.isascii() else as_seen(joined)) and not _RULE.fullmatch(joined):
+            if (joined.strip() if joined.isascii() else normalised_name(joined)) and not _RULE.fullmatch(
+                joined
+            ):
                 yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:

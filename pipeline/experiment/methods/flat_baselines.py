@@ -18,7 +18,7 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.semantic_maps import CONTROL_MAPS, Reduction
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.memory import release_memory
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
 
@@ -158,7 +158,7 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
 def _concatenated_row(trial: Trial, balanced: bool) -> _Flat:
     def flat_vectors() -> FlatVectors:
         (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
-        make_room(a, b)
+        release_memory(a, b)
         train = trial.split.train if balanced else trial.split.train[:0]
         joining = Concatenation(balanced).fit(a[train], b[train])
         inputs = [a, b, joining.scales_]
@@ -168,7 +168,7 @@ def _concatenated_row(trial: Trial, balanced: bool) -> _Flat:
 
 
 def _image_size_row(trial: Trial) -> Iterator[_Flat]:
-    sizes = image_sizes(trial.images.facts).astype(np.float32)
+    sizes = image_sizes(trial.images.stats).astype(np.float32)
     if (sizes != sizes[0]).any():
         plan = partial(_plan, trial, "image_size", "", {}, flat_plan(trial, trial.object).key)
         yield _row(trial, plan, partial(FlatVectors, trial, sizes, sizes.__getitem__))

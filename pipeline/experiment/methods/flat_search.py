@@ -9,12 +9,12 @@ import numpy as np
 
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.model.level import Level
-from pictier.pipeline.runtime.memory import make_room
+from pictier.pipeline.runtime.memory import release_memory
 from pictier.pipeline.runtime.runner import Arrays
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index import TwoLevelIndex, engine_like
 from pictier.stages.index.embeddings import Embeddings, Featureless
-from pictier.stages.index.engines.top_k import Neighbours, nothing_yet
+from pictier.stages.index.engines.top_k import Neighbours, empty_top_k
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.probed_search import spare_depth
 
@@ -63,7 +63,7 @@ class FlatVectors:
         return stored, asked
 
     def _gathered(self, rows: Ids) -> Embeddings:
-        make_room(x := np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32))
+        release_memory(x := np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32))
         for part in blocks(len(rows), _GATHERED_ROWS):
             x[part] = self._rows_of(rows[part])
         featureless = self._featureless.take(rows) if self._featureless else Featureless.none(len(rows))
@@ -97,9 +97,9 @@ def flat_search(trial: Trial, flat_vectors: FlatVectors, level: Level | None = N
         (stored, asked), left_out = flat_vectors.vectors, trial.left_out
         index = engine_like(engine).adopt(stored)
         skip, groups = (None, None) if left_out is None else (left_out[trial.queries], left_out[train])
-        found = index.fill(nothing_yet(asked, depth, skip=skip, groups=groups))
+        found = index.fill(empty_top_k(asked, depth, skip=skip, groups=groups))
         validated = index.fill(
-            nothing_yet(
+            empty_top_k(
                 as_vectors(stored[places_in(train, validation)]),
                 validation_depth,
                 skip=np.ones(len(validation), np.int64),

@@ -1,4 +1,4 @@
-"""A pose is a 3x3 affine map from one image to another, each taken as the unit square."""
+"""Affine poses. A pose is a 3x3 affine map from one image to another, each taken as the unit square."""
 
 from itertools import product
 

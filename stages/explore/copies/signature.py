@@ -27,12 +27,12 @@ SIGNATURE = np.dtype(
     ]
 )
 
-_SIDE = 152
-_LEAST_CONTRAST = 0.005
-_MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98
+_SIDE = 152  # of the image in which keypoints are found
+_LEAST_CONTRAST = 0.005  # SIFT's threshold, low enough for faint pictures to have keypoints
+_MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98  # a margin's line has this share of its pixels this near one level
 _RINGING = 4  # pixels that compression spoils beside a border
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
-_SCENES, _DISCS = 24, 400
+_SCENES, _DISCS = 24, 400  # of the synthetic images from which the hash's whitening is computed
 _NOISE_RANK = 24  # directions weaker than this one's are damped, and stronger ones evened out
 
 

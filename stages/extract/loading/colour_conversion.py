@@ -28,7 +28,7 @@ def as_shown(picture: PIL.Image.Image, profile: bytes | None) -> PIL.Image.Image
         picture = transform.apply(picture)
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
-    return picture if alpha is None else on_ground(picture, alpha)
+    return picture if alpha is None else composited(picture, alpha)
 
 
 @lru_cache(maxsize=32)
@@ -45,7 +45,7 @@ def _to_srgb(profile: bytes, mode: str) -> Any:
     return transform if np.abs(change).max() > 2 else None
 
 
-def on_ground(picture: PIL.Image.Image, alpha: PIL.Image.Image) -> PIL.Image.Image:
+def composited(picture: PIL.Image.Image, alpha: PIL.Image.Image) -> PIL.Image.Image:
     """An RGB picture composited on white, or on dark grey if white would hide it."""
     if alpha.getextrema()[0] == 255:
         return picture

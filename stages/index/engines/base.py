@@ -8,7 +8,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError, check_count
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan, scan_candidates
+from pictier.stages.index.engines.top_k import Nearest, empty_top_k, scan, scan_candidates
 from pictier.stages.index.engines.vectors import as_vectors, read_only
 
 _MOST_CANDIDATES = 256  # beyond which a scan is as quick
@@ -66,7 +66,7 @@ class Engine(Estimator):
     def search(self, queries: Vectors, k: int = 5) -> tuple[Array, Ids]:
         """Distances and ids (Q, k), in (distance, id) order. A missing neighbour is id -1 at infinity."""
         check_count("k", k)
-        return self.fill(nothing_yet(self._checked(queries), k))
+        return self.fill(empty_top_k(self._checked(queries), k))
 
     def fill(self, nearest: Nearest) -> tuple[Array, Ids]:
         """Answers all the queries of `nearest`."""
@@ -77,7 +77,7 @@ class Engine(Estimator):
     def nearest_earlier(self, x: Vectors, start: int) -> tuple[Array, Ids]:
         """The nearest earlier row (N - start, 1) of each of x[start:]. This uses up an empty engine."""
         queries = x[start:] if start else x
-        return self.adopt(x).fill(nothing_yet(queries, 1, before=np.arange(start, len(x))))
+        return self.adopt(x).fill(empty_top_k(queries, 1, before=np.arange(start, len(x))))
 
     def statistics(self) -> dict[str, float]:
         return {"vectors": self.count}

@@ -13,7 +13,7 @@ from pictier.stages.index.engines.distance import unit_scale
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.faiss_graphs import Graph, MappedGraph, QuantisedGraph
 from pictier.stages.index.engines.faiss_process import make_graph
-from pictier.stages.index.engines.top_k import Nearest, nothing_yet, scan, scan_candidates
+from pictier.stages.index.engines.top_k import Nearest, empty_top_k, scan, scan_candidates
 from pictier.stages.index.engines.vectors import read_only
 
 _BATCH = 4096
@@ -76,7 +76,7 @@ class HnswIndex(Engine):
         sample = which[:: -(-len(which) // _RECALL_SAMPLE)]
         if self._asked is None or len(which) >= len(self._asked.queries):
             queries = read_only(nearest.queries[sample])
-            self._asked = nothing_yet(queries, 1, skip=nearest.skip[sample], groups=nearest.groups)
+            self._asked = empty_top_k(queries, 1, skip=nearest.skip[sample], groups=nearest.groups)
         self._propose(nearest, which)
 
     def _propose(self, nearest: Nearest, which: Ids) -> None:
@@ -107,7 +107,7 @@ class HnswIndex(Engine):
             # One batch would not repay a graph of the earlier rows.
             return ExactIndex().nearest_earlier(x, start)
         self.adopt(x[:start])
-        nearest = nothing_yet(x[start:], 1)
+        nearest = empty_top_k(x[start:], 1)
         for first in range(start, len(x), _BATCH):
             batch = x[first : first + _BATCH]
             which = np.arange(len(batch)) + first - start
@@ -148,7 +148,7 @@ class HnswIndex(Engine):
             queries, groups = read_only(self.vectors_[skip]), None
         else:
             queries, skip, groups = self._asked.queries, self._asked.skip, self._asked.groups
-        found, exact = (nothing_yet(queries, _RECALL_DEPTH, skip=skip, groups=groups) for _ in range(2))
+        found, exact = (empty_top_k(queries, _RECALL_DEPTH, skip=skip, groups=groups) for _ in range(2))
         self._propose(found, np.arange(len(queries)))
         true, _ = ExactIndex().adopt(self.vectors_).fill(exact)
         return super().statistics() | {"recall_at_5": float((found.distances <= true[:, -1:]).mean())}

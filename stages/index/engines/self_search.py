@@ -8,7 +8,7 @@ from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import check_count
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
-from pictier.stages.index.engines.top_k import nothing_yet
+from pictier.stages.index.engines.top_k import empty_top_k
 from pictier.stages.index.engines.vectors import as_vectors
 
 
@@ -30,4 +30,4 @@ def neighbours_within(
     check_count("k", k)
     x = as_vectors(x)
     skip = np.arange(len(x)) if groups is None else groups
-    return engine_like(engine).adopt(x).fill(nothing_yet(x, k, skip=skip, groups=groups))
+    return engine_like(engine).adopt(x).fill(empty_top_k(x, k, skip=skip, groups=groups))

@@ -43,7 +43,7 @@ class Neighbours(NamedTuple):
         return Neighbours(distances, ids)
 
 
-def nothing_yet(
+def empty_top_k(
     queries: Vectors,
     k: int,
     *,

@@ -16,7 +16,7 @@ BAG = ["dataset.subset=400", "dataset.size=128", "descriptor@object=bag", "objec
 
 
 def kill_a_worker_once_bag_is_under_way(cluster, cache):
-    """Facts, GIST and BAG are the three entries with a row for each image, in that order."""
+    """Stats, GIST and BAG are the three entries with a row for each image, in that order."""
     victim = next(iter(cluster.workers.values())).pid
     for _ in range(6000):
         counts = [len(cached_rows(path)) for path in cache.glob("extract/*/rows.sqlite")]

@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw
 from scenes import page, scene
 from sklearn.datasets import load_digits
 
-from pictier.stages.arrays import linked_groups
-from pictier.stages.explore.copies import hamming, poses
-from pictier.stages.explore.copies.comparing import Comparison, Likeness, compare
-from pictier.stages.explore.copies.proposals import by_pair, proposals, quick_proposals
-from pictier.stages.explore.copies.sets import SetFinder, in_words
+from pictier.stages.arrays import component_labels
+from pictier.stages.explore.copies import hamming_search, poses
+from pictier.stages.explore.copies.candidate_pairs import by_pair, proposals, quick_proposals
+from pictier.stages.explore.copies.copy_sets import SetFinder, in_words
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness, compare
 from pictier.stages.explore.copies.signature import signature_of
 from pictier.stages.extract import inspect_image, load_image
 
@@ -61,7 +61,7 @@ def edited(pixels, size=None, quality=75):
 def copies_among(images):
     """By the first step alone, as splits are."""
     found = compared(images, by_pair(quick_proposals(np.stack([inspect_image(image) for image in images]))))
-    return linked_groups(
+    return component_labels(
         len(images), [pair for pair in found if found[pair].likeness == Likeness.COPY]
     ).tolist()
 
@@ -219,15 +219,15 @@ def test_a_collage_does_not_chain_its_parts_and_an_enlargement_is_not_kept():
 
 @pytest.mark.parametrize("table_size", [7, 2**17])
 def test_votes_find_the_planted_codes_however_the_tables_are_cut(table_size, monkeypatch):
-    monkeypatch.setattr(hamming, "_IMAGES_A_TABLE", table_size)
+    monkeypatch.setattr(hamming_search, "_IMAGES_A_TABLE", table_size)
     random = np.random.default_rng(0)
     codes = random.integers(2**64, size=(30, 128, 2), dtype=np.uint64)
     flips = np.packbits(random.random((2, 20, 128)) < 0.08, axis=2).view(np.uint64)
     codes[21, :20] = codes[3, 50:70] ^ flips[0]
     codes[29, :20] = codes[28, :20] ^ flips[1] ^ np.array([0, 2**64 - 1], np.uint64)
     counts = np.full(30, 128)
-    assert hamming.voted_pairs(codes, counts, np.arange(30)).tolist() == [[3, 21, 0], [28, 29, 1]]
-    assert hamming.voted_pairs(codes, counts, np.array([29])).tolist() == [[28, 29, 1]]
+    assert hamming_search.voted_pairs(codes, counts, np.arange(30)).tolist() == [[3, 21, 0], [28, 29, 1]]
+    assert hamming_search.voted_pairs(codes, counts, np.array([29])).tolist() == [[28, 29, 1]]
 
 
 @given(st.integers(0, 7), st.integers(0, 4), st.integers(0, 6))

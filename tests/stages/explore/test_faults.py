@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter
 from scipy.ndimage import gaussian_filter
 
-from pictier.stages.explore.label_errors import doubts
+from pictier.stages.explore.label_errors import find_label_errors
 from pictier.stages.explore.outliers import outlier_scores
 from pictier.stages.explore.quality import quality_of, quality_scores
 from pictier.stages.explore.representatives import representatives
@@ -77,14 +77,14 @@ def test_swapped_labels_are_doubted_and_mended_and_a_rare_class_is_left_alone():
     x, truth = blobs(6, 30)
     labels = truth.copy()
     labels[[0, 7, 50]], labels[99] = [3, 2, 0], 6
-    found = doubts(Examples(x, x, np.zeros(len(x), int), labels))
+    found = find_label_errors(Examples(x, x, np.zeros(len(x), int), labels))
     assert np.flatnonzero(found.chances > 0.5).tolist() == [0, 7, 50]
     assert (found.suggestions == truth)[[0, 7, 50]].all()
 
 
 def test_labels_that_the_vectors_know_nothing_of_are_not_doubted():
     x, labels = blobs(6, 30, spread=100)
-    assert (doubts(Examples(x, x, np.zeros(len(x), int), labels)).chances < 0.5).all()
+    assert (find_label_errors(Examples(x, x, np.zeros(len(x), int), labels)).chances < 0.5).all()
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1, max_size=60), st.integers(1, 70))

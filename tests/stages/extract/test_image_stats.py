@@ -8,7 +8,7 @@ from scenes import save, scene
 from scipy.ndimage import gaussian_filter
 
 from pictier.stages.explore.quality import quality_of, quality_scores
-from pictier.stages.extract import FACTS, Loading, inspect_image
+from pictier.stages.extract import STATS_LENGTH, Loading, inspect_image
 from pictier.stages.extract.image_stats import is_flat
 
 EQUALLY_BRIGHT = [
@@ -18,12 +18,12 @@ EQUALLY_BRIGHT = [
 ]
 
 
-def test_facts_do_not_depend_on_size_or_range(tmp_path):
+def test_stats_do_not_depend_on_size_or_range(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", scene().astype(np.uint16) * 16)
     for path in (tmp_path / "a.tif", save(tmp_path / "a.jpg", scene(0, 500, 600))):
-        facts = inspect_image(path)
-        assert (facts.shape, facts.dtype) == ((FACTS,), np.float32)
-        assert np.array_equal(facts, inspect_image(path, Loading(size=8, value_range=(0, 9))))
+        stats = inspect_image(path)
+        assert (stats.shape, stats.dtype) == ((STATS_LENGTH,), np.float32)
+        assert np.array_equal(stats, inspect_image(path, Loading(size=8, value_range=(0, 9))))
 
 
 def chequerboard(colours, cell):

@@ -17,7 +17,7 @@ from pictier.stages.index.engines.slim.nodes import HEIGHT, NODES, Tree, empty_t
 from pictier.stages.index.engines.slim.queries import new_walk, search_tree
 from pictier.stages.index.engines.slim.slim_down import slim_leaves, tighten
 from pictier.stages.index.engines.slim.splitting import workspace
-from pictier.stages.index.engines.top_k import Nearest, nothing_yet
+from pictier.stages.index.engines.top_k import Nearest, empty_top_k
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.threads import in_slices
 
@@ -114,7 +114,7 @@ class SlimTree(Engine):
     def _range_queries(
         self, queries: Vectors, radius: float, answers: list[tuple[Array, Ids]] | None
     ) -> list[tuple[int, int, int]]:
-        nearest, counts = nothing_yet(queries, 1), []
+        nearest, counts = empty_top_k(queries, 1), []
         nearest.distances[:], nearest.ids[:] = min(radius, float(np.finfo(np.float32).max)), self.count
 
         def work(part: slice) -> None:

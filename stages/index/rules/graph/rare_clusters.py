@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, linked_groups
+from pictier.stages.arrays import Array, Ids, component_labels
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.self_search import neighbours_within
 from pictier.stages.index.engines.vectors import AnyVectors
@@ -30,7 +30,7 @@ def rare_clusters(
     x_remote = x[rows[remote]]
     distances, ids = neighbours_within(x_remote, _LINKS)
     sources, places = np.nonzero(_ISOLATION * distances < np.minimum(reach[remote, None], reach[remote[ids]]))
-    groups = linked_groups(len(remote), np.column_stack([sources, ids[sources, places]]))
+    groups = component_labels(len(remote), np.column_stack([sources, ids[sources, places]]))
     kinds = []
     for group in np.flatnonzero(np.bincount(groups) >= fewest):
         members = groups == group

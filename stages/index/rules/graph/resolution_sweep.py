@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, Vectors, linked_groups
+from pictier.stages.arrays import Ids, Vectors, component_labels
 from pictier.stages.index.engines.self_search import neighbours_within
 from pictier.stages.index.rules.graph.leiden import Graph, contract, leiden
 from pictier.stages.threads import in_slices
@@ -71,4 +71,4 @@ def _merge_closest(labels: Ids, x: Vectors, pairs: int) -> Ids:
     distances, others = neighbours_within(centres, min(_MERGE_CANDIDATES, len(sizes) - 1))
     costs = distances.astype(np.float64) ** 2 / (1 / sizes[:, None] + 1 / sizes[others])
     first, place = np.unravel_index(np.argsort(costs, axis=None, kind="stable")[:pairs], costs.shape)
-    return linked_groups(len(sizes), np.column_stack([first, others[first, place]]))[labels]
+    return component_labels(len(sizes), np.column_stack([first, others[first, place]]))[labels]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors, linked_groups
+from pictier.stages.arrays import Array, Ids, Vectors, component_labels
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, leiden, sources_of, subgraph
 from pictier.stages.index.rules.graph.partition_quality import Support, beats_noise
@@ -47,7 +47,7 @@ def without_noise_splits(labels: Ids, graph: Graph, x: Vectors) -> Ids:
     bridges = links.weights > _NEGLIGIBLE_SHARE * np.minimum(
         links.masses[sources], links.masses[links.targets]
     )
-    islands = linked_groups(len(links.masses), np.column_stack([sources, links.targets])[bridges])
+    islands = component_labels(len(links.masses), np.column_stack([sources, links.targets])[bridges])
     return _significant(labels, islands[labels], graph, x)
 
 

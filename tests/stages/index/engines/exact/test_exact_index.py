@@ -10,14 +10,14 @@ from index_reference import AWKWARD, assert_same, awkward, best_of, clustered, r
 
 from pictier.stages.index import ExactIndex, find_links, neighbours_within
 from pictier.stages.index.engines.exact.pca_bounds import fit_basis
-from pictier.stages.index.engines.top_k import nothing_yet, scan
+from pictier.stages.index.engines.top_k import empty_top_k, scan
 from pictier.stages.index.engines.vectors import as_vectors
 
 pytestmark = pytest.mark.usefixtures("bounds_in_small_sets")
 
 
 def scanned(x, queries, k, **limits):
-    nearest = nothing_yet(as_vectors(queries), k, **limits)
+    nearest = empty_top_k(as_vectors(queries), k, **limits)
     scan(as_vectors(x), np.arange(len(x)), nearest, np.arange(len(queries)))
     return nearest.distances, nearest.ids
 

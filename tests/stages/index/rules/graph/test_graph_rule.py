@@ -133,7 +133,7 @@ def test_vectors_that_are_read_in_parts_give_the_same_tiers(monkeypatch):
     x = (
         random.normal(size=(6, 16))[random.integers(6, size=3000)] * 4 + random.normal(size=(3000, 16))
     ).astype("f4")
-    for module in ("neighbours", "graph_rule"):
+    for module in ("knn_graph", "graph_rule"):
         monkeypatch.setattr(f"pictier.stages.index.rules.graph.{module}.MOST_NODES", 500)
     whole, sizes = GraphRule().find_tiers(x), []
     monkeypatch.setattr("pictier.stages.index.engines.vectors._VALUES_AT_ONCE", 16 * 200)

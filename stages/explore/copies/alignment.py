@@ -9,13 +9,13 @@ from pictier.stages.explore.copies.poses import area_of, to_pixels
 from pictier.stages.explore.copies.signature import resized
 
 _RESOLUTION = 0.6  # of the coarser image's, at which little is left of compression and resampling
-_BLUR = 0.7
-_DETAIL_BOX, _FAINT_LEVELS = (9, 9), 4
-_STEPS, _LEAST_GAIN = 10, 1e-3
+_BLUR = 0.7  # in pixels, which hides what is left of the error of alignment
+_DETAIL_BOX, _FAINT_LEVELS = (9, 9), 4  # contrast is evened out over this box, down to these levels
+_STEPS, _LEAST_GAIN = 10, 1e-3  # ECC stops after so many steps, or once its correlation gains less
 _RIM = 2  # pixels that resampling mixes with what lies beyond
 
 
-class Overlaid(NamedTuple):
+class AlignedPair(NamedTuple):
     """In the second image's frame."""
 
     a: Array  # float32 RGB
@@ -54,13 +54,13 @@ def resemblance(a: Image, b: Image, pose: Array) -> float:
     return float((first * second).sum() / (np.sqrt((first**2).sum() * (second**2).sum()) + 1e-6))
 
 
-def overlaid(a: Image, b: Image, pose: Array, side: int) -> Overlaid:
+def overlaid(a: Image, b: Image, pose: Array, side: int) -> AlignedPair:
     import cv2
 
     a, b = _alike_in_scale(a, b, pose, side)
     moved, inside = _moved(a, b, pose, _RIM)
     first, second = (cv2.GaussianBlur(image.astype(np.float32), (0, 0), _BLUR) for image in (moved, b))
-    return Overlaid(first, second, inside > 0)
+    return AlignedPair(first, second, inside > 0)
 
 
 def sharply_overlaid(a: Image, b: Image, pose: Array) -> tuple[Image, Image, Array]:
@@ -81,8 +81,8 @@ def _alike_in_scale(
     spanned = np.linalg.norm(np.array(a.shape[1::-1])[:, None] * np.linalg.inv(pose)[:2, :2], axis=0)
     size = resolution * np.minimum(b.shape[1::-1], spanned)
     size *= min(1, side / size.prod() ** 0.5)
-    own_size = np.minimum(np.linalg.norm(size[:, None] * pose[:2, :2], axis=0), a.shape[1::-1])
-    first, second = (np.rint(each).clip(8).astype(int).tolist() for each in (own_size, size))
+    a_size = np.minimum(np.linalg.norm(size[:, None] * pose[:2, :2], axis=0), a.shape[1::-1])
+    first, second = (np.rint(each).clip(8).astype(int).tolist() for each in (a_size, size))
     return resized(a, *first), resized(b, *second)
 
 

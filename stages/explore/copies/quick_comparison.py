@@ -8,18 +8,18 @@ from pictier.stages.arrays import Array, Image
 # Enough pixels for two screenshots to differ by a word, and two skies by their stars.
 COMPARED_SIDE = 2048
 
-_FEWEST_HALVED_PIXELS = 32 * 32
-_PATCH = 4
-_FLAT_LEVELS = 2
+_FEWEST_HALVED_PIXELS = 32 * 32  # a smaller image is compared at its full size
+_PATCH = 4  # pixels wide
+_FLAT_LEVELS = 2  # the range within which two flat images must stay
 # What may change: as a share of the contrast, or in grey levels.
 _WHOLE_SHARE, _TINY_WHOLE_SHARE, _WHOLE_COLOUR_LEVELS = 0.2, 0.06, 3
 _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.5, 15, 25
-_ROUNDING_LEVELS, _FAINT_SHARE = 0.6, 0.5
+_ROUNDING_LEVELS, _FAINT_SHARE = 0.6, 0.5  # see `allowed_error`
 # Of the patches with more contrast than these levels, this share must agree, within a share of that contrast
 # and some levels. Chosen so that no two of five_domains' tuning photos, Fashion-MNIST or the digits pass.
 _TEXTURE_LEVELS, _LEAST_AGREEING = 3, 0.6
 _AGREEING_SHARE, _AGREEING_LEVELS = 0.08, 2
-_FEWEST_PIXELS, _LARGEST_SIDE = 24 * 24, 512
+_FEWEST_PIXELS, _LARGEST_SIDE = 24 * 24, 512  # of the images in which that is tested
 
 
 def is_unedited(a: Image, b: Image) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Image, blocks, linked_groups
+from pictier.stages.arrays import Array, Ids, Image, blocks, component_labels
 from pictier.stages.explore.copies.signature import resized
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.engines.top_k import nothing_yet
+from pictier.stages.index.engines.top_k import empty_top_k
 
 CLOSE_UP_SIDE = 96  # enough for one digit on a page to show
 _SMALLEST_CROWD = 5  # among fewer pictures, the first search has tried every pair
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 1024
 
 def crowds(count: int, alike: Ids) -> list[Ids]:
     """The rows of each large set that the (M, 2) pairs connect, ascending."""
-    numbers = linked_groups(count, alike)
+    numbers = component_labels(count, alike)
     rows = np.flatnonzero(np.bincount(numbers)[numbers] >= _SMALLEST_CROWD)
     rows = rows[np.argsort(numbers[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(numbers[rows])) + 1) if len(rows) else []
@@ -49,8 +49,8 @@ def likely_copies(close_ups: Array) -> Iterator[tuple[int, int]]:
         departures -= departures.clip(-_RESAMPLING_LEVELS, _RESAMPLING_LEVELS)
         # A count sketch, which keeps distances.
         x[part] = (departures * signs).reshape(len(departures), -1, _SKETCH_LENGTH).sum(axis=1)
-    nearest = ExactIndex().adopt(x).fill(nothing_yet(x, _CANDIDATES, before=np.arange(len(x))))[1]
-    for later, own in enumerate(nearest.tolist()):
-        for earlier in (row for row in own if row >= 0):
+    nearest = ExactIndex().adopt(x).fill(empty_top_k(x, _CANDIDATES, before=np.arange(len(x))))[1]
+    for later, candidates in enumerate(nearest.tolist()):
+        for earlier in (row for row in candidates if row >= 0):
             if np.abs(close_ups[earlier].astype(np.int16) - close_ups[later]).max() <= _FARTHEST_LEVELS:
                 yield earlier, later

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.explore.copies.aligning import resemblance
-from pictier.stages.explore.copies.geometry import fitted_poses
-from pictier.stages.explore.copies.hamming import voted_pairs
+from pictier.stages.explore.copies.alignment import resemblance
+from pictier.stages.explore.copies.hamming_search import voted_pairs
+from pictier.stages.explore.copies.keypoint_matching import fitted_poses
 from pictier.stages.explore.copies.poses import TURNS, onto, overlaps, pose_of_turn, turned
 from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS
 from pictier.stages.extract.image_stats import image_sizes, thumbnails_of
 from pictier.stages.index import ExactIndex
-from pictier.stages.index.engines.top_k import nothing_yet
+from pictier.stages.index.engines.top_k import empty_top_k
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.threads import in_slices
 
@@ -31,8 +31,8 @@ _THUMBNAIL_SHARE, _THUMBNAIL_LEVELS = 0.12, 0.5
 # What an edit may change, between thumbnails of unit length.
 _EDITED_DISTANCE = 0.2
 _PLAIN_DISTANCE = 0.05  # so near, even a picture with no detail is worth comparing
-_FAINT_LEVELS = 2
-_FEWEST_PLACES, _LEAST_RESEMBLANCE = 5, 0.66
+_FAINT_LEVELS = 2  # fainter contrast is not scaled up, as it is mostly noise
+_FEWEST_PLACES, _LEAST_RESEMBLANCE = 5, 0.66  # RANSAC's inliers, and the aligned previews' correlation
 # Between thumbnails' details of unit length, chosen on the tuning photos: how far another colour moves them,
 # and how far an object does. Then most of the textured pixels must still agree, within a few levels.
 _RECOLOURED_DISTANCE, _COVERED_DISTANCE = 0.63, 1.0
@@ -48,17 +48,17 @@ class Proposal(NamedTuple):
     pose: Array  # from the earlier to the later
 
 
-def quick_proposals(facts: Array) -> list[Proposal]:
+def quick_proposals(stats: Array) -> list[Proposal]:
     """The first step alone, from thumbnails at hand: images that are alike as they lie."""
-    brightness, colour = thumbnails_of(facts)
-    pairs = np.vstack([_nearly_equal(brightness, colour), _of_one_structure(brightness, image_sizes(facts))])
+    brightness, colour = thumbnails_of(stats)
+    pairs = np.vstack([_nearly_equal(brightness, colour), _of_one_structure(brightness, image_sizes(stats))])
     return [Proposal(a, b, np.eye(3)) for a, b in np.unique(pairs, axis=0).tolist()]
 
 
 def _nearly_equal(brightness: Array, colour: Array) -> Ids:
     """(M, 2) earlier and later rows that differ by no more than resizing and compression would."""
     x = as_vectors(np.hstack([brightness, colour]))
-    distances, earlier = ExactIndex().adopt(x).fill(nothing_yet(x, _CANDIDATES, before=np.arange(len(x))))
+    distances, earlier = ExactIndex().adopt(x).fill(empty_top_k(x, _CANDIDATES, before=np.arange(len(x))))
     reach = (_THUMBNAIL_SHARE * brightness.std(axis=1) + _THUMBNAIL_LEVELS) * brightness.shape[1] ** 0.5
     rows, places = np.nonzero(distances <= np.minimum(reach[:, None], reach[earlier]))
     return np.column_stack([earlier[rows, places], rows])
@@ -77,7 +77,7 @@ def _of_one_structure(brightness: Array, sizes: Array) -> Ids:
     contrast = np.sqrt(np.abs(uniform_filter(details**2, (1, 5, 5))))
     x = (details / (contrast + _FAINT_LEVELS)).reshape(len(rows), -1)
     x = as_vectors(x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-6))
-    nearest = nothing_yet(x, _VARIANT_CANDIDATES, before=np.arange(len(x)))
+    nearest = empty_top_k(x, _VARIANT_CANDIDATES, before=np.arange(len(x)))
     nearest.distances[:] = _COVERED_DISTANCE
     distances, ids = ExactIndex().adopt(x).fill(nearest)
     later, places = np.nonzero(ids >= 0)
@@ -119,8 +119,8 @@ def _by_keypoints(signatures: Array, rows: Ids) -> list[Proposal]:
     )
     return [
         proposal
-        for _, own in groupby(fitted, attrgetter("later"))
-        for proposal in islice(filter(partial(_is_promising, signatures), own), _CANDIDATES)
+        for _, group in groupby(fitted, attrgetter("later"))
+        for proposal in islice(filter(partial(_is_promising, signatures), group), _CANDIDATES)
     ]
 
 
@@ -140,7 +140,7 @@ def _by_thumbnails(signatures: Array, rows: Ids) -> list[Proposal]:
             searches = []
             for turn in range(len(TURNS)):
                 queries = _normalised(turned(thumbnails[some].transpose(1, 2, 0), turn).transpose(2, 0, 1))
-                nearest = nothing_yet(queries, _CANDIDATES, before=some)
+                nearest = empty_top_k(queries, _CANDIDATES, before=some)
                 nearest.distances[:] = np.where(
                     signatures["is_small"][some, None], _THUMBNAIL_SHARE, _EDITED_DISTANCE
                 )

@@ -8,8 +8,8 @@ import numpy as np
 
 from pictier.stages.arrays import Array
 from pictier.stages.explore.copies import poses
-from pictier.stages.explore.copies.comparing import Comparison, Likeness
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
+from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
 
 Pair = tuple[int, int]
 Compared = Mapping[Pair, Comparison]
@@ -64,9 +64,9 @@ class SetFinder:
         self.compared |= compared
         for (a, b), comparison in compared.items():
             if comparison.likeness == Likeness.COPY:
-                for own, other, flaw in zip((a, b), (b, a), comparison.flaws, strict=True):
-                    self._copies[own].add(other)
-                    self._flaws[own] |= flaw
+                for row, other, flaw in zip((a, b), (b, a), comparison.flaws, strict=True):
+                    self._copies[row].add(other)
+                    self._flaws[row] |= flaw
 
     def _between(self, a: int, b: int) -> Comparison | None:
         return self.compared[b, a].reversed() if (b, a) in self.compared else self.compared.get((a, b))
@@ -96,10 +96,12 @@ class SetFinder:
             }:
                 self._note(self._compare(unknown))
             direct = {
-                row: own for row in guesses if row in self._copies[best] and (own := self._between(best, row))
+                row: comparison
+                for row in guesses
+                if row in self._copies[best] and (comparison := self._between(best, row))
             }
             found |= direct
-            latest = {row: own.pose for row, own in direct.items()}
+            latest = {row: comparison.pose for row, comparison in direct.items()}
         return found
 
 

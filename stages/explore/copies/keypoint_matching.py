@@ -3,20 +3,20 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.explore.copies.hamming import ones_in
+from pictier.stages.explore.copies.hamming_search import ones_in
 from pictier.stages.jit import compiled
 
-_FARTHEST_MATCH, _RATIO = 36, 0.85
-_TRIPLES = np.random.default_rng(0).random((200, 3))
-_INLIER_DISTANCE = 0.015
-_LEAST_AREA, _MOST_STRETCH = 0.1, 4
+_FARTHEST_MATCH, _RATIO = 36, 0.85  # of 128 bits; and Lowe's ratio test
+_TRIPLES = np.random.default_rng(0).random((200, 3))  # RANSAC's draws, as shares of the matches
+_INLIER_DISTANCE = 0.015  # of a side
+_LEAST_AREA, _MOST_STRETCH = 0.1, 4  # of a pose that an edit could give: its area, and its axes' ratio
 
 
 def fitted_poses(a: Array, b: Array, mirrored: Ids) -> tuple[Ids, Array]:
     """For pairs of signatures: at how many places they agree, and the (N, 3, 3) poses."""
     places, poses = np.zeros(len(a), np.int64), np.zeros((len(a), 3, 3))
     first, second = (
-        (own["codes"].copy(), own["points"].astype(np.float64), own["count"].copy()) for own in (a, b)
+        (side["codes"].copy(), side["points"].astype(np.float64), side["count"].copy()) for side in (a, b)
     )
     _fit_each(*first, *second, mirrored.copy(), places, poses)
     return places, poses

@@ -76,7 +76,9 @@ def at_one_size(a: Image, b: Image) -> tuple[Image, Image]:
 
     if a.shape == b.shape:
         return a, b
-    pairs = chain(((own, b) for own in resizings(a, b)), ((a, own) for own in resizings(b, a)))
+    pairs = chain(
+        ((resizing, b) for resizing in resizings(a, b)), ((a, resizing) for resizing in resizings(b, a))
+    )
     return min(pairs, key=lambda pair: cv2.norm(*pair, cv2.NORM_L2SQR) / pair[0].size)
 
 
@@ -118,8 +120,8 @@ def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float
     floor = min(floor, _ROUNDING_LEVELS + _MOST_FINE_NOISE)
     # Beyond the overlap they are made equal, or coarser scales would blend that in.
     colours = [image[..., 1:].copy() for image in (first, second)]
-    for own, other in (planes, colours):
-        own[~inside] = other[~inside]
+    for plane, other in (planes, colours):
+        plane[~inside] = other[~inside]
     for brightness_limit, colour_limit in _COARSE_LIMITS:
         if min(weights.shape) < 2 * _SMALLEST_SIDE:
             break
@@ -154,7 +156,7 @@ def _contrast(a: Array, b: Array) -> Array:
     import cv2
 
     return np.minimum(
-        *(cv2.morphologyEx(own, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for own in (a, b))
+        *(cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for plane in (a, b))
     )
 
 
@@ -176,7 +178,7 @@ def _noise(values: Array, contrast: Array, inside: Array, fine_noise: float) -> 
     octaves = np.rint(np.log2(1 + contrast.ravel()[some][is_inside])).astype(int)
     counts, noise = np.bincount(octaves), np.zeros(256)
     if len(usual := np.flatnonzero(counts >= min(_FEWEST_OF_A_CONTRAST, len(sizes) / 8))):
-        measured = [np.sort(sizes[octaves == own])[int(_NOISE_QUANTILE * counts[own])] for own in usual]
+        measured = [np.sort(sizes[octaves == n])[int(_NOISE_QUANTILE * counts[n])] for n in usual]
         noise = np.interp(levels, 2.0**usual - 1, np.maximum.accumulate(measured))
         noise *= np.sqrt(((levels + 1) / 2.0 ** usual[-1]).clip(1))
         noise += _RARE_CONTRAST_SHARE * (levels - 2.0 ** usual[-1]).clip(0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, linked_groups
+from pictier.stages.arrays import Ids, component_labels
 
 # A scene with fewer pictures in a class is a photo and its edits, even in a class that has nothing else.
 _FEWEST_OF_A_FIXED_SCENE = 5
@@ -20,12 +20,14 @@ def split_groups(labels: Sequence[str | None], copies: Ids, variants: Ids) -> Id
     copies stay together.
     """
     copies, variants = (np.asarray(pairs, np.int64).reshape(-1, 2) for pairs in (copies, variants))
-    pictures, scenes = (linked_groups(len(labels), own) for own in (copies, np.vstack([copies, variants])))
+    pictures, scenes = (
+        component_labels(len(labels), pairs) for pairs in (copies, np.vstack([copies, variants]))
+    )
     # Copies count once, so that leaving them out of a set does not change its groups.
     fixed = _fixed_scenes(set(zip(pictures.tolist(), scenes.tolist(), labels, strict=True)))
-    fixed |= _fixed_scenes({(*own, None) for own in zip(pictures.tolist(), scenes.tolist(), strict=True)})
+    fixed |= _fixed_scenes({(*ids, None) for ids in zip(pictures.tolist(), scenes.tolist(), strict=True)})
     tying = variants[~np.isin(scenes[variants[:, 0]], list(fixed))]
-    return linked_groups(len(labels), np.vstack([copies, tying]))
+    return component_labels(len(labels), np.vstack([copies, tying]))
 
 
 def _fixed_scenes(pictures: set[tuple[int, int, str | None]]) -> set[int]:

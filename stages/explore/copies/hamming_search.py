@@ -13,12 +13,12 @@ from pictier.stages.explore.copies.signature import KEYPOINTS
 from pictier.stages.jit import compiled
 from pictier.stages.threads import in_slices
 
-_TABLES = 16
-_FEWEST_BITS, _FEWER_BITS_THAN_CODES = 14, 1
-_MOST_IN_A_BUCKET = 128
+_TABLES = 16  # more find more of the near codes, in proportionally more time
+_FEWEST_BITS, _FEWER_BITS_THAN_CODES = 14, 1  # of a key: so a bucket holds about two codes
+_MOST_IN_A_BUCKET = 128  # bounds the work for a code that many images share
 _FARTHEST = 28  # bits
 _NEIGHBOURS = 4  # of a keypoint
-_CANDIDATES, _FEWEST_VOTES = 6, 2
+_CANDIDATES, _FEWEST_VOTES = 6, 2  # earlier images for each image, and the keypoints that each needs
 _IMAGES_A_TABLE = 2**17  # bounds the memory
 _IMAGES_A_TASK = 256
 

@@ -13,24 +13,43 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.explore.copies import overlays, poses
-from pictier.stages.explore.copies.aligning import Overlaid, overlaid, refined, sharply_overlaid
-from pictier.stages.explore.copies.changes import Change, at_one_size, change_between
+from pictier.stages.explore.copies.alignment import AlignedPair, overlaid, refined, sharply_overlaid
+from pictier.stages.explore.copies.change_detection import Change, at_one_size, change_between
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
+from pictier.stages.explore.copies.photometric import (
+    PhotometricMatch,
+    agree_as_a_whole,
+    correlation,
+    details_of,
+    matched,
+)
+from pictier.stages.explore.copies.quick_comparison import COMPARED_SIDE, is_mostly_unedited, is_unedited
 from pictier.stages.explore.copies.signature import FEWEST_EDITED_PIXELS, resized
-from pictier.stages.explore.copies.subjects import is_like_subject, is_same_subject
-from pictier.stages.explore.copies.tones import Matched, agree_as_a_whole, matched
-from pictier.stages.explore.copies.unedited import COMPARED_SIDE, is_mostly_unedited, is_unedited
 from pictier.stages.extract.image_stats import YCBCR
 
-GLANCED_SIDE = 128
-_ROUGH_SIDE, _ALIGNED_SIDE, _OVERLAID_SIDE = 64, 320, 1024
-_SAME_POSE = 0.03
-_LEAST_CORRELATION, _SIMILAR_CORRELATION, _SIMILAR_SHARE = 0.45, 0.6, 0.5
-_UNCOVERED_CORRELATION = 0.9
-_LEAST_UNCOVERED = 0.45
-_MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12
-_GREY_LEVELS, _SHADE_LEVELS = 1.5, 4
-_ENLARGED_DETAIL = 0.3
+# The limits were chosen on planted edits of the tuning photos (see docs/results/cleaning.md).
+GLANCED_SIDE = 128  # files are decoded at this side first, and in full only if they may be copies
+_ROUGH_SIDE, _ALIGNED_SIDE = 64, 320  # of the two rounds of alignment
+_OVERLAID_SIDE = 1024  # at which edits are looked for
+# As shares of a side: poses this near give one result, and those nearer than the second are not both tried.
+_SAME_POSE, _TRIED_POSE = 0.03, 0.005
+_THUMBNAIL_LEVELS = 8  # the mean difference of two thumbnails, up to which the images may be unedited
+_LEAST_CORRELATION = 0.45  # of the aligned details; with less, the alignment has failed
+_LEAST_OVERLAP = 0.2  # of the second image
+_SIMILAR_CORRELATION, _SIMILAR_SHARE = (
+    0.6,
+    0.5,
+)  # of similar images' details, and of their texture that agrees
+_UNCOVERED_CORRELATION = 0.9  # below it, an overlay may have pulled the alignment off
+_LEAST_UNCOVERED, _LEAST_TEXTURE_SHOWN = 0.45, 0.2  # of the overlap and of its texture, that overlays leave
+_MEAN_EXCESS, _MARKED_MEAN_EXCESS = 0.2, 0.12  # the most beside overlays, without and with a watermark
+_GREY_LEVELS, _GREY_RATIO = 1.5, 3  # an image with less colour, and a third of the other's, was made grey
+_SHADE_LEVELS = 4  # a larger mean change of brightness or colour is an edit
+_LEAST_TILT_DEGREES, _MOST_CENTRE_SHIFT = 2, 0.006  # of an image that was turned about its centre
+_ENLARGED_AREA, _SMALLEST_ENLARGED = 1.7, 32  # the least ratio of pixels, and side, that show an enlargement
+# An enlargement has under this share of the usual energy in the first band, given that in the second. Both
+# are frequencies, where 1 is the highest that the smaller image holds.
+_ENLARGED_DETAIL, _ENLARGED_BANDS = 0.3, ((1.1, 1.3), (0.5, 0.7))
 # Two images with one framing show one scene if their details correlate this well, whatever their colours,
 # or if this share of their texture agrees. Chosen on the tuning photos.
 _VARIANT_CORRELATION, _VARIANT_SHARE = 0.85, 0.8
@@ -40,6 +59,15 @@ _SAME_FRAMING, _REFRAMED_CORRELATION = 0.02, 0.95
 _MOST_SKEW = 0.035  # about 2°; resizing and turning keep right angles, but another viewpoint does not
 # No pixel tells these from an object that has appeared, or from a product in another colour.
 _ADDITIONS = Flaw.CAPTION | Flaw.WATERMARK | Flaw.GREY
+
+# Products on one plain background all look alike, so there the subject alone must agree.
+_BACKGROUND_LEVELS, _BACKGROUND_SHARE = 4, 0.3  # this share of both images is this near one colour
+_SMALLEST_SUBJECT = 20  # pixels
+_FAINT_LEVELS = 8  # a subject with fainter details has none that could disagree
+_PALE_LEVELS, _COLOURED_LEVELS = 2, 8  # hues are compared if both have the first colour, and one the second
+_RELIT_GAIN = 1.5  # the ratio of brightness from which two subjects count as lit differently
+# The least correlations: of hues; and of the details of like subjects, of the same, and of the same relit.
+_SAME_HUES, _ALIKE, _SAME, _SAME_RELIT = 0.5, 0.85, 0.92, 0.97
 
 
 class Likeness(IntEnum):
@@ -69,7 +97,7 @@ def compare(load_a: Load, load_b: Load, guesses: Iterable[Array]) -> Comparison:
         is_settled = best.likeness == Likeness.COPY or (
             best.likeness == Likeness.VARIANT and poses.apart(pose, best.pose) <= _SAME_POSE
         )
-        if not is_settled and all(poses.apart(pose, other) > 0.005 for other in tried):
+        if not is_settled and all(poses.apart(pose, other) > _TRIED_POSE for other in tried):
             tried.append(pose)
             # The second is to be the one that shows less.
             if poses.area_of(pose) >= 1:
@@ -124,12 +152,12 @@ def _fully(load: Load) -> Image:
 
 def _look_alike(a: Image, b: Image) -> bool:
     first, second = (resized(np.ascontiguousarray(image), 16, 16).astype(np.int16) for image in (a, b))
-    return bool(np.abs(first - second).mean() <= 8)
+    return bool(np.abs(first - second).mean() <= _THUMBNAIL_LEVELS)
 
 
 def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
     pair = overlaid(a, b, pose, _OVERLAID_SIDE)
-    if pair.inside.mean() < 0.2:
+    if pair.inside.mean() < _LEAST_OVERLAP:
         return Comparison(Likeness.NONE, pose)
     tones = matched(pair)
     a_flaw, b_lack, a_has_more = overlays.beyond(a, np.linalg.inv(pose))
@@ -137,13 +165,13 @@ def _compare_edited(a: Image, b: Image, pose: Array, fit: float) -> Comparison:
     flaws = [a_flaw | a_lack, b_flaw | b_lack]
     has_panned = a_has_more and b_has_more and not _is_turned_on_the_spot(a, b, pose)
     bare = None if has_panned else _without_overlays(pair, tones, pose, flaws, a)
-    if bare is not None and agree_as_a_whole(pair, tones, bare) and is_same_subject(pair, tones, bare):
+    if bare is not None and agree_as_a_whole(pair, tones, bare) and _is_same_subject(pair, tones, bare):
         found = _with_colours(pair.a[bare], pair.b[bare], pose, flaws)
         if (flaws[0] | flaws[1]) & _ADDITIONS or found.brighter or found.recoloured:
             return found._replace(likeness=Likeness.VARIANT)
         return _with_change(found, _change_at(a, b, pose))
     agreeing = (tones.excess[tones.textured] <= 1).sum() / (tones.textured.sum() or 1)
-    if fit < _SIMILAR_CORRELATION or not is_like_subject(pair, tones):
+    if fit < _SIMILAR_CORRELATION or not _is_like_subject(pair, tones):
         return Comparison(Likeness.NONE, pose)
     if poses.turn_near(pose, _SAME_FRAMING) is None:
         is_variant = fit >= _REFRAMED_CORRELATION
@@ -166,11 +194,12 @@ def _change_at(a: Image, b: Image, pose: Array) -> Change:
 def _is_turned_on_the_spot(a: Image, b: Image, pose: Array) -> bool:
     """Such an edit may fill the corners with anything."""
     degrees = poses.degrees_of(poses.in_pixels(pose, a.shape[1::-1], b.shape[1::-1]))  # type: ignore[arg-type]
-    return 2 < degrees % 90 < 88 and np.abs(pose @ [0.5, 0.5, 1] - [0.5, 0.5, 1]).max() < 0.006
+    is_tilted = _LEAST_TILT_DEGREES < degrees % 90 < 90 - _LEAST_TILT_DEGREES
+    return is_tilted and np.abs(pose @ [0.5, 0.5, 1] - [0.5, 0.5, 1]).max() < _MOST_CENTRE_SHIFT
 
 
 def _without_overlays(
-    pair: Overlaid, tones: Matched, pose: Array, flaws: list[Flaw], a: Image
+    pair: AlignedPair, tones: PhotometricMatch, pose: Array, flaws: list[Flaw], a: Image
 ) -> Array | None:
     """Where neither has one, if overlays account for every change. They are added to the `flaws`."""
     bare, changed = pair.inside.copy(), tones.excess > 1
@@ -192,7 +221,7 @@ def _without_overlays(
         flaws[mark[0]] |= Flaw.WATERMARK
         bare &= ~mark[1]
     enough = np.count_nonzero(bare) >= _LEAST_UNCOVERED * np.count_nonzero(pair.inside)
-    shown = np.count_nonzero(tones.textured & bare) >= 0.2 * np.count_nonzero(tones.textured)
+    shown = np.count_nonzero(tones.textured & bare) >= _LEAST_TEXTURE_SHOWN * np.count_nonzero(tones.textured)
     if not (enough and shown):
         return None
     # Two shots of a still scene differ a little everywhere, and a mark may be what has moved in it.
@@ -203,8 +232,8 @@ def _without_overlays(
 def _with_colours(a: Array, b: Array, pose: Array, flaws: list[Flaw]) -> Comparison:
     first, second = a @ YCBCR.T, b @ YCBCR.T
     chroma = [np.abs(each[:, 1:]).mean() for each in (first, second)]
-    for own, other in ((0, 1), (1, 0)):
-        flaws[own] |= Flaw.GREY if chroma[own] < min(_GREY_LEVELS, chroma[other] / 3) else SOUND
+    for this, other in ((0, 1), (1, 0)):
+        flaws[this] |= Flaw.GREY if chroma[this] < min(_GREY_LEVELS, chroma[other] / _GREY_RATIO) else SOUND
     shift = (second - first)[:, 0].mean()
     is_recoloured = np.abs(second - first)[:, 1:].mean() > _SHADE_LEVELS or (
         abs(shift) <= _SHADE_LEVELS < np.abs(second - first)[:, 0].mean()
@@ -219,7 +248,7 @@ def _enlargement(a: Image, b: Image) -> tuple[Flaw, Flaw]:
 
     if a.size < b.size:
         return _enlargement(b, a)[::-1]
-    if a.size < 1.7 * b.size or min(b.shape[:2]) < 32:
+    if a.size < _ENLARGED_AREA * b.size or min(b.shape[:2]) < _SMALLEST_ENLARGED:
         return SOUND, SOUND
     grey = cv2.cvtColor(
         resized(a, *np.minimum(a.shape[1::-1], 2 * np.array(b.shape[1::-1]))), cv2.COLOR_RGB2GRAY
@@ -228,7 +257,43 @@ def _enlargement(a: Image, b: Image) -> tuple[Flaw, Flaw]:
     down, across = np.ogrid[: len(grey), : grey.shape[1]]
     frequencies, energy = np.maximum(down / b.shape[0], across / b.shape[1]), cv2.dct(grey) ** 2
     above, below = (
-        np.sqrt(energy[(frequencies >= low) & (frequencies < high)].mean())
-        for low, high in ((1.1, 1.3), (0.5, 0.7))
+        np.sqrt(energy[(frequencies >= low) & (frequencies < high)].mean()) for low, high in _ENLARGED_BANDS
     )
     return Flaw.ENLARGED if above < _ENLARGED_DETAIL * below / 2 else SOUND, SOUND
+
+
+def _is_same_subject(pair: AlignedPair, tones: PhotometricMatch, where: Array) -> bool:
+    """In its details and its hues."""
+    if (subject := _subject(pair, where)) is None:
+        return True
+    a, b = (image[subject] @ YCBCR.T for image in (pair.a, pair.b))
+    paler, stronger = sorted(np.percentile(np.abs(each[:, 1:]).max(axis=1), 99) for each in (a, b))
+    if paler > _PALE_LEVELS and stronger > _COLOURED_LEVELS and correlation(a[:, 1:], b[:, 1:]) < _SAME_HUES:
+        return False
+    darker, lighter = sorted(each[:, 0].mean() + 10 for each in (a, b))
+    return _agrees(tones, subject, _SAME if lighter < _RELIT_GAIN * darker else _SAME_RELIT)
+
+
+def _is_like_subject(pair: AlignedPair, tones: PhotometricMatch) -> bool:
+    subject = _subject(pair, pair.inside)
+    return subject is None or _agrees(tones, subject, _ALIKE)
+
+
+def _subject(pair: AlignedPair, where: Array) -> Array | None:
+    """Without its outline. None if they share no plain background."""
+    import cv2
+
+    background = overlays.commonest_colour(pair.a[where])
+    if any(
+        overlays.near(image, background, _BACKGROUND_LEVELS)[where].mean() < _BACKGROUND_SHARE
+        for image in (pair.a, pair.b)
+    ):
+        return None
+    subject = where & ~overlays.near(pair.a, background) & ~overlays.near(pair.b, background)
+    subject = cv2.erode(subject.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    return subject if np.count_nonzero(subject) >= _SMALLEST_SUBJECT else None
+
+
+def _agrees(tones: PhotometricMatch, subject: Array, least: float) -> bool:
+    details = details_of(tones, subject, 5)
+    return bool(details[0].std() <= _FAINT_LEVELS or correlation(*details) >= least)
