@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
-from pictier.pipeline.report.page import render
+from pictier.pipeline.app.pages import error_page
 
 HOST = "127.0.0.1"
 # With any port, so that a tunnel works. Any other name may be a site that has pointed itself at loopback.
@@ -57,5 +57,5 @@ class TokenAuth:
 def error_response(request: Request, status: int, message: str, **details: object) -> Response:
     """A page for a person who has opened the address, and JSON for a script."""
     if "text/html" in request.headers.get("accept", ""):
-        return HTMLResponse(render("gallery/refusal.html", title="Not shown", message=message), status)
+        return HTMLResponse(error_page(message), status)
     return JSONResponse({"error": message, **details}, status)

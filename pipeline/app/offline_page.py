@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
+from pictier.pipeline.app.pages import app_page
 from pictier.pipeline.app.screens import Json, Screens
 from pictier.pipeline.app.views import View, annotation_json, image_json
 from pictier.pipeline.collection.audit.duplicate_scan import MAX_SCANNED_FILES, load_unchanged
@@ -17,7 +18,6 @@ from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Pictur
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.collection.watched_folders import upwards
-from pictier.pipeline.report.page import render
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Ids
@@ -35,7 +35,7 @@ Entry = tuple[FileRow, PictureRow]
 
 
 def offline_page(folder: Path) -> str:
-    return render("gallery/page.html", title=folder.name, stored=Storage(folder).read(_embedded_data))
+    return app_page(folder.name, Storage(folder).read(_embedded_data))
 
 
 def _short_path(path: str) -> str:

@@ -16,13 +16,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 
 from pictier.pipeline.app.auth import HOST, TokenAuth, error_response
+from pictier.pipeline.app.pages import app_page
 from pictier.pipeline.app.protocol import ServedCollection
 from pictier.pipeline.app.read_routes import read_routes, searcher
 from pictier.pipeline.app.screens import Screens
 from pictier.pipeline.app.uploads import Uploads
 from pictier.pipeline.app.write_routes import StaleImages, write_routes
 from pictier.pipeline.collection.transactions import Storage
-from pictier.pipeline.report.page import render
 from pictier.pipeline.runtime.console import print_text, say
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.errors import PictierError
@@ -30,7 +30,7 @@ from pictier.stages.errors import PictierError
 
 def make_app(collection: ServedCollection, auth: TokenAuth, scratch: Path) -> FastAPI:
     app, storage, uploads = FastAPI(openapi_url=None), Storage(collection.path), Uploads(scratch)
-    page = render("gallery/page.html", title=collection.path.name, stored=None)
+    page = app_page(collection.path.name)
     app.get("/")(lambda: HTMLResponse(page))
     screens = Screens(searcher(collection, storage, uploads))
     storage.read(screens.summary)  # so that the first screen need not wait for it

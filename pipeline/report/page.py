@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from pictier.pipeline.report.text import amount, decimal, distance
 from pictier.pipeline.runtime.console import counted
@@ -16,9 +16,10 @@ COLOURS = (
 )
 
 
-def render(template: str, **context: Any) -> str:
+def render(template: str, *packages: str, **context: Any) -> str:
+    """Looks in the `templates` folder of each of the `packages`, and then in this one's."""
     environment = Environment(
-        loader=PackageLoader("pictier.pipeline.report"),
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, "pictier.pipeline.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,6 +1,7 @@
-const TINY_SIDE = 48;
+// What the sweep's page and the app share.
+export const TINY_SIDE = 48;
 
-function element(tag, properties = {}, ...children) {
+export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;

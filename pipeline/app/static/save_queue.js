@@ -1,18 +1,23 @@
-// One queue for every change, and for every redrawing after one. Each takes its turn in the order of its input.
-const FEW_FILES = 20_000; // the disk tells whether these have changed in a fraction of a second
-const queue = { end: Promise.resolve(), changes: 0, refusals: 0, last: null };
+// One queue for every change, and for every redraw after one, so that they happen in the order of their input.
+import { $ } from "app/dom.js";
+import { failureClearer, showFailure, showStatus } from "app/messages.js";
+import { refresh } from "app/router.js";
+import { source } from "app/source.js";
+import { loadSummary, onSummary, summary } from "app/summary.js";
+
+export const queue = { end: Promise.resolve(), changes: 0, refusals: 0, last: null };
 
 // How a change names its images. The server refuses it if a file holds another picture by now.
-const asShown = (images) => images.map(({ id, digest }) => [id, digest]);
+export const asShown = (images) => images.map(({ id, digest }) => [id, digest]);
 
-function enqueue(work) {
+export function enqueue(work) {
   const done = queue.end.then(work);
   queue.end = done.catch(() => {});
   return done;
 }
 
 // Resolves to what was done, in words, or to null. A `body` that is a function is called when its turn comes.
-function save(what, body, { refusal = "Not saved.", onRefusal } = {}) {
+export function save(what, body, { refusal = "Not saved.", onRefusal } = {}) {
   const key = typeof body === "function" ? null : JSON.stringify([what, body]);
   if (key && queue.changes && key === queue.last.key) return queue.last.done;
   const clearFailure = failureClearer();
@@ -32,7 +37,7 @@ function save(what, body, { refusal = "Not saved.", onRefusal } = {}) {
     await (queue.changes > 1 ? loadSummary() : refresh()).catch((error) => said && showFailure(`Done, but the page is out of date. ${error.message}`));
     queue.changes--;
     showQueue();
-    if (said) tell(said);
+    if (said) showStatus(said);
     return said;
   });
   queue.last = { key, done };
@@ -40,16 +45,16 @@ function save(what, body, { refusal = "Not saved.", onRefusal } = {}) {
 }
 
 // It takes back only what this page has shown, or has just done.
-function undo() {
+export function undo() {
   const [{ changes, refusals }, { revision, lastChange }] = [queue, summary];
-  if (!changes && !lastChange) return tell("There is nothing to undo.");
+  if (!changes && !lastChange) return showStatus("There is nothing to undo.");
   return save("undo", () => {
     if (queue.refusals > refusals) throw new Error(`Nothing was undone, as the step before failed. ${$("#failure span").textContent}`);
     return { revision: changes ? summary.revision : revision };
   });
 }
 
-function sync() {
+export function sync() {
   const at = Date.now();
   return save("sync", { at }, { refusal: "Not synced." });
 }
@@ -61,11 +66,13 @@ function showQueue() {
 }
 
 // Another tab or a command may have changed the collection, and any program its files.
-function catchUp() {
-  catchUp.running ??= source.version()
+let catchingUp;
+export function catchUp() {
+  catchingUp ??= source.version()
     .then((version) => enqueue(() => version !== summary.version && refresh()))
-    .finally(() => (catchUp.running = null));
-  return catchUp.running;
+    .finally(() => (catchingUp = null));
+  return catchingUp;
 }
 
+onSummary(showQueue);
 addEventListener("beforeunload", (event) => queue.changes && event.preventDefault());

@@ -1,4 +1,12 @@
 // Sets of copies, side by side.
+import { appendOnScroll, button, fill, note } from "app/dom.js";
+import { amount, counted, fileSize } from "app/format.js";
+import { activeScreen, navigate, rememberScrolling, route } from "app/router.js";
+import { asShown, queue, save } from "app/save_queue.js";
+import { source } from "app/source.js";
+import { downloadButton, pictureButton, tab, TILE_SIDE, unseenWarning } from "app/widgets.js";
+import { element } from "report/page.js";
+
 const SETS_AT_ONCE = 20;
 const LIKENESS = { identical: "Identical", copy: "Copy", variant: "Variant", similar: "Similar" };
 
@@ -24,7 +32,7 @@ function memberFigure({ exported, kind, differs, ...member }) {
 }
 
 function setCard({ size, members }, view) {
-  const all = () => go({ screen: "browse", copies: members[0].id, ...view });
+  const all = () => navigate({ screen: "browse", copies: members[0].id, ...view });
   const rest = size > members.length ? button(`All ${counted(size, "file")}`, all, { className: "link" }) : "";
   const card = element("article", { className: "card set", tabIndex: -1 });
   for (const member of members) card.append(memberFigure(member));
@@ -32,10 +40,10 @@ function setCard({ size, members }, view) {
   return card;
 }
 
-screens.copies = {
+export const copiesScreen = {
   title: "Copies",
   show(panel, tools) {
-    const similar = !!place.similar;
+    const similar = !!route.similar;
     const view = { similar, at: Date.now() };
     const [sets, order] = [element("div", { className: "sets" }), new Map()];
     rememberScrolling(panel);
@@ -53,21 +61,21 @@ screens.copies = {
         return cards.length < found.total;
       };
       const more = async () => {
-        const { turn } = drawn;
+        const { turn } = activeScreen;
         const hasMore = await fetchMore();
-        if (turn === drawn.turn) fill(sets, ...cards);
+        if (turn === activeScreen.turn) fill(sets, ...cards);
         return hasMore;
       };
       let hasMore = await fetchMore();
       while (hasMore && cards.length < sets.children.length) hasMore = await fetchMore();
-      const top = sets.isConnected ? panel.scrollTop : +(place.from ?? 0);
+      const top = sets.isConnected ? panel.scrollTop : +(route.from ?? 0);
       const focused = [...sets.children].findIndex((set) => set.contains(document.activeElement));
       fill(sets, ...cards);
       fill(panel, found.total ? sets : element("p", { className: "empty" }, "No copies were found."));
       while (hasMore && panel.isConnected && panel.scrollHeight < top + panel.clientHeight) hasMore = await more();
       panel.scrollTop = top;
       if (focused >= 0 && !sets.contains(document.activeElement)) (cards[focused] ?? cards.at(-1))?.focus({ preventScroll: true });
-      if (hasMore) growing(panel, more);
+      if (hasMore) appendOnScroll(panel, more);
       tools(
         tab("Copies", !similar, () => ({ screen: "copies" })),
         tab("With similar frames", similar, () => ({ screen: "copies", similar: 1 })),

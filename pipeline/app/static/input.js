@@ -1,9 +1,10 @@
-// The rules for keys and clicks, so that none is lost, and none lands on a target that it was not meant for.
+// Rules for keys and clicks, so that none is lost and none lands on a target that it was not meant for.
+
 const LONGEST_PRESS = 1000; // ms
 
 // Calls the action that a key names, such as "Enter", "l" or "Ctrl+z".
 // A text box keeps every key but Escape, unless the actions are its own. A list box keeps those without Ctrl.
-function onKeys(target, actions) {
+export function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
     const { key = "", shiftKey, target: focused } = event;
     const hasControl = event.ctrlKey || event.metaKey;
@@ -17,7 +18,7 @@ function onKeys(target, actions) {
 }
 
 // Marks a control for which two quick clicks mean twice. The name stays when the control is drawn again.
-function repeatable(control, name) {
+export function repeatable(control, name) {
   control.dataset.repeats = name;
   return control;
 }
@@ -41,7 +42,7 @@ addEventListener("keydown", (event) => {
 }, true);
 
 // The server's answers wait for this. A click is lost if its target is drawn again between press and release.
-let pressEnded;
+export let pressEnded;
 addEventListener("pointerdown", ({ target }) => {
   if (!target.closest?.("button, figure, input, label")) return;
   pressEnded = new Promise((end) => {

@@ -1,4 +1,14 @@
 // The categories of one tier, each with its most typical images. Those of the default tier can be corrected.
+import { appendOnScroll, button, fill, note } from "app/dom.js";
+import { counted } from "app/format.js";
+import { onKeys, repeatable } from "app/input.js";
+import { navigate, rememberScrolling, route, shownTier } from "app/router.js";
+import { save } from "app/save_queue.js";
+import { source } from "app/source.js";
+import { summary } from "app/summary.js";
+import { pictureButton, tierChooser } from "app/widgets.js";
+import { element } from "report/page.js";
+
 const CARDS_AT_ONCE = 24;
 
 // It saves on Enter, and when it is left. Escape takes back what was typed.
@@ -48,8 +58,8 @@ function categoryCard(number, tier, merging, onchange) {
     });
     fill(
       facts,
-      button(counted(size, "image"), () => go({ screen: "browse", tier, category: number }), { className: "link", id: `browse-${number}` }),
-      finer > 1 && button(`${finer} finer`, () => go({ screen: "categories", tier: tier + 1, within: number }), { className: "link" }),
+      button(counted(size, "image"), () => navigate({ screen: "browse", tier, category: number }), { className: "link", id: `browse-${number}` }),
+      finer > 1 && button(`${finer} finer`, () => navigate({ screen: "categories", tier: tier + 1, within: number }), { className: "link" }),
       isEditable && size > 1 && button("Split", () => save("split", { category: number }), { className: "link", id: `split-${number}` }),
       ...labels.map(([label, share]) => element("span", { className: "chip" }, `${label} `, element("b", {}, `${Math.round(100 * share)}%`))),
     );
@@ -58,11 +68,11 @@ function categoryCard(number, tier, merging, onchange) {
   return card;
 }
 
-screens.categories = {
+export const categoriesScreen = {
   title: "Categories",
   show(panel, tools) {
     const [tier, merging, made, cards] = [shownTier(), new Set(), new Map(), element("div", { className: "cards" })];
-    if (!summary.tiers[tier]) return () => Promise.reject(new Error(`There is no tier ${place.tier}.`));
+    if (!summary.tiers[tier]) return () => Promise.reject(new Error(`There is no tier ${route.tier}.`));
     rememberScrolling(panel);
     function merge() {
       save("merge", { categories: [...merging] });
@@ -72,8 +82,8 @@ screens.categories = {
     }
     function showTools() {
       tools(
-        tierChooser((tier) => go({ screen: "categories", tier })),
-        place.within && button(`Inside category ${place.within} ✕`, () => go({ screen: "categories", tier: place.tier }), { className: "chip" }),
+        tierChooser((tier) => navigate({ screen: "categories", tier })),
+        route.within && button(`Inside category ${route.within} ✕`, () => navigate({ screen: "categories", tier: route.tier }), { className: "chip" }),
         merging.size > 1 && button(`Merge ${merging.size} categories`, merge, { className: "primary" }),
         note(summary.about, source.isLive && tier !== summary.defaultTier ? ` Corrections are made in tier ${summary.defaultTier}.` : ""),
       );
@@ -84,18 +94,18 @@ screens.categories = {
     }
     return async () => {
       for (const own of merging) if (!summary.tiers[tier].some(({ number }) => number === own)) merging.delete(own);
-      const waiting = [...summary.tiers[tier].entries()].filter(([, { parent }]) => !place.within || parent === +place.within);
+      const waiting = [...summary.tiers[tier].entries()].filter(([, { parent }]) => !route.within || parent === +route.within);
       const more = () => {
         cards.append(...waiting.splice(0, CARDS_AT_ONCE).map(cardOf));
         return waiting.length > 0;
       };
-      const top = cards.isConnected ? panel.scrollTop : +(place.from ?? 0);
+      const top = cards.isConnected ? panel.scrollTop : +(route.from ?? 0);
       showTools();
       fill(cards, ...waiting.splice(0, Math.max(CARDS_AT_ONCE, cards.children.length)).map(cardOf));
       fill(panel, cards);
       while (panel.scrollHeight < top + panel.clientHeight && more());
       panel.scrollTop = top;
-      growing(panel, more);
+      appendOnScroll(panel, more);
     };
   },
 };

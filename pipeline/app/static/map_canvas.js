@@ -1,14 +1,16 @@
-// The map: similar images lie together. It zooms and pans, and a region of it can be selected.
+// Draws the map on a canvas, and handles zooming, panning and marking a region.
+import { onKeys } from "app/input.js";
+import { navigate, route, setParameter, shownTier } from "app/router.js";
+import { selection } from "app/selection.js";
+import { source } from "app/source.js";
+import { summary } from "app/summary.js";
+import { element, TINY_SIDE } from "report/page.js";
+
 const MAP_MARGIN = 36;
 const MOST_ZOOM = 400;
 const MOST_MAP_PICTURES = 600; // held at once
 
-function imagesInRegion({ ids, digests, across, down }, [left, top, right, bottom]) {
-  const isInside = (n) => across[n] >= left && across[n] <= right && down[n] >= top && down[n] <= bottom;
-  return [...ids.keys()].filter(isInside).map((n) => ({ id: ids[n], digest: digests[n] }));
-}
-
-class ImageMap {
+export class MapCanvas {
   pictures = new Map();
   pinned = [];
   pointers = new Map(); // where each finger, or the pressed mouse, now is
@@ -16,7 +18,7 @@ class ImageMap {
   selects = false;
 
   constructor(panel, onregion) {
-    const [x, y, scale] = (place.zoom ?? "").split(",").map(Number);
+    const [x, y, scale] = (route.zoom ?? "").split(",").map(Number);
     this.centre(x || 0.5, y || 0.5, scale || 1);
     this.onregion = onregion;
     this.canvas = element("canvas", { tabIndex: 0, role: "application", ariaLabel: "Map. Arrows pan, plus and minus zoom, 0 shows it all, and Enter selects what is in view." });
@@ -62,7 +64,7 @@ class ImageMap {
 
   moveTo(x, y, scale) {
     this.centre(x, y, scale);
-    remember("zoom", [this.x, this.y, this.scale].map((value) => value.toFixed(4)));
+    setParameter("zoom", [this.x, this.y, this.scale].map((value) => value.toFixed(4)));
     this.redraw();
   }
 
@@ -120,7 +122,7 @@ class ImageMap {
 
   click({ offsetX, offsetY }) {
     const hit = this.pinned.find(({ x, y }) => Math.max(Math.abs(x - offsetX), Math.abs(y - offsetY)) <= this.side / 2);
-    if (hit && !this.gesture?.hasMoved) go({ ...place, image: hit.id });
+    if (hit && !this.gesture?.hasMoved) navigate({ ...route, image: hit.id });
   }
 
   redraw() {
@@ -174,50 +176,3 @@ class ImageMap {
     pen.drawImage(image, x - width / 2, y - height / 2, width, height);
   }
 }
-
-screens.map = {
-  title: "Map",
-  show(panel, tools) {
-    if (!summary.tiers[shownTier()]) return () => Promise.reject(new Error(`There is no tier ${place.tier}.`));
-    const map = new ImageMap(panel, (region) => {
-      const inside = new ImageSelection();
-      if (source.isLive) inside.chosen = new Map(imagesInRegion(map.points, region).map((image) => [image.id, image]));
-      select(inside);
-      if (!source.isLive || !inside.isEmpty) Object.assign(map, { region, layout: map.points.layout });
-      showTools();
-    });
-    const legend = element("div", { className: "legend" });
-    panel.append(legend);
-    drawn.showSelection = () => {
-      if (selection.isEmpty) map.region = null;
-      map.redraw();
-      if (map.points) showTools();
-    };
-    function showTools() {
-      const toggle = () => {
-        map.selects = !map.selects;
-        showTools();
-      };
-      const sample = map.points.ids.length < summary.count ? ` It shows a sample of ${amount(map.points.ids.length)}.` : "";
-      tools(
-        tierChooser((tier) => go({ ...place, tier })),
-        repeatable(button("+", () => map.zoom(1.5), { ariaLabel: "Zoom in" }), "zoom in"),
-        repeatable(button("−", () => map.zoom(1 / 1.5), { ariaLabel: "Zoom out" }), "zoom out"),
-        button("Fit", () => map.fit(), { title: "Show the whole map (0)" }),
-        button("Select a region", toggle, { id: "select-region", ariaPressed: String(map.selects), title: "Or hold Shift and drag" }),
-        button("Browse the region", () => go({ screen: "browse", region: map.region.join(), layout: map.layout }), { disabled: !map.region || !map.layout }),
-        note("Similar images lie together. Distances between far groups mean little.", sample),
-      );
-    }
-    return async () => {
-      map.show(await source.map());
-      showTools();
-      fill(legend, ...summary.tiers[shownTier()].slice(0, 20).map((category, rank) => element(
-        "button",
-        { className: "chip", onclick: () => go({ screen: "browse", tier: shownTier(), category: category.number }) },
-        element("span", { className: "swatch", style: `background: var(--colour-${rank})` }),
-        categoryTitle(category),
-      )));
-    };
-  },
-};

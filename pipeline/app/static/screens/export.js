@@ -1,11 +1,21 @@
 // What an export will put in each folder, and the button that does it.
+import { button, fill } from "app/dom.js";
+import { counted } from "app/format.js";
+import { navigate, route } from "app/router.js";
+import { save } from "app/save_queue.js";
+import { labelScreen } from "app/screens/image_lists.js";
+import { source } from "app/source.js";
+import { summary } from "app/summary.js";
+import { pictureButton, tab, TILE_SIDE } from "app/widgets.js";
+import { element } from "report/page.js";
+
 let exportFolder; // as it was last typed
 
 function folderCard({ name, size, images }, view) {
   return element("article", { className: "card folder" },
     element("div", { className: "row" },
       element("h2", {}, name),
-      button(counted(size, "image"), () => go({ screen: "browse", exported: name, ...view }), { className: "link", id: `folder-${name}` })),
+      button(counted(size, "image"), () => navigate({ screen: "browse", exported: name, ...view }), { className: "link", id: `folder-${name}` })),
     element("div", { className: "strip" }, ...images.map((image) => pictureButton(image, TILE_SIDE, "lazy"))));
 }
 
@@ -19,15 +29,15 @@ function exportRemarks({ discarded, copies, missing, unlabelled }) {
     element("p", {}, leftOut.length ? `Left out: ${leftOut.join(", ")}.` : "Nothing is left out.", " The originals stay as they are. An earlier export in that folder is brought up to date."),
     unlabelled > 0 && element("p", { className: "warning" },
       `${counted(unlabelled, "image")} with no label will go to _unlabelled. A suggestion is no label until you accept it. `,
-      button("Label them", () => go({ screen: "label", ...screens.label.start() }), { className: "link" })),
+      button("Label them", () => navigate({ screen: "label", ...labelScreen.start() }), { className: "link" })),
   ];
 }
 
-screens.export = {
+export const exportScreen = {
   title: "Export",
   start: () => ({ by: summary.labels.length ? "label" : "category", without_copies: 1 }),
   show(panel, tools) {
-    const view = { by: place.by ?? "label", ...(place.without_copies && { without_copies: 1 }) };
+    const view = { by: route.by ?? "label", ...(route.without_copies && { without_copies: 1 }) };
     const folder = element("input", { id: "export-folder", required: true, spellcheck: false, autocomplete: "off" });
     const start = element("button", { className: "primary" });
     const [remarks, result, cards] = ["remarks", "result", "cards"].map((className) => element("div", { className }));

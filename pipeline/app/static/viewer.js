@@ -1,11 +1,22 @@
-// One image in full, with its facts and its neighbours.
-const dialog = $("dialog");
+// The viewer: a dialog with one image in full, its details and its nearest neighbours.
+import { $, button, fill, note } from "app/dom.js";
+import { amount, categoryTitle, fileName, fileSize } from "app/format.js";
+import { onKeys, repeatable } from "app/input.js";
+import { acceptTitle, labelButtons, labelForm } from "app/label_controls.js";
+import { activeScreen, navigate, route } from "app/router.js";
+import { asShown, save } from "app/save_queue.js";
+import { source } from "app/source.js";
+import { summary } from "app/summary.js";
+import { picture, pictureButton } from "app/widgets.js";
+import { element } from "report/page.js";
+
+export const dialog = $("dialog");
 const GIVERS = { user: "you", csv: "a table", folder: "its folder" };
 // `isInGrid` says that it was opened from there. If it has left since, the cursor is on the next image.
 let viewed = {};
 
-const closeViewer = () => go({ ...place, image: undefined });
-const indexInGrid = () => (grid?.box.isConnected ? grid.indexOf(+place.image) : -1);
+export const closeViewer = () => navigate({ ...route, image: undefined });
+const indexInGrid = () => activeScreen.grid?.indexOf(+route.image) ?? -1;
 
 function labelViewed(label) {
   if (!label) return;
@@ -27,15 +38,15 @@ function showSuggestion(label) {
   Object.assign($("#viewer-accept"), { hidden: !label, textContent: acceptTitle([label]) });
 }
 
-async function showViewer(isStale = false) {
-  const id = place.image;
+export async function showViewer(isStale = false) {
+  const id = route.image;
   if (id === viewed.id && !isStale) return;
   if (id === undefined) {
     viewed = {};
     $("main").after($("#messages"));
     return dialog.close();
   }
-  const index = indexInGrid();
+  const [{ grid }, index] = [activeScreen, indexInGrid()];
   const listed = index < 0 ? {} : grid.at(index);
   if (id !== viewed.id) {
     viewed = { id, isInGrid: index >= 0 };
@@ -62,7 +73,7 @@ async function showViewer(isStale = false) {
   } catch (error) {
     const successor = own.path && (await imageAt(own.path));
     if (viewed !== own) return;
-    if (successor && successor.id !== +id) return go({ ...place, image: successor.id }, "replaceState");
+    if (successor && successor.id !== +id) return navigate({ ...route, image: successor.id }, "replaceState");
     showPictures({});
     fill($("#viewer-about"), note(error.message));
     fill($("#viewer-neighbours"));
@@ -105,15 +116,16 @@ function showFacts(image) {
     element("p", {}, path, " ", button("Copy path", copy, { className: "link" })),
     ...facts.map((fact) => fact && element("p", {}, fact)),
     element("div", { className: "row" },
-      category ? button(`Category ${categoryTitle(category)}`, () => go({ screen: "browse", category: category.number }), { className: "link" }) : "",
-      image.near.length ? button("Search by this picture", () => go({ screen: "browse", like: image.id }), { className: "link" }) : ""),
+      category ? button(`Category ${categoryTitle(category)}`, () => navigate({ screen: "browse", category: category.number }), { className: "link" }) : "",
+      image.near.length ? button("Search by this picture", () => navigate({ screen: "browse", like: image.id }), { className: "link" }) : ""),
   );
   fill($("#viewer-neighbours"), ...image.near.map((near) =>
     element("figure", {}, pictureButton(near), element("figcaption", { className: "line" }, near.note, near.label ? `, ${near.label}` : ""))));
 }
 
 function step(by) {
-  if (!viewed.isInGrid) return;
+  const { grid } = activeScreen;
+  if (!viewed.isInGrid || !grid) return;
   const next = grid.cursor + (viewed.hasLeft && by > 0 ? 0 : by);
   if (next < 0 || next >= grid.total) return;
   viewed.hasLeft = false;
@@ -128,7 +140,7 @@ dialog.addEventListener("click", ({ target, clientX: x, clientY: y }) => {
   const { left, top, right, bottom } = dialog.getBoundingClientRect();
   if (target === dialog && (x < left || x > right || y < top || y > bottom)) closeViewer();
 });
-dialog.addEventListener("close", () => place.image !== undefined && !dialog.open && closeViewer());
+dialog.addEventListener("close", () => route.image !== undefined && !dialog.open && closeViewer());
 onKeys(dialog, {
   ArrowLeft: () => step(-1),
   ArrowRight: () => step(1),

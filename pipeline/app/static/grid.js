@@ -1,5 +1,15 @@
-// A grid of any length, which holds only the tiles on the screen and the pages around them.
-// All of its pages are of one version of the list, so a place always means the image that is shown there.
+// A virtual grid of images: only the tiles on the screen and the pages around them are held.
+// All of its pages come from one version of the list, so an index always means the image that is shown there.
+import { fill } from "app/dom.js";
+import { fileName } from "app/format.js";
+import { onKeys, repeatable } from "app/input.js";
+import { navigate, refresh, route, setParameter } from "app/router.js";
+import { enqueue } from "app/save_queue.js";
+import { beingSaved, selection } from "app/selection.js";
+import { source } from "app/source.js";
+import { picture } from "app/widgets.js";
+import { element } from "report/page.js";
+
 const PAGE = 120;
 const KEPT_PAGES = 12;
 const GAP = 8;
@@ -7,7 +17,7 @@ const TALLEST = 8e6; // browsers cap an element's height, so a longer grid scrol
 
 const pageOf = (index) => Math.floor(index / PAGE);
 
-class Grid {
+export class Grid {
   pages = new Map();
   tiles = new Map();
   total = 0;
@@ -15,7 +25,7 @@ class Grid {
   isStretching = false; // whether the next range with Shift takes the place of the last
 
   constructor(panel, view, captionLines) {
-    const first = Math.max(0, Math.floor(+place.from) || 0);
+    const first = Math.max(0, Math.floor(+route.from) || 0);
     Object.assign(this, { view, captionLines, first, cursor: first, anchor: first });
     this.sheet = element("div", { className: "sheet" });
     this.box = element("div", { className: "images", role: "listbox", tabIndex: 0, ariaLabel: "Images" }, this.sheet);
@@ -108,7 +118,7 @@ class Grid {
     const start = Math.max(0, Math.floor(top / this.rowHeight) - 1) * this.columns;
     const stop = Math.min(this.total, (Math.ceil((top + this.box.clientHeight) / this.rowHeight) + 1) * this.columns);
     this.first = Math.round(top / this.rowHeight) * this.columns;
-    if (this.first !== +(place.from ?? 0)) remember("from", this.first);
+    if (this.first !== +(route.from ?? 0)) setParameter("from", this.first);
     const [old, missing] = [this.tiles, new Set()];
     this.tiles = new Map();
     for (let index = start; index < stop; index++) {
@@ -214,6 +224,6 @@ class Grid {
   // The image at the cursor, in the viewer.
   async open(method) {
     if (!this.at(this.cursor)) await this.page(pageOf(this.cursor));
-    if (this.box.isConnected && this.at(this.cursor)) await go({ ...place, image: this.at(this.cursor).id }, method);
+    if (this.box.isConnected && this.at(this.cursor)) await navigate({ ...route, image: this.at(this.cursor).id }, method);
   }
 }

@@ -1,4 +1,14 @@
 // The screens that are a grid of images: Browse, Label and Check.
+import { button, chooser, fill, note } from "app/dom.js";
+import { amount, categoryTitle, counted, fileName } from "app/format.js";
+import { Grid } from "app/grid.js";
+import { activeScreen, navigate, route, shownTier, viewOf } from "app/router.js";
+import { selection } from "app/selection.js";
+import { source } from "app/source.js";
+import { summary } from "app/summary.js";
+import { downloadButton, picture, tab, tierChooser, unseenWarning } from "app/widgets.js";
+import { element } from "report/page.js";
+
 const FINDINGS = {
   leak: "Leaks", conflicting_labels: "Conflicting labels", wrong_label: "Wrong labels", blank: "Blank", dark: "Dark",
   bright: "Bright", blurred: "Blurred", tiny: "Tiny", outlier: "Outliers",
@@ -8,13 +18,12 @@ const RANKED_BY = {
   name: (name) => `Named “${name}”`, region: () => "A region of the map", copies: () => "One set of copies",
   exported: (folder) => `To be exported to ${folder}`,
 };
-let grid = null;
 
 function showGrid(panel, view, captionLines, whenEmpty) {
   const empty = element("p", { className: "empty", hidden: true });
   panel.append(empty);
-  const own = (grid = new Grid(panel, view, captionLines));
-  drawn.showSelection = () => {
+  const own = (activeScreen.grid = new Grid(panel, view, captionLines));
+  activeScreen.showSelection = () => {
     if (selection.isEmpty) own.anchorAt(own.cursor);
     own.draw();
   };
@@ -31,17 +40,17 @@ function showGrid(panel, view, captionLines, whenEmpty) {
 }
 
 function filters() {
-  const narrow = (changes) => go({ ...place, from: undefined, ...changes });
+  const narrow = (changes) => navigate({ ...route, from: undefined, ...changes });
   const categories = summary.tiers[shownTier()] ?? [];
   const folders = summary.folders.slice(1);
-  const labelled = place.unlabelled ? "none" : place.reviewed ? "reviewed" : place.label && `=${place.label}`;
+  const labelled = route.unlabelled ? "none" : route.reviewed ? "reviewed" : route.label && `=${route.label}`;
   const withSize = (text, size) => `${text} (${amount(size)})`;
   return [
     tierChooser((tier) => narrow({ tier, category: undefined })),
     chooser("Category", [
       ["", "All categories"],
-      ...categories.filter(({ number }, rank) => rank < 3000 || number === +place.category).map((own) => [own.number, withSize(categoryTitle(own), own.size)]),
-    ], place.category, (category) => narrow({ category })),
+      ...categories.filter(({ number }, rank) => rank < 3000 || number === +route.category).map((own) => [own.number, withSize(categoryTitle(own), own.size)]),
+    ], route.category, (category) => narrow({ category })),
     chooser("Labels", [
       ["", "All labels"],
       ["none", withSize("No label", summary.unlabelled)],
@@ -55,9 +64,9 @@ function filters() {
     folders.length > 0 && chooser("Folder", [
       ["", "All folders"],
       ...folders.map(([folder, size, title]) => [folder, withSize(title, size)]),
-    ], place.folder, (folder) => narrow({ folder })),
-    ...Object.entries(RANKED_BY).filter(([name]) => place[name]).map(([name, words]) =>
-      button(`${words(place[name])} ✕`, () => narrow({ [name]: undefined, layout: name === "region" ? undefined : place.layout }), { className: "chip" })),
+    ], route.folder, (folder) => narrow({ folder })),
+    ...Object.entries(RANKED_BY).filter(([name]) => route[name]).map(([name, words]) =>
+      button(`${words(route[name])} ✕`, () => narrow({ [name]: undefined, layout: name === "region" ? undefined : route.layout }), { className: "chip" })),
   ];
 }
 
@@ -65,21 +74,17 @@ function filters() {
 function searchTools({ query, searched, total }) {
   const reach = searched ? `Only the ${amount(searched)} nearest were searched, and the filters apply to those.`
     : `The ${amount(total)} nearest of the images that fit the filters.`;
-  const chip = query && button(`Like ${fileName(query.path)} ✕`, () => go({ ...place, from: undefined, like: undefined, upload: undefined }), { id: "query", className: "chip" });
+  const chip = query && button(`Like ${fileName(query.path)} ✕`, () => navigate({ ...route, from: undefined, like: undefined, upload: undefined }), { id: "query", className: "chip" });
   chip?.prepend(picture(query));
-  return [chip, (query || place.text) && element("p", { className: "reach" }, reach)];
+  return [chip, (query || route.text) && element("p", { className: "reach" }, reach)];
 }
 
-// `next` gives its place.
-function tab(text, isCurrent, next) {
-  return button(text, () => go(next()), { id: `tab-${text.split(" (")[0]}`, className: "chip", ariaPressed: String(isCurrent) });
-}
-
-screens.browse = {
+export const browseScreen = {
   title: "Browse",
   show(panel, tools) {
-    const isRanked = ["like", "upload", "text", "copies"].some((name) => place[name]);
-    const update = showGrid(panel, viewOf(place), isRanked ? 2 : 1, () => "No image fits.");
+    const isRanked = ["like", "upload", "text", "copies"].some((name) => route[name]);
+    const update = showGrid(panel, viewOf(route), isRanked ? 2 : 1, () => "No image fits.");
+    const { grid } = activeScreen;
     const sample = summary.pictured < summary.count && note(
       `This page has pictures of ${amount(summary.pictured)} of the ${amount(summary.count)} images`,
       summary.listed < summary.count ? ` and names ${amount(summary.listed)}` : "", ". pictier open shows them all.");
@@ -94,21 +99,22 @@ screens.browse = {
   },
 };
 
-screens.label = {
+export const labelScreen = {
   title: source.isLive ? "Label" : "Picks",
   start: () => ({ at: Date.now(), ...(source.isLive && summary.labels.length && summary.toLabel ? { suggested: 1 } : { pick: 40 }) }),
   show(panel, tools) {
-    const whenEmpty = () => (!place.suggested ? "There is nothing left to pick."
+    const whenEmpty = () => (!route.suggested ? "There is nothing left to pick."
       : summary.toLabel ? "Label a few images first, and then ask again." : "Every image has a label.");
-    const update = showGrid(panel, viewOf(place), 3, whenEmpty);
+    const update = showGrid(panel, viewOf(route), 3, whenEmpty);
+    const { grid } = activeScreen;
     const fresh = (view) => ({ screen: "label", at: Date.now(), ...view });
     const tabs = () => (source.isLive ? [
-      tab("Label first", !place.suggested, () => fresh({ pick: place.pick ?? 40 })),
-      tab("Suggested", !!place.suggested, () => fresh({ suggested: 1 })),
-      place.pick && chooser("Picks", [20, 40, 100, 200, 500].map((n) => [n, `${n} picks`]), place.pick, (pick) => go(fresh({ pick }))),
-      button("Ask again", () => go(fresh(place.pick ? { pick: place.pick } : { suggested: 1 }))),
+      tab("Label first", !route.suggested, () => fresh({ pick: route.pick ?? 40 })),
+      tab("Suggested", !!route.suggested, () => fresh({ suggested: 1 })),
+      route.pick && chooser("Picks", [20, 40, 100, 200, 500].map((n) => [n, `${n} picks`]), route.pick, (pick) => navigate(fresh({ pick }))),
+      button("Ask again", () => navigate(fresh(route.pick ? { pick: route.pick } : { suggested: 1 }))),
     ] : []);
-    const help = note(place.suggested
+    const help = note(route.suggested
       ? "The surest first. Tick the last one that is right, select all up to there, and accept them."
       : "A varied few, which stand for all the others. Their labels teach the most.");
     return async () => {
@@ -119,19 +125,19 @@ screens.label = {
   },
 };
 
-screens.check = {
+export const checkScreen = {
   title: "Check",
   start: () => ({ at: Date.now() }),
   show(panel, tools) {
-    const { finding, at = 0 } = place;
-    const update = finding && finding !== "skipped" && showGrid(panel, viewOf(place), finding.includes("label") ? 5 : 4, () => "Nothing is left of this kind.");
+    const { finding, at = 0 } = route;
+    const update = finding && finding !== "skipped" && showGrid(panel, viewOf(route), finding.includes("label") ? 5 : 4, () => "Nothing is left of this kind.");
     return async () => {
       const sizes = { ...(await source.findings(at)), skipped: summary.skippedCount };
       if (!panel.isConnected) return;
       const kinds = Object.entries({ ...FINDINGS, skipped: "Skipped files" }).filter(([kind]) => sizes[kind] || kind === finding);
-      if (!finding && kinds.length) return void go({ ...place, finding: kinds[0][0] }, "replaceState");
+      if (!finding && kinds.length) return void navigate({ ...route, finding: kinds[0][0] }, "replaceState");
       const tabs = kinds.map(([kind, title]) => tab(`${title} (${amount(sizes[kind] ?? 0)})`, kind === finding, () => ({ screen: "check", at, finding: kind })));
-      const again = source.isLive && button("Check again", () => go({ screen: "check", at: Date.now() }));
+      const again = source.isLive && button("Check again", () => navigate({ screen: "check", at: Date.now() }));
       if (!finding) fill(panel, element("p", { className: "empty" }, "Nothing was found."));
       if (finding === "skipped") {
         fill(panel, element("dl", { className: "skipped" }, ...summary.skipped.flatMap(([path, reason]) => [element("dt", {}, path), element("dd", {}, reason)])));
