@@ -31,6 +31,10 @@ _LEAST_AGREEMENT = 0.6  # the share of textured windows that an edit leaves as t
 _LEAST_CROP_AGREEMENT = 0.85  # more, as one of thousands of crops may fit by chance
 # What a window may change by: a share of its contrast, and in levels. At 0.35, two shoes of one cut passed.
 _WINDOW_ERROR, _WINDOW_LEVELS = 0.22, 1
+# A small subject on a plain ground is mostly outline, which other products of its shape share. With fewer
+# textured windows than this, nearly all must agree, and a crop must be off by few levels everywhere.
+# Chosen on five_domains' shoes.
+_FEWEST_WINDOWS, _SMALL_SUBJECT_AGREEMENT, _SMALL_SUBJECT_CROP_LEVELS = 200, 0.95, 10
 _TEXTURE_LEVELS = 2  # a window of less contrast is plain, and agrees with any other plain one
 _GREY_LEVELS = 1.5  # a preview with less colour is grey
 _FEWEST_CROPPED_PIXELS = 56 * 56  # fewer can't tell a crop from a similar picture
@@ -99,14 +103,14 @@ class Preview:
     def _change_into(self, new: "Preview") -> float | None:
         """The largest difference that is left, in levels. None if no edit accounts for most of it."""
         whole = (_Fit(planes, new.planes) for planes, _ in self._turns())
-        if (best := max(whole, key=lambda fit: fit.agreement)).agreement >= _LEAST_AGREEMENT:
+        if (best := max(whole, key=lambda fit: fit.agreement)).is_whole_edit:
             return best.change
         if max(self.size.prod(), new.size.prod()) < _FEWEST_CROPPED_PIXELS:
             return None
         # A crop; the old picture within borders; and a tilt, which fills the corners with anything.
         searches = (self, new.planes, new.size), (new, self.planes, self.size), (self, *new._middle())
         fits = (fit for whole, *part in searches for fit in whole._crops_like(*part))
-        return next((fit.change for fit in fits if fit.agreement >= _LEAST_CROP_AGREEMENT), None)
+        return next((fit.change for fit in fits if fit.is_crop), None)
 
     def _middle(self) -> tuple[Array, Array]:
         """The planes and the size of a square at the centre."""
@@ -157,6 +161,17 @@ class _Fit:
         rises = np.vdot(a[..., 0] - a[..., 0].mean(), b[..., 0]) > 0
         self.agreement = float(agrees[textured].mean()) if textured.any() and rises else 0.0
         self.change = float(np.abs(predicted - b)[..., 0].max())
+        self._has_small_subject = np.count_nonzero(textured) < _FEWEST_WINDOWS
+
+    @property
+    def is_whole_edit(self) -> bool:
+        return self.agreement >= (_SMALL_SUBJECT_AGREEMENT if self._has_small_subject else _LEAST_AGREEMENT)
+
+    @property
+    def is_crop(self) -> bool:
+        if self._has_small_subject:
+            return self.is_whole_edit and self.change <= _SMALL_SUBJECT_CROP_LEVELS
+        return self.agreement >= _LEAST_CROP_AGREEMENT
 
 
 def _aligned(whole: Array, part: Array, corner: tuple[int, int]) -> _Fit | None:
