@@ -17,6 +17,7 @@ from benchmarks import (
     models,
     noise,
     release,
+    saved_models,
     search,
     variants,
 )
@@ -38,6 +39,7 @@ _MODULES = (
     models,
     noise,
     release,
+    saved_models,
     variants,
 )
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
