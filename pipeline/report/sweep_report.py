@@ -102,7 +102,8 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
     session.publish(session.data(jobs[0][0]), entry)
     link(session.writer, frame.key, "report", key, "report.html", again=True)
     for options, own in frame.groupby("options"):  # MLflow's list of runs shows them beside the name
-        session.writer.change_tags(own.key, lambda _, text=options: {OPTIONS_TAG: text})
+        for result in own.key:
+            session.writer.retag(result, {OPTIONS_TAG: options})
     return folder
 
 

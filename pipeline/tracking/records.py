@@ -69,7 +69,7 @@ class RunRecord:
     def resolved(self) -> RunRecord:
         """The same record with all its functions called. It holds only plain data, and can be pickled."""
         values = replace(self, tags={**self.tags, **self.linking_tags()}).values()
-        artifacts = partial(dict, {**self.artifacts(), **self.linking_artifacts()})
+        artifacts: Callable[[], Artifacts] = partial(dict, {**self.artifacts(), **self.linking_artifacts()})
         return RunRecord(
             self.kind,
             self.key,

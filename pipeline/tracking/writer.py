@@ -20,6 +20,7 @@ from pictier.pipeline.tracking.records import KEY_TAG, RunRecord, RunValues, Tag
 from pictier.pipeline.tracking.settings import CLIENT_SETTINGS, DATABASE, environment_defaults, store_lock
 from pictier.pipeline.tracking.store_process import StoreProcess
 from pictier.stages.arrays import blocks
+from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
 
 if TYPE_CHECKING:
@@ -125,7 +126,8 @@ class BackgroundWriter:
     def retag(self, key: str, tags: Mapping[str, str]) -> RunValues:
         """Sets these tags of a finished run, and returns what it holds. An empty value removes a tag."""
         values = self.finished(key)
-        assert values, key
+        if values is None:
+            raise PictierError("A result of this command was deleted from MLflow. Run the command again.")
         if (changed := changed_tags(values.tags, lambda _: tags)) != values.tags:
             self.change_tags([key], lambda _: tags)
             values = self._values[key] = values._replace(tags=changed)
