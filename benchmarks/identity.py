@@ -31,7 +31,7 @@ def label_following(photos: Path = DATA / "five_domains") -> Iterator[Row]:
     paths = [Path(shutil.copy(first, root / f"photos/{n:04}.jpg")) for n, (first, _) in enumerate(pairs)]
     Collection.build(root / "photos", root / "new").label("mine", root / "photos")
     with Storage(shutil.copytree(root / "new", root / "upgraded")).changing() as snapshot:
-        snapshot.catalogue.database.execute("DELETE FROM previews")
+        snapshot.catalogue.previews.replace_all([])
     for path, (first, other), change in zip(paths, pairs, changes, strict=True):
         if change in EDITS:
             saved(EDITS[change](Image.open(first).convert("RGB"), random)).save(path, quality=95)

@@ -1,4 +1,4 @@
-"""Which images teach their label, and which are offered one."""
+"""Which images serve as examples of their label, and which get a suggested one."""
 
 import shutil
 from itertools import product
@@ -11,6 +11,7 @@ from synthetic import draw, write_folder
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.labels.prediction import LabelPredictor
+from pictier.pipeline.collection.transactions import Storage
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_it_chooses_among_candidates_without_the_pictures_own_label(default, pho
             snapshot.vectors.embeddings(np.array([picture.slot]))[1], [candidates]
         )
 
-    assert default._storage.read(choose) == (["bricks", "dots", "waves"], [expected])
+    assert Storage(default.path).read(choose) == (["bricks", "dots", "waves"], [expected])
 
 
 def test_a_fully_labelled_collection_doubts_a_kind_that_it_lacks(tmp_path):
