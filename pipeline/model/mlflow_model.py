@@ -8,14 +8,13 @@ import os
 import tempfile
 import zipfile
 from contextlib import suppress
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
-from pictier import conf, pipeline, stages
 from pictier.pipeline.model.index_settings import IndexSettings
 from pictier.pipeline.model.saved_model import ImageClassifier, read_model, write_model
 from pictier.pipeline.runtime.files import absolute, user_path
@@ -164,11 +163,11 @@ def _write_wheel(path: Path) -> None:
     )
     path.parent.mkdir()
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as wheel:
-        for package in (conf, pipeline, stages):
-            root = Path(package.__path__[0])
+        for package in ("conf", "pipeline", "stages"):
+            root = Path(str(resources.files(f"pictier.{package}")))
             for file in sorted(root.rglob("*")):
                 if file.suffix in _SOURCE_SUFFIXES:
-                    wheel.write(file, Path(*package.__name__.split("."), file.relative_to(root)))
+                    wheel.write(file, Path("pictier", package, file.relative_to(root)))
         for name in ("METADATA", "entry_points.txt"):
             wheel.writestr(f"{record}/{name}", distribution.read_text(name) or "")
         wheel.writestr(f"{record}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {_WHEEL_TAG}\n")
