@@ -178,7 +178,11 @@ def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
     places = _places(sets)
     links: dict[int, dict[int, tuple[int, int, Comparison]]] = defaultdict(dict)
     flaws = [SOUND] * len(sets)
-    for a, b in scan.pairs(Likeness.VARIANT):
+    # Where it can be, a variant is described against the best of the other set, and not against a small copy.
+    lesser = {version.picture for copies in sets for version in copies} - {
+        copies[0].picture for copies in sets
+    }
+    for a, b in sorted(scan.pairs(Likeness.VARIANT), key=lambda pair: len(lesser.intersection(pair))):
         if a in places and b in places and places[a] != places[b]:
             found = scan.compared[a, b]
             for link in ((a, b, found), (b, a, found.reversed())):
