@@ -60,6 +60,9 @@ class Source(NamedTuple):
             return self.content_id
         return "" if self.stamp is None else f"{self.stamp} {self.item.source!s}"
 
+    def with_digest(self, digest: str | None) -> Self:
+        return self if digest == self.digest else self._replace(digest=digest)
+
     def hashed(self) -> Self:
         """With its digest, and a file's stamp. Raises `UnreadableImage` or `OSError`."""
         content = self.item.source

@@ -119,8 +119,9 @@ class Extraction:
         return self.awaits_range and features.stats is not None and _is_deep(features)
 
     def tasks_left(self, features: FileFeatures) -> list[int]:
-        left = [place for place in range(len(self.tasks)) if place not in features.rows]
-        return [] if not left or features.reason or self.must_wait(features) else left
+        if len(features.rows) == len(self.tasks) or features.reason or self.must_wait(features):
+            return []
+        return [place for place in range(len(self.tasks)) if place not in features.rows]
 
     def run(self, shard: Sequence[tuple[Source, FileFeatures]]) -> list[FileFeatures]:
         """What was known of each image, with all that it lacked."""
@@ -136,14 +137,17 @@ class Extraction:
                         own.rows[place] = row
             found += [own for own, _ in batch]
         seconds = (time.perf_counter() - start) / len(found)
-        return [replace(own, seconds=seconds) for own in found]
+        for own in found:
+            own.seconds = seconds
+        return found
 
     def _decode(self, image: tuple[Source, FileFeatures]) -> _Decoded:
         source, known = image
-        own, box, pixels = replace(known, rows=dict(known.rows)), source.item.box, {}
+        own = FileFeatures(known.digest, stats=known.stats, preview=known.preview, rows=dict(known.rows))
+        box, pixels = source.item.box, {}
         if source.pixels is not None:
             return own, {task.side: source.pixels for task in self.tasks}
-        with _noting_failure(own), source._replace(digest=known.digest).open() as (own.digest, content):
+        with _noting_failure(own), source.with_digest(known.digest).open() as (own.digest, content):
             if self.inspection and own.stats is None:
                 side, shares_decoding, previews = self.inspection
                 if shares_decoding:
@@ -406,23 +410,23 @@ def _store(
         return
     sound = [(*given, own) for given, own in zip(work, shard, strict=True) if not own.reason]
     for place, task in enumerate(extraction.tasks):
-        if new := [(source, own) for source, known, own in sound if place in own.rows.keys() - known.rows]:
+        if new := [
+            (source, own) for source, known, own in sound if place in own.rows and place not in known.rows
+        ]:
             found = ((own.rows[place], own.seconds) for _, own in new)
             keep_rows(runner, task, _pixel_ids(new, extraction.loading), found)
-    inspected = {
-        source.cache_id: _DIGEST_AND_STATS.pack(str(own.digest).encode(), stats_of([own]).tobytes())
-        + own.preview
-        for source, known, own in sound
-        if known.stats is None
-        and source.cache_id
-        and not extraction.must_wait(own)  # its preview is not final
-    }
+    inspected = {}
+    for source, known, own in sound:
+        # An image that waits for the value range does not have its final preview yet.
+        if known.stats is None and source.cache_id and not extraction.must_wait(own):
+            start = _DIGEST_AND_STATS.pack(str(own.digest).encode(), np.asarray(own.stats, "<f4").tobytes())
+            inspected[source.cache_id] = start + own.preview
     if inspected and (key := extraction.inspection_key):
         runner.cache.put_rows(key, inspected)
 
 
 def _pixel_ids(images: Sequence[tuple[Source, FileFeatures]], loading: Loading) -> list[str]:
-    content_ids = (source._replace(digest=own.digest).content_id for source, own in images)
+    content_ids = (source.with_digest(own.digest).content_id for source, own in images)
     return pixel_ids(content_ids, stats_of([own for _, own in images]), loading)
 
 

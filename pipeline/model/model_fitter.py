@@ -137,7 +137,7 @@ class ModelFitter:
         loading = training.images.loading
         if extraction.awaits_range and (deep := np.flatnonzero(has_deep_values(images.stats)).tolist()):
             extraction = replace(extraction, loading=loading, awaits_range=False)
-            unhashed = [sources[row]._replace(digest=None) for row in deep]
+            unhashed = [sources[row].with_digest(None) for row in deep]
             for row, own in zip(deep, read(extraction, unhashed, Progress()), strict=True):
                 own.require_readable(sources[row].item.name)
                 found[row] = own
@@ -182,5 +182,5 @@ def _readable(
     pairs = list(zip(drawn, found, strict=False))
     if all(own.reason for own in found):
         tell_of_skipped(runner, sorted(Skipped(str(s.item.source), own.reason) for s, own in pairs), False)
-    sources = [source._replace(digest=own.digest) for source, own in pairs if not own.reason]
+    sources = [source.with_digest(own.digest) for source, own in pairs if not own.reason]
     return sources, [own for own in found if not own.reason]

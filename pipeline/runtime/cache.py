@@ -23,12 +23,13 @@ from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, batched
 from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
 STAGES = ("extract", "codebook", "semantic_map", "index", CONVERTED_MODELS)
 _UNWRITABLE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT}
 _ROWS_FILE = "rows.sqlite"
+_KEYS_IN_A_QUERY = 900  # older SQLite takes 999 parameters
 _PREPARE_ROWS = """
 PRAGMA page_size = 32768;
 PRAGMA synchronous = OFF;
@@ -86,13 +87,20 @@ class Cache:
 
     def get_rows(self, key: str, ids: Sequence[str]) -> list[bytes | None]:
         """`key` must be a hash of all that a row depends on, but for its id."""
+        row_keys = [_row_key(key, id_) for id_ in ids]
 
-        def value_of(database: sqlite3.Connection, row_key: bytes) -> bytes | None:
-            row = database.execute("SELECT checksum, value FROM rows WHERE key = ?", [row_key]).fetchone()
-            is_whole = row and type(row[1]) is bytes and row[0] == xxh3_64_digest(row_key + row[1])
-            return row[1] if is_whole else None
+        def read(database: sqlite3.Connection) -> dict[bytes, bytes]:
+            query = "SELECT key, checksum, value FROM rows WHERE key IN ({})"
+            return {
+                row_key: value
+                for some in batched(row_keys, _KEYS_IN_A_QUERY)
+                for row_key, checksum, value in database.execute(
+                    query.format(",".join("?" * len(some))), some
+                )
+                if type(value) is bytes and checksum == xxh3_64_digest(row_key + value)
+            }
 
-        return self._with_rows(key, lambda database: [value_of(database, _row_key(key, id_)) for id_ in ids])
+        return list(map(self._with_rows(key, read).get, row_keys))
 
     def put_rows(self, key: str, values: Mapping[str, bytes]) -> None:
         keyed = ((_row_key(key, id_), value) for id_, value in values.items())

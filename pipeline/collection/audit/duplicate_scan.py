@@ -217,7 +217,7 @@ def load_unchanged(loading: Loading, file: FileRow, digest: str, side: int) -> I
 
 
 def _source(file: FileRow, digest: str) -> Source:
-    return Source.of_file(file.path, file.stamp)._replace(digest=digest)
+    return Source.of_file(file.path, file.stamp).with_digest(digest)
 
 
 def _unresized(loading: Loading) -> Loading:
