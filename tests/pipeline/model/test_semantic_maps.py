@@ -9,7 +9,7 @@ from running import only
 from sklearn.decomposition import TruncatedSVD
 from synthetic import write_folder
 
-from pictier.pipeline import Collection
+from pictier.pipeline import Collection, load_model
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.model.level import level_pair
 
@@ -100,6 +100,17 @@ def test_a_run_s_map_and_its_settings_reach_a_collection(runs, no_report, pictie
     query = next(photos.rglob("*.png"))
     taken, typed = (Collection(name, config_dir=mine[1]).search(query) for name in ("taken", "typed"))
     assert taken == typed and taken[0].distance == pytest.approx(0, abs=1e-3)
+
+
+def test_a_saved_model_holds_a_scikit_learn_map_or_refuses_it(runs, no_report, pictier, mine, photos):
+    quick = ["index.rule=graph", "evaluate.methods=[two_level]"]
+    runs.run("-m", *mine, "--images", photos, "semantic_map@object=svd,isomap", *quick)
+    plain, pickled = (only(runs.results(), object=f"gist/{name}") for name in ("svd", "isomap"))
+    assert "can't be stored" in pictier("model", *mine, pickled["run_id"], "refused", fails=True).err
+    pictier("model", *mine, plain["run_id"], "model")
+    logged = runs.table(plain["run_id"], "predictions.csv")
+    predicted = load_model("model", config_dir=mine[1]).predict([photos / row["path"] for row in logged])
+    assert list(predicted) == [row["predicted"] for row in logged]
 
 
 def test_a_collection_refuses_a_map_whose_code_has_changed(pictier, mine, photos, monkeypatch):
