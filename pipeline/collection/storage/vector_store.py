@@ -11,7 +11,7 @@ from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
-from pictier.stages.arrays import Array, Ids, Vectors, batched
+from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
 from pictier.stages.extract.image_stats import LAYOUT_VALUES
 from pictier.stages.index import HnswIndex
 from pictier.stages.index.embeddings import Embeddings, Featureless
@@ -77,12 +77,15 @@ class SegmentStore:
     ) -> Iterator[tuple[Ids, list[Array]]]:
         """For a few segments at a time, each on its own core."""
         segments = self._segments
+        if not segments.sketchers:  # as in a collection of format 1, so nothing can be ruled out
+            slots = segments.all_slots()
+            for some in (slots[part] for part in blocks(len(slots), SEGMENT_ROWS)):
+                yield some, [np.zeros((len(x), len(some)), np.float32) for x in queries.values()]
+            return
 
         def of_segment(segment: int) -> tuple[Ids, list[Array]]:
             slots = segments.live_slots(segment)
             slots = slots[slots >= first_key]
-            if not segments.sketchers:  # a build has yet to fit them
-                return slots, [np.zeros((len(x), len(slots)), np.float32) for x in queries.values()]
             bounds = (
                 segments.sketchers[level].lower_bounds(segments.sketches(segment, level), x)
                 for level, x in queries.items()
