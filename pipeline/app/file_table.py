@@ -1,6 +1,5 @@
 """An in-memory table with one row for each file, so that a list of images is filtered with NumPy."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -9,18 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pictier.pipeline.collection.storage.schema import LABEL_COLUMN, numbers_in, review_of
+from pictier.pipeline.collection.storage.schema import numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 
 DIGEST_DIGITS = 12  # by which a page addresses a picture
-_QUERY = f"""
-SELECT path, files.id, picture, slot, substr(digest, 1, {DIGEST_DIGITS}), categories, {LABEL_COLUMN}
-FROM files JOIN pictures ON pictures.id = picture
-WHERE files.id NOT IN (SELECT value FROM json_each(?)) ORDER BY path
-"""
 _MOST_LISTED = 3000  # labels, or folders
 _LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
 
@@ -43,13 +37,13 @@ class FileTable:
             label = self.label_codes.setdefault(row[5], len(self.label_codes))
             return *row[:3], int(row[3], 16), placing, label
 
-        rows = (numbers(*row) for row in snapshot.catalogue.database.execute(_QUERY, [json.dumps(left_out)]))
+        rows = (numbers(*row) for row in snapshot.catalogue.file_summaries(left_out, DIGEST_DIGITS))
         self.ids, self.pictures, self.slots, self.digests, placed, self.labels = np.fromiter(
             rows, np.dtype((np.int64, 6))
         ).T
         tiers = np.array(list(map(numbers_in, placings)), np.int32)
         self.tiers: Ids = tiers.reshape(-1, len(snapshot.state.next_categories))[placed].T
-        reviewed = list(snapshot.catalogue.files.select("WHERE review IS NOT NULL"))
+        reviewed = snapshot.catalogue.files.reviewed()
         self.is_reviewed = np.isin(self.ids, [file.id for file in reviewed])
         self.is_discarded = np.isin(self.ids, [file.id for file in reviewed if review_of(file).is_discarded])
 

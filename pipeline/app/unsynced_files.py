@@ -8,8 +8,6 @@ import numpy as np
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.stamps import holds, status_of
 
-_QUERY = "SELECT files.id, path, stamp, digest FROM files JOIN pictures ON pictures.id = picture"
-
 
 class UnsyncedFiles:
     """As of the last `scan`, since asking the disk about every file is too slow for each request."""
@@ -27,7 +25,7 @@ class UnsyncedFiles:
         catalogue, state = snapshot.catalogue, snapshot.state
         with self._lock:
             seen, changed, away = np.zeros(state.next_file, np.int64), {}, 0
-            for file_id, stored_path, stamp, digest in catalogue.database.execute(_QUERY):
+            for file_id, stored_path, stamp, digest in catalogue.file_stamps():
                 try:
                     status = status_of(path := catalogue.files.relocate(os.fsdecode(stored_path)))
                 except OSError:

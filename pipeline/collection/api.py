@@ -62,10 +62,18 @@ class Prediction(NamedTuple):
 
 
 class Collection:
-    """Opens the collection saved at `path`. Every change is saved at once, whole or not at all.
+    """A saved set of images that can be grouped, labelled, cleaned and searched.
 
-    Wherever images are taken, they are one path or several, of files, folders or CSV lists.
-    `config_dir` is only needed for a descriptor, rule or engine from outside the package.
+    Parameters
+    ----------
+    path : the folder that `Collection.build` or `pictier build` made.
+    config_dir : needed only for a descriptor, rule, engine or classifier from outside the package.
+
+    Every change is saved at once, whole or not at all. A parameter named `images` takes one path or several,
+    of files, folders or CSV lists. Mistakes raise `PictierError`.
+
+    >>> collection = Collection.build("photos", "mine.pictier")
+    >>> nearest = collection.search("query.jpg", k=3)
     """
 
     def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
@@ -89,9 +97,16 @@ class Collection:
         config_dir: str | Path | None = None,
         replace: bool = False,
     ) -> Self:
-        """Describes and groups a folder. `labels` is a CSV, and `run` a result to take settings from.
+        """Embeds and clusters the images of a folder or a CSV list, and returns the new collection.
 
-        `model` describes both levels: `dinov2`, `siglip`, a name on huggingface.co or a folder.
+        Parameters
+        ----------
+        path : the folder to save it in.
+        overrides : settings, as on the command line, such as `index.granularity=1.5`.
+        model : describes both levels: `dinov2`, `siglip`, a name on huggingface.co or a folder.
+        labels : a CSV of labels, in place of the folders' names.
+        run : the id of a result to take the settings from, which is in `runs_dir` or at `tracking_uri`.
+        replace : builds an existing collection again. It keeps labels, names and decisions.
         """
         from pictier.pipeline.collection.build import build, with_model
 
@@ -130,6 +145,7 @@ class Collection:
 
     @property
     def default_tier(self) -> int:
+        """The tier whose categories can be named and corrected, and which is used if none is given."""
         return self._storage.read(lambda snapshot: snapshot.state.default_tier)
 
     def add(
@@ -140,18 +156,24 @@ class Collection:
         path_column: str | None = None,
         label_column: str | Sequence[str] | None = None,
     ) -> Added:
-        """Takes in these images, and follows any folder among them from now on."""
+        """Adds images, and watches any folder among them from now on. Returns the counts.
+
+        Parameters
+        ----------
+        labels : a CSV of labels for them.
+        path_column, label_column : the table's columns, by header, if they are not to be guessed.
+        """
         paths = existing_paths(images)
         with self._storage.changing() as snapshot:
             return self._updater(snapshot).add(paths, labels, Columns(path_column, label_column))
 
     def sync(self) -> Synced:
-        """Follows new, changed, moved and deleted files."""
+        """Brings the collection up to date with new, changed, moved and deleted files. Returns the counts."""
         with self._storage.changing() as snapshot:
             return self._updater(snapshot).sync()
 
     def remove(self, images: Paths) -> int:
-        """Takes out images, or all under a folder, and returns how many. No file is touched."""
+        """Takes images out of the collection, and returns how many. No file is deleted."""
         with self._storage.changing() as snapshot:
             return removal.remove(snapshot, self._current_paths(snapshot, _listed(images)))
 
@@ -163,7 +185,13 @@ class Collection:
         category: Which | None = None,
         clear: bool = False,
     ) -> int:
-        """Labels images or a whole category, or clears their labels. Returns how many files those are."""
+        """Sets or clears the label of some images. Returns the number of files.
+
+        Parameters
+        ----------
+        images, category : one of the two. A category is a number or a name.
+        clear : removes their labels, and is given in place of a `label`.
+        """
         text = None if label is None else normalised_name(encodable(str(label)))
         if bool(text) == clear:
             raise PictierError("Give a label, or --clear: one of the two.")
@@ -178,7 +206,12 @@ class Collection:
         return len(files)
 
     def label_each(self, labels: Mapping[str, str], *, overwrite: bool = True) -> int:
-        """Gives each path its label, as one change. Returns how many files get one."""
+        """Gives each path its label, as one change. Returns the number of files labelled.
+
+        Parameters
+        ----------
+        overwrite : if false, an image that has a label keeps it.
+        """
         texts = {path: normalised_name(encodable(label)) for path, label in labels.items()}
         if not all(texts.values()):
             raise PictierError("A label is empty. Nothing was changed.")
@@ -206,7 +239,12 @@ class Collection:
         path_column: str | None = None,
         label_column: str | Sequence[str] | None = None,
     ) -> int:
-        """Takes a table's labels, splits and groups, in place of any others. Returns how many it labels."""
+        """Takes a table's labels, splits and groups, in place of any others. Returns the count of labels.
+
+        Parameters
+        ----------
+        path_column, label_column : the table's columns, by header, if they are not to be guessed.
+        """
         with self._storage.changing() as snapshot:
             rows = self._current(
                 snapshot, lambda selector: dict(selector.rows_in(csv, Columns(path_column, label_column)))
@@ -221,7 +259,13 @@ class Collection:
         return len(labels)
 
     def regroup(self, *, granularity: float | None = None, categories: int | None = None) -> None:
-        """Groups all images again. Numbers, names and corrections stay. A setting that is given is kept."""
+        """Clusters all images again. Categories' numbers, names and corrections are kept.
+
+        Parameters
+        ----------
+        granularity : higher values give more categories. It is stored for later calls.
+        categories : how many to form, in place of a `granularity`. It is stored too.
+        """
         with self._storage.changing() as snapshot:
             snapshot.verify()
             clustering.regroup_as_asked(
@@ -229,16 +273,25 @@ class Collection:
             )
 
     def review(self, decision: Decision, images: Paths, *, finding: str | None = None) -> int:
-        """Stores what a person has decided about copies or findings. Returns how many files those are."""
+        """Stores a decision about duplicates or findings. Returns the number of files.
+
+        Parameters
+        ----------
+        decision : "keep" prefers a file to its copies, "separate" says that it is no copy, "discard" leaves
+            it out of exports, "dismiss" hides its findings, and "clear" removes all decisions.
+        finding : the one kind of finding to dismiss.
+        """
         with self._storage.changing() as snapshot:
             files = self._current_files(snapshot, images)
             decide(snapshot.catalogue, files, decision, finding, snapshot.state.revision + 1)
         return len(files)
 
     def undo(self, *, revision: int | None = None) -> str:
-        """Takes back the last change of a person's that still stands, and says which that was.
+        """Takes back the last change of labels, categories or decisions, and returns its description.
 
-        With a `revision`, only if nothing has changed since then.
+        Parameters
+        ----------
+        revision : if given, it refuses unless the collection is still at this revision.
         """
         with self._storage.changing() as snapshot:
             if revision not in (None, snapshot.state.revision):
@@ -256,24 +309,31 @@ class Collection:
         return change.description
 
     def groups(self, tier: int | None = None, *, named: str = "") -> list[Member]:
-        """With `named`, only the files whose name has each of its words."""
+        """Each file's path and category, ordered by category.
+
+        Parameters
+        ----------
+        tier : an index into `tiers`, or None for the default one.
+        named : lists only the files whose name has each of these words.
+        """
         return list(self.iter_groups(tier, named=named))
 
     def iter_groups(self, tier: int | None = None, *, named: str = "") -> Iterator[Member]:
+        """As `groups`, without holding all rows in memory."""
         is_wanted = is_named(named)
         with self._storage.reading() as snapshot:
             yield from (member for member in members(snapshot, tier) if is_wanted(member.path))
 
     def labels(self) -> list[Labelled]:
-        """Each image's label, or else a suggested one."""
+        """Each file's label and its source. An unlabelled file gets a suggestion, with its confidence."""
         return self._storage.read(lambda snapshot: list(labels_with_suggestions(snapshot)))
 
     def table(self) -> "pd.DataFrame":
-        """A row for each file."""
+        """A row for each file: its path, category, name, label, source, digest and each tier's category."""
         return self._storage.read(table_of)
 
     def vectors(self, level: Literal["category", "object"] = "object") -> Vectors:
-        """A row for each of the `table`'s."""
+        """(N, D): this level's vector for each row of `table()`."""
         return self._storage.read(lambda snapshot: vectors_of(snapshot, level))
 
     def search(
@@ -284,7 +344,13 @@ class Collection:
         text: str | Sequence[str] | None = None,
         path_column: str | None = None,
     ) -> list[Match]:
-        """Each query's k nearest of all the images, by one distance that weighs both levels, or by `text`."""
+        """Finds each query's `k` nearest files. Returns a row for each query and rank.
+
+        Parameters
+        ----------
+        images, text : one of the two. Text needs a collection built with an image-and-text model.
+        path_column : the column of paths in any CSV among the `images`.
+        """
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         if (images is None) == (text is None):
@@ -305,21 +371,27 @@ class Collection:
     def classify(
         self, images: Paths, *, words: str | Sequence[str] | None = None, path_column: str | None = None
     ) -> list[Prediction]:
-        """Each query's likeliest label, or likeliest of `words`, and its nearest image's category."""
+        """Returns each image's likeliest label, with its confidence and the nearest image's category.
+
+        Parameters
+        ----------
+        words : classes to choose from, in place of the labels. They need an image-and-text model.
+        path_column : the column of paths in any CSV among the `images`.
+        """
         choices = None if words is None else phrases(words.split(",") if isinstance(words, str) else words)
         if choices is not None and len(choices) < 2:
             raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
         return self._storage.read(partial(self._classify, _listed(images), choices, path_column))
 
     def copies(self, *, similar: bool = False) -> list["Copy"]:
-        """The files that show one picture, set by set. With `similar`, frames of one scene too."""
+        """Finds duplicates. Returns a row for each file, set by set. `similar` adds frames of one scene."""
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.duplicate_sets import copy_rows
 
         return [row for _, row in copy_rows(self._storage.read(scan_duplicates), similar)]
 
     def check(self) -> list["Finding"]:
-        """What is probably wrong, the worst first."""
+        """Finds leaks, doubtful labels, bad images and outliers. Returns them with the worst first."""
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.findings import faults
 
@@ -329,7 +401,7 @@ class Collection:
         ]
 
     def pick(self, n: int) -> list["Pick"]:
-        """A varied subset with no copies: the images to label first."""
+        """Returns up to `n` diverse images with no duplicates among them: those to label first."""
         from pictier.pipeline.collection.audit.diverse_subset import picks
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
 
@@ -349,9 +421,16 @@ class Collection:
         tier: int | None = None,
         without_copies: bool = False,
     ) -> "Exported":
-        """Copies or links the images into a folder for each. A second call brings the folder up to date.
+        """Copies the images into a folder for each category or label. A second call brings it up to date.
 
-        A name that ends in .csv gets a manifest of the files where they are.
+        Parameters
+        ----------
+        folder : a name that ends in .csv gets only a manifest of the files where they are.
+        link : makes symbolic links in place of copies.
+        tier : an index into `tiers`, or None for the default one.
+        without_copies : takes one file of each set of copies.
+
+        Returns how many files were written and how many were there already, and the paths of any missing.
         """
         from pictier.pipeline.collection.export.exporter import export
 
@@ -396,7 +475,7 @@ class Collection:
         return list(map(Prediction, names, labels, categories, found.confidences.round(3).tolist()))
 
     def _current(self, snapshot: Snapshot, select: Callable[[Selector], Files]) -> Files:
-        """A path stands for what it holds now. So if one of these files has changed, a sync comes first."""
+        """The selected files. If one of them has changed on disk, the collection is synced first."""
         files = select(Selector(snapshot))
         for some in batched(files, BATCH_ROWS):
             pictures = snapshot.catalogue.pictures.with_keys([file.picture for file in some])

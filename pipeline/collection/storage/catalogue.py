@@ -28,6 +28,13 @@ from pictier.pipeline.runtime.files import DamagedFile
 
 T = TypeVar("T")
 Entry = tuple[FileRow, PictureRow]  # a file with its picture
+# A file's stored path and id, its picture's id, slot, digest and categories, and its label.
+FileSummary = tuple[bytes, int, int, int, str, str, str | None]
+# `label_of`, for queries that join the two tables.
+_LABEL = """
+CASE WHEN files.source = 'user' OR (files.source = 'csv' AND pictures.source != 'user')
+OR pictures.source ISNULL THEN files.label ELSE pictures.label END
+"""
 
 
 class Pictures(CheckedTable[PictureRow]):
@@ -204,31 +211,51 @@ class Catalogue:
             or any(table.has_where(UNDER, *bounds_of(path)) for table in (self.left_out, self.folders))
         )
 
-    def entries(self, clause: str = "ORDER BY files.id", *parameters: Any) -> Iterator[Entry]:
-        """Files, each with its picture. By default all, in the order of their ids."""
+    def entries(self) -> Iterator[Entry]:
+        """Every file with its picture, in the order of the files' ids."""
+        return self.select_entries("ORDER BY files.id")
+
+    def select_entries(self, clause: str, *parameters: Any) -> Iterator[Entry]:
         columns, split = f"{self.files.columns}, {self.pictures.columns}", len(self.files.fields) + 1
         query = f"SELECT {columns} FROM files LEFT JOIN pictures ON pictures.id = files.picture {clause}"
         for stored in self.database.execute(query, parameters):
             yield self.files.verified(stored[:split]), self.pictures.verified(stored[split:])
 
     def entries_by_path(self) -> Iterator[Entry]:
-        return self.entries("ORDER BY path")
+        return self.select_entries("ORDER BY path")
 
     def entries_by_category(self, tier: int) -> Iterator[Entry]:
         """And within a category, by path."""
-        return self.entries(f"ORDER BY {_category_in(tier)}, path")
+        return self.select_entries(f"ORDER BY {_category_in(tier)}, path")
 
     def entries_in_category(self, tier: int, category: int) -> Iterator[Entry]:
-        return self.entries(f"WHERE {_category_in(tier)} = ?", category)
+        return self.select_entries(f"WHERE {_category_in(tier)} = ?", category)
 
     def entries_under(self, folder: str) -> Iterator[Entry]:
-        return self.entries(f"WHERE {UNDER}", *bounds_of(folder))
+        return self.select_entries(f"WHERE {UNDER}", *bounds_of(folder))
 
     def entries_among(self, ids: Sequence[int]) -> list[Entry]:
         """Of the files with these ids, in their order, without those that have gone."""
-        entries = self.entries(f"WHERE files.id {IN_JSON_LIST}", json.dumps(ids))
+        entries = self.select_entries(f"WHERE files.id {IN_JSON_LIST}", json.dumps(ids))
         found = {file.id: (file, picture) for file, picture in entries}
         return [found[file_id] for file_id in ids if file_id in found]
+
+    def file_summaries(self, without: Sequence[int], digits: int) -> Iterator[FileSummary]:
+        """Every file but these, in the order of their paths, with the first `digits` of its digest.
+
+        For speed, it tests no checksums.
+        """
+        query = f"""
+        SELECT path, files.id, picture, slot, substr(digest, 1, {int(digits)}), categories, {_LABEL}
+        FROM files JOIN pictures ON pictures.id = picture WHERE files.id NOT {IN_JSON_LIST} ORDER BY path
+        """
+        return self.database.execute(query, [json.dumps(without)])
+
+    def file_stamps(self) -> Iterator[tuple[int, bytes, int | None, str]]:
+        """Each file's id, stored path, stamp and digest. For speed, it tests no checksums."""
+        return self.database.execute(
+            "SELECT files.id, path, stamp, digest FROM files JOIN pictures ON pictures.id = picture"
+        )
 
     def has_label(self, label: str) -> bool:
         return bool(self.files.find("label", label) or self.pictures.find("label", label))

@@ -203,7 +203,7 @@ class ScanTable(CheckedTable[ScannedFile]):
 
     def files_like_arrivals(self) -> Iterator[Entry]:
         """The catalogue's files that have an arrival's content or pixels, picture by picture."""
-        return self._catalogue.entries(f"WHERE files.{_HAS_ARRIVING_PICTURE} ORDER BY files.picture")
+        return self._catalogue.select_entries(f"WHERE files.{_HAS_ARRIVING_PICTURE} ORDER BY files.picture")
 
     def removed_like_arrivals(self) -> Iterator[FormerFileRow]:
         """The same, of the removed files that were still in place."""

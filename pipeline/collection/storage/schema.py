@@ -205,13 +205,6 @@ def label_of(file: FileRow, picture: PictureRow) -> tuple[str | None, LabelSourc
     return (owner.label, owner.source) if owner.label is not None else (None, None)
 
 
-# The same, for queries that join the two tables.
-LABEL_COLUMN = """
-CASE WHEN files.source = 'user' OR (files.source = 'csv' AND pictures.source != 'user')
-OR pictures.source ISNULL THEN files.label ELSE pictures.label END
-"""
-
-
 def with_folder_label(file: FileRow, label: str | None) -> FileRow:
     """The file with its folder's label, unless a table or a person has set one for this file."""
     return (
