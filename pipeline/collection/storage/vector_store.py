@@ -79,8 +79,8 @@ class SegmentStore:
         segments = self._segments
         if not segments.sketchers:  # as in a collection of format 1, so nothing can be ruled out
             slots = segments.all_slots()
-            for some in (slots[part] for part in blocks(len(slots), SEGMENT_ROWS)):
-                yield some, [np.zeros((len(x), len(some)), np.float32) for x in queries.values()]
+            for block in (slots[part] for part in blocks(len(slots), SEGMENT_ROWS)):
+                yield block, [np.zeros((len(x), len(block)), np.float32) for x in queries.values()]
             return
 
         def of_segment(segment: int) -> tuple[Ids, list[Array]]:
