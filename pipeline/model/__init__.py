@@ -1,1 +1,1 @@
-"""From images to one level's vectors."""
+"""The one model: reading images, fitting the two levels, and saving and loading the result."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pictier.pipeline.config.schema import LevelName, Settings
+from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer
-from pictier.pipeline.model.fitting import Fitter
 from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Runner

@@ -1,4 +1,4 @@
-"""A collection's fitted levels and index settings, to and from plain values."""
+"""A model's two fitted levels, to and from the plain values that collections and saved models store."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,8 +8,8 @@ from pictier.pipeline.config.factories import make_part
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.model.describer import Describer, largest_side
+from pictier.pipeline.model.dinov2_checksums import parameter_hashes
 from pictier.pipeline.model.level import Level
-from pictier.pipeline.model.parameter_hashes import parameter_hashes
 from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError

@@ -14,7 +14,7 @@ from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.factories import Part, class_of, make_part, seeded_part
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import Component, LevelName, Settings
-from pictier.pipeline.model.fitting import Fitter
+from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord

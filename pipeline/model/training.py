@@ -21,8 +21,8 @@ from pictier.pipeline.datasets.images import (
     tell_of_skipped,
 )
 from pictier.pipeline.datasets.sources import Listing, Listings
+from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer
-from pictier.pipeline.model.drawings import drawing_files, drawings_of
 from pictier.pipeline.model.extractor import (
     Extraction,
     Inspection,
@@ -36,7 +36,7 @@ from pictier.pipeline.model.extractor import (
     stats_of,
     stream_rows,
 )
-from pictier.pipeline.model.fitting import Fitter
+from pictier.pipeline.model.feature_drawings import drawing_files, drawings_of
 from pictier.pipeline.model.level import MAX_VALUES, Described, Level
 from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.csv_text import csv_text

@@ -10,7 +10,7 @@ import pandas as pd
 from pictier.pipeline.experiment.comparison import by_setting, caveats, data_title, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
-from pictier.pipeline.model.drawings import Drawn
+from pictier.pipeline.model.feature_drawings import Drawn
 from pictier.pipeline.report import cluster_report, mistakes, tuning_report
 from pictier.pipeline.report.best_setting import BestSetting
 from pictier.pipeline.report.category_samples import sample_categories

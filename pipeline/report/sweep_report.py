@@ -21,7 +21,7 @@ from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
-from pictier.pipeline.model.drawings import Drawn, drawings_of
+from pictier.pipeline.model.feature_drawings import Drawn, drawings_of
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.report.best_setting import BestSetting, Gallery, Picture
 from pictier.pipeline.report.headline import headline

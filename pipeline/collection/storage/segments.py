@@ -18,7 +18,7 @@ from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index.embeddings import diameter_of
-from pictier.stages.index.sketch import Sketcher
+from pictier.stages.index.quantised_bounds import Sketcher
 
 SEGMENT_ROWS = 2**16
 _SAMPLE_ROWS = 4096  # that a sketcher learns from

@@ -16,7 +16,7 @@ from running import QUICK, only
 from stored import settings_of
 
 from pictier.pipeline import Collection
-from pictier.pipeline.model.parameter_hashes import parameter_hashes
+from pictier.pipeline.model.dinov2_checksums import parameter_hashes
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from pictier.stages.index.sketch import Sketcher
+from pictier.stages.index.quantised_bounds import Sketcher
 
 
 @given(
