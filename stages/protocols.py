@@ -190,7 +190,7 @@ class Classifier(Protocol):
         """`x` (N, D) holds both levels' vectors, joined at equal weight, and `y` (N,) their labels' codes."""
 
     def predict(self, x: Any, /) -> Any:
-        """A code for each row. Any `predict_proba` gives the confidence, which is otherwise 1."""
+        """A code for each row. Any `predict_proba` gives the confidence; else held-out accuracy does."""
 
 
 @runtime_checkable

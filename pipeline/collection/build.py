@@ -59,6 +59,8 @@ def with_model(model: str, overrides: Sequence[str]) -> list[str]:
         raise PictierError(
             "--model has no level left to describe: leave out descriptor@category or descriptor@object."
         )
+    if (absolute(model) / "MLmodel").exists():
+        raise PictierError(f"--model takes a pretrained network. For the result that {model} is of, use --run ID.")
     if model in _MODEL_PRESETS:
         return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
     chosen = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)

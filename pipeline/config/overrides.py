@@ -218,6 +218,8 @@ def _nearest_key(wrong: str) -> str:
     fullest = composed(["descriptor@category=bag", "descriptor@object=bag", "dataset=folder"])
     groups = [f"{group}@{level}" for group in ("descriptor", "semantic_map") for level in LEVELS]
     known = [*groups, *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
+    if wrong.startswith("classifier.") or ".semantic_map." in wrong:
+        return " A part takes the settings that its YAML file lists."
     if wrong in known:
         return " It belongs to another descriptor or data set."
     near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)

@@ -179,7 +179,7 @@ def _first_problem(error: ValidationError, config: Any) -> str:
     # pydantic mixes the names of a union's members into the location; keep the steps that are keys.
     keys = []
     for step in problems[0]["loc"]:
-        if isinstance(config, Mapping) and (step in config or problems[0]["type"] == "missing"):
+        if isinstance(config, Mapping) and step in config:
             keys.append(str(step))
             config = config.get(step)
     key = ".".join(keys)
@@ -187,7 +187,9 @@ def _first_problem(error: ValidationError, config: Any) -> str:
     if first["type"] == "extra_forbidden":
         return f"There is no setting {key}."
     if first["type"] == "missing":
-        return f"The setting {key} is missing."
+        missing = ".".join([*keys, str(first["loc"][-1])])
+        advice = " Add it to the part's YAML file, with that file's name." if missing.endswith(".name") else ""
+        return f"The setting {missing} is missing.{advice}"
     if first["type"] == "value_error":
         return f"{key}: {first['ctx']['error']}."
     at_key = [problem for problem in problems if list(problem["loc"][: len(keys)]) == keys]

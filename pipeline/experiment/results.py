@@ -147,11 +147,17 @@ def row_of_values(values: RunValues) -> Row:
 
 
 def find_result(store: "Store", name: str) -> "Run":
-    """By its MLflow run id or its key."""
-    for run in store.runs_of_kind(RESULT_KIND):
-        if name in (run.info.run_id, run.data.tags[KEY_TAG]):
-            return run
-    raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
+    """By its MLflow run id or its key, or by as much of the start of either as no other result shares."""
+    found = [
+        run
+        for run in store.runs_of_kind(RESULT_KIND)
+        if name and any(own.startswith(name) for own in (run.info.run_id, run.data.tags[KEY_TAG]))
+    ]
+    if len({run.data.tags[KEY_TAG] for run in found}) > 1:
+        raise PictierError(f"{name} is the start of several results' ids. Give more of it.")
+    if not found:
+        raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
+    return found[0]
 
 
 def find_two_level_result(store: "Store", name: str) -> "Run":

@@ -300,7 +300,7 @@ class Embedder:
     @contextmanager
     def showing_progress(self, total: int) -> Iterator[None]:
         """One bar for all that is read inside the block."""
-        names = " and ".join(level.describer.name for level in self.levels.levels)
+        names = " and ".join(dict.fromkeys(level.describer.name for level in self.levels.levels))
         with self.runner.progress(f"Extracting {names}", total) as self._progress:
             yield
         self._progress = Progress()

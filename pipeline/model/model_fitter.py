@@ -124,7 +124,7 @@ class ModelFitter:
                 found[row] = replace(own, rows=held)
             return [found[row] for row in range(len(sources))]
 
-        names = " and ".join(describer.name for describer in describers if not describer.steps.fits)
+        names = " and ".join(dict.fromkeys(each.name for each in describers if not each.steps.fits))
         size = min(self._sample_size or len(drawn), len(drawn))
         with runner.progress(f"Extracting {names}" if names else "Reading", size) as progress:
             sources, found = _readable(drawn, size, lambda more: read(extraction, more, progress), runner)

@@ -52,7 +52,9 @@ def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
 
 
 def conclude(done: Done) -> None:
-    reports = write_reports(done)
+    reports, settings = write_reports(done), done.jobs[0][0]
+    where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
+    program = "pictier" if shutil.which("pictier") else shlex.quote(sys.argv[0])
     for frame, path in reports:
         folder = printable(str(path))
         if len(reports) > 1:
@@ -60,10 +62,10 @@ def conclude(done: Done) -> None:
         print_text(f"\n{headline(frame).rstrip()}\n\nReport: {folder}/report.html\n")
         if frame["split"].nunique() > 1:
             print_text(f"Table with intervals: {folder}/summary.md\n")
-    settings = done.jobs[0][0]
+        if (chosen := chosen_row(prepared(frame))) is not None and pd.notna(chosen["classification_f"]):
+            store = " --tracking-uri URI" if settings.tracking_uri else where
+            print_text(f"Save the best setting's model: {program} model {chosen['key'][:12]} FOLDER{store}\n")
     if settings.tracking_uri is None:
-        where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
-        program = "pictier" if shutil.which("pictier") else shlex.quote(sys.argv[0])
         print_text(f"Every row: {program} results{where}\nIn MLflow: {program} ui{where}\n")
 
 

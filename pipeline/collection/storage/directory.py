@@ -35,6 +35,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise DamagedCollection(
                 f"The collection {folder} is damaged or unfinished: {MANIFEST} is missing."
             )
+        if (folder / "MLmodel").exists():
+            raise PictierError(f"{folder} is a saved model. For a collection, use pictier build --run ID.")
         raise PictierError(f"There is no collection at {folder}. Make one with pictier build.")
     try:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())

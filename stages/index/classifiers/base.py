@@ -6,12 +6,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.index.classifiers.calibration import likeliest
 from pictier.stages.protocols import Classifier, Examples, Predictions, Queries
+
+_HELD_OUT_ONE_IN = 5
 
 
 class IndexClassifier(Estimator):
@@ -62,9 +64,20 @@ class _Adapter(IndexClassifier):
     def fit(self, examples: Examples) -> Self:
         self._joined, known = JoinedLevels(examples), examples.labels >= 0
         self._classes = np.unique(examples.labels[known])
+        x, y = self._joined(*examples[:2])[known], examples.labels[known]
         if len(self._classes) > 1:  # most classifiers refuse a single class
-            self.classifier.fit(self._joined(*examples[:2])[known], examples.labels[known])
+            if not hasattr(self.classifier, "predict_proba"):
+                self._accuracy = self._held_out_accuracy(x, y)
+            self.classifier.fit(x, y)
         return self
+
+    def _held_out_accuracy(self, x: Vectors, y: Ids) -> float:
+        """The confidence of a classifier that gives none, by Laplace's rule so that few rows prove little."""
+        held_out = places_in_classes(y) % _HELD_OUT_ONE_IN == 1  # so that each class keeps an example
+        if not held_out.any():
+            return 0.5
+        (other := deepcopy(self.classifier)).fit(x[~held_out], y[~held_out])
+        return float((np.sum(other.predict(x[held_out]) == y[held_out]) + 1) / (held_out.sum() + 2))
 
     def predict(self, queries: Queries) -> Predictions:
         x = self._joined(*queries[:2])
@@ -75,7 +88,7 @@ class _Adapter(IndexClassifier):
             name = type(self.classifier).__name__
             raise PictierError(f"{name}.predict must give each row one of the labels that it was fitted on.")
         if not hasattr(self.classifier, "predict_proba"):
-            return Predictions(labels.astype(np.int64), np.ones(len(x)))
+            return Predictions(labels.astype(np.int64), np.full(len(x), self._accuracy))
         chances = np.asarray(self.classifier.predict_proba(x))
         confidences = chances[np.arange(len(x)), np.searchsorted(self._classes, labels)]
         return Predictions(
@@ -91,3 +104,13 @@ def unfitted(classifier: Classifier | IndexClassifier) -> IndexClassifier:
 
 def learns(classifier: object) -> bool:
     return classifier.learns if isinstance(classifier, IndexClassifier) else True
+
+
+def places_in_classes(labels: Ids) -> Ids:
+    """Each row's place among those of its class, in a fixed shuffle."""
+    shuffled = np.random.default_rng(0).permutation(len(labels)).argsort()
+    places = np.empty(len(labels), np.int64)
+    places[shuffled] = places_in_groups(labels[shuffled])
+    return places
+
+

@@ -14,7 +14,7 @@ from pictier.stages.arrays import Array, Ids, Vectors, blocks, places_in_groups
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import Concatenation
-from pictier.stages.index.classifiers.base import IndexClassifier, JoinedLevels
+from pictier.stages.index.classifiers.base import IndexClassifier, JoinedLevels, places_in_classes
 from pictier.stages.index.classifiers.calibration import (
     best_chances,
     fit_temperature,
@@ -150,14 +150,6 @@ class Discriminant(IndexClassifier):
 
         is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
         return min(map(calibrated, _SHRINKAGES if is_tuned else [shrinkage]), key=lambda fit: fit[0])[1:]
-
-
-def places_in_classes(labels: Ids) -> Ids:
-    """Each row's place among those of its class, in a fixed shuffle."""
-    shuffled = np.random.default_rng(0).permutation(len(labels)).argsort()
-    places = np.empty(len(labels), np.int64)
-    places[shuffled] = places_in_groups(labels[shuffled])
-    return places
 
 
 def _cross_validation_folds(labels: Ids) -> list[Ids]:

@@ -8,8 +8,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import check_count
 from pictier.stages.estimator import Estimator
-from pictier.stages.index.classifiers.base import IndexClassifier, learns, unfitted
-from pictier.stages.index.classifiers.discriminant import places_in_classes
+from pictier.stages.index.classifiers.base import IndexClassifier, learns, places_in_classes, unfitted
 from pictier.stages.index.classifiers.vote import Vote
 from pictier.stages.index.embeddings import Embeddings, Pair
 from pictier.stages.index.engines.base import Engine

@@ -177,7 +177,9 @@ def test_what_cannot_be_saved_or_loaded_is_explained(runs, no_report, pictier, p
     key, flat = (only(runs.results(), method=method)["key"] for method in ("two_level", "flat"))
     assert "of a two_level result" in pictier("model", flat, "model", fails=True).err
     assert "new or empty folder" in pictier("model", key, photos, fails=True).err
-    pictier("model", key, "model")
+    pictier("model", key[:12], "model")
+    assert "is a saved model" in pictier("classify", "model", photos, fails=True).err
+    assert "use --run ID" in pictier("build", photos, "saved", "--model", "model", fails=True).err
     next(Path("model").rglob("*.npz")).write_bytes(b"cut")
     with pytest.raises(PictierError, match="is damaged"):
         load_model("model")

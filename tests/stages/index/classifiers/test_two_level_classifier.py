@@ -20,8 +20,11 @@ def test_any_scikit_learn_classifier_gives_its_own_answers(digits, theirs):
     assert not hasattr(theirs, "classes_")
     expected = theirs.fit(x[:400], y[:400].astype(str))
     np.testing.assert_array_equal(ours.labels, expected.predict(x[400:]))
-    chances = expected.predict_proba(x[400:]).max(axis=1) if hasattr(expected, "predict_proba") else 1
-    assert ours.confidences == pytest.approx(chances, abs=0.02)
+    if hasattr(expected, "predict_proba"):
+        assert ours.confidences == pytest.approx(expected.predict_proba(x[400:]).max(axis=1), abs=0.02)
+    else:
+        assert ours.confidences == pytest.approx(expected.score(x[400:], y[400:].astype(str)), abs=0.1)
+        assert ours.confidences.max() < 1
 
 
 @pytest.mark.parametrize("ranking", ["probed", "fused"])
