@@ -16,7 +16,7 @@ import PIL.Image
 
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH, Row, best_seconds
 from pictier.pipeline.datasets import FashionMnist
-from pictier.pipeline.experiment.comparison import prepared
+from pictier.pipeline.experiment.result_table import prepared
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.tracking.store import Store

@@ -31,6 +31,7 @@ from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.commands import cli
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.tracking.records import KEY_TAG
 from pictier.pipeline.tracking.store import Store
 
@@ -124,7 +125,7 @@ def state(command, folder):
         opened = Collection(folder / "saved")  # which checks all of a small one
         table = opened.table().to_csv().replace(str(folder), "")
         reviews = Storage(opened.path).read(lambda own: [file.review for file in own.catalogue.files])
-        return files.fingerprint(table, reviews, opened.vectors("category"), opened.vectors("object"))
+        return fingerprint(table, reviews, opened.vectors("category"), opened.vectors("object"))
     if not (folder / "runs" / "mlflow.db").exists():
         return None
     store = Store(folder / "runs")

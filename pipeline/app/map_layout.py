@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.pipeline.app.file_table import FileTable
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore.map_2d import map_positions, positions_among
 from pictier.stages.index.embeddings import comparable

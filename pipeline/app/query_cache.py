@@ -8,7 +8,7 @@ import numpy as np
 from pictier.pipeline.app.export_preview import ExportPreview, preview_export
 from pictier.pipeline.app.file_table import FileTable
 from pictier.pipeline.app.map_layout import Layout, lay_out
-from pictier.pipeline.app.unsynced_files import UnsyncedFiles
+from pictier.pipeline.app.stale_files import UnsyncedFiles
 from pictier.pipeline.app.views import Annotation, View, picture_key
 from pictier.pipeline.collection.audit.diverse_subset import picks
 from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan, scan_duplicates

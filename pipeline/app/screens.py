@@ -19,7 +19,8 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.folders.export_marker import UNLABELLED
 from pictier.pipeline.model.semantic_maps import stored_level_name
 from pictier.pipeline.runtime.cache import MemoryCache
-from pictier.pipeline.runtime.files import encodable, fingerprint
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Array, Ids, batched, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.representatives import most_typical_first

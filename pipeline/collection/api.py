@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_reviews
-from pictier.pipeline.collection.categories import clustering
+from pictier.pipeline.collection.categories import refit_and_cluster
 from pictier.pipeline.collection.categories.assignments import restore_assignments
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
@@ -268,7 +268,7 @@ class Collection:
         """
         with self._storage.changing() as snapshot:
             snapshot.verify()
-            clustering.regroup_as_asked(
+            refit_and_cluster.regroup_as_asked(
                 snapshot, Registry(self._config_dir), Runner(user_cache()), granularity, categories
             )
 

@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from pictier.pipeline.collection import removal
-from pictier.pipeline.collection.categories.clustering import embed_all, group
 from pictier.pipeline.collection.categories.placement import drop_pictures, without_files
+from pictier.pipeline.collection.categories.refit_and_cluster import embed_all, group
 from pictier.pipeline.collection.ingest.ingester import Ingester
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.input_paths import by_file, root_of
@@ -41,7 +41,8 @@ from pictier.pipeline.model.training import read_vocabulary
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import absolute, file_digest, fingerprint, is_table
+from pictier.pipeline.runtime.files import absolute, is_table
+from pictier.pipeline.runtime.hashing import file_digest, fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.errors import PictierError
@@ -60,7 +61,9 @@ def with_model(model: str, overrides: Sequence[str]) -> list[str]:
             "--model has no level left to describe: leave out descriptor@category or descriptor@object."
         )
     if (absolute(model) / "MLmodel").exists():
-        raise PictierError(f"--model takes a pretrained network. For the result that {model} is of, use --run ID.")
+        raise PictierError(
+            f"--model takes a pretrained network. For the result that {model} is of, use --run ID."
+        )
     if model in _MODEL_PRESETS:
         return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
     chosen = ([f"descriptor@{level}=pretrained", f"{level}.model={quoted(model)}"] for level in levels)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection import removal
-from pictier.pipeline.collection.categories import clustering, placement
+from pictier.pipeline.collection.categories import placement, refit_and_cluster
 from pictier.pipeline.collection.ingest.ingester import Ingester, add_missing_previews, embed_pictures
 from pictier.pipeline.collection.ingest.reconcile import Reconciled
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
@@ -138,7 +138,7 @@ class Updater:
         orphans = placement.without_files(snapshot.catalogue, outcome.orphans)
         new_ids = np.array(sorted(outcome.undescribed))
         batches = embed_pictures(snapshot, ingester.embedder, new_ids) if len(new_ids) else iter(())
-        must_regroup = clustering.has_outgrown_categories(
+        must_regroup = refit_and_cluster.has_outgrown_categories(
             snapshot, len(snapshot.segments) - len(orphans) + len(new_ids)
         )
         if must_regroup:
@@ -151,5 +151,5 @@ class Updater:
             self.runner.tell(
                 "The collection has more than doubled from a small start, so it is grouped again."
             )
-            clustering.regroup(snapshot, self.registry, self.runner)
+            refit_and_cluster.regroup(snapshot, self.registry, self.runner)
         return outcome

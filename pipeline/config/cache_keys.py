@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pictier.pipeline.runtime.files import file_digest, fingerprint
+from pictier.pipeline.runtime.hashing import file_digest, fingerprint
 
 
 def identity_of(part: Any, parameters: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -188,7 +188,9 @@ def _first_problem(error: ValidationError, config: Any) -> str:
         return f"There is no setting {key}."
     if first["type"] == "missing":
         missing = ".".join([*keys, str(first["loc"][-1])])
-        advice = " Add it to the part's YAML file, with that file's name." if missing.endswith(".name") else ""
+        advice = (
+            " Add it to the part's YAML file, with that file's name." if missing.endswith(".name") else ""
+        )
         return f"The setting {missing} is missing.{advice}"
     if first["type"] == "value_error":
         return f"{key}: {first['ctx']['error']}."

@@ -14,7 +14,7 @@ import numpy as np
 from pictier.pipeline.config.schema import DatasetSettings
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import content_digest, file_digest
+from pictier.pipeline.runtime.hashing import content_digest, file_digest
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import stamp_of, status_of
 from pictier.stages import extract
@@ -22,7 +22,7 @@ from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.loading.decoding import OpenFile
-from pictier.stages.extract.loading.formats import check_suffix
+from pictier.stages.extract.loading.settings_and_limits import check_suffix
 
 MAX_IMAGES = 1_000_000
 _MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk

@@ -16,7 +16,8 @@ from pictier.pipeline.model.training import Training, read_images, read_vocabula
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
-from pictier.pipeline.runtime.files import absolute, fingerprint
+from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError

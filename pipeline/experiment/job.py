@@ -6,18 +6,18 @@ import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
-from pictier.pipeline.experiment.comparison import joined
 from pictier.pipeline.experiment.lineage import link
 from pictier.pipeline.experiment.methods.clustering_baselines import kmeans_plan, kmeans_rows, one_cluster_row
 from pictier.pipeline.experiment.methods.flat_baselines import with_flat_rows
 from pictier.pipeline.experiment.methods.two_level import two_level_rows
 from pictier.pipeline.experiment.methods.zero_shot_baseline import zero_shot_rows
+from pictier.pipeline.experiment.result_table import joined
 from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
 from pictier.stages.errors import PictierError
 

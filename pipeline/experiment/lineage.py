@@ -8,7 +8,7 @@ from typing import Any
 
 from pictier.pipeline.experiment.data import Data
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord
 from pictier.pipeline.tracking.records import NOTE_TAG, PARENT_TAG, RunRecord
 from pictier.pipeline.tracking.writer import BackgroundWriter

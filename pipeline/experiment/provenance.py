@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 
 COMMAND_TAG = "pictier.command"
 WORKING_FOLDER_TAG = "pictier.working_folder"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pictier.pipeline.experiment.baselines import FlatSearches, has_baselines
+from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baselines
 from pictier.pipeline.experiment.row_options import options_by_setting
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.tracking.records import KEY_TAG, RunValues

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.experiment.baselines import logged_levels
+from pictier.pipeline.experiment.baseline_choice import logged_levels
 
 _Row = Mapping[str, Any]
 

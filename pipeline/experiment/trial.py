@@ -20,7 +20,7 @@ from pictier.pipeline.model.level import Described, Level, level_pair
 from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_settings, tell_of_stand_in
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.memory import release_memory
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from pictier.pipeline.datasets.images import ImageSet, LostImage, Source
 from pictier.pipeline.model.extractor import Task, each, extract_rows
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
 from pictier.stages.arrays import Array, Ids, Image
 from pictier.stages.explore.copies import COPIES_VERSION

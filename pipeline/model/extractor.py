@@ -23,7 +23,8 @@ from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, pixel_ids, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
-from pictier.pipeline.runtime.files import encodable, fingerprint
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image, batched, blocks
 from pictier.stages.errors import PictierError
@@ -42,7 +43,7 @@ from pictier.stages.extract import (
 )
 from pictier.stages.extract.descriptor_steps import run_chain
 from pictier.stages.extract.image_stats import colour_layouts, inspect_and_load
-from pictier.stages.extract.loading.formats import NO_MEMORY
+from pictier.stages.extract.loading.settings_and_limits import NO_MEMORY
 from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.threads import core_count
 

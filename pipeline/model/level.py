@@ -10,7 +10,7 @@ from pictier.pipeline.config.schema import LevelName, Settings
 from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.semantic_maps import Reduction
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.errors import PictierError

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import counted
+from pictier.pipeline.runtime.hashing import file_digest
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.errors import PictierError
 
@@ -34,7 +35,7 @@ class Precomputed:
             raise PictierError(f"path={self.path} is not a file. Give an .npz with `paths` and `vectors`.")
 
     def identity(self) -> dict[str, Any]:
-        return {"content": files.file_digest(self._file)}
+        return {"content": file_digest(self._file)}
 
     def look_up(self, items: Sequence[Item]) -> Vectors:
         """A path is an image's name in the data set, or leads to its file from the .npz's folder."""

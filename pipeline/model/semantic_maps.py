@@ -16,7 +16,7 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import Component, LevelName, Settings
 from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.errors import PictierError, first_line

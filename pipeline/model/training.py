@@ -40,7 +40,8 @@ from pictier.pipeline.model.feature_drawings import drawing_files, drawings_of
 from pictier.pipeline.model.level import MAX_VALUES, Described, Level
 from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.files import fingerprint, pack_arrays
+from pictier.pipeline.runtime.files import pack_arrays
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, Runner, StageRecord
 from pictier.stages.arrays import Array, Ids, Image, Vectors
 from pictier.stages.errors import PictierError

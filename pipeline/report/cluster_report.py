@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from pictier.pipeline.experiment.comparison import caveats, in_reading_order
 from pictier.pipeline.experiment.methods.clustering_baselines import NO_CLUSTER
+from pictier.pipeline.experiment.result_table import caveats, in_reading_order
 from pictier.pipeline.report.figures import (
     INK,
     Legend,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import by_setting, joined, prepared, standalone
+from pictier.pipeline.experiment.result_table import by_setting, joined, prepared, standalone
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import (
     ORACLE,

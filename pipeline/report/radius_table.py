@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import category_levels, in_reading_order
+from pictier.pipeline.experiment.result_table import category_levels, in_reading_order
 from pictier.pipeline.report.text import (
     Table,
     amount,

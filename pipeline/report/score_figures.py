@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from pictier.pipeline.experiment.comparison import category_levels, descriptor_name
+from pictier.pipeline.experiment.result_table import category_levels, descriptor_name
 from pictier.pipeline.experiment.selection import winners
 from pictier.pipeline.report.figures import (
     DASHED,

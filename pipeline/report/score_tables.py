@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import caveats, in_reading_order, titles
 from pictier.pipeline.experiment.methods.scoring import TIER_SCORES
+from pictier.pipeline.experiment.result_table import caveats, in_reading_order, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.report.text import Table, amount, decimal, with_spread, without_empty_columns
 

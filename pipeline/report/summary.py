@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import caveats, data_title, joined, prepared, titles
+from pictier.pipeline.experiment.result_table import caveats, data_title, joined, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import ORACLE
 from pictier.pipeline.report.latex import PREAMBLE, ROWS_A_PAGE, latex_table

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import by_setting, standalone, titles
+from pictier.pipeline.experiment.result_table import by_setting, standalone, titles
 from pictier.pipeline.experiment.scores import OF_TRAINING_IMAGES, SCORES
 from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, ranked, winners
 from pictier.pipeline.report.score_tables import setting_lines

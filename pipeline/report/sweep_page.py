@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import by_setting, caveats, data_title, prepared, titles
+from pictier.pipeline.experiment.result_table import by_setting, caveats, data_title, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.model.feature_drawings import Drawn

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.experiment.comparison import data_title, prepared
 from pictier.pipeline.experiment.job import DoneJob
 from pictier.pipeline.experiment.launch import Done
 from pictier.pipeline.experiment.lineage import link
 from pictier.pipeline.experiment.methods.trial_index import TrialIndex, cuts_of
 from pictier.pipeline.experiment.methods.two_level import two_level_plan
+from pictier.pipeline.experiment.result_table import data_title, prepared
 from pictier.pipeline.experiment.results import TAGGED, frame_of
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.experiment.session import Session
@@ -27,7 +27,7 @@ from pictier.pipeline.report.best_setting import BestSetting, Gallery, Picture
 from pictier.pipeline.report.headline import headline
 from pictier.pipeline.report.summary import format_summaries, summaries_of
 from pictier.pipeline.runtime.console import counted, print_text, printable
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
 from pictier.pipeline.tracking.settings import store_lock
 from pictier.stages.arrays import Ids
@@ -62,7 +62,7 @@ def conclude(done: Done) -> None:
         print_text(f"\n{headline(frame).rstrip()}\n\nReport: {folder}/report.html\n")
         if frame["split"].nunique() > 1:
             print_text(f"Table with intervals: {folder}/summary.md\n")
-        if (chosen := chosen_row(prepared(frame))) is not None and pd.notna(chosen["classification_f"]):
+        if (chosen := chosen_row(prepared(frame))) is not None and pd.notna(chosen.get("classification_f")):
             store = " --tracking-uri URI" if settings.tracking_uri else where
             print_text(f"Save the best setting's model: {program} model {chosen['key'][:12]} FOLDER{store}\n")
     if settings.tracking_uri is None:

@@ -23,6 +23,7 @@ from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Array, batched
 from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
@@ -172,7 +173,7 @@ class MemoryCache:
 
     @cachedmethod(
         lambda self: self._results,
-        key=lambda _self, inputs, _compute: files.fingerprint(inputs),
+        key=lambda _self, inputs, _compute: fingerprint(inputs),
         condition=lambda self: self._computed,
     )
     def get(self, inputs: Any, compute: Callable[[], T]) -> T:

@@ -1,9 +1,8 @@
-"""Hashes, and files that are either whole or absent."""
+"""Users' paths, and files that are whole or absent: atomic writes, checksums and packed arrays."""
 
 import errno
 import hashlib
 import io
-import json
 import os
 import sqlite3
 import uuid
@@ -48,21 +47,6 @@ def encodable(name: str) -> str:
 
 def absolute(path: str | Path) -> Path:
     return Path(os.path.realpath(user_path(path)))
-
-
-def fingerprint(*parts: Any) -> str:
-    """A hash of JSON-like values, which may hold arrays."""
-    text = json.dumps(parts, sort_keys=True, default=_array_identity)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return content_digest(file)
-
-
-def content_digest(file: Any) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def write_atomically(path: Path, content: bytes | memoryview, durable: bool = True) -> None:
@@ -151,9 +135,3 @@ def is_whole(path: Path) -> bool:
             return hashlib.file_digest(file, checksum).hexdigest() == path.stem
     except FileNotFoundError:
         return False
-
-
-def _array_identity(value: Any) -> Any:
-    if not isinstance(value, np.ndarray | np.generic):
-        raise TypeError(f"Can't fingerprint a {type(value).__name__}")
-    return [str(value.dtype), value.shape, xxhash.xxh3_128_hexdigest(np.ascontiguousarray(value).data)]

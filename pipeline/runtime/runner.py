@@ -11,7 +11,7 @@ import numpy as np
 from pictier.pipeline.runtime.cache import Cache, CacheEntry, MemoryCache
 from pictier.pipeline.runtime.compute import Compute, LocalCompute
 from pictier.pipeline.runtime.console import progress, say
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Array, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
-from pictier.pipeline.runtime.files import file_digest
+from pictier.pipeline.runtime.hashing import file_digest
 
 _SAMPLED_BYTES = 4096
 

@@ -8,14 +8,14 @@ from pictier.stages.extract.image_stats import (
     image_sizes,
     inspect_image,
 )
-from pictier.stages.extract.loading.formats import (
+from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
+from pictier.stages.extract.loading.settings_and_limits import (
     IMAGE_SUFFIXES,
     Box,
     Loading,
     TemporarilyUnreadable,
     UnreadableImage,
 )
-from pictier.stages.extract.loading.loader import LOADER_VERSION, load_image
 from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Pretrained
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 

@@ -8,7 +8,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.fft32 import AREA, SIDE, inverse_dft_transposed
-from pictier.stages.extract.loading.formats import as_rgb
+from pictier.stages.extract.loading.settings_and_limits import as_rgb
 from pictier.stages.jit import compiled
 
 _PAD = 5

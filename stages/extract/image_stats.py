@@ -8,7 +8,6 @@ from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.loading.decoding import OpenFile
-from pictier.stages.extract.loading.formats import AS_STORED, Box, FittedRange, Loading
 from pictier.stages.extract.loading.loader import (
     Window,
     as_image,
@@ -19,6 +18,7 @@ from pictier.stages.extract.loading.loader import (
 )
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.base import Decoded
+from pictier.stages.extract.loading.settings_and_limits import AS_STORED, Box, FittedRange, Loading
 from pictier.stages.extract.loading.value_range import range_around
 
 _SIDE, _CHROMA_SIDE = 16, 4

@@ -13,7 +13,7 @@ from pictier.stages.arrays import Array, Image, Vectors
 from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
-from pictier.stages.extract.loading.formats import as_rgb
+from pictier.stages.extract.loading.settings_and_limits import as_rgb
 from pictier.stages.protocols import Drawing
 
 SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Assignments
-from pictier.pipeline.collection.categories.clustering import tiers_of_slots
+from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_slots
 from pictier.pipeline.collection.input_paths import Paths
 from pictier.pipeline.collection.selection import Which, category_number
 from pictier.pipeline.collection.storage.schema import FileRow

@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
-from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, content_digest, file_digest, write_atomically
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, write_atomically
+from pictier.pipeline.runtime.hashing import content_digest, file_digest
 from pictier.stages.errors import PictierError
 
 

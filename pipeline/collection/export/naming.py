@@ -10,8 +10,8 @@ from typing import Any
 
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
 from pictier.pipeline.datasets.folders.export_marker import MANIFEST, UNLABELLED
-from pictier.pipeline.runtime.files import file_digest, fingerprint
-from pictier.stages.extract.loading.formats import RAW_SUFFIXES
+from pictier.pipeline.runtime.hashing import file_digest, fingerprint
+from pictier.stages.extract.loading.settings_and_limits import RAW_SUFFIXES
 
 _TAGS = ".xmp .aae .pp3 .dop .on1 .acr .arp"
 _ANNOTATIONS = ".json .txt .xml .caption"

@@ -18,6 +18,7 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Ids, batched
 from pictier.stages.index import Discriminant, TwoLevelClassifier, TwoLevelIndex
 from pictier.stages.index.classifiers.base import learns
@@ -117,7 +118,7 @@ class LabelPredictor:
         )
         settings = [vars(snapshot.state.settings.index), identity_of(model.classifier, {})]
         checksums = [row.checksums for row in snapshot.segments.rows.values()]
-        key = files.fingerprint(settings, checksums, self._slots, self._labels, self._categories)
+        key = fingerprint(settings, checksums, self._slots, self._labels, self._categories)
         with suppress(OSError, zipfile.BadZipFile, KeyError):
             with zipfile.ZipFile(io.BytesIO(content := path.read_bytes())) as archive:
                 is_sound = archive.testzip() is None

@@ -16,7 +16,8 @@ from pictier.pipeline.collection.storage.schema import NEW_TABLES, PictureRow, n
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import DamagedFile, file_digest
+from pictier.pipeline.runtime.files import DamagedFile
+from pictier.pipeline.runtime.hashing import file_digest
 from pictier.pipeline.runtime.stamps import stamp_of, status_of
 
 # What a table's rows hold of a person's work. The build makes all else anew.

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.errors import PictierError
 
 FORMAT = 3
@@ -88,7 +89,7 @@ def write_manifest(folder: Path) -> None:
 
 
 def ledger_file(collection: Path, exported_to: Path) -> Path:
-    return collection / f"export-{files.fingerprint(str(exported_to))}.json"
+    return collection / f"export-{fingerprint(str(exported_to))}.json"
 
 
 def is_ours(path: Path) -> bool:

@@ -18,7 +18,8 @@ from pictier.pipeline.collection.storage.directory import INSPECTIONS, INSPECTIO
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import pixel_settings_of
 from pictier.pipeline.runtime.cache import user_cache
-from pictier.pipeline.runtime.files import DamagedFile, disk_errors, fingerprint
+from pictier.pipeline.runtime.files import DamagedFile, disk_errors
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Array
 from pictier.stages.explore.copies import COPIES_VERSION
 from pictier.stages.explore.copies.change_detection import Change

@@ -27,7 +27,7 @@ from pictier.pipeline.experiment.methods.trial_index import (
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.runtime.csv_text import csv_of_cells, number_cells
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Artifacts, StageRecord
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.evaluate import (

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import optuna
 
 from pictier.pipeline.config.schema import Settings
-from pictier.pipeline.experiment.comparison import joined, prepared
 from pictier.pipeline.experiment.job import DoneJob, run_trial
 from pictier.pipeline.experiment.lineage import links_line
+from pictier.pipeline.experiment.result_table import joined, prepared
 from pictier.pipeline.experiment.results import Row, frame_of
 from pictier.pipeline.experiment.selection import ranked
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, splits_of
 from pictier.pipeline.experiment.tuning.space import NAMED, Point, Space
-from pictier.pipeline.runtime.files import fingerprint
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import StageRecord
 from pictier.stages.errors import PictierError
 

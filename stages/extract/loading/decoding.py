@@ -8,15 +8,6 @@ from typing import IO, NamedTuple
 
 import PIL.Image
 
-from pictier.stages.extract.loading.formats import (
-    NO_MEMORY,
-    UNREADABLE_SUFFIXES,
-    TemporarilyUnreadable,
-    UnreadableImage,
-    check_suffix,
-    too_large,
-    unsupported,
-)
 from pictier.stages.extract.loading.memory_budget import can_allocate, is_out_of_memory
 from pictier.stages.extract.loading.readers import (
     avif,
@@ -31,6 +22,15 @@ from pictier.stages.extract.loading.readers import (
     webp,
 )
 from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.settings_and_limits import (
+    NO_MEMORY,
+    UNREADABLE_SUFFIXES,
+    TemporarilyUnreadable,
+    UnreadableImage,
+    check_suffix,
+    too_large,
+    unsupported,
+)
 
 # Most decoders report a failed allocation just as they report damaged data. So a file counts as damaged only
 # if there is room for twice its estimated need and for this much more: a decoder's code and thread stacks.

@@ -12,7 +12,9 @@ from PIL.Image import Resampling, Transpose
 from pictier.stages.arrays import Array, Image
 from pictier.stages.extract.loading.colour_conversion import as_shown
 from pictier.stages.extract.loading.decoding import OpenFile, decode
-from pictier.stages.extract.loading.formats import (
+from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.settings_and_limits import (
     AS_STORED,
     NO_MEMORY,
     Box,
@@ -23,8 +25,6 @@ from pictier.stages.extract.loading.formats import (
     as_rgb,
     check_size,
 )
-from pictier.stages.extract.loading.raster import Raster
-from pictier.stages.extract.loading.readers.base import Decoded, Request
 from pictier.stages.extract.loading.value_range import range_for
 
 LOADER_VERSION = 3

@@ -7,7 +7,7 @@ import numpy as np
 import PIL.Image
 
 from pictier.stages.arrays import Array, blocks
-from pictier.stages.extract.loading.formats import ValueRange
+from pictier.stages.extract.loading.settings_and_limits import ValueRange
 
 _CHUNK_PIXELS = 1 << 20
 

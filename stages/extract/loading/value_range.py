@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from pictier.stages.extract.loading.formats import Loading, ValueRange
 from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.settings_and_limits import Loading, ValueRange
 
 _FULL_SCALES = (1.0, 255.0, 4095.0, 65535.0)
 _MOST_WIDENING = 2

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.extract.loading.formats import as_rgb
+from pictier.stages.extract.loading.settings_and_limits import as_rgb
 from pictier.stages.extract.pretrained.model_files import ModelFiles
 from pictier.stages.extract.pretrained.safe_loading import load
 

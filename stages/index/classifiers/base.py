@@ -112,5 +112,3 @@ def places_in_classes(labels: Ids) -> Ids:
     places = np.empty(len(labels), np.int64)
     places[shuffled] = places_in_groups(labels[shuffled])
     return places
-
-

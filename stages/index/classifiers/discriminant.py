@@ -10,7 +10,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from xxhash import xxh3_128_digest
 
-from pictier.stages.arrays import Array, Ids, Vectors, blocks, places_in_groups
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.codebook import Pca
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import Concatenation

@@ -14,7 +14,7 @@ from synthetic import draw
 from trec import trec_scores
 
 from pictier.pipeline.datasets.published import read_annotations
-from pictier.pipeline.experiment.methods import r_precision as class_depth
+from pictier.pipeline.experiment.methods import r_precision
 
 DIGITS = ["dataset.subset=400", "evaluate.depth=400", "index.quantiles=[0.95]", "evaluate.controls=false"]
 
@@ -68,8 +68,8 @@ def test_a_large_set_is_sampled_and_says_so_unless_the_depth_reaches_r(
         return only(runs.results(), method="flat"), summary
 
     whole, _ = flat_row("whole", 10)
-    monkeypatch.setattr(class_depth, "MOST_PAIRS", 1000)
-    monkeypatch.setattr(class_depth, "SAMPLED_QUERIES", 60)
+    monkeypatch.setattr(r_precision, "MOST_PAIRS", 1000)
+    monkeypatch.setattr(r_precision, "SAMPLED_QUERIES", 60)
     (sampled, summary), (deep, deep_summary) = flat_row("sampled", 10), flat_row("deep", 40)
     assert 0 < abs(float(sampled["map_at_r"]) - float(whole["map_at_r"])) < 0.08
     assert "| MAP@R (60 queries) |" in summary and "| MAP@R |" in deep_summary

@@ -10,7 +10,7 @@ from running import QUICK, only
 from synthetic import draw, write_folder
 
 from pictier.pipeline.datasets import Digits
-from pictier.pipeline.experiment.comparison import prepared
+from pictier.pipeline.experiment.result_table import prepared
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.experiment.selection import chosen_row
 

@@ -96,7 +96,7 @@ def test_paths_bytes_and_arrays_give_the_descriptors_own_vectors(gist, tmp_path)
 
 def test_what_is_no_image_is_named_with_its_reason(gist, tmp_path, monkeypatch):
     PIL.Image.new("L", (300, 300)).save(large := io.BytesIO(), "PNG")
-    monkeypatch.setattr("pictier.stages.extract.loading.formats.MAX_PIXELS", 80_000)
+    monkeypatch.setattr("pictier.stages.extract.loading.settings_and_limits.MAX_PIXELS", 80_000)
     for image, complaint in [
         (b"words", "image 1 can't be read: not an image"),
         (b"", "image 1 can't be read: the file is empty"),

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from pictier.pipeline.experiment.comparison import by_setting, category_levels, prepared
+from pictier.pipeline.experiment.result_table import by_setting, category_levels, prepared
 from pictier.pipeline.report import mistakes
 from pictier.pipeline.report.figures import figure_style, tick_labels
 from pictier.pipeline.report.headline import headline

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pictier.pipeline.experiment.comparison import prepared
+from pictier.pipeline.experiment.result_table import prepared
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.report.headline import headline
 

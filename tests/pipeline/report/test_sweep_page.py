@@ -8,7 +8,7 @@ from browser import visit
 from matplotlib.font_manager import fontManager
 from playwright.sync_api import expect
 
-from pictier.pipeline.experiment.comparison import by_setting, prepared
+from pictier.pipeline.experiment.result_table import by_setting, prepared
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.report import mistakes
 from pictier.pipeline.report import sweep_page as sweep

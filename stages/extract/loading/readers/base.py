@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import PIL.Image
 
-from pictier.stages.extract.loading.formats import Loading, Size, check_size
 from pictier.stages.extract.loading.memory_budget import DECODING_BUDGET
 from pictier.stages.extract.loading.raster import Raster
+from pictier.stages.extract.loading.settings_and_limits import Loading, Size, check_size
 
 # Beside its stored samples, an image is held as a picture, a turned or converted one, and the result.
 _SHOWN_BYTES_PER_PIXEL = 12

@@ -8,10 +8,10 @@ from typing import IO, NamedTuple
 import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage, check_size
 from pictier.stages.extract.loading.raster import from_samples
 from pictier.stages.extract.loading.readers.base import Decoded, Request, upright
 from pictier.stages.extract.loading.readers.pillow import orientation_of
+from pictier.stages.extract.loading.settings_and_limits import TRUNCATED, UnreadableImage, check_size
 
 _START, _END, _START_OF_SCAN = b"\xff\xd8", b"\xff\xd9", b"\xff\xda"
 _MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # not a stuffed byte, a restart or padding

@@ -5,9 +5,9 @@ from typing import IO
 
 import PIL.Image
 
-from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage
 from pictier.stages.extract.loading.raster import from_samples, type_range
 from pictier.stages.extract.loading.readers.base import Decoded, Request, find_boxes
+from pictier.stages.extract.loading.settings_and_limits import TRUNCATED, UnreadableImage
 
 _CODESTREAM = b"\xff\x4f"
 _SIZE_SEGMENT = struct.Struct(">8x4I16xHB")  # the far corner, the near one, components, the first one's depth

@@ -3,9 +3,9 @@
 from typing import IO, NamedTuple
 
 from pictier.stages.extract.loading.cicp import BT709, D65, LINEAR, SRGB, Cicp, Point, to_srgb
-from pictier.stages.extract.loading.formats import TRUNCATED, Size, UnreadableImage
 from pictier.stages.extract.loading.raster import from_samples, type_range
 from pictier.stages.extract.loading.readers.base import Decoded, Request, find_boxes
+from pictier.stages.extract.loading.settings_and_limits import TRUNCATED, Size, UnreadableImage
 
 _CODESTREAM = b"\xff\x0a"
 _HEADER_BYTES = 4096

@@ -6,9 +6,9 @@ from typing import IO
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.extract.loading.formats import TRUNCATED, UnreadableImage
 from pictier.stages.extract.loading.raster import from_samples
 from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.settings_and_limits import TRUNCATED, UnreadableImage
 
 _COMMENT = rb"#[^\r\n]*+"
 _NUMBER = rb"(?:\s|%b)++(\d++)" % _COMMENT

@@ -6,8 +6,8 @@ from typing import IO
 import PIL.Image
 from PIL import ExifTags
 
-from pictier.stages.extract.loading.formats import MAX_PIXELS
 from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.settings_and_limits import MAX_PIXELS
 
 # Pillow has these settings only for the whole process. Its limit is raised to ours, and its warnings, about
 # size or damaged metadata, name no file.

@@ -8,10 +8,10 @@ import PIL.Image
 
 from pictier.stages.arrays import Array
 from pictier.stages.extract.loading.colour_conversion import as_shown
-from pictier.stages.extract.loading.formats import TRUNCATED, Loading, UnreadableImage, check_size
 from pictier.stages.extract.loading.raster import Raster, as_picture, type_range
 from pictier.stages.extract.loading.readers import pillow
 from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.settings_and_limits import TRUNCATED, Loading, UnreadableImage, check_size
 
 _MAX_BYTES = 4 << 30
 _MIN_IS_WHITE, _PALETTE, _CMYK, _YCBCR, _CIELAB, _ICCLAB = 0, 3, 5, 6, 8, 9

@@ -5,9 +5,9 @@ from typing import IO
 
 import PIL.Image
 
-from pictier.stages.extract.loading.formats import Size
 from pictier.stages.extract.loading.readers.base import Decoded, Request
 from pictier.stages.extract.loading.readers.pillow import orientation_of
+from pictier.stages.extract.loading.settings_and_limits import Size
 
 _HEADER_BYTES = 30
 _FOURTEEN_BITS = 0x3FFF

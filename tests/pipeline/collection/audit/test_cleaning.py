@@ -11,7 +11,7 @@ from running import QUICK, parse_csv
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.audit import duplicate_scan
 from pictier.pipeline.collection.audit.findings import _in_batches
-from pictier.pipeline.runtime.files import file_digest
+from pictier.pipeline.runtime.hashing import file_digest
 
 SETS = [
     {

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from pictier.pipeline.experiment.baselines import strongest
+from pictier.pipeline.experiment.baseline_choice import strongest
 from pictier.pipeline.experiment.scores import SCORES
 
 _METHODS = ("two_level", "flat", "zero_shot", "one_cluster", "kmeans")
