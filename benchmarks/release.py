@@ -1,25 +1,28 @@
-"""Whole sweeps beside the first release, which is taken from the repository's history."""
+"""Whole commands beside earlier releases, which are taken from the repository's history."""
 
 import io
+import shutil
 import subprocess
 import sys
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.commands import FASHION, PICTIER, Watched, emptied, watch
-from benchmarks.harness import REPOSITORY, SCRATCH, Row
+from benchmarks.harness import DATA, REPOSITORY, SCRATCH, Row
 from pictier.pipeline.experiment.results import RESULT_KIND
 from pictier.pipeline.tracking.store import Store
 
 RELEASE = "f2254b8"
+PREVIOUS = "f35dadc"
+_MAIN = [sys.executable, "-P", "-c", "from pictier.pipeline.commands.cli import main; main()"]
 RELEASE_PROGRAM = [sys.executable, "-c", "from pictier.pipeline.cli import main; main()"]
 
 
-def unpacked_release() -> Path:
-    folder = SCRATCH / RELEASE
+def unpacked_release(commit: str = RELEASE) -> Path:
+    folder = SCRATCH / commit
     if not folder.is_dir():
-        archive = subprocess.check_output(["git", "archive", "--prefix=pictier/", RELEASE], cwd=REPOSITORY)
+        archive = subprocess.check_output(["git", "archive", "--prefix=pictier/", commit], cwd=REPOSITORY)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
     return folder
@@ -73,4 +76,58 @@ def large_grid() -> Iterator[Row]:
     yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2, warm_up)
 
 
-PARTS = {part.__name__: part for part in (first_sweep, large_grid)}
+def _beside_previous(work: str, arguments: Callable[[Path], list[object]], most: float, repeats: int) -> Row:
+    """`arguments` gets each side's own folder. The sides take turns, and each one's best time counts."""
+    sides = {"previous": {"PYTHONPATH": str(unpacked_release(PREVIOUS))}, "ours": {}}
+    seconds = {name: [] for name in sides}
+    for _ in range(repeats):
+        for name, variables in sides.items():
+            seconds[name].append(watch(*arguments(SCRATCH / name), program=_MAIN, **variables).seconds)
+    theirs, ours = map(min, seconds.values())
+    measured = f"{ours / theirs:.2f}x the time: {ours:.2f} s"
+    return Row(work, f"{PREVIOUS}: {theirs:.2f} s", measured, f"at most {most:g}x", ours <= most * theirs)
+
+
+def _anew(folder: Path) -> Path:
+    """A path with nothing at it, and no cache."""
+    emptied("user-cache")
+    return emptied(str(folder.relative_to(SCRATCH)))
+
+
+def previous_sweep() -> Iterator[Row]:
+    def sweep(side: Path, *more: str) -> list[object]:
+        return ["run", "-m", "experiment=sweep", f"runs_dir={_anew(side / 'runs')}", *more]
+
+    _beside_previous("Compiling the kernels", lambda side: sweep(side, "dataset.subset=300"), 1, 1)
+    yield _beside_previous("A first `make sweep`", sweep, 1.3, 2)
+
+
+def previous_commands() -> Iterator[Row]:
+    """On the birds and dogs of five_domains. A tenth more is within the noise of such short commands."""
+    photos, query = emptied("two domains"), next((DATA / "five_domains" / "cars").rglob("*.jpg"))
+    for domain in ("birds", "dogs"):
+        shutil.copytree(DATA / "five_domains" / domain, photos / domain)
+    stored = next(photos.rglob("*.jpg"))
+    yield _beside_previous("`build`", lambda side: ["build", photos, _anew(side / "saved")], 1.1, 2)
+    commands: list[list[object]] = [
+        *(
+            ["groups"],
+            ["search", query],
+            ["classify", query],
+            ["sync"],
+            ["labels"],
+            ["label", "mine", stored],
+        ),
+        *(["category"], ["add", query], ["regroup"], ["copies"], ["check"], ["pick", "10"]),
+    ]
+    for name, *rest in commands:
+        yield _beside_previous(f"`{name}`", lambda side, n=name, r=rest: [n, side / "saved", *r], 1.1, 5)
+    yield _beside_previous(
+        "`report`", lambda side: ["report", side / "saved", "-o", side / "page.html"], 1.1, 2
+    )
+    yield _beside_previous(
+        "`export`", lambda side: ["export", side / "saved", _anew(side / "sorted")], 1.1, 3
+    )
+
+
+PARTS = {part.__name__: part for part in (first_sweep, large_grid, previous_sweep, previous_commands)}

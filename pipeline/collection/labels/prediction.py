@@ -1,9 +1,6 @@
 """Predicts labels for queries and for a collection's unlabelled images, from the labels that it has."""
 
-import io
-import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,13 +8,11 @@ import numpy as np
 
 from pictier.pipeline.collection.insertion_order import insertion_ranks
 from pictier.pipeline.collection.listing import without_changed
-from pictier.pipeline.collection.storage.database import CATALOGUE
-from pictier.pipeline.collection.storage.directory import CLASSIFIER
+from pictier.pipeline.collection.storage.directory import keep_classifier, read_classifier
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.arrays import Ids, batched
 from pictier.stages.index import Discriminant, TwoLevelClassifier, TwoLevelIndex
@@ -111,26 +106,16 @@ class LabelPredictor:
 
     def _fitted(self, model: TwoLevelClassifier) -> TwoLevelClassifier:
         """The collection keeps the last fit, for as long as its examples stay the same."""
-        snapshot, index, path = (
-            self._snapshot,
-            self._index(model, slice(None)),
-            self._snapshot.folder / CLASSIFIER,
-        )
+        snapshot, index = self._snapshot, self._index(model, slice(None))
         settings = [vars(snapshot.state.settings.index), identity_of(model.classifier, {})]
         checksums = [row.checksums for row in snapshot.segments.rows.values()]
         key = fingerprint(settings, checksums, self._slots, self._labels, self._categories)
-        with suppress(OSError, zipfile.BadZipFile, KeyError):
-            with zipfile.ZipFile(io.BytesIO(content := path.read_bytes())) as archive:
-                is_sound = archive.testzip() is None
-            if is_sound and (state := files.unpack_arrays(content))["key"] == key:
-                return model.restore_index(index, self._labels, state)
+        if state := read_classifier(snapshot.folder, key):
+            return model.restore_index(index, self._labels, state)
         distinct = np.unique(self._slots * (len(self.classes) + 1) + self._labels, return_index=True)[1]
         model.fit_index(index, self._labels, rows=self._in_insertion_order(np.sort(distinct)))
-        if not self._without and (snapshot.folder / CATALOGUE).exists():  # format 1 stays as it is
-            with suppress(OSError):  # it only saves time, and the folder may be read-only
-                files.write_atomically(
-                    path, files.pack_arrays(model.classifier_state() | {"key": key}), False
-                )
+        if not self._without:
+            keep_classifier(snapshot.folder, key, model.classifier_state())
         return model
 
     def _index(self, model: TwoLevelClassifier, rows: Ids | slice) -> TwoLevelIndex:

@@ -10,18 +10,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
+from pictier.pipeline.collection.storage.database import CATALOGUE
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 
 FORMAT = 3
 MANIFEST = "collection.json"
 LOCK_FILE = ".lock"
 INSPECTIONS, INSPECTIONS_LOCK = "inspections.sqlite", ".inspections.lock"
-CLASSIFIER = "classifier.npz"
+CLASSIFIER = "classifier.fit"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy|hnsw)|\d{6,}-\d(\.vectors|-[0-9a-f]{16}\.sketches)")
 _LEFTOVER = re.compile(rf"{_DATA_FILE.pattern}|\.([0-9a-f]{{32}}|catalogue)\{files.PARTIAL_SUFFIX}(-\w+)?")
 
@@ -90,6 +93,29 @@ def write_manifest(folder: Path) -> None:
 
 def ledger_file(collection: Path, exported_to: Path) -> Path:
     return collection / f"export-{fingerprint(str(exported_to))}.json"
+
+
+def read_classifier(folder: Path, key: str) -> dict[str, Array] | None:
+    """What `keep_classifier` was given with this key, unless it has been replaced or damaged."""
+    with suppress(OSError):
+        checksum, _, packed = (folder / CLASSIFIER).read_bytes().partition(b"\n")
+        if checksum == _classifier_checksum(key, packed):
+            return files.unpack_arrays(packed)
+    return None
+
+
+def keep_classifier(folder: Path, key: str, state: dict[str, Array]) -> None:
+    """It only saves time, so a folder that is read-only, full or of format 1 is left as it is."""
+    if (folder / CATALOGUE).exists():
+        packed = files.pack_arrays(state)
+        with suppress(OSError):
+            files.write_atomically(
+                folder / CLASSIFIER, _classifier_checksum(key, packed) + b"\n" + packed, False
+            )
+
+
+def _classifier_checksum(key: str, packed: bytes) -> bytes:
+    return fingerprint(key, np.frombuffer(packed, np.uint8)).encode()
 
 
 def is_ours(path: Path) -> bool:

@@ -12,6 +12,7 @@ from synthetic import draw, write_folder
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.labels.prediction import LabelPredictor
 from pictier.pipeline.collection.transactions import Storage
+from pictier.stages.index import Discriminant
 
 
 @pytest.fixture
@@ -88,3 +89,19 @@ def test_a_fully_labelled_collection_doubts_a_kind_that_it_lacks(tmp_path):
     found = Collection.build("two", "saved").classify(sorted(tmp_path.glob("*.png")))
     confidences = np.reshape([row.confidence for row in found], (2, -1))
     assert confidences[1].max() < 0.7 and np.median(confidences[0]) > 0.9
+
+
+def test_a_collection_keeps_its_fitted_classifier_until_a_label_changes(unlabelled, photos, monkeypatch):
+    fits, fit = [], Discriminant.fit
+    monkeypatch.setattr(Discriminant, "fit", lambda self, examples: fits.append(1) or fit(self, examples))
+    for kind in ("dots", "waves"):
+        unlabelled.label(kind, sorted(photos.glob(f"{kind}/*"))[:6])
+    first = unlabelled.classify(photos)
+    unlabelled.category.rename(0, "named")
+    assert Collection("saved").classify(photos) == first and suggestions(unlabelled) and len(fits) == 1
+
+    kept = Path("saved/classifier.fit")
+    kept.write_bytes(kept.read_bytes()[:-40] + bytes(40))
+    assert unlabelled.classify(photos) == first and len(fits) == 2
+    unlabelled.label("bricks", photos / "bricks/000.png")
+    assert unlabelled.classify(photos / "bricks/001.png")[0].label == "bricks" and len(fits) == 3
