@@ -118,7 +118,7 @@ def previous_commands() -> Iterator[Row]:
             ["labels"],
             ["label", "mine", stored],
         ),
-        *(["category"], ["add", query], ["regroup"], ["copies"], ["check"], ["pick", "10"]),
+        *(["category"], ["add", query], ["regroup"], ["copies"], ["check"], ["pick"]),
     ]
     for name, *rest in commands:
         yield _beside_previous(f"`{name}`", lambda side, n=name, r=rest: [n, side / "saved", *r], 1.1, 5)
