@@ -8,9 +8,11 @@ export IMAGES := $(value DATA)
 export VOCABULARY_IMAGES := $(value VOCABULARY)
 unexport DATA VOCABULARY
 RUN = $(BIN)/pictier run $(if $(value DATA),--images "$$IMAGES")
+# Idle threads must sleep, not spin, as the other worker needs their core.
+PYTEST = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=path))
 
-.PHONY: install sweep hierarchy leaves smoke ui test lint bench
+.PHONY: install sweep hierarchy leaves smoke ui test quick lint bench
 
 install: $(VENV)/installed
 
@@ -31,9 +33,11 @@ smoke: install
 ui: install
 	$(BIN)/pictier ui $(ARGS)
 
-# Idle threads must sleep, not spin, as the other worker needs their core.
 test: lint $(VENV)/timm
-	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: $(VENV)/installed-all
+	$(PYTEST) -m "not slow" $(ARGS)
 
 # mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
 lint: $(VENV)/installed-all

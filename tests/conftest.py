@@ -7,6 +7,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+# An experiment, which `new_runs` is for, starts git and perhaps a process that logs to MLflow.
+_SLOW_FIXTURES = {"browser", "new_runs", "real_data"}
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +23,9 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the real images in ../shared/data, which may not be redistributed")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

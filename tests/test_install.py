@@ -4,10 +4,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parents[1]
 PACKAGES = ("conf", "pipeline", "stages")
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_one_name_and_every_file(tmp_path):
     source = tmp_path / "source"
     for name in PACKAGES:

@@ -63,6 +63,7 @@ def test_collections(page, pictier, readers_folder):
     assert Path("gallery.html").read_text().count("data:image") > 0
 
 
+@pytest.mark.slow
 def test_python(pictier, readers_folder, capsysbinary):
     follow("docs/python.md", pictier)
     assert capsysbinary.readouterr().out.count(b"/dots/") == 3

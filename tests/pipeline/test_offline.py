@@ -24,6 +24,7 @@ print(open("/proc/net/snmp").read())
 NAMESPACE = ["unshare", "--net", "--map-root-user"]
 
 
+@pytest.mark.slow
 def test_a_default_run_and_a_build_try_no_connection(photos):
     if sys.platform != "linux" or subprocess.run([*NAMESPACE, "true"]).returncode:
         pytest.skip("needs a network namespace")

@@ -22,6 +22,7 @@ print(double(21))
 
 
 @pytest.mark.parametrize("writable", [True, False])
+@pytest.mark.slow
 def test_a_kernel_runs_and_is_cached_only_beside_its_source_or_at_home(tmp_path, writable):
     (tmp_path / "program.py").write_text(PROGRAM)
     (tmp_path / "temporary").mkdir()
@@ -74,6 +75,7 @@ print(caller.run(10), apart.run(1), *(len(each.run.stats.cache_hits) for each in
 """
 
 
+@pytest.mark.slow
 def test_a_kernel_is_compiled_again_just_when_a_file_that_it_draws_on_changes(tmp_path):
     package = tmp_path / "demo"
     package.mkdir()

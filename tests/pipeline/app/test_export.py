@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from app_steps import (
     absolute,
     keys,
@@ -149,6 +150,7 @@ def test_by_the_keyboard_alone(untidy, page):
     label_clean_and_export(page, Keyboard(page))
 
 
+@pytest.mark.slow
 def test_in_firefox_with_the_command(untidy):
     def run():
         with firefox() as browser, app("saved") as server, visit(browser, server.address) as seen:

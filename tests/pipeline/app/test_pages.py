@@ -50,6 +50,7 @@ def test_the_page_adds_no_global_and_runs_no_script_but_its_own(browser, offline
     assert sum("Content Security Policy" in error for error in seen.errors) == 3
 
 
+@pytest.mark.slow
 def test_the_offline_page_works_from_a_file_in_firefox(offline):
     def run():
         with firefox() as browser, visit(browser, offline.as_uri()) as seen:

@@ -161,6 +161,7 @@ def test_no_change_reaches_a_picture_that_the_page_did_not_show(serve, untidy, i
     assert json.loads(ask(address, "/api/summary")[1])["revision"] == revision
 
 
+@pytest.mark.slow
 def test_the_command_listens_on_loopback_and_gives_the_browser_a_ticket_for_one_use(
     untidy, pictier, tmp_path
 ):
@@ -187,6 +188,7 @@ def test_the_command_listens_on_loopback_and_gives_the_browser_a_ticket_for_one_
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP], ids=lambda own: own.name)
+@pytest.mark.slow
 def test_uploads_are_deleted_when_the_command_is_ended(untidy, tmp_path, stop):
     default = partial(signal.signal, stop, signal.SIG_DFL)  # whatever the tests were started with
     with app("saved", env=os.environ | {"TMPDIR": str(tmp_path)}, preexec_fn=default) as server:

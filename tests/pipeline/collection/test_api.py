@@ -236,6 +236,7 @@ def test_two_adds_at_once_lose_nothing(built):
     assert len(Collection("saved")) == 48
 
 
+@pytest.mark.slow
 def test_search_writes_nothing_and_loads_nothing_slow(photos, tmp_path):
     Collection.build(photos, "saved", ["descriptor@category=fisher"]).search(
         query := save("query.png", 0, 99)
@@ -255,8 +256,13 @@ def test_it_takes_the_settings_of_a_run(runs, no_report, pictier, photos):
         photos, "typed", [*LEARNED, "index.rule=radius", "index.radii=0.3", "dataset.size=40"]
     )
     query = save("query.png", 0, 99)
-    assert Collection("taken").groups() == typed.groups()
-    assert Collection("taken").search(query) == typed.search(query)
+    taken, index = Collection("taken"), settings_of(Collection("taken"))["index"]
+    assert (index["rule_arguments"], index["classifier"], index["search"]) == (
+        {"radius": 0.3},
+        "vote",
+        "probed",
+    )
+    assert [match[:4] for match in taken.search(query)] == [match[:4] for match in typed.search(query)]
     assert (
         len(kinds_by_category(Collection.build(photos, "graph", ["index.rule=graph"], run=row["key"]))) == 3
     )

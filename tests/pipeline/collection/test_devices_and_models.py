@@ -15,6 +15,8 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained import pretrained_model, torch_runner
 from pictier.stages.extract.pretrained.model_files import ModelFiles
 
+pytestmark = pytest.mark.slow
+
 FLOAT = ["precision=auto", "index.categories=2"]
 
 

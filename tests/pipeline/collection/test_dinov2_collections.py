@@ -20,6 +20,8 @@ from pictier.pipeline.model.dinov2_checksums import parameter_hashes
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 
+pytestmark = pytest.mark.slow
+
 transformers = pytest.importorskip("transformers", reason="needs the deep extra")
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1"

@@ -103,6 +103,7 @@ def test_on_windows_the_cache_is_pruned(tmp_path, windows):
     assert list((cache.folder / "index").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_of_builds_that_finish_together_just_one_makes_the_collection(photos, tmp_path):
     command = [PICTIER, "build", photos, "out/saved", *GIST]
     builds = [

@@ -163,6 +163,7 @@ STEPS += [World.add, World.replace, World.regroup, World.remove, World.set_apart
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_any_sequence_leaves_what_the_model_expects(tmp_path, seed):
     world = World(tmp_path / "photos", seed, GIST if seed % 2 else [])
     for step in world.random.choices(STEPS, k=80):

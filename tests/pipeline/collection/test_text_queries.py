@@ -13,6 +13,8 @@ from pictier.pipeline import Collection
 from pictier.stages.extract import load_image
 from pictier.stages.index.classifiers.zero_shot import as_words
 
+pytestmark = pytest.mark.slow
+
 CLASSES = ["bricks", "dots", "waves"]
 
 

@@ -92,6 +92,7 @@ def test_a_level_overrides_lsa():
     assert (lsa.category.k, lsa.category.n, lsa.object.k) == (5, 20, None)
 
 
+@pytest.mark.slow
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", PICTIER, "--help"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -111,7 +111,7 @@ def test_a_class_that_only_the_test_split_has_is_named(runs, no_report, tmp_path
 
 def test_splits_that_are_laid_out_differently_are_named(runs, no_report, tmp_path):
     for path in write_folder(tmp_path / "drawn", ["a", "b"], per_class=6):
-        folder = f"set/train/{path.parent.name}/images" if int(path.stem) < 4 else "set/val/images"
+        folder = f"set/train/{path.parent.name}/images" if int(path.stem) < 4 else "set/val/batch/images"
         Path(folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, f"{folder}/{path.parent.name}{path.name}")
     runs.run("--images", "set", *QUICK)

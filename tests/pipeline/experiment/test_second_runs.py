@@ -77,7 +77,7 @@ def test_a_subset_is_logged_apart_from_its_whole_set(runs, no_report):
     runs.run("-m", "dataset.subset=120,240", *QUICK)
     logged = runs.logged("result", method="two_level")
     assert sorted(run.data.params["n_images"] for run in logged) == ["120", "240"]
-    names = {runs.store()._client.get_experiment(run.info.experiment_id).name for run in logged}
+    names = {runs.store().client.get_experiment(run.info.experiment_id).name for run in logged}
     assert names == {"digits, subset=120", "digits, subset=240"}
 
 

@@ -140,6 +140,7 @@ SMALL = ["category.words=8", "category.sample_images=12", "category.sample_size=
     ],
     ids=["gist", "bag with LSA", "fisher", "edge_vlad", "fisher as in run"],
 )
+@pytest.mark.slow
 def test_a_build_learns_what_an_experiment_does(pictier, album, overrides):
     trial = trial_on(album, overrides)
     described = [trial.described(level) for level in (trial.category, trial.object)]

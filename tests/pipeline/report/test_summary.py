@@ -194,6 +194,7 @@ def test_rows_and_columns_come_as_asked_and_the_best_is_bold(sweep_rows):
 @pytest.mark.parametrize(
     ("options", "tables"), [({}, 1), ({"rows": ["*"], "columns": [",".join(SCORES)]}, 3)]
 )
+@pytest.mark.slow
 def test_the_latex_of_a_whole_grid_compiles_and_fits(sweep_rows, awkward_names, options, tables):
     rows = sweep_rows(("gist", "bag"), (None, 5, 25, 50, 100), seeds=(0, 1))
     rows = rows.assign(

@@ -32,6 +32,7 @@ print(json.dumps(seen))
 
 
 @pytest.mark.parametrize("own_threads", [{}, {"OMP_NUM_THREADS": "3"}])
+@pytest.mark.slow
 def test_a_local_cluster_leaves_our_environment_alone_even_as_workers_restart(own_threads):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     command = [sys.executable, "-c", OWN_CLUSTER]

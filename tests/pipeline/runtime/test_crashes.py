@@ -2,9 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from running import PICTIER, QUICK
 
 
+@pytest.mark.slow
 def test_commands_that_break_off_lose_nothing():
     script = Path(__file__).parents[2] / "crashing.py"
     done = subprocess.run([sys.executable, script, "6"], capture_output=True, text=True)
@@ -12,6 +14,7 @@ def test_commands_that_break_off_lose_nothing():
     assert "broke off" in done.stdout
 
 
+@pytest.mark.slow
 def test_two_sweeps_at_once_on_an_empty_folder_both_finish_and_log_once(photos):
     from pictier.pipeline.tracking.store import Store
 

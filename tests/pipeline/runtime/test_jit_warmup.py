@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import subprocess
 from pictier.pipeline.runtime import jit_warmup
@@ -16,6 +18,7 @@ assert len(started) == 1 and _scan.stats.cache_hits and not _scan.stats.cache_mi
 """
 
 
+@pytest.mark.slow
 def test_a_helper_compiles_the_kernels_once_and_its_parent_loads_them(tmp_path):
     settings = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels"), "OMP_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", SCRIPT], env=os.environ | settings, check=True)

@@ -44,6 +44,7 @@ def test_dask_equals_local_though_a_worker_is_killed_midway(new_runs, no_report)
     assert scores_by_key(spread.results()) == scores_by_key(local.results())
 
 
+@pytest.mark.slow
 def test_build_starts_a_cluster_of_its_own(pictier, photos, monkeypatch):
     pytest.importorskip("distributed", reason="needs the cluster extra")
     gist = ["descriptor@category=gist", "descriptor@object=gist"]
@@ -65,6 +66,7 @@ def test_hydras_launchers_run_a_sweep(runs, photos, launcher):
     assert "GG 3-100" in done.out and "GG 4-100" in done.out
 
 
+@pytest.mark.slow
 def test_a_sweep_logs_to_a_server_and_its_artifacts_read_back(
     pictier, photos, tmp_path, empty_database, monkeypatch
 ):

@@ -103,6 +103,7 @@ def test_a_misspelt_key_does_not_show_the_password(pictier):
 
 
 @pytest.mark.parametrize("uri", ["./my runs", "file:my runs", "file://HERE/my%20runs"])
+@pytest.mark.slow
 def test_a_folder_is_a_store(pictier, photos, tmp_path, no_report, uri):
     uri = uri.replace("HERE", str(tmp_path))
     assert "no runs in" in pictier("results", "--tracking-uri", uri, fails=True).err

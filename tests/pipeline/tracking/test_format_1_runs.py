@@ -57,6 +57,7 @@ def test_a_collection_is_built_from_one_of_its_results():
     assert len(built) == 18
 
 
+@pytest.mark.slow
 def test_a_new_run_leaves_the_old_rows_whole(pictier):
     pictier("run", "--images", "images", *QUICK)
     rows = pictier("results").rows
@@ -69,11 +70,13 @@ def test_a_new_run_leaves_the_old_rows_whole(pictier):
 @pytest.mark.parametrize(
     "name", ["GB 3-8 r=12", "flat gist+bag 3-8", "k-means gist 3-8, 5 clusters", "one cluster, bag 3-8"]
 )
+@pytest.mark.slow
 def test_each_method_is_run_again_and_agrees(pictier, name):
     out = pictier("rerun", only(PRINTED, name=name, seed="0")["run_id"], "--images", "images").out
     assert out.startswith(f"{name} agrees in all") and "Data: the same." in out and "pictier 0.1.0" in out
 
 
+@pytest.mark.slow
 def test_a_rerun_tells_that_an_image_has_changed(pictier, tmp_path):
     image = next((tmp_path / "images").rglob("*.png"))
     image.write_bytes(image.read_bytes() + b"more")

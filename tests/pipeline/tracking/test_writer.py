@@ -135,6 +135,7 @@ def test_a_sweep_gives_each_row_its_run_and_each_run_its_report(runs, photos, ea
     assert all(report.info.run_id in run.data.tags[NOTE_TAG] for run in runs.logged("result"))
 
 
+@pytest.mark.slow
 def test_a_first_run_starts_without_waiting_for_mlflow():
     program = "import sys, pictier.pipeline.experiment.job; sys.exit('mlflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -198,6 +198,7 @@ def test_an_encoding_can_be_sent_to_a_worker(images):
     )
 
 
+@pytest.mark.slow
 def test_importing_needs_no_heavy_library():
     code = (
         "import sys, pictier.stages.semantic_map; print(*{'sklearn', 'pandas', 'faiss'} & sys.modules.keys())"

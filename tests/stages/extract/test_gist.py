@@ -57,6 +57,7 @@ def test_floats_are_refused():
         Gist().transform([scene() / 255])
 
 
+@pytest.mark.slow
 def test_importing_is_light():
     code = "import sys, pictier.stages.extract; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

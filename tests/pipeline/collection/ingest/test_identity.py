@@ -76,6 +76,7 @@ def start(tmp_path_factory):
 
 
 @pytest.mark.parametrize("first", [0, 12, 24])
+@pytest.mark.slow
 def test_any_sequence_of_file_operations_and_commands_does_what_a_person_expects(start, tmp_path, first):
     counts = Counter()
     for seed in range(first, first + 12):

@@ -39,6 +39,7 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on the address space")
+@pytest.mark.slow
 def test_no_decoder_that_is_short_of_memory_blames_the_file(tmp_path):
     picture = PIL.Image.linear_gradient("L").resize((1100, 1100)).convert("RGB")
     pixels = load_image(save(tmp_path / "a.png", picture))

@@ -13,6 +13,8 @@ from pictier.stages.extract import Pretrained
 from pictier.stages.extract.pretrained import torch_runner
 from pictier.stages.extract.pretrained.towers import ImageTower
 
+pytestmark = pytest.mark.slow
+
 IMAGES = [scene(seed, 60 + 30 * seed, 150, detail=9) for seed in range(5)]
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 

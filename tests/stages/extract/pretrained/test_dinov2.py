@@ -8,6 +8,8 @@ from scenes import scene
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Dinov2
 
+pytestmark = pytest.mark.slow
+
 NAME = "facebook/dinov2-small"
 IMAGES = [scene(0), scene(1, 300, 200, detail=40), scene(2, 224, 224, detail=12)]
 

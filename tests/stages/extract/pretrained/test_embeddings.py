@@ -12,6 +12,8 @@ from tiny_models import FAMILIES, save_model, torch, transformers
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
 
+pytestmark = pytest.mark.slow
+
 IMAGES = [scene(seed, 60 + 30 * seed, 150, detail=9) for seed in range(3)]
 VISION = FAMILIES["vit"][1]
 STAGES = {"depths": [1, 1], "hidden_sizes": [8, 16], "patch_sizes": [7, 3], "strides": [4, 2]}

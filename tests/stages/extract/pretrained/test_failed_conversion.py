@@ -14,6 +14,8 @@ from pictier.stages.extract import Pretrained
 from pictier.stages.extract.pretrained import onnx_export, onnx_runner, pretrained_model
 from pictier.stages.extract.pretrained.towers import ImageTower
 
+pytestmark = pytest.mark.slow
+
 IMAGES = [scene(0), scene(1)]
 PASSING = [
     (MemoryError(), "not enough memory"),

@@ -8,6 +8,8 @@ import pytest
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.model_files import find_model
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("huggingface_hub", reason="needs the deep extra")
 
 COMMIT = "c" * 40

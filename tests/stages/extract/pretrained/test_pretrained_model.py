@@ -47,6 +47,8 @@ from pictier.stages.extract.pretrained.safe_loading import import_transformers
 import_transformers()
 import timm, torch
 
+pytestmark = pytest.mark.slow
+
 for name, options in [("test_resnet", {}), ("test_vit", {"global_pool": "avg"})]:
     folder = f"{sys.argv[1]}/{name}"
     saved = timm.create_model(name, **options)

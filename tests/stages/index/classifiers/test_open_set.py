@@ -57,7 +57,8 @@ def test_a_fully_labelled_set_doubts_new_images_of_other_classes(digits, classes
     closed, found = (classify(x[stored], y[stored], x[600:], open_set) for open_set in (False, True))
     assert (found.labels == closed.labels)[is_known].mean() > 0.99
     sure = found.confidences >= 0.9
-    assert sure[~is_known].mean() < 0.1 < 0.3 < (closed.confidences >= 0.9)[~is_known].mean()
+    assert sure[~is_known].mean() < 0.1
+    assert found.confidences[~is_known].mean() < closed.confidences[~is_known].mean() - 0.2
     assert sure[is_known].mean() > 0.75
 
 

@@ -119,6 +119,7 @@ def test_an_engine_like_another_keeps_parameters_but_no_vectors():
     assert (copy.capacity, copy.count) == (7, 0)
 
 
+@pytest.mark.slow
 def test_a_search_imports_no_slow_library():
     script = (
         "import sys; from pictier.stages.index import TwoLevelIndex;"

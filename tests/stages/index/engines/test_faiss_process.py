@@ -27,6 +27,7 @@ def apart(monkeypatch):
     monkeypatch.setattr(faiss_process, "KEPT_APART", True)
 
 
+@pytest.mark.slow
 def test_the_answers_are_the_same_from_any_thread_and_any_copy(monkeypatch):
     def built(seed):
         return HnswIndex(**WEAK, seed=seed).add(X[:1000]).add(X[1000:])
@@ -60,6 +61,7 @@ def test_a_graph_is_freed_with_its_stand_in(apart):
 @pytest.mark.parametrize(
     ("stop", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (EOFError, PictierError)]
 )
+@pytest.mark.slow
 def test_a_request_that_is_cut_short_never_answers_a_later_one(apart, monkeypatch, stop, raised):
     def cut_short(_):
         raise stop
@@ -89,6 +91,7 @@ for process in ("self", faiss_process._server._process.pid):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads a process's libraries from /proc")
+@pytest.mark.slow
 def test_faiss_is_loaded_only_in_its_own_process_and_nothing_else_is(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     done = subprocess.run(

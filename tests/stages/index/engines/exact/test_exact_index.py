@@ -90,6 +90,7 @@ assert (sums == np.arange(-8, 8) + (a * b).sum(axis=1)).all()
 
 
 @pytest.mark.parametrize("features", [None, "+avx2", ""])
+@pytest.mark.slow
 def test_every_processors_product_of_codes_is_exact(features):
     if features and platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("needs an x86 processor")
