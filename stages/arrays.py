@@ -37,12 +37,14 @@ def places_in_groups(groups: Ids) -> Ids:
 
 def component_labels(count: int, pairs: Ids) -> Ids:
     """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    first, second = np.asarray(pairs, np.int64).reshape(-1, 2).T
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    # Not by SciPy, whose import would make `copies` take a third longer.
+    roots, ends = np.arange(count), np.asarray(pairs, np.int64).reshape(-1, 2)
+    while len(ends := ends[ends[:, 0] != ends[:, 1]]):
+        np.minimum.at(roots, ends.max(axis=1), ends.min(axis=1))
+        while not np.array_equal(further := roots[roots], roots):
+            roots = further
+        ends = roots[ends]
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def unit_length(x: Array) -> Array:
