@@ -1,12 +1,17 @@
 """Stores a person's decisions about duplicates and findings, and undoes them."""
 
-import json
-import zlib
 from collections.abc import Sequence
 from typing import Literal, get_args
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue
-from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Review, review_of
+from pictier.pipeline.collection.storage.schema import (
+    FINDINGS,
+    FileRow,
+    Review,
+    pack_reviews,
+    review_of,
+    unpack_reviews,
+)
 from pictier.pipeline.runtime.console import counted
 from pictier.stages.errors import PictierError
 
@@ -35,13 +40,13 @@ def decide(
     changed = [(file, now) for file in files if (now := decided(review_of(file)).stored()) != file.review]
     if changed:
         catalogue.files.change((file._replace(review=now) for file, now in changed), "review")
-        earlier = zlib.compress(json.dumps([[file.id, file.review] for file, _ in changed]).encode())
+        earlier = pack_reviews({file.id: file.review for file, _ in changed})
         catalogue.push_change(f"reviewing {counted(len(files), 'image')} ({decision})", "reviews", earlier)
 
 
 def restore_reviews(catalogue: Catalogue, earlier: bytes) -> None:
     """Undoes `decide`, also for former files."""
-    reviews = dict(json.loads(zlib.decompress(earlier)))
+    reviews = unpack_reviews(earlier)
     for table in catalogue.file_tables:
         table.change(
             [row._replace(review=reviews[row.id]) for row in table.among("id", list(reviews))], "review"

@@ -44,20 +44,18 @@ def drop_pictures(snapshot: Snapshot, ids: Sequence[int]) -> None:
     """Discards their vectors. A person's work on them is kept, in case they come back."""
     catalogue, named = snapshot.catalogue, snapshot.catalogue.category_names()
     # An undo may give a file a decision again that it does not have now.
-    may_regain = catalogue.history.find("kind", "reviews") is not None
+    may_regain = catalogue.files_with_earlier_reviews() if ids else set()
     for batch in batched(ids, BATCH_ROWS):
         snapshot.discard_vectors(pictures := catalogue.pictures.with_keys(batch))
         for picture in pictures:
             number = snapshot.category_of(picture) if picture.categories else -1
             categories = as_categories([number]) if picture.pin or number in named else None
             former = catalogue.former_files.of_picture(picture.id)
-            has_work = categories or picture.source or any(row.has_work for row in former)
-            if has_work or (may_regain and former):
+            if categories or picture.source or any(row.has_work or row.id in may_regain for row in former):
                 catalogue.pictures.put([picture._replace(slot=None, colours=None, categories=categories)])
             else:
                 catalogue.pictures.drop([picture])
                 catalogue.former_files.drop(former)
-            if not has_work:
                 catalogue.previews.drop([PreviewRow(picture.digest, 0, b"")])
 
 

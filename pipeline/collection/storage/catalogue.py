@@ -275,6 +275,13 @@ class Catalogue:
     def last_change(self) -> HistoryRow | None:
         return next(self.history.select("ORDER BY id DESC LIMIT 1"), None)
 
+    def files_with_earlier_reviews(self) -> set[int]:
+        """The ids of the files to which an undo could give a decision back."""
+        changes = (
+            schema.unpack_reviews(row.earlier) for row in self.history.select("WHERE kind = 'reviews'")
+        )
+        return {file for reviews in changes for file, review in reviews.items() if review}
+
     def push_change(self, description: str, kind: schema.ChangeKind, earlier: bytes) -> None:
         """Adds a change to the history. `earlier` is what `undo` needs to take it back."""
         self.history.put([HistoryRow(self.history.last_id() + 1, description, kind, earlier)])

@@ -1,6 +1,7 @@
 """The catalogue's tables and their rows, in format 3. Any change to them is a new format."""
 
 import json
+import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -227,3 +228,12 @@ def numbers_in(categories: str) -> tuple[int, ...]:
 
 def as_categories(numbers: Iterable[int]) -> str:
     return f"[{','.join(map(str, numbers))}]"
+
+
+def pack_reviews(reviews: dict[int, str | None]) -> bytes:
+    """Files' reviews by their ids, as the history holds them."""
+    return zlib.compress(json.dumps(list(reviews.items())).encode())
+
+
+def unpack_reviews(packed: bytes) -> dict[int, str | None]:
+    return dict(json.loads(zlib.decompress(packed)))

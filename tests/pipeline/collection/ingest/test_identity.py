@@ -75,7 +75,7 @@ def start(tmp_path_factory):
         return write_start(tmp_path_factory.mktemp("start"))
 
 
-@pytest.mark.parametrize("first", [0, 12, 24])
+@pytest.mark.parametrize("first", [0, 12, 660])  # 668 undoes a decision on a file that is away
 @pytest.mark.slow
 def test_any_sequence_of_file_operations_and_commands_does_what_a_person_expects(start, tmp_path, first):
     counts = Counter()
