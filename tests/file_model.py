@@ -87,6 +87,7 @@ class World:
         self.files, self.links, self.history = [], {}, []
         self.snapshot = []  # that the collection has seen
         self.doubtful = set()  # photos whose files the collection may have mixed up
+        self.removed_unclearly = set()
         self.marked = set()  # photos of which a file was ever discarded or removed
         self.is_mounted = True
         shutil.copytree(start, folder, symlinks=True, dirs_exist_ok=True)
@@ -359,7 +360,9 @@ class World:
             self.doubtful.add(photo)
         for file in present:
             state = shown[file][1]
-            if file in unclear:
+            if file in unclear or (file in self.removed_unclearly and file.state != REMOVED):
+                # Whether a removed file is also discarded shows only when it is added again.
+                (self.removed_unclearly.add if state == REMOVED else self.removed_unclearly.discard)(file)
                 assert state == IN or photo in self.marked, "another picture's decision"
                 self.counts["unclear decisions"] += any(own.state != IN for own in kin)
                 self.doubtful.add(photo)
