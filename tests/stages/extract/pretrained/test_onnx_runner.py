@@ -12,6 +12,8 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
 from pictier.stages.extract.pretrained import onnx_export, onnx_runner, pretrained_model
 
+pytestmark = pytest.mark.slow
+
 IMAGES = [scene(seed, 60 + 30 * seed, 150, detail=9) for seed in range(4)]
 
 
@@ -77,8 +79,6 @@ def test_a_model_that_cannot_be_converted_runs_on_torch_but_never_passes_for_int
 OFFLINE = """
 import sys, numpy as np
 from pictier.stages.extract import Pretrained
-
-pytestmark = pytest.mark.slow
 Pretrained(sys.argv[1], precision="int8").transform([np.zeros((9, 9, 3), np.uint8)])
 print(open("/proc/net/snmp").read())
 """

@@ -13,6 +13,8 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
 from pictier.stages.extract.pretrained import torch_runner, towers
 
+pytestmark = pytest.mark.slow
+
 IMAGES = [scene(seed, 60 + 30 * seed, 150, detail=9) for seed in range(7)]
 
 
@@ -46,8 +48,6 @@ from pictier.stages.extract import Pretrained
 from pictier.stages.extract.pretrained.safe_loading import import_transformers
 import_transformers()
 import timm, torch
-
-pytestmark = pytest.mark.slow
 
 for name, options in [("test_resnet", {}), ("test_vit", {"global_pool": "avg"})]:
     folder = f"{sys.argv[1]}/{name}"

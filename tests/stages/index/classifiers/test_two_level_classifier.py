@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import KFold, cross_val_score
 
 from pictier.stages.index import Discriminant, RadiusRule, TwoLevelClassifier, Vote
 from pictier.stages.index.embeddings import Embeddings, Featureless
@@ -23,7 +24,8 @@ def test_any_scikit_learn_classifier_gives_its_own_answers(digits, theirs):
     if hasattr(expected, "predict_proba"):
         assert ours.confidences == pytest.approx(expected.predict_proba(x[400:]).max(axis=1), abs=0.02)
     else:
-        assert ours.confidences == pytest.approx(expected.score(x[400:], y[400:].astype(str)), abs=0.1)
+        accuracy = cross_val_score(theirs, x[:400], y[:400], cv=KFold(shuffle=True, random_state=0)).mean()
+        assert ours.confidences == pytest.approx(accuracy, abs=0.05)
         assert ours.confidences.max() < 1
 
 
