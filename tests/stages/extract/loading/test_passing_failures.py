@@ -16,9 +16,10 @@ from pictier.stages.extract import TemporarilyUnreadable, UnreadableImage, load_
 from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.readers import webp
 
-# Each try is a child of its own, so that none finds memory which an earlier one has freed.
+# Each try is a child of its own. It first takes all the memory that the imports left free inside the process,
+# as that amount varies and may be enough for a whole picture.
 UNDER_LIMITS = """
-import os, resource, sys
+import contextlib, os, resource, sys
 from pathlib import Path
 import imagecodecs, pillow_heif, tifffile
 from pictier.stages.extract import load_image
@@ -28,6 +29,11 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
         if not os.fork():
             used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
             hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+            resource.setrlimit(resource.RLIMIT_AS, (used, hard))
+            taken = []
+            with contextlib.suppress(MemoryError):
+                while True:
+                    taken.append(bytearray(1 << 18))
             resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), hard))
             try:
                 load_image(path)
