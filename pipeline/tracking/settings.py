@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 DATABASE = "mlflow.db"
+UI_RUNS_VARIABLE = "PICTIER_UI_RUNS_DIR"  # how `pictier ui` tells its plugin which folder it serves
 
 NO_CATALOG = {"MLFLOW_MODEL_CATALOG_URI": ""}  # or MLflow may fetch a price list
 CLIENT_SETTINGS = NO_CATALOG | {

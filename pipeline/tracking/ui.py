@@ -1,110 +1,88 @@
-"""Serves a store in MLflow's UI, on loopback, with each experiment's list of runs set to show its scores."""
+"""Runs `mlflow server` on a runs folder, on loopback, and prints a link to each experiment."""
 
-import json
-import logging
 import os
 import socket
+import subprocess
 import sys
 import threading
-import warnings
+import time
 import webbrowser
-from functools import partial
-from pathlib import Path
-from typing import Any
-
-import uvicorn
+from contextlib import suppress
+from importlib.metadata import entry_points
 
 from pictier.pipeline.runtime.console import printable, say
-from pictier.pipeline.tracking.records import KIND_TAG, OPTIONS_TAG
-from pictier.pipeline.tracking.settings import NO_CATALOG, artifact_location
-from pictier.pipeline.tracking.store import DATA_TAG, Store
+from pictier.pipeline.tracking.settings import NO_CATALOG, UI_RUNS_VARIABLE, artifact_location
+from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 
 _HOST = "127.0.0.1"
-# Results are sorted by the first of these that they have.
-_SCORES = ("validation_f", "harmonic_f", "classification_f", "clustering_f", "ari", "categories")
-_SETTINGS = ("metrics.`radius`", "metrics.`lsa_k`", "params.`seed`", "params.`classifier`")
-_OPTIONS_PIXELS = 240
-
-# MLflow keeps a list's columns in the browser, and forgets those of a shared view on Back or a reload. So our
-# view is put in its place there, once: what the user then changes stays, until the experiment needs another.
-_SET_VIEWS = """<script>
-for (const [id, view] of Object.entries(VIEWS)) {
-  const key = `MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`;
-  const ours = JSON.stringify(view);
-  if (localStorage.getItem(`pictier-view-${id}`) !== ours) {
-    localStorage.setItem(key, JSON.stringify({...JSON.parse(localStorage.getItem(key)), ...view.state}));
-    localStorage.setItem(`pictier-view-${id}`, ours);
-  }
+_PLUGIN = "pictier"  # the entry point of ui_plugin.py
+_POLL_SECONDS = 0.1
+_SERVER_SETTINGS = NO_CATALOG | {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # its workers take 2 GB
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
-// Or the assistant's panel opens by itself, over the scores.
-localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
-</script>"""
+_QUIET = {"MLFLOW_LOGGING_LEVEL": "ERROR", "PYTHONWARNINGS": "ignore"}
 
 
 def serve(store: Store, port: int, open_browser: bool) -> None:
+    """Serves the store until this process is interrupted."""
     try:
-        listener = socket.create_server((_HOST, port))
+        socket.create_server((_HOST, port)).close()
     except OSError as error:
         raise PictierError(
             f"Can't listen on port {port}: {error.strerror}. Choose another with --port."
         ) from error
-    with listener:
-        server = uvicorn.Server(uvicorn.Config(_mlflow_app(store), log_level="warning"))
-        links = _links(store, f"http://{_HOST}:{port}/")
-        for name, link in links:
-            say(f"{printable(name)}: {link}")
-        if open_browser:
-            threading.Thread(target=webbrowser.open, args=[links[-1][1]], daemon=True).start()
-        server.run([listener])
+    server = _start_server(store, port)
+    try:
+        if _comes_to_listen(server, port):
+            links = _links(store, f"http://{_HOST}:{port}/")
+            for name, link in links:
+                say(f"{printable(name)}: {link}")
+            if open_browser:
+                threading.Thread(target=webbrowser.open, args=[links[-1][1]], daemon=True).start()
+        assert server.stderr
+        for line in server.stderr:
+            if not line.startswith("[MLflow]"):  # its greeting recommends options that this command lacks
+                sys.stderr.write(line)
+        if server.wait():
+            raise PictierError(f"mlflow server ended with code {server.returncode}.")
+    finally:
+        server.communicate()  # closes its input, at which the plugin ends it
 
 
-def _mlflow_app(store: Store) -> Any:
-    """The app of `mlflow server`, in this process. It reads its settings from the environment."""
-    os.environ.update(
-        NO_CATALOG, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_ENABLE_AI_GATEWAY="false"
+def _start_server(store: Store, port: int) -> "subprocess.Popen[str]":
+    if not entry_points(group="mlflow.app", name=_PLUGIN):
+        raise PictierError("pictier's plugin for MLflow is not registered. Install pictier again.")
+    options = {
+        "backend-store-uri": store.uri,
+        "default-artifact-root": artifact_location(store.runs_dir, ""),
+        "host": _HOST,
+        "port": port,
+        "workers": 1,
+        "app-name": _PLUGIN,
+        "uvicorn-opts": "--interface wsgi --log-level warning",  # a plugin is a Flask app
+    }
+    own = {UI_RUNS_VARIABLE: str(store.runs_dir), "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts"]
+    return subprocess.Popen(
+        [*command, *(f"--{name}={value}" for name, value in options.items())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        cwd=store.runs_dir,  # or a module in the user's folder could take the place of a library
+        env=_QUIET | dict(os.environ) | _SERVER_SETTINGS | own,
+        start_new_session=True,  # out of reach of Ctrl-C, which would print a traceback while it starts
     )
-    if "MLFLOW_LOGGING_LEVEL" not in os.environ:
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="mlflow|sqlalchemy")
-    # There are no accounts here. But each search of runs tries to import MLflow's plugin for them, and other
-    # requests, such as the assistant's, crash if they find it half imported. So it is marked as absent.
-    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
-
-    from mlflow.server import app, constants
-    from mlflow.server.fastapi_app import create_fastapi_app
-
-    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = store.uri
-    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifact_location(store.runs_dir, "")
-    page = Path(app.static_folder, "index.html").read_text("utf-8")
-    app.view_functions[app.url_map.bind("").match("/")[0]] = partial(_with_views, page, store.runs_dir)
-    return create_fastapi_app(app)
 
 
-def _with_views(page: str, runs_dir: Path) -> str:
-    """The store is read for each load of the page, as a sweep may be adding experiments."""
-    store = Store(runs_dir, create=False)
-    # One address serves any runs folder, and each numbers its experiments from 1.
-    views = {
-        each.experiment_id: {"data": each.tags.get(DATA_TAG), "state": _view(store, each.experiment_id)}
-        for each in store.experiments
-    }
-    script = _SET_VIEWS.replace("VIEWS", json.dumps(views).replace("<", "\\u003c"))
-    return page.replace("</head>", f"{script}</head>")
-
-
-def _view(store: Store, experiment: str) -> dict[str, Any]:
-    """The results, the best first."""
-    scores = [f"metrics.`{name}`" for name in _SCORES if store.latest(experiment, f"metrics.{name} > -1")]
-    options, caveats = f"tags.`{OPTIONS_TAG}`", "tags.`caveats`"
-    columns = [options, *scores, *_SETTINGS, caveats]
-    return {
-        "searchFilter": f"tags.`{KIND_TAG}` = 'result' AND attributes.status = 'FINISHED'",
-        "selectedColumns": columns,
-        "columnOrder": columns,
-        "columnWidths": {options: _OPTIONS_PIXELS},
-        **({"orderByKey": scores[0], "orderByAsc": False} if scores else {}),
-    }
+def _comes_to_listen(server: "subprocess.Popen[str]", port: int) -> bool:
+    while server.poll() is None:
+        with suppress(ConnectionError), socket.create_connection((_HOST, port)):
+            return True
+        time.sleep(_POLL_SECONDS)
+    return False
 
 
 def _links(store: Store, address: str) -> list[tuple[str, str]]:

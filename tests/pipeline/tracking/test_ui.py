@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -22,12 +23,21 @@ STAGE_ARTIFACTS = {
 }
 
 
-def printed_link(log):
+def printed(log, pattern):
     for _ in range(300):
-        if found := re.search(r"http://\S+", log.read_text()):
+        if found := re.search(pattern, log.read_text()):
             return found[0]
         time.sleep(0.1)
     raise AssertionError(log.read_text())
+
+
+def stops_listening(port):
+    for _ in range(300):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)):
+                return True
+        time.sleep(0.1)
+    return False
 
 
 def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, photos, tmp_path):
@@ -56,7 +66,7 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
             page.context.route(
                 lambda url: url.startswith("http") and not url.startswith(server), lambda r: r.abort()
             )
-            page.goto(printed_link(log))
+            page.goto(printed(log, r"http://\S+"))
 
             def open_best_from_the_scores():
                 for name in ("validation_f", "harmonic_f", "radius", "lsa_k"):
@@ -113,8 +123,10 @@ def test_clicks_lead_from_the_best_result_to_each_stage_and_the_report(runs, pho
             assert page.request.get(server, headers={"Host": "elsewhere.example"}).status == 403
             # A real error still shows.
             runs.folder.rename(tmp_path / "moved")
-            assert page.request.get(server).status == 500 and "There are no runs in" in log.read_text()
+            assert page.request.get(server).status == 500 and printed(log, "There are no runs in")
 
+    # The command was killed, and MLflow's server has ended with it.
+    assert stops_listening(port)
     assert [url for url in seen.requests if url.startswith("http") and not url.startswith(server)] == []
     # MLflow's page asks its server for features that are switched off, and logs each refusal.
     assert [
