@@ -8,8 +8,8 @@ export IMAGES := $(value DATA)
 export VOCABULARY_IMAGES := $(value VOCABULARY)
 unexport DATA VOCABULARY
 RUN = $(BIN)/pictier run $(if $(value DATA),--images "$$IMAGES")
-# Idle threads must sleep, not spin, as the other worker needs their core.
-PYTEST = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Each worker has one core. BLAS's threads would spin while they wait for the other, and so would OpenMP's.
+PYTEST = OPENBLAS_NUM_THREADS=1 OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=path))
 
 .PHONY: install sweep hierarchy leaves smoke ui test quick lint bench

@@ -154,3 +154,23 @@ def download(page):
     with page.expect_download() as coming:
         page.get_by_role("button", name="Download CSV").click()
     return Path(coming.value.path()).read_text(errors="surrogateescape")
+
+
+def label_with(page, text, *indexes):
+    """Ticks those tiles, and types the label."""
+    tick(page, *indexes)
+    page.keyboard.type(f"l{text}\n")
+
+
+def drag_over_the_map(page, share):
+    """From its top left corner to its bottom, across that share of its width."""
+    box = page.locator("canvas").bounding_box()
+    page.mouse.move(box["x"] + 2, box["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * share, box["y"] + box["height"] - 2, steps=3)
+    page.mouse.up()
+
+
+def show_every_tile(page):
+    """Makes the window large enough for all of the untidy collection."""
+    page.set_viewport_size({"width": 1600, "height": 1100})

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +156,13 @@ class Command:
             if not override.is_sweep_override()
             and re.fullmatch(r"experiment|dataset|hydra([./].*)?", override.key_or_group)
         ]
-        return _compose(chosen).hydra
+        return _compose(chosen).hydra if self.config_dir else _built_in_hydra_settings(tuple(chosen))
+
+
+@cache
+def _built_in_hydra_settings(chosen: tuple[str, ...]) -> DictConfig:
+    """Unlike a user's files, ours don't change while a program runs, and composing them takes 0.1 s."""
+    return _compose(chosen).hydra
 
 
 def composed(overrides: Sequence[str]) -> Settings:

@@ -7,6 +7,7 @@ starts quickly.
 import os
 import pkgutil
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,11 +43,9 @@ class Registry:
 
     def built_in_name(self, group: Group, kind: type) -> str | None:
         """The name of our file that declares the class, which finds it with no --config-dir."""
-        for path in (_BUILT_IN / group).rglob("*.yaml"):
-            target = yaml.safe_load(path.read_bytes()).get("_target_")
-            if target and import_class(target, path.stem) is kind:
-                return path.stem
-        return None
+        return next(
+            (name for name, target in _built_in_targets(group) if import_class(target, name) is kind), None
+        )
 
     def _roots(self) -> list[Path]:
         return [_BUILT_IN, *filter(None, [self.config_dir])]
@@ -72,6 +71,15 @@ class Registry:
         extended = [Path(str(entry).partition("@")[0]).stem for entry in config.get("defaults", [])]
         inherited = (self.target(group, other) for other in reversed(extended) if other in self._files(group))
         return config.get("_target_") or next(filter(None, inherited), None)
+
+
+@cache
+def _built_in_targets(group: Group) -> list[tuple[str, str]]:
+    """Each of our files that names a class, and that class."""
+    contents = (
+        (path.stem, yaml.safe_load(path.read_bytes())) for path in (_BUILT_IN / group).rglob("*.yaml")
+    )
+    return [(name, content["_target_"]) for name, content in contents if "_target_" in content]
 
 
 def is_control(group: str, name: str) -> bool:

@@ -1,5 +1,7 @@
 import shutil
 import sys
+from functools import cache
+from pathlib import Path
 
 import pytest
 from browser import chromium
@@ -89,23 +91,59 @@ def browser():
         yield running
 
 
+def _write_photos():
+    write_folder("photos", ["bricks", "dots", "waves"])
+    return Path("photos").absolute()
+
+
 @pytest.fixture
-def photos(tmp_path):
-    write_folder(tmp_path / "photos", ["bricks", "dots", "waves"])
-    return tmp_path / "photos"
+def photos(made_once, tmp_path):
+    return shutil.copytree(made_once(_write_photos) / "photos", tmp_path / "photos")
 
 
 @pytest.fixture(scope="session")
-def untidy_original(tmp_path_factory):
-    root = tmp_path_factory.mktemp("untidy")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PICTIER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        Collection.build(write_untidy(root / "data"), root / "saved").copies()
-    return root
+def made_once(tmp_path_factory):
+    """Calls a function once for each set of arguments, in a folder of its own, and gives that folder."""
+
+    @cache
+    def folder(make, *arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(root := tmp_path_factory.mktemp("original"))
+            patch.setenv("PICTIER_CACHE_DIR", str(root / "user-cache"))
+            make(*arguments)
+        return root
+
+    return folder
 
 
 @pytest.fixture
-def untidy(untidy_original, tmp_path):
+def prebuilt(made_once, tmp_path):
+    """Gives the collection `saved` that a function makes, as a copy, with its images and its cache."""
+
+    def copy(make, *arguments):
+        shutil.copytree(made_once(make, *arguments), tmp_path, dirs_exist_ok=True)
+        collection = Collection("saved")
+        collection.sync()  # or it would go back to the original's files once the copied ones differ
+        return collection
+
+    return copy
+
+
+def _build_untidy():
+    Collection.build(write_untidy(Path("data")), "saved").copies()
+
+
+@pytest.fixture
+def untidy(prebuilt):
     """The collection `saved`, of the folder `data`, under the default settings."""
-    shutil.copytree(untidy_original, tmp_path, dirs_exist_ok=True)
-    return Collection("saved")
+    return prebuilt(_build_untidy)
+
+
+def _build_photos(*overrides):
+    Collection.build(_write_photos(), "saved", overrides)
+
+
+@pytest.fixture
+def of_photos(photos, prebuilt):
+    """Gives what `Collection.build(photos, "saved", overrides)` would, for the photos as they first are."""
+    return lambda overrides=(): prebuilt(_build_photos, *overrides)

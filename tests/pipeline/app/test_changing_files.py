@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 from app_steps import (
     absolute,
     choose,
+    drag_over_the_map,
     in_another_tab,
     open_screen,
     own_labels,
@@ -16,6 +16,7 @@ from app_steps import (
     saved,
     search_names,
     settle,
+    show_every_tile,
     shown_paths,
     tick,
     ticked,
@@ -32,13 +33,6 @@ from pictier.pipeline.collection.transactions import Storage
 EDITED = "train/photos/5.png"
 
 
-@pytest.fixture
-def untidy(untidy):
-    """At home in its copy, or it would go back to the original's files once these differ."""
-    untidy.sync()
-    return untidy
-
-
 def darken(name):
     with Image.open(absolute(name)) as image:
         image.point(lambda level: level * 0.8).save(absolute(name))
@@ -49,7 +43,7 @@ def brightness(control):
 
 
 def test_an_edited_file_is_left_out_until_a_sync_and_then_shown_as_it_is(page, untidy, pictier):
-    page.set_viewport_size({"width": 1600, "height": 1100})
+    show_every_tile(page)
     tile(page, EDITED).click()
     viewed = page.locator("#viewer-picture img")
     expect(viewed).to_have_js_property("complete", True)
@@ -133,15 +127,11 @@ def test_a_failed_tile_is_tried_again(page):
 
 def test_a_region_keeps_its_pictures_and_its_button_goes_with_it(page, untidy):
     def select_region():
-        box = page.locator("canvas").bounding_box()
         page.keyboard.down("Shift")
-        page.mouse.move(box["x"] + 2, box["y"] + 2)
-        page.mouse.down()
-        page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + box["height"] - 2, steps=3)
-        page.mouse.up()
+        drag_over_the_map(page, 0.6)
         page.keyboard.up("Shift")
 
-    page.set_viewport_size({"width": 1600, "height": 1100})
+    show_every_tile(page)
     open_screen(page, "Map")
     browse = page.get_by_role("button", name="Browse the region")
     select_region()

@@ -11,6 +11,7 @@ from app_steps import (
     double_click_slowly,
     drop,
     keys,
+    label_with,
     open_screen,
     own_labels,
     press,
@@ -25,10 +26,7 @@ from app_steps import (
     type_into,
 )
 from browser import visit
-from made_up import append_rows
 from playwright.sync_api import expect
-
-from pictier.pipeline.collection.transactions import Storage
 
 
 def leave_few_labels(collection):
@@ -61,8 +59,7 @@ def test_images_are_ticked_labelled_and_undone_while_a_change_is_saved(page, pic
     choose(page, "Labels", "=dots")  # so that each label takes its image off the list
     paths = shown_paths(page)
     with stalled(page, "label"):
-        tick(page, 0)
-        page.keyboard.type("lone\n")
+        label_with(page, "one", 0)
         keys(page, "ArrowRight", "Space", "l", *"two", "Enter", "ArrowRight", "Space", "l", *"three", "Enter")
         tick(page, 4, 5)
         page.keyboard.type("lfo")
@@ -85,8 +82,7 @@ def test_images_are_ticked_labelled_and_undone_while_a_change_is_saved(page, pic
 
 def test_an_undo_behind_a_refused_one_takes_back_nothing_unseen(page, pictier):
     paths = shown_paths(page)
-    tick(page, 0)
-    page.keyboard.type("lmine\n")
+    label_with(page, "mine", 0)
     saved(page, "Labelled")
     with stalled(page, "undo"):
         keys(page, "Control+z", "Control+z")
@@ -98,8 +94,7 @@ def test_an_undo_behind_a_refused_one_takes_back_nothing_unseen(page, pictier):
 
 def test_a_click_survives_a_redrawing_between_its_press_and_its_release(page):
     with page.expect_response("**/api/label?*"), stalled(page, "label"):
-        tick(page, 0)
-        page.keyboard.type("lone\n")
+        label_with(page, "one", 0)
         page.mouse.move(*centre(page.locator("#image-3 .tick")))
         page.mouse.down()
     page.wait_for_timeout(200)  # in which the page would draw, and must not
@@ -143,17 +138,11 @@ def test_a_range_shrinks_and_turns_with_shift(page):
     assert ticked(page) == [0, 1, 2, 3, 4]
 
 
-def test_a_label_typed_straight_after_selecting_a_long_list_reaches_all_of_it(browser, serve, untidy):
-    with Storage(untidy.path).changing() as snapshot:
-        x = [np.random.default_rng(0).random((300, width), np.float32) for width in snapshot.state.widths]
-        append_rows(snapshot, x, np.zeros(300, int))
-    with visit(browser, serve(untidy)) as seen:
-        page = seen.page
-        settle(page)
-        tab_to(page, page.get_by_role("listbox"))
-        with stalled(page, "choices"):
-            keys(page, "Control+a", "l", *"all", "Enter")
-        saved(page, f"Labelled {len(untidy)} images")
+def test_a_label_typed_straight_after_selecting_a_long_list_reaches_all_of_it(long_grid, untidy):
+    page = long_grid(300)
+    with stalled(page, "choices"):
+        keys(page, "Control+a", "l", *"all", "Enter")
+    saved(page, f"Labelled {len(untidy)} images")
     assert set(untidy.table().label) == {"all"}
 
 

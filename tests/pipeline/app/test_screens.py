@@ -5,29 +5,28 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 from app_steps import (
     absolute,
     choose,
     download,
+    drag_over_the_map,
     drop,
     keys,
+    label_with,
     open_screen,
     own_labels,
     press,
     saved,
     search_names,
-    settle,
+    show_every_tile,
     shown_paths,
     tab_to,
-    tick,
     tile,
     tiles,
     type_into,
 )
 from browser import visit
-from made_up import append_rows
 from PIL import Image
 from playwright.sync_api import expect
 from running import parse_csv
@@ -36,7 +35,6 @@ from tiny_models import save_model
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.transactions import Storage
 
 COPY = """bytes => navigator.clipboard.write([
   new ClipboardItem({"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})}),
@@ -45,7 +43,7 @@ COPY = """bytes => navigator.clipboard.write([
 
 def test_browsing_by_category_label_and_folder_with_the_viewer_and_back(page, untidy, pictier):
     rows = pictier("groups", "saved").rows
-    page.set_viewport_size({"width": 1600, "height": 1100})
+    show_every_tile(page)
     expect(tiles(page)).to_have_count(len(rows))
     choose(page, "Category", 0)
     assert sorted(shown_paths(page)) == [row["path"] for row in rows if row["category"] == "0"]
@@ -87,11 +85,7 @@ def test_the_map_zooms_and_a_region_of_it_is_browsed_and_labelled(page, pictier)
     page.wait_for_url("**zoom=*")
     page.get_by_label("Zoom out").click()
     page.get_by_role("button", name="Select a region").click()
-    box = page.locator("canvas").bounding_box()
-    page.mouse.move(box["x"] + 2, box["y"] + 2)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] - 2, steps=3)
-    page.mouse.up()
+    drag_over_the_map(page, 0.5)
     count = int(page.locator("#actions b").inner_text().split()[0])
     page.get_by_role("button", name="Browse the region").click()
     expect(page.locator(".count")).to_have_text(f"{count} images")
@@ -217,16 +211,12 @@ def test_copies_and_findings_are_reviewed_and_export_follows(page, pictier):
 
 
 def test_two_tabs_and_a_command_lose_nothing_and_a_failed_save_says_so(page, pictier, monkeypatch):
-    def label(own, index, text):
-        tick(own, index)
-        own.keyboard.type(f"l{text}\n")
-
     paths, other = shown_paths(page), page.context.new_page()
     other.goto(page.url)
-    label(other, 0, "second tab")
+    label_with(other, "second tab", 0)
     saved(other, "Labelled")
     pictier("label", "saved", "command", paths[1])
-    label(page, 2, "first tab")
+    label_with(page, "first tab", 2)
     saved(page, "Labelled")
     other.get_by_role("button", name="Undo").click()
     expect(other.get_by_role("alert")).to_contain_text("Not saved. The collection has changed meanwhile")
@@ -236,7 +226,7 @@ def test_two_tabs_and_a_command_lose_nothing_and_a_failed_save_says_so(page, pic
         raise OSError(28, os.strerror(28))
 
     monkeypatch.setattr(Snapshot, "finish", full)
-    label(page, 3, "lost")
+    label_with(page, "lost", 3)
     expect(page.get_by_role("alert")).to_contain_text("Not saved. No space left")
     expect(page.locator("#actions")).to_contain_text("1 selected")
     assert own_labels(pictier) == dict(zip(paths, ["second tab", "command", "first tab"], strict=False))
@@ -274,25 +264,20 @@ def test_names_stay_text_on_every_screen_of_a_dark_phone(browser, serve, is_live
     assert seen.errors == []
 
 
-def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(browser, serve, untidy):
-    with Storage(untidy.path).changing() as snapshot:
-        x = [np.random.default_rng(0).random((6000, width), np.float32) for width in snapshot.state.widths]
-        append_rows(snapshot, x, np.zeros(6000, int))
-    with visit(browser, serve(untidy)) as seen:
-        page, paths = seen.page, sorted(untidy.table().path)
-        settle(page)
-        tab_to(page, page.get_by_role("listbox"))
-        page.keyboard.press("End")
-        expect(page.locator(f"#image-{len(paths) - 1}")).to_be_in_viewport()
-        page.get_by_role("listbox").hover()
-        page.mouse.wheel(0, -page.locator(".sheet").bounding_box()["height"] / 2)
-        page.wait_for_url(lambda url: 2900 < int(url.rpartition("from=")[2] if "from=" in url else 0) < 3100)
-        first = int(page.url.rpartition("from=")[2])
-        page.reload()
-        expect(page.locator(f"#image-{first}")).to_be_in_viewport()
-        assert paths[first] in shown_paths(page) and tiles(page).count() < 100
-        page.get_by_role("button", name="Select all").click()
-        expect(page.locator("#actions")).to_contain_text(f"{len(paths):,} selected")
+def test_a_long_grid_holds_few_tiles_and_a_reload_keeps_its_place(long_grid, untidy):
+    page = long_grid(6000)
+    paths = sorted(untidy.table().path)
+    page.keyboard.press("End")
+    expect(page.locator(f"#image-{len(paths) - 1}")).to_be_in_viewport()
+    page.get_by_role("listbox").hover()
+    page.mouse.wheel(0, -page.locator(".sheet").bounding_box()["height"] / 2)
+    page.wait_for_url(lambda url: 2900 < int(url.rpartition("from=")[2] if "from=" in url else 0) < 3100)
+    first = int(page.url.rpartition("from=")[2])
+    page.reload()
+    expect(page.locator(f"#image-{first}")).to_be_in_viewport()
+    assert paths[first] in shown_paths(page) and tiles(page).count() < 100
+    page.get_by_role("button", name="Select all").click()
+    expect(page.locator("#actions")).to_contain_text(f"{len(paths):,} selected")
 
 
 def test_the_viewer_steps_on_from_an_image_that_has_left_its_list(page):

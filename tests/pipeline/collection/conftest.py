@@ -2,14 +2,13 @@ from collections import Counter
 
 import pytest
 
-from pictier.pipeline import Collection
 from pictier.stages.extract.loading import loader
 
 
 @pytest.fixture
-def default(photos):
+def default(of_photos):
     """A collection of the photos, under the default settings."""
-    return Collection.build(photos, "saved")
+    return of_photos()
 
 
 @pytest.fixture

@@ -30,8 +30,8 @@ def files_in(folder):
 
 
 @pytest.fixture
-def built(photos):
-    return Collection.build(photos, "saved", GIST)
+def built(of_photos):
+    return of_photos(GIST)
 
 
 def test_the_defaults_find_the_kinds_and_every_image_finds_itself(pictier, tmp_path):

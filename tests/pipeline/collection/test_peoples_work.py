@@ -220,8 +220,8 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
         (["regroup", "--categories", 99], "too few different images"),
     ],
 )
-def test_a_mistake_is_named_and_changes_nothing(photos, pictier, arguments, message):
-    before = work_in(collection := Collection.build(photos, "saved", GIST))
+def test_a_mistake_is_named_and_changes_nothing(of_photos, pictier, arguments, message):
+    before = work_in(collection := of_photos(GIST))
     assert message in pictier(arguments[0], "saved", *arguments[1:], fails=True).err
     assert work_in(collection) == before
 

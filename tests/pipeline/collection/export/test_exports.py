@@ -19,21 +19,15 @@ def put(path, seed):
     return Path(path)
 
 
-@pytest.fixture(scope="module")
-def pets_original(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root := tmp_path_factory.mktemp("pets"))
-        patch.setenv("PICTIER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for seed in range(12):
-            put(f"pets/{('cat', 'dog')[seed % 2]}/{seed}.png", seed)
-        Collection.build("pets", "saved")
-    return root
+def build_pets():
+    for seed in range(12):
+        put(f"pets/{('cat', 'dog')[seed % 2]}/{seed}.png", seed)
+    Collection.build("pets", "saved")
 
 
 @pytest.fixture
-def pets(pets_original, tmp_path):
-    shutil.copytree(pets_original, tmp_path, dirs_exist_ok=True)
-    return Collection("saved")
+def pets(prebuilt):
+    return prebuilt(build_pets)
 
 
 def names_in(folder):

@@ -29,22 +29,16 @@ def put(name, seed, **options):
     return path
 
 
-@pytest.fixture(scope="module")
-def album_original(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root := tmp_path_factory.mktemp("album"))
-        patch.setenv("PICTIER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for seed in range(8):
-            put(f"{seed}.png", seed)
-        Collection.build(ALBUM, "saved")
-    return root
+def build_album():
+    for seed in range(8):
+        put(f"{seed}.png", seed)
+    Collection.build(ALBUM, "saved")
 
 
 @pytest.fixture
-def album(album_original, tmp_path):
+def album(prebuilt):
     """Eight photos, of which 0.png is labelled, 1.png discarded and 2.png removed."""
-    shutil.copytree(album_original, tmp_path, dirs_exist_ok=True)
-    collection = Collection("saved")
+    collection = prebuilt(build_album)
     collection.label("mine", ALBUM / "0.png")
     collection.review("discard", ALBUM / "1.png")
     collection.remove(ALBUM / "2.png")

@@ -16,8 +16,8 @@ from pictier.stages.index import Discriminant
 
 
 @pytest.fixture
-def unlabelled(photos):
-    return Collection.build(photos, "saved", ["dataset.label_depth=0"])
+def unlabelled(of_photos):
+    return of_photos(["dataset.label_depth=0"])
 
 
 def suggestions(collection):
