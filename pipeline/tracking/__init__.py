@@ -1,4 +1,4 @@
-"""Runs in MLflow. `store`, `connection` and `ui` import it, which is slow, so import them late."""
+"""Runs in MLflow. `store`, `connection` and the UI import it, which is slow, so import them late."""
 
 import os
 
