@@ -150,6 +150,7 @@ def bytes_of_rows(database):
 
 
 @pytest.mark.parametrize("verified_on_opening", [True, False])
+@pytest.mark.slow  # over 300 random flips
 def test_a_flipped_bit_is_named_as_damage_or_changes_no_answer(photos, monkeypatch, verified_on_opening):
     collection = Collection.build(photos, "saved", GIST)
     collection.label("a person's label", photos / "dots")
