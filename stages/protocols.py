@@ -128,6 +128,7 @@ class MapTraits(_Traits):
 
     takes_raw_counts: bool = False  # it runs before the descriptor's last normalisation, and not after it
     needs_summable: bool = False  # it is refused after a descriptor with signed values
+    needs_non_negative: bool = False  # the same, for a map that takes the values as counts
     max_terms: int | None = None  # it is refused after a longer descriptor
     lsa_sizes: tuple[str, ...] = ()  # its parameters `k` and `n`, if `lsa.k` and `lsa.n` are to set them
     # It has `make_basis()`, an unfitted `Learner` that serves all its settings, and `fit_from_basis(basis)`.

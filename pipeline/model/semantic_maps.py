@@ -106,6 +106,8 @@ class Reduction:
         title, most = self.name_suffix[1:] or "LSA", self.traits.max_terms
         if self.traits.needs_summable and not traits.summable:
             return f"{title} makes no sense for {descriptor}: it sums terms, and signed values cancel."
+        if self.traits.needs_non_negative and not traits.summable:
+            return f"{title} makes no sense for {descriptor}: it models counts, and some values are negative."
         if most and traits.dimensions > most:
             return (
                 f"{title} of {descriptor}'s {traits.dimensions:,} terms would not fit in memory; "

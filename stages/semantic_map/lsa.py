@@ -14,7 +14,7 @@ from pictier.stages.threads import in_slices
 
 _BLOCK_ROWS = 200
 _RESTARTS = 4
-PAPERS_CONCEPTS, _PAPERS_WORDS = 25, 100
+PAPERS_CONCEPTS, PAPERS_WORDS = 25, 100
 Tables = dict[str, tuple[list[str], Iterable[Any]]]
 # The decomposition holds several float64 matrices of terms by terms: about 0.7 GB at this size.
 MAX_TERMS = 4096
@@ -82,7 +82,7 @@ class _Merge(Transformer):
         self.check()
         if self.n is not None and self.n > terms:
             raise SettingTooLarge("n", self.n, terms, f"the descriptor has {terms} terms to merge")
-        return self.n or min(_PAPERS_WORDS, terms)
+        return self.n or min(PAPERS_WORDS, terms)
 
 
 class SemanticMap(_Merge):

@@ -26,10 +26,11 @@ from pictier.stages.index import (
     TwoLevelClassifier,
     TwoLevelIndex,
 )
-from pictier.stages.semantic_map import RandomMerge, SemanticMap
+from pictier.stages.semantic_map import Lda, Nmf, Plsa, RandomMerge, SemanticMap
 
 ON_ARRAYS = [
     *(SemanticMap(), SemanticMap(2, 2), RandomMerge(), RadiusRule(), GraphRule()),
+    *(Nmf(iterations=5), Plsa(iterations=5), Lda(iterations=1)),
     *(TwoLevelClassifier(), TwoLevelClassifier(rule=RadiusRule(), engine=SlimTree())),
     TwoLevelClassifier(classifier=Discriminant()),
 ]

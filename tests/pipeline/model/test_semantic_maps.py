@@ -9,6 +9,7 @@ from running import only
 from sklearn.decomposition import TruncatedSVD
 from synthetic import write_folder
 
+from pictier import conf
 from pictier.pipeline import Collection, load_model
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.model.level import level_pair
@@ -113,6 +114,38 @@ def test_a_saved_model_holds_a_scikit_learn_map_or_refuses_it(runs, no_report, p
     assert list(predicted) == [row["predicted"] for row in logged]
 
 
+def test_the_preset_has_every_map_at_each_size_on_both_levels():
+    pairs = [level_pair(job) for job in Command(["experiment=semantic_maps"]).jobs()]
+    assert all(category is objects for category, objects in pairs)
+    others = {path.stem for path in (Path(conf.__path__[0]) / "semantic_map").glob("*.yaml")} - {
+        "none",
+        "lsa",
+    }
+    ends = ["", " 25-25", " 25-100", *(f"/{name} {n}" for name in others for n in (25, 100))]
+    expected = {descriptor + end for descriptor in ("gist", "bag") for end in ends}
+    assert {level.name + level.lsa_suffix for level, _ in pairs} == expected
+
+
+@pytest.mark.parametrize(("category", "objects"), [("plsa", "lda"), ("nmf", "nmf")])
+def test_topic_models_go_from_a_run_to_a_saved_model_and_a_collection(
+    runs, no_report, pictier, photos, category, objects
+):
+    maps = [f"semantic_map@category={category}", f"semantic_map@object={objects}", "lsa.n=5"]
+    runs.run("--images", photos, *maps, "index.rule=graph", "evaluate.methods=[two_level]")
+    run_id = only(runs.results(), category=f"gist/{category}", object=f"gist/{objects}")["run_id"]
+    stage = runs.logged("stage", stage="semantic_map")[0].info.run_id
+    assert {row["topic"] for row in runs.table(stage, "topics.csv")} == set("01234")
+
+    pictier("model", run_id, "model")
+    logged = runs.table(run_id, "predictions.csv")
+    predicted = load_model("model").predict([photos / row["path"] for row in logged])
+    assert list(predicted) == [row["predicted"] for row in logged]
+
+    pictier("build", photos, "saved", "--run", run_id)
+    first = Collection("saved").search(photos / logged[0]["path"])[0]
+    assert str(first.path).endswith(logged[0]["path"]) and first.distance == pytest.approx(0, abs=1e-3)
+
+
 def test_a_collection_refuses_a_map_whose_code_has_changed(pictier, mine, photos, monkeypatch):
     pictier("build", *mine, photos, "saved", *GIST, "semantic_map@object=varied", "lsa.n=8")
     query = write_folder(Path("more"), ["bricks"], per_class=13)[-1]
@@ -128,8 +161,9 @@ def test_a_collection_refuses_a_map_whose_code_has_changed(pictier, mine, photos
         (["semantic_map@object=isomap"], "isomap can't be stored: its attribute nbrs_ holds"),
         (["semantic_map@object=tsne"], "tsne needs fit(x) and transform(x)"),
         (["semantic_map@object=flat"], "under the key `semantic_map:`"),
-        (["semantic_map@object=absent"], "Choose from: flat, isomap, lsa"),
+        (["semantic_map@object=absent"], "Choose from: flat, isomap, lda, lsa"),
         (["semantic_map@category=random"], "random makes no sense for fisher"),
+        (["semantic_map@category=plsa"], "plsa makes no sense for fisher: it models counts, and some values"),
         (["semantic_map@object=pca", "+object.semantic_map.size=3"], "no setting object.semantic_map.size"),
     ],
 )
