@@ -1,6 +1,6 @@
 """A folder of images, labelled by its subfolders or by a table beside the images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -70,7 +70,7 @@ class Folder:
         items = []
         for path in paths:
             parts = self._parts(path)
-            classes, split = self._place(parts[:-1])
+            classes, split, _ = self._place(parts[:-1])
             label = classes[self._depth - 1] if 0 < self._depth <= len(classes) else None
             item = Item(
                 encodable("/".join(parts)), path, label, split, label_path=classes if self._depth else ()
@@ -105,6 +105,8 @@ class Folder:
         is_counted = self.label_depth <= max(map(len, self._places))
         levels = max(1, *(len(place.classes) for place in self._places.values()))
         self._depth = min(self.label_depth, levels) if is_counted else self.label_depth
+        if self.label_depth == 1:
+            self.notes += _notes_on_two_levels(self._places)
 
     def _with_whole_split(self, items: list[Item]) -> list[Item]:
         outside = [item for item in items if item.split is None]
@@ -143,6 +145,19 @@ class Folder:
         if self.label_depth:
             self.notes += [f"{folder}{file.name}: {note.removeprefix(f'{file.name}: ')}" for note in notes]
         return _Table([replace(row, name=folder + row.name) for row in rows], self._classes)
+
+
+def _notes_on_two_levels(places: Mapping[Parts, Place]) -> list[str]:
+    """Says which were taken, where folders both above and inside the splits could be the classes."""
+    if not (folder := min((folder for folder in places if places[folder].above_split), default=None)):
+        return []
+    classes, _, above = places[folder]
+    start = f"Folders both above and inside the splits could be classes. The label of {'/'.join(folder)} is"
+    if classes[: len(above)] == above:
+        advice = f"For {classes[len(above)]}, set dataset.label_depth={len(above) + 1}."
+    else:
+        advice = f"{'/'.join(above)} counts as a subset of the data, and the subsets are read as one set."
+    return [encodable(f"{start} {classes[0]}. {advice}")]
 
 
 class _Table:

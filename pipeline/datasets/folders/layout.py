@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _IMAGES_IF_ALONE = re.compile(r"photos|pictures|pics|files|jpe?g|png")
 _MASKS = re.compile(r"(.+ )?(masks?|labels?|ann|annotations?|segmentations?|ground ?truth|gt)( .+)?")
 _NO_CLASS = re.compile(r"unlabell?ed( ?(\d+|images|data))?")
 _EXTRAS = re.compile(r"(.+ )?(pred|predict|predictions?|inference|extra|samples?)")
+_FOLD = re.compile(r"(cv |k ?)?(fold|split|shard|cv) (\d+( of \d+)?|[a-z])")
 
 
 class Place(NamedTuple):
@@ -32,6 +33,7 @@ class Place(NamedTuple):
 
     classes: Parts = ()  # from the outermost
     split: str | None = None
+    above_split: Parts = ()  # the folders above its split that could be classes, if classes lie in it too
 
 
 def read_layout(root: Path, folders: Iterable[Parts]) -> dict[Parts, Place]:
@@ -83,16 +85,16 @@ class _Tree:
             place.classes and not place.split for place in places
         ):
             places = self._read(lone_splits=False)
-        shared = _shared_wrappers({place.classes for place in places} - {()})
-        self.places = {
-            folder: place._replace(classes=place.classes[shared:])
-            for folder, place in zip(folders, places, strict=True)
-        }
+        places = _without_wrappers(_without_subsets(_without_wrappers(places)))
+        self.places = dict(zip(folders, places, strict=True))
 
     def _splits_in(self, parent: Parts) -> dict[str, Place]:
         """The subfolders that divide it. train_cats/ beside train_dogs/ and test_cats/ is a class, too."""
         names = self._children[parent]
-        if not (found := named_splits(names)):
+        found, folds = named_splits(names), {name for name in names if _is(_FOLD, name)}
+        if len(folds) > len(_possible_classes(names - folds - found.keys())):
+            return dict.fromkeys(folds, Place()) | {name: Place((), m.split) for name, m in found.items()}
+        if not found:
             return {}
         inner = {inner for name in found for inner in self._children.get((*parent, name), ())}
         holds_classes = len(inner - named_splits(inner).keys()) > 1
@@ -114,7 +116,8 @@ class _Tree:
             divides = len(splits) > 1 or (splits == {"train"} and len(names) > 1)
         else:
             # Among many other names, train/ and test/ are classes too, unless they hold classes.
-            in_a_split = any(name in self._splits.get(parent[:n], ()) for n, name in enumerate(parent))
+            above = (self._splits.get(parent[:n], {}).get(name) for n, name in enumerate(parent))
+            in_a_split = any(place and place.split for place in above)
             divides = "train" in splits and len(splits) > 1 and not in_a_split
             divides = divides and (holds_classes or len(others) <= len(found))
         if not divides:
@@ -153,8 +156,13 @@ class _Tree:
                 inner, goes_on = self._enter(parent, name, place, is_alone, lone_splits)
                 if not has_classes:
                     inner = inner._replace(classes=place.classes)
+                if not place.split:
+                    inner = inner._replace(above_split=place.classes)
                 waiting.append(((*parent, name), inner, has_classes and goes_on))
-        return [places[folder] for folder in self.folders]
+        return [
+            place if place.split and len(place.classes) > len(place.above_split) else Place(*place[:2])
+            for place in map(places.__getitem__, self.folders)
+        ]
 
     def _enter(
         self, parent: Parts, name: str, place: Place, is_alone: bool, lone_splits: bool
@@ -164,7 +172,7 @@ class _Tree:
         if name in splits:
             # train/val/ is held out of train/, but nothing in test/ is for training.
             split = splits[name].split if place.split in (None, "train") else place.split
-            return Place(place.classes + splits[name].classes, split), True
+            return Place(place.classes + splits[name].classes, split or place.split, place.above_split), True
         if name == wrapper:
             return place, True
         if splits or wrapper:
@@ -185,12 +193,39 @@ class _Tree:
         return place._replace(classes=(*place.classes, name)), True
 
 
-def _shared_wrappers(classes: Collection[Parts]) -> int:
-    """How many folders all classes lie in before they part. A single class keeps its name."""
-    depth = 0
-    while len(names := {path[depth] for path in classes if len(path) > depth}) == 1:
+def _without_wrappers(places: list[Place]) -> list[Place]:
+    """Drops the folders that all classes lie in before they part. A single class keeps its name."""
+    depth, paths = 0, {place.classes for place in places}
+    while len(names := {path[depth] for path in paths if len(path) > depth}) == 1:
         depth += 1
-    return depth if names else 0
+    if not (depth and names):
+        return places
+    return [Place(classes[depth:], split, above[depth:]) for classes, split, above in places]
+
+
+def _without_subsets(places: list[Place]) -> list[Place]:
+    """Drops the folders above the splits if they are subsets of one data set, such as its sites or its runs.
+
+    They are if they teach the same classes. They are also if most hold one split alone, and not the same one,
+    as a class would be in every split.
+    """
+    inside: dict[Parts, dict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for classes, split, above in places:
+        if above:
+            inside[above][split].add(classes[len(above)])
+    taught = [own.get("train") or set[str]().union(*own.values()) for own in inside.values()]
+    counts = Counter(name for names in taught for name in names)
+    repeating = sum(len(names) > 1 and 2 * sum(counts[n] > 1 for n in names) > len(names) for names in taught)
+    lone_splits = [split for own in inside.values() if len(own) == 1 for split in own]
+    if 2 * max(repeating, len(lone_splits) if len(set(lone_splits)) > 1 else 0) <= len(inside):
+        return places
+
+    def inner_classes(place: Place) -> Parts:
+        if place.above_split:
+            return place.classes[len(place.above_split) :]
+        return tuple(dropwhile(lambda name: name not in counts, place.classes))
+
+    return [place._replace(classes=inner_classes(place)) for place in places]
 
 
 def _possible_classes(names: Collection[str]) -> list[str]:

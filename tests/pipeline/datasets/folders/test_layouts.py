@@ -50,6 +50,22 @@ LAYOUTS = {
     "masks by name": "train_images - t, train_masks - -, test_images - x, test_masks - -",
     "MVTec": "nut/train/ok nut t, nut/test/cut nut x, nut/ground_truth/cut - -, "
     "pill/train/ok pill t, pill/test/ok pill x",
+    "folds": "fold1/train/cat cat t, fold1/test/dog dog x, fold2/train/dog dog t, fold2/test/cat cat x, "
+    "plots - -",
+    "folds of one split each": "fold1/train/cat cat t, fold2/test/dog dog x",
+    "folds without classes": "Fold_0/train - t, Fold_0/val - v, Fold_1/train - t, Fold_1/val - v",
+    "folds without splits": "split 1/cat cat -, split 1/dog dog -, split 2/cat cat -",
+    "folds in splits": "train/fold1/cat cat t, train/fold2/dog dog t, test/fold3/cat cat x",
+    "folds in classes": "cat/fold1/train cat t, cat/fold1/test cat x, dog/fold1/train dog t, dog/fold2 dog -",
+    "folds beside a test set": "test/a a x, test/b b x, cv1/train/a a t, cv1/val/b b v, cv2/train/b b t",
+    "a class like a fold": "split1 split1 -, sundae sundae -, sorbet sorbet -",
+    "sites": "oslo/train/a a t, oslo/train/b b t, oslo/test/a a x, rome/train/a a t, rome/train/b b t, "
+    "rome/train/c c t, rome/test/d d x, bern/a a -, docs - -",
+    "sites of one split each": "oslo/train/cat cat t, rome/test/dog dog x",
+    "runs by scale": "1/40X/train/a a t, 1/40X/train/b b t, 1/40X/test/a a x, 2/40X/train/a a t, "
+    "2/40X/train/b b t, 2/40X/test/b b x",
+    "breeds in splits in classes": "dog/train/pug dog t, dog/train/mixed dog t, dog/test/pug dog x, "
+    "cat/train/rex cat t, cat/train/mixed cat t, cat/test/rex cat x",
     "train beside extras": "train/cat cat t, train/dog dog t, predict - -",
     "unlabelled": "cat cat -, dog dog -, _unlabelled - -, Unlabeled/2020 - -",
     "trains": "train train -, bus bus -",
@@ -136,6 +152,18 @@ def test_folders_that_were_added_from_several_places_keep_their_splits():
 def test_the_depth_counts_classes(tmp_path, depth, expected):
     write(tmp_path, ["zip/images/train/dogs/pug", "zip/images/train/cats/rex", "zip/images/test/cats/rex"])
     assert Folder(tmp_path, depth).items()[-1].label == expected
+
+
+@pytest.mark.parametrize(
+    ("inner", "note"), [("ab", "x/test/a is a. x counts as a subset"), ("cd", "is x. For a, set .*depth=2")]
+)
+def test_a_note_says_which_of_two_levels_gives_the_labels(tmp_path, inner, note):
+    tops = {"x": "ab", "y": inner}
+    write(tmp_path, [f"{top}/{split}/{n}" for top in tops for split in ("train", "test") for n in tops[top]])
+    (folder := Folder(tmp_path)).items()
+    assert re.search(note, folder.notes[0])
+    for depth in (2, 3):
+        assert {item.label for item in Folder(tmp_path, depth).items()} == {*"ab", *inner}
 
 
 @pytest.mark.parametrize("folders", [["val/a", "test/a"], ["a", "b", "c", "d/train", "d/test"]])
