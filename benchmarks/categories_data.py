@@ -13,6 +13,7 @@ from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.training import Training, fit_transform, read_images
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.extract import LOADER_VERSION, Loading
@@ -36,14 +37,14 @@ def _codes(names: Sequence[str | None]) -> Ids:
     return np.unique(np.array(names), return_inverse=True)[1]
 
 
-def _described(name: str, items: Sequence[Item], descriptor_name: str) -> Labelled:
-    """Whatever is learned is learned from the whole set, without its labels."""
+def _described(name: str, items: Sequence[Item], descriptor_name: str, seen: Array | None = None) -> Labelled:
+    """Whatever is learned is learned without labels, from the whole set or from its `seen` images."""
+    rows = np.arange(len(items)) if seen is None else np.flatnonzero(seen)
+    name += "" if seen is None else f"-{fingerprint(rows)[:8]}"
     level = Level.from_settings(Command(DESCRIPTORS[descriptor_name]).settings(), "category")
     path = SCRATCH / "categories" / f"{name}-{descriptor_name}-{LOADER_VERSION}-{level.key[:8]}.npy"
     if not path.exists():
-        training = Training(
-            read_images(Listing(items, [], []), Loading(), Runner()), np.arange(len(items)), None, 0
-        )
+        training = Training(read_images(Listing(items, [], []), Loading(), Runner()), rows, None, 0)
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(partial := path.with_suffix(".partial.npy"), fit_transform(level, Runner(), training).vectors)
         partial.replace(path)
@@ -60,8 +61,8 @@ def five_domains(descriptor: str) -> Labelled:
     return _described("five_domains", _photos(), descriptor)
 
 
-def five_domains_sample(descriptor: str) -> Labelled:
-    return _described("five_domains-quarter", _photos()[::4], descriptor)
+def five_domains_sample(descriptor: str, seen: Array | None = None) -> Labelled:
+    return _described("five_domains-quarter", _photos()[::4], descriptor, seen)
 
 
 def five_domains_split(descriptor: str, seed: int) -> tuple[Labelled, Labelled]:

@@ -16,6 +16,7 @@ from pictier.stages.protocols import Examples, Queries
 SEEDS = range(5)
 COUNTS = (1, 3, 5, 15, 50)  # labels a class, up to half of its images
 SURE = 0.9
+DEFAULT = "five_domains, default"
 
 
 class Set(NamedTuple):
@@ -36,7 +37,7 @@ def _saved(file: str, descriptor: str) -> Set:
 
 
 SETS: dict[str, Callable[[], Set]] = {
-    "five_domains, default": partial(_photos, "Fisher", "GIST"),
+    DEFAULT: partial(_photos, "Fisher", "GIST"),
     "five_domains, DINOv2": partial(_photos, "DINOv2", "DINOv2"),
     "ucmerced, DINOv2": partial(_saved, "vectors/ucmerced", "dinov2"),
     "ucmerced, GIST": partial(_saved, "vectors/ucmerced", "gist"),
@@ -73,9 +74,9 @@ def _rows(examples: Examples, rows: Array) -> Examples:
     return Examples(x_category, x_object, examples.categories[rows], examples.labels[rows])
 
 
-def _sure(examples: Examples, asked: Examples) -> tuple[Array, Array]:
+def _sure(examples: Examples, asked: Examples, open_set: bool = True) -> tuple[Array, Array]:
     """Which answers are sure, and which are right."""
-    found = Discriminant(open_set=True).fit(examples).predict(Queries(asked.x_category, asked.x_object))
+    found = Discriminant(open_set=open_set).fit(examples).predict(Queries(asked.x_category, asked.x_object))
     return found.confidences >= SURE, found.labels == asked.labels
 
 
@@ -109,20 +110,27 @@ def confidence() -> Iterator[Row]:
 def new_images() -> Iterator[Row]:
     """A collection in which every image has a label is asked about its own classes, and about others."""
     for name, load in SETS.items():
-        images, known, unknown = load(), [], []
+        images, known, unknown, closed = load(), [], [], []
         for seed in SEEDS:
             classes = _some_classes(images.truth, seed, of_five=2)
             given = _given(images.truth, classes, 100, seed)
+            if name == DEFAULT:  # a collection's codebook has seen only its own images
+                images = images._replace(x_category=data.five_domains_sample("Fisher", given).x)
             whole = Examples(images.x_category, images.x_object, images.truth, images.truth)
             stored = _rows(whole, given)
-            sure, _ = _sure(
-                _examples(Set(stored.x_category, stored.x_object, stored.labels)), _rows(whole, ~given)
+            examples, asked = (
+                _examples(Set(stored.x_category, stored.x_object, stored.labels)),
+                _rows(whole, ~given),
             )
-            is_known = np.isin(images.truth[~given], classes)
+            sure, is_known = _sure(examples, asked)[0], np.isin(asked.labels, classes)
+            validated = examples._replace(validation=np.arange(0, len(examples.labels), 5))
+            closed += _sure(validated, asked, open_set=False)[0][is_known].tolist()
             known += sure[is_known].tolist()
             unknown += sure[~is_known].tolist()
         yield Row(
-            name, f"its own classes: {np.mean(known):.1%} are sure", f"other classes: {np.mean(unknown):.1%}"
+            name,
+            f"its own classes: {np.mean(known):.1%} are sure, or {np.mean(closed):.1%} with open_set=false",
+            f"other classes: {np.mean(unknown):.1%}",
         )
 
 

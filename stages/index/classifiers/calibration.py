@@ -7,6 +7,7 @@ from pictier.stages.protocols import SHORTLIST
 
 _TEMPERATURES = 2.0 ** np.arange(-1, 16, 0.25)
 _UNTUNED_ODDS = 2
+_SURE, _UNPROVEN = 0.9, 0.85  # people accept suggestions from the first; the second needs no evidence
 
 
 def likeliest(log_odds: Array) -> Ids:
@@ -39,11 +40,16 @@ def untuned_temperature(log_odds: Array) -> float:
     return _usual_margin(log_odds) / np.log(_UNTUNED_ODDS) or 1.0
 
 
-def margins(log_odds: Array) -> Array:
-    """By how much each row's likeliest class leads the next."""
-    best = np.sort(log_odds, axis=1)[:, -2:]
-    return best[:, -1] - best[:, 0]
+def proven_confidence(chances: Array, is_right: Array) -> float:
+    """The highest confidence that held-out answers bear out, by the share of the sure ones that are right.
+
+    A temperature is fitted to the many usual rows, and overrates a weak classifier's few clearest answers.
+    """
+    sure = is_right[chances >= _SURE]
+    return max(float(sure.sum() + 0.5) / (len(sure) + 1), _UNPROVEN)
 
 
 def _usual_margin(log_odds: Array) -> float:
-    return float(np.median(margins(log_odds)))
+    """By how much the likeliest class leads the next."""
+    best = np.sort(log_odds, axis=1)[:, -2:]
+    return float(np.median(best[:, -1] - best[:, 0]))

@@ -19,6 +19,7 @@ from pictier.stages.index.classifiers.calibration import (
     best_chances,
     fit_temperature,
     likeliest,
+    proven_confidence,
     untuned_temperature,
 )
 from pictier.stages.index.classifiers.class_gaussians import ClassGaussians
@@ -51,7 +52,7 @@ class Discriminant(IndexClassifier):
         any example lacks one. It is then tuned by cross-validation, and not on the validation rows.
     """
 
-    version = 3
+    version = 4
 
     def __init__(self, shrinkage: float | None = None, open_set: bool = False) -> None:
         self.shrinkage = shrinkage
@@ -74,7 +75,7 @@ class Discriminant(IndexClassifier):
         if self.open_set:
             held_out_rows = _cross_validation_folds(codes)
         folds = [fold for rows in held_out_rows if (fold := space.fold(rows, hides_copies=open_set))]
-        self._shrinkage, temperature, held_out = self._tuned(space, folds)
+        self._shrinkage, temperature, proven = self._tuned(space, folds)
 
         spread, self._taught = space.spread(nothing)
         self._model, self._trust, self._open_set = space.model(self._taught), 1.0, None
@@ -84,7 +85,7 @@ class Discriminant(IndexClassifier):
         self._temperature = temperature
         if open_set:
             turns = [(fold.checked, fold.spread) for fold in folds] or [(nothing, spread)]
-            self._open_set = OpenSetModel.fit(space.neighbourhoods, codes, turns, held_out)
+            self._open_set = OpenSetModel.fit(space.neighbourhoods, codes, self._taught, turns, proven)
         return self
 
     def predict(self, queries: Queries) -> Predictions:
@@ -99,11 +100,12 @@ class Discriminant(IndexClassifier):
                 allowed = np.where(queries.candidates[rows][:, self._classes], log_odds, -np.inf)
             shortlists[rows] = np.append(self._classes, -1)[likeliest(allowed)]
             behind = log_odds.max(axis=1) - allowed.max(axis=1)
-            confidences[rows] = (
-                self._trust * best_chances(log_odds, temperature) * np.exp(-behind / temperature)
-            )
+            chances = self._trust * best_chances(log_odds, temperature) * np.exp(-behind / temperature)
             if self._open_set and found:
-                confidences[rows] *= self._open_set.chances(space.neighbourhoods, found, log_odds)
+                chances = chances.clip(max=self._open_set.ceiling) * self._open_set.chances(
+                    space.neighbourhoods, self._taught, space.joined(*pair), found, log_odds.argmax(axis=1)
+                )
+            confidences[rows] = chances
         return Predictions(shortlists[:, 0], confidences, shortlists)
 
     def tuned_settings(self) -> dict[str, float]:
@@ -113,7 +115,7 @@ class Discriminant(IndexClassifier):
         calibration = np.array([self._shrinkage, self._temperature, self._trust])
         state = {"taught": self._taught, "calibration": calibration}
         if self._open_set:
-            state |= {name: np.asarray(value) for name, value in self._open_set._asdict().items()}
+            state |= self._open_set.get_state()
         return state | (self._space.pca.get_state() if self._space.pca else {})
 
     def restore(self, examples: Examples, state: Mapping[str, Array]) -> Self:
@@ -125,8 +127,8 @@ class Discriminant(IndexClassifier):
         self._space, self._taught = LabelledSpace(self._coded(examples), pca), state["taught"]
         self._model, self._open_set = self._space.model(self._taught), None
         self._shrinkage, self._temperature, self._trust = state["calibration"].tolist()
-        if OpenSetModel._fields[0] in state:
-            self._open_set = OpenSetModel._make(state[name][()] for name in OpenSetModel._fields)
+        if OpenSetModel._fields[1] in state:
+            self._open_set = OpenSetModel.restore(state)
         return self
 
     def _coded(self, examples: Examples) -> Examples:
@@ -135,18 +137,19 @@ class Discriminant(IndexClassifier):
         self._classes = np.unique(labels[labels >= 0])
         return examples._replace(labels=np.where(labels >= 0, np.searchsorted(self._classes, labels), -1))
 
-    def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, Array | None]:
-        """The shrinkage and temperature under which the hidden labels are likeliest, and their log-odds."""
+    def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, float]:
+        """The shrinkage and temperature that suit the hidden labels best, and the confidence they prove."""
         truth = space.examples.labels[[row for fold in folds for row in fold.checked]]
         shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
         if len(truth) < _FEWEST_TO_CALIBRATE:
-            return shrinkage, None, None
+            return shrinkage, None, proven_confidence(np.empty(0), np.empty(0))
         trials = [(fold.model, space.x[fold.checked], space.categories_near(fold.checked)) for fold in folds]
 
-        def calibrated(shrinkage: float) -> tuple[float, float, float, Array]:
+        def calibrated(shrinkage: float) -> tuple[float, float, float, float]:
             log_odds = np.concatenate([model.log_odds(x, near, shrinkage) for model, x, near in trials])
             temperature, loss = fit_temperature(log_odds, truth)
-            return loss, shrinkage, temperature, log_odds
+            proven = proven_confidence(best_chances(log_odds, temperature), log_odds.argmax(axis=1) == truth)
+            return loss, shrinkage, temperature, proven
 
         is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
         return min(map(calibrated, _SHRINKAGES if is_tuned else [shrinkage]), key=lambda fit: fit[0])[1:]
@@ -186,15 +189,15 @@ class LabelledSpace:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
     def __init__(self, examples: Examples, pca: Pca | None = None) -> None:
-        self.examples, self._joined = examples, JoinedLevels(examples)
-        x = self._joined(examples.x_category, examples.x_object)
+        self.examples, self.joined = examples, JoinedLevels(examples)
+        x = self.joined(examples.x_category, examples.x_object)
         self.pca = pca or (_fitted_pca(x) if x.shape[1] > _MOST_VALUES else None)
         self._centre = x.mean(axis=0)
         self.x = self._reduced(x)
-        self.neighbourhoods = Neighbourhoods(examples, self._joined.scales)
+        self.neighbourhoods = Neighbourhoods(examples, self.joined)
 
     def features(self, x_category: Vectors, x_object: Vectors) -> Vectors:
-        return self._reduced(self._joined(x_category, x_object))
+        return self._reduced(self.joined(x_category, x_object))
 
     def _reduced(self, x: Vectors) -> Vectors:
         return self.pca.transform(x) if self.pca else x - self._centre

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
+from sklearn.kernel_ridge import KernelRidge
 
 from pictier.stages.index import Discriminant
 from pictier.stages.index.classifiers.label_spreading import SpreadLabels
+from pictier.stages.index.classifiers.membership import Membership
 from pictier.stages.index.classifiers.positive_unlabelled import chances_of_a_known_class
 from pictier.stages.protocols import Examples, Queries
 
@@ -36,7 +38,7 @@ def test_sure_suggestions_are_right_and_not_rare(digits, classes, each):
     found = classify(x, labels, x[rest])
     sure = found.confidences >= 0.9
     assert (found.labels == y[rest])[sure].mean() >= 0.9
-    assert sure.sum() > 0.08 * np.isin(y[rest], classes).sum()
+    assert sure.sum() > 0.05 * np.isin(y[rest], classes).sum()
     assert np.median(found.confidences[~np.isin(y[rest], classes)]) < 0.2
 
 
@@ -67,6 +69,28 @@ def test_a_class_whose_images_all_have_labels_claims_no_others_but_knows_its_new
     found = classify(x[:600], np.where(y[:600] == 4, 4, -1), x)
     assert found.confidences[:600][y[:600] != 4].max() < 0.5
     assert np.median(found.confidences[600:][y[600:] == 4]) > 0.9
+
+
+@pytest.mark.parametrize("each", [1, 3, 15])
+def test_a_weak_classifier_is_not_sure_without_proof(digits, each):
+    """A third of the images show another digit than their label, so no answer is right 9 times in 10."""
+    x, y = digits
+    random = np.random.default_rng(0)
+    y = np.where(random.random(len(y)) < 1 / 3, random.permutation(y), y)
+    rest = (labels := some_labels(y, range(10), each)) < 0
+    assert classify(x, labels, x[rest]).confidences.max() < 0.9
+
+
+def test_membership_is_a_kernel_ridge_regression_without_the_rows_left_out(digits):
+    x, y, without = digits[0][:150], np.where(np.arange(150) % 9, digits[1][:150], -1), np.full((4, 3), -1)
+    without[1, 1], without[2], without[3, :2] = 1, [7, 2, 30], [3, 9]
+    membership = Membership.fit(x.__getitem__, y)
+    found = membership.scores(x[:4], x.__getitem__, y, without)
+    for row, left_out in enumerate(without):
+        kept = np.setdiff1d(np.arange(150), left_out)
+        ridge = KernelRidge(alpha=0.2, kernel="rbf", gamma=1 / membership.variance)
+        expected = ridge.fit(x[kept], y[kept, None] == np.arange(10)).predict(x[[row]])[0]
+        assert found[row] == pytest.approx(expected, abs=0.02)
 
 
 def test_copies_do_not_vouch_for_each_other():
