@@ -2,10 +2,13 @@
 
 By then the old content is gone, so each picture keeps a preview: 32 x 32 values of brightness, and 16 x 16 of
 colour. Two previews are aligned, their tones are matched, and most of their detail must then agree.
+A subject on a plain ground has so few tones that they can be matched to any product of its shape, so it must
+also keep its colour.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import PIL.Image
@@ -35,12 +38,21 @@ _WINDOW_ERROR, _WINDOW_LEVELS = 0.22, 1
 # textured windows than this, nearly all must agree, and a crop must be off by few levels everywhere.
 # Chosen on five_domains' shoes.
 _FEWEST_WINDOWS, _SMALL_SUBJECT_AGREEMENT, _SMALL_SUBJECT_CROP_LEVELS = 200, 0.95, 10
+# A ground is a colour that fills these shares of the old picture and of the new. The limits for the subject's
+# colour follow, as shares of its difference from the ground. All were chosen on five_domains' shoes.
+_GROUND_SHARE, _KEPT_GROUND_SHARE = 0.25, 0.1
+_MOST_HUE_CHANGE = 0.025
+_MOST_SHADING, _MOST_CROP_SHADING = 0.025, 0.12  # a border's edge darkens what lies beside it
+_GREYED_SATURATION = 0.5  # a subject that is left with less of its colour must keep its brightness
+# What may be left of a usual window's change once the tones are matched: in levels, or as a share of it.
+_LEFT_LEVELS, _LEFT_SHARE = 1.2, 0.25
 _TEXTURE_LEVELS = 2  # a window of less contrast is plain, and agrees with any other plain one
 _GREY_LEVELS = 1.5  # a preview with less colour is grey
 _FEWEST_CROPPED_PIXELS = 56 * 56  # fewer can't tell a crop from a similar picture
 _CROP_SHARES = np.geomspace(1, 0.45, 14)  # of the sides
 _MOST_SHIFT = 0.04  # of a side, by which a crop may reach beyond its original
 _MIDDLE_SHARE = 0.8  # of the shorter side: the square that a tilt of up to 15° leaves whole
+_LEAST_TILT = 0.02  # radians; with less, the corners must agree too
 _CROPS_TRIED = 3
 _WINDOW = (5, 5)
 _TO_RGB = np.linalg.inv(YCBCR)
@@ -102,15 +114,28 @@ class Preview:
 
     def _change_into(self, new: "Preview") -> float | None:
         """The largest difference that is left, in levels. None if no edit accounts for most of it."""
-        whole = (_Fit(planes, new.planes) for planes, _ in self._turns())
+        ground = self._ground_shared_with(new)
+        whole = (_Fit(planes, new.planes, ground) for planes, _ in self._turns())
         if (best := max(whole, key=lambda fit: fit.agreement)).is_whole_edit:
             return best.change
         if max(self.size.prod(), new.size.prod()) < _FEWEST_CROPPED_PIXELS:
             return None
         # A crop; the old picture within borders; and a tilt, which fills the corners with anything.
-        searches = (self, new.planes, new.size), (new, self.planes, self.size), (self, *new._middle())
-        fits = (fit for whole, *part in searches for fit in whole._crops_like(*part))
+        fits = chain(
+            self._crops_like(new.planes, new.size, ground),
+            new._crops_like(self.planes, self.size, ground),
+            self._crops_like(*new._middle(), ground, _LEAST_TILT),
+        )
         return next((fit.change for fit in fits if fit.is_crop), None)
+
+    def _ground_shared_with(self, new: "Preview") -> Array | None:
+        """The colour of a plain ground that both have."""
+        pixels = self.planes.reshape(-1, 3)
+        ground = np.median(pixels[pixels[:, 0] == np.bincount(self._record["luma"].ravel()).argmax()], axis=0)
+        own, kept = (
+            (np.abs(each.planes - ground) <= _SAVING_LEVELS).all(axis=2).mean() for each in (self, new)
+        )
+        return ground if own >= _GROUND_SHARE and kept >= _KEPT_GROUND_SHARE else None
 
     def _middle(self) -> tuple[Array, Array]:
         """The planes and the size of a square at the centre."""
@@ -127,7 +152,9 @@ class Preview:
             yield np.ascontiguousarray(turned), size
             yield np.ascontiguousarray(turned[:, ::-1]), size
 
-    def _crops_like(self, part: Array, part_size: Array) -> Iterator["_Fit"]:
+    def _crops_like(
+        self, part: Array, part_size: Array, ground: Array | None, least_tilt: float = 0
+    ) -> Iterator["_Fit"]:
         """The best few, by template matching and then by ECC, which also finds a tilt."""
         import cv2
 
@@ -142,14 +169,15 @@ class Preview:
                     _, score, _, corner = cv2.minMaxLoc(scores)
                     found.append((score, planes, corner, (width, height)))
         for _, planes, corner, (width, height) in sorted(found, key=lambda crop: -crop[0])[:_CROPS_TRIED]:
-            if fit := _aligned(planes, _resized(part, width, height), corner):
-                yield fit
+            if pair := _aligned(planes, _resized(part, width, height), corner, least_tilt):
+                yield _Fit(*pair, ground)
 
 
 class _Fit:
     """How well two aligned images agree once their tones are matched. Plain windows say nothing."""
 
-    def __init__(self, a: Array, b: Array) -> None:
+    def __init__(self, a: Array, b: Array, ground: Array | None) -> None:
+        self._pair, self._ground = (a, b), ground
         is_grey = min(np.abs(each[..., 1:]).mean() for each in (a, b)) < _GREY_LEVELS
         a, b = (a[..., :1], b[..., :1]) if is_grey else (a, b)
         predicted = _in_tones_of(a, b)
@@ -160,21 +188,60 @@ class _Fit:
         # Any two pictures agree once one's tones are flattened, and a negative is another picture.
         rises = np.vdot(a[..., 0] - a[..., 0].mean(), b[..., 0]) > 0
         self.agreement = float(agrees[textured].mean()) if textured.any() and rises else 0.0
-        self.change = float(np.abs(predicted - b)[..., 0].max())
+        self._left, self._textured = (predicted - b)[..., 0], textured
+        self.change = float(np.abs(self._left).max())
         self._has_small_subject = np.count_nonzero(textured) < _FEWEST_WINDOWS
 
     @property
     def is_whole_edit(self) -> bool:
-        return self.agreement >= (_SMALL_SUBJECT_AGREEMENT if self._has_small_subject else _LEAST_AGREEMENT)
+        """An edit that spares the ground may change a subject's saturation, and its brightness by a curve."""
+        if not self._agrees(_LEAST_AGREEMENT):
+            return False
+        if self._ground is None:
+            return True
+        a, b = self._subjects()
+        saturation = np.vdot(a[:, 1:], b[:, 1:]).clip(0) / (np.vdot(a[:, 1:], a[:, 1:]) or 1)
+        shading, colouring = _lengths(a - b)
+        if saturation < _GREYED_SATURATION and colouring > _MOST_HUE_CHANGE and shading > _MOST_SHADING:
+            return False
+        before, left = (
+            np.median(_window_means(np.abs(levels))[self._textured])
+            for levels in (np.subtract(*self._pair)[..., 0], self._left)
+        )
+        keeps_hue = np.linalg.norm(saturation * a[:, 1:] - b[:, 1:]) <= _MOST_HUE_CHANGE
+        return bool(keeps_hue and left <= max(_LEFT_LEVELS, _LEFT_SHARE * before))
 
     @property
     def is_crop(self) -> bool:
-        if self._has_small_subject:
-            return self.is_whole_edit and self.change <= _SMALL_SUBJECT_CROP_LEVELS
-        return self.agreement >= _LEAST_CROP_AGREEMENT
+        """Of a subject on a ground, a crop shows too little detail to allow for other tones as well."""
+        is_small = self._has_small_subject
+        if not self._agrees(_LEAST_CROP_AGREEMENT) or (is_small and self.change > _SMALL_SUBJECT_CROP_LEVELS):
+            return False
+        if self._ground is None:
+            return True
+        shading, colouring = _lengths(np.subtract(*self._subjects()))
+        most = _MOST_SHADING if is_small else _MOST_CROP_SHADING
+        return shading <= most and colouring <= _MOST_HUE_CHANGE
+
+    def _agrees(self, least: float) -> bool:
+        return self.agreement >= (_SMALL_SUBJECT_AGREEMENT if self._has_small_subject else least)
+
+    def _subjects(self) -> tuple[Array, Array]:
+        """How each differs from the ground where the first has its subject: (windows, 3), of unit scale."""
+        a, b = (_window_means(each - self._ground) for each in self._pair)
+        subject = np.abs(a).max(axis=2) > _TEXTURE_LEVELS
+        length = min(float(np.linalg.norm(each[subject])) for each in (a, b)) or 1
+        return a[subject] / length, b[subject] / length
 
 
-def _aligned(whole: Array, part: Array, corner: tuple[int, int]) -> _Fit | None:
+def _lengths(change: Array) -> tuple[float, float]:
+    """Of its brightness and of its colour."""
+    return float(np.linalg.norm(change[:, 0])), float(np.linalg.norm(change[:, 1:]))
+
+
+def _aligned(
+    whole: Array, part: Array, corner: tuple[int, int], least_tilt: float
+) -> tuple[Array, Array] | None:
     import cv2
 
     start, (height, width) = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], np.float32), part.shape[:2]
@@ -190,10 +257,13 @@ def _aligned(whole: Array, part: Array, corner: tuple[int, int]) -> _Fit | None:
     )
     if np.abs(corners / (_SIDE - 1) - 0.5).max() > 0.5 + _MOST_SHIFT:
         return None
+    if abs(warp[0, 1] - warp[1, 0]) < 2 * least_tilt:
+        return None
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(whole, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     # The two were sampled at other places, which shows in the finest detail and along the rim.
-    return _Fit(*(cv2.GaussianBlur(each, (0, 0), 0.7)[1:-1, 1:-1] for each in (moved, part)))
+    moved, part = (cv2.GaussianBlur(each, (0, 0), 0.7)[1:-1, 1:-1] for each in (moved, part))
+    return moved, part
 
 
 def _in_tones_of(a: Array, b: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from edits import EDITS, photograph, saved, screenshot
 from file_model import check_sequence, write_start
-from PIL import Image
+from PIL import Image, ImageDraw
 from stored import labels_of
 
 from pictier.pipeline import Collection
@@ -18,6 +18,7 @@ from pictier.pipeline.collection.ingest.identity import same_files
 from pictier.pipeline.collection.storage.schema import FormerFileRow, review_of
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.model import extractor
+from pictier.stages.explore.edit_detection import Preview, preview_of
 from pictier.stages.extract import TemporarilyUnreadable
 
 ALBUM = Path("album")
@@ -135,6 +136,30 @@ def test_among_pages_of_one_layout_another_page_is_no_edit():
     saved(screenshot(1)).save(ALBUM / "1.png")
     collection.sync()
     assert work(collection) == {"1.png": "mine"}
+
+
+def product(colour, scale=1):
+    """One shaded shape on a white ground."""
+    mask = Image.new("L", (240, 180))
+    corners = np.array([(-50, -45), (-10, -45), (-5, 10), (60, 25), (60, 45), (-50, 45)]) * scale + (120, 90)
+    ImageDraw.Draw(mask).polygon(list(map(tuple, corners)), 255)
+    shading = np.asarray(photograph(0, mask.size).convert("L"))[..., None] / 500 + 0.7
+    return Image.composite(
+        Image.fromarray(np.uint8(shading * colour)), Image.new("RGB", mask.size, "white"), mask
+    )
+
+
+def test_a_product_in_another_colour_is_no_edit_of_it():
+    def is_edit(*pictures):
+        old, new = (Preview(preview_of(np.asarray(each), np.array(each.size))) for each in pictures)
+        return old.is_edited_into(new)
+
+    red, random = product((170, 40, 40)), np.random.default_rng(0)
+    for name in ("brighter", "grey", "tinted", "mirrored", "cropped to 90%", "JPEG quality 20"):
+        assert is_edit(red, saved(EDITS[name](red, random))), name
+    for colour in [(40, 40, 170), (150, 100, 40), (30, 30, 30)]:
+        assert not is_edit(red, product(colour)), colour
+        assert not is_edit(red, product(colour, 1.1)), colour
 
 
 def test_a_restored_original_has_the_label_that_its_edit_had_last(album):
