@@ -16,6 +16,7 @@ import PIL.Image
 from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array, Image
+from pictier.stages.explore.copies.recompression import excess_over_recompression
 from pictier.stages.explore.copies.signature import resized
 from pictier.stages.extract.image_stats import YCBCR
 
@@ -133,6 +134,9 @@ def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float
         hues = standing_out(cv2.magnitude(*cv2.split(colours[0] - colours[1])), contrast, 2 * floor)
         yield Change.COLOUR, hues.max() / colour_limit
     yield Change.EXPOSURE, _share_with_other_grain(*unfiltered, inside) / _OTHER_GRAIN_SHARE
+    if inside.all():  # or one was moved off its blocks
+        yield Change.DETAIL, excess_over_recompression(a, b)
+        yield Change.DETAIL, excess_over_recompression(b, a)
 
 
 def _equally_sharp(a: Array, b: Array, inside: Array) -> tuple[Array, Array]:

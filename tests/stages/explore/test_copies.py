@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from pictier.stages.arrays import component_labels
 from pictier.stages.explore.copies import hamming_search, poses
 from pictier.stages.explore.copies.candidate_pairs import by_pair, proposals, quick_proposals
+from pictier.stages.explore.copies.change_detection import change_between
 from pictier.stages.explore.copies.copy_sets import SetFinder, in_words
 from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness, compare
 from pictier.stages.explore.copies.signature import signature_of
@@ -114,6 +115,19 @@ def test_two_crowds_of_copies_are_one_set():
     images = [original] * 10 + [edited(original, (90, 60))] * 10
     order = np.random.default_rng(0).permutation(20)
     assert copies_among([images[row] for row in order]) == [0] * 20
+
+
+@pytest.mark.parametrize("quality", [60, 75, 85])
+def test_a_patch_of_colour_that_is_fainter_than_a_jpegs_noise_is_a_change(quality):
+    random = np.random.default_rng(0)
+    original = (np.asarray(photograph(0, (96, 64))) + random.normal(0, 15, (64, 96, 1))).clip(20, 225)
+    original, patched = original.astype(np.uint8), original.copy()
+    patched[18:26, 34:42] += (20, -12, 10)
+    # The last is a copy that another decoder has rounded otherwise.
+    sources = patched, original, original + random.integers(-1, 2, original.shape)
+    jpegs = [np.asarray(saved(Image.fromarray(each.astype(np.uint8)), quality)) for each in sources]
+    assert [bool(change_between(original, jpeg)) for jpeg in jpegs] == [True, False, False]
+    assert change_between(jpegs[0], original)
 
 
 def test_no_digit_is_a_copy_of_another():
