@@ -74,7 +74,7 @@ class Pictures(CheckedTable[PictureRow]):
 
 class Files(CheckedTable[FileRow]):
     def of_picture(self, picture: int) -> list[FileRow]:
-        return list(self.select("WHERE picture = ? ORDER BY id", picture))
+        return self.all_with("picture", picture)
 
     def has_identical(self, file: FileRow) -> bool:
         """Whether another file holds the same picture."""
@@ -102,7 +102,7 @@ class FormerFiles(CheckedTable[FormerFileRow]):
     """Files that are gone from their paths, and files that a person has removed from the collection."""
 
     def of_picture(self, picture: int) -> list[FormerFileRow]:
-        return list(self.select("WHERE picture = ?", picture))
+        return self.all_with("picture", picture)
 
     def gone_among(self, pictures: Sequence[int]) -> list[FormerFileRow]:
         return list(self._among("picture", pictures, "left_at NOTNULL"))
@@ -178,12 +178,12 @@ class Catalogue:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
-        self.pictures = Pictures(database, "pictures", PictureRow)
-        self.files = Files(database, "files", FileRow)
-        self.former_files = FormerFiles(database, "former_files", FormerFileRow)
-        self.previews = CheckedTable(database, "previews", schema.PreviewRow)
+        self.pictures = Pictures(database, "pictures", PictureRow, ["digest"])
+        self.files = Files(database, "files", FileRow, ["path", "picture"])
+        self.former_files = FormerFiles(database, "former_files", FormerFileRow, ["path", "picture"])
+        self.previews = CheckedTable(database, "previews", schema.PreviewRow, ["digest"])
         self.edits = CheckedTable(database, "edits", schema.EditRow)
-        self.left_out = LeftOut(database, "left_out", LeftOutRow)
+        self.left_out = LeftOut(database, "left_out", LeftOutRow, ["path"])
         self.folders = Folders(database, "folders", FolderRow)
         self.names = CheckedTable(database, "names", schema.NameRow)
         self.segments = CheckedTable(database, "segments", schema.SegmentRow)

@@ -29,10 +29,13 @@ class CheckedTable(Generic[R]):
     """A table whose rows are named tuples, with the key first. Each row's checksum is tested as it is read.
 
     A `path` column is stored as bytes. The methods that take SQL are for subclasses, which name each query.
+    `indexed` are the columns by whose stored indexes rows are looked up.
     """
 
-    def __init__(self, database: sqlite3.Connection, name: str, row_type: type[R]) -> None:
-        self._database, self.name = database, name
+    def __init__(
+        self, database: sqlite3.Connection, name: str, row_type: type[R], indexed: Sequence[str] = ()
+    ) -> None:
+        self._database, self.name, self._indexed = database, name, indexed
         self._make: Callable[[Iterable[Any]], R] = row_type._make  # type: ignore[attr-defined]
         self.fields: tuple[str, ...] = row_type._fields  # type: ignore[attr-defined]
         self.columns = ", ".join(f"{name}.{column}" for column in (*self.fields, CHECKSUM_COLUMN))
@@ -49,7 +52,14 @@ class CheckedTable(Generic[R]):
     def find(self, column: str, value: Any) -> R | None:
         """Any one row with this value."""
         stored = os.fsencode(value) if column == "path" else value
-        return next(self.select(f"WHERE {column} = ? LIMIT 1", stored), None)
+        if (row := next(self.select(f"WHERE {column} = ? LIMIT 1", stored), None)) is None:
+            self._verify_beside(column, stored)
+        return row
+
+    def all_with(self, column: str, value: int) -> list[R]:
+        """In the order of their keys."""
+        self._verify_beside(column, value)
+        return list(self.select(f"WHERE {column} = ? ORDER BY {self.fields[0]}", value))
 
     def with_keys(self, keys: Sequence[int]) -> list[R]:
         """The row of each key, in their order. A missing one counts as damage."""
@@ -64,7 +74,12 @@ class CheckedTable(Generic[R]):
 
     def under(self, path: str) -> list[R]:
         """The rows at this path or below it."""
-        return list(self.select(f"WHERE {UNDER}", *bounds_of(path)))
+        rows = list(self.select(f"WHERE {UNDER}", *(bounds := bounds_of(path))))
+        # A damaged key amid them would have ended the search early.
+        last = max((os.fsencode(row[self._path or 0]) for row in rows), default=bounds[0])
+        for bound in {*bounds, last}:
+            self._verify_beside("path", bound)
+        return rows
 
     def batches(self) -> Iterator[list[R]]:
         return Subset(self, "1").batches()
@@ -126,6 +141,15 @@ class CheckedTable(Generic[R]):
         if self._path is not None:
             values[self._path] = self.relocate(os.fsdecode(values[self._path]))
         return self._make(values)
+
+    def _verify_beside(self, column: str, value: Any) -> None:
+        """Reads the rows before and after this value in the column's index.
+
+        A damaged key there hides rows from a search, and so from their checksums. But a binary search that it
+        misleads ends beside it, and SQLite takes the column from the index, so that key's row fails its test.
+        """
+        for side, order in (("<", "DESC"), (">", "ASC")) if column in self._indexed else ():
+            next(self.select(f"WHERE {column} {side} ? ORDER BY {column} {order} LIMIT 1", value), None)
 
     def _among(self, column: str, values: Sequence[int | str], condition: str) -> Iterator[R]:
         return self.select(f"WHERE {column} {IN_JSON_LIST} AND {condition}", json.dumps(values))

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -178,6 +179,34 @@ def test_a_flipped_bit_is_named_as_damage_or_changes_no_answer(photos, monkeypat
                 assert "damaged" in str(error) or "Upgrade" in str(error)
         path.write_bytes(whole)
     assert detected > 30  # most of the catalogue is previews, which these commands need not read
+
+
+@pytest.mark.parametrize("by", ["path", "folder", "digest"])
+def test_a_flipped_bit_in_an_indexs_key_hides_no_row_from_a_search(photos, monkeypatch, by):
+    path = Collection.build(photos, "saved", GIST).path / "catalogue.sqlite"
+    monkeypatch.setattr(transactions, "_MOST_VERIFIED_ON_OPENING", 0)
+    entries = transactions.Storage(path.parent).read(lambda snapshot: list(snapshot.catalogue.entries()))
+    keys = [picture.digest if by == "digest" else file.path for file, picture in entries]
+
+    def searches(snapshot):
+        files, pictures = snapshot.catalogue.files, snapshot.catalogue.pictures
+        if by == "folder":
+            return [files.under(str(folder)) for folder in sorted(photos.iterdir())]
+        return [(files if by == "path" else pictures).find(by, key) for key in keys]
+
+    whole, random, detected = path.read_bytes(), np.random.default_rng(0), 0
+    expected, rows = transactions.Storage(path.parent).read(searches), set(bytes_of_rows(whole))
+    for key in keys:
+        ends = [found.end() for found in re.finditer(re.escape(key.encode()), whole)]
+        for place in {end - 1 - int(random.integers(16)) for end in ends} - rows:
+            path.write_bytes(
+                whole[:place] + bytes([whole[place] ^ 1 << random.integers(7)]) + whole[place + 1 :]
+            )
+            try:
+                assert transactions.Storage(path.parent).read(searches) == expected, place
+            except PictierError as error:
+                detected += "damaged" in str(error)
+    assert detected >= len(keys)
 
 
 def test_a_new_build_saves_what_it_can_of_a_damaged_collection(photos, pictier):
