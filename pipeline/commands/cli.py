@@ -15,6 +15,8 @@ from pictier.stages.errors import PictierError
 
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# Starting a command such as `add` makes 250,000 objects that last. Searching them took a tenth of its time.
+_OBJECTS_BEFORE_THE_FIRST_COLLECTION = 350_000
 
 app = typer.Typer(
     help="Classify, cluster and search images with one two-level index.",
@@ -46,9 +48,15 @@ def _options(
     pass
 
 
+def _collect_regularly(_phase: str, _info: dict[str, int]) -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
 def main() -> None:
     # Searching the libraries' many lasting objects for cycles would take seconds, also at exit.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)
+    if _collect_regularly not in gc.callbacks:
+        gc.callbacks.append(_collect_regularly)
     atexit.register(gc.freeze)
     try:
         app(prog_name="pictier")
