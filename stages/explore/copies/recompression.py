@@ -17,8 +17,8 @@ from pictier.stages.extract.image_stats import YCBCR
 
 _MOST_PIXELS = 256**2  # bounds the time; in larger images a change has pixels enough to stand out from noise
 _QUALITIES = range(5, 101)
-# Qualities are tried around the one whose noise is as strong as the pair's. A change adds to that noise.
-_QUALITIES_BELOW, _QUALITIES_ABOVE = 3, 10
+# Qualities are tried around the one whose noise is as strong as the pair's.
+_QUALITIES_AROUND = 5
 _BLOCK = 16  # pixels, of a JPEG's unit of brightness and colour
 # The limits are mean squares of levels in a block. They were chosen on planted changes of five_domains.
 _LEAST_NOISE = 1  # a block with less is blank
@@ -31,21 +31,21 @@ _EXCESS, _EXCESS_SHARE, _EXCESS_MULTIPLE = 4, 0.15, 15
 
 def excess_over_recompression(original: Image, compressed: Image) -> float:
     """Of two images of one size: above 1 if compression can't explain some block, or 0 if that is unknown."""
-    if original[..., 0].size > _MOST_PIXELS or np.array_equal(original, compressed):
+    if original[..., 0].size > _MOST_PIXELS:
         return 0
-    again = _compressed_like(original, compressed)
-    noise, found, left = (
-        _block_squares(*pair) for pair in ((original, again), (original, compressed), (again, compressed))
-    )
-    noisy = noise > _LEAST_NOISE
-    if not noisy.any() or np.quantile(left[noisy] / noise[noisy], _REPRODUCED_BLOCKS) > _MOST_LEFT:
+    found = _block_squares(original, compressed)
+    if not (noisy := found > _LEAST_NOISE).any():
         return 0
-    usual = np.quantile(np.abs(found - noise)[noisy], _REPRODUCED_BLOCKS)
+    again = _compressed_like(original, compressed, found)
+    noise, left = _block_squares(original, again), _block_squares(again, compressed)
+    if _usual(left[noisy] / found[noisy]) > _MOST_LEFT:
+        return 0
+    usual = _usual(np.abs(found - noise)[noisy])
     return float(((found - noise) / (_EXCESS + _EXCESS_SHARE * noise + _EXCESS_MULTIPLE * usual)).max())
 
 
-def _compressed_like(original: Image, compressed: Image) -> Image:
-    """The JPEG of `original` that comes nearest to `compressed`."""
+def _compressed_like(original: Image, compressed: Image, found: Array) -> Image:
+    """The JPEG of `original` that comes nearest to `compressed`. `found` are that pair's block squares."""
     picture = PIL.Image.fromarray(original)
 
     @cache
@@ -53,23 +53,25 @@ def _compressed_like(original: Image, compressed: Image) -> Image:
         picture.save(encoded := io.BytesIO(), "JPEG", quality=quality)
         return np.asarray(PIL.Image.open(encoded))
 
-    noise = _distance(original, compressed)
-    place = bisect(_QUALITIES, False, key=lambda quality: _distance(original, at(quality)) < noise)
-    around = _QUALITIES[max(place - _QUALITIES_BELOW, 0) : place + _QUALITIES_ABOVE + 1]
-    return min(map(at, around), key=lambda again: _distance(again, compressed))
+    def is_too_fine(quality: int) -> bool:
+        return _usual((found - _block_squares(original, at(quality)))[noisy]) > 0
+
+    noisy = found > _LEAST_NOISE
+    place = bisect(_QUALITIES, False, key=is_too_fine)
+    around = _QUALITIES[max(place - _QUALITIES_AROUND, 0) : place + _QUALITIES_AROUND + 1]
+    return min(map(at, around), key=lambda again: _usual(_block_squares(again, compressed)[noisy]))
 
 
-def _distance(a: Image, b: Image) -> float:
-    """The mean root of the differences, which a few changed pixels hardly move."""
-    import cv2
-
-    return float(np.sqrt(cv2.absdiff(a, b), dtype=np.float32).mean())
+def _usual(of_blocks: Array) -> float:
+    """A value of a block that has not changed, even if the subject fills only a few."""
+    return float(np.sort(of_blocks)[int(_REPRODUCED_BLOCKS * (len(of_blocks) - 1))])
 
 
 def _block_squares(a: Image, b: Image) -> Array:
     import cv2
 
-    squares = np.square(cv2.transform(a.astype(np.float32) - b, YCBCR)).sum(axis=2)
+    levels = cv2.transform(cv2.subtract(a, b, dtype=cv2.CV_32F), YCBCR)
+    squares = cv2.transform(levels * levels, np.ones((1, 3), np.float32))
     for axis, side in enumerate(squares.shape):
         squares = np.add.reduceat(squares, np.arange(0, side, _BLOCK), axis)
     return squares / _BLOCK**2
