@@ -77,17 +77,29 @@ def _of_one_structure(brightness: Array, sizes: Array) -> Ids:
     contrast = np.sqrt(np.abs(uniform_filter(details**2, (1, 5, 5))))
     x = (details / (contrast + _FAINT_LEVELS)).reshape(len(rows), -1)
     x = as_vectors(x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-6))
-    nearest = empty_top_k(x, _VARIANT_CANDIDATES, before=np.arange(len(x)))
-    nearest.distances[:] = _COVERED_DISTANCE
-    distances, ids = ExactIndex().adopt(x).fill(nearest)
-    later, places = np.nonzero(ids >= 0)
-    earlier = ids[later, places]
+    # An object is looked for both ways, as lookalikes may be nearer to a product than its picture with one.
+    pairs, distances = _near_earlier(x, _VARIANT_CANDIDATES)
+    is_large = sizes[rows].prod(axis=1) >= FEWEST_EDITED_PIXELS
+    backwards = len(x) - 1 - _near_earlier(x[::-1].copy(), 1)[0][:, ::-1]
+    backwards = backwards[is_large[backwards].all(axis=1)]
+    earlier, later = np.vstack([pairs, backwards]).T
     textured = np.maximum(contrast[earlier], contrast[later]) > _FAINT_LEVELS / 2
     agreeing = textured & (np.abs(thumbnails[earlier] - thumbnails[later]) <= _AGREEING_LEVELS)
     is_partly_equal = agreeing.sum(axis=(1, 2)) > _AGREEING_SHARE * textured.sum(axis=(1, 2))
-    is_recoloured = (distances[later, places] <= _RECOLOURED_DISTANCE) & textured.any(axis=(1, 2))
-    is_recoloured &= sizes[rows[later]].prod(axis=1) >= FEWEST_EDITED_PIXELS
+    is_recoloured = (np.pad(distances <= _RECOLOURED_DISTANCE, (0, len(backwards)))) & textured.any(
+        axis=(1, 2)
+    )
+    is_recoloured &= is_large[later]
     return rows[np.column_stack([earlier, later])[is_partly_equal | is_recoloured]]
+
+
+def _near_earlier(x: Vectors, count: int) -> tuple[Ids, Array]:
+    """(M, 2) earlier and later rows, with at most `count` for each later one, and their distances."""
+    nearest = empty_top_k(x, count, before=np.arange(len(x)))
+    nearest.distances[:] = _COVERED_DISTANCE
+    distances, ids = ExactIndex().adopt(x).fill(nearest)
+    later, places = np.nonzero(ids >= 0)
+    return np.column_stack([ids[later, places], later]), distances[later, places]
 
 
 def proposals(signatures: Array, rows: Ids) -> list[Proposal]:

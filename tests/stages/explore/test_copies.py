@@ -130,6 +130,18 @@ def test_a_patch_of_colour_that_is_fainter_than_a_jpegs_noise_is_a_change(qualit
     assert change_between(jpegs[0], original)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_variant_is_proposed_though_lookalikes_are_nearer_to_its_original(step):
+    def product(shade, mark="white"):
+        pen = ImageDraw.Draw(picture := Image.new("RGB", (128, 128), "white"))
+        pen.ellipse((40, 50, 90, 75), (shade,) * 3)
+        pen.ellipse((5, 5, 15, 15), mark)
+        return np.asarray(picture)
+
+    images = [product(60, "black"), product(30), product(90), product(120), product(60)][::step]
+    assert (0, 4) in by_pair(quick_proposals(np.stack([inspect_image(image) for image in images])))
+
+
 def test_no_digit_is_a_copy_of_another():
     digits = [load_image(image) for image in np.rint(load_digits().images * 255 / 16).astype(np.uint8)]
     assert copies_among(digits) == list(range(1797))
