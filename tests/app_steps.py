@@ -27,6 +27,14 @@ def open_screen(page, title):
     settle(page)
 
 
+def show_categories(page):
+    """Those of the default tier, however deep in the tree they lie."""
+    open_screen(page, "Categories")
+    if page.locator("#open-all").count():
+        page.locator("#open-all").click()
+        settle(page)
+
+
 def choose(page, name, value):
     """Opens that list, and walks to the option with that value or text."""
     settle(page)

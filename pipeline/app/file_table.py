@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from pictier.pipeline.app.category_tree import CategoryTree
 from pictier.pipeline.collection.storage.schema import numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.index.rules.tiers import Tiers
 
 DIGEST_DIGITS = 12  # by which a page addresses a picture
 _MOST_LISTED = 3000  # labels, or folders
-_LABELS_NAMED, _SMALLEST_SHARE = 3, 0.05
 
 
 class FileTable:
@@ -42,7 +43,7 @@ class FileTable:
             rows, np.dtype((np.int64, 6))
         ).T
         tiers = np.array(list(map(numbers_in, placings)), np.int32)
-        self.tiers: Ids = tiers.reshape(-1, len(snapshot.state.next_categories))[placed].T
+        self.tiers: Ids = tiers.reshape(-1, len(snapshot.state.next_categories)).T.take(placed, axis=1)
         reviewed = snapshot.catalogue.files.reviewed()
         self.is_reviewed = np.isin(self.ids, [file.id for file in reviewed])
         self.is_discarded = np.isin(self.ids, [file.id for file in reviewed if review_of(file).is_discarded])
@@ -66,27 +67,11 @@ class FileTable:
     def folder_of(self, rows: Ids) -> list[str]:
         return [self._folders[0][code] for code in self._folders[1][rows].tolist()]
 
-    def categories(self, tier: int) -> list[dict[str, Any]]:
-        """The largest first."""
-        own, labels = self.tiers[tier].astype(np.int64), list(self.label_codes)
-        numbers, firsts, sizes = np.unique(own, return_index=True, return_counts=True)
-        found = {
-            number: {
-                "number": number,
-                "size": size,
-                "name": self.names.get(number) if tier == self.default_tier else None,
-                "parent": int(self.tiers[tier - 1, first]) if tier else None,
-                "labels": [],
-            }
-            for number, first, size in zip(numbers.tolist(), firsts.tolist(), sizes.tolist(), strict=True)
-        }
-        pairs, counts = np.unique((own * len(labels) + self.labels)[self.labels > 0], return_counts=True)
-        for place in np.argsort(-counts, kind="stable").tolist():
-            number, code = divmod(int(pairs[place]), len(labels))
-            share, named = int(counts[place]) / found[number]["size"], found[number]["labels"]
-            if share >= _SMALLEST_SHARE and len(named) < _LABELS_NAMED:
-                named.append([labels[code], round(share, 2)])
-        return sorted(found.values(), key=lambda category: -category["size"])
+    @cached_property
+    def tree(self) -> CategoryTree:
+        return CategoryTree(
+            Tiers(self.tiers, self.default_tier), self.names, self.labels, list(self.label_codes)
+        )
 
     def label_sizes(self) -> list[tuple[str, int]]:
         sizes = Counter(dict(zip(self.label_codes, np.bincount(self.labels).tolist(), strict=False)))

@@ -4,11 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 
+from pictier.pipeline.app.category_tree import ROOT
 from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
 from pictier.pipeline.app.pages import app_page
 from pictier.pipeline.app.screens import Json, Screens
@@ -28,7 +29,7 @@ from pictier.stages.index.fused_search import fused_search
 MOST_PICTURES = 3000
 _MOST_LISTED = 200_000  # whose vectors are held at once
 _FINDINGS_SHARE, _LISTED_SHARE = 0.5, 0.75  # of the pictures; the rest go to their neighbours
-_MOST_CATEGORIES, _TYPICAL = 200, 8  # of each tier
+_MOST_CATEGORIES = 200  # of each tier, whose images are listed with the most typical first
 _NEIGHBOURS, _PICKS = 6, 40
 
 Entry = tuple[FileRow, PictureRow]
@@ -64,15 +65,17 @@ def _embedded_data(snapshot: Snapshot) -> Json:
     in_sets = ([member["id"] for own in found["sets"] for member in own["members"]] for found in copies)
     found = _interleaved([*rankings.values(), *in_sets])
 
-    summary = screens.summary(snapshot)
+    summary, tree = screens.summary(snapshot), file_table.tree
+    tiers = list(map(tree.categories, range(len(file_table.tiers))))
     orders = [
         [
             screens.image_list(snapshot, View(tier=tier, category=own["number"])).ids
             for own in categories[:_MOST_CATEGORIES]
         ]
-        for tier, categories in enumerate(summary["tiers"])
+        for tier, categories in enumerate(tiers)
     ]
-    typical = _interleaved(order[:_TYPICAL].tolist() for order in chain.from_iterable(orders))
+    samples = {key: screens.typical_ids(snapshot, key) for key in islice(tree.branches, MOST_PICTURES)}
+    typical = _interleaved(samples.values())
     shuffled = np.random.default_rng(0).permutation(file_table.ids)[:_MOST_LISTED].tolist()
     named = sorted(_distinct([*found, *typical, *shuffled], max(_MOST_LISTED, len(found))))
     entries = {file.id: (file, picture) for file, picture in snapshot.catalogue.entries_among(named)}
@@ -95,6 +98,9 @@ def _embedded_data(snapshot: Snapshot) -> Json:
         "folders": _folder_members(file_table, named),
         "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
         "near": near,
+        "categories": {tier: own for tier, own in enumerate(tiers) if tier != file_table.default_tier},
+        "branches": {key: own for key in (ROOT, *tree.branches) if (own := tree.children(key))},
+        "samples": {key: [n for n in own if n in near] for key, own in samples.items()},
         "typical": [
             [n for order in own for n in order[np.isin(order, list(near))].tolist()] for own in orders
         ],

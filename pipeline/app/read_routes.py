@@ -122,6 +122,18 @@ def read_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIRout
     def image(request: Request, file_id: FileId) -> Response:
         return answer(request, lambda snapshot: screens.image(snapshot, file_id) | _size(snapshot, file_id))
 
+    @router.get("/api/categories")
+    def categories(request: Request, tier: int) -> Response:
+        return answer(request, partial(screens.categories, tier=tier))
+
+    @router.get("/api/branches")
+    def branches(request: Request, key: str) -> Response:
+        return answer(request, partial(screens.branches, key=key))
+
+    @router.get("/api/typical")
+    def typical(request: Request, key: str) -> Response:
+        return answer(request, partial(screens.typical, key=key))
+
     @router.get("/api/map")
     def positions(request: Request) -> Response:
         return answer(request, screens.map)

@@ -4,12 +4,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.app.file_table import DIGEST_DIGITS
+from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
 from pictier.pipeline.app.query_cache import CopyRows, QueryCache, Ranking, at_distance
 from pictier.pipeline.app.views import View, annotation_json, image_json, picture_key
 from pictier.pipeline.collection.listing import is_named
@@ -18,10 +19,11 @@ from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.folders.export_marker import UNLABELLED
 from pictier.pipeline.model.semantic_maps import stored_level_name
+from pictier.pipeline.report.tier_tree import typical_members
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.hashing import fingerprint
-from pictier.stages.arrays import Array, Ids, batched, places_in_groups
+from pictier.stages.arrays import Array, Ids, Vectors, batched, places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.representatives import most_typical_first
 
@@ -29,7 +31,7 @@ Json = dict[str, Any]
 NEAREST, NEIGHBOURS = 200, 12
 _MOST_FILTERED = 20_000  # of a search's nearest; each takes a query of the catalogue
 _MOST_SKIPPED = 1000
-_SHOWN_OF_A_FOLDER = 6
+_SHOWN_OF_A_FOLDER, _SHOWN_OF_A_BRANCH = 6, 8
 _KEPT_VIEWS = 32
 _PATH_IN_REASON = re.compile(r"(?<=^another name for ).*", re.DOTALL)
 
@@ -127,6 +129,25 @@ class Screens:
         others = [image for image in near if image["id"] != file_id][:NEIGHBOURS]
         return image_json(snapshot, file, picture, self._format_path) | {"near": others}
 
+    def categories(self, snapshot: Snapshot, tier: int) -> list[Json]:
+        return self.queries.file_table(snapshot).tree.categories(snapshot.checked_tier(tier))
+
+    def branches(self, snapshot: Snapshot, key: str) -> list[Json]:
+        return self.queries.file_table(snapshot).tree.children(key)
+
+    def typical_ids(self, snapshot: Snapshot, key: str) -> list[int]:
+        """The files that stand for a branch. One that has gone has none."""
+        file_table = self.queries.file_table(snapshot)
+        if (branch := file_table.tree.branches.get(key)) is None:
+            return []
+        vectors_of = partial(_category_vectors, snapshot, file_table)
+        rows = typical_members(branch, file_table.tree.tiers, vectors_of, _SHOWN_OF_A_BRANCH)
+        return [int(file_table.ids[row]) for row in rows]
+
+    def typical(self, snapshot: Snapshot, key: str) -> list[Json]:
+        entries = snapshot.catalogue.entries_among(self.typical_ids(snapshot, key))
+        return [image_json(snapshot, *entry, self._format_path) for entry in entries]
+
     def map(self, snapshot: Snapshot) -> Json:
         """The map's points as columns, with one column of categories for each tier."""
         file_table, layout = self.queries.file_table(snapshot), self.queries.layout(snapshot)
@@ -208,7 +229,8 @@ class Screens:
             "unlabelled": int(np.count_nonzero(file_table.labels == 0)),
             "toLabel": int(np.count_nonzero((file_table.labels == 0) & ~file_table.is_discarded)),
             "defaultTier": file_table.default_tier,
-            "tiers": list(map(file_table.categories, range(len(file_table.tiers)))),
+            "tierSizes": file_table.tree.counts(),
+            "categories": file_table.tree.categories(file_table.default_tier),
             "labels": file_table.label_sizes(),
             "folders": [
                 (self._format_path(folder), size, folder.removeprefix(folders[0][0]).lstrip(os.sep))
@@ -243,7 +265,7 @@ class Screens:
             rows = rows[:NEAREST]
             searched = depth if depth < len(fits) and len(rows) < min(NEAREST, fits.sum()) else None
         elif view.category is not None and ranking is None and len(rows):
-            rows = most_typical_first(lambda own: snapshot.segments.read(0, file_table.slots[own])[1], rows)
+            rows = most_typical_first(partial(_category_vectors, snapshot, file_table), rows)
         ids, digests, annotations = file_table.ids[rows], file_table.digests[rows], ranking or {}
         name = fingerprint(ids, digests, [own.suggestion for own in annotations.values()])
         return ImageList(ids, digests, annotations, name, searched)
@@ -297,6 +319,10 @@ class Screens:
         if view.suggested:
             return queries.suggestions(snapshot, view.at)
         return None if view.pick is None else queries.picks(snapshot, view.pick, view.at)
+
+
+def _category_vectors(snapshot: Snapshot, file_table: FileTable, rows: Ids) -> Vectors:
+    return snapshot.segments.read(0, file_table.slots[rows])[1]
 
 
 def _in_hex(digests: Ids) -> list[str]:

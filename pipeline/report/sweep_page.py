@@ -12,7 +12,7 @@ from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
 from pictier.pipeline.model.feature_drawings import Drawn
 from pictier.pipeline.report import cluster_report, mistakes, tuning_report
-from pictier.pipeline.report.best_setting import BestSetting
+from pictier.pipeline.report.best_setting import BestSetting, Gallery
 from pictier.pipeline.report.category_samples import sample_categories
 from pictier.pipeline.report.figures import figure_style, save
 from pictier.pipeline.report.headline import Outcome, outcome, run_name
@@ -34,7 +34,7 @@ from pictier.pipeline.report.score_tables import (
 )
 from pictier.pipeline.report.text import Table, markdown_list, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
-from pictier.pipeline.report.tier_tree import tier_tree
+from pictier.pipeline.report.tier_tree import sample_tree
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 
@@ -42,11 +42,11 @@ if TYPE_CHECKING:
     from pictier.pipeline.experiment.tuning.study import Search
 
 _MAX_CATEGORIES = 12
-_MAX_BRANCHES = 24  # of each tier
+_MAX_BRANCHES, _MAX_TREE_IMAGES = 900, 1500  # keep the tree of tiers to about 3 MB
 _IMAGES_A_CATEGORY = 12
 _MAX_MISTAKES = 12
 _MAX_CONFUSIONS = 8
-_THUMBNAIL_SIDE, _DRAWING_SIDE = 144, 560
+_THUMBNAIL_SIDE, _TREE_THUMBNAIL_SIDE, _DRAWING_SIDE = 144, 80, 560
 
 
 def write_sweep_report(
@@ -203,10 +203,8 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
     answers = mistakes.confusion_counts(best)
     worst = mistakes.worst_mistakes(best, _MAX_MISTAKES)
     sample = sample_categories(best.gallery, _MAX_CATEGORIES, _IMAGES_A_CATEGORY)
-    tree = tier_tree(best.gallery, _MAX_BRANCHES)
+    tree = sample_tree(best.gallery, _MAX_BRANCHES, _MAX_TREE_IMAGES)
     neighbours = (row for mistake in worst for row, _ in mistake.neighbours)
-    pictured = list({*sample.rows, *neighbours, *(tree.rows if tree else [])})
-    sources = thumbnails([best.gallery.pictures[row].load for row in pictured], _THUMBNAIL_SIDE)
     row = rows[rows.key == best.key].iloc[0]
     return {
         "label": run_name(rows, row),
@@ -219,8 +217,16 @@ def _best(folder: Path, rows: pd.DataFrame, best: BestSetting) -> dict[str, Any]
         "tree": tree,
         "tier_table": tier_table(row.tiers),
         "pictures": best.gallery.pictures,
-        "sources": dict(zip(pictured, sources, strict=True)),
+        "sources": _thumbnails(best.gallery, [*sample.rows, *neighbours], _THUMBNAIL_SIDE),
+        "tree_sources": _thumbnails(best.gallery, tree.rows if tree else [], _TREE_THUMBNAIL_SIDE),
     }
+
+
+def _thumbnails(gallery: Gallery, rows: list[int], side: int) -> dict[int, str | None]:
+    distinct = list(set(rows))
+    return dict(
+        zip(distinct, thumbnails([gallery.pictures[row].load for row in distinct], side), strict=True)
+    )
 
 
 def _write_table(path: Path, markdown: str, rows: pd.DataFrame) -> None:

@@ -18,7 +18,7 @@ export function acceptSuggested() {
 }
 
 function moveForm() {
-  const categories = summary.tiers[summary.defaultTier].slice(0, 2000).map((category) => [category.number, categoryTitle(category)]);
+  const categories = summary.categories.slice(0, 2000).map((category) => [category.number, categoryTitle(category)]);
   const destination = chooser("Destination", [["", "To category…"], ["new", "A new one"], ...categories], "", () => {});
   destination.required = true;
   const onsubmit = (event) => {

@@ -3,6 +3,7 @@
 import { fileName } from "app/format.js";
 import { imagesInRegion } from "app/map_region.js";
 
+const SHOWN_OF_A_BRANCH = 8;
 const stored = JSON.parse(document.getElementById("stored").textContent);
 const byId = new Map(stored.images.map((image) => [image.id, image]));
 const folded = (text) => text.normalize("NFC").toLowerCase();
@@ -58,6 +59,14 @@ export const source = {
     searched: view.like && neighbours(view.like).length,
   }),
   image: async (id) => ({ ...byId.get(+id), near: neighbours(id) }),
+  categories: async (tier) => stored.categories[tier] ?? Promise.reject(new Error(`There is no tier ${tier}.`)),
+  branches: async (key) => stored.branches[key] ?? [],
+  // Where not all of the typical images have a picture, others of the branch that do take their place.
+  typical: async ({ key, tier, number }) => {
+    const own = (images) => images.filter(({ tiers }) => tiers[tier] === number);
+    const found = new Set([...(stored.samples[key] ?? []).map((id) => byId.get(id)), ...own(pictured)]);
+    return (found.size ? [...found] : own(stored.images)).slice(0, SHOWN_OF_A_BRANCH);
+  },
   map: async () => stored.map,
   copies: async ({ similar }, start, count) => {
     const { sets, ...sizes } = stored.copies[+similar] ?? { sets: [], total: 0, files: 0, unseen: stored.unseen };

@@ -3,7 +3,6 @@ import { onKeys } from "app/input.js";
 import { navigate, route, setParameter, shownTier } from "app/router.js";
 import { selection } from "app/selection.js";
 import { source } from "app/source.js";
-import { summary } from "app/summary.js";
 import { element, TINY_SIDE } from "report/page.js";
 
 const MAP_MARGIN = 36;
@@ -38,8 +37,9 @@ export class MapCanvas {
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
-  show(points) {
-    this.points = points;
+  // `coloured` are the categories that get a colour, in the order of the colours.
+  show(points, coloured) {
+    Object.assign(this, { points, coloured });
     for (const [address, image] of this.pictures) if (!image.naturalWidth) this.pictures.delete(address); // to try again
     // A fixed shuffle decides which images get a picture, so that the same ones stay as the map moves.
     const shuffled = (n) => Math.imul(points.ids[n], 2654435761) >>> 0;
@@ -135,7 +135,7 @@ export class MapCanvas {
     [this.canvas.width, this.canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     const [pen, style, [wide, tall]] = [this.canvas.getContext("2d"), getComputedStyle(this.canvas), this.spans];
     const toCanvas = (across, down) => [width / 2 + (across - this.x) * wide, height / 2 + (down - this.y) * tall];
-    const colours = new Map(summary.tiers[shownTier()].slice(0, 20).map(({ number }, rank) => [number, style.getPropertyValue(`--colour-${rank}`)]));
+    const colours = new Map(this.coloured.map(({ number }, rank) => [number, style.getPropertyValue(`--colour-${rank}`)]));
     const [other, { ids, digests, across, down, tiers }, dot] = [style.getPropertyValue("--other"), this.points, this.points.ids.length > 20_000 ? 2.5 : 4];
     pen.scale(devicePixelRatio, devicePixelRatio);
     this.side = Math.round(Math.min(ids.length < 60 ? 72 : 44, Math.max(30, width / 16)) * Math.min(2, this.scale ** 0.3));

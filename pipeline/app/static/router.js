@@ -1,4 +1,4 @@
-// The route says all that is shown: a screen, its filters, how far it is scrolled, and any image in the viewer.
+// The route says all that is shown: a screen, its filters, its open branches, how far it is scrolled, and any image in the viewer.
 // It is kept in the address, so that Back, Forward and reload restore it.
 import { $, controlName, fill, focusControl } from "app/dom.js";
 import { failureClearer, showFailure } from "app/messages.js";
@@ -6,7 +6,7 @@ import { loadSummary, summary } from "app/summary.js";
 import { element } from "report/page.js";
 
 export let route = {};
-export let activeScreen = { key: null }; // a screen may add its `grid`, and a `showSelection` function
+export let activeScreen = { key: null }; // a screen may add its `grid`, and the functions `showSelection` and `followRoute`
 let app; // what startRouter was given
 let recordTimer;
 
@@ -20,7 +20,7 @@ export function startRouter({ screens, showViewer, onNavigate, onScreenOpen, onR
 
 export const shownTier = () => +(route.tier ?? summary.defaultTier);
 
-export function viewOf({ screen, image, from, zoom, ...view }) {
+export function viewOf({ screen, image, from, zoom, open, ...view }) {
   return view;
 }
 
@@ -64,9 +64,9 @@ async function draw() {
   if (!Object.hasOwn(app.screens, route.screen ?? "")) route.screen = "browse";
   const key = JSON.stringify([route.screen, Object.entries(viewOf(route)).sort()]);
   app.onNavigate();
-  if (key !== activeScreen.key) openScreen(key);
+  const updated = key === activeScreen.key ? activeScreen.followRoute?.() : openScreen(key);
   if (activeScreen.isOpening && route.image !== undefined) await activeScreen.ready; // the viewer shows what the grid says of it
-  await Promise.all([activeScreen.ready, app.showViewer()]);
+  await Promise.all([activeScreen.ready, updated, app.showViewer()]);
 }
 
 function openScreen(key) {
@@ -92,7 +92,7 @@ function openScreen(key) {
   });
 }
 
-async function updateScreen(screen) {
+export async function updateScreen(screen) {
   const turn = (screen.turn = {});
   screen.panel.ariaBusy = "true";
   try {

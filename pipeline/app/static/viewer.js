@@ -96,7 +96,7 @@ function showPictures(image) {
 }
 
 function showFacts(image) {
-  const category = summary.tiers[summary.defaultTier].find(({ number }) => number === image.category);
+  const category = summary.categories.find(({ number }) => number === image.category);
   const path = element("code", { id: "viewer-path" }, image.path ?? "");
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(path);

@@ -36,8 +36,8 @@ export function pictureButton(image, side, loading) {
 }
 
 export function tierChooser(choose) {
-  const options = summary.tiers.map((categories, tier) => [tier, `Tier ${tier}: ${counted(categories.length, "category", "categories")}`]);
-  return summary.tiers.length > 1 && chooser("Tier", options, shownTier(), choose);
+  const options = summary.tierSizes.map((size, tier) => [tier, `Tier ${tier}: ${counted(size, "category", "categories")}`]);
+  return options.length > 1 && chooser("Tier", options, shownTier(), choose);
 }
 
 export function downloadButton(name, parameters) {

@@ -17,6 +17,7 @@ from app_steps import (
     press,
     saved,
     settle,
+    show_categories,
     shown_paths,
     stalled,
     tab_to,
@@ -36,7 +37,7 @@ def leave_few_labels(collection):
 
 
 def test_a_text_box_gets_every_key_even_while_another_is_saved(page, pictier):
-    open_screen(page, "Categories")
+    show_categories(page)
     first, second = (page.get_by_label(f"Name of category {number}") for number in (0, 1))
     first.click()
     with stalled(page, "rename"):
@@ -119,7 +120,7 @@ def test_a_double_click_is_one_click(page, untidy):
     leaked = page.locator(".set figure", has_text="leaked.jpg")
     double_click_slowly(page, leaked.get_by_role("button", name="Not a copy"))
     expect(page.locator(".set")).to_have_count(sets - 1)
-    open_screen(page, "Categories")
+    show_categories(page)
     before = len(untidy.category.sizes())
     double_click_slowly(page, page.locator("#split-0"))
     assert len(untidy.category.sizes()) == before + 1

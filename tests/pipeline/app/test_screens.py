@@ -19,6 +19,7 @@ from app_steps import (
     press,
     saved,
     search_names,
+    show_categories,
     show_every_tile,
     shown_paths,
     tab_to,
@@ -163,7 +164,7 @@ def test_labelling_and_moving_by_the_keyboard_alone(page, pictier):
 
 def test_categories_are_named_merged_and_split(page, pictier):
     before = pictier("category", "saved").rows
-    open_screen(page, "Categories")
+    show_categories(page)
     type_into(page.get_by_label("Name of category 1"), "<b>mine\n")
     saved(page, "Named")
     for number in (1, 0):

@@ -111,6 +111,7 @@ def test_bad_requests_get_a_message_and_an_upload_has_a_limit(serve, untidy, mon
     address = serve(untidy)
     for path, body in [
         ("/api/images?tier=9", None),
+        ("/api/categories?tier=9", None),
         ("/api/images?like=9999", None),
         ("/api/images?region=x", None),
         ("/api/images?text=a+bus", None),

@@ -176,9 +176,7 @@ def test_names_and_labels_are_listed_and_exported_as_text(default, photos, picti
         "name": "<b>../x",
         "images": str(len(members(default, 0))),
     }
-    assert "<b>../x" in [
-        category["name"] for category in page_data(default)["summary"]["tiers"][default.default_tier]
-    ]
+    assert "<b>../x" in [category["name"] for category in page_data(default)["summary"]["categories"]]
 
     pictier("export", "saved", "out/labels", "--by", "label")
     pictier("export", "saved", "out/categories")

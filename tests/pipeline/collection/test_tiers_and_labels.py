@@ -4,9 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browser import visit
 from PIL import Image
-from playwright.sync_api import expect
 from sklearn.metrics import adjusted_rand_score
 from synthetic import draw, write_families, write_folder
 
@@ -57,21 +55,6 @@ def test_added_images_get_a_place_in_every_tier_and_removed_numbers_stay_unused(
     built.add(blank)
     again = tiers_by_path(built)[str(blank)]
     assert all(new > max(old) for new, old in zip(again, zip(*after.values(), strict=True), strict=True))
-
-
-def test_the_gallery_opens_a_category_into_its_finer_ones(built, browser):
-    built.report("page.html")
-    with visit(browser, Path("page.html").absolute().as_uri()) as seen:
-        page = seen.page
-        page.get_by_role("button", name="Categories").click()
-        page.get_by_label("Tier").select_option("0")
-        expect(page.locator(".card")).to_have_count(built.tiers[0])
-        page.get_by_role("button", name="finer").first.click()
-        expect(page.get_by_label("Tier")).to_have_value("1")
-        table, parent = built.table(), int(page.url.rpartition("within=")[2].partition("&")[0])
-        expect(page.locator(".card")).to_have_count(table[table.tier_0 == parent].tier_1.nunique())
-        page.locator(".card .tile").first.click()
-        expect(page.locator("#viewer-path")).to_contain_text("family")
 
 
 def test_one_label_a_class_labels_the_whole_collection(pictier, photos):

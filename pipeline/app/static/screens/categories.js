@@ -1,110 +1,152 @@
-// The categories of one tier, each with its most typical images. Those of the default tier can be corrected.
+// The Categories screen: the tiers as a tree. It is made of nested lists, in which a button opens each branch.
+// The route's `open` holds the keys of the open branches. A branch's children are fetched when it is first drawn open.
+import { branchRow } from "app/branch_row.js";
 import { appendOnScroll, button, fill, note } from "app/dom.js";
 import { counted } from "app/format.js";
-import { onKeys, repeatable } from "app/input.js";
-import { navigate, rememberScrolling, route, shownTier } from "app/router.js";
+import { onKeys } from "app/input.js";
+import { activeScreen, navigate, rememberScrolling, route, updateScreen } from "app/router.js";
 import { save } from "app/save_queue.js";
 import { source } from "app/source.js";
 import { summary } from "app/summary.js";
-import { pictureButton, tierChooser } from "app/widgets.js";
 import { element } from "report/page.js";
 
-const CARDS_AT_ONCE = 24;
+const ROWS_AT_ONCE = 24;
+const ROOT = "";
+let lastOpen; // so that the screen's tab leads back to the same branches
+let leftBy; // the id of the control that was last in focus
 
-// It saves on Enter, and when it is left. Escape takes back what was typed.
-function nameBox(number) {
-  const box = element("input", { placeholder: "Name it", ariaLabel: `Name of category ${number}`, id: `name-${number}`, autocomplete: "off" });
-  let [stored, submitted] = ["", ""];
-  async function rename() {
-    if (box.value === submitted) return;
-    const name = (submitted = box.value);
-    if (!(await save("rename", { category: number, name })) && submitted === name) submitted = stored;
-  }
-  // A card that only moves gets the focus back at once.
-  box.addEventListener("blur", () => queueMicrotask(() => document.activeElement !== box && rename()));
-  onKeys(box, { Enter: rename, Escape: () => (box.value = submitted) });
-  box.show = (name) => {
-    if (name !== stored && box.value === submitted) box.value = submitted = name;
-    stored = name;
-  };
-  return box;
+const openKeys = () => new Set(route.open?.split("_"));
+const keysAbove = (categories) => categories.flatMap(({ above }) => above);
+const withOpen = (keys) => ({ ...route, open: [...new Set(keys)].join("_") });
+const setOpen = (keys) => navigate(withOpen(keys), "replaceState");
+
+function toggle(key) {
+  const keys = openKeys();
+  if (!keys.delete(key)) keys.add(key);
+  setOpen(keys);
 }
 
-// A card lasts as long as its screen, so that typing in it goes on while another change is saved.
-function categoryCard(number, tier, merging, onchange) {
-  const isEditable = source.isLive && tier === summary.defaultTier;
-  const [swatch, strip, facts] = [element("span", { className: "swatch" }), element("div", { className: "strip" }), element("div", { className: "row" })];
-  const title = isEditable ? nameBox(number) : element("b");
-  const tick = element("input", { type: "checkbox", ariaLabel: `Merge category ${number}` });
-  tick.onchange = () => {
-    merging[tick.checked ? "add" : "delete"](number);
-    onchange();
-  };
-  const card = element("article", { className: "card", id: `category-${number}`, tick },
-    element("div", { className: "row" },
-      element("h2", {}, swatch, `Category ${number}`),
-      title,
-      isEditable ? repeatable(element("label", { className: "note" }, tick, " Merge"), tick.ariaLabel) : ""),
-    strip,
-    facts);
-  card.show = ({ name, size, labels }, rank) => {
-    const finer = summary.tiers[tier + 1]?.filter(({ parent }) => parent === number).length;
-    swatch.style.background = `var(--colour-${rank}, var(--other))`;
-    if (isEditable) title.show(name ?? "");
-    else title.textContent = name ?? "";
-    source.images({ tier, category: String(number) }, 0, 8).then(({ images }) => {
-      const pictured = images.map(({ id, digest }) => `${id} ${digest}`).join();
-      if (pictured !== strip.pictured) fill(Object.assign(strip, { pictured }), ...images.map((image) => pictureButton(image)));
-    });
-    fill(
-      facts,
-      button(counted(size, "image"), () => navigate({ screen: "browse", tier, category: number }), { className: "link", id: `browse-${number}` }),
-      finer > 1 && button(`${finer} finer`, () => navigate({ screen: "categories", tier: tier + 1, within: number }), { className: "link" }),
-      isEditable && size > 1 && button("Split", () => save("split", { category: number }), { className: "link", id: `split-${number}` }),
-      ...labels.map(([label, share]) => element("span", { className: "chip" }, `${label} `, element("b", {}, `${Math.round(100 * share)}%`))),
-    );
-    return card;
-  };
-  return card;
+// Up and Down go from row to row. Right opens a branch and then enters it, and Left closes it and then leaves it.
+function addArrowKeys(tree) {
+  const onRow = (action) => ({ target }) => action(target.closest("li"));
+  const step = (by) => onRow((row) => {
+    const rows = [...tree.querySelectorAll("li")];
+    rows[rows.indexOf(row) + by]?.takeFocus();
+  });
+  onKeys(tree, {
+    ArrowDown: step(1),
+    ArrowUp: step(-1),
+    ArrowRight: onRow((row) => (row.isOpen ? row.querySelector("li")?.takeFocus() : row.branch.parts && toggle(row.branch.key))),
+    ArrowLeft: onRow((row) => (row.isOpen ? toggle(row.branch.key) : row.parentElement.closest("li")?.takeFocus())),
+  });
 }
 
 export const categoriesScreen = {
   title: "Categories",
+  start: () => ({ open: lastOpen }),
   show(panel, tools) {
-    const [tier, merging, made, cards] = [shownTier(), new Set(), new Map(), element("div", { className: "cards" })];
-    if (!summary.tiers[tier]) return () => Promise.reject(new Error(`There is no tier ${route.tier}.`));
+    const [screen, merging, rows, tree] = [activeScreen, new Set(), new Map(), element("ul", { className: "tree", ariaLabel: "Categories" })];
+    let [version, fetched, ranks, drawing, hasMore] = [];
+    let mostRows = ROWS_AT_ONCE;
     rememberScrolling(panel);
-    function merge() {
-      save("merge", { categories: [...merging] });
-      for (const number of merging) made.get(number).tick.checked = false;
+    addArrowKeys(tree);
+    tree.addEventListener("focusin", ({ target }) => (leftBy = target.id));
+    screen.followRoute = () => route.open !== lastOpen && updateScreen(screen);
+
+    async function merge() {
+      const [first] = merging;
+      const done = save("merge", { categories: [...merging] });
       merging.clear();
+      for (const row of rows.values()) row.tick.checked = false;
       showTools();
+      // The merged category lies in the branch that gave most of its images, which may be far from here.
+      if (!(await done) || activeScreen !== screen) return;
+      await setOpen([...openKeys(), ...keysAbove(summary.categories.filter(({ number }) => number === first))]);
+      const merged = () => tree.querySelector(`#category-${first}`);
+      while (!merged() && (await more()));
+      if (document.activeElement === document.body) merged()?.takeFocus();
     }
+
     function showTools() {
+      const [open, above] = [openKeys(), keysAbove(summary.categories)];
+      const all = counted(summary.categories.length, "category", "categories");
+      const isTree = summary.tierSizes.at(-1) > summary.tierSizes[0];
       tools(
-        tierChooser((tier) => navigate({ screen: "categories", tier })),
-        route.within && button(`Inside category ${route.within} ✕`, () => navigate({ screen: "categories", tier: route.tier }), { className: "chip" }),
+        above.length > 0 && button(`Show all ${all}`, () => setOpen(above), { id: "open-all" }),
+        isTree && button("Close all", () => setOpen([]), { id: "close-all", ariaDisabled: String(!open.size) }),
         merging.size > 1 && button(`Merge ${merging.size} categories`, merge, { className: "primary" }),
-        note(summary.about, source.isLive && tier !== summary.defaultTier ? ` Corrections are made in tier ${summary.defaultTier}.` : ""),
+        note(isTree ? `Open a branch to see its finer categories. Those of the default tier have a frame${source.isLive ? ", and can be corrected" : ""}. ` : "", summary.about),
       );
     }
-    function cardOf([rank, category]) {
-      if (!made.has(category.number)) made.set(category.number, categoryCard(category.number, tier, merging, showTools));
-      return made.get(category.number).show(category, rank);
-    }
-    return async () => {
-      for (const own of merging) if (!summary.tiers[tier].some(({ number }) => number === own)) merging.delete(own);
-      const waiting = [...summary.tiers[tier].entries()].filter(([, { parent }]) => !route.within || parent === +route.within);
-      const more = () => {
-        cards.append(...waiting.splice(0, CARDS_AT_ONCE).map(cardOf));
-        return waiting.length > 0;
-      };
-      const top = cards.isConnected ? panel.scrollTop : +(route.from ?? 0);
+
+    function onTick(number, isTicked) {
+      merging[isTicked ? "add" : "delete"](number);
       showTools();
-      fill(cards, ...waiting.splice(0, Math.max(CARDS_AT_ONCE, cards.children.length)).map(cardOf));
-      fill(panel, cards);
-      while (panel.scrollHeight < top + panel.clientHeight && more());
-      panel.scrollTop = top;
+    }
+
+    // The first `room.left` branches that are in view under this one, each with its own.
+    async function branchesUnder(key, open, room) {
+      const [cache, found] = [fetched, []];
+      if (!cache.has(key)) cache.set(key, await source.branches(key));
+      for (const branch of cache.get(key)) {
+        if (room.left-- <= 0) break;
+        found.push([branch, branch.parts && open.has(branch.key) ? await branchesUnder(branch.key, open, room) : null]);
+      }
+      return found;
+    }
+
+    // A row lasts as long as its screen, so that typing in it goes on while another change is saved.
+    function rowOf([branch, children]) {
+      const name = `${branch.key} ${summary.defaultTier}`;
+      if (!rows.has(name)) rows.set(name, branchRow(branch, toggle, onTick));
+      return rows.get(name).show(branch, ranks.get(branch.number), children?.map(rowOf));
+    }
+
+    // Resolves to whether there are more rows than it drew. Of several at once, only the last draws.
+    function draw() {
+      const room = { left: mostRows };
+      const own = (drawing = branchesUnder(ROOT, openKeys(), room).then((top) => {
+        if (drawing !== own) return drawing;
+        const focused = document.activeElement;
+        fill(tree, ...top.map(rowOf));
+        if (tree.contains(focused)) focused.focus({ preventScroll: true }); // its row may have moved to another branch
+        return (hasMore = room.left < 0);
+      }));
+      return own;
+    }
+
+    function more() {
+      if (!hasMore || activeScreen !== screen) return false;
+      mostRows += ROWS_AT_ONCE;
+      return draw();
+    }
+
+    // A change can put a new branch above a category. Whichever was in view stays so.
+    function takeInChanges() {
+      [version, fetched] = [summary.version, new Map()];
+      ranks = new Map(summary.categories.map(({ number }, rank) => [number, rank]));
+      for (const number of merging) if (!ranks.has(number)) merging.delete(number);
+      const inView = new Set([...tree.querySelectorAll("li")].map(({ id }) => id));
+      const above = keysAbove(summary.categories.filter(({ number }) => inView.has(`category-${number}`)));
+      const next = withOpen([...openKeys(), ...above]);
+      lastOpen = next.open || undefined; // this update draws them, so the route need start no other
+      if (lastOpen !== route.open) navigate(next, "replaceState");
+    }
+
+    return async () => {
+      if (activeScreen !== screen) return;
+      if (version !== summary.version) takeInChanges();
+      lastOpen = route.open;
+      showTools();
+      const isFirst = !tree.isConnected;
+      await draw();
+      fill(panel, tree);
+      if (isFirst) {
+        const top = +(route.from ?? 0);
+        while (panel.scrollHeight < top + panel.clientHeight && (await more()));
+        panel.scrollTop = top;
+        if (document.activeElement === document.body && leftBy) document.getElementById(leftBy)?.focus({ preventScroll: true });
+      }
       appendOnScroll(panel, more);
     };
   },

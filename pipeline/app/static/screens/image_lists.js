@@ -5,7 +5,7 @@ import { Grid } from "app/grid.js";
 import { activeScreen, navigate, route, shownTier, viewOf } from "app/router.js";
 import { selection } from "app/selection.js";
 import { source } from "app/source.js";
-import { summary } from "app/summary.js";
+import { categoriesIn, summary } from "app/summary.js";
 import { downloadButton, picture, tab, tierChooser, unseenWarning } from "app/widgets.js";
 import { element } from "report/page.js";
 
@@ -39,9 +39,8 @@ function showGrid(panel, view, captionLines, whenEmpty) {
   };
 }
 
-function filters() {
+function filters(categories) {
   const narrow = (changes) => navigate({ ...route, from: undefined, ...changes });
-  const categories = summary.tiers[shownTier()] ?? [];
   const folders = summary.folders.slice(1);
   const labelled = route.unlabelled ? "none" : route.reviewed ? "reviewed" : route.label && `=${route.label}`;
   const withSize = (text, size) => `${text} (${amount(size)})`;
@@ -91,10 +90,11 @@ export const browseScreen = {
     const lost = summary.unreadable > 0 && note(
       `${counted(summary.unreadable, "image")} could not be read. If the files have moved, run pictier add with their new folder.`);
     return async () => {
-      if (!grid.list) tools(...filters());
+      const categories = await categoriesIn(shownTier());
+      if (!grid.list) tools(...filters(categories));
       const more = await update();
       const [query, reach] = searchTools(grid);
-      tools(query, ...filters(), ...more, reach, sample, lost);
+      tools(query, ...filters(categories), ...more, reach, sample, lost);
     };
   },
 };

@@ -7,14 +7,13 @@ import { imagesInRegion } from "app/map_region.js";
 import { activeScreen, navigate, route, shownTier } from "app/router.js";
 import { ImageSelection, select, selection } from "app/selection.js";
 import { source } from "app/source.js";
-import { summary } from "app/summary.js";
+import { categoriesIn, summary } from "app/summary.js";
 import { tierChooser } from "app/widgets.js";
 import { element } from "report/page.js";
 
 export const mapScreen = {
   title: "Map",
   show(panel, tools) {
-    if (!summary.tiers[shownTier()]) return () => Promise.reject(new Error(`There is no tier ${route.tier}.`));
     const map = new MapCanvas(panel, (region) => {
       const inside = new ImageSelection();
       if (source.isLive) inside.chosen = new Map(imagesInRegion(map.points, region).map((image) => [image.id, image]));
@@ -46,9 +45,10 @@ export const mapScreen = {
       );
     }
     return async () => {
-      map.show(await source.map());
+      const coloured = (await categoriesIn(shownTier())).slice(0, 20);
+      map.show(await source.map(), coloured);
       showTools();
-      fill(legend, ...summary.tiers[shownTier()].slice(0, 20).map((category, rank) => element(
+      fill(legend, ...coloured.map((category, rank) => element(
         "button",
         { className: "chip", onclick: () => navigate({ screen: "browse", tier: shownTier(), category: category.number }) },
         element("span", { className: "swatch", style: `background: var(--colour-${rank})` }),
