@@ -233,14 +233,24 @@ def test_a_long_branch_is_drawn_as_it_is_scrolled_and_back_returns_there(open_ap
     settle(page := open_app(deep))
     show_categories(page)
     assert page.locator(".branch").count() < 30
-    page.mouse.move(300, 400)
-    while not page.locator("#browse-160").count():
-        page.mouse.wheel(0, 900)
+    for number in (130, 160):
+        page.locator(".branch").last.hover()
+        expect(page.locator(f"#browse-{number}")).to_be_attached()
     page.locator("#browse-160").click()
     assert len(shown_paths(page)) == 2
     page.go_back()
     settle(page)
     expect(page.locator("#browse-160")).to_be_in_viewport()
+
+
+def test_a_collection_whose_files_have_all_changed_has_an_empty_tree(open_app, deep):
+    for path in Path("deep").rglob("*.png"):
+        Image.new("RGB", (9, 9)).save(path)
+    settle(page := open_app(deep))
+    expect(page.locator("#unsynced")).to_contain_text("54 files have changed")
+    open_screen(page, "Categories")
+    assert outline(page) == []
+    expect(page.get_by_role("alert", include_hidden=True)).to_be_hidden()
 
 
 def test_the_top_of_the_tree_reads_a_bounded_number_of_vectors(deep, monkeypatch):
