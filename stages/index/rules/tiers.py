@@ -1,5 +1,6 @@
 """Nested partitions of the same images, from coarse to fine."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,3 +27,22 @@ class Tiers(NamedTuple):
         """Each tier numbered from 0 by size, with no gaps."""
         ranks = (np.argsort(-np.bincount(tier), kind="stable").argsort()[tier] for tier in self.categories)
         return Tiers(np.array(list(ranks)), self.default)
+
+
+def joined_branches(trunk: Tiers, branches: Sequence[tuple[Ids, Tiers]], keep_default: bool) -> Tiers:
+    """The trunk's tiers, and below them those of each of its finest categories, given with its rows.
+
+    The branches' default tiers lie side by side, and are the default unless the trunk's is kept. A branch
+    with fewer tiers than another stays whole for longer above that one, and is not divided further below.
+    """
+    above = max(branch.default for _, branch in branches)
+    below = max(len(branch.categories) - branch.default for _, branch in branches)
+    categories, first = np.empty((above + below, trunk.categories.shape[1]), np.int64), 0
+    for rows, branch in branches:
+        whole = np.zeros((above - branch.default, len(rows)), np.int64)
+        own = np.vstack([whole, branch.categories])
+        categories[:, rows] = first + own[np.arange(len(categories)).clip(max=len(own) - 1)]
+        first += own.max() + 1
+    numbered = [np.unique(tier, return_inverse=True)[1] for tier in categories]
+    default = trunk.default if keep_default else len(trunk.categories) + above
+    return Tiers(np.vstack([trunk.categories, *numbered]), default)

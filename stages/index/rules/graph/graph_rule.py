@@ -12,40 +12,42 @@ from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.self_search import neighbours_within
 from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors, as_vectors, row_blocks
 from pictier.stages.index.rules.base import IncrementalRule
+from pictier.stages.index.rules.graph.branches import Divider
 from pictier.stages.index.rules.graph.knn_graph import (
     MOST_NODES,
     NEAR_COPY_SPACINGS,
     VOTERS,
-    choose_nodes,
+    Differ,
     distinct_rows,
+    link_lengths,
     nearest_nodes,
     nearest_of_both,
     neighbour_graph,
     spacing,
     weighted_vote,
 )
-from pictier.stages.index.rules.graph.leiden import Graph
 from pictier.stages.index.rules.graph.novelty_detection import (
     SMALLEST_NOVEL_CLUSTER,
     copy_and_outlier_distances,
     in_novel_cluster,
 )
-from pictier.stages.index.rules.graph.partition_quality import Support, partition_scores
 from pictier.stages.index.rules.graph.rare_clusters import REACH_NEIGHBOURS, rare_clusters
-from pictier.stages.index.rules.graph.resolution_sweep import consensus_sweep, with_category_count
-from pictier.stages.index.rules.graph.tier_selection import nested_tiers, without_noise_splits
+from pictier.stages.index.rules.graph.tier_selection import Space, Sweep, plain_sweep
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
+
+_FEWEST_BURSTS = 8  # in a category, on average, for close rows to be bursts where no images can tell
+_MARGIN = 1.25  # so that sets which are about as wide as a burst are judged whole
 
 
 class GraphRule(IncrementalRule):
     """`granularity` multiplies the number of categories that the data suggests; `categories` replaces it.
 
-    It gives up to four nested `tiers_`, and those two settings bear on the default one.
+    It gives nested `tiers_`, and those two settings bear on the default one.
     The categories depend neither on the order of the rows nor on how often a row is repeated.
     """
 
-    version = 2
+    version = 3
 
     def __init__(
         self,
@@ -102,9 +104,11 @@ class GraphRule(IncrementalRule):
         added[outliers] = unused + RadiusRule(far, self.engine).extend(new[outliers], labels[:0])
         return added[places]
 
-    def find_tiers(self, x: AnyVectors) -> Tiers:
+    def find_tiers(self, x: AnyVectors, differ: Differ | None = None) -> Tiers:
         """Each tier is numbered from its category with the most different rows.
 
+        Rows that lie very close together are a burst of copies or a tight class. `differ` tells which from
+        the images. Without it, they are bursts if there are categories of many such bursts.
         Beside a few numbers a row, it holds a bounded number of vectors at a time.
         """
         self.check()
@@ -115,13 +119,13 @@ class GraphRule(IncrementalRule):
             raise SettingTooLarge("categories", wanted, len(distinct), "there are too few different images")
         if len(distinct) < 2:
             return Tiers.single(np.zeros(len(x), np.int64))
-        nodes = choose_nodes(x, distinct, NEAR_COPY_SPACINGS * spacing(x, distinct), self.engine)
+        nodes = self._nodes(x, distinct, differ)
         if wanted > len(nodes) or len(nodes) < 2:
             nodes = np.arange(len(distinct))
         x_nodes = as_vectors(x[distinct[nodes]], trusted=True)
         among_nodes = nearest_nodes(x_nodes, self.neighbours, self.engine)
         index, depth = engine_like(self.engine).adopt(x_nodes), min(REACH_NEIGHBOURS, among_nodes[1].shape[1])
-        of_nodes = self._tiers(x_nodes, neighbour_graph(*among_nodes))
+        of_nodes = self._tiers(Space(neighbour_graph(*among_nodes), x_nodes))
 
         # The other rows vote in the finest tier, and any node of the winner has its place in all.
         finest = of_nodes.categories[-1]
@@ -147,10 +151,25 @@ class GraphRule(IncrementalRule):
                 tiers.categories[:, np.append(members, nearby)] = tiers.categories.max() + 1
         return tiers.largest_first().take(places)
 
+    def _nodes(self, x: AnyVectors, distinct: Ids, differ: Differ | None) -> Ids:
+        """Places in `distinct`: a bounded sample, with one row of each burst, as a burst is an island."""
+        near = NEAR_COPY_SPACINGS * spacing(x, distinct)
+        lengths = link_lengths(x, distinct, self.engine, near, differ)
+        firsts = np.flatnonzero(lengths > _MARGIN * near)
+        if not differ and 1 < len(firsts) < len(lengths) / 2:
+            categories = self._sweep(x[distinct[firsts]]).best.max() + 1
+            if not 1 < categories <= len(firsts) / _FEWEST_BURSTS:
+                return np.arange(len(lengths))
+        return np.flatnonzero(lengths > near)
+
+    def _sweep(self, x: Vectors, most: float = math.inf) -> Sweep:
+        space = Space(neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine)), x)
+        return plain_sweep(space, np.random.default_rng(self.seed), most)
+
     def _novel_nodes(self, new: Vectors, distances: Array, ids: Ids, labels: Ids, near: float) -> Ids:
         """The rows of `new` that lie in novel clusters. `distances` and `ids` are their nearest old rows."""
         unseen = np.flatnonzero(distances[:, 0] > near)
-        nodes = unseen[choose_nodes(new, unseen, near, self.engine)]
+        nodes = unseen[np.flatnonzero(link_lengths(new, unseen, self.engine, near, None) > near)]
         if len(nodes) < SMALLEST_NOVEL_CLUSTER:
             return nodes[:0]
         to_new, new_ids = neighbours_within(new[nodes], min(self.neighbours, len(nodes) - 1), self.engine)
@@ -165,33 +184,16 @@ class GraphRule(IncrementalRule):
         """Of the novel nodes: on average half an old category's size or more, unless they lie apart."""
         if len(x) == 1:
             return np.zeros(1, np.int64)
-        graph = neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine))
-        partitions, scores = _scored_sweep(graph, x, np.random.default_rng(self.seed))
-        most = round(2 * len(np.unique(old)) * len(x) / len(old))
-        return _best_partition(
-            partitions, scores * [partition.max() < most for partition in partitions], graph, x
-        )
+        return self._sweep(x, round(2 * len(np.unique(old)) * len(x) / len(old))).best
 
-    def _tiers(self, x: Vectors, graph: Graph) -> Tiers:
+    def _tiers(self, space: Space) -> Tiers:
         rng, categories = np.random.default_rng(self.seed), self.categories
-        partitions, scores = _scored_sweep(graph, x, rng)
-        default = _best_partition(partitions, scores, graph, x)
-        if categories is None and self.granularity != 1:
+        divider, plain = Divider(self.neighbours, self.engine, rng), plain_sweep(space, rng)
+        if categories is None:
+            found = divider.tiers(plain)
+            if self.granularity == 1:
+                return found
             # Rounded away from the count found, so that asking always has an effect.
-            wanted = min(self.granularity * (default.max() + 1), len(x))
+            wanted = min(self.granularity * (found.labels.max() + 1), len(space.x))
             categories = math.ceil(wanted) if self.granularity > 1 else max(math.floor(wanted), 1)
-        if categories is not None:
-            default = with_category_count(categories, partitions, graph, x, rng)
-        return nested_tiers(default, partitions, scores, graph, x, rng)
-
-
-def _scored_sweep(graph: Graph, x: Vectors, rng: np.random.Generator) -> tuple[list[Ids], Array]:
-    partitions, support = consensus_sweep(graph, rng), Support(graph, x)
-    return partitions, partition_scores(
-        partitions, np.array([support(partition) for partition in partitions])
-    )
-
-
-def _best_partition(partitions: list[Ids], scores: Array, graph: Graph, x: Vectors) -> Ids:
-    """The coarsest, if they tie."""
-    return without_noise_splits(partitions[::-1][scores[::-1].argmax()], graph, x)
+        return divider.tiers_with(categories, plain)

@@ -1,5 +1,8 @@
 """Which rows become nodes of the graph, how their edges are weighted, and how the other rows follow them."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -8,6 +11,9 @@ from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.self_search import find_links, neighbours_within
 from pictier.stages.index.engines.vectors import AnyVectors, row_blocks
 from pictier.stages.index.rules.graph.leiden import Graph, undirected
+
+# Says of pairs of rows (M, 2) whether their images plainly differ, and so are no copies of each other.
+Differ: TypeAlias = Callable[[Ids], Array]
 
 MOST_NODES = 20_000
 NEAR_COPY_SPACINGS = 0.4
@@ -35,9 +41,17 @@ def spacing(x: AnyVectors, shuffled: Ids) -> float:
     return float(np.median(neighbours_within(x[shuffled[:_SPACING_ROWS]], 1)[0]))
 
 
-def choose_nodes(x: AnyVectors, shuffled: Ids, near: float, engine: Engine | None) -> Ids:
-    """Places in `shuffled`: a bounded sample, with one row of each burst, which would else be an island."""
-    return np.flatnonzero(find_links(x[shuffled[:MOST_NODES]], engine).lengths > near)
+def link_lengths(
+    x: AnyVectors, shuffled: Ids, engine: Engine | None, near: float, differ: Differ | None
+) -> Array:
+    """For a bounded sample, the first of `shuffled`: how far each row is from the nearest before it.
+
+    That is infinite where the two are `near`, but their images `differ`.
+    """
+    parents, lengths = find_links(x[shuffled[:MOST_NODES]], engine)
+    if differ and len(close := np.flatnonzero(lengths <= near)):
+        lengths[close[differ(shuffled[np.column_stack([parents[close], close])])]] = np.inf
+    return lengths
 
 
 def edge_weights(distances: Array) -> Array:

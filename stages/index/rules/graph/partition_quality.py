@@ -10,6 +10,8 @@ from pictier.stages.index.rules.graph.leiden import Graph, compact, contract
 # Where classes overlap, silhouettes are near 0 and say little. This lets the graph decide there.
 _SILHOUETTE_OFFSET = 0.5
 _STEPS_EITHER_SIDE = 2
+_MOST_SILHOUETTES = 8192
+_SCORE_POWER = 30  # a partition that scores 2% less than the best has about half its say
 
 # The best partition's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
 NOISE_ROWS = (8, 16, 32, 64, 128, 512, 2048)
@@ -38,14 +40,16 @@ class Support:
         # Each node becomes the mean of its neighbours, which averages out what they do not share.
         smoothed = edges @ x
         smoothed -= np.outer(edges.sum(axis=1), x[:sample].mean(axis=0, dtype=np.float64).astype(np.float32))
-        self._directions = unit_length(smoothed / np.abs(smoothed).max(initial=np.finfo(np.float32).tiny))
+        self._directions = _directions(smoothed)
 
     def __call__(self, labels: Ids) -> float:
         """High where categories lie apart in the space and in the graph, and none holds nearly all."""
         if not (labels.any() and len(self.graph.weights)):
             return 0.0
-        apart = silhouette(self._directions, compact(labels[: len(self._directions)])) + _SILHOUETTE_OFFSET
-        return max(apart, 0) * max(modularity(self.graph, labels), 0)
+        return max(self.silhouette(labels) + _SILHOUETTE_OFFSET, 0) * max(modularity(self.graph, labels), 0)
+
+    def silhouette(self, labels: Ids) -> float:
+        return silhouette(self._directions, compact(labels[: len(self._directions)]))
 
 
 def silhouette(unit_rows: Vectors, labels: Ids) -> float:
@@ -79,6 +83,30 @@ def partition_scores(partitions: list[Ids], supports: Array) -> Array:
     scores = supports * agreement.clip(0)
     # Averaged, so that a near tie of two distant partitions falls the same way each time.
     return np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid") * (supports > 0)
+
+
+def plain_scores(partitions: list[Ids], graph: Graph, x: Vectors) -> Array:
+    """Silhouette times modularity, for partitions that were found in a learned metric.
+
+    That metric draws any neighbours together, so the silhouettes are those of the plain vectors x, which are
+    in a shuffled order.
+    """
+    directions = _directions(x[:_MOST_SILHOUETTES] - x.mean(axis=0, dtype=np.float64).astype(np.float32))
+    apart = [silhouette(directions, compact(labels[: len(directions)])) for labels in partitions]
+    return np.maximum(apart, 0) * np.maximum([modularity(graph, labels) for labels in partitions], 0)
+
+
+def _directions(x: Vectors) -> Vectors:
+    return unit_length(x / np.abs(x).max(initial=np.finfo(np.float32).tiny))
+
+
+def most_agreed(partitions: list[Ids], scores: Array) -> Ids:
+    """The partition that agrees best with the best-scoring ones. Near ties then don't depend on the seed."""
+    if not scores.any():
+        return partitions[-1]
+    weights = (scores / scores.max()) ** _SCORE_POWER
+    likely = [(each, weight) for each, weight in zip(partitions, weights, strict=True) if weight > 0.01]
+    return max(likely, key=lambda a: sum(weight * adjusted_rand_index(a[0], b) for b, weight in likely))[0]
 
 
 def beats_noise(support: float, rows: int, values: int) -> bool:

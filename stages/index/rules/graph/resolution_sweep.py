@@ -1,5 +1,7 @@
 """Leiden communities at a sweep of resolutions, from fine to coarse."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors, component_labels
@@ -10,17 +12,28 @@ from pictier.stages.threads import in_slices
 RESOLUTIONS = [2.0**octave for octave in np.arange(4, -7.5, -0.5)]  # fine to coarse
 _NODES_IN_ALL_RUNS, _FEWEST_RUNS, _MOST_RUNS = 40_000, 2, 6
 _MERGE_CANDIDATES = 10
+_NODES_AT_FINEST = 45  # over the resolution; communities then have about a dozen nodes
 
 
-def resolution_sweep(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+def resolutions_for(nodes: int) -> list[float]:
+    """Fine enough for small classes, however many there are."""
+    finest = np.ceil(2 * np.log2(nodes / _NODES_AT_FINEST)) / 2
+    return [2.0**octave for octave in np.arange(max(finest, 3), -7.5, -0.5)]
+
+
+def resolution_sweep(
+    graph: Graph, rng: np.random.Generator, resolutions: Sequence[float] = RESOLUTIONS
+) -> list[Ids]:
     """A partition for each resolution, fine to coarse. Each starts from the one before."""
     partitions: list[Ids] = []
-    for resolution in RESOLUTIONS:
+    for resolution in resolutions:
         partitions.append(leiden(graph, resolution, rng, partitions[-1] if partitions else None))
     return partitions
 
 
-def consensus_sweep(graph: Graph, rng: np.random.Generator) -> list[Ids]:
+def consensus_sweep(
+    graph: Graph, rng: np.random.Generator, resolutions: Sequence[float] = RESOLUTIONS
+) -> list[Ids]:
     """A sweep that hardly depends on the seed (core groups; Ovelgönne and Geyer-Schulz, 2013).
 
     At each resolution, the nodes that several sweeps all keep together become one, and are grouped again.
@@ -29,11 +42,11 @@ def consensus_sweep(graph: Graph, rng: np.random.Generator) -> list[Ids]:
     generators, runs = rng.spawn(count), {}
 
     def sweep(part: slice) -> None:
-        runs[part.start] = resolution_sweep(graph, generators[part.start])
+        runs[part.start] = resolution_sweep(graph, generators[part.start], resolutions)
 
     in_slices(sweep, count, 1)
     partitions = []
-    for step, resolution in enumerate(RESOLUTIONS):
+    for step, resolution in enumerate(resolutions):
         cores = runs[0][step]
         for run in range(1, count):
             cores = intersection(cores, runs[run][step])

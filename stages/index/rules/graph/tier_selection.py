@@ -1,15 +1,18 @@
 """Picks a few partitions of the resolution sweep as tiers, and makes them nest around the default one."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, component_labels
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, leiden, sources_of, subgraph
-from pictier.stages.index.rules.graph.partition_quality import Support, beats_noise
-from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, intersection
+from pictier.stages.index.rules.graph.partition_quality import Support, beats_noise, partition_scores
+from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, consensus_sweep, intersection
 from pictier.stages.index.rules.tiers import Tiers
 
-MOST_TIERS = 4
+MOST_TIERS = 4  # from one sweep
 _STEP = 2.2  # between two partitions' numbers of categories
 _LEAST_STEP = 1.2  # between two tiers', once the splits that noise could give are undone
 _COARSER_SHARE = 0.5  # of the best partition's score
@@ -19,20 +22,41 @@ _CENTRE_GAP = 1.5
 _MOST_CENTRES = 2000
 
 
-def nested_tiers(
-    default: Ids, partitions: list[Ids], scores: Array, graph: Graph, x: Vectors, rng: np.random.Generator
-) -> Tiers:
-    """x holds the graph's nodes."""
-    finer_steps, coarser_steps = _other_steps(_count(default), partitions, scores)
+class Space(NamedTuple):
+    graph: Graph
+    x: Vectors  # its nodes, in a shuffled order
+
+
+class Sweep(NamedTuple):
+    """A space's partitions at each resolution, fine to coarse, with their scores."""
+
+    space: Space
+    resolutions: Sequence[float]
+    partitions: list[Ids]
+    scores: Array
+    best: Ids
+
+
+def plain_sweep(space: Space, rng: np.random.Generator, most: float = np.inf) -> Sweep:
+    """The best has the best score of those with at most that many categories; the coarsest, if they tie."""
+    partitions, support = consensus_sweep(space.graph, rng), Support(*space)
+    scores = partition_scores(partitions, np.array(list(map(support, partitions))))
+    allowed = scores * [_count(partition) <= most for partition in partitions]
+    best = without_noise_splits(partitions[::-1][allowed[::-1].argmax()], space)
+    return Sweep(space, RESOLUTIONS, partitions, scores, best)
+
+
+def nested_tiers(default: Ids, sweep: Sweep, plain: Space, rng: np.random.Generator) -> Tiers:
+    """A learned metric finds structure even in noise, so finer tiers must beat noise in the `plain` space."""
+    (graph, x), resolutions = sweep.space, sweep.resolutions
+    finer_steps, coarser_steps = _other_steps(_count(default), sweep.partitions, sweep.scores)
     finer, coarser = [default], [default]
     for step in finer_steps:
-        split = _significant(
-            _divided(finer[-1], partitions[step], RESOLUTIONS[step], graph, rng), finer[-1], graph, x
-        )
-        if _count(split) >= _LEAST_STEP * _count(finer[-1]):
+        divided = _divided(finer[-1], sweep.partitions[step], resolutions[step], graph, rng)
+        if _count(split := _significant(divided, finer[-1], *plain)) >= _LEAST_STEP * _count(finer[-1]):
             finer.append(split)
     for step in coarser_steps:
-        merged = leiden(contract(graph, coarser[-1]), RESOLUTIONS[step], rng)[coarser[-1]]
+        merged = leiden(contract(graph, coarser[-1]), resolutions[step], rng)[coarser[-1]]
         if 1 < _count(merged) <= _count(coarser[-1]) / _LEAST_STEP:
             coarser.append(merged)
     while len(finer) + len(coarser) <= MOST_TIERS and (joined := _joined_centres(coarser[-1], x)) is not None:
@@ -40,15 +64,27 @@ def nested_tiers(
     return Tiers(np.array([*coarser[::-1], *finer[1:]]), len(coarser) - 1)
 
 
-def without_noise_splits(labels: Ids, graph: Graph, x: Vectors) -> Ids:
+def distinct_tiers(tiers: Tiers) -> Tiers:
+    """Without the tiers that differ too little from the next one out from the default, or from the first."""
+    counts, kept = [_count(tier) for tier in tiers.categories], [tiers.default]
+    for tier in range(tiers.default + 1, len(counts)):
+        if counts[tier] >= _LEAST_STEP * counts[kept[-1]]:
+            kept.append(tier)
+    for tier in reversed(range(tiers.default)):
+        if _LEAST_STEP * counts[tier] <= counts[kept[0]] and (not tier or counts[tier] >= _STEP * counts[0]):
+            kept.insert(0, tier)
+    return Tiers(tiers.categories[kept], kept.index(tiers.default))
+
+
+def without_noise_splits(labels: Ids, space: Space) -> Ids:
     """Makes one category of each island of the graph that divides no better than noise does."""
-    links = contract(graph, labels)
+    links = contract(space.graph, labels)
     sources = sources_of(links)
     bridges = links.weights > _NEGLIGIBLE_SHARE * np.minimum(
         links.masses[sources], links.masses[links.targets]
     )
     islands = component_labels(len(links.masses), np.column_stack([sources, links.targets])[bridges])
-    return _significant(labels, islands[labels], graph, x)
+    return _significant(labels, islands[labels], *space)
 
 
 def _count(labels: Ids) -> int:

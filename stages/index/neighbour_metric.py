@@ -1,0 +1,105 @@
+"""A linear metric that is learned without labels, from which rows are each other's nearest neighbours.
+
+Neighbours mostly show the same kind of thing. So the directions in which they differ (pose, light,
+background) should count less, and those in which they vary together should count more. That is linear
+discriminant analysis, with the linked pairs in place of classes.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from pictier.stages.arrays import Array, Vectors, unit_length
+from pictier.stages.codebook.pca import project_rows
+from pictier.stages.codebook.svd import singular_directions
+from pictier.stages.errors import check_count
+from pictier.stages.estimator import Transformer
+from pictier.stages.index.engines.self_search import neighbours_within
+from pictier.stages.threads import blas_threads_as_pool
+
+# The next four were chosen on the development sets that docs/results/categories.md lists.
+_LINKS = 5  # from each row
+_ROUNDS = 2  # the second finds the neighbours again, by the first one's metric
+_LEAST_SHRINKAGE = 0.3  # of the pairs' covariance towards a sphere; it is more where the rows are few
+_PLAIN_WEIGHT = 0.5  # times the shrinkage: the weight of the plain distance in the blend
+
+_MOST_ROWS, _MOST_VALUES = 8192, 384  # these bound the time of a fit
+# One more coordinate, of this share of the usual length, keeps rows apart that differ only in length.
+_LIFT = 0.5
+
+
+class NeighbourMetric(Transformer):
+    """Maps vectors (N, D) to unit vectors (N, n) whose Euclidean distance is the learned one.
+
+    A row's result is the same, bit for bit, whatever rows come with it. Values that the data can't fill are
+    zero. The fewer rows it learns from, the more it keeps of the plain distance.
+
+    Parameters
+    ----------
+    n : the number of values.
+    seed : of the sample that it learns from, if there are more than 8,192 rows.
+    """
+
+    version = 1
+    lsa_sizes = ("n",)  # as a semantic map
+
+    def __init__(self, n: int = 128, seed: int = 0) -> None:
+        self.n = n
+        self.seed = seed
+
+    def check(self) -> None:
+        check_count("n", self.n, 2)
+
+    def fit(self, x: Vectors, y: object = None) -> Self:
+        self.check()
+        x = self._validated(x, fitting=True)
+        if len(x) > _MOST_ROWS:
+            x = x[np.sort(np.random.default_rng(self.seed).choice(len(x), _MOST_ROWS, replace=False))]
+        self.mean_ = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.components_ = np.zeros((x.shape[1], self.n - 1), np.float32)
+        values, axes = singular_directions(x, centre=self.mean_, count=_MOST_VALUES, seed=self.seed)
+        if len(values):
+            axes /= np.sqrt(np.square(values).sum() / len(x))
+            with blas_threads_as_pool():  # on one thread, so that the rounding is the same everywhere
+                rows = ((x - self.mean_) @ axes.astype(np.float32)).astype(np.float64)
+            width = min(x.shape[1], _MOST_VALUES)
+            found = _discriminant_axes(rows, max(_LEAST_SHRINKAGE, width / (width + len(x))), self.n - 1)
+            self.components_[:, : found.shape[1]] = axes @ found
+        return self
+
+    def transform(self, x: Vectors) -> Vectors:
+        self._require_fitted("components_")
+        return lifted_projection(self._validated(x), self.mean_, self.components_)
+
+
+def lifted_projection(x: Vectors, mean: Vectors, matrix: Vectors) -> Vectors:
+    """`NeighbourMetric.transform`, given what it has learned."""
+    return unit_length(np.column_stack([project_rows(x, mean, matrix), np.full(len(x), _LIFT, np.float32)]))
+
+
+def _discriminant_axes(rows: Array, shrinkage: float, most: int) -> Array:
+    """(d, most or fewer), for centred rows (N, d). Their mean square is 1, before and after."""
+    mapped, sphere = rows, np.eye(rows.shape[1])
+    for _ in range(_ROUNDS):
+        ids = neighbours_within(unit_length(mapped).astype(np.float32), min(_LINKS, len(rows) - 1))[1]
+        with blas_threads_as_pool():
+            shared = rows.T @ sum(rows[column] for column in ids.T)
+            shared = (shared + shared.T) / 2
+            degrees = (ids.shape[1] + np.bincount(ids.ravel(), minlength=len(rows))) / 2
+            total = (rows.T * degrees) @ rows
+            within = total - shared
+            level = max(within.trace(), 1e-6 * total.trace()) / len(sphere)
+            whiten = np.linalg.inv(
+                np.linalg.cholesky((1 - shrinkage) * within + shrinkage * level * sphere)
+            ).T
+            ratios, directions = np.linalg.eigh(whiten.T @ shared @ whiten)
+            # Each direction weighs by the share of its variance that neighbours have in common.
+            matrix = whiten @ directions * np.sqrt(ratios.clip(0) / (1 + ratios.clip(0)))
+            mapped = rows @ matrix
+    with blas_threads_as_pool():
+        learned = (1 - shrinkage) / (np.square(mapped).sum() / len(rows) or 1) * matrix @ matrix.T
+        # The blend's metric is root @ root.T. Its strongest directions over these rows are kept.
+        root = np.linalg.cholesky(learned + _PLAIN_WEIGHT * shrinkage * sphere)
+        mapped = rows @ root
+        squares, directions = np.linalg.eigh(mapped.T @ mapped / len(rows))
+        return root @ directions[:, ::-1][:, :most] / np.sqrt(squares[::-1][:most].sum())

@@ -1,0 +1,146 @@
+"""Finds categories recursively: broad ones first, and then each one's own, in a metric learned inside it."""
+
+import numpy as np
+
+from pictier.stages.arrays import Ids, Vectors, unit_length
+from pictier.stages.codebook.kmeans import means_by_label
+from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.neighbour_metric import NeighbourMetric
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
+from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, sources_of
+from pictier.stages.index.rules.graph.partition_quality import Support, most_agreed, plain_scores
+from pictier.stages.index.rules.graph.resolution_sweep import (
+    consensus_sweep,
+    resolutions_for,
+    with_category_count,
+)
+from pictier.stages.index.rules.graph.tier_selection import (
+    Space,
+    Sweep,
+    distinct_tiers,
+    nested_tiers,
+    without_noise_splits,
+)
+from pictier.stages.index.rules.tiers import Tiers, joined_branches
+
+# The next eight were chosen on the development sets that docs/results/categories.md lists.
+# A metric is learned only if the plain distance gives a partition with this support. Pretrained models reach
+# 0.62 or more on those sets. GIST and Fisher vectors mostly don't, and a metric makes their categories worse.
+_LEAST_SUPPORT = 0.6
+_FEWEST_TO_LEARN = 100  # nodes
+_FEWEST_CHILDREN = 8  # that broad categories have, on average
+_SCORED_NEIGHBOURS = 8  # with more, a small class could not hold its members' neighbours
+_NEAR_TIE = 0.9  # of the best score
+_MOST_CUT = 0.01  # the share of the edges' weight that may lie between broad categories
+_LEAST_SILHOUETTE = 0.4  # of broad categories, as a share of that of their parts
+_CUT_PRICE = 5  # in silhouette, for that share
+
+_MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
+_MOST_BRANCHES = 32
+_FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
+
+
+class Divider:
+    """Divides the nodes of one fit. `neighbours` and `engine` are those of the graphs."""
+
+    def __init__(self, neighbours: int, engine: Engine | None, rng: np.random.Generator) -> None:
+        self._neighbours, self._engine, self._rng = neighbours, engine, rng
+
+    def tiers(self, plain: Sweep) -> Tiers:
+        """The tiers that the data suggests, given a sweep by the plain distance."""
+        if self._may_learn(plain):
+            return distinct_tiers(self._branches(plain.space))
+        return nested_tiers(plain.best, plain, plain.space, self._rng)
+
+    def tiers_with(self, categories: int, plain: Sweep) -> Tiers:
+        """Tiers whose default one has exactly that many categories."""
+        sweep = self._learned_sweep(plain.space) if self._may_learn(plain) else plain
+        default = with_category_count(categories, sweep.partitions, *sweep.space, self._rng)
+        return nested_tiers(default, sweep, plain.space, self._rng)
+
+    def space(self, x: Vectors) -> Space:
+        return Space(neighbour_graph(*nearest_nodes(x, self._neighbours, self._engine)), x)
+
+    def _may_learn(self, plain: Sweep) -> bool:
+        return len(plain.space.x) >= _FEWEST_TO_LEARN and Support(*plain.space)(plain.best) >= _LEAST_SUPPORT
+
+    def _branches(self, plain: Space) -> Tiers:
+        learned = self._learned_sweep(plain)
+        # Broad categories may score as well as their parts do.
+        finest = learned.partitions[np.argmax(learned.scores >= _NEAR_TIE * learned.scores.max())]
+        first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
+        if (broad := _broad_categories(first, plain)) is None:
+            return self._with_finer_branches(nested_tiers(learned.best, learned, plain, self._rng), plain.x)
+        branches = []
+        for rows in _members(broad):
+            found = Tiers.single(compact(first[rows]))
+            if len(rows) >= _FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
+                found = self._branches(self.space(plain.x[rows]))
+            branches.append((rows, found))
+        return joined_branches(Tiers.single(broad), branches, keep_default=False)
+
+    def _with_finer_branches(self, tiers: Tiers, x: Vectors) -> Tiers:
+        """Each large category of the default tier is divided again, in its own metric."""
+        branches = []
+        for rows in _members(tiers.labels):
+            finer = Tiers(tiers.categories[tiers.default :, rows])
+            if _FEWEST_TO_LEARN * 1.5 <= len(rows) < len(x):
+                learned = self._learned_sweep(plain := self.space(x[rows]))
+                found = nested_tiers(learned.best, learned, plain, self._rng)
+                finer = Tiers(found.categories[found.default :])
+            branches.append((rows, finer))
+        above = Tiers(tiers.categories[: tiers.default + 1], tiers.default)
+        return joined_branches(above, branches, keep_default=True)
+
+    def _learned_sweep(self, plain: Space) -> Sweep:
+        """A sweep in the metric of these nodes."""
+        x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
+        distances, ids = nearest_nodes(x, self._neighbours, self._engine)
+        space = Space(neighbour_graph(distances, ids), x)
+        closest = neighbour_graph(distances[:, :_SCORED_NEIGHBOURS], ids[:, :_SCORED_NEIGHBOURS])
+        for scale in (1, _FINER):
+            resolutions = [scale * resolution for resolution in resolutions]
+            partitions = consensus_sweep(space.graph, self._rng, resolutions)
+            scores = plain_scores(partitions, closest, plain.x)
+            if scores.argmax() or not scores.any():
+                break
+        best = without_noise_splits(_by_nearest_centre(most_agreed(partitions, scores), space), plain)
+        return Sweep(space, resolutions, partitions, scores, best)
+
+
+def _members(labels: Ids) -> list[Ids]:
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def _by_nearest_centre(labels: Ids, space: Space) -> Ids:
+    """A node at a border has few edges to go by, so it takes the nearest of its neighbours' centres."""
+    (graph, x), sources = space, sources_of(space.graph)
+    nearest = (x @ unit_length(means_by_label(x, labels, labels.max() + 1)).T).argmax(axis=1)
+    linked = np.bincount(sources, labels[graph.targets] == nearest[sources], len(x))
+    return compact(np.where(linked, nearest, labels))
+
+
+def _broad_categories(labels: Ids, space: Space) -> Ids | None:
+    """Groups of these categories that lie apart, or None.
+
+    The centres are merged by average linkage. Of the cuts that part almost no neighbours, the one with the
+    best silhouette is taken, at a price for those that it parts.
+    """
+    from scipy.cluster.hierarchy import cut_tree, linkage
+
+    count, x, support = labels.max() + 1, space.x, Support(*space)
+    if (most := min(count // _FEWEST_CHILDREN, _MOST_BRANCHES)) < 2:
+        return None
+    centres = means_by_label(x, labels, count) - x.mean(axis=0, dtype=np.float64)
+    merges = linkage(unit_length(centres), "average", "sqeuclidean")
+    cuts = [cut[labels] for cut in cut_tree(merges, range(2, most + 1)).T.astype(np.int64)]
+    parted = np.array([_cut_share(space.graph, cut) for cut in cuts])
+    scores = np.array(list(map(support.silhouette, cuts))) - _CUT_PRICE * parted
+    allowed = (parted <= _MOST_CUT) & (scores >= _LEAST_SILHOUETTE * support.silhouette(labels))
+    if not allowed.any() and count > _MOST_CHILDREN:
+        allowed[: count // _MOST_BRANCHES - 1] = True
+    return cuts[np.where(allowed, scores, -np.inf).argmax()] if allowed.any() else None
+
+
+def _cut_share(graph: Graph, labels: Ids) -> float:
+    return float(contract(graph, labels).weights.sum() / graph.masses.sum())
