@@ -10,5 +10,5 @@ hydra:
   sweeper:
     params:
       descriptor@category: gist,bag
-      semantic_map@category: none,lsa,plsa,nmf,lda,pca,random
+      semantic_map@category: none,lsa,plsa,nmf,lda,pca,neighbours,random
       lsa.n: 25,100

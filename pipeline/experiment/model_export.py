@@ -41,7 +41,7 @@ def export_model(
             raise PictierError(f"The images are no longer those of the result: {'; '.join(differences)}.")
 
         built, (cut,) = TrialIndex(trial), cuts_of(trial)
-        index = built.index.with_tiers(built.tiers(radius := built.radius(cut)))
+        index = built.index.with_tiers(built.tiers(radius := built.radius(cut)), built.metric)
         fitted = fit_model(trial, index, built.rows)
         if len(trial.split.test) and not trial.leave_one_out:
             codes = fitted.predict_codes(built.test_images).labels

@@ -280,6 +280,17 @@ def inspection_of(describer: Describer, previews: bool = False) -> Inspection:
     return Inspection(describer.side, describer.decodes_once, previews)
 
 
+def previews_of(runner: Runner, images: ImageSet, describer: Describer) -> list[bytes]:
+    """The pixels of the previews that a collection with this describer keeps, without the images' sizes."""
+    key = fingerprint("preview", pixel_settings_of(images.loading), describer.side)
+    task = Task(partial(each, _preview_row), describer.side, key, np.uint8)
+    return [row.tobytes() for row in extract_rows(runner, "Comparing close images", images, task)[0]]
+
+
+def _preview_row(image: Image) -> Array:
+    return np.frombuffer(preview_of(image, np.zeros(2)), np.uint8)
+
+
 def stats_of(found: Sequence[FileFeatures]) -> Array:
     return np.array([own.stats for own in found], np.float32).reshape(-1, STATS_LENGTH)
 

@@ -9,6 +9,7 @@ from pictier.stages.index.engines.exact.exact_index import ExactIndex, engine_li
 from pictier.stages.index.engines.hnsw import HnswIndex
 from pictier.stages.index.engines.self_search import Links, find_links, neighbours_within
 from pictier.stages.index.engines.slim.slim_tree import SlimTree
+from pictier.stages.index.neighbour_metric import NeighbourMetric
 from pictier.stages.index.probed_search import SearchResult
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import AUTO_QUANTILES, RadiusRule, categories_at, radius_at
@@ -23,6 +24,7 @@ __all__ = [
     "HnswIndex",
     "IndexClassifier",
     "Links",
+    "NeighbourMetric",
     "RadiusRule",
     "SearchResult",
     "SlimTree",

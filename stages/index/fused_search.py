@@ -1,7 +1,8 @@
-"""One ranking of all images by both levels: the geometric mean of the two distances.
+"""One ranking of all images, by a geometric mean of distances.
 
-It needs no weights, as a level's scale multiplies every distance alike. And unlike a sum, it stays small for
-a copy that only one level recognises.
+The plain distance p is the geometric mean of the two levels' distances. Where the index has learned a metric,
+whose distance is l, images are ranked by ∛(l² p). Such a mean needs no scales, as a scale multiplies every
+distance alike. And unlike a sum, it stays small for a copy that only one of its factors recognises.
 """
 
 import math
@@ -11,17 +12,20 @@ from typing import Protocol
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.embeddings import Featureless, Pair, as_pair
+from pictier.stages.index.category_metric import CategoryMetric
+from pictier.stages.index.embeddings import Embeddings, Featureless, Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.top_k import Nearest, Neighbours, empty_top_k, offer, rival
+from pictier.stages.index.engines.vectors import read_only
 from pictier.stages.threads import in_slices
 
 _QUERIES_AT_ONCE = 32
 _ROWS_AT_ONCE = 32
 # If one level can't tell some images apart, the other still does.
 _LEAST_SHARE = 1e-6
+_LEAST_LEARNED = 1e-4  # likewise; learned vectors have a length of 1
 _ID_BITS = 2**32 - 1
 
 # More queries would together need most of a store's vectors, and are faster with all at hand.
@@ -33,32 +37,42 @@ _MOST_WAITING_BOUNDS = 2**24
 
 
 def fused_search(
-    images: Pair, queries: Pair, k: int, l1: bool = False, skip: Ids | None = None, groups: Ids | None = None
+    images: Pair,
+    queries: Pair,
+    k: int,
+    l1: bool = False,
+    skip: Ids | None = None,
+    groups: Ids | None = None,
+    learned: Pair | None = None,
 ) -> Neighbours:
     """Distances and ids (Q, k), in (distance, id) order. `l1` sums absolute differences at each level.
 
-    A query never finds the images whose `groups` (N,) equal its `skip` (Q,).
+    A query never finds the images whose `groups` (N,) equal its `skip` (Q,). `learned` holds the images' and
+    the queries' vectors in a `CategoryMetric`. A query whose vector is zero there gets the plain distance.
     """
     x_category, x_object = as_pair(*images, trusted=True)
     q_category, q_object = as_pair(*queries, images)
     nearest = empty_top_k(q_object, k, skip=skip, groups=groups)
-    if x_object is x_category and q_object is q_category and not l1:
+    same, vectors = x_object is x_category and q_object is q_category, _learned(images, queries, learned)
+    if same and not l1 and not vectors[2].any():
         return Neighbours(*ExactIndex().adopt(x_object).fill(nearest))
 
     def work(part: slice) -> None:
-        _scan(x_category, x_object, q_category, nearest, part.start, part.stop, l1)
+        _scan(x_category, x_object, q_category, *vectors, nearest, part.start, part.stop, same, l1)
 
     in_slices(work, len(q_object), _QUERIES_AT_ONCE)
     return Neighbours(nearest.distances, nearest.ids)
 
 
-def whole_ranking(images: Pair, queries: Pair, l1: bool = False) -> Ids:
+def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Pair | None = None) -> Ids:
     """(Q, N) ids in the order of `fused_search`, for the scores that look that far.
 
     With one array for both levels, that is any exact engine's order. The arrays come from `as_vectors`.
     """
     distances = np.empty((len(queries[0]), len(images[0])), np.float32)
-    _measure_all(*images, *queries, images[0] is images[1], l1, distances)
+    _measure_all(
+        *images, *queries, *_learned(images, queries, learned), images[0] is images[1], l1, distances
+    )
     # Floats of one sign order as their bits do, so one sort of whole numbers also settles the ties.
     keys = distances.view(np.int32).astype(np.int64)
     keys <<= 32
@@ -66,6 +80,17 @@ def whole_ranking(images: Pair, queries: Pair, l1: bool = False) -> Ids:
     keys.sort()
     keys &= _ID_BITS
     return keys
+
+
+def _learned(images: Pair, queries: Pair, learned: Pair | None) -> tuple[Vectors, Vectors, Array]:
+    """As the kernels take them, with whether each query uses them."""
+    stored, asked = learned or (np.empty((len(each[0]), 0), np.float32) for each in (images, queries))
+    return read_only(stored), read_only(asked), asked.any(axis=1)
+
+
+@inlined
+def _learned_square(query: Vectors, image: Vectors) -> float:
+    return max(np.float64(measure(query, image, np.inf, False)), _LEAST_LEARNED) ** 2
 
 
 @inlined
@@ -79,6 +104,9 @@ def _measure_all(
     x_object: Vectors,
     q_category: Vectors,
     q_object: Vectors,
+    x_learned: Vectors,
+    q_learned: Vectors,
+    is_learned: Array,
     same: bool,
     l1: bool,
     out: Array,
@@ -89,17 +117,24 @@ def _measure_all(
             if not same:
                 c = measure(q_category[query], x_category[row], np.float32(np.inf), l1)
                 out[query, row] = _fused(np.float64(c), np.float64(o))
+            if is_learned[query]:
+                out[query, row] = np.cbrt(_learned_square(q_learned[query], x_learned[row]) * out[query, row])
 
 
-# √(c · o) can only beat the query's last distance d if o < d² / c, so most sums for o are given up early.
+# An image can only beat the query's last distance d if p < d³ / l², and so o < p² / c. Most sums for o are
+# therefore given up early.
 @kernel
 def _scan(
     x_category: Vectors,
     x_object: Vectors,
     q_category: Vectors,
+    x_learned: Vectors,
+    q_learned: Vectors,
+    is_learned: Array,
     nearest: Nearest,
     start: int,
     stop: int,
+    same: bool,
     l1: bool,
 ) -> None:
     last = nearest.ids.shape[1] - 1
@@ -108,10 +143,19 @@ def _scan(
             for row in range(first, min(first + _ROWS_AT_ONCE, len(x_object))):
                 if rival(nearest, query, row) < 0:
                     continue
-                c = np.float64(measure(q_category[query], x_category[row], np.inf, l1))
-                limit = np.float64(nearest.distances[query, last]) ** 2 / c if c else np.inf
-                o = np.float64(measure(nearest.queries[query], x_object[row], limit, l1))
-                offer(nearest, query, last, row, _fused(c, o))
+                limit, square = np.float64(nearest.distances[query, last]), 1.0
+                if is_learned[query]:
+                    square = _learned_square(q_learned[query], x_learned[row])
+                    limit = limit**3 / square
+                if same:
+                    distance = measure(nearest.queries[query], x_object[row], limit, l1)
+                else:
+                    c = np.float64(measure(q_category[query], x_category[row], np.inf, l1))
+                    o = measure(nearest.queries[query], x_object[row], limit**2 / c if c else np.inf, l1)
+                    distance = _fused(c, np.float64(o))
+                if is_learned[query]:
+                    distance = np.float32(np.cbrt(square * distance))
+                offer(nearest, query, last, row, distance)
 
 
 class VectorStore(Protocol):
@@ -127,6 +171,10 @@ class VectorStore(Protocol):
 
     @property
     def has_featureless(self) -> bool: ...
+
+    @property
+    def metric(self) -> CategoryMetric | None:
+        """If there is one, its vectors have bounds too, as the level after those that are stored."""
 
     def __len__(self) -> int: ...
 
@@ -156,8 +204,14 @@ class StoreSearch:
         featureless: Featureless | None,
         k: int,
         l1: bool,
+        learned: Vectors | None = None,
     ) -> None:
-        """With `featureless`, that of the queries, such images are set apart."""
+        """With `featureless`, that of the queries, such images are set apart.
+
+        `learned` are the queries' vectors in the store's metric.
+        """
+        self.learned = learned if learned is not None and learned.any() else None
+        self.bounded = dict(queries) | ({} if self.learned is None else {len(queries): self.learned})
         self.store, self.queries, self.featureless, self.l1 = store, queries, featureless, l1
         self.diameters = [store.diameters[level] for level in queries]
         self.measured_queries = self._pair(list(queries.values()), featureless)
@@ -170,7 +224,7 @@ class StoreSearch:
             keys, width = self.store.keys(), sum(x.shape[1] for x in self.queries.values())
             for part in blocks(len(keys), max(1, _VALUES_AT_ONCE // width)):
                 self._measure(keys[part])
-        elif not exact and len((proposal := self.store.propose(self.queries, self.k))[0]) >= self.k:
+        elif not exact and len((proposal := self.store.propose(self.bounded, self.k))[0]) >= self.k:
             self._measure(proposal[0])
             self._scan(proposal[1])
         else:
@@ -180,7 +234,7 @@ class StoreSearch:
     def _scan(self, first_key: int) -> None:
         """Each block's likeliest rows are measured at once. The others wait, as the limits only fall."""
         waiting: list[tuple[Ids, Array]] = []
-        for keys, by_level in self.store.lower_bounds(self.queries, first_key):
+        for keys, by_level in self.store.lower_bounds(self.bounded, first_key):
             bounds, seeds = self._fused_bounds(keys, by_level), np.zeros(len(keys), bool)
             depth = min(self.k + _SPARE_SEEDS, len(keys))
             seeds[bounds.argpartition(depth - 1)[:, :depth]] = True
@@ -192,13 +246,17 @@ class StoreSearch:
         self._settle(waiting)
 
     def _fused_bounds(self, keys: Ids, by_level: list[Array]) -> Array:
+        by_level, of_learned = by_level[: len(self.queries)], by_level[-1]
         if self.featureless is not None:
             unlike = self.featureless.mask[:, None] != self.store.featureless(keys).mask
             by_level = [
                 np.maximum(bounds, unlike * np.float32(0.999 * diameter))  # less a margin for rounding
                 for bounds, diameter in zip(by_level, self.diameters, strict=True)
             ]
-        return np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
+        plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
+        if self.learned is None:
+            return plain
+        return np.where(self.learned.any(axis=1)[:, None], np.cbrt(np.square(of_learned) * plain), plain)
 
     def _settle(self, waiting: list[tuple[Ids, Array]]) -> None:
         while waiting:
@@ -217,8 +275,12 @@ class StoreSearch:
         if (np.diff(ids) < 0).any():  # ties go to the earlier row
             order = ids.argsort()
             keys, ids, xs = keys[order], ids[order], [x[order] for x in xs]
-        images = self._pair(xs, None if self.featureless is None else self.store.featureless(keys))
-        distances, rows = fused_search(images, self.measured_queries, min(self.k, len(keys)), self.l1)
+        featureless = self.store.featureless(keys)
+        images, learned = self._pair(xs, None if self.featureless is None else featureless), None
+        if self.learned is not None and (metric := self.store.metric):
+            learned = metric.transform(Embeddings.from_levels(xs, featureless)), self.learned
+        depth = min(self.k, len(keys))
+        distances, rows = fused_search(images, self.measured_queries, depth, self.l1, learned=learned)
         distances, ids = np.hstack([self.distances, distances]), np.hstack([self.ids, ids[rows]])
         best = np.lexsort((ids, distances))[:, : self.k]
         self.distances, self.ids = (np.take_along_axis(each, best, 1) for each in (distances, ids))

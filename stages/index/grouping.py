@@ -17,7 +17,7 @@ from pictier.stages.index.embeddings import Embeddings, Featureless, diameter_of
 from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors, subset
 from pictier.stages.index.rules.apply_rule import find_tiers, grown_tiers, later_categories
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
-from pictier.stages.index.rules.graph.knn_graph import distinct_rows
+from pictier.stages.index.rules.graph.knn_graph import Differ, distinct_rows
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
@@ -50,7 +50,7 @@ def blended(x_category: AnyVectors, x_object: AnyVectors, weight: float) -> Any:
     return x if isinstance(x_category, LazyVectors) else np.asarray(x)
 
 
-def group(rule: Rule, images: Embeddings, weight: float) -> Tiers:
+def group(rule: Rule, images: Embeddings, weight: float, differ: Differ | None = None) -> Tiers:
     """The images' categories, in the rule's tiers. `weight` is that of the blend."""
     x, featureless = blended(*images.pair, weight), images.featureless
     values, is_graph = len(x) * x.shape[1], type(rule) is GraphRule
@@ -63,7 +63,7 @@ def group(rule: Rule, images: Embeddings, weight: float) -> Tiers:
         x = np.asarray(x)
     if isinstance(rule, RadiusRule):  # it needs only distances, as in a sweep of radii
         return find_tiers(rule, _with_featureless_apart(x, featureless))
-    return _group_each_side(rule, x, featureless)
+    return _group_each_side(rule, x, featureless, differ)
 
 
 def place(rule: Rule, images: Embeddings, weight: float, old: Tiers, unused: Sequence[int]) -> Tiers:
@@ -82,7 +82,7 @@ def _with_featureless_apart(x: Vectors, featureless: Featureless) -> Vectors:
     return featureless.set_apart(x, diameter_of(x)) if featureless.mask.any() else x
 
 
-def _group_each_side(rule: Rule, x: AnyVectors, featureless: Featureless) -> Tiers:
+def _group_each_side(rule: Rule, x: AnyVectors, featureless: Featureless, differ: Differ | None) -> Tiers:
     """Tiers that never mix featureless images with others.
 
     The rule is meant for the larger side, but a number of categories that it asks for counts both sides.
@@ -90,7 +90,7 @@ def _group_each_side(rule: Rule, x: AnyVectors, featureless: Featureless) -> Tie
     """
     sides = list(_sides(x, featureless))
     if len(sides) == 1:
-        return find_tiers(rule, sides[0][1])
+        return find_tiers(rule, sides[0][1], differ)
     (rows, larger), (other_rows, smaller) = sides
     others = find_tiers(GraphRule(), smaller).labels
     wanted = rule.categories if isinstance(rule, GraphRule) else None
@@ -98,7 +98,7 @@ def _group_each_side(rule: Rule, x: AnyVectors, featureless: Featureless) -> Tie
         count = _share_of_smaller(wanted, others.max() + 1, larger, smaller)
         others = find_tiers(GraphRule(categories=count), smaller).labels
         rule = copy(rule).set_params(categories=max(wanted - count, 1))
-    found = find_tiers(rule, larger)
+    found = find_tiers(rule, larger, differ and (lambda pairs: differ(rows[pairs])))
     categories = np.zeros((len(found.categories), len(x)), np.int64)
     categories[:, rows] = found.categories
     categories[:, other_rows] = categories.max(axis=1, keepdims=True) + 1 + others

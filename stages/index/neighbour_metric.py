@@ -5,6 +5,7 @@ background) should count less, and those in which they vary together should coun
 discriminant analysis, with the linked pairs in place of classes.
 """
 
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -12,17 +13,17 @@ import numpy as np
 from pictier.stages.arrays import Array, Vectors, unit_length
 from pictier.stages.codebook.pca import project_rows
 from pictier.stages.codebook.svd import singular_directions
-from pictier.stages.errors import check_count
+from pictier.stages.errors import PictierError, check_count
 from pictier.stages.estimator import Transformer
 from pictier.stages.index.engines.self_search import neighbours_within
 from pictier.stages.threads import blas_threads_as_pool
 
-# The next four were chosen on the development sets that docs/results/categories.md lists.
+# The next three were chosen on the development sets that docs/results/categories.md lists.
 _LINKS = 5  # from each row
 _ROUNDS = 2  # the second finds the neighbours again, by the first one's metric
 _LEAST_SHRINKAGE = 0.3  # of the pairs' covariance towards a sphere; it is more where the rows are few
-_PLAIN_WEIGHT = 0.5  # times the shrinkage: the weight of the plain distance in the blend
 
+FEWEST_TO_LEARN = 100  # rows; the index learns no metric from fewer
 _MOST_ROWS, _MOST_VALUES = 8192, 384  # these bound the time of a fit
 # One more coordinate, of this share of the usual length, keeps rows apart that differ only in length.
 _LIFT = 0.5
@@ -37,18 +38,22 @@ class NeighbourMetric(Transformer):
     Parameters
     ----------
     n : the number of values.
+    plain_weight : how much of the plain distance is blended in; above 0.
     seed : of the sample that it learns from, if there are more than 8,192 rows.
     """
 
     version = 1
     lsa_sizes = ("n",)  # as a semantic map
 
-    def __init__(self, n: int = 128, seed: int = 0) -> None:
+    def __init__(self, n: int = 128, plain_weight: float = 0.5, seed: int = 0) -> None:
         self.n = n
+        self.plain_weight = plain_weight
         self.seed = seed
 
     def check(self) -> None:
         check_count("n", self.n, 2)
+        if not (isinstance(self.plain_weight, Real) and 0 < self.plain_weight < np.inf):
+            raise PictierError(f"plain_weight must be a number above 0, not {self.plain_weight!r}.")
 
     def fit(self, x: Vectors, y: object = None) -> Self:
         self.check()
@@ -63,7 +68,8 @@ class NeighbourMetric(Transformer):
             with blas_threads_as_pool():  # on one thread, so that the rounding is the same everywhere
                 rows = ((x - self.mean_) @ axes.astype(np.float32)).astype(np.float64)
             width = min(x.shape[1], _MOST_VALUES)
-            found = _discriminant_axes(rows, max(_LEAST_SHRINKAGE, width / (width + len(x))), self.n - 1)
+            shrinkage = max(_LEAST_SHRINKAGE, width / (width + len(x)))
+            found = _discriminant_axes(rows, shrinkage, self.plain_weight, self.n - 1)
             self.components_[:, : found.shape[1]] = axes @ found
         return self
 
@@ -77,7 +83,7 @@ def lifted_projection(x: Vectors, mean: Vectors, matrix: Vectors) -> Vectors:
     return unit_length(np.column_stack([project_rows(x, mean, matrix), np.full(len(x), _LIFT, np.float32)]))
 
 
-def _discriminant_axes(rows: Array, shrinkage: float, most: int) -> Array:
+def _discriminant_axes(rows: Array, shrinkage: float, plain_weight: float, most: int) -> Array:
     """(d, most or fewer), for centred rows (N, d). Their mean square is 1, before and after."""
     mapped, sphere = rows, np.eye(rows.shape[1])
     for _ in range(_ROUNDS):
@@ -99,7 +105,7 @@ def _discriminant_axes(rows: Array, shrinkage: float, most: int) -> Array:
     with blas_threads_as_pool():
         learned = (1 - shrinkage) / (np.square(mapped).sum() / len(rows) or 1) * matrix @ matrix.T
         # The blend's metric is root @ root.T. Its strongest directions over these rows are kept.
-        root = np.linalg.cholesky(learned + _PLAIN_WEIGHT * shrinkage * sphere)
+        root = np.linalg.cholesky(learned + plain_weight * shrinkage * sphere)
         mapped = rows @ root
         squares, directions = np.linalg.eigh(mapped.T @ mapped / len(rows))
         return root @ directions[:, ::-1][:, :most] / np.sqrt(squares[::-1][:most].sum())

@@ -11,6 +11,7 @@ from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.index import grouping
+from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import Embeddings, Pair, as_pair, concatenate
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
@@ -19,6 +20,7 @@ from pictier.stages.index.fused_search import StoreSearch, VectorStore, fused_se
 from pictier.stages.index.probed_search import Partition, ProbedSearch, Probes, SearchResult, check_probes
 from pictier.stages.index.rules.apply_rule import default_probes
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
+from pictier.stages.index.rules.graph.knn_graph import Differ
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Checked, Rule
@@ -36,7 +38,8 @@ class TwoLevelIndex(Estimator):
     rule : any other rule. It is `GraphRule()` if neither is given.
     engine : finds neighbours at each level, exactly by default.
     ranking : "probed" ranks the images of a query's nearest categories by their object vectors, as the paper
-        does. "fused" ranks all images by the geometric mean of both levels' distances.
+        does. "fused" ranks all images by a geometric mean of both levels' distances and, with any rule but
+        the paper's, of the distance in a metric that is learned from the categories.
     probes : how many categories a probed search looks in. None is the rule's own default.
     blend : whether the rule also sees the object vectors. A number sets their weight.
 
@@ -44,9 +47,10 @@ class TwoLevelIndex(Estimator):
     The vectors are kept, not copied. `attach` searches vectors that stay on disk.
     """
 
-    version = 2
+    version = 3
 
     tiers_: Tiers
+    metric_: CategoryMetric | None = None
     _vectors: "_InMemory | None" = None
     _store: VectorStore | None = None
 
@@ -87,8 +91,11 @@ class TwoLevelIndex(Estimator):
     def fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Indexes N images by their category vectors (N, D) and object vectors (N, E)."""
         self.check()
-        images = Embeddings.of(x_category, x_object)
-        return self.adopt(images, self.group(images))
+        return self.fit_images(Embeddings.of(x_category, x_object))
+
+    def fit_images(self, images: Embeddings) -> Self:
+        tiers = self.group(images)
+        return self.adopt(images, tiers, self.learn_metric(images, tiers))
 
     def partial_fit(self, x_category: Vectors, x_object: Vectors) -> Self:
         """Inserts more images. Those already in keep their ids and categories."""
@@ -97,7 +104,10 @@ class TwoLevelIndex(Estimator):
             return self.fit(*concatenate([Embeddings.of(x_category, x_object)]).pair)
         images = concatenate([self.embeddings_, Embeddings.of(x_category, x_object, self.embeddings_)])
         unused = self.tiers_.categories.max(axis=1, initial=-1) + 1
-        return self.adopt(images, self.place(images, self.tiers_, unused))
+        tiers, metric = self.place(images, self.tiers_, unused), self.metric_
+        if not metric or metric.is_outgrown_by(images.size):
+            metric = self.learn_metric(images, tiers)
+        return self.adopt(images, tiers, metric)
 
     def search(self, q_category: Vectors, q_object: Vectors, k: int = 5) -> tuple[Array, Ids]:
         """Distances and ids (Q, k). Where the probed categories hold fewer than k, id -1 at infinity."""
@@ -114,9 +124,20 @@ class TwoLevelIndex(Estimator):
         )
         return self.search_each([self.labels_], queries, k)[0]
 
-    def group(self, images: Embeddings) -> Tiers:
-        """The categories that the rule finds among these images. The index stays as it is."""
-        return grouping.group(self._rule(), images, self.blend_weight(images.size))
+    def group(self, images: Embeddings, differ: Differ | None = None) -> Tiers:
+        """The categories that the rule finds among these images. The index stays as it is.
+
+        `differ` lets the graph rule tell bursts of copies from tight classes by the images themselves.
+        """
+        return grouping.group(self._rule(), images, self.blend_weight(images.size), differ)
+
+    @property
+    def learns_metric(self) -> bool:
+        """The paper's rule is swept over many radii, which would each need a metric."""
+        return self.ranking == "fused" and not isinstance(self._rule(), RadiusRule)
+
+    def learn_metric(self, images: Embeddings, tiers: Tiers) -> CategoryMetric | None:
+        return CategoryMetric.fit(images, tiers) if self.learns_metric else None
 
     def place(self, images: Embeddings, old: Tiers, unused: Sequence[int]) -> Tiers:
         """The same, where the first images keep their `old` tiers. New categories count from `unused`."""
@@ -125,34 +146,43 @@ class TwoLevelIndex(Estimator):
     def blend_weight(self, images: int) -> float:
         return grouping.blend_weight(max(images, 1)) if self.blend is True else float(self.blend)
 
-    def adopt(self, images: Embeddings, tiers: Tiers | None = None) -> Self:
+    def adopt(
+        self, images: Embeddings, tiers: Tiers | None = None, metric: CategoryMetric | None = None
+    ) -> Self:
         """Holds images that are already grouped. Without `tiers`, they are all in one category."""
-        self._vectors = _InMemory(images, self.engine)
+        self._vectors, self.metric_ = _InMemory(images, self.engine), metric
         self.tiers_ = tiers or Tiers.single(np.zeros(images.size, np.int64))
         return self
 
-    def with_tiers(self, tiers: Tiers) -> Self:
+    def with_tiers(self, tiers: Tiers, metric: CategoryMetric | None = None) -> Self:
         """An index of the same images in other categories. The two share their vectors and engines."""
         other = copy(self)
-        other.tiers_ = tiers
+        other.tiers_, other.metric_ = tiers, metric
         return other
 
     def attach(self, store: VectorStore) -> Self:
         """From now on, `nearest` searches this store."""
-        self._store = store
+        self._store, self.metric_ = store, store.metric
         return self
 
-    def nearest(self, queries: Embeddings, k: int, level: int | None = None) -> Neighbours:
-        """The k nearest of all the images, whatever their categories, by both levels or by one."""
+    def nearest(
+        self, queries: Embeddings, k: int, level: int | None = None, plain: bool = False
+    ) -> Neighbours:
+        """The k nearest of all the images, whatever their categories.
+
+        That is in the fused ranking, or by the `plain` distance of both levels, or by that of one `level`.
+        """
+        metric = self.metric_ if level is None and not plain else None
         if (store := self._store) is None:
             pairs, l1 = self._fitted().comparable(queries), engine_like(self.engine).l1
             stored, asked = pairs if level is None else ((pair[level], pair[level]) for pair in pairs)
-            return fused_search(stored, asked, k, l1)
+            return fused_search(stored, asked, k, l1, learned=self.learned(queries) if metric else None)
         levels = range(len(store.diameters)) if level is None else [level]
         has_featureless = bool(queries.featureless.mask.any())
         featureless = queries.featureless if has_featureless or store.has_featureless else None
-        search = StoreSearch(store, {each: queries.pair[each] for each in levels}, featureless, k, store.l1)
-        return search.run(exact=has_featureless)
+        by_level = {each: queries.pair[each] for each in levels}
+        learned = metric.transform_queries(queries) if metric else None
+        return StoreSearch(store, by_level, featureless, k, store.l1, learned).run(exact=has_featureless)
 
     def nearest_to_words(self, x: Vectors, k: int, level: int) -> Neighbours:
         """The k images of the attached store that are nearest to each text's vector, at that level."""
@@ -193,7 +223,8 @@ class TwoLevelIndex(Estimator):
             raise PictierError(f"A partition must give one category for each of the {len(stored[0])} images.")
         if self.ranking == "probed":
             return vectors.probed(stored).search(divisions, asked, k, self._probes(), skip, groups, known)
-        found = fused_search(stored, asked, k, engine_like(self.engine).l1, skip, groups)
+        learned = self.learned(queries or vectors.images)
+        found = fused_search(stored, asked, k, engine_like(self.engine).l1, skip, groups, learned)
         return [SearchResult.of_all(found, each) for each in divisions]
 
     def probe(self, queries: Embeddings) -> Neighbours | None:
@@ -207,6 +238,11 @@ class TwoLevelIndex(Estimator):
         """The stored vectors and the queries' as a search measures them: featureless ones set apart."""
         return self._fitted().comparable(queries)
 
+    def learned(self, queries: Embeddings) -> Pair | None:
+        """The stored images' vectors and the queries' in the learned metric, if there is one."""
+        metric = self.metric_
+        return metric and (self._fitted().learned(metric), metric.transform_queries(queries))
+
     def statistics(self) -> dict[str, float]:
         """Those of each level's engine."""
         vectors = self._fitted()
@@ -214,10 +250,11 @@ class TwoLevelIndex(Estimator):
 
     def get_state(self) -> dict[str, Array]:
         tiers = {"tiers": self.tiers_.categories, "default_tier": np.asarray(self.tiers_.default)}
-        return self.embeddings_.get_state() | tiers
+        return self.embeddings_.get_state() | tiers | (self.metric_.get_state() if self.metric_ else {})
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
-        return self.adopt(Embeddings.from_state(state), Tiers(state["tiers"], int(state["default_tier"])))
+        tiers = Tiers(state["tiers"], int(state["default_tier"]))
+        return self.adopt(Embeddings.from_state(state), tiers, CategoryMetric.from_state(state))
 
     def _fitted(self) -> "_InMemory":
         if self._vectors is None:
@@ -239,12 +276,18 @@ class _InMemory:
     def __init__(self, images: Embeddings, engine: Engine | None) -> None:
         self.images, self._engine = images, engine
         self._searches: dict[int, ProbedSearch] = {}
+        self._learned: tuple[CategoryMetric, Vectors] | None = None
 
     def comparable(self, queries: Embeddings) -> tuple[Pair, Pair]:
         if not (self._has_featureless or queries.featureless.mask.any()):
             return self._plain, self._plain if queries is self.images else as_pair(*queries.pair, self._plain)
         diameters, stored = self._set_apart
         return stored, stored if queries is self.images else as_pair(*queries.set_apart(diameters), stored)
+
+    def learned(self, metric: CategoryMetric) -> Vectors:
+        if not self._learned or self._learned[0] is not metric:
+            self._learned = metric, metric.transform(self.images)
+        return self._learned[1]
 
     def probed(self, stored: Pair) -> ProbedSearch:
         width = stored[0].shape[1]  # it tells the plain vectors from those that are set apart

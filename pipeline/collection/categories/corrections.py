@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Assignments
-from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_slots
+from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_rows
 from pictier.pipeline.collection.input_paths import Paths
 from pictier.pipeline.collection.selection import Which, category_number
 from pictier.pipeline.collection.storage.schema import FileRow
@@ -94,11 +94,7 @@ class Corrections:
                 raise PictierError(
                     f"Category {number}, of {counted(len(rows), 'picture')}, can't be split into {parts}."
                 )
-            found = (
-                tiers_of_slots(snapshot, GraphRule(categories=parts), before.slots[rows])
-                .largest_first()
-                .labels
-            )
+            found = tiers_of_rows(snapshot, GraphRule(categories=parts), before, rows).largest_first().labels
             numbers = np.append(number, before.first_free + np.arange(found.max()))
             after = before.with_categories(rows, numbers[found], _pinned_together(before.pins[rows]))
             after.save(snapshot, before, f"splitting category {number}")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from pictier.pipeline.runtime.files import with_array
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.lookalikes import plainly_differ
 from pictier.stages.index import GraphRule
 from pictier.stages.index.grouping import blend_weight
 from pictier.stages.index.rules.cluster_matching import match_tiers
@@ -79,21 +81,33 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
     if state.settings.index.blend:
         state.settings.index.blend = blend_weight(len(before.ids))
     if type(rule) is GraphRule and not state.first_pictures:  # it takes rows in any order
-        found = tiers_of_slots(snapshot, rule, before.slots)
+        found = tiers_of_rows(snapshot, rule, before, slice(None))
     else:
         order = insertion_ranks(snapshot)[before.ids].argsort()
-        found = tiers_of_slots(snapshot, rule, before.slots[order]).take(order.argsort())
+        found = tiers_of_rows(snapshot, rule, before, order).take(order.argsort())
     is_first = before.tiers.labels.max() < 0 and not before.names
     start = replace(before, unused=[0] * len(before.unused)) if is_first else before
     tiers = match_tiers(start.tiers, start.unused, found, start.pins, start.names)
     start.with_tiers(tiers).save(snapshot, before, description)
     state.grouped_from = len(before.ids)
-    snapshot.refit_sketches()
+    images = snapshot.vectors.lazy_embeddings(before.slots)
+    snapshot.refit_sketches(snapshot.index(rule).learn_metric(images, tiers))
 
 
-def tiers_of_slots(snapshot: Snapshot, rule: Rule, slots: Ids) -> Tiers:
+def tiers_of_rows(snapshot: Snapshot, rule: Rule, assignments: Assignments, rows: Ids | slice) -> Tiers:
+    """The categories that the rule finds among some of the pictures."""
+    catalogue, ids = snapshot.catalogue, assignments.ids[rows]
+
+    def previews(places: Ids) -> list[bytes | None]:
+        digests = {row.id: row.digest for row in catalogue.pictures.with_keys(ids[places].tolist())}
+        stored = {
+            row.digest: row.preview for row in catalogue.previews.among("digest", list(digests.values()))
+        }
+        return [stored.get(digests[picture]) for picture in ids[places].tolist()]
+
+    images = snapshot.vectors.lazy_embeddings(assignments.slots[rows])
     with named_under("index"):
-        return snapshot.index(rule).group(snapshot.vectors.lazy_embeddings(slots))
+        return snapshot.index(rule).group(images, partial(plainly_differ, previews))
 
 
 def _refit_model(snapshot: Snapshot, registry: Registry, runner: Runner) -> None:

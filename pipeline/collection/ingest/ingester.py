@@ -217,7 +217,8 @@ def _is_nearest_to(
     """
     if picture.slot is None or (features := embedder().read([Source.of_file(path)])[0]).reason:
         return False
-    distances, ids = snapshot.index().nearest(embedder().embeddings([path], [features]), 1 + _COMPARED)
+    query = embedder().embeddings([path], [features])
+    distances, ids = snapshot.index().nearest(query, 1 + _COMPARED, plain=True)
     is_picture = ids[0] == picture.id
     return bool(
         is_picture.any()

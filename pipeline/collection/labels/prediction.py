@@ -48,12 +48,13 @@ class LabelPredictor:
                 picture.id,
                 picture.slot,
                 codes.setdefault(label_of(file, picture)[0], len(codes) - 1),
-                snapshot.category_of(picture),
+                *snapshot.numbers_of(picture),
             )
             for file, picture in snapshot.catalogue.entries()
             if picture.id not in self._without and not _is_discarded(file)
         )
-        ids, slots, labels, categories = np.fromiter(entries, np.dtype((np.int64, 4))).T
+        table = np.fromiter(entries, np.dtype((np.int64, 3 + len(snapshot.state.next_categories))))
+        (ids, slots, labels), categories = table.T[:3], table[:, 3:]
         self.classes = sorted(label for label in codes if label is not None)
         labels = np.append(np.argsort([codes[label] for label in self.classes]), -1)[labels]
         rows = (labels >= 0) | ~np.isin(slots, slots[labels >= 0])
@@ -120,7 +121,8 @@ class LabelPredictor:
 
     def _index(self, model: TwoLevelClassifier, rows: Ids | slice) -> TwoLevelIndex:
         images = self._snapshot.vectors.lazy_embeddings(self._slots[rows])
-        return model.make_index().adopt(images, Tiers.single(self._categories[rows]))
+        tiers = Tiers(self._categories[rows].T, self._snapshot.state.default_tier)
+        return model.make_index().adopt(images, tiers, self._snapshot.segments.metric)
 
     def _in_insertion_order(self, rows: Ids) -> Ids:
         if len(rows) > _MOST_ORDERED:

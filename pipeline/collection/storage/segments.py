@@ -7,7 +7,7 @@ and so that memory and address space stay small.
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,8 @@ from pictier.pipeline.collection.storage.schema import SegmentRow
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.embeddings import diameter_of
+from pictier.stages.index.category_metric import CategoryMetric
+from pictier.stages.index.embeddings import Embeddings, Featureless, diameter_of
 from pictier.stages.index.quantised_bounds import Sketcher
 
 SEGMENT_ROWS = 2**16
@@ -38,13 +39,27 @@ class Segments:
     def levels(self) -> range:
         return range(len(self._state.widths))
 
+    @property
+    def sketched_levels(self) -> range:
+        """The learned metric's vectors are not stored, but are sketched as one more level."""
+        return range(len(self.levels) + (self.metric is not None))
+
+    @cached_property
+    def metric(self) -> CategoryMetric | None:
+        return CategoryMetric.from_state(self._learned)
+
     @cached_property
     def sketchers(self) -> list[Sketcher]:
-        """Of each level, or none before the first `sketch`."""
-        if not self._state.sketchers:
-            return []
-        arrays = files.unpack_arrays(files.read_checked(self._folder / self._state.sketchers))
-        return [Sketcher(*(arrays[f"{level}.{name}"] for name in Sketcher._fields)) for level in self.levels]
+        """Of each sketched level, or none before the first `sketch`."""
+        levels = self.sketched_levels if self._learned else ()
+        return [
+            Sketcher(*(self._learned[f"{level}.{name}"] for name in Sketcher._fields)) for level in levels
+        ]
+
+    @cached_property
+    def _learned(self) -> dict[str, Array]:
+        name = self._state.sketchers
+        return files.unpack_arrays(files.read_checked(self._folder / name)) if name else {}
 
     def live_slots(self, segment: int) -> Ids:
         row = self.rows[segment]
@@ -70,6 +85,10 @@ class Segments:
                 records = self._records(segment, level, slots[rows] % SEGMENT_ROWS)
                 pictures[rows], x[rows] = records["picture"], records["vector"]
         return pictures, x
+
+    def to_sketch(self, slots: Ids) -> list[Vectors]:
+        """The slots' vectors at each sketched level."""
+        return self._with_learned([self.read(level, slots)[1] for level in self.levels])
 
     def sketches(self, segment: int, level: int) -> Array:
         """Of all its rows, live or dead."""
@@ -101,7 +120,7 @@ class Segments:
     def clear(self) -> None:
         self.rows = {}
         self._state.widths, self._state.reaches, self._state.sketchers = [], [], ""
-        vars(self).pop("sketchers", None)
+        self.metric, self.sketchers = None, []
 
     def compact(self) -> Iterator[tuple[Ids, Ids]]:
         """Empties each segment of which a quarter is dead. Yields the pictures that move, and their slots."""
@@ -117,14 +136,19 @@ class Segments:
 
     @property
     def has_outgrown_sketchers(self) -> bool:
+        if self.metric:
+            return self.metric.is_outgrown_by(len(self))
         learned_from = self._state.sketchers_from
         return not self._state.sketchers or (learned_from < _SAMPLE_ROWS and len(self) > 2 * learned_from)
 
-    def sketch(self) -> None:
-        """Learns the sketchers anew, and sketches every row."""
-        sample = self.sample(_SAMPLE_ROWS)
-        self.sketchers = [Sketcher.fit(self.read(level, sample)[1]) for level in self.levels]
-        arrays = {f"{n}.{name}": v for n in self.levels for name, v in self.sketchers[n]._asdict().items()}
+    def sketch(self, metric: CategoryMetric | None) -> None:
+        """Takes up the metric, learns the sketchers anew, and sketches every row."""
+        self.metric = metric
+        self.sketchers = list(map(Sketcher.fit, self.to_sketch(self.sample(_SAMPLE_ROWS))))
+        arrays = {
+            f"{n}.{name}": v for n, each in enumerate(self.sketchers) for name, v in each._asdict().items()
+        }
+        arrays |= metric.get_state() if metric else {}
         name = files.write_checked(self._folder, files.pack_arrays(arrays), ".npz").name
         self._state.sketchers_from = len(self)
         if name == self._state.sketchers:
@@ -132,27 +156,29 @@ class Segments:
         self._state.sketchers = name
         for row in self.rows.values():
             slots = row.id * SEGMENT_ROWS + np.arange(row.length)
-            sketches = [self._sketched(level, slots) for level in self.levels]
+            parts = [
+                self._sketched(self.to_sketch(slots[part])) for part in blocks(len(slots), _ROWS_AT_ONCE)
+            ]
+            sketches = list(map(np.concatenate, zip(*parts, strict=True)))
             self.rows[row.id] = row._replace(checksums=self._write_sketches(row.id, 0, sketches))
 
     def sizes(self) -> dict[str, int]:
         """The least size of each file in use."""
         sizes = {self._state.sketchers: 1}
-        for level in self.levels:
-            for row in self.rows.values():
+        for row in self.rows.values():
+            for level in self.levels:
                 sizes[self._vector_file(row.id, level).name] = row.length * self._dtype(level).itemsize
-                sizes[self._sketch_file(row.id, level).name] = (
-                    row.length * self.sketchers[level].dtype.itemsize
-                )
+            for level, sketcher in enumerate(self.sketchers):
+                sizes[self._sketch_file(row.id, level).name] = row.length * sketcher.dtype.itemsize
         return sizes
 
     def verify(self) -> None:
         """Reads every row."""
-        for level in self.levels:
-            for row in self.rows.values():
+        for row in self.rows.values():
+            for level in self.sketched_levels:
                 self.sketches(row.id, level)
-                for part in blocks(row.length, _ROWS_AT_ONCE):
-                    self._records(row.id, level, np.arange(part.start, part.stop))
+            for level, part in product(self.levels, blocks(row.length, _ROWS_AT_ONCE)):
+                self._records(row.id, level, np.arange(part.start, part.stop))
 
     def _open_segment(self) -> SegmentRow:
         last = self.rows.get(self._state.next_segment - 1)
@@ -169,16 +195,19 @@ class Segments:
             records["picture"], records["vector"] = pictures, x
             records["checksum"] = _checksums(records, slots)
             _write_from(self._vector_file(row.id, level), row.length, records)
-            if self.sketchers:
-                earlier = [self.sketches(row.id, level)] if row.length else []
-                sketches.append(np.concatenate([*earlier, self.sketchers[level].sketch(x)]))
+        for level, new in enumerate(self._sketched(self._with_learned(xs)) if self.sketchers else ()):
+            sketches.append(np.concatenate([self.sketches(row.id, level), new]) if row.length else new)
         checksums = self._write_sketches(row.id, row.length, sketches)
         self.rows[row.id] = row._replace(length=row.length + len(slots), checksums=checksums)
         return slots
 
-    def _sketched(self, level: int, slots: Ids) -> Array:
-        parts = (self.read(level, slots[part])[1] for part in blocks(len(slots), _ROWS_AT_ONCE))
-        return np.concatenate(list(map(self.sketchers[level].sketch, parts)))
+    def _with_learned(self, xs: Sequence[Vectors]) -> list[Vectors]:
+        # A featureless image is in truth farther than this, so its bounds hold.
+        images = Embeddings.from_levels(xs, Featureless.none(len(xs[0])))
+        return [*xs, self.metric.transform(images)] if self.metric else list(xs)
+
+    def _sketched(self, xs: Sequence[Vectors]) -> list[Array]:
+        return [sketcher.sketch(x) for sketcher, x in zip(self.sketchers, xs, strict=True)]
 
     def _write_sketches(self, segment: int, start: int, sketches: Sequence[Array]) -> str:
         """Those of each level, from the row `start` on. Returns their checksums."""

@@ -17,6 +17,7 @@ from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
 from pictier.stages.index import TwoLevelIndex
+from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
@@ -64,19 +65,15 @@ class Snapshot:
             raise PictierError(f"There is no tier {tier}. Choose from: {choices}.")
         return self.state.default_tier if tier is None else tier
 
-    def tiers_of(self, pictures: Sequence[PictureRow]) -> Tiers:
-        """-1 where a picture has no category yet."""
+    def numbers_of(self, picture: PictureRow) -> tuple[int, ...]:
+        """Its category in each tier; -1 where it has none yet."""
         count, default = len(self.state.next_categories), self.state.default_tier
+        numbers = numbers_in(picture.categories or "[-1]")
+        return numbers if len(numbers) == count else (-1,) * default + numbers + (-1,) * (count - default - 1)
 
-        def whole(numbers: tuple[int, ...]) -> tuple[int, ...]:
-            return (
-                numbers
-                if len(numbers) == count
-                else (-1,) * default + numbers + (-1,) * (count - default - 1)
-            )
-
-        rows = [whole(numbers_in(picture.categories or "[-1]")) for picture in pictures]
-        return Tiers(np.array(rows, np.int64).reshape(-1, count).T, default)
+    def tiers_of(self, pictures: Sequence[PictureRow]) -> Tiers:
+        rows = np.array(list(map(self.numbers_of, pictures)), np.int64)
+        return Tiers(rows.reshape(-1, len(self.state.next_categories)).T, self.state.default_tier)
 
     def index(self, rule: Rule | None = None) -> TwoLevelIndex:
         """Over the stored vectors. It needs the `rule` only to form categories."""
@@ -116,8 +113,8 @@ class Snapshot:
             self.folder, files.pack_arrays(model.learned_arrays()), ".npz"
         ).name
 
-    def refit_sketches(self) -> None:
-        self.segments.sketch()
+    def refit_sketches(self, metric: CategoryMetric | None) -> None:
+        self.segments.sketch(metric)
         self.state.graphs = []
 
     def finish(self) -> None:
@@ -127,7 +124,7 @@ class Snapshot:
             moved = zip(catalogue.pictures.with_keys(ids.tolist()), slots.tolist(), strict=True)
             catalogue.pictures.change([picture._replace(slot=slot) for picture, slot in moved], "slot")
         if segments.has_outgrown_sketchers:
-            self.refit_sketches()
+            self.refit_sketches(segments.metric and self._metric_of_all())
         if state.settings.index.engine == "hnsw":
             self.vectors.renew_graphs()
         catalogue.segments.replace_all(segments.rows.values())
@@ -146,6 +143,11 @@ class Snapshot:
         for name in self._checked_files:
             if not files.is_whole(self.folder / name):
                 raise files.DamagedFile(f"{name} does not match its checksum")
+
+    def _metric_of_all(self) -> CategoryMetric | None:
+        pictures = [row for batch in self.catalogue.pictures.with_vectors().batches() for row in batch]
+        images = self.vectors.lazy_embeddings(np.array([picture.slot for picture in pictures]))
+        return CategoryMetric.fit(images, self.tiers_of(pictures))
 
     @property
     def _checked_files(self) -> list[str]:

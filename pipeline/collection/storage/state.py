@@ -71,7 +71,7 @@ class State:
     next_segment: int = 0
     widths: list[int] = field(default_factory=list)  # of each level; one, if both have the same vectors
     reaches: list[float] = field(default_factory=list)  # of each level, to set featureless pictures apart
-    sketchers: str = ""  # the file of the sketches' axes
+    sketchers: str = ""  # the file of the sketches' axes, and of any learned metric
     sketchers_from: int = 0  # the number of pictures when those were fitted
     graphs: list[str] = field(default_factory=list)  # hnsw's file for each level
     graphs_end: int = 0  # the graphs hold the slots before this one

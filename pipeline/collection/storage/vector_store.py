@@ -14,6 +14,7 @@ from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
 from pictier.stages.extract.image_stats import LAYOUT_VALUES
 from pictier.stages.index import HnswIndex
+from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.index.engines.vectors import LazyVectors
 from pictier.stages.threads import thread_count
@@ -43,6 +44,10 @@ class SegmentStore:
     @property
     def has_featureless(self) -> bool:
         return len(self._colours[0]) > 0
+
+    @property
+    def metric(self) -> CategoryMetric | None:
+        return self._segments.metric
 
     def keys(self) -> Ids:
         return self._segments.all_slots()
@@ -117,7 +122,7 @@ class SegmentStore:
         outside = np.count_nonzero(segments.all_slots() >= state.graphs_end)
         if not state.graphs or outside > max(_FEWEST_OUTSIDE_GRAPHS, len(segments) / 5):
             state.graphs, last = (
-                list(map(self._write_graph, segments.levels)),
+                list(map(self._write_graph, segments.sketched_levels)),
                 segments.rows[max(segments.rows)],
             )
             state.graphs_end = last.id * SEGMENT_ROWS + last.length
@@ -129,7 +134,7 @@ class SegmentStore:
             slots = segments.live_slots(segment)
             return slots, sketcher.sketched_points(segments.sketches(segment, level)[slots % SEGMENT_ROWS])
 
-        sample = sketcher.points(segments.read(level, segments.sample(SEGMENT_ROWS // 8))[1])
+        sample = sketcher.points(segments.to_sketch(segments.sample(SEGMENT_ROWS // 8))[level])
         graph = self._engine.saved_graph(sample, map(points, segments.rows))
         return files.write_checked(self._folder, graph.data, ".hnsw").name
 

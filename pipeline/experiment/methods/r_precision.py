@@ -43,9 +43,17 @@ def left_out_of_class(trial: Trial) -> Ids | int:
 
 
 def r_precision_scores(
-    trial: Trial, indexed: Ids, stored: Pair, asked: Pair, searches: Sequence[Searched]
+    trial: Trial,
+    indexed: Ids,
+    stored: Pair,
+    asked: Pair,
+    searches: Sequence[Searched],
+    learned: Pair | None = None,
 ) -> list[Measured]:
-    """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches."""
+    """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches.
+
+    `learned` are the images' and the queries' vectors in a learned metric.
+    """
     truth, labels, left_out = trial.data.labels[trial.queries], trial.data.labels[indexed], trial.left_out
     relevant = relevant_counts(truth, labels, left_out_of_class(trial))
     scored = chosen = np.flatnonzero(relevant > 0)
@@ -64,8 +72,9 @@ def r_precision_scores(
 
     def rank(part: slice) -> None:
         queries = chosen[part]
+        own = read_only(asked[0][queries]), read_only(asked[1][queries])
         ranking = whole_ranking(
-            stored, (read_only(asked[0][queries]), read_only(asked[1][queries])), trial.engine.instance.l1
+            stored, own, trial.engine.instance.l1, learned and (learned[0], learned[1][queries])
         )
         if left_out is not None:
             ranking[left_out[indexed][ranking] == left_out[trial.queries[queries], None]] = -1

@@ -20,8 +20,11 @@ from pictier.pipeline.experiment.methods.flat_search import (
 )
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.model.extractor import previews_of
+from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.runner import Output
 from pictier.stages.arrays import Ids
+from pictier.stages.explore.lookalikes import plainly_differ
 from pictier.stages.index import (
     AUTO_QUANTILES,
     Links,
@@ -32,6 +35,7 @@ from pictier.stages.index import (
     find_links,
     radius_at,
 )
+from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import FEATURELESS_VERSION, Embeddings, Pair
 from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.probed_search import Partition, Probes
@@ -108,15 +112,25 @@ class TrialIndex:
         _, firsts, pictures = np.unique(trial.pictures[self.rows], return_index=True, return_inverse=True)
         distinct = np.sort(firsts)
 
-        def group() -> dict[str, object]:
-            tiers = self.index.group(images if len(distinct) == images.size else images.take(distinct))
-            return tiers.take(np.searchsorted(distinct, firsts[pictures]))._asdict()
+        def previews(places: Ids) -> list[bytes]:
+            some = trial.images.take(self.rows[distinct[places]])
+            return previews_of(trial.runner, some, trial.category.describer)
 
-        seen = images.by_level if self.index.blend else images.pair[:1]
+        def group() -> dict[str, object]:
+            own = images if len(distinct) == images.size else images.take(distinct)
+            tiers = self.index.group(own, partial(plainly_differ, previews) if has_pixels else None)
+            metric = self.index.learn_metric(own, tiers)
+            found = tiers.take(np.searchsorted(distinct, firsts[pictures]))._asdict()
+            return found | (metric.get_state() if metric else {})
+
+        # Vectors that come from a file need have nothing to do with the pixels.
+        has_pixels = not isinstance(trial.category.describer.descriptor.instance, Precomputed)
+        seen = images.by_level if self.index.blend or self.index.learns_metric else images.pair[:1]
         inputs = [
             trial.rule.identity(),
             trial.engine.identity(),
             FEATURELESS_VERSION,
+            [self.index.blend, self.index.learns_metric, has_pixels, TwoLevelIndex.version],
             seen,
             images.featureless,
         ]
@@ -135,6 +149,20 @@ class TrialIndex:
             return Tiers.single(categories_at(self.links, radius))
         return Tiers(self.built.arrays["categories"], int(self.built.arrays["default"]))
 
+    @cached_property
+    def metric(self) -> CategoryMetric | None:
+        return CategoryMetric.from_state(self.built.arrays)
+
+    def grouped(self, partition: Partition) -> TwoLevelIndex:
+        """The index at one cut."""
+        tiers = Tiers.single(partition.labels) if takes_radii(self.trial.settings) else self.tiers(None)
+        return self.index.with_tiers(tiers, self.metric)
+
+    @cached_property
+    def searched(self) -> TwoLevelIndex:
+        """For searches that name their own partitions."""
+        return self.index.with_tiers(self.index.tiers_, self.metric)
+
     def categories(self, radius: float | None) -> Ids:
         return self.tiers(radius).labels
 
@@ -147,14 +175,14 @@ class TrialIndex:
         batch = self.test_images.take(timed_batch(len(self.trial.queries)))
         first_half = partial(self.index.probe, batch)
         search = partial(
-            self.index.search_each, queries=batch, k=self.trial.depth, known=(first_half(), None)
+            self.searched.search_each, queries=batch, k=self.trial.depth, known=(first_half(), None)
         )
         shared = least_ms(first_half)
         return [(shared + least_ms(partial(search, [each]))) / batch.size for each in partitions]
 
     def search_test(self, partitions: Sequence[Partition], k: int) -> list[SearchResult]:
         """For the trial's queries, in their order."""
-        search = partial(self.index.search_each, partitions, k=k)
+        search = partial(self.searched.search_each, partitions, k=k)
         if (left_out := self.trial.left_out) is None:
             return search(self.test_images, known=self._known(lambda flat: flat.of_queries))
         places, by_row = places_in(self.trial.queries, self.rows), self.rows.argsort()
@@ -162,7 +190,7 @@ class TrialIndex:
         return [each.take(by_row) for each in search(None, groups=left_out[self.rows], known=known)]
 
     def classify_test(self, partition: Partition, found: SearchResult) -> Classified:
-        index = self.index.with_tiers(Tiers.single(partition.labels))
+        index = self.grouped(partition)
         return classify_test(self.trial, index, self.rows, self.test_images, found.ids)
 
     def classify_validation(self, partitions: Sequence[Partition]) -> list[Predictions]:
@@ -170,10 +198,10 @@ class TrialIndex:
         trial = self.trial
         hidden, queries = hidden_from_validation(trial, self.rows), trial.embeddings(trial.split.validation)
         known = self._known(lambda flat: flat.of_validation)
-        searches = self.index.search_each(
+        searches = self.searched.search_each(
             partitions, queries, trial.settings.index.k, hidden=hidden, known=known
         )
-        indexes = (self.index.with_tiers(Tiers.single(partition.labels)) for partition in partitions)
+        indexes = (self.grouped(partition) for partition in partitions)
         return [
             classify_validation(trial, index, self.rows, queries, found.ids)
             for index, found in zip(indexes, searches, strict=True)

@@ -166,7 +166,9 @@ def _test_scores(
     ]
     is_fused = trial.settings.index.search == "fused"
     ranked_by = (stored, asked) if is_fused else ((stored[1], stored[1]), (asked[1], asked[1]))
-    deep = r_precision_scores(trial, index.rows, *ranked_by, searched)
+    deep = r_precision_scores(
+        trial, index.rows, *ranked_by, searched, index.searched.learned(index.test_images)
+    )
     measured = []
     for (partition, found), down_to_r, milliseconds in zip(
         pairs, deep, index.ms_per_query(partitions), strict=True

@@ -17,6 +17,8 @@ from pictier.stages.index.two_level import Ranking, TwoLevelIndex
 from pictier.stages.protocols import SHORTLIST, Classifier, Examples, Predictions, Queries, Rule
 
 _FEWEST_UNLABELLED = 2000  # in a sample of the examples, to show the classes that have no labels
+# A classifier gets the tier whose categories have enough images to learn a metric in. Chosen on the mix.
+_CATEGORY_SIZE = 100
 
 
 class Classification(NamedTuple):
@@ -100,7 +102,7 @@ class TwoLevelClassifier(Estimator):
         )
         order = np.random.default_rng(self.seed).permutation(len(y))
         images = self._embed(X, fitting=True).take(order)
-        self.fit_index(index.adopt(images, index.group(images)), codes[order])
+        self.fit_index(index.fit_images(images), codes[order])
         self.categories_ = index.labels_[order.argsort()]
         return self
 
@@ -227,7 +229,8 @@ class TwoLevelClassifier(Estimator):
                 yield is_featureless, alike[_balanced_sample(self._labels[alike], self.max_examples)]
 
     def _prepare(self, is_featureless: bool, rows: Ids) -> tuple[_Fit, Examples]:
-        images, categories, labels = self.index_.embeddings_, self.index_.labels_, self._labels
+        images, labels = self.index_.embeddings_, self._labels
+        categories = self.index_.tiers_.finest_of_size(_CATEGORY_SIZE)
         if self._learns and (images.is_lazy or not np.array_equal(rows, np.arange(images.size))):
             images, categories, labels = images.take(rows), categories[rows], labels[rows]
         classifier = unfitted(Vote() if self.classifier is None else self.classifier)

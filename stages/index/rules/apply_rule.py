@@ -10,16 +10,20 @@ from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.probed_search import Probes
 from pictier.stages.index.rules.base import IncrementalRule, nearest_labels
+from pictier.stages.index.rules.graph.graph_rule import GraphRule
+from pictier.stages.index.rules.graph.knn_graph import Differ
 from pictier.stages.index.rules.graph.resolution_sweep import intersection
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import GrowingRule, Rule, TieredRule
 
 
-def find_tiers(rule: Rule, x: Vectors) -> Tiers:
+def find_tiers(rule: Rule, x: Vectors, differ: Differ | None = None) -> Tiers:
     """Each is numbered from 0, with no gaps. The rule is left as it was."""
     if not len(x):
         return Tiers.single(np.empty(0, np.int64))
     rule = deepcopy(rule)
+    if differ and type(rule) is GraphRule:
+        return rule.find_tiers(x, differ)
     answer = rule.find_tiers(x) if isinstance(rule, TieredRule) else ([rule.fit_predict(x)], 0)
     if not (isinstance(answer, tuple) and len(answer) == 2 and answer[1] in range(len(answer[0]))):
         raise PictierError(

@@ -20,6 +20,19 @@ class Tiers(NamedTuple):
     def labels(self) -> Ids:
         return self.categories[self.default]
 
+    def broadest(self) -> Ids:
+        """The coarsest tier that divides the images, or else the default one."""
+        return next(
+            (tier for tier in self.categories[: self.default] if (tier != tier[0]).any()), self.labels
+        )
+
+    def finest_of_size(self, size: int) -> Ids:
+        """Of the tiers down to the default one, the finest where most images have a category of that size."""
+        for tier in self.categories[self.default : 0 : -1]:
+            if len(tier) and np.median(np.bincount(tier + 1)[tier + 1]) >= size:  # -1 is no category yet
+                return tier
+        return self.broadest()
+
     def take(self, rows: Ids | list[int]) -> "Tiers":
         return Tiers(self.categories[:, rows], self.default)
 

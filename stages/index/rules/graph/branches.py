@@ -5,7 +5,7 @@ import numpy as np
 from pictier.stages.arrays import Ids, Vectors, unit_length
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.engines.base import Engine
-from pictier.stages.index.neighbour_metric import NeighbourMetric
+from pictier.stages.index.neighbour_metric import FEWEST_TO_LEARN, NeighbourMetric
 from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, sources_of
 from pictier.stages.index.rules.graph.partition_quality import Support, most_agreed, plain_scores
@@ -23,11 +23,10 @@ from pictier.stages.index.rules.graph.tier_selection import (
 )
 from pictier.stages.index.rules.tiers import Tiers, joined_branches
 
-# The next eight were chosen on the development sets that docs/results/categories.md lists.
+# The next seven were chosen on the development sets that docs/results/categories.md lists.
 # A metric is learned only if the plain distance gives a partition with this support. Pretrained models reach
 # 0.62 or more on those sets. GIST and Fisher vectors mostly don't, and a metric makes their categories worse.
 _LEAST_SUPPORT = 0.6
-_FEWEST_TO_LEARN = 100  # nodes
 _FEWEST_CHILDREN = 8  # that broad categories have, on average
 _SCORED_NEIGHBOURS = 8  # with more, a small class could not hold its members' neighbours
 _NEAR_TIE = 0.9  # of the best score
@@ -37,6 +36,7 @@ _CUT_PRICE = 5  # in silhouette, for that share
 
 _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
 _MOST_BRANCHES = 32
+_FEWEST_TO_DIVIDE = 150  # nodes; a smaller default category is divided in its parent's metric
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
 
@@ -62,7 +62,7 @@ class Divider:
         return Space(neighbour_graph(*nearest_nodes(x, self._neighbours, self._engine)), x)
 
     def _may_learn(self, plain: Sweep) -> bool:
-        return len(plain.space.x) >= _FEWEST_TO_LEARN and Support(*plain.space)(plain.best) >= _LEAST_SUPPORT
+        return len(plain.space.x) >= FEWEST_TO_LEARN and Support(*plain.space)(plain.best) >= _LEAST_SUPPORT
 
     def _branches(self, plain: Space) -> Tiers:
         learned = self._learned_sweep(plain)
@@ -74,7 +74,7 @@ class Divider:
         branches = []
         for rows in _members(broad):
             found = Tiers.single(compact(first[rows]))
-            if len(rows) >= _FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
+            if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
                 found = self._branches(self.space(plain.x[rows]))
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
@@ -84,7 +84,7 @@ class Divider:
         branches = []
         for rows in _members(tiers.labels):
             finer = Tiers(tiers.categories[tiers.default :, rows])
-            if _FEWEST_TO_LEARN * 1.5 <= len(rows) < len(x):
+            if _FEWEST_TO_DIVIDE <= len(rows) < len(x):
                 learned = self._learned_sweep(plain := self.space(x[rows]))
                 found = nested_tiers(learned.best, learned, plain, self._rng)
                 finer = Tiers(found.categories[found.default :])
