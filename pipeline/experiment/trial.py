@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from pictier.pipeline.config.factories import make_classifier, make_engine, make_rule
-from pictier.pipeline.config.schema import Settings
+from pictier.pipeline.config.schema import LevelName, Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.experiment.lineage import Lineage
@@ -18,6 +18,7 @@ from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TA
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.model.level import Described, Level, level_pair
 from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_settings, tell_of_stand_in
+from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.hashing import fingerprint
@@ -25,9 +26,10 @@ from pictier.pipeline.runtime.memory import release_memory
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.index import TwoLevelClassifier
+from pictier.stages.index import GraphRule, TwoLevelClassifier
 from pictier.stages.index.classifiers.base import learns
 from pictier.stages.index.embeddings import Embeddings
+from pictier.stages.index.neighbour_metric import FEWEST_TO_LEARN
 from pictier.stages.protocols import Downloaded
 
 SCORES_VERSION = 3
@@ -135,6 +137,17 @@ class Trial:
             classifier=self.classifier.instance,
             max_examples=self.settings.sample.classifier,
         )
+
+    def in_one_metric(self, role: LevelName) -> Level:
+        """The level's descriptor in a single learned metric: the baseline of a metric for each category."""
+        return Level.control(self.settings, role, Reduction.built_in("neighbours", self.settings, role))
+
+    @property
+    def learns_metrics(self) -> bool:
+        """Whether the index may. It does so only from enough images."""
+        uses_them = isinstance(self.rule.instance, GraphRule) or self.model().make_index().learns_metric
+        has_index = "two_level" in self.settings.evaluate.methods
+        return uses_them and has_index and len(self.split.train) >= FEWEST_TO_LEARN
 
     @cached_property
     def pictures(self) -> Ids:

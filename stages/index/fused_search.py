@@ -85,7 +85,7 @@ def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Pair |
 def _learned(images: Pair, queries: Pair, learned: Pair | None) -> tuple[Vectors, Vectors, Array]:
     """As the kernels take them, with whether each query uses them."""
     stored, asked = learned or (np.empty((len(each[0]), 0), np.float32) for each in (images, queries))
-    return read_only(stored), read_only(asked), asked.any(axis=1)
+    return read_only(stored), read_only(asked), np.asarray(asked.any(axis=1))
 
 
 @inlined
@@ -256,7 +256,9 @@ class StoreSearch:
         plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
         if self.learned is None:
             return plain
-        return np.where(self.learned.any(axis=1)[:, None], np.cbrt(np.square(of_learned) * plain), plain)
+        return np.where(
+            self.learned.any(axis=1, keepdims=True), np.cbrt(np.square(of_learned) * plain), plain
+        )
 
     def _settle(self, waiting: list[tuple[Ids, Array]]) -> None:
         while waiting:

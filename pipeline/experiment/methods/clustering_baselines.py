@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_se
 from pictier.pipeline.experiment.methods.scoring import score_predictions, with_harmonic_f
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
+from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids
@@ -26,8 +28,8 @@ _LARGEST_TABLE = 20
 _LONGEST_TABLE_TEXT = 5000
 
 
-def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0) -> Plan:
-    level, seed = trial.category, trial.settings.seed_of("clustering") + repeat
+def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0, level: Level | None = None) -> Plan:
+    level, seed = level or trial.category, trial.settings.seed_of("clustering") + repeat
     name = f"k-means {level.name}{level.lsa_suffix}"
     columns = {
         "method": "kmeans",
@@ -54,12 +56,13 @@ def kmeans_rows(trial: Trial, category_counts: Iterable[int]) -> Iterator[Row]:
         raise SettingTooLarge("evaluate.kmeans.clusters", settings.clusters, images, "it exceeds the images")
     else:
         counts = {settings.clusters}
-    for clusters in sorted(counts):
-        for repeat in range(settings.seeds):
-            seed = trial.settings.seed_of("clustering") + repeat
-            yield trial.result(
-                partial(kmeans_plan, trial, clusters, repeat), partial(_measure_kmeans, trial, clusters, seed)
-            )
+    levels = [trial.category, trial.in_one_metric("category")] if trial.learns_metrics else [trial.category]
+    for level, clusters, repeat in product(levels, sorted(counts), range(settings.seeds)):
+        seed = trial.settings.seed_of("clustering") + repeat
+        yield trial.result(
+            partial(kmeans_plan, trial, clusters, repeat, level),
+            partial(_measure_kmeans, trial, level, clusters, seed),
+        )
 
 
 def one_cluster_row(trial: Trial) -> Row:
@@ -97,10 +100,10 @@ def one_cluster_row(trial: Trial) -> Row:
     return trial.result(plan, measure)
 
 
-def _measure_kmeans(trial: Trial, clusters: int, seed: int) -> Measured:
+def _measure_kmeans(trial: Trial, level: Level, clusters: int, seed: int) -> Measured:
     """Featureless images get no cluster. They all look alike, so they would take one from the others."""
     train, restarts = trial.split.train, trial.settings.evaluate.kmeans.restarts
-    x, featureless = trial.described(trial.category)
+    x, featureless = trial.described(level)
     truth, described, found = trial.data.labels[train], ~featureless.mask[train], np.full(len(train), -1)
     if described.any():
         found[described] = lloyd(x[train[described]], clusters, seed, restarts=restarts).labels

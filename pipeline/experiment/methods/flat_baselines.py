@@ -61,6 +61,8 @@ def _flat_rows(trial: Trial) -> Iterator[_Flat]:
             yield _level_row(trial, level, reference.row["key"])
         for control in _control_maps(trial, role) if settings.evaluate.controls else ():
             yield _level_row(trial, Level.control(settings, role, control), reference.row["key"])
+        if trial.learns_metrics and settings.index.search == "fused":
+            yield _level_row(trial, trial.in_one_metric(role), reference.row["key"])
     if trial.category is not trial.object:
         for balanced in [False, True] if settings.evaluate.controls or _sees_both_levels(trial) else [False]:
             yield _concatenated_row(trial, balanced)
