@@ -9,28 +9,15 @@ import numpy as np
 from benchmarks import categories_data as data
 from benchmarks.categories_data import Labelled
 from benchmarks.categories_rivals import RIVALS
-from benchmarks.categories_sets import Case, drawn_sets, whole_sets
+from benchmarks.categories_sets import Case, whole_sets
 from benchmarks.harness import Row, best_seconds
 from pictier.stages.arrays import Ids
 from pictier.stages.evaluate import classification_scores, clustering_scores, vote
 from pictier.stages.index import ExactIndex, GraphRule, RadiusRule, TwoLevelIndex, find_links, radius_at
-from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
-from pictier.stages.index.rules.graph.resolution_sweep import consensus_sweep
 
 SEEDS = range(3)
 _ENDS = ("GIST", "DINOv2")  # the weakest descriptor and the strongest
-_NAMED_BY_THE_TARGET = ("birds", "dogs", "shoes", "ucmerced", "eurosat")
-QUALITY_HEADER = [
-    "set",
-    "descriptor",
-    "images",
-    "classes",
-    "found",
-    "default tier",
-    "best tier",
-    "best partition",
-]
-QUALITY_HEADER += ["two seeds", "3% fewer", *RIVALS]
+QUALITY_HEADER = ["set", "descriptor", "classes", "found", "default tier", "best tier", "two seeds", *RIVALS]
 
 
 def _shuffled(labelled: Labelled, seed: int) -> Labelled:
@@ -45,59 +32,25 @@ def _compare(case: Case) -> list[float]:
     """The values under QUALITY_HEADER. Ours are means of three seeds, and the rivals' are of one."""
     x, truth = _shuffled(case.load(), 0)
     fits, classes = [GraphRule(seed=seed).fit(x) for seed in SEEDS], int(truth.max()) + 1
-    partitions = consensus_sweep(neighbour_graph(*nearest_nodes(x, 20, None)), np.random.default_rng(0))
-    kept = np.random.default_rng(0).random(len(x)) > 0.03
     return [
-        len(x),
         classes,
         np.mean([fit.labels_.max() + 1 for fit in fits]),
         np.mean([_ari(truth, fit.labels_) for fit in fits]),
         np.mean([max(_ari(truth, tier) for tier in fit.tiers_) for fit in fits]),
-        max(_ari(truth, partition) for partition in partitions),
         np.mean([_ari(a.labels_, b.labels_) for a, b in combinations(fits, 2)]),
-        _ari(fits[0].labels_[kept], GraphRule().fit_predict(x[kept])),
         *(max(_ari(truth, found) for found in rival(x, classes, 0)) for rival in RIVALS.values()),
     ]
 
 
 def quality_table() -> Iterator[list[str]]:
-    """A line for each whole set, then the means of each kind of set."""
-    scores: dict[tuple[str, str], list[list[float]]] = {}
-    whole = list(whole_sets())
-    for case in [*whole, *drawn_sets()]:
-        values = _compare(case)
-        kinds = [
-            "whole sets" if case in whole else "drawn sets, put aside" if case.put_aside else "drawn sets"
-        ]
-        if case.descriptor == "DINOv2" and case.name in _NAMED_BY_THE_TARGET:
-            kinds.append(", ".join(_NAMED_BY_THE_TARGET))
-        for kind in kinds:
-            scores.setdefault((kind, case.descriptor), []).append(values[3:])
-        if case in whole:
-            yield [
-                case.name,
-                case.descriptor,
-                *(f"{n:,.0f}" for n in values[:3]),
-                *(f"{v:z.2f}" for v in values[3:]),
-            ]
-    for (kind, descriptor), rows in sorted(scores.items()):
-        yield [
-            f"mean of {len(rows)}: {kind}",
-            descriptor,
-            "",
-            "",
-            "",
-            *(f"{v:.3f}" for v in np.mean(rows, axis=0)),
-        ]
-
-
-def tiers() -> Iterator[Row]:
-    x, domains = data.five_domains("DINOv2")
-    birds, species = data.in_domain("birds"), data.fine_classes("DINOv2").truth
-    for tier, found in enumerate(GraphRule().fit(x).tiers_):
-        coarse, fine = _ari(domains, found), _ari(species[birds], found[birds])
-        scores = f"ARI {coarse:.2f} by domain, {fine:.2f} among the birds"
-        yield Row(f"Tier {tier} of five_domains, DINOv2: {found.max() + 1} categories", "", scores)
+    """A line for each whole set, then each descriptor's means."""
+    scores: dict[str, list[list[float]]] = {}
+    for case in whole_sets():
+        classes, found, *values = _compare(case)
+        scores.setdefault(case.descriptor, []).append(values)
+        yield [case.name, case.descriptor, f"{classes}", f"{found:.0f}", *(f"{v:z.2f}" for v in values)]
+    for descriptor, rows in scores.items():
+        yield [f"mean of {len(rows)}", descriptor, "", "", *(f"{v:.3f}" for v in np.mean(rows, axis=0))]
 
 
 def _probe(category: str, object_: str, seed: int) -> list[float]:
@@ -175,4 +128,4 @@ def build_time() -> Iterator[Row]:
     )
 
 
-PARTS = {part.__name__: part for part in (tiers, probes, growth, build_time)}
+PARTS = {part.__name__: part for part in (probes, growth, build_time)}

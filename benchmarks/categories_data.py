@@ -21,7 +21,7 @@ from pictier.stages.extract import LOADER_VERSION, Loading
 DESCRIPTORS = {
     "GIST": ["descriptor@category=gist"],
     "Fisher": ["descriptor@category=fisher"],
-    "DINOv2": ["descriptor@category=dinov2", "category.side=140"],
+    "DINOv2": ["descriptor@category=dinov2"],
 }
 
 
@@ -102,6 +102,18 @@ def aerial(name: str, descriptor: str) -> Labelled:
     """ucmerced or eurosat, which come as GIST and DINOv2 vectors alone."""
     with np.load(DATA / "vectors" / f"{name}.npz") as saved:
         return Labelled(saved[descriptor.lower()].astype(np.float32), _codes(saved["labels"].tolist()))
+
+
+def vectors224(name: str, model: str) -> Labelled:
+    """One of the five sets that come as DINOv2 and SigLIP vectors."""
+    with np.load(DATA / "vectors224" / f"{name}.npz") as saved:
+        return Labelled(saved[model.lower()].astype(np.float32), _codes(saved["labels"].tolist()))
+
+
+def mixed(sets: Sequence[Labelled]) -> Labelled:
+    offsets = np.cumsum([0, *(each.truth.max() + 1 for each in sets[:-1])])
+    truths = [each.truth + offset for each, offset in zip(sets, offsets, strict=True)]
+    return Labelled(np.vstack([each.x for each in sets]), np.concatenate(truths))
 
 
 @cache

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import categories_data as data
-from benchmarks.categories_sets import AERIAL, DOMAINS, whole_set
+from benchmarks.categories_sets import AERIAL, DOMAINS, FIVE, whole_set
 from benchmarks.harness import Row
 from pictier.pipeline.datasets import Item, make_split
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.evaluate import classification_scores, mean_interval, vote
 from pictier.stages.index import Discriminant, ExactIndex, GraphRule
+from pictier.stages.index.classifiers.two_level_classifier import CATEGORY_SIZE
 from pictier.stages.protocols import Examples, Predictions, Queries
 
 SEEDS = range(5)
@@ -29,10 +30,8 @@ def _one_split(x: Vectors, truth: Ids, seed: int) -> list[float]:
     train, validation, test = make_split(
         [Item(str(row), x[:0], str(code)) for row, code in enumerate(truth)], seed
     )
-    categories, tuning = (
-        GraphRule(seed=seed).fit_predict(x[train]),
-        np.flatnonzero(np.isin(train, validation)),
-    )
+    categories = GraphRule(seed=seed).find_tiers(x[train]).finest_of_size(CATEGORY_SIZE)
+    tuning = np.flatnonzero(np.isin(train, validation))
     answers = [
         vote(ExactIndex().add(x[train]).search(x[test])[1], truth[train]),
         *(
@@ -43,30 +42,34 @@ def _one_split(x: Vectors, truth: Ids, seed: int) -> list[float]:
     return [classification_scores(truth[test], found)["classification_f"] for found in answers]
 
 
+def _compared(name: str, labelled: data.Labelled, must_win: bool = False) -> Row:
+    scores = np.array([_one_split(*labelled, seed) for seed in SEEDS])
+    voted, flat, ours = scores.mean(axis=0)
+    gain, low, high = mean_interval(scores[:, 2] - scores[:, 1], 0.37 / 0.63)
+    return Row(
+        name,
+        f"flat vote {voted:.3f}, flat discriminant {flat:.3f}",
+        f"F {ours:.3f}, {gain:+.3f} [{low:+.3f}, {high:+.3f}]",
+        "an interval above 0" if must_win else "at most 0.01 lower",
+        low > 0 if must_win else gain >= -0.01,
+    )
+
+
 def classifiers() -> Iterator[Row]:
+    for model in ("DINOv2", "SigLIP"):
+        yield _compared(
+            f"the mix, {model}", data.mixed([data.vectors224(name, model) for name in FIVE]), True
+        )
     for descriptor in ("DINOv2", "GIST"):
-        sets = {"five_domains' fine classes": data.fine_classes(descriptor)}
-        sets |= {
-            name: whole_set(name, descriptor)
-            for name in ("five_domains", *DOMAINS, *AERIAL, "fashion", "leaves")
-        }
-        for name, (x, truth) in sets.items():
-            scores = np.array([_one_split(x, truth, seed) for seed in SEEDS])
-            voted, flat, ours = scores.mean(axis=0)
-            gain, low, high = mean_interval(scores[:, 2] - scores[:, 1], 0.37 / 0.63)
-            yield Row(
-                f"{name}, {descriptor}",
-                f"flat vote {voted:.3f}, flat discriminant {flat:.3f}",
-                f"F {ours:.3f}, {gain:+.3f} [{low:+.3f}, {high:+.3f}]",
-                "at most 0.01 lower",
-                gain >= -0.01,
-            )
+        yield _compared(f"five_domains' fine classes, {descriptor}", data.fine_classes(descriptor))
+        for name in ("five_domains", *DOMAINS, *AERIAL, "fashion", "leaves"):
+            yield _compared(f"{name}, {descriptor}", whole_set(name, descriptor))
 
 
 def few_labels() -> Iterator[Row]:
     for name in ("ucmerced", "eurosat", "birds", "fashion"):
         x, truth = whole_set(name, "DINOv2")
-        categories = GraphRule().fit_predict(x)
+        categories = GraphRule().find_tiers(x).finest_of_size(CATEGORY_SIZE)
         for count in (1, 20):
             nearest, right, confidences = [], [], []
             for seed in SEEDS:

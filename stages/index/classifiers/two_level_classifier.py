@@ -18,7 +18,7 @@ from pictier.stages.protocols import SHORTLIST, Classifier, Examples, Prediction
 
 _FEWEST_UNLABELLED = 2000  # in a sample of the examples, to show the classes that have no labels
 # A classifier gets the tier whose categories have enough images to learn a metric in. Chosen on the mix.
-_CATEGORY_SIZE = 100
+CATEGORY_SIZE = 100
 
 
 class Classification(NamedTuple):
@@ -230,7 +230,7 @@ class TwoLevelClassifier(Estimator):
 
     def _prepare(self, is_featureless: bool, rows: Ids) -> tuple[_Fit, Examples]:
         images, labels = self.index_.embeddings_, self._labels
-        categories = self.index_.tiers_.finest_of_size(_CATEGORY_SIZE)
+        categories = self.index_.tiers_.finest_of_size(CATEGORY_SIZE)
         if self._learns and (images.is_lazy or not np.array_equal(rows, np.arange(images.size))):
             images, categories, labels = images.take(rows), categories[rows], labels[rows]
         classifier = unfitted(Vote() if self.classifier is None else self.classifier)

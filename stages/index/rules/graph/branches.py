@@ -64,8 +64,8 @@ class Divider:
     def _may_learn(self, plain: Sweep) -> bool:
         return len(plain.space.x) >= FEWEST_TO_LEARN and Support(*plain.space)(plain.best) >= _LEAST_SUPPORT
 
-    def _branches(self, plain: Space) -> Tiers:
-        learned = self._learned_sweep(plain)
+    def _branches(self, plain: Space, fewest: int = 1) -> Tiers:
+        learned = self._learned_sweep(plain, fewest)
         # Broad categories may score as well as their parts do.
         finest = learned.partitions[np.argmax(learned.scores >= _NEAR_TIE * learned.scores.max())]
         first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
@@ -75,7 +75,7 @@ class Divider:
         for rows in _members(broad):
             found = Tiers.single(compact(first[rows]))
             if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
-                found = self._branches(self.space(plain.x[rows]))
+                found = self._branches(self.space(plain.x[rows]), found.labels.max() + 1)
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
 
@@ -92,8 +92,8 @@ class Divider:
         above = Tiers(tiers.categories[: tiers.default + 1], tiers.default)
         return joined_branches(above, branches, keep_default=True)
 
-    def _learned_sweep(self, plain: Space) -> Sweep:
-        """A sweep in the metric of these nodes."""
+    def _learned_sweep(self, plain: Space, fewest: int = 1) -> Sweep:
+        """A sweep in the metric of these nodes, among which their parent's found `fewest` categories."""
         x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
         distances, ids = nearest_nodes(x, self._neighbours, self._engine)
         space = Space(neighbour_graph(distances, ids), x)
@@ -102,6 +102,7 @@ class Divider:
             resolutions = [scale * resolution for resolution in resolutions]
             partitions = consensus_sweep(space.graph, self._rng, resolutions)
             scores = plain_scores(partitions, closest, plain.x)
+            scores *= [min((partition.max() + 1) / fewest, 1) for partition in partitions]
             if scores.argmax() or not scores.any():
                 break
         best = without_noise_splits(_by_nearest_centre(most_agreed(partitions, scores), space), plain)
