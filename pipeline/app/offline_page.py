@@ -139,14 +139,19 @@ def _neighbours(
     """Of the files that get a picture: the most wanted, and then their nearest."""
     ids = np.array(list(entries))
     slots = np.array([picture.slot for _, picture in entries.values()])
-    (pair,) = comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])
+    images, metric = snapshot.vectors.embeddings(slots)[1], snapshot.segments.metric
+    (pair,), stored = comparable(snapshot.state.reaches, images), metric and metric.transform(images)
 
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
         rows: Ids = np.searchsorted(ids, own)
         queries = pair[0][rows], pair[1][rows]
-        lengths, found = fused_search(
-            pair, queries, min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
+        learned = (
+            None
+            if metric is None or stored is None
+            else (stored, metric.transform_queries(images.take(rows)))
         )
+        depth, l1 = min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
+        lengths, found = fused_search(pair, queries, depth, l1, learned=learned)
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

@@ -21,6 +21,7 @@ from pictier.stages.extract import Gist
 from pictier.stages.index import (
     Discriminant,
     GraphRule,
+    NeighbourMetric,
     RadiusRule,
     SlimTree,
     TwoLevelClassifier,
@@ -29,7 +30,7 @@ from pictier.stages.index import (
 from pictier.stages.semantic_map import Lda, Nmf, Plsa, RandomMerge, SemanticMap
 
 ON_ARRAYS = [
-    *(SemanticMap(), SemanticMap(2, 2), RandomMerge(), RadiusRule(), GraphRule()),
+    *(SemanticMap(), SemanticMap(2, 2), RandomMerge(), NeighbourMetric(4), RadiusRule(), GraphRule()),
     *(Nmf(iterations=5), Plsa(iterations=5), Lda(iterations=1)),
     *(TwoLevelClassifier(), TwoLevelClassifier(rule=RadiusRule(), engine=SlimTree())),
     TwoLevelClassifier(classifier=Discriminant()),
