@@ -162,7 +162,7 @@ class Examples(NamedTuple):
 
     x_category: Vectors
     x_object: Vectors
-    categories: Ids
+    categories: Ids  # in the finest tier whose categories are large enough to learn from
     labels: Ids  # codes from 0, or -1 for none
     validation: Ids | None = None  # rows whose labels may be hidden, to tune on
 
