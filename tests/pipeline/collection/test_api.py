@@ -218,7 +218,9 @@ def test_deep_images_share_one_range_from_the_first_that_arrive(built, photos):
 def test_any_damaged_or_missing_file_is_named_as_damage(built):
     for path in Path("saved").glob("[!.]*"):
         whole = path.read_bytes()
-        for damaged in (whole[: len(whole) // 2], b"", whole[:-9] + b"7" * 9, None):
+        # The catalogue may end in unused space. Its flipped bits have a test of their own.
+        garbled = [] if path.name == "catalogue.sqlite" else [whole[:-9] + b"7" * 9]
+        for damaged in (whole[: len(whole) // 2], b"", *garbled, None):
             path.unlink() if damaged is None else path.write_bytes(damaged)
             with pytest.raises(PictierError, match="is damaged"):
                 Collection("saved")

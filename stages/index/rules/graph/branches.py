@@ -36,6 +36,7 @@ _CUT_PRICE = 5  # in silhouette, for that share
 
 _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
 _MOST_BRANCHES = 32
+_FEW, _CLEAN_CUT = 300, 0.02  # nodes, and the share of the edges' weight between clean categories
 _FEWEST_TO_DIVIDE = 150  # nodes; a smaller default category is divided in its parent's metric
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
@@ -49,7 +50,7 @@ class Divider:
     def tiers(self, plain: Sweep) -> Tiers:
         """The tiers that the data suggests, given a sweep by the plain distance."""
         if self._may_learn(plain):
-            return distinct_tiers(self._branches(plain.space))
+            return distinct_tiers(self._branches(plain.space, plain.best.max() + 1))
         return nested_tiers(plain.best, plain, plain.space, self._rng)
 
     def tiers_with(self, categories: int, plain: Sweep) -> Tiers:
@@ -62,9 +63,12 @@ class Divider:
         return Space(neighbour_graph(*nearest_nodes(x, self._neighbours, self._engine)), x)
 
     def _may_learn(self, plain: Sweep) -> bool:
-        return len(plain.space.x) >= FEWEST_TO_LEARN and Support(*plain.space)(plain.best) >= _LEAST_SUPPORT
+        (graph, x), best = plain.space, plain.best
+        # A metric fits a small set so closely that it would cut up categories which are already clean.
+        is_clean = len(x) < _FEW and _cut_share(graph, best) <= _CLEAN_CUT
+        return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= _LEAST_SUPPORT
 
-    def _branches(self, plain: Space, fewest: int = 1) -> Tiers:
+    def _branches(self, plain: Space, fewest: int) -> Tiers:
         learned = self._learned_sweep(plain, fewest)
         # Broad categories may score as well as their parts do.
         finest = learned.partitions[np.argmax(learned.scores >= _NEAR_TIE * learned.scores.max())]
@@ -93,7 +97,7 @@ class Divider:
         return joined_branches(above, branches, keep_default=True)
 
     def _learned_sweep(self, plain: Space, fewest: int = 1) -> Sweep:
-        """A sweep in the metric of these nodes, among which their parent's found `fewest` categories."""
+        """A sweep in the metric of these nodes, among which an earlier one found `fewest` categories."""
         x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
         distances, ids = nearest_nodes(x, self._neighbours, self._engine)
         space = Space(neighbour_graph(distances, ids), x)
