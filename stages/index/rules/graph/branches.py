@@ -38,6 +38,7 @@ _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one reso
 _MOST_BRANCHES = 32
 _FEW, _CLEAN_CUT = 300, 0.02  # nodes, and the share of the edges' weight between clean categories
 _FEWEST_TO_DIVIDE = 150  # nodes; a smaller default category is divided in its parent's metric
+_MOST_TO_DIVIDE = 10_000  # nodes in all; among more, all are, as that would double the time
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
 
@@ -46,10 +47,12 @@ class Divider:
 
     def __init__(self, neighbours: int, engine: Engine | None, rng: np.random.Generator) -> None:
         self._neighbours, self._engine, self._rng = neighbours, engine, rng
+        self._divides_further = True
 
     def tiers(self, plain: Sweep) -> Tiers:
         """The tiers that the data suggests, given a sweep by the plain distance."""
         if self._may_learn(plain):
+            self._divides_further = len(plain.space.x) <= _MOST_TO_DIVIDE
             return distinct_tiers(self._branches(plain.space, plain.best.max() + 1))
         return nested_tiers(plain.best, plain, plain.space, self._rng)
 
@@ -74,7 +77,8 @@ class Divider:
         finest = learned.partitions[np.argmax(learned.scores >= _NEAR_TIE * learned.scores.max())]
         first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
         if (broad := _broad_categories(first, plain)) is None:
-            return self._with_finer_branches(nested_tiers(learned.best, learned, plain, self._rng), plain.x)
+            tiers = nested_tiers(learned.best, learned, plain, self._rng)
+            return self._with_finer_branches(tiers, plain.x) if self._divides_further else tiers
         branches = []
         for rows in _members(broad):
             found = Tiers.single(compact(first[rows]))

@@ -3,14 +3,14 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, unit_length
-from pictier.stages.codebook.kmeans import sums_by_label
+from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.evaluate.clustering import adjusted_rand_index
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract
 
 # Where classes overlap, silhouettes are near 0 and say little. This lets the graph decide there.
 _SILHOUETTE_OFFSET = 0.5
 _STEPS_EITHER_SIDE = 2
-_MOST_SILHOUETTES = 8192
+_MOST_SILHOUETTES = 6000
 _SCORE_POWER = 30  # a partition that scores 2% less than the best has about half its say
 
 # The best partition's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
@@ -57,10 +57,10 @@ def silhouette(unit_rows: Vectors, labels: Ids) -> float:
     sizes, rows = np.bincount(labels), np.arange(len(labels))
     if len(sizes) == 1:
         return 0.0
-    products = unit_rows @ sums_by_label(unit_rows, labels, len(sizes)).astype(np.float32).T
-    within = 1 - (products[rows, labels] - 1) / np.maximum(sizes[labels] - 1, 1)
+    products = unit_rows @ means_by_label(unit_rows, labels, len(sizes)).T
+    within = 1 - (products[rows, labels] * sizes[labels] - 1) / np.maximum(sizes[labels] - 1, 1)
     products[rows, labels] = -np.inf
-    other = 1 - (products / sizes).max(axis=1)
+    other = 1 - products.max(axis=1)
     return float(((other - within) / np.maximum(within, other).clip(1e-6) * (sizes[labels] > 1)).mean())
 
 

@@ -16,9 +16,9 @@ _NODES_AT_FINEST = 45  # over the resolution; communities then have about a doze
 
 
 def resolutions_for(nodes: int) -> list[float]:
-    """Fine enough for small classes, however many there are."""
+    """Fine enough for up to about 200 small classes."""
     finest = np.ceil(2 * np.log2(nodes / _NODES_AT_FINEST)) / 2
-    return [2.0**octave for octave in np.arange(max(finest, 3), -7.5, -0.5)]
+    return [2.0**octave for octave in np.arange(np.clip(finest, 3, 5.5), -7.5, -0.5)]
 
 
 def resolution_sweep(
