@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, Vectors, unit_length
+from pictier.stages.arrays import Array, Ids, Vectors, unit_length
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.neighbour_metric import FEWEST_TO_LEARN, NeighbourMetric
@@ -74,7 +74,8 @@ class Divider:
     def _branches(self, plain: Space, fewest: int) -> Tiers:
         learned = self._learned_sweep(plain, fewest)
         # Broad categories may score as well as their parts do.
-        finest = learned.partitions[np.argmax(learned.scores >= _NEAR_TIE * learned.scores.max())]
+        scores = _with_floor(learned.scores, learned.partitions, fewest)
+        finest = learned.partitions[np.argmax(scores >= _NEAR_TIE * scores.max())]
         first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
         if (broad := _broad_categories(first, plain)) is None:
             tiers = nested_tiers(learned.best, learned, plain, self._rng)
@@ -110,11 +111,16 @@ class Divider:
             resolutions = [scale * resolution for resolution in resolutions]
             partitions = consensus_sweep(space.graph, self._rng, resolutions)
             scores = plain_scores(partitions, closest, plain.x)
-            scores *= [min((partition.max() + 1) / fewest, 1) for partition in partitions]
             if scores.argmax() or not scores.any():
                 break
-        best = without_noise_splits(_by_nearest_centre(most_agreed(partitions, scores), space), plain)
+        agreed = most_agreed(partitions, _with_floor(scores, partitions, fewest))
+        best = without_noise_splits(_by_nearest_centre(agreed, space), plain)
         return Sweep(space, resolutions, partitions, scores, best)
+
+
+def _with_floor(scores: Array, partitions: list[Ids], fewest: int) -> Array:
+    """A partition loses in proportion as it has fewer categories. Those belong to a coarser tier."""
+    return scores * [min((partition.max() + 1) / fewest, 1) for partition in partitions]
 
 
 def _members(labels: Ids) -> list[Ids]:
