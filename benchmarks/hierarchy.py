@@ -14,6 +14,7 @@ from pictier.stages.codebook import lloyd
 from pictier.stages.evaluate import classification_scores, vote
 from pictier.stages.evaluate.clustering import adjusted_rand_index
 from pictier.stages.index import GraphRule, NeighbourMetric, TwoLevelIndex
+from pictier.stages.index.category_metric import Learned
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.fused_search import whole_ranking
 
@@ -53,7 +54,7 @@ def _retrieval(labelled: Labelled, seed: int) -> Array:
     single = NeighbourMetric().fit(x)
     index = TwoLevelIndex(rule=GraphRule(seed=seed), ranking="fused").fit(x, x)
 
-    def scores(x: Vectors, queries: Vectors, learned: tuple[Vectors, Vectors] | None = None) -> list[float]:
+    def scores(x: Vectors, queries: Vectors, learned: Learned | None = None) -> list[float]:
         ranking = whole_ranking(
             Embeddings.of(x, x).pair, Embeddings.of(queries, queries).pair, learned=learned
         )

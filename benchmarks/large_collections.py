@@ -3,6 +3,7 @@
 A made-up row mixes a real photo's vector with noise, so that the rows keep the photos' covariance.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,32 @@ def million() -> Iterator[Row]:
                 "at most 2x; 1 GB" if is_search else "at most 1.5x; 5 MB",
                 (ratio <= 2 and many.peak_gb < 1) if is_search else (ratio <= 1.5 and many.written_mb < 5),
             )
+
+
+def learned_search() -> Iterator[Row]:
+    """The same million rows, with their learned metric and without."""
+    for name in SETTINGS:
+        learned, photos = grown(name, 1_000_000), _other_photos(name, 8)
+        plain = shutil.copytree(learned, emptied(f"plain {name}"), copy_function=_link_vectors)
+        with Storage(plain).changing() as snapshot:
+            snapshot.refit_sketches(None)
+        collections = [Collection(plain), Collection(learned)]
+        for how, search in [
+            ("`search`", lambda collection, photo: watch("search", collection.path, photo)),
+            ("`Collection.search`", Collection.search),
+        ]:
+            turns = [
+                best_seconds(*(partial(search, each, photo) for each in collections)) for photo in photos
+            ]
+            before, after = np.median(turns, axis=0)
+            measured = f"{after / before:.2f}x the time: {after:.2f} s"
+            work = f"{how} of one image in 1,000,000, with {name}"
+            yield Row(work, f"Plain: {before:.2f} s", measured, "at most 1.5x", after <= 1.5 * before)
+        shutil.rmtree(plain)
+
+
+def _link_vectors(source: str, target: str) -> None:
+    (os.link if source.endswith(".vectors") else shutil.copy)(source, target)
 
 
 def _each(call: Callable[[int], object], count: int) -> str:
@@ -242,4 +269,4 @@ def camera() -> Iterator[Row]:
     yield Row("`sync` of them, with nothing to do", "", f"{watch('sync', saved).seconds:.1f} s")
 
 
-PARTS = {part.__name__: part for part in (million, lance, five_million, camera)}
+PARTS = {part.__name__: part for part in (million, learned_search, lance, five_million, camera)}

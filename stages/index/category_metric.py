@@ -36,7 +36,18 @@ _PULL = 0.8  # towards those centres, given very many images. It is half of that
 # on the leading axes. The metric would rank that kind worse than the plain distance does.
 _LEAST_FAMILIAR, _LEADING_AXES = 0.55, 64
 
+_SPACING_ROWS = 64  # too few to hold many near copies
+# A copy that only one of two levels recognises lies this much farther. Chosen on photos shrunk to 64 px.
+_TWO_LEVEL_SPACING = 1.2
 _OUTGROWN = 1.5  # times as many images
+
+
+class Learned(NamedTuple):
+    """What a search needs of a `CategoryMetric`."""
+
+    stored: Vectors
+    asked: Vectors  # zero for a query that is to be ranked by the plain distance alone
+    spacings: Array
 
 
 class CategoryMetric(NamedTuple):
@@ -52,6 +63,7 @@ class CategoryMetric(NamedTuple):
     anchors: Vectors  # (192, K) the default categories' centres, in the metric of all images
     branches: Vectors  # (K, B) 1 where a category lies in a broad one
     centres: Vectors  # (K, 256) with both parts, times the strength of their pull
+    spacings: Array  # (2,) the usual plain distance between neighbours: Euclidean, and Manhattan
     images: Array  # () how many there were
 
     @classmethod
@@ -100,6 +112,7 @@ class CategoryMetric(NamedTuple):
             np.ascontiguousarray(unit_length(means_by_label(whole.transform(x), labels, count)).T),
             (parents[:, None] == np.array(learning[: len(local)])).astype(np.float32),
             np.empty(0, np.float32),
+            np.array([_spacing(levels, order) for order in (2, 1)]),
             np.asarray(images.size),
         )
         parts = np.vstack([metric._parts(x[part])[0] for part in blocks(len(x), _ROWS_AT_ONCE)])
@@ -155,6 +168,14 @@ class CategoryMetric(NamedTuple):
 
 def _joined(levels: list[Vectors], scales: Array) -> Vectors:
     return np.hstack([x * np.float32(scale) for x, scale in zip(levels, scales, strict=True)])
+
+
+def _spacing(levels: list[Vectors], order: int) -> float:
+    """The rows are in a shuffled order."""
+    samples = [x[:_SPACING_ROWS].astype(np.float64) for x in levels]
+    distances = [np.array([np.linalg.norm(x - row, order, axis=1) for row in x]) for x in samples]
+    nearest = np.sort(np.sqrt(distances[0] * distances[-1]))[:, 1]
+    return float(np.median(nearest) or 1) * (_TWO_LEVEL_SPACING if len(levels) > 1 else 1)
 
 
 def _product(x: Vectors, matrix: Vectors) -> Vectors:

@@ -3,6 +3,9 @@
 The plain distance p is the geometric mean of the two levels' distances. Where the index has learned a metric,
 whose distance is l, images are ranked by ∛(l² p). Such a mean needs no scales, as a scale multiplies every
 distance alike. And unlike a sum, it stays small for a copy that only one of its factors recognises.
+
+A metric can mistake a shrunk or blurred copy for another kind of image. So l counts as at most (p / s)², where
+s is the usual plain distance between neighbours. Images that are much nearer than s are thus ranked by p.
 """
 
 import math
@@ -12,7 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.category_metric import CategoryMetric
+from pictier.stages.index.category_metric import CategoryMetric, Learned
 from pictier.stages.index.embeddings import Embeddings, Featureless, Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
@@ -43,17 +46,16 @@ def fused_search(
     l1: bool = False,
     skip: Ids | None = None,
     groups: Ids | None = None,
-    learned: Pair | None = None,
+    learned: Learned | None = None,
 ) -> Neighbours:
     """Distances and ids (Q, k), in (distance, id) order. `l1` sums absolute differences at each level.
 
-    A query never finds the images whose `groups` (N,) equal its `skip` (Q,). `learned` holds the images' and
-    the queries' vectors in a `CategoryMetric`. A query whose vector is zero there gets the plain distance.
+    A query never finds the images whose `groups` (N,) equal its `skip` (Q,).
     """
     x_category, x_object = as_pair(*images, trusted=True)
     q_category, q_object = as_pair(*queries, images)
     nearest = empty_top_k(q_object, k, skip=skip, groups=groups)
-    same, vectors = x_object is x_category and q_object is q_category, _learned(images, queries, learned)
+    same, vectors = x_object is x_category and q_object is q_category, _learned(images, queries, learned, l1)
     if same and not l1 and not vectors[2].any():
         return Neighbours(*ExactIndex().adopt(x_object).fill(nearest))
 
@@ -64,14 +66,14 @@ def fused_search(
     return Neighbours(nearest.distances, nearest.ids)
 
 
-def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Pair | None = None) -> Ids:
+def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Learned | None = None) -> Ids:
     """(Q, N) ids in the order of `fused_search`, for the scores that look that far.
 
     With one array for both levels, that is any exact engine's order. The arrays come from `as_vectors`.
     """
     distances = np.empty((len(queries[0]), len(images[0])), np.float32)
     _measure_all(
-        *images, *queries, *_learned(images, queries, learned), images[0] is images[1], l1, distances
+        *images, *queries, *_learned(images, queries, learned, l1), images[0] is images[1], l1, distances
     )
     # Floats of one sign order as their bits do, so one sort of whole numbers also settles the ties.
     keys = distances.view(np.int32).astype(np.int64)
@@ -82,10 +84,18 @@ def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Pair |
     return keys
 
 
-def _learned(images: Pair, queries: Pair, learned: Pair | None) -> tuple[Vectors, Vectors, Array]:
-    """As the kernels take them, with whether each query uses them."""
-    stored, asked = learned or (np.empty((len(each[0]), 0), np.float32) for each in (images, queries))
-    return read_only(stored), read_only(asked), np.asarray(asked.any(axis=1))
+def _learned(
+    images: Pair, queries: Pair, learned: Learned | None, l1: bool
+) -> tuple[Vectors, Vectors, Array, float]:
+    """As the kernels take it, with whether each query uses it."""
+    nothing = [np.empty((len(each[0]), 0), np.float32) for each in (images, queries)]
+    stored, asked, spacings = learned or Learned(nothing[0], nothing[1], np.ones(2))
+    return read_only(stored), read_only(asked), np.asarray(asked.any(axis=1)), float(spacings[int(l1)])
+
+
+@inlined
+def _with_learned(plain: np.float32, square: float, spacing: float) -> np.float32:
+    return np.float32(np.cbrt(min(square, float(plain / spacing) ** 4) * plain))
 
 
 @inlined
@@ -107,6 +117,7 @@ def _measure_all(
     x_learned: Vectors,
     q_learned: Vectors,
     is_learned: Array,
+    spacing: float,
     same: bool,
     l1: bool,
     out: Array,
@@ -118,11 +129,13 @@ def _measure_all(
                 c = measure(q_category[query], x_category[row], np.float32(np.inf), l1)
                 out[query, row] = _fused(np.float64(c), np.float64(o))
             if is_learned[query]:
-                out[query, row] = np.cbrt(_learned_square(q_learned[query], x_learned[row]) * out[query, row])
+                out[query, row] = _with_learned(
+                    out[query, row], _learned_square(q_learned[query], x_learned[row]), spacing
+                )
 
 
-# An image can only beat the query's last distance d if p < d³ / l², and so o < p² / c. Most sums for o are
-# therefore given up early.
+# An image can only beat the query's last distance d if p < d³ / l² or p⁵ < d³ s⁴, and so if o < p² / c.
+# Most sums for o are therefore given up early.
 @kernel
 def _scan(
     x_category: Vectors,
@@ -131,6 +144,7 @@ def _scan(
     x_learned: Vectors,
     q_learned: Vectors,
     is_learned: Array,
+    spacing: float,
     nearest: Nearest,
     start: int,
     stop: int,
@@ -140,13 +154,14 @@ def _scan(
     last = nearest.ids.shape[1] - 1
     for first in range(0, len(x_object), _ROWS_AT_ONCE):
         for query in range(start, stop):
+            capped = (np.float64(nearest.distances[query, last]) ** 3 * spacing**4) ** 0.2
             for row in range(first, min(first + _ROWS_AT_ONCE, len(x_object))):
                 if rival(nearest, query, row) < 0:
                     continue
                 limit, square = np.float64(nearest.distances[query, last]), 1.0
                 if is_learned[query]:
                     square = _learned_square(q_learned[query], x_learned[row])
-                    limit = limit**3 / square
+                    limit = max(limit**3 / square, capped)
                 if same:
                     distance = measure(nearest.queries[query], x_object[row], limit, l1)
                 else:
@@ -154,7 +169,7 @@ def _scan(
                     o = measure(nearest.queries[query], x_object[row], limit**2 / c if c else np.inf, l1)
                     distance = _fused(c, np.float64(o))
                 if is_learned[query]:
-                    distance = np.float32(np.cbrt(square * distance))
+                    distance = _with_learned(distance, square, spacing)
                 offer(nearest, query, last, row, distance)
 
 
@@ -254,8 +269,10 @@ class StoreSearch:
                 for bounds, diameter in zip(by_level, self.diameters, strict=True)
             ]
         plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
-        if self.learned is None:
+        if self.learned is None or not (metric := self.store.metric):
             return plain
+        with np.errstate(over="ignore"):
+            of_learned = np.minimum(of_learned, np.square(plain / np.float32(metric.spacings[int(self.l1)])))
         return np.where(
             self.learned.any(axis=1, keepdims=True), np.cbrt(np.square(of_learned) * plain), plain
         )
@@ -280,7 +297,9 @@ class StoreSearch:
         featureless = self.store.featureless(keys)
         images, learned = self._pair(xs, None if self.featureless is None else featureless), None
         if self.learned is not None and (metric := self.store.metric):
-            learned = metric.transform(Embeddings.from_levels(xs, featureless)), self.learned
+            learned = Learned(
+                metric.transform(Embeddings.from_levels(xs, featureless)), self.learned, metric.spacings
+            )
         depth = min(self.k, len(keys))
         distances, rows = fused_search(images, self.measured_queries, depth, self.l1, learned=learned)
         distances, ids = np.hstack([self.distances, distances]), np.hstack([self.ids, ids[rows]])

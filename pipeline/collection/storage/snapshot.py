@@ -145,9 +145,12 @@ class Snapshot:
                 raise files.DamagedFile(f"{name} does not match its checksum")
 
     def _metric_of_all(self) -> CategoryMetric | None:
-        pictures = [row for batch in self.catalogue.pictures.with_vectors().batches() for row in batch]
-        images = self.vectors.lazy_embeddings(np.array([picture.slot for picture in pictures]))
-        return CategoryMetric.fit(images, self.tiers_of(pictures))
+        batches = self.catalogue.pictures.with_vectors().batches()
+        columns = np.hstack(
+            [np.vstack([[row.slot for row in each], self.tiers_of(each).categories]) for each in batches]
+        )
+        tiers = Tiers(columns[1:], self.state.default_tier)
+        return CategoryMetric.fit(self.vectors.lazy_embeddings(columns[0]), tiers)
 
     @property
     def _checked_files(self) -> list[str]:

@@ -10,6 +10,7 @@ from pictier.pipeline.experiment.trial import Measured, Trial
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate.retrieval import RECALL_LEVELS, relevant_counts, scores_to_r
+from pictier.stages.index.category_metric import Learned
 from pictier.stages.index.embeddings import Pair
 from pictier.stages.index.engines.vectors import read_only
 from pictier.stages.index.fused_search import whole_ranking
@@ -48,12 +49,9 @@ def r_precision_scores(
     stored: Pair,
     asked: Pair,
     searches: Sequence[Searched],
-    learned: Pair | None = None,
+    learned: Learned | None = None,
 ) -> list[Measured]:
-    """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches.
-
-    `learned` are the images' and the queries' vectors in a learned metric.
-    """
+    """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches."""
     truth, labels, left_out = trial.data.labels[trial.queries], trial.data.labels[indexed], trial.left_out
     relevant = relevant_counts(truth, labels, left_out_of_class(trial))
     scored = chosen = np.flatnonzero(relevant > 0)
@@ -74,7 +72,7 @@ def r_precision_scores(
         queries = chosen[part]
         own = read_only(asked[0][queries]), read_only(asked[1][queries])
         ranking = whole_ranking(
-            stored, own, trial.engine.instance.l1, learned and (learned[0], learned[1][queries])
+            stored, own, trial.engine.instance.l1, learned and learned._replace(asked=learned.asked[queries])
         )
         if left_out is not None:
             ranking[left_out[indexed][ranking] == left_out[trial.queries[queries], None]] = -1

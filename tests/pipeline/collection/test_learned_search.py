@@ -23,7 +23,8 @@ def assert_ranks_as_defined(collection):
     images = Embeddings.of(collection.vectors("category"), collection.vectors("object"))
     plain = np.sqrt(np.prod([cdist(x, x) for x in images.pair], axis=0))
     learned, is_familiar = metric.transform(images), metric.transform_queries(images).any(axis=1)
-    expected = np.where(is_familiar[:, None], np.cbrt(cdist(learned, learned) ** 2 * plain), plain)
+    capped = np.minimum(cdist(learned, learned), (plain / metric.spacings[0]) ** 2)
+    expected = np.where(is_familiar[:, None], np.cbrt(capped**2 * plain), plain)
     assert is_familiar.mean() > 0.5
     for row in range(0, len(paths), 29):
         everything = collection.search(paths[row], 1000)

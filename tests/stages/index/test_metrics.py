@@ -60,7 +60,8 @@ def test_the_ranking_equals_its_definition_and_its_start_does_not_depend_on_k(se
     plain = np.sqrt(
         np.prod([cdist(q, stored) for q, stored in zip(asked.pair, images.pair, strict=True)], axis=0)
     )
-    expected = np.cbrt(cdist(metric.transform(asked), metric.transform(images)) ** 2 * plain)
+    learned = cdist(metric.transform(asked), metric.transform(images))
+    expected = np.cbrt(np.minimum(learned, (plain / metric.spacings[0]) ** 2) ** 2 * plain)
     unfamiliar = ~metric.transform_queries(asked).any(axis=1)
     expected[unfamiliar] = plain[unfamiliar]
     distances, ids = index.search(*asked.pair, k)
@@ -76,6 +77,14 @@ def test_a_near_copy_is_the_first_hit_even_on_the_border_of_two_families():
     x[:40] = (x[:40] + x[40:80]) / 2
     copies = x[:40] + np.random.default_rng(0).normal(0, 0.1, (40, 48)).astype(np.float32)
     ids = TwoLevelIndex(ranking="fused").fit(x, x).search(copies, copies, 1)[1]
+    assert ids[:, 0].tolist() == list(range(40))
+
+
+def test_a_copy_that_only_one_level_recognises_is_the_first_hit():
+    (x, _), other, random = with_nuisance(400, 1), with_nuisance(40, 2)[0], np.random.default_rng(0)
+    index = TwoLevelIndex(ranking="fused").fit(x, layouts := random.normal(size=(400, 16)))
+    ids = index.search(other, layouts[:40] + random.normal(0, 0.1, (40, 16)), 1)[1]
+    assert index.learned(Embeddings.of(other, layouts[:40])).asked.any(axis=1).all()
     assert ids[:, 0].tolist() == list(range(40))
 
 
