@@ -4,8 +4,8 @@ The plain distance p is the geometric mean of the two levels' distances. Where t
 whose distance is l, images are ranked by ∛(l² p). Such a mean needs no scales, as a scale multiplies every
 distance alike. And unlike a sum, it stays small for a copy that only one of its factors recognises.
 
-A metric can mistake a shrunk or blurred copy for another kind of image. So l counts as at most (p / s)², where
-s is the usual plain distance between neighbours. Images that are much nearer than s are thus ranked by p.
+A metric can mistake a shrunk or blurred copy for another kind of image. So l counts as at most (p / s)²,
+where s is the usual plain distance between neighbours. Images much nearer than s are thus ranked by p.
 """
 
 import math

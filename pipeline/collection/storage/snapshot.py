@@ -147,7 +147,10 @@ class Snapshot:
     def _metric_of_all(self) -> CategoryMetric | None:
         batches = self.catalogue.pictures.with_vectors().batches()
         columns = np.hstack(
-            [np.vstack([[row.slot for row in each], self.tiers_of(each).categories]) for each in batches]
+            [
+                np.vstack([np.array([row.slot for row in each]), self.tiers_of(each).categories])
+                for each in batches
+            ]
         )
         tiers = Tiers(columns[1:], self.state.default_tier)
         return CategoryMetric.fit(self.vectors.lazy_embeddings(columns[0]), tiers)
