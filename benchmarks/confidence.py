@@ -10,6 +10,7 @@ from benchmarks import categories_data as data
 from benchmarks.harness import DATA, Row
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index import Discriminant, GraphRule
+from pictier.stages.index.classifiers.two_level_classifier import CATEGORY_SIZE
 from pictier.stages.index.grouping import blend_weight, blended
 from pictier.stages.protocols import Examples, Queries
 
@@ -48,7 +49,8 @@ SETS: dict[str, Callable[[], Set]] = {
 
 def _examples(images: Set) -> Examples:
     x = blended(images.x_category, images.x_object, blend_weight(len(images.truth)))
-    return Examples(images.x_category, images.x_object, GraphRule().fit_predict(x), images.truth)
+    categories = GraphRule().find_tiers(x).finest_of_size(CATEGORY_SIZE)
+    return Examples(images.x_category, images.x_object, categories, images.truth)
 
 
 def _some_classes(truth: Ids, seed: int, of_five: int) -> Ids:

@@ -67,3 +67,13 @@ def test_with_two_descriptors_a_baseline_sees_both_as_the_discriminant_does(runs
     flat = only(runs.results(), name="flat gist+bow/balanced")
     assert flat["key"] in json.loads(ours["baselines"])
     assert float(ours["classification_f"]) == pytest.approx(float(flat["classification_f"]), abs=0.02)
+
+
+def test_the_rivals_of_learned_metrics_get_one_metric_too(runs, no_report):
+    runs.run("dataset.subset=400", *GRAPH, "index.search=fused", "evaluate.methods=[two_level,flat,kmeans]")
+    rows = runs.results()
+    ours, single, plain = (
+        only(rows, name=name) for name in ("GG graph", "flat gist/neighbours 100", "flat gist")
+    )
+    assert min(float(ours["map_at_r"]), float(single["map_at_r"])) > float(plain["map_at_r"]) + 0.03
+    assert only(rows, method="kmeans", category="gist/neighbours")["categories"] == ours["categories"]
