@@ -38,7 +38,7 @@ _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one reso
 _MOST_BRANCHES = 32
 _FEW, _CLEAN_CUT = 300, 0.02  # nodes, and the share of the edges' weight between clean categories
 _FEWEST_TO_DIVIDE = 150  # nodes; a smaller default category is divided in its parent's metric
-_MOST_TO_DIVIDE = 10_000  # nodes in all; among more, all are, as that would double the time
+_MOST_TO_DIVIDE = 10_000  # nodes in all; among more, that is the rule, as it halves the time
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
 
@@ -78,8 +78,7 @@ class Divider:
         finest = learned.partitions[np.argmax(scores >= _NEAR_TIE * scores.max())]
         first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
         if (broad := _broad_categories(first, plain)) is None:
-            tiers = nested_tiers(learned.best, learned, plain, self._rng)
-            return self._with_finer_branches(tiers, plain.x) if self._divides_further else tiers
+            return self._with_finer_branches(nested_tiers(learned.best, learned, plain, self._rng), plain)
         branches = []
         for rows in _members(broad):
             found = Tiers.single(compact(first[rows]))
@@ -88,18 +87,25 @@ class Divider:
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
 
-    def _with_finer_branches(self, tiers: Tiers, x: Vectors) -> Tiers:
-        """Each large category of the default tier is divided again, in its own metric."""
-        branches = []
+    def _with_finer_branches(self, tiers: Tiers, space: Space) -> Tiers:
+        """Each large category of the default tier is divided again, in its own metric.
+
+        If those categories lie wholly apart, and have many parts each, they are broad ones after all.
+        """
+        x, branches, children = space.x, [], 0.0
+        lie_apart = _cut_share(space.graph, tiers.labels) <= _MOST_CUT
+        if not (lie_apart or self._divides_further):
+            return tiers
         for rows in _members(tiers.labels):
             finer = Tiers(tiers.categories[tiers.default :, rows])
             if _FEWEST_TO_DIVIDE <= len(rows) < len(x):
                 learned = self._learned_sweep(plain := self.space(x[rows]))
                 found = nested_tiers(learned.best, learned, plain, self._rng)
                 finer = Tiers(found.categories[found.default :])
+                children += (finer.labels.max() + 1) * len(rows) / len(x)
             branches.append((rows, finer))
         above = Tiers(tiers.categories[: tiers.default + 1], tiers.default)
-        return joined_branches(above, branches, keep_default=True)
+        return joined_branches(above, branches, not (lie_apart and children >= 2 * _FEWEST_CHILDREN))
 
     def _learned_sweep(self, plain: Space, fewest: int = 1) -> Sweep:
         """A sweep in the metric of these nodes, among which an earlier one found `fewest` categories."""

@@ -52,6 +52,14 @@ def test_each_branch_is_divided_as_far_as_its_own_classes_go():
     assert len(set(rule.tiers_[-1][truth == 30])) == 1
 
 
+def test_families_that_lie_far_apart_are_not_the_default_if_each_holds_many_classes():
+    random, truth = np.random.default_rng(0), np.arange(1080) % 72
+    centres = 12 * random.normal(size=(3, 64))[np.arange(72) // 24] + 0.65 * random.normal(size=(72, 64))
+    rule = GraphRule().fit(centres[truth] + random.normal(size=(1080, 64)))
+    assert adjusted_rand_score(truth // 24, rule.tiers_[0]) == 1
+    assert adjusted_rand_score(truth, rule.labels_) > 0.85
+
+
 def test_branches_of_unequal_depth_are_joined_at_their_default_tiers():
     deep, shallow = Tiers(np.array([[0, 0, 1, 1], [0, 0, 1, 2], [0, 1, 2, 3]]), 1), Tiers.single([0, 1])
     trunk, branches = Tiers.single([0, 0, 0, 0, 1, 1]), [(np.arange(4), deep), (np.array([4, 5]), shallow)]
