@@ -164,7 +164,7 @@ def _beside_lance(snapshot: Snapshot, queries: Embeddings, x: Vectors) -> Iterat
 
     read, reading = [], snapshot.segments.read
     snapshot.segments.read = lambda level, own: read.append(len(own)) or reading(level, own)
-    ours = _each(lambda n: snapshot.index().nearest(queries.take([n]), 10), count)
+    ours = _each(lambda n: snapshot.index().nearest(queries.take([n]), 10, plain=True), count)
     share = sum(read) / count / len(x)
     ids = reading(0, slots)[0]
 
@@ -180,7 +180,9 @@ def _beside_lance(snapshot: Snapshot, queries: Embeddings, x: Vectors) -> Iterat
         return f"recall {np.mean([len(a & t) / 10 for a, t in zip(answers, true, strict=True)]):.3f}"
 
     flat, true = searched(lambda query: query)
-    exact = [set(snapshot.index().nearest(queries.take([n]), 10)[1][0].tolist()) for n in range(count)]
+    exact = [
+        set(snapshot.index().nearest(queries.take([n]), 10, plain=True)[1][0].tolist()) for n in range(count)
+    ]
     yield Row(
         "10 nearest, exactly",
         f"LanceDB's scan: {flat}",
