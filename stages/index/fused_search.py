@@ -32,7 +32,7 @@ _LEAST_LEARNED = 1e-4  # likewise; learned vectors have a length of 1
 _ID_BITS = 2**32 - 1
 
 # More queries would together need most of a store's vectors, and are faster with all at hand.
-_MOST_BOUNDED_QUERIES = 32
+MOST_BOUNDED_QUERIES = 32
 _VALUES_AT_ONCE = 2**25
 _ROWS_BETWEEN_LIMITS = 4096
 _SPARE_SEEDS = 16  # rows with the least bounds, beyond k, that are measured first to set the limits
@@ -235,7 +235,7 @@ class StoreSearch:
         self.ids = np.full(self.distances.shape, -1)
 
     def run(self, exact: bool) -> Neighbours:
-        if len(self.distances) > _MOST_BOUNDED_QUERIES:
+        if len(self.distances) > MOST_BOUNDED_QUERIES:
             keys, width = self.store.keys(), sum(x.shape[1] for x in self.queries.values())
             for part in blocks(len(keys), max(1, _VALUES_AT_ONCE // width)):
                 self._measure(keys[part])

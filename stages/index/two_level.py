@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.index import grouping
@@ -16,7 +16,7 @@ from pictier.stages.index.embeddings import Embeddings, Pair, as_pair, concatena
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.top_k import Neighbours
-from pictier.stages.index.fused_search import StoreSearch, VectorStore, fused_search
+from pictier.stages.index.fused_search import MOST_BOUNDED_QUERIES, StoreSearch, VectorStore, fused_search
 from pictier.stages.index.probed_search import Partition, ProbedSearch, Probes, SearchResult, check_probes
 from pictier.stages.index.rules.apply_rule import default_probes
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
@@ -27,6 +27,7 @@ from pictier.stages.protocols import Checked, Rule
 
 Ranking = Literal["probed", "fused"]
 RANKINGS = ("probed", "fused")
+_ROWS_READ = 2000  # for one query in a large store, at most
 
 
 class TwoLevelIndex(Estimator):
@@ -177,6 +178,12 @@ class TwoLevelIndex(Estimator):
             pairs, l1 = self._fitted().comparable(queries), engine_like(self.engine).l1
             stored, asked = pairs if level is None else ((pair[level], pair[level]) for pair in pairs)
             return fused_search(stored, asked, k, l1, learned=self.learned(queries) if metric else None)
+        if metric and MOST_BOUNDED_QUERIES < queries.size < len(store) / _ROWS_READ:
+            # All at once, they would need the learned vector of every image, and those are not stored.
+            parts = [
+                self.nearest(queries.take(some), k) for some in blocks(queries.size, MOST_BOUNDED_QUERIES)
+            ]
+            return Neighbours(*map(np.vstack, zip(*parts, strict=True)))
         levels = range(len(store.diameters)) if level is None else [level]
         has_featureless = bool(queries.featureless.mask.any())
         featureless = queries.featureless if has_featureless or store.has_featureless else None

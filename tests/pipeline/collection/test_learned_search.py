@@ -66,3 +66,12 @@ def test_a_collection_without_a_metric_takes_it_up_at_regroup(tmp_path):
     assert metric_of(collection) is None
     collection.regroup()
     assert_ranks_as_defined(collection)
+
+
+def test_many_queries_get_the_same_matches_together_or_in_turns(tmp_path, monkeypatch):
+    paths = write_families(tmp_path / "images", per_kind=14)[::3]
+    collection = Collection.build(tmp_path / "images", tmp_path / "saved")
+    together = collection.search(paths)
+    monkeypatch.setattr("pictier.stages.index.two_level._ROWS_READ", 1)
+    assert metric_of(collection) and len(paths) > 32
+    assert collection.search(paths) == together == [m for path in paths for m in collection.search(path)]
