@@ -3,6 +3,8 @@
 An image's learned vector has two parts: its place in the metric of all images, and its place in that of its
 broad category. The whole is then drawn towards the centre of its category in the default tier. An image
 belongs to the categories by degrees, so the map is continuous, and no border parts two near images.
+
+Collections store sketches of these vectors, so a change to what `transform` gives needs a migration.
 """
 
 from collections.abc import Mapping

@@ -1,5 +1,9 @@
 """A collection that is large enough ranks by its categories' metric, exactly, whatever happens to it."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -75,3 +79,13 @@ def test_many_queries_get_the_same_matches_together_or_in_turns(tmp_path, monkey
     monkeypatch.setattr("pictier.stages.index.two_level._ROWS_READ", 1)
     assert metric_of(collection) and len(paths) > 32
     assert collection.search(paths) == together == [m for path in paths for m in collection.search(path)]
+
+
+def test_a_stored_metric_still_gives_the_matches_that_it_gave(tmp_path):
+    fixture = Path(__file__).parents[2] / "fixtures" / "format-3-metric"
+    collection = Collection(shutil.copytree(fixture / "saved", tmp_path / "saved"))
+    found = collection.search(write_families(tmp_path / "queries", per_kind=1, first_seed=50)[::3], 2)
+    names, distances = zip(*json.loads((fixture / "matches.json").read_text()), strict=True)
+    assert metric_of(collection)
+    assert tuple(match.path.partition("images/")[2] for match in found) == names
+    assert [match.distance for match in found] == pytest.approx(distances, rel=0.01, abs=1e-3)
