@@ -23,10 +23,11 @@ from pictier.stages.index.rules.graph.tier_selection import (
 )
 from pictier.stages.index.rules.tiers import Tiers, joined_branches
 
-# The next seven were chosen on the development sets that docs/results/categories.md lists.
-# A metric is learned only if the plain distance gives a partition with this support. Pretrained models reach
-# 0.62 or more on those sets. GIST and Fisher vectors mostly don't, and a metric makes their categories worse.
+# These were chosen on the development sets that docs/results/categories.md lists.
+# A metric is learned only if the plain distance gives a partition with this support, as pretrained models do.
+# GIST and Fisher vectors mostly don't, and a metric makes their few, broad categories worse.
 _LEAST_SUPPORT = 0.6
+_SMALL, _LEAST_SUPPORT_IF_SMALL = 1000, 0.65  # among fewer nodes, every descriptor's support is higher
 _FEWEST_CHILDREN = 8  # that broad categories have, on average
 _SCORED_NEIGHBOURS = 8  # with more, a small class could not hold its members' neighbours
 _NEAR_TIE = 0.9  # of the best score
@@ -69,7 +70,8 @@ class Divider:
         (graph, x), best = plain.space, plain.best
         # A metric fits a small set so closely that it would cut up categories which are already clean.
         is_clean = len(x) < _FEW and _cut_share(graph, best) <= _CLEAN_CUT
-        return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= _LEAST_SUPPORT
+        least = _LEAST_SUPPORT_IF_SMALL if len(x) < _SMALL else _LEAST_SUPPORT
+        return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= least
 
     def _branches(self, plain: Space, fewest: int) -> Tiers:
         learned = self._learned_sweep(plain, fewest)
