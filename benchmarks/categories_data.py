@@ -24,6 +24,8 @@ DESCRIPTORS = {
     "DINOv2": ["descriptor@category=dinov2"],
 }
 
+_OVERRIDES = DESCRIPTORS | {"SigLIP": ["descriptor@category=siglip"]}  # too slow for every set
+
 
 class Labelled(NamedTuple):
     x: Vectors
@@ -41,7 +43,7 @@ def _described(name: str, items: Sequence[Item], descriptor_name: str, seen: Arr
     """Whatever is learned is learned without labels, from the whole set or from its `seen` images."""
     rows = np.arange(len(items)) if seen is None else np.flatnonzero(seen)
     name += "" if seen is None else f"-{fingerprint(rows)[:8]}"
-    level = Level.from_settings(Command(DESCRIPTORS[descriptor_name]).settings(), "category")
+    level = Level.from_settings(Command(_OVERRIDES[descriptor_name]).settings(), "category")
     path = SCRATCH / "categories" / f"{name}-{descriptor_name}-{LOADER_VERSION}-{level.key[:8]}.npy"
     if not path.exists():
         training = Training(read_images(Listing(items, [], []), Loading(), Runner()), rows, None, 0)
@@ -77,8 +79,12 @@ def in_domain(name: str) -> Array:
 
 def domain(name: str, descriptor: str) -> Labelled:
     """One of five_domains, by fine class."""
-    classes = [item.name.split("/")[1] for item in _photos() if item.label == name]
-    return Labelled(five_domains(descriptor).x[in_domain(name)], _codes(classes))
+    items = [item for item in _photos() if item.label == name]
+    if descriptor in DESCRIPTORS:
+        x = five_domains(descriptor).x[in_domain(name)]
+    else:
+        x = _described(name, items, descriptor).x
+    return Labelled(x, _codes([item.name.split("/")[1] for item in items]))
 
 
 def leaves(descriptor: str) -> Labelled:

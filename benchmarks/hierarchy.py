@@ -9,17 +9,17 @@ from benchmarks import categories_data as data
 from benchmarks.categories_data import Labelled
 from benchmarks.categories_sets import FIVE, PUT_ASIDE, drawn, whole_set
 from benchmarks.harness import Row
-from pictier.stages.arrays import Array, Ids, Vectors, unit_length
+from pictier.stages.arrays import Array, Ids, Vectors, places_in_groups, unit_length
 from pictier.stages.codebook import lloyd
 from pictier.stages.evaluate import classification_scores, vote
 from pictier.stages.evaluate.clustering import adjusted_rand_index
 from pictier.stages.index import GraphRule, NeighbourMetric, TwoLevelIndex
-from pictier.stages.index.category_metric import Learned
+from pictier.stages.index.category_metric import LearnedVectors
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.fused_search import whole_ranking
 
 SEEDS = range(3)
-_INDEXED_SHARE = 0.63
+_INDEXED_SHARE = 0.63  # of each class, as in an experiment's split
 _DRAWS = 24
 # For DINOv2 and SigLIP: the five sets' ARI, the mix's, and the mix's mAP.
 _TARGETS = {"DINOv2": (0.58, 0.63, 0.60), "SigLIP": (0.69, 0.66, 0.69)}
@@ -49,12 +49,16 @@ def _clustering_row(work: str, scores: Sequence[list[float]], least: float | Non
 
 def _retrieval(labelled: Labelled, seed: int) -> Array:
     """(3, 3): mAP, the share of right first hits and the vote's F; plain, in one metric, and ours."""
-    order = np.random.default_rng(seed).permutation(len(labelled.x))
-    (x, labels), (queries, truth) = map(labelled.rows, np.split(order, [round(_INDEXED_SHARE * len(order))]))
+    labelled = labelled.rows(np.random.default_rng(seed).permutation(len(labelled.x)))
+    indexed = (
+        places_in_groups(labelled.truth)
+        < (_INDEXED_SHARE * np.bincount(labelled.truth)).round()[labelled.truth]
+    )
+    (x, labels), (queries, truth) = labelled.rows(indexed), labelled.rows(~indexed)
     single = NeighbourMetric().fit(x)
     index = TwoLevelIndex(rule=GraphRule(seed=seed), ranking="fused").fit(x, x)
 
-    def scores(x: Vectors, queries: Vectors, learned: Learned | None = None) -> list[float]:
+    def scores(x: Vectors, queries: Vectors, learned: LearnedVectors | None = None) -> list[float]:
         ranking = whole_ranking(
             Embeddings.of(x, x).pair, Embeddings.of(queries, queries).pair, learned=learned
         )

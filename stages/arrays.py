@@ -35,6 +35,11 @@ def places_in_groups(groups: Ids) -> Ids:
     return places
 
 
+def members_of(groups: Ids) -> list[Ids]:
+    """The items of each group, which are numbered from 0."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
 def component_labels(count: int, pairs: Ids) -> Ids:
     """(count,) numbers from 0, by first row, that are equal for the rows that (M, 2) pairs connect."""
     # Not by SciPy, whose import would make `copies` take a third longer.

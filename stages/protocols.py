@@ -154,7 +154,10 @@ class GrowingRule(Rule, Protocol):
 @runtime_checkable
 class TieredRule(Rule, Protocol):
     def find_tiers(self, x: Vectors, /) -> tuple[Ids, int]:
-        """Nested categories (T, N), coarse to fine, and which of them `fit_predict` gives."""
+        """Nested categories (T, N), coarse to fine, and which of them `fit_predict` gives.
+
+        It may also take `differ`, as `GraphRule.find_tiers` does.
+        """
 
 
 class Examples(NamedTuple):

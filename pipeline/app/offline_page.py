@@ -23,7 +23,7 @@ from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
-from pictier.stages.index.category_metric import Learned
+from pictier.stages.index.category_metric import LearnedVectors
 from pictier.stages.index.embeddings import comparable
 from pictier.stages.index.fused_search import fused_search
 
@@ -148,7 +148,7 @@ def _neighbours(
         queries = pair[0][rows], pair[1][rows]
         learned = None
         if metric and stored is not None:
-            learned = Learned(stored, metric.transform_queries(images.take(rows)), metric.spacings)
+            learned = LearnedVectors(stored, metric.transform_queries(images.take(rows)), metric.spacings)
         depth, l1 = min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
         lengths, found = fused_search(pair, queries, depth, l1, learned=learned)
         return {

@@ -19,7 +19,7 @@ from pictier.stages.evaluate import Concatenation
 from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.engines.vectors import subset
 from pictier.stages.index.neighbour_metric import FEWEST_TO_LEARN, NeighbourMetric, lifted_projection
-from pictier.stages.index.rules.graph.knn_graph import MOST_NODES, distinct_rows
+from pictier.stages.index.rules.graph.knn_graph import MOST_NODES, SPACING_ROWS, distinct_rows
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.threads import blas_threads_as_pool
 
@@ -30,21 +30,20 @@ _ROWS_AT_ONCE = 2048
 _LEAST_SHARE = 0.01  # in a broad category, below which its metric is not computed
 _FAR = 3  # the length of a featureless image's vector, which puts it beyond all unit vectors
 
-# The next four were chosen on the development sets that docs/results/categories.md lists.
+# The next five were chosen on the development sets that docs/results/categories.md lists.
 _PLAIN_WEIGHT = 0.1  # less than a metric has alone, as a search also takes the plain distance into account
 _TEMPERATURE = 0.02  # of the softmax over an image's cosines with the categories' centres
 _PULL = 0.8  # towards those centres, given very many images. It is half of that with as many as values
-# A query is of a kind that the metric has not seen, if it has less than this of the usual share of its length
-# on the leading axes. The metric would rank that kind worse than the plain distance does.
-_LEAST_FAMILIAR, _LEADING_AXES = 0.55, 64
+# The metric would rank a kind that it has not seen worse than the plain distance does. A query is of such a kind
+# if the leading axes hold less than this of their usual share of its length, and less than for 99 in 100 images.
+_LEAST_FAMILIAR = 0.55
 
-_SPACING_ROWS = 64  # too few to hold many near copies
 # A copy that only one of two levels recognises lies this much farther. Chosen on photos shrunk to 64 px.
 _TWO_LEVEL_SPACING = 1.2
 _OUTGROWN = 1.5  # times as many images
 
 
-class Learned(NamedTuple):
+class LearnedVectors(NamedTuple):
     """What a search needs of a `CategoryMetric`."""
 
     stored: Vectors
@@ -98,9 +97,10 @@ class CategoryMetric(NamedTuple):
         ]
         parents = broad[np.unique(labels, return_index=True)[1]]
         with blas_threads_as_pool():
-            axes = whole.components_[:, whole.components_.any(axis=0)][:, :_LEADING_AXES]
+            axes = whole.components_[:, whole.components_.any(axis=0)][:, :_LOCAL_VALUES]
             leading = np.ascontiguousarray(np.linalg.qr(axes).Q)
-        usual = np.median(squared_norms(project_rows(x, whole.mean_, leading)) / spread.clip(1e-30))
+        held = squared_norms(project_rows(x, whole.mean_, leading)) / spread.clip(1e-30)
+        usual = min(np.median(held), np.quantile(held, 0.01) / _LEAST_FAMILIAR)
         metric = cls(
             scales,
             mean,
@@ -136,16 +136,18 @@ class CategoryMetric(NamedTuple):
         """(N, 256) for images that are to be found."""
         learned = np.empty((images.size, self.centres.shape[1]), np.float32)
         for rows in blocks(images.size, _ROWS_AT_ONCE):
-            parts, shares = self._parts(self._reduced(self._centred(images, rows)))
-            learned[rows] = unit_length(parts + _product(shares, self.centres))
+            learned[rows] = self._mapped(self._reduced(self._centred(images, rows)))
         learned[images.featureless.mask] = _FAR * np.eye(1, learned.shape[1])
         return learned
 
     def transform_queries(self, queries: Embeddings) -> Vectors:
         """The same, but zero for a query that is to be ranked by the plain distance alone."""
-        learned, x = self.transform(queries), self._centred(queries, slice(None))
-        held = np.square(project_rows(self._reduced(x), self.means[0], self.leading)).sum(axis=1)
-        learned[(held < _LEAST_FAMILIAR * np.square(x).sum(axis=1)) | queries.featureless.mask] = 0
+        learned = np.empty((queries.size, self.centres.shape[1]), np.float32)
+        for rows in blocks(queries.size, _ROWS_AT_ONCE):
+            x = self._reduced(centred := self._centred(queries, rows))
+            held = squared_norms(project_rows(x, self.means[0], self.leading))
+            learned[rows] = self._mapped(x) * (held >= _LEAST_FAMILIAR * squared_norms(centred))[:, None]
+        learned[queries.featureless.mask] = 0
         return learned
 
     def _centred(self, images: Embeddings, rows: slice) -> Vectors:
@@ -153,6 +155,10 @@ class CategoryMetric(NamedTuple):
 
     def _reduced(self, x: Vectors) -> Vectors:
         return _product(x, self.basis) if self.basis.size else x
+
+    def _mapped(self, x: Vectors) -> Vectors:
+        parts, shares = self._parts(x)
+        return unit_length(parts + _product(shares, self.centres))
 
     def _parts(self, x: Vectors) -> tuple[Vectors, Vectors]:
         """Each row's two parts, and its shares (N, K) in the categories."""
@@ -173,8 +179,8 @@ def _joined(levels: list[Vectors], scales: Array) -> Vectors:
 
 
 def _spacing(levels: list[Vectors], order: int) -> float:
-    """The rows are in a shuffled order."""
-    samples = [x[:_SPACING_ROWS].astype(np.float64) for x in levels]
+    """As `knn_graph.spacing`, by the levels' fused distance in that norm. The rows are in a shuffled order."""
+    samples = [x[:SPACING_ROWS].astype(np.float64) for x in levels]
     distances = [np.array([np.linalg.norm(x - row, order, axis=1) for row in x]) for x in samples]
     nearest = np.sort(np.sqrt(distances[0] * distances[-1]))[:, 1]
     return float(np.median(nearest) or 1) * (_TWO_LEVEL_SPACING if len(levels) > 1 else 1)

@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.category_metric import CategoryMetric, Learned
+from pictier.stages.index.category_metric import CategoryMetric, LearnedVectors
 from pictier.stages.index.embeddings import Embeddings, Featureless, Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
@@ -46,7 +46,7 @@ def fused_search(
     l1: bool = False,
     skip: Ids | None = None,
     groups: Ids | None = None,
-    learned: Learned | None = None,
+    learned: LearnedVectors | None = None,
 ) -> Neighbours:
     """Distances and ids (Q, k), in (distance, id) order. `l1` sums absolute differences at each level.
 
@@ -66,7 +66,9 @@ def fused_search(
     return Neighbours(nearest.distances, nearest.ids)
 
 
-def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Learned | None = None) -> Ids:
+def whole_ranking(
+    images: Pair, queries: Pair, l1: bool = False, learned: LearnedVectors | None = None
+) -> Ids:
     """(Q, N) ids in the order of `fused_search`, for the scores that look that far.
 
     With one array for both levels, that is any exact engine's order. The arrays come from `as_vectors`.
@@ -85,11 +87,11 @@ def whole_ranking(images: Pair, queries: Pair, l1: bool = False, learned: Learne
 
 
 def _learned(
-    images: Pair, queries: Pair, learned: Learned | None, l1: bool
+    images: Pair, queries: Pair, learned: LearnedVectors | None, l1: bool
 ) -> tuple[Vectors, Vectors, Array, float]:
     """As the kernels take it, with whether each query uses it."""
     nothing = [np.empty((len(each[0]), 0), np.float32) for each in (images, queries)]
-    stored, asked, spacings = learned or Learned(nothing[0], nothing[1], np.ones(2))
+    stored, asked, spacings = learned or LearnedVectors(nothing[0], nothing[1], np.ones(2))
     return read_only(stored), read_only(asked), np.asarray(asked.any(axis=1)), float(spacings[int(l1)])
 
 
@@ -297,7 +299,7 @@ class StoreSearch:
         featureless = self.store.featureless(keys)
         images, learned = self._pair(xs, None if self.featureless is None else featureless), None
         if self.learned is not None and (metric := self.store.metric):
-            learned = Learned(
+            learned = LearnedVectors(
                 metric.transform(Embeddings.from_levels(xs, featureless)), self.learned, metric.spacings
             )
         depth = min(self.k, len(keys))

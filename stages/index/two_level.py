@@ -11,7 +11,7 @@ from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.errors import PictierError, check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.index import grouping
-from pictier.stages.index.category_metric import CategoryMetric, Learned
+from pictier.stages.index.category_metric import CategoryMetric, LearnedVectors
 from pictier.stages.index.embeddings import Embeddings, Pair, as_pair, concatenate
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
@@ -245,10 +245,10 @@ class TwoLevelIndex(Estimator):
         """The stored vectors and the queries' as a search measures them: featureless ones set apart."""
         return self._fitted().comparable(queries)
 
-    def learned(self, queries: Embeddings) -> Learned | None:
+    def learned(self, queries: Embeddings) -> LearnedVectors | None:
         """The stored images' vectors and the queries' in the learned metric, if there is one."""
         metric = self.metric_
-        return metric and Learned(
+        return metric and LearnedVectors(
             self._fitted().learned(metric), metric.transform_queries(queries), metric.spacings
         )
 

@@ -10,7 +10,7 @@ from pictier.pipeline.experiment.trial import Measured, Trial
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate.retrieval import RECALL_LEVELS, relevant_counts, scores_to_r
-from pictier.stages.index.category_metric import Learned
+from pictier.stages.index.category_metric import LearnedVectors
 from pictier.stages.index.embeddings import Pair
 from pictier.stages.index.engines.vectors import read_only
 from pictier.stages.index.fused_search import whole_ranking
@@ -49,7 +49,7 @@ def r_precision_scores(
     stored: Pair,
     asked: Pair,
     searches: Sequence[Searched],
-    learned: Learned | None = None,
+    learned: LearnedVectors | None = None,
 ) -> list[Measured]:
     """`stored` are the vectors that rank the images `indexed`. One ranking of them serves all searches."""
     truth, labels, left_out = trial.data.labels[trial.queries], trial.data.labels[indexed], trial.left_out

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from inspect import signature
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,6 @@ from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.index.probed_search import Probes
 from pictier.stages.index.rules.base import IncrementalRule, nearest_labels
-from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.graph.knn_graph import Differ
 from pictier.stages.index.rules.graph.resolution_sweep import intersection
 from pictier.stages.index.rules.tiers import Tiers
@@ -22,9 +23,12 @@ def find_tiers(rule: Rule, x: Vectors, differ: Differ | None = None) -> Tiers:
     if not len(x):
         return Tiers.single(np.empty(0, np.int64))
     rule = deepcopy(rule)
-    if differ and type(rule) is GraphRule:
-        return rule.find_tiers(x, differ)
-    answer = rule.find_tiers(x) if isinstance(rule, TieredRule) else ([rule.fit_predict(x)], 0)
+    answer: tuple[Any, int]
+    if isinstance(rule, TieredRule):
+        evidence = {"differ": differ} if "differ" in signature(rule.find_tiers).parameters else {}
+        answer = rule.find_tiers(x, **evidence)
+    else:
+        answer = [rule.fit_predict(x)], 0
     if not (isinstance(answer, tuple) and len(answer) == 2 and answer[1] in range(len(answer[0]))):
         raise PictierError(
             f"{type(rule).__name__}.find_tiers must give the tiers and the default one's number."

@@ -18,7 +18,7 @@ Differ: TypeAlias = Callable[[Ids], Array]
 MOST_NODES = 20_000
 NEAR_COPY_SPACINGS = 0.4
 VOTERS = 5
-_SPACING_ROWS = 64
+SPACING_ROWS = 64  # too few to hold many near copies
 _VOTE_POWER = 8
 _TINY = 1e-50  # below any float32 distance
 
@@ -35,10 +35,10 @@ def distinct_rows(x: AnyVectors, seed: int) -> tuple[Ids, Ids]:
 
 
 def spacing(x: AnyVectors, shuffled: Ids) -> float:
-    """The usual distance between neighbours, in a sample too small to hold many near copies."""
+    """The usual distance between neighbours, in a small sample."""
     if len(shuffled) < 2:
         return 0.0
-    return float(np.median(neighbours_within(x[shuffled[:_SPACING_ROWS]], 1)[0]))
+    return float(np.median(neighbours_within(x[shuffled[:SPACING_ROWS]], 1)[0]))
 
 
 def link_lengths(

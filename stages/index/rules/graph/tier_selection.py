@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors, component_labels
+from pictier.stages.arrays import Array, Ids, Vectors, component_labels, members_of
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, leiden, sources_of, subgraph
 from pictier.stages.index.rules.graph.partition_quality import Support, beats_noise, partition_scores
@@ -118,7 +118,7 @@ def _divided(parents: Ids, partition: Ids, resolution: float, graph: Graph, rng:
 def _significant(children: Ids, parents: Ids, graph: Graph, x: Vectors) -> Ids:
     """Undoes the division of each parent that divides no better than noise does."""
     kept = children.copy()
-    for members in np.split(np.argsort(parents, kind="stable"), np.cumsum(np.bincount(parents))[:-1]):
+    for members in members_of(parents):
         division = compact(children[members])
         if not division.any():
             continue
