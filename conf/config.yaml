@@ -37,6 +37,7 @@ dataset:
   shares: null
   leave_one_out: false
   edited_copies: false
+  relevant: null  # for retrieval: a table of query, path and junk
 
 split:
   test_share: 0.37
@@ -64,9 +65,12 @@ lsa:
     n: ${lsa.n}
 
 evaluate:
+  task: classification  # experiment=retrieval and experiment=clustering set the other two
   methods: [two_level, flat, kmeans, one_cluster, zero_shot]
   controls: true
   depth: 20
+  hit_rates: [1, 2, 4, 8]  # each N gives the column hit_rate_at_N
+  within: null  # for retrieval: the distance up to which an image is relevant
   ranked_queries: null  # for the scores down to R; null is all of them, or 200 in a large set
   select_by: harmonic_f
   kmeans:

@@ -40,8 +40,9 @@ _HIDDEN_KEYS = (
 )
 _SHARED_KEYS = ("precision",)  # descriptors take them in
 _INDEX_GROUPS: tuple[Group, ...] = ("rule", "engine")
-_PATH_KEYS = {"runs_dir", "tracking_uri", "dataset.root", "vocabulary.root", "compute.address"} | {
-    f"{level}.{key}" for level in ("category", "object") for key in ("path", "model")
+_PATH_KEYS = {
+    *("runs_dir", "tracking_uri", "dataset.root", "dataset.relevant", "vocabulary.root", "compute.address"),
+    *(f"{level}.{key}" for level in ("category", "object") for key in ("path", "model")),
 }
 
 

@@ -47,6 +47,7 @@ class DatasetSettings(Component):
     shares: dict[str, Positive] | None
     leave_one_out: bool
     edited_copies: bool
+    relevant: str | None
 
     @model_validator(mode="after")
     def _check_lists(self) -> Self:
@@ -114,11 +115,14 @@ class KMeansSettings(Section):
 
 
 class EvaluateSettings(Section):
+    task: Literal["classification", "retrieval", "clustering"]
     methods: Annotated[
         list[Literal["two_level", "flat", "kmeans", "one_cluster", "zero_shot"]], Field(min_length=1)
     ]
     controls: bool
     depth: Count
+    hit_rates: Annotated[list[Count], Field(min_length=1)]
+    within: Annotated[Finite, Field(ge=0)] | None
     ranked_queries: Count | None
     select_by: Literal["harmonic_f", "classification_f", "clustering_f", "ari"]
     kmeans: KMeansSettings
@@ -167,7 +171,7 @@ class Settings(Section):
 
     @property
     def leave_one_out(self) -> bool:
-        return self.dataset.leave_one_out and self.split.folds is None
+        return self.dataset.leave_one_out and self.split.folds is None and self.evaluate.task != "clustering"
 
     def seed_of(self, purpose: Literal["split", "codebook", "order", "clustering"]) -> int:
         seed: int | None = getattr(self.seeds, purpose)

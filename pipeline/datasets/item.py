@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract import Box
 
 SPLITS = ("train", "validation", "test")
+
+
+class Position(NamedTuple):
+    """A row's cells under x and y, or latitude and longitude, as they are written."""
+
+    table: Path
+    line: int
+    header: tuple[str, ...]
+    cells: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +34,7 @@ class Item:
     label_path: tuple[str, ...] = field(
         default=(), compare=False
     )  # its label at each depth, such as dogs, pug
+    position: Position | None = field(default=None, compare=False)
 
 
 class DataSet(Protocol):

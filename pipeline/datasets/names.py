@@ -18,6 +18,11 @@ _SPLITS = {
     **dict.fromkeys(["test", "testing", "tst"], "test"),
     **dict.fromkeys(["eval", "evaluation", "holdout", "heldout"], _HELD_OUT),
 }
+# These name splits only beside each other, as a gallery/ alone may be any folder of pictures.
+_RETRIEVAL_SPLITS = {
+    **dict.fromkeys(["query", "queries"], "test"),
+    **dict.fromkeys(["ref", "refs", "reference", "references", "database", "db", "gallery"], "train"),
+}
 # Words that say nothing of what the images show, as in Training_set, train2017 and PublicTest.
 _FILLER = (
     "sets?|data|dataset|split|images?|imgs?|photos|pics|files|dir|folder|jpe?g|png|tiff?"
@@ -55,12 +60,21 @@ def split_name(name: str) -> SplitName | None:
     return SplitName(splits[0], "_".join(word for word in words if not _SPLIT_WORD.fullmatch(word)))
 
 
+def retrieval_splits(names: Iterable[str]) -> dict[str, str]:
+    """The split of each name of queries or of a database, if there are both among these."""
+    words = {name: "".join(word for word in words_of(name) if not _IS_FILLER(word)) for name in names}
+    found = {name: split for name, word in words.items() if (split := _RETRIEVAL_SPLITS.get(word.lower()))}
+    return found if len(set(found.values())) > 1 else {}
+
+
 def named_splits(names: Iterable[str]) -> dict[str, SplitName]:
     """Those of some sibling folders, or of a column's values, that name a split.
 
     seg_train does beside seg_test, but bullet_train does not beside test_tube.
     """
+    names = list(names)
     found = {name: meaning for name in names if (meaning := split_name(name))}
+    found |= {name: SplitName(split, "") for name, split in retrieval_splits(names).items()}
     of_subject: dict[str, set[str]] = {}
     for split, subject in found.values():
         of_subject.setdefault(subject.lower(), set()).add(split)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pictier.pipeline.config.factories import class_of, construct
 from pictier.pipeline.config.schema import DatasetSettings, Settings
 from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
+from pictier.pipeline.datasets.ground_truth import GroundTruth, read_ground_truth
 from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, MAX_ROWS_TO_SUBSET
 from pictier.stages.arrays import Ids
@@ -48,11 +49,21 @@ class Listings:
     def __init__(self) -> None:
         self._datasets: dict[str, Listing] = {}
         self._vocabularies: dict[str, Listing] = {}
+        self._truths: dict[tuple[str, float | None], GroundTruth] = {}
 
     def of_dataset(self, dataset: DatasetSettings) -> Listing:
         if (key := dataset.model_dump_json()) not in self._datasets:
             self._datasets[key] = list_dataset(dataset)
         return self._datasets[key]
+
+    def ground_truth(self, settings: Settings) -> GroundTruth:
+        """For retrieval. A list may name images that a subset leaves out."""
+        dataset, within = settings.dataset, settings.evaluate.within
+        if dataset.relevant:
+            dataset = dataset.model_copy(update={"subset": None, "shares": None})
+        if (key := (dataset.model_dump_json(), within)) not in self._truths:
+            self._truths[key] = read_ground_truth(self.of_dataset(dataset).items, dataset.relevant, within)
+        return self._truths[key]
 
     def of_vocabulary(self, settings: Settings) -> Listing | None:
         root = settings.vocabulary.root

@@ -6,9 +6,12 @@ import numpy as np
 
 from pictier.pipeline.experiment.methods.classification import LEAVE_OUT_FOLDS
 from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search
+from pictier.pipeline.experiment.methods.retrieval import grades_of, query_blocks
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted, printable
+from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import classification_scores, vote
+from pictier.stages.evaluate.relevance import RELEVANT
 from pictier.stages.extract import image_sizes
 
 _FEW_VALIDATION_IMAGES = 50
@@ -20,7 +23,11 @@ _NAMED = 3
 
 def find_caveats(trial: Trial) -> list[str]:
     """Also tells the user those that reading the data has not."""
-    kinds = (_of_copies, _of_classes, _of_validation, _of_classifier, _of_sizes)
+    kinds = {
+        "classification": (_of_copies, _of_classes, _of_validation, _of_classifier, _of_sizes),
+        "retrieval": (_of_copies, _of_queries),
+        "clustering": (_of_copies,),
+    }[trial.task]
     caveats = [caveat for kind in kinds for caveat in kind(trial)]
     for caveat in caveats:
         trial.runner.tell(f"Warning: {caveat}")
@@ -32,7 +39,7 @@ def find_caveats(trial: Trial) -> list[str]:
 
 def _of_copies(trial: Trial) -> Iterator[str]:
     copies, split = trial.data.copies, trial.split
-    if not trial.data.classes:
+    if not (trial.data.classes or trial.truth):
         return
     if leaked := int(trial.has_training_copy.sum()):
         rest = len(split.test) - leaked
@@ -49,9 +56,32 @@ def _of_copies(trial: Trial) -> Iterator[str]:
         )
     if repeats := sum(len(rows) - len(np.unique(copies[rows])) for rows in (split.train, split.test)):
         handling = "are left out with it" if trial.leave_one_out else "are on its side of the split"
+        is_as_given = trial.task == "clustering" or (trial.truth and trial.truth.queries)
+        remedy = "Each" if is_as_given else f"These copies {handling}, but each"
+        yield f"{counted(repeats, 'image repeats', 'images repeat')} another. {remedy} counts in the scores."
+
+
+def _of_queries(trial: Trial) -> Iterator[str]:
+    """Raises if no query can be scored."""
+    truth, queries, database = trial.truth, trial.queries, trial.split.train
+    assert truth
+    if not len(database) or (truth.queries and not trial.data.is_among(truth.queries).any()):
+        raise PictierError(f"None of the {'queries' if len(database) else 'images to search'} is left.")
+    blocks = (grades_of(trial, queries[places], database) for places in query_blocks(trial))
+    has_relevant = np.concatenate([(grades == RELEVANT).any(axis=1) for grades in blocks])
+    if not has_relevant.any():
+        raise PictierError(
+            f"No query has a relevant image in retrieval {truth.name}, so nothing can be scored."
+        )
+    if truth.positions and (lost := [name for name in trial.images.names if name not in truth.positions]):
         yield (
-            f"{counted(repeats, 'image repeats', 'images repeat')} another. "
-            f"These copies {handling}, but each counts in the scores."
+            f"{counted(len(lost), 'image has', 'images have')} no position ({_some(lost)}). "
+            "As a result of a search, such an image is neither right nor wrong."
+        )
+    if alone := trial.data.names(queries[~has_relevant]):
+        yield (
+            f"Of {counted(len(queries), 'query', 'queries')}, {counted(len(alone), 'has', 'have')} no "
+            f"relevant image ({_some(alone)}). The scores rest on the other {has_relevant.sum():,}."
         )
 
 

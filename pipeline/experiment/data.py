@@ -1,5 +1,6 @@
 """A data set as an experiment reads it."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import Split
+from pictier.pipeline.datasets.ground_truth import GroundTruth
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
@@ -48,7 +50,22 @@ class Data:
     def title(self) -> str:
         return ", ".join([self.name, *(f"{name}={value}" for name, value in self.variation.items())])
 
-    def split(self, settings: Settings, fold: int) -> Split:
+    def split(self, settings: Settings, fold: int, truth: GroundTruth | None = None) -> Split:
+        """`truth` is that of a retrieval task. Only classification has validation images."""
+        rows = np.arange(len(self.images))
+        if settings.evaluate.task == "clustering":
+            return Split(rows, rows[:0], rows[:0])
+        if truth is None:
+            return self._given_or_drawn(settings, fold)
+        if settings.leave_one_out or not truth.queries:
+            return self._given_or_drawn(settings, fold)._replace(validation=rows[:0])
+        is_query = self.is_among(truth.held_out)
+        return Split(rows[~is_query], rows[:0], rows[is_query])
+
+    def is_among(self, names: Container[str]) -> Array:
+        return np.array([name in names for name in self.images.names])
+
+    def _given_or_drawn(self, settings: Settings, fold: int) -> Split:
         inputs = ["split", settings.split.model_dump(), settings.seed_of("split"), fold]
         return self.recent.get(inputs, lambda: split_of(self.images, self.copies, settings, fold))
 
@@ -127,9 +144,7 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         name = f"{printable(absolute(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
 
     if len(classes := {item.label for item in images.items} - {None}) == 1:
-        notes.append(
-            f"There is only one class, {classes.pop()!r}, so labels are not used and nothing is scored."
-        )
+        notes.append(f"There is only one class, {classes.pop()!r}, so labels are not used or scored.")
         runner.tell(notes[-1])
         unlabelled = [source._replace(item=replace(source.item, label=None)) for source in images.sources]
         images = replace(images, sources=unlabelled)

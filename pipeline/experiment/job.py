@@ -7,12 +7,17 @@ import numpy as np
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.experiment.caveats import find_caveats
 from pictier.pipeline.experiment.lineage import link
-from pictier.pipeline.experiment.methods.clustering_baselines import kmeans_plan, kmeans_rows, one_cluster_row
+from pictier.pipeline.experiment.methods.clustering_baselines import (
+    kmeans_baseline_key,
+    kmeans_rows,
+    one_cluster_row,
+)
 from pictier.pipeline.experiment.methods.flat_baselines import with_flat_rows
 from pictier.pipeline.experiment.methods.two_level import two_level_rows
 from pictier.pipeline.experiment.methods.zero_shot_baseline import zero_shot_rows
+from pictier.pipeline.experiment.preflight import METHODS
 from pictier.pipeline.experiment.result_table import joined
-from pictier.pipeline.experiment.results import COLUMNS, Row, frame_of, plain_rows
+from pictier.pipeline.experiment.results import Row, frame_of, results_csv
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial, trials_of
 from pictier.pipeline.runtime.console import counted
@@ -34,8 +39,8 @@ def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
     That line is shown once the results are stored, which may be after this returns.
     """
     start, settings = time.perf_counter(), trial.settings
-    methods = set(settings.evaluate.methods)
-    if not trial.data.classes:
+    methods = set(settings.evaluate.methods) & set(METHODS[trial.task])
+    if not trial.data.classes and trial.task != "retrieval":
         methods &= {"two_level", "kmeans"} if settings.evaluate.kmeans.clusters else {"two_level"}
         if not methods:
             raise PictierError(
@@ -48,7 +53,7 @@ def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
     baselines_start = time.perf_counter()
     if "kmeans" in methods:
         # Its settings do not bear on the index's rows, so those may have been logged beside other k-means.
-        rows = [trial.linked(row, kmeans_key=kmeans_plan(trial, row["categories"]).key) for row in rows]
+        rows = [trial.linked(row, kmeans_key=kmeans_baseline_key(trial, row["categories"])) for row in rows]
         rows += kmeans_rows(trial, [row["categories"] for row in rows])
     if "flat" in methods and len(trial.queries):
         rows = with_flat_rows(trial, rows)
@@ -67,9 +72,7 @@ def run_trial(trial: Trial, swept: str = "", quiet: bool = False) -> list[Row]:
             {"seconds": time.perf_counter() - baselines_start, "job_seconds": time.perf_counter() - start},
             dict,
         ),
-        linking_artifacts=lambda: {
-            "scores.csv": csv_text(COLUMNS, plain_rows(frame_of(trial.session.with_run_ids(rows))))
-        },
+        linking_artifacts=lambda: {"scores.csv": results_csv(frame_of(trial.session.with_run_ids(rows)))},
     )
     link(trial.session.writer, [row["key"] for row in rows], "evaluate", evaluation)
     progress = (

@@ -43,7 +43,7 @@ def export_model(
         built, (cut,) = TrialIndex(trial), cuts_of(trial)
         index = built.index.with_tiers(built.tiers(radius := built.radius(cut)), built.metric)
         fitted = fit_model(trial, index, built.rows)
-        if len(trial.split.test) and not trial.leave_one_out:
+        if len(trial.split.test) and trial.task == "classification":
             codes = fitted.predict_codes(built.test_images).labels
             _compare_with_logged(store, row, trial, [[*trial.data.classes, ""][code] for code in codes])
         stored = IndexSettings.of(

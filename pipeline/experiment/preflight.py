@@ -10,6 +10,13 @@ from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.stages.errors import PictierError
 
+# The methods that each task can score.
+METHODS = {
+    "classification": ("two_level", "flat", "kmeans", "one_cluster", "zero_shot"),
+    "retrieval": ("two_level", "flat"),
+    "clustering": ("two_level", "kmeans", "one_cluster"),
+}
+
 
 def check_jobs(jobs: Sequence[Settings]) -> Listings:
     """Returns what it has listed on the way, so that no folder is scanned twice."""
@@ -18,6 +25,7 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
             raise PictierError(f"{name} can't be swept. Give it one value.")
     make_compute(**jobs[0].compute.model_dump())
     for job in jobs:
+        _check_task(job)
         category, objects = level_pair(job)
         knows_words = category.describer.traits.knows_words or objects.describer.traits.knows_words
         if set(job.evaluate.methods) == {"zero_shot"} and not knows_words:
@@ -30,4 +38,25 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
     for job in jobs:
         listings.of_dataset(job.dataset)
         listings.of_vocabulary(job)
+        if job.evaluate.task == "retrieval":
+            has_queries = bool(listings.ground_truth(job).queries)
+            if has_queries and job.split.folds:
+                raise PictierError("split.folds can't be used: this data set has queries of its own.")
     return listings
+
+
+def _check_task(job: Settings) -> None:
+    evaluate, task = job.evaluate, job.evaluate.task
+    relevance = {"evaluate.within": evaluate.within, "dataset.relevant": job.dataset.relevant}
+    given = [name for name, value in relevance.items() if value is not None]
+    if given and task != "retrieval":
+        raise PictierError(f"{given[0]} says what is relevant to a query. Add experiment=retrieval.")
+    if len(given) > 1:
+        raise PictierError("Give evaluate.within or dataset.relevant, not both.")
+    if not set(evaluate.methods) & set(METHODS[task]):
+        raise PictierError(f"For {task}, evaluate.methods needs one of {', '.join(METHODS[task])}.")
+    if task == "clustering" and job.split.folds:
+        raise PictierError("split.folds can't be used: experiment=clustering has no split. Use repeats.")
+    deepest = max(evaluate.hit_rates)
+    if task == "classification" and "evaluate.hit_rates" in job.user_set and deepest > evaluate.depth:
+        raise PictierError(f"A hit rate at {deepest} needs evaluate.depth={deepest} or more.")

@@ -18,7 +18,7 @@ from pictier.pipeline.experiment.logged_settings import logged_config, logged_im
 from pictier.pipeline.experiment.preflight import check_jobs
 from pictier.pipeline.experiment.provenance import CODE_TAG, COMMIT_TAG, VERSION_PREFIX, WORKING_FOLDER_TAG
 from pictier.pipeline.experiment.results import Row, find_result, row_of
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.scores import scores_with
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted
@@ -96,7 +96,8 @@ def _paired_scores(logged: Run, again: Run) -> dict[str, tuple[float, float]]:
     if logged.data.params["scores_version"] == _FIRST_SCORES_VERSION:
         unlike.add("validation_f")
     then, now = logged.data.metrics, again.data.metrics
-    return {name: (then[name], now.get(name, math.nan)) for name in SCORES if name in then.keys() - unlike}
+    names = [name for name in scores_with(then) if name in then.keys() - unlike]
+    return {name: (then[name], now.get(name, math.nan)) for name in names}
 
 
 def data_differences(store: Store, logged: Run, trial: Trial) -> Iterator[str]:

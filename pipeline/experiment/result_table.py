@@ -5,14 +5,13 @@ import json
 import pandas as pd
 
 from pictier.pipeline.experiment.baseline_choice import strongest
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.scores import scores_with
 
 _METHODS = ("two_level", "flat", "zero_shot", "one_cluster", "kmeans")
 
 _FINENESS = ("index.granularity=", "index.categories=")
 _SIZES = ["lsa_k", "lsa_n", "object_lsa_k", "object_lsa_n", "radius", "radius_quantile"]
 _NUMBERS = [
-    *SCORES,
     *_SIZES,
     "seed",
     "fold",
@@ -22,11 +21,12 @@ _NUMBERS = [
     "k",
     "depth",
     "sampled_queries",
+    "n_queries",
 ]
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
-    *("classifier", "tiers", "domains", "precision_recall", "baselines", "data_options"),
+    *("classifier", "tiers", "domains", "precision_recall", "baselines", "data_options", "task", "hit_curve"),
 ]
 
 
@@ -38,11 +38,12 @@ def prepared(rows: pd.DataFrame) -> pd.DataFrame:
     flat_f, one_cluster_f, kmeans_f: its baselines' classification F, clustering F and clustering F;
     one_cluster_harmonic_f, kmeans_harmonic_f: each of those clusterings together with flat search.
     """
-    rows = rows.reindex(columns=_TEXTS + _NUMBERS).drop_duplicates("key").reset_index(drop=True)
-    rows = pd.concat([rows[_TEXTS].astype(object).fillna(""), rows[_NUMBERS].astype(float)], axis=1)
+    numbers = [*scores_with(rows.columns), *_NUMBERS]
+    rows = rows.reindex(columns=_TEXTS + numbers).drop_duplicates("key").reset_index(drop=True)
+    rows = pd.concat([rows[_TEXTS].astype(object).fillna(""), rows[numbers].astype(float)], axis=1)
     by_key = rows.set_index("key")
     one_cluster = rows[rows.method == "one_cluster"].groupby("split").clustering_f.first()
-    on_test = by_key.classification_f.dropna().to_dict()
+    on_test = by_key.classification_f.fillna(by_key["map"]).dropna().to_dict()
     choices = [
         strongest(json.loads(baselines), on_test) if baselines else (key, "")
         for key, baselines in zip(rows.flat_key, rows.baselines, strict=True)
@@ -66,13 +67,20 @@ def titles(rows: pd.DataFrame) -> dict[str, str]:
         name: " or ".join(f"{size:.0f}" for size in sorted(rows[name].dropna().unique())) or name
         for name in ("depth", "k")
     }
-    headings = {name: score.heading.format(**sizes) for name, score in SCORES.items()}
+    headings = {name: score.heading.format(**sizes) for name, score in scores_with(rows.columns).items()}
+    if task_of(rows) == "retrieval":  # it scores the whole ranking
+        headings |= {"map": "mAP", "map_without_copies": "mAP without copies"}
     if rows.sampled_queries.notna().any():
         for name in ("r_precision", "map_at_r"):
             headings[name] += f" ({rows.sampled_queries.max():.0f} queries)"
     if len(criteria := set(rows.select_by) - {""}) == 1:
         headings["validation_f"] = f"Valid. {headings[criteria.pop()]}"
     return headings
+
+
+def task_of(rows: pd.DataFrame) -> str:
+    """Of prepared rows of one protocol."""
+    return next(filter(None, rows.task), "classification")
 
 
 def data_title(rows: pd.DataFrame) -> str:
@@ -94,7 +102,7 @@ def by_setting(rows: pd.DataFrame) -> pd.DataFrame:
     texts = rows.drop(columns=numbers).drop_duplicates("setting").set_index("setting")
     # A mean over only some of the runs, such as those below k-means's cap on clusters, would not compare.
     means = groups[numbers].mean().where(groups[numbers].count().eq(groups.size(), axis=0))
-    spreads = groups[[*SCORES, "kmeans_f"]].std().add_suffix("_sd")
+    spreads = groups[[*scores_with(numbers), "kmeans_f"]].std().add_suffix("_sd")
     return pd.concat([texts, means, spreads], axis=1).copy().reset_index()  # a copy joins the columns' blocks
 
 
@@ -134,6 +142,8 @@ def standalone(rows: pd.DataFrame) -> pd.DataFrame:
 
     One with as many clusters as classes is a baseline in its own right, if it ran on every split.
     """
+    if task_of(rows) == "clustering":
+        return rows
     partial = rows.groupby("setting").split.transform("nunique") < rows.split.nunique()
     matched = rows.setting[rows.key.isin(rows.kmeans_key) & ((rows.cluster_table == "") | partial)]
     return rows[~rows.setting.isin(matched)]

@@ -8,7 +8,8 @@ import pandas as pd
 
 from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baselines
 from pictier.pipeline.experiment.row_options import options_by_setting
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.scores import SCORES, scores_with
+from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.tracking.records import KEY_TAG, RunValues
 from pictier.stages.errors import PictierError
 
@@ -68,6 +69,10 @@ DESCRIPTION: dict[str, type] = {
     "no_features": str,
     "search": str,
     "tuned": str,
+    "task": str,
+    "n_queries": int,
+    "n_without_relevant": int,
+    "hit_curve": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
@@ -83,12 +88,10 @@ TAGGED = (
     "baselines",
     "no_features",
     "tuned",
+    "hit_curve",
 )
 # Every result has these, with 0 for none.
 AXES = ("lsa_k", "object_lsa_k", "radius", "radius_quantile")
-
-# What was measured. These are MLflow metrics.
-_METRICS: dict[str, type] = dict.fromkeys(SCORES, float) | {"categories": int}
 
 # Programs read these by position, so a new column goes at the end.
 COLUMNS = """
@@ -100,10 +103,11 @@ COLUMNS = """
     harmonic_f_without_copies map_without_copies select_by depth caveats classifier tiers
     calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries top5_accuracy
     class_accuracy domain_accuracy hit_rate_at_1 hit_rate_at_2 hit_rate_at_4 hit_rate_at_8 r_precision
-    map_at_r ami baselines no_features data_options search tuned
+    map_at_r ami baselines no_features data_options search tuned task n_queries n_without_relevant hit_curve
+    hit_rate_at_5 hit_rate_at_10 hit_rate_at_20
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
-_FROM_SETTINGS = {"select_by": "evaluate.select_by", "depth": "evaluate.depth"}
+_FROM_SETTINGS = {name: f"evaluate.{name}" for name in ("select_by", "depth", "task")}
 _SETTING_PREFIXES = (
     "sample.",
     "category.",
@@ -116,6 +120,11 @@ _SETTING_PREFIXES = (
 )
 
 
+def _metrics(names: Iterable[str]) -> dict[str, type]:
+    """What was measured, with any hit rates among these names. These are MLflow metrics."""
+    return dict.fromkeys(scores_with(names), float) | {"categories": int}
+
+
 def row_of(run: "Run") -> Row:
     values = RunValues(run.data.params, run.data.metrics, run.data.tags)
     return row_of_values(values) | {"run_id": run.info.run_id}
@@ -126,6 +135,7 @@ def row_of_values(values: RunValues) -> Row:
     parameters, metrics = {**values.params, **values.tags}, values.metrics
     parameters |= {name: parameters[key] for name, key in _FROM_SETTINGS.items() if key in parameters}
     parameters = {name: value for name, value in parameters.items() if name not in AXES or value != "0"}
+    parameters.setdefault("task", "classification")
     if "classification_f" in metrics:
         parameters.setdefault("classifier", "vote")  # the only one in 0.1.0
     if parameters["method"] == "two_level":
@@ -135,7 +145,7 @@ def row_of_values(values: RunValues) -> Row:
     return {
         "key": values.tags[KEY_TAG],
         **{name: kind(parameters[name]) for name, kind in DESCRIPTION.items() if name in parameters},
-        **{name: kind(metrics[name]) for name, kind in _METRICS.items() if name in metrics},
+        **{name: kind(metrics[name]) for name, kind in _metrics(metrics).items() if name in metrics},
         "settings": {
             name: value
             for name, value in parameters.items()
@@ -182,13 +192,21 @@ def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
             row["options"] = options[row["setting"]] or None
             if has_baselines(row) and "baselines" not in row:
                 row["baselines"] = json.dumps({flat["key"]: None for flat in searches.candidates(row)})
-    numbers = [name for name, kind in (DESCRIPTION | _METRICS).items() if kind is not str]
-    return pd.DataFrame(unique, columns=COLUMNS).astype(dict.fromkeys(numbers, float))
+    metrics = _metrics({name for row in unique for name in row})
+    numbers = [name for name, kind in (DESCRIPTION | metrics).items() if kind is not str]
+    return pd.DataFrame(unique, columns=list(dict.fromkeys([*COLUMNS, *metrics]))).astype(
+        dict.fromkeys(numbers, float)
+    )
+
+
+def results_csv(frame: pd.DataFrame) -> str:
+    return csv_text(frame.columns, plain_rows(frame))
 
 
 def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
     """For printing: None where a cell is empty, and whole numbers without a point."""
-    kinds = [(DESCRIPTION | _METRICS).get(name, str) for name in frame.columns]
+    known = DESCRIPTION | _metrics(frame.columns)
+    kinds = [known.get(name, str) for name in frame.columns]
     return [
         [None if pd.isna(value) else kind(value) for kind, value in zip(kinds, row, strict=True)]
         for row in frame.itertuples(index=False)

@@ -1,5 +1,7 @@
 """Every score's name, heading and meaning. One that is computed and listed here is logged and shown."""
 
+import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from pictier.stages.evaluate.retrieval import HIT_RANKS
@@ -12,6 +14,11 @@ class Score(NamedTuple):
     is_amount: bool = False  # not a share from 0 to 1
     in_summary: bool = False  # a column of `results --summary`
     table: Literal["Classification", "Retrieval", "Cost"] | None = None  # the report's, of searches
+
+
+def _hit_rate(rank: int) -> Score:
+    meaning = f"The share of queries with a relevant image among the first {rank}."
+    return Score(f"Recall@{rank} (hit rate)", meaning, table="Retrieval")
 
 
 # Programs read the summary's CSV by position, so a new score goes at the end.
@@ -57,7 +64,10 @@ SCORES = {
     ),
     "test_ari": Score("Test ARI", "The ARI of the categories that the test images fall into."),
     "map": Score(
-        "mAP at {depth}", "Mean average precision, down to that rank.", in_summary=True, table="Retrieval"
+        "mAP at {depth}",
+        "Mean average precision, down to any rank that is named.",
+        in_summary=True,
+        table="Retrieval",
     ),
     "precision_at_k": Score(
         "Precision at {k}",
@@ -132,22 +142,30 @@ SCORES = {
         in_summary=True,
         table="Classification",
     ),
-    **{
-        f"hit_rate_at_{rank}": Score(
-            f"Recall@{rank} (hit rate)",
-            f"The share of queries with an image of their class among the first {rank}.",
-            table="Retrieval",
-        )
-        for rank in HIT_RANKS
-    },
+    **{f"hit_rate_at_{rank}": _hit_rate(rank) for rank in HIT_RANKS},
     "r_precision": Score(
         "R-precision",
-        "The share of the first R results that are of the query's class, of which the index holds R.",
+        "The share of the first R results that are relevant, where the index holds R relevant images.",
         table="Retrieval",
     ),
     "map_at_r": Score("MAP@R", "Mean average precision, down to rank R.", table="Retrieval"),
     "ami": Score("AMI", "NMI, adjusted so that chance gets 0.", in_summary=True),
+    **{f"hit_rate_at_{rank}": _hit_rate(rank) for rank in (5, 10, 20)},
 }
+
+# The score that each task's results are compared by.
+MAIN_SCORES = {"classification": "classification_f", "retrieval": "map", "clustering": "ari"}
 
 # These are measured on the training images, and the other scores on the test images.
 OF_TRAINING_IMAGES = ("clustering_f", "ari", "nmi", "ami", "accuracy", "best_tier_ari")
+
+
+def hit_ranks(names: Iterable[str]) -> dict[str, int]:
+    """The hit rates among these names, in the order of their ranks."""
+    ranks = {name: int(found[1]) for name in names if (found := re.fullmatch(r"hit_rate_at_(\d+)", name))}
+    return dict(sorted(ranks.items(), key=lambda pair: pair[1]))
+
+
+def scores_with(names: Iterable[str]) -> dict[str, Score]:
+    """`SCORES`, and then any further hit rates among these names, as `evaluate.hit_rates` may ask for any."""
+    return SCORES | {name: _hit_rate(rank) for name, rank in hit_ranks(names).items()}

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.result_table import task_of
+from pictier.pipeline.experiment.scores import MAIN_SCORES, SCORES
 
 CHOSEN = "chosen on validation"
 ORACLE = "oracle"
@@ -15,19 +16,26 @@ _DOMINANT_SHARE = 0.5
 def chosen_row(rows: pd.DataFrame) -> pd.Series | None:
     """The prepared two-level row to show: the best on validation images, or with none the oracle.
 
-    With no labels it is that of a rule without radii, or the coarsest in which no category holds most images.
+    With no labels, and always in clustering, it is that of a rule without radii, or the coarsest in which no
+    category holds most images.
     """
     candidates = _two_level(rows)
     if candidates.empty:
         return None
     ranking = ranked(next(iter(by_criterion(candidates).values())), "validation_f")
-    if ranking.empty:
+    if ranking.empty and task_of(rows) != "clustering":
         ranking = ranked(candidates, oracle_score(candidates))
     if ranking.empty:
         ranking = candidates.assign(
             by_radius=candidates.rule == "radius", excess=candidates.largest_share.clip(lower=_DOMINANT_SHARE)
         ).sort_values(["by_radius", "excess", *_TIE_BREAKS])
     return rows[rows.key == ranking.key.iloc[0]].iloc[0]
+
+
+def of_main_protocol(rows: pd.DataFrame) -> pd.DataFrame:
+    """Means across protocols would mean nothing, so a page keeps to that of the row that it shows."""
+    shown = chosen_row(rows)
+    return rows[rows.protocol == (rows.protocol.min() if shown is None else shown.protocol)]
 
 
 def by_criterion(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -60,6 +68,8 @@ def ranked(rows: pd.DataFrame, score: str) -> pd.DataFrame:
 
 def oracle_score(rows: pd.DataFrame) -> str:
     """The score that the validation score stands in for, unless the test images have no labels."""
+    if (task := task_of(rows)) != "classification":
+        return MAIN_SCORES[task]
     candidates = _two_level(rows)
     criteria = set(candidates.select_by) - {""}
     score = criteria.pop() if len(criteria) == 1 else "harmonic_f"

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.datasets.ground_truth import GroundTruth
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data
 from pictier.pipeline.experiment.provenance import provenance_tags
@@ -50,6 +51,9 @@ class Session:
         """Keeps the last one, so that a sweep hashes its files once."""
         wanted = [settings.dataset.model_dump(), settings.vocabulary.root]
         return self._data.get(wanted, lambda: read_data(settings, self.runner, self._listings))
+
+    def ground_truth(self, settings: Settings) -> GroundTruth:
+        return self._listings.ground_truth(settings)
 
     def publish(self, data: Data, record: RunRecord) -> RunValues:
         """Queues it for the experiment of the data set's own run, whatever the folder is called now."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ from pictier.pipeline.runtime.memory import release_memory
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Array, Ids
+from pictier.stages.evaluate.relevance import Relevance
+from pictier.stages.evaluate.retrieval import HIT_RANKS
 from pictier.stages.index import GraphRule, TwoLevelClassifier
 from pictier.stages.index.classifiers.base import learns
 from pictier.stages.index.embeddings import Embeddings
@@ -76,12 +78,18 @@ class Trial:
     def __init__(self, settings: Settings, fold: int, session: Session) -> None:
         self.settings, self.fold, self.session = settings, fold, session
         self.data = session.data(settings)
-        self.leave_one_out = settings.leave_one_out
-        self.split = self.data.split(settings, fold)
+        self.task = settings.evaluate.task
+        self.truth = session.ground_truth(settings) if self.task == "retrieval" else None
+        self.split = self.data.split(settings, fold, self.truth)
         train, test, copies = self.split.train, self.split.test, self.data.copies
+        self.leave_one_out = settings.leave_one_out or (self.task == "retrieval" and not len(test))
         self.queries = train if self.leave_one_out else test
         # With leave-one-out, a query leaves out the images that have its number here.
         self.left_out = inseparable(self.data.images.items, copies) if self.leave_one_out else None
+        if self.leave_one_out and self.truth and self.truth.pairs:
+            # The user's list says which images are queries, and whether a copy is relevant.
+            self.queries = np.flatnonzero(self.data.is_among(self.truth.queries))
+            self.left_out = np.arange(len(train))
         self.has_training_copy: Array = np.isin(copies[test], copies[train])
         self.split_key = fingerprint(train, test, self.left_out, self.has_training_copy)
         about = {"seed": settings.seed, **({"fold": fold} if settings.split.folds else {})}
@@ -95,8 +103,9 @@ class Trial:
         self.category, self.object = level_pair(settings)
         self.rule, self.engine = make_rule(settings), make_engine(settings)
         self.classifier = make_classifier(settings)
-        self.classifier_learns = learns(self.classifier.instance)
-        self.depth = max(settings.index.k, min(settings.evaluate.depth, len(self.split.train)))
+        self.classifier_learns = self.task == "classification" and learns(self.classifier.instance)
+        depth = max([settings.evaluate.depth, *(settings.evaluate.hit_rates if self.truth else ())])
+        self.depth = max(settings.index.k, min(depth, len(train)))
         self.logged = 0
         self.caveats: list[str] = []
         self._described: dict[Level, Described] = {}
@@ -150,6 +159,12 @@ class Trial:
         return uses_them and has_index and len(self.split.train) >= FEWEST_TO_LEARN
 
     @cached_property
+    def relevance(self) -> Relevance:
+        """Of a retrieval task."""
+        assert self.truth
+        return self.truth.relevance(self.images.items)
+
+    @cached_property
     def pictures(self) -> Ids:
         """(N,) equal for identical files."""
         return np.unique(self.images.ids, return_inverse=True)[1]
@@ -170,6 +185,12 @@ class Trial:
             "evaluate.depth": self.settings.evaluate.depth,
             **engine,
         }
+        if self.task == "clustering":
+            return engine
+        if (ranks := sorted(set(self.settings.evaluate.hit_rates))) != list(HIT_RANKS):
+            settings["evaluate.hit_rates"] = ranks
+        if self.task == "retrieval":
+            return settings | {"evaluate.relevance_key": fingerprint(astuple(self.relevance), self.queries)}
         if most := self.settings.evaluate.ranked_queries:
             settings["evaluate.ranked_queries"] = most
         if self.classifier_learns and self.settings.sample.classifier:
@@ -191,6 +212,8 @@ class Trial:
         validation: Ids | None = None,
     ) -> Plan:
         settings = {**settings, "scores_version": SCORES_VERSION}
+        if self.task != "classification":
+            settings["evaluate.task"] = self.task
         if "classifier" in settings and self.classifier_learns:
             validation = self.split.validation  # it is tuned on them
             settings["split.validation_share"] = self.settings.split.validation_share
@@ -331,13 +354,19 @@ class Trial:
     @property
     def _protocol(self) -> str:
         split = self.settings.split
+        if self.task == "clustering":
+            return "clustering of all images"
         if split.folds or self.leave_one_out:
-            name = f"{split.folds} folds" if split.folds else "leave-one-out"
+            name = "leave-one-out" if self.leave_one_out else f"{split.folds} folds"
         elif not len(self.split.test):
             return "no test images"
         else:
-            given = self.images.items[self.split.test[0]].split == "test"
+            given = self.images.items[self.split.test[0]].split == "test" or (
+                self.truth and self.truth.queries
+            )
             name = "own split" if given else f"{100 * split.test_share:g}% test"
+        if self.truth:
+            name = f"retrieval {self.truth.name}, {name}"
         # It changes the split, whose scores would otherwise be averaged as a repeat.
         return f"{name}, edited copies found" if self.settings.dataset.edited_copies else name
 

@@ -1,9 +1,11 @@
 """The chosen setting's images, categories and predictions, which a sweep's page is given to show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
+from pictier.pipeline.datasets.images import ImageSet
 from pictier.stages.arrays import Array, Ids, Load, Vectors
 from pictier.stages.index.rules.tiers import Tiers
 
@@ -12,6 +14,11 @@ class Picture(NamedTuple):
     name: str
     label: str | None
     load: Load  # called from several threads
+
+
+def pictures_of(images: ImageSet, rows: Iterable[int]) -> list[Picture]:
+    sources = [images.sources[row] for row in rows]
+    return [Picture(each.item.name, each.item.label, partial(each.load, images.loading)) for each in sources]
 
 
 @dataclass

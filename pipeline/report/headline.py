@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pictier.pipeline.experiment.result_table import by_setting, joined, prepared, standalone
+from pictier.pipeline.experiment.result_table import by_setting, joined, prepared, standalone, task_of
 from pictier.pipeline.experiment.scores import SCORES
 from pictier.pipeline.experiment.selection import (
     ORACLE,
@@ -25,6 +25,7 @@ from pictier.pipeline.report.score_tables import (
     domain_table,
     score_table,
     setting_lines,
+    task_scores,
     tier_table,
 )
 from pictier.pipeline.report.text import Table
@@ -80,8 +81,8 @@ def _plain(rows: pd.DataFrame) -> str:
         lines += ["", "Mean accuracy per class, by domain:", _aligned(domains)]
     pictured = chosen_row(rows)
     tiers = tier_table("" if pictured is None else pictured.tiers)
-    if pictured is not None and len(tiers.rows) > 1:
-        heading = f"The tiers of {run_name(rows, pictured)}:" if len(result.lead) > 1 else "Its tiers:"
+    if pictured is not None and len(tiers.rows) > 1 and task_of(rows) != "retrieval":
+        heading = f"The tiers of {run_name(rows, pictured)}:" if len(result.lead) != 1 else "Its tiers:"
         lines += ["", heading, _aligned(tiers)]
     return "\n".join(lines)
 
@@ -99,6 +100,8 @@ def _aligned(table: Table) -> str:
 
 def outcome(rows: pd.DataFrame) -> Outcome:
     """What to say first about prepared rows of one protocol."""
+    if (task := task_of(rows)) != "classification":
+        return _retrieval(rows) if task == "retrieval" else _clustering(rows)
     shown = chosen_row(rows)
     if shown is None:
         return _baselines_alone(rows)
@@ -138,6 +141,29 @@ def outcome(rows: pd.DataFrame) -> Outcome:
     if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
         notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
     return Outcome(title, choices(lead), lead, baseline, lines, (*_HEADLINE_SCORES, "categories"), notes)
+
+
+def _retrieval(rows: pd.DataFrame) -> Outcome:
+    """There are no validation queries to choose by, so every setting is listed."""
+    lines, first = setting_lines(rows), rows.iloc[0]
+    title = f"{first.protocol[0].upper()}{first.protocol[1:]}"
+    notes = ["The best line is best on these very queries, which flatters it."] * (len(lines) > 2)
+    return Outcome(title, "", rows[:0], "", lines, task_scores(rows), notes)
+
+
+def _clustering(rows: pd.DataFrame) -> Outcome:
+    """Every setting is listed, and only the oracle's line is picked by the labels."""
+    lines, notes, oracle = setting_lines(rows), [], winners(rows, "ari")
+    if rows.ari.isna().all():
+        notes.append("The images have no labels, so the categories are not scored.")
+    elif (rows.method == "kmeans").any():
+        notes.append(
+            "k-means is told how many clusters to make, which is the number of classes unless named."
+        )
+    if len(oracle) and rows.setting[rows.method == "two_level"].nunique() > 1:
+        lines.append((ORACLE, oracle))
+        notes.append(f"The oracle is picked by its own ARI, which flatters it: {choices(oracle)}.")
+    return Outcome("Clustering of all images", "", rows[:0], "", lines, task_scores(rows), notes)
 
 
 def _baselines(rows: pd.DataFrame, lead: pd.DataFrame, flat: _Line) -> list[_Line]:

@@ -7,13 +7,21 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from pictier.pipeline.experiment.methods.scoring import TIER_SCORES
-from pictier.pipeline.experiment.result_table import caveats, in_reading_order, titles
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.result_table import caveats, in_reading_order, task_of, titles
+from pictier.pipeline.experiment.scores import SCORES, hit_ranks, scores_with
 from pictier.pipeline.report.text import Table, amount, decimal, with_spread, without_empty_columns
 
 
+def task_scores(rows: pd.DataFrame) -> list[str]:
+    """The scores that prepared rows of a retrieval or clustering task are shown with."""
+    return {
+        "retrieval": ["map", *hit_ranks(rows.columns), "map_without_copies", "ms_per_query"],
+        "clustering": ["ari", "nmi", "accuracy", "categories", "largest_share"],
+    }.get(task_of(rows), [])
+
+
 def cell(score: str, values: pd.Series, spread: bool = True) -> str:
-    return mean_text(values, amount if SCORES[score].is_amount else decimal, spread)
+    return mean_text(values, amount if scores_with([score])[score].is_amount else decimal, spread)
 
 
 def mean_text(values: pd.Series, written: Callable[[float], str] = decimal, spread: bool = True) -> str:
@@ -84,7 +92,8 @@ def baseline_note(rows: pd.DataFrame) -> str:
 def glossary(rows: pd.DataFrame) -> Table:
     """What the scores that these rows have mean."""
     headings = titles(rows)
-    lines = [[headings[name], score.meaning] for name, score in SCORES.items() if rows[name].notna().any()]
+    scores = scores_with(rows.columns)
+    lines = [[headings[name], score.meaning] for name, score in scores.items() if rows[name].notna().any()]
     return Table(["Score", "Meaning"], lines, 2)
 
 

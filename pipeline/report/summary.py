@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from pictier.pipeline.experiment.result_table import caveats, data_title, joined, prepared, titles
-from pictier.pipeline.experiment.scores import SCORES
+from pictier.pipeline.experiment.scores import SCORES, scores_with
 from pictier.pipeline.experiment.selection import ORACLE
 from pictier.pipeline.report.latex import PREAMBLE, ROWS_A_PAGE, latex_table
-from pictier.pipeline.report.score_tables import baseline_note, cautions, cell, mean_text
+from pictier.pipeline.report.score_tables import baseline_note, cautions, cell, mean_text, task_scores
 from pictier.pipeline.report.summary_lines import (
     Difference,
     Line,
@@ -55,12 +55,13 @@ def summary_text(
     """A table for each `data` and protocol. `score` is compared with flat search's, or line `against`'s."""
     if format not in FORMATS:
         raise PictierError(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
-    if score is not None and score not in SCORES:
-        raise PictierError(f"There is no score {score!r}. Use one of {', '.join(SCORES)}.")
+    known = scores_with(results.columns)
+    if score is not None and score not in known:
+        raise PictierError(f"There is no score {score!r}. Use one of {', '.join(known)}.")
     columns = list(dict.fromkeys(name.strip() for text in columns for name in text.split(",")))
-    if unknown := [name for name in columns if name not in SCORES | _OTHER_HEADINGS]:
+    if unknown := [name for name in columns if name not in known | _OTHER_HEADINGS]:
         raise PictierError(
-            f"There is no column {unknown[0]!r}. Use any of {', '.join(_OTHER_HEADINGS | SCORES)}."
+            f"There is no column {unknown[0]!r}. Use any of {', '.join(_OTHER_HEADINGS | known)}."
         )
     summaries = summaries_of(results, against, score)
     lines = [line for summary in summaries for line in summary.lines]
@@ -87,8 +88,9 @@ def format_summaries(
         return "\n".join([PREAMBLE, *(_latex(summary, columns, shorten) for summary in summaries)])
     tables = []
     for summary in summaries:
-        others = [name for name, other in SCORES.items() if other.in_summary]
-        shown = columns or ["against", "n", summary.score, "difference", "interval", *others, "kmeans_f"]
+        usual = [*(name for name, other in SCORES.items() if other.in_summary), "kmeans_f"]
+        others = task_scores(summary.rows) or usual
+        shown = columns or ["against", "n", summary.score, "difference", "interval", *others]
         table, notes = _annotated(summary, shown)
         tables.append(f"### {markdown(_title(summary))}\n\n{markdown_table(table)}\n{markdown_list(notes)}")
     return "\n".join(tables)
@@ -96,7 +98,8 @@ def format_summaries(
 
 def _latex(summary: Summary, columns: Sequence[str], shorten: bool) -> str:
     shown = summary._replace(lines=leading(summary.lines, ROWS_A_PAGE)) if shorten else summary
-    table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *_ON_PAPER])
+    others = task_scores(summary.rows) or _ON_PAPER
+    table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *others])
     settings, all_settings = (_setting_count(each.lines) for each in (shown, summary))
     if settings < all_settings:
         notes.append(
@@ -149,14 +152,14 @@ def _competes(line: Line, summary: Summary) -> bool:
 
 
 def _column(summary: Summary, name: str) -> list[str]:
-    lines = summary.lines
-    if name not in SCORES:
+    lines, scores = summary.lines, scores_with([name])
+    if name not in scores:
         return [_other_cell(line, name) for line in lines]
     cells = [cell(name, line.rows[name]) for line in lines]
     means = pd.Series(
         [line.rows[name].mean(skipna=False) if _competes(line, summary) else math.nan for line in lines]
     ).round(3)
-    if not SCORES[name].is_merit or means.nunique() < 2:
+    if not scores[name].is_merit or means.nunique() < 2:
         return cells
     return [Best(text) if mean == means.max() else text for text, mean in zip(cells, means, strict=True)]
 
@@ -208,24 +211,42 @@ def _notes(summary: Summary, columns: Sequence[str], has_bold: bool) -> list[str
 
 
 def _csv(summaries: list[Summary], columns: Sequence[str]) -> str:
-    scores = list(SCORES)
+    scores = list(scores_with(name for summary in summaries for name in summary.rows.columns))
     scores.insert(scores.index("index_mb") + 1, "kmeans_f")  # columns keep their places
     scores = [name for name in columns or scores if name in scores]
+    # Those that came after the columns of text follow them.
+    later = [] if columns else scores[scores.index("ami") + 1 :]
+    scores = scores[: len(scores) - len(later)]
     header = [
         *("dataset", "data", "protocol", "name", "method", "chosen", "count", "score", "mean", "sd"),
         *Difference._fields,
-        *(f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")),
+        *_moment_names(scores),
         "caveats",
         "data_options",
+        *_moment_names(later),
     ]
-    return csv_text(header, (_csv_row(line, s.score, scores) for s in summaries for line in s.lines))
+    lines = ((line, summary.score) for summary in summaries for line in summary.lines)
+    return csv_text(
+        header, ([*_csv_row(line, score, scores), *_moments(line, later)] for line, score in lines)
+    )
+
+
+def _moment_names(scores: Sequence[str]) -> list[str]:
+    return [f"{score}_{statistic}" for score in scores for statistic in ("mean", "sd")]
+
+
+def _moments(line: Line, scores: Sequence[str]) -> list[float]:
+    values = line.rows[list(scores)]
+    return [
+        value
+        for pair in zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
+        for value in pair
+    ]
 
 
 def _csv_row(line: Line, score: str, scores: list[str]) -> list[object]:
     first = line.rows.iloc[0]
-    values = line.rows[[score, *scores]]
-    moments = zip(values.mean(skipna=False), values.std(skipna=False), strict=True)
-    mean, sd, *others = (value for pair in moments for value in pair)
+    mean, sd, *others = _moments(line, [score, *scores])
     names = [first.dataset, first.data, first.protocol, line.label, first.method, line.chosen]
     notes = ["\n".join(caveats(line.rows)), first.data_options]
     return [*names, len(line.rows), score, mean, sd, *line.paired, *others, *notes]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pictier.pipeline.experiment.result_table import by_setting, standalone, titles
-from pictier.pipeline.experiment.scores import OF_TRAINING_IMAGES, SCORES
+from pictier.pipeline.experiment.result_table import by_setting, standalone, task_of, titles
+from pictier.pipeline.experiment.scores import MAIN_SCORES, OF_TRAINING_IMAGES, scores_with
 from pictier.pipeline.experiment.selection import ORACLE, choices, chosen_rows, oracle_score, ranked, winners
 from pictier.pipeline.report.score_tables import setting_lines
 from pictier.stages.errors import PictierError
@@ -37,25 +37,29 @@ class Summary(NamedTuple):
     against: str | None  # the line that the user named, in place of each line's baseline
 
 
+def main_score(rows: pd.DataFrame) -> str:
+    """What prepared rows of one protocol are compared by, unless the user names a score."""
+    is_kmeans_alone = not (rows.method == "two_level").any() and rows.accuracy.notna().any()
+    task = task_of(rows)
+    return "accuracy" if task == "classification" and is_kmeans_alone else MAIN_SCORES[task]
+
+
 def summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> Summary:
     # Unless another score is asked for, the oracle is the headline's.
-    best_by = score if score and SCORES[score].is_merit else oracle_score(rows)
-    if score is None:
-        score = (
-            "classification_f"
-            if (rows.method == "two_level").any() or rows.accuracy.isna().all()
-            else "accuracy"
-        )
+    best_by = score if score and scores_with([score])[score].is_merit else oracle_score(rows)
+    score = score or main_score(rows)
     images = "" if best_by in OF_TRAINING_IMAGES else "test "
     picks = {
         **chosen_rows(rows),
         f"{ORACLE} (best {images}{titles(rows)[best_by]})": winners(rows, best_by),
     }
+    if task_of(rows) != "classification" and rows.setting[rows.method == "two_level"].nunique() < 2:
+        picks = {}
     lines = [Line(label, choices(own), own, Difference()) for label, own in picks.items() if len(own)]
     lines += [Line(label, "", own, Difference()) for label, own in setting_lines(standalone(rows))]
     if against is None:
         by_key = rows.set_index("key")
-        return Summary(rows, score, [_against_flat(line, by_key, score) for line in lines], None)
+        return Summary(rows, score, [_against_baseline(line, by_key, score) for line in lines], None)
     named = [line for line in lines if line.label == against] or [
         line for line in lines if is_named(line, against)
     ]
@@ -71,11 +75,14 @@ def is_named(line: Line, name: str) -> bool:
     return line.label == name or (not line.chosen and line.rows["name"].iloc[0] == name)
 
 
-def _against_flat(line: Line, by_key: pd.DataFrame, score: str) -> Line:
-    rows = line.rows[(line.rows.flat_key != line.rows.key) & (line.rows.method != "one_cluster")]
-    names = sorted(rows.flat_key.map(by_key.label).dropna().unique())
+def _against_baseline(line: Line, by_key: pd.DataFrame, score: str) -> Line:
+    """Flat search, or in clustering k-means."""
+    keys = line.rows.kmeans_key if task_of(line.rows) == "clustering" else line.rows.flat_key
+    rows = line.rows[(keys != line.rows.key) & (line.rows.method != "one_cluster")]
+    keys = keys[rows.index]
+    names = sorted(keys.map(by_key.label).dropna().unique())
     return line._replace(
-        paired=_difference(rows, score, rows.flat_key.map(by_key[score]).astype(float), "; ".join(names))
+        paired=_difference(rows, score, keys.map(by_key[score]).astype(float), "; ".join(names))
     )
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pictier.pipeline.experiment.result_table import by_setting, caveats, data_title, prepared, titles
-from pictier.pipeline.experiment.scores import SCORES
-from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, chosen_row, oracle_score
+from pictier.pipeline.experiment.scores import SCORES, scores_with
+from pictier.pipeline.experiment.selection import CHOSEN, ORACLE, by_criterion, of_main_protocol, oracle_score
 from pictier.pipeline.model.feature_drawings import Drawn
 from pictier.pipeline.report import cluster_report, mistakes, tuning_report
 from pictier.pipeline.report.best_setting import BestSetting, Gallery
@@ -23,6 +23,7 @@ from pictier.pipeline.report.radius_table import (
     radius_blocks,
     settings_csv,
 )
+from pictier.pipeline.report.retrieval_report import WorstQueries, hit_rate_figure
 from pictier.pipeline.report.score_figures import lsa_figure, radius_figure, recall_figure
 from pictier.pipeline.report.score_tables import (
     cautions,
@@ -55,15 +56,13 @@ def write_sweep_report(
     best: BestSetting | None,
     searches: Sequence["Search"] = (),
     drawings: Sequence[Drawn] = (),
+    worst: WorstQueries | None = None,
 ) -> None:
     """`rows` share one `data`. Parts for which there are no rows, labels or pictures are left out."""
     folder.mkdir(parents=True, exist_ok=True)
-    rows = prepared(rows)
-    # Means across protocols would mean nothing, so the page keeps to that of the setting it pictures.
-    shown = chosen_row(rows)
-    protocol = rows.protocol.min() if shown is None else shown.protocol
-    others = ", ".join(sorted(set(rows.protocol) - {protocol}))
-    rows = rows[rows.protocol == protocol]
+    rows = of_main_protocol(every := prepared(rows))
+    protocol = rows.protocol.iloc[0]
+    others = ", ".join(sorted(set(every.protocol) - {protocol}))
     result = outcome(rows)
     if others:
         result.notes.append(f"This page covers one protocol: {protocol}. summary.md also has: {others}.")
@@ -77,6 +76,7 @@ def write_sweep_report(
             "tuning": _tuning(folder, rows, searches) if searches else None,
             "radii": None if searches else _radii(folder, rows, result.lead),
             "searches": _searches(folder, rows, result),
+            "retrieval": worst and _retrieval(folder, rows, result, worst),
             "clusters": _clusters(folder, rows),
             "best": None if best is None else _best(folder, rows, best),
         }
@@ -131,7 +131,7 @@ def _searches(folder: Path, rows: pd.DataFrame, result: Outcome) -> dict[str, An
         return None
     tables = {}
     for title in dict.fromkeys(score.table for score in SCORES.values() if score.table):
-        scores = [name for name, score in SCORES.items() if score.table == title]
+        scores = [name for name, score in scores_with(rows.columns).items() if score.table == title]
         if scored := [(label, own) for label, own in lines if own[scores].notna().any(axis=None)]:
             tables[str(title)] = score_table(scored, scores, spread=True)
     tables["Mean accuracy per class, by domain"] = domain_table(lines, spread=True)
@@ -140,6 +140,18 @@ def _searches(folder: Path, rows: pd.DataFrame, result: Outcome) -> dict[str, An
         "tables": {title: table for title, table in tables.items() if table.rows},
         "curves": curves and save(curves, folder, "precision_recall"),
         "has_size_control": (baselines.category == "image_size").any(),
+    }
+
+
+def _retrieval(folder: Path, rows: pd.DataFrame, result: Outcome, worst: WorstQueries) -> dict[str, Any]:
+    results = (each.picture for query in worst.queries for each in query.results)
+    loaders = {each.name: each.load for each in (*(query.picture for query in worst.queries), *results)}
+    return {
+        "curves": save(hit_rate_figure(result.lines), folder, "hit_rates"),
+        "row": (row := rows[rows.key == worst.key].iloc[0]),
+        "label": run_name(rows, row),
+        "worst": worst.queries,
+        "sources": dict(zip(loaders, thumbnails(list(loaders.values()), _THUMBNAIL_SIDE), strict=True)),
     }
 
 

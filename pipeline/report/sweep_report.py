@@ -5,8 +5,8 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,24 +16,26 @@ from pictier.pipeline.experiment.launch import Done
 from pictier.pipeline.experiment.lineage import link
 from pictier.pipeline.experiment.methods.trial_index import TrialIndex, cuts_of
 from pictier.pipeline.experiment.methods.two_level import two_level_plan
-from pictier.pipeline.experiment.result_table import data_title, prepared
+from pictier.pipeline.experiment.result_table import by_setting, data_title, prepared, task_of
 from pictier.pipeline.experiment.results import TAGGED, frame_of
-from pictier.pipeline.experiment.selection import chosen_row
+from pictier.pipeline.experiment.selection import chosen_row, of_main_protocol, ranked
 from pictier.pipeline.experiment.session import Session
-from pictier.pipeline.experiment.trial import Trial, trials_of
+from pictier.pipeline.experiment.trial import trials_of
 from pictier.pipeline.model.feature_drawings import Drawn, drawings_of
 from pictier.pipeline.model.level import level_pair
-from pictier.pipeline.report.best_setting import BestSetting, Gallery, Picture
+from pictier.pipeline.report.best_setting import BestSetting, Gallery, pictures_of
 from pictier.pipeline.report.headline import headline
 from pictier.pipeline.report.summary import format_summaries, summaries_of
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
 from pictier.pipeline.tracking.settings import store_lock
-from pictier.stages.arrays import Ids
 from pictier.stages.index.probed_search import Partition
 
-REPORT_VERSION = 4
+if TYPE_CHECKING:
+    from pictier.pipeline.report.retrieval_report import WorstQueries
+
+REPORT_VERSION = 5
 _SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
 
 
@@ -85,9 +87,11 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
             (new := Path(scratch, "report")).mkdir()
-            write_sweep_report(
-                new, frame, _best_setting(jobs, frame, session), searches, _drawings(jobs, session)
-            )
+            shown = of_main_protocol(prepared(frame))
+            is_retrieval = task_of(shown) == "retrieval"
+            best = None if is_retrieval else _best_setting(jobs, shown, session)
+            worst = _worst_queries(jobs, shown, session) if is_retrieval else None
+            write_sweep_report(new, frame, best, searches, _drawings(jobs, session), worst)
             summaries = summaries_of(frame)
             for form, suffix in _SUMMARIES.items():
                 (new / f"summary{suffix}").write_text(format_summaries(summaries, form), encoding="utf-8")
@@ -118,8 +122,18 @@ def _drawings(jobs: Sequence[DoneJob], session: Session) -> list[Drawn]:
     return []
 
 
-def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session) -> BestSetting | None:
-    chosen = chosen_row(prepared(frame))
+def _worst_queries(jobs: Sequence[DoneJob], shown: pd.DataFrame, session: Session) -> "WorstQueries":
+    """Of the setting with the highest mAP, in its first run."""
+    from pictier.pipeline.report.retrieval_report import worst_queries
+
+    best = shown[shown.setting == ranked(by_setting(shown), "map").setting.iloc[0]].iloc[0]
+    settings = next(settings for settings, rows in jobs if any(row["key"] == best.key for row in rows))
+    trial = next(trial for trial in trials_of(settings, session) if trial.split_key == best.split)
+    return worst_queries(trial, best.key)
+
+
+def _best_setting(jobs: Sequence[DoneJob], shown: pd.DataFrame, session: Session) -> BestSetting | None:
+    chosen = chosen_row(shown)
     if chosen is None:
         return None
     settings, row = next(
@@ -132,7 +146,7 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
     )
     index = TrialIndex(trial)
     tiers = index.tiers(row.get("radius"))
-    gallery = Gallery(_pictures(trial, index.rows), tiers, index.vectors_as_searched[0])
+    gallery = Gallery(pictures_of(trial.images, index.rows), tiers, index.vectors_as_searched[0])
     k, names = settings.index.k, [*trial.data.classes, None]
     if not len(trial.queries):
         return BestSetting(row["key"], gallery, [], [], [], np.empty((0, k), np.int64), np.empty((0, k)))
@@ -142,21 +156,9 @@ def _best_setting(jobs: Sequence[DoneJob], frame: pd.DataFrame, session: Session
     return BestSetting(
         row["key"],
         gallery,
-        _pictures(trial, trial.queries),
+        pictures_of(trial.images, trial.queries),
         [names[code] for code in predictions.labels],
         predictions.confidences.tolist(),
         found.ids[:, :k],
         found.distances[:, :k],
     )
-
-
-def _pictures(trial: Trial, rows: Ids) -> list[Picture]:
-    sources, loading = trial.images.sources, trial.images.loading
-    return [
-        Picture(
-            sources[row].item.name,
-            sources[row].item.label,
-            partial(sources[row].load, loading),
-        )
-        for row in rows
-    ]

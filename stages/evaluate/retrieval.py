@@ -1,5 +1,6 @@
 """How good a ranking is, by labels or against flat search."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,12 @@ _TIE = 1e-6  # relative; two searches may round one float32 distance differently
 
 
 def retrieval_scores(
-    ranking: Ids, query_labels: Ids, labels: Ids, k: int, left_out: Ids | int = 0
+    ranking: Ids,
+    query_labels: Ids,
+    labels: Ids,
+    k: int,
+    left_out: Ids | int = 0,
+    hit_ranks: Sequence[int] = HIT_RANKS,
 ) -> dict[str, float]:
     """Means over the queries of a (Q, depth) ranking of rows of `labels`. Padding counts as misses.
 
@@ -43,7 +49,7 @@ def retrieval_scores(
         "recall_at_k": float(np.mean(found_at_k / relevant)),
         **{
             f"hit_rate_at_{rank}": float(hits[:rank].any(axis=0).mean())
-            for rank in HIT_RANKS
+            for rank in hit_ranks
             if min(rank, len(labels)) <= len(hits)
         },
     }

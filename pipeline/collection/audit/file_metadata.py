@@ -9,9 +9,10 @@ from typing import IO, NamedTuple
 import PIL.Image
 from PIL.ExifTags import IFD, Base
 
-_HEIF, _JPEG_XL = rb"....ftyp(?!(....)*avi[fs])", rb"\xff\x0a|\0\0\0\x0cJXL "
+from pictier.pipeline.datasets.exif import HEADER_BYTES, HEIF, read_exif
+
+_JPEG_XL = rb"\xff\x0a|\0\0\0\x0cJXL "
 _HEIF_SEQUENCE, _TIFF = rb"....ftyp(....)*(msf1|hev[cx])", rb"II[*+]\0|MM\0[*+]"
-_HEADER_BYTES = 48
 _CAMERA_FORMATS = ("JPEG", "MPO", "HEIF")
 _EDITORS = re.compile(
     "adobe|photoshop|lightroom|gimp|magick|paint|picasa|snapseed|photo ?editor", re.IGNORECASE
@@ -25,13 +26,13 @@ class FileTraits(NamedTuple):
 
 def traits_of(path: Path) -> FileTraits:
     with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
+        header = file.read(HEADER_BYTES)
         has_more, signs = True, 0  # in doubt, the file is not left out of an export
         # Metadata may be damaged in a file whose picture is sound, and parsers raise errors of any class.
         with suppress(Exception):
             has_more = _has_more(file, header)
         with suppress(Exception):
-            signs = _camera_signs(*_metadata(file, header))
+            signs = _camera_signs(*read_exif(file))
     return FileTraits(has_more, signs)
 
 
@@ -45,7 +46,7 @@ def _has_more(file: IO[bytes], header: bytes) -> bool:
             page = first.keyframe
             has_bands = page.samplesperpixel > 4 or tifffile.EXTRASAMPLE.UNSPECIFIED in page.extrasamples
             return bool(others or has_bands or math.prod(first.shape) > page.size)
-    if re.match(_HEIF, header, re.DOTALL):
+    if re.match(HEIF, header, re.DOTALL):
         import pillow_heif
 
         return bool(re.match(_HEIF_SEQUENCE, header, re.DOTALL)) or len(pillow_heif.open_heif(file)) > 1
@@ -58,22 +59,6 @@ def _has_more(file: IO[bytes], header: bytes) -> bool:
     if header.startswith(b"\xff\xd8"):  # a JPEG's further pictures are its previews and gain maps
         return False
     return bool(getattr(PIL.Image.open(file), "is_animated", False))
-
-
-def _metadata(file: IO[bytes], header: bytes) -> tuple[PIL.Image.Exif, str | None]:
-    """Its EXIF, and its format."""
-    file.seek(0)
-    exif = PIL.Image.Exif()
-    if re.match(_HEIF, header, re.DOTALL):
-        import pillow_heif
-
-        exif.load(pillow_heif.open_heif(file).info["exif"])
-        return exif, "HEIF"
-    picture = PIL.Image.open(file)
-    if picture.format != "PNG":  # which Pillow would decode whole, to look for EXIF at its end
-        return picture.getexif(), picture.format
-    exif.load(picture.info["exif"])
-    return exif, picture.format
 
 
 def _camera_signs(exif: PIL.Image.Exif, file_format: str | None) -> int:

@@ -174,7 +174,7 @@ class _Table:
             return item
         row = self._rows.get(item.name)
         if row:
-            item = replace(item, split=row.split or item.split, group=row.group)
+            item = replace(item, split=row.split or item.split, group=row.group, position=row.position)
         if self._labels:
             label = row.label if row else None if self._has_own_classes else item.label
             if label != item.label:

@@ -100,7 +100,7 @@ def path_column(sheet: Sheet, choice: Name | None, locator: Locator) -> int:
     )
 
 
-def label_columns(sheet: Sheet, choices: list[str], path: int, cautious: bool) -> list[int]:
+def label_columns(sheet: Sheet, choices: list[str], taken: list[int], cautious: bool) -> list[int]:
     """One column of labels, several one-hot ones, or none. If `cautious`, only on a plain sign."""
     if choices == [NO_LABELS] and named(sheet, NO_LABELS) is None:
         return []
@@ -114,7 +114,7 @@ def label_columns(sheet: Sheet, choices: list[str], path: int, cautious: bool) -
     free = [
         column
         for column, name in enumerate(sheet.header)
-        if name and column != path and not _BOOKKEEPING.fullmatch(words[column])
+        if name and column not in taken and not _BOOKKEEPING.fullmatch(words[column])
     ]
     filled = [column for column in free if any(row[column].strip() for row in sheet.rows)]
     marks = [column for column in filled if words[column] != "id" and is_marks(sheet.cells(column))]

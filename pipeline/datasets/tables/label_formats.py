@@ -91,11 +91,11 @@ def _entries(value: Any) -> list[str]:
 
 
 def is_marks(cells: Iterable[str]) -> bool:
-    return all(_mark(cell) is not None for cell in cells)
+    return all(mark_of(cell) is not None for cell in cells)
 
 
 def mark_counts(sheet: Sheet, columns: list[int]) -> list[int]:
-    return [sum(bool(_mark(row[column])) for column in columns) for row in sheet.rows]
+    return [sum(bool(mark_of(row[column])) for column in columns) for row in sheet.rows]
 
 
 def one_hot_labels(sheet: Sheet, columns: list[int], notes: list[str]) -> list[str | None]:
@@ -103,7 +103,7 @@ def one_hot_labels(sheet: Sheet, columns: list[int], notes: list[str]) -> list[s
     labels: list[str | None] = []
     several = []
     for line, row in zip(sheet.lines, sheet.rows, strict=True):
-        marks = {column: _mark(row[column]) for column in classes}
+        marks = {column: mark_of(row[column]) for column in classes}
         if odd := [column for column, mark in marks.items() if mark is None]:
             raise PictierError(
                 f"{sheet.file}, line {line}: {row[odd[0]]!r} under {sheet.header[odd[0]]!r} is not 0 or 1."
@@ -132,7 +132,7 @@ def why_not_one_hot(sheet: Sheet, columns: list[int]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _mark(cell: str) -> bool | None:
+def mark_of(cell: str) -> bool | None:
     """None for a cell that says neither yes nor no."""
     if (text := normalised_name(cell).lower()) in _WORDS:
         return _WORDS[text]

@@ -20,6 +20,7 @@ from pictier.pipeline.datasets.tables.columns import (
 )
 from pictier.pipeline.datasets.tables.label_formats import one_hot_labels, single_labels, whole_numbers
 from pictier.pipeline.datasets.tables.path_resolution import Located, Locator, as_written, has_image_suffix
+from pictier.pipeline.datasets.tables.positions import position_columns, positions_in
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, Sheet, no_header, read_sheet, same_name
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import encodable, user_path
@@ -87,7 +88,8 @@ def read_table(
     sheet, located, left_out = _locate(sheet, path, locator)
     # A manifest in our own form may have any other columns.
     guesses = guesses_labels and (labels_required or not same_name(sheet.header[path], "path"))
-    label = label_columns(sheet, chosen.labels, path, cautious=not guesses)
+    position = position_columns(sheet, [path])
+    label = label_columns(sheet, chosen.labels, [path, *position], cautious=not guesses)
     split, group = (
         None if c in (path, *label) else c for c in (named(sheet, "split"), named(sheet, "group"))
     )
@@ -95,11 +97,13 @@ def read_table(
     if labels_required and not label and split is None and group is None:
         raise PictierError(f"{sheet.file} has no labels. It needs a column of them, such as label.")
 
-    notes = _column_notes(sheet, path, label, [split, group], chosen) + left_out
+    notes = _column_notes(sheet, path, label, [split, group, *position], chosen) + left_out
     files, labels = _files(sheet, path, located), _labels(sheet, label, notes)
     groups = whole_numbers(_texts(sheet, group))
-    fields = zip(files, labels, _splits(sheet, split, splits), groups, strict=True)
-    rows = (Item(_name(file, located.base), file, *rest) for file, *rest in fields)  # type: ignore[arg-type]
+    fields = zip(
+        files, labels, _splits(sheet, split, splits), groups, positions_in(sheet, position), strict=True
+    )
+    rows = (Item(_name(file, located.base), file, *rest, position=at) for file, *rest, at in fields)  # type: ignore[arg-type]
     items = _without_repeats(sheet, rows, ("label", "split", "group") if splits else ("label",))
     if repeats := len(sheet.rows) - len(items):
         notes.append(f"Rows that repeat an earlier one are left out: {repeats:,}.")

@@ -46,10 +46,19 @@ def kmeans_plan(trial: Trial, clusters: int, repeat: int = 0, level: Level | Non
     return trial.plan(columns, {"category": level}, settings, {"clustering": seed})
 
 
+def kmeans_baseline_key(trial: Trial, categories: int) -> str:
+    """Of the k-means that an index with that many categories is set beside."""
+    if trial.task == "clustering":
+        categories = trial.settings.evaluate.kmeans.clusters or len(trial.data.classes)
+    return kmeans_plan(trial, categories).key
+
+
 def kmeans_rows(trial: Trial, category_counts: Iterable[int]) -> Iterator[Row]:
-    """With as many clusters as the index made; without an index, as many as there are classes."""
+    """With as many clusters as the index made; or as there are classes, in clustering or with no index."""
     settings, images = trial.settings.evaluate.kmeans, len(trial.split.train)
-    if settings.clusters is None:
+    if settings.clusters is None and trial.task == "clustering":
+        counts = {len(trial.data.classes)}
+    elif settings.clusters is None:
         counts = set(category_counts) or {min(len(trial.data.classes), images)}
         counts = {count for count in counts if count <= settings.max_clusters}
     elif settings.clusters > images:

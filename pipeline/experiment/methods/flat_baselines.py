@@ -13,8 +13,10 @@ from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baseli
 from pictier.pipeline.experiment.methods.classification import classify_flat, flat_validation_f
 from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search
 from pictier.pipeline.experiment.methods.r_precision import Searched, r_precision_scores
+from pictier.pipeline.experiment.methods.retrieval import Database, measure_retrieval
 from pictier.pipeline.experiment.methods.scoring import megabytes, score_ranking
 from pictier.pipeline.experiment.results import Row
+from pictier.pipeline.experiment.scores import MAIN_SCORES
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.semantic_maps import CONTROL_MAPS, Reduction
@@ -32,7 +34,7 @@ def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
     """These rows and the flat searches. Each row of two levels points to the strongest on its descriptors."""
     flats = {flat.row["key"]: flat for flat in _flat_rows(trial)}
     searches = FlatSearches(flat.row for flat in flats.values())
-    on_test = {key: flat.row.get("classification_f", -math.inf) for key, flat in flats.items()}
+    on_test = {key: flat.row.get(MAIN_SCORES[trial.task], -math.inf) for key, flat in flats.items()}
 
     @cache
     def validation_f(key: str) -> float | None:
@@ -116,6 +118,9 @@ def _row(
 ) -> _Flat:
     def measure() -> Measured:
         own, indexed = flat_vectors(), trial.flat_order
+        if trial.task == "retrieval":
+            size = Measured({"index_mb": megabytes(own.vectors[0])})
+            return measure_retrieval(trial, Database(own.index, indexed, own.queries)) | size
         found = flat_search(trial, own, level)
         ranking = found.of_queries.ids[:, : trial.depth]
         stored, asked = ((x, x) for x in own.vectors)

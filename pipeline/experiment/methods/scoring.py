@@ -26,6 +26,7 @@ from pictier.stages.index.classifiers.vote import shortlists_by_neighbours
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Predictions
 
+RANKING_FILE = "ranking.npz"
 _MOST_DOMAINS_SHOWN = 30
 TIER_SCORES = ("ari", "nmi", "clustering_f")
 _DEEPEST = 3
@@ -39,21 +40,27 @@ def score_ranking(trial: Trial, indexed: Ids, ranking: Ids, predictions: Predict
         predictions = predictions._replace(
             shortlists=shortlists_by_neighbours(predictions.labels, labels_of(ranking, labels))
         )
-    scores = retrieval_scores(ranking, truth, labels, k, left_out_of_class(trial))
+    scores = retrieval_scores(
+        ranking, truth, labels, k, left_out_of_class(trial), trial.settings.evaluate.hit_rates
+    )
     if trial.has_training_copy.any():
         unseen = ~trial.has_training_copy
         scores["map_without_copies"] = retrieval_scores(ranking[unseen], truth[unseen], labels, k)["map"]
+    return score_predictions(trial, predictions) | Measured(
+        scores, lambda: ranking_file(trial, indexed, ranking)
+    )
+
+
+def ranking_file(trial: Trial, indexed: Ids, ranking: Ids) -> Artifacts:
+    data = trial.data
 
     def names() -> bytes:
         return pack_arrays(
             {"queries": data.names(trial.queries), "images": data.names(indexed)}, compress=True
         )
 
-    def artifacts() -> Artifacts:
-        packed = data.recent.get(["names", trial.queries, indexed], names)
-        return {"ranking.npz": with_array(packed, "ranking", ranking.astype(np.int32))}
-
-    return score_predictions(trial, predictions) | Measured(scores, artifacts)
+    packed = data.recent.get(["names", trial.queries, indexed], names)
+    return {RANKING_FILE: with_array(packed, "ranking", ranking.astype(np.int32))}
 
 
 def score_predictions(trial: Trial, predictions: Predictions) -> Measured:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from pictier.pipeline.config.factories import takes_radii
-from pictier.pipeline.experiment.methods.clustering_baselines import kmeans_plan
+from pictier.pipeline.experiment.methods.clustering_baselines import kmeans_baseline_key
 from pictier.pipeline.experiment.methods.flat_baselines import baseline_plan
 from pictier.pipeline.experiment.methods.flat_search import FlatSearch
 from pictier.pipeline.experiment.methods.r_precision import Searched, r_precision_scores
+from pictier.pipeline.experiment.methods.retrieval import Database, measure_retrieval
 from pictier.pipeline.experiment.methods.scoring import (
     megabytes,
     score_ranking,
@@ -105,15 +106,21 @@ def two_level_plan(trial: Trial, cut: Cut) -> Plan:
 
 
 def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measured]:
-    flat = index.flat_searches[1]  # before the index has copies of the vectors, as this makes its own
+    # Before the index has copies of the vectors, as this makes its own.
+    flat = index.flat_searches[1] if trial.task == "classification" else None
     radii = [index.radius(cut) for cut in cuts]
     partitions = [Partition(index.categories(radius)) for radius in radii]
     start = time.perf_counter()
     validation = _validation_scores(trial, index, partitions)
     validated_at = time.perf_counter()
-    searches = index.search_test(partitions, trial.depth) if len(trial.queries) else []
+    searches = index.search_test(partitions, trial.depth) if flat and len(trial.queries) else []
+    tests = [Measured({})] * len(cuts)
+    if trial.task == "retrieval":
+        databases = (Database(index.grouped(each), index.rows, index.test_images) for each in partitions)
+        tests = [measure_retrieval(trial, database) for database in databases]
     times = {"search_seconds": time.perf_counter() - validated_at, "validation_seconds": validated_at - start}
-    tests = _test_scores(index, partitions, searches, flat) if searches else [Measured({})] * len(cuts)
+    if flat and searches:
+        tests = _test_scores(index, partitions, searches, flat)
     _record(trial, index, times)
 
     measured = []
@@ -130,7 +137,9 @@ def _measure(trial: Trial, index: TrialIndex, cuts: Sequence[Cut]) -> list[Measu
             "validation_f": _validation_f(trial, clustering, validated),
             "index_mb": megabytes(*index.index.embeddings_.pair),
         }
-        own = test | Measured(scores, columns={"radius": radius, "kmeans_key": kmeans_plan(trial, count).key})
+        own = test | Measured(
+            scores, columns={"radius": radius, "kmeans_key": kmeans_baseline_key(trial, count)}
+        )
         measured.append(own if radius is not None else own | _of_tiers(trial, index))
     return measured
 
