@@ -26,7 +26,17 @@ _NUMBERS = [
 _TEXTS = [
     *("key", "dataset", "data", "protocol", "split", "setting", "method", "name", "combination", "options"),
     *("category", "object", "rule", "flat_key", "kmeans_key", "cluster_table", "select_by", "caveats"),
-    *("classifier", "tiers", "domains", "precision_recall", "baselines", "data_options", "task", "hit_curve"),
+    *(
+        "classifier",
+        "tiers",
+        "domains",
+        "precision_recall",
+        "baselines",
+        "data_options",
+        "task",
+        "hit_curve",
+        "joint_name",
+    ),
 ]
 
 

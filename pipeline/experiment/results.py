@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baselines
-from pictier.pipeline.experiment.row_options import options_by_setting
+from pictier.pipeline.experiment.row_options import joint_names, options_by_setting
 from pictier.pipeline.experiment.scores import SCORES, scores_with
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.tracking.records import KEY_TAG, RunValues
@@ -104,7 +104,7 @@ COLUMNS = """
     calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries top5_accuracy
     class_accuracy domain_accuracy hit_rate_at_1 hit_rate_at_2 hit_rate_at_4 hit_rate_at_8 r_precision
     map_at_r ami baselines no_features data_options search tuned task n_queries n_without_relevant hit_curve
-    hit_rate_at_5 hit_rate_at_10 hit_rate_at_20
+    hit_rate_at_5 hit_rate_at_10 hit_rate_at_20 joint_name
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {name: f"evaluate.{name}" for name in ("select_by", "depth", "task")}
@@ -181,7 +181,7 @@ def read_results(store: "Store") -> pd.DataFrame:
 
 
 def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
-    """A line per key, with what depends on the other rows: `options`, and `baselines` if none are logged."""
+    """A line per key, with what depends on the others: `options`, `joint_name`, and missing `baselines`."""
     unique = list({row["key"]: dict(row) for row in rows}.values())
     comparable: dict[tuple[str, str], list[Row]] = {}
     for row in unique:
@@ -192,6 +192,11 @@ def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
             row["options"] = options[row["setting"]] or None
             if has_baselines(row) and "baselines" not in row:
                 row["baselines"] = json.dumps({flat["key"]: None for flat in searches.candidates(row)})
+    for task in {row["task"] for row in unique}:
+        groups = [group for group in comparable.values() if group[0]["task"] == task]
+        names = joint_names(groups)
+        for row in (row for group in groups for row in group):
+            row["joint_name"] = names[row["key"]]
     metrics = _metrics({name for row in unique for name in row})
     numbers = [name for name, kind in (DESCRIPTION | metrics).items() if kind is not str]
     return pd.DataFrame(unique, columns=list(dict.fromkeys([*COLUMNS, *metrics]))).astype(

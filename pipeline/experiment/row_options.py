@@ -17,6 +17,7 @@ _OF_THE_CODE = re.compile(r"(.*[._])?(version|algorithm|uses|conversion)")
 _HASH = re.compile(r"[0-9a-f]{32,}")
 _HASH_DIGITS = 6
 _OF_NO_PART = ("classifier", "index.engine", "index.k", "index.order", "index.rule")
+_OF_THE_TABLE = "evaluate.hit_rates"  # it says which scores a row has, and changes none
 _UNSET = {"index.blend": "False"}  # it is logged only where it is true
 
 
@@ -33,12 +34,41 @@ def options_by_setting(rows: Sequence[_Row]) -> dict[str, str]:
     A setting is given if it varies among the rows that share its descriptor, rule, engine or classifier. So a
     sweep of rules shows no setting of either rule. Versions and hashes are added only between namesakes.
     """
-    first = {row["setting"]: row for row in reversed(rows)}
-    options = _options(first)
+    return {setting: _text(own) for setting, own in _shown(rows).items()}
+
+
+def joint_names(groups: Sequence[Sequence[_Row]]) -> dict[str, str]:
+    """By the rows' keys, names that are equal for one method on several data sets or protocols, the `groups`.
+
+    Each has the row's options, and the settings that vary between the groups. A file, such as one of vectors,
+    must differ between data sets, so it is named only if it varies within one.
+    """
+    rows = {row["setting"] + row["data"]: row for group in groups for row in group}
+    between = _varied(
+        _options(
+            {
+                key: {
+                    **row,
+                    "given": {},
+                    "settings": {n: v for n, v in row["settings"].items() if n != _OF_THE_TABLE},
+                }
+                for key, row in rows.items()
+            }
+        )
+    )
+    names = {}
+    for group, within in zip(groups, map(_shown, groups), strict=True):
+        for row in group:
+            options = _text(within[row["setting"]] | between[row["setting"] + row["data"]])
+            names[row["key"]] = f"{row['name']}, {options}" if options else row["name"]
+    return names
+
+
+def _varied(options: Mapping[str, Mapping[str, _Option]]) -> dict[str, dict[str, str]]:
     seen = defaultdict(set)
     for option in (option for own in options.values() for option in own.values() if option.is_telling):
         seen[option.scope].add(option.value)
-    shown = {
+    return {
         setting: {
             option.name: _without_shared_folder(option.value, seen[option.scope])
             for option in own.values()
@@ -46,13 +76,18 @@ def options_by_setting(rows: Sequence[_Row]) -> dict[str, str]:
         }
         for setting, own in options.items()
     }
+
+
+def _shown(rows: Sequence[_Row]) -> dict[str, dict[str, str]]:
+    first = {row["setting"]: row for row in reversed(rows)}
+    shown = _varied(options := _options(first))
     namesakes: dict[tuple[str, str], dict[str, dict[str, _Option]]] = defaultdict(dict)
     for setting, row in first.items():
         namesakes[row["name"], _text(shown[setting])][setting] = options[setting]
     for group in namesakes.values():
         for setting, more in _told_apart(group).items() if len(group) > 1 else ():
             shown[setting] |= more
-    return {setting: _text(own) for setting, own in shown.items()}
+    return shown
 
 
 def _text(options: Mapping[str, str]) -> str:

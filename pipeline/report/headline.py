@@ -28,8 +28,8 @@ from pictier.pipeline.report.score_tables import (
     task_scores,
     tier_table,
 )
-from pictier.pipeline.report.text import Table
-from pictier.pipeline.runtime.console import terminal_table
+from pictier.pipeline.report.text import Captioned, Table
+from pictier.pipeline.runtime.console import printable, terminal_table
 from pictier.stages.evaluate import clustering_scores
 
 _HEADLINE_SCORES = (
@@ -94,6 +94,12 @@ def run_name(rows: pd.DataFrame, row: pd.Series) -> str:
     return joined(row.label, *(f"{part} {row[part]:.0f}" for part in parts))
 
 
+def joint_text(joint: Captioned) -> str:
+    """Without its cautions, which each data set's headline gives."""
+    notes = (note for note in joint.notes if not note.startswith("Caution"))
+    return "\n".join([printable(joint.title), _aligned(joint.table), *map(printable, notes)])
+
+
 def _aligned(table: Table) -> str:
     return terminal_table([table.header, *table.rows], range(table.text_columns, len(table.header)))
 
@@ -147,7 +153,7 @@ def _retrieval(rows: pd.DataFrame) -> Outcome:
     """There are no validation queries to choose by, so every setting is listed."""
     lines, first = setting_lines(rows), rows.iloc[0]
     title = f"{first.protocol[0].upper()}{first.protocol[1:]}"
-    notes = ["The best line is best on these very queries, which flatters it."] * (len(lines) > 2)
+    notes = ["No queries are held back, so picking the best line flatters it."] * (len(lines) > 2)
     return Outcome(title, "", rows[:0], "", lines, task_scores(rows), notes)
 
 
@@ -157,9 +163,7 @@ def _clustering(rows: pd.DataFrame) -> Outcome:
     if rows.ari.isna().all():
         notes.append("The images have no labels, so the categories are not scored.")
     elif (rows.method == "kmeans").any():
-        notes.append(
-            "k-means is told how many clusters to make, which is the number of classes unless named."
-        )
+        notes.append("k-means is told how many clusters to make.")
     if len(oracle) and rows.setting[rows.method == "two_level"].nunique() > 1:
         lines.append((ORACLE, oracle))
         notes.append(f"The oracle is picked by its own ARI, which flatters it: {choices(oracle)}.")

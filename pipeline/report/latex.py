@@ -22,6 +22,7 @@ _SPELLINGS = {character: "\\" + character for character in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
     "−": "$-$",
+    "–": "--",
     "×": r"$\times$",
     "ß": r"\ss{}",
     **{

@@ -8,6 +8,7 @@ import pandas as pd
 from pictier.pipeline.experiment.result_table import caveats, data_title, joined, prepared, titles
 from pictier.pipeline.experiment.scores import SCORES, scores_with
 from pictier.pipeline.experiment.selection import ORACLE
+from pictier.pipeline.report.joint_table import joint_tables
 from pictier.pipeline.report.latex import PREAMBLE, ROWS_A_PAGE, latex_table
 from pictier.pipeline.report.score_tables import baseline_note, cautions, cell, mean_text, task_scores
 from pictier.pipeline.report.summary_lines import (
@@ -22,10 +23,12 @@ from pictier.pipeline.report.summary_lines import (
 )
 from pictier.pipeline.report.text import (
     Best,
+    Captioned,
     Table,
     markdown,
     markdown_list,
     markdown_table,
+    signed,
     without_empty_columns,
 )
 from pictier.pipeline.runtime.console import counted
@@ -52,7 +55,7 @@ def summary_text(
     rows: Sequence[str] = (),
     columns: Sequence[str] = (),
 ) -> str:
-    """A table for each `data` and protocol. `score` is compared with flat search's, or line `against`'s."""
+    """A table over all data sets, and one for each. `score` is compared with a baseline's, or `against`'s."""
     if format not in FORMATS:
         raise PictierError(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
     known = scores_with(results.columns)
@@ -84,19 +87,30 @@ def format_summaries(
 ) -> str:
     if format == "csv":
         return _csv(summaries, columns)
+    own = (
+        _on_paper(each, columns, shorten) if format == "latex" else _whole(each, columns)
+        for each in summaries
+    )
+    return format_tables([*joint_tables(summaries), *own], format)
+
+
+def format_tables(tables: Sequence[Captioned], format: str) -> str:
     if format == "latex":
-        return "\n".join([PREAMBLE, *(_latex(summary, columns, shorten) for summary in summaries)])
-    tables = []
-    for summary in summaries:
-        usual = [*(name for name, other in SCORES.items() if other.in_summary), "kmeans_f"]
-        others = task_scores(summary.rows) or usual
-        shown = columns or ["against", "n", summary.score, "difference", "interval", *others]
-        table, notes = _annotated(summary, shown)
-        tables.append(f"### {markdown(_title(summary))}\n\n{markdown_table(table)}\n{markdown_list(notes)}")
-    return "\n".join(tables)
+        return "\n".join([PREAMBLE, *(latex_table(table, title, notes) for title, table, notes in tables)])
+    return "\n".join(
+        f"### {markdown(title)}\n\n{markdown_table(table)}\n{markdown_list(notes)}"
+        for title, table, notes in tables
+    )
 
 
-def _latex(summary: Summary, columns: Sequence[str], shorten: bool) -> str:
+def _whole(summary: Summary, columns: Sequence[str]) -> Captioned:
+    usual = [*(name for name, other in SCORES.items() if other.in_summary), "kmeans_f"]
+    others = task_scores(summary.rows) or usual
+    shown = columns or ["against", "n", summary.score, "difference", "interval", *others]
+    return Captioned(_title(summary), *_annotated(summary, shown))
+
+
+def _on_paper(summary: Summary, columns: Sequence[str], shorten: bool) -> Captioned:
     shown = summary._replace(lines=leading(summary.lines, ROWS_A_PAGE)) if shorten else summary
     others = task_scores(summary.rows) or _ON_PAPER
     table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *others])
@@ -110,7 +124,7 @@ def _latex(summary: Summary, columns: Sequence[str], shorten: bool) -> str:
         notes.append(
             f"For lack of room, {counted(others, 'other baseline is', 'other baselines are')} left out."
         )
-    return latex_table(table, _title(summary), notes)
+    return Captioned(_title(summary), table, notes)
 
 
 def _setting_count(lines: Sequence[Line]) -> int:
@@ -168,16 +182,12 @@ def _other_cell(line: Line, name: str) -> str:
     paired, kmeans = line.paired, line.rows.kmeans_f
     if name == "kmeans_f":
         return mean_text(kmeans) if kmeans.notna().all() else ""
-    interval = "" if math.isnan(paired.low) else f"[{_signed(paired.low)}, {_signed(paired.high)}]"
-    difference, splits = _signed(paired.difference), line.rows.split.nunique()
+    interval = "" if math.isnan(paired.low) else f"[{signed(paired.low)}, {signed(paired.high)}]"
+    difference, splits = signed(paired.difference), line.rows.split.nunique()
     if 0 < paired.pairs < (splits if splits > 1 else len(line.rows)):
         difference += f" (n={paired.pairs})"
     cells = {"against": paired.against, "n": str(len(line.rows)), "difference": difference}
     return cells.get(name, interval)
-
-
-def _signed(value: float) -> str:
-    return "" if math.isnan(value) else f"{value:+z.3f}".replace("-", "−")
 
 
 def _notes(summary: Summary, columns: Sequence[str], has_bold: bool) -> list[str]:

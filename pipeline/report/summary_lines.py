@@ -29,6 +29,11 @@ class Line(NamedTuple):
     rows: pd.DataFrame
     paired: Difference
 
+    @property
+    def joint_label(self) -> str:
+        """The same for this method on any data set."""
+        return self.label if self.chosen else self.rows.joint_name.iloc[0] or self.label
+
 
 class Summary(NamedTuple):
     rows: pd.DataFrame
@@ -72,7 +77,7 @@ def summarise(rows: pd.DataFrame, against: str | None, score: str | None) -> Sum
 
 
 def is_named(line: Line, name: str) -> bool:
-    return line.label == name or (not line.chosen and line.rows["name"].iloc[0] == name)
+    return name in (line.label, line.joint_label) or (not line.chosen and line.rows["name"].iloc[0] == name)
 
 
 def _against_baseline(line: Line, by_key: pd.DataFrame, score: str) -> Line:
@@ -99,14 +104,17 @@ def _is_shared(line: Line) -> bool:
 
 def _difference(rows: pd.DataFrame, score: str, reference: pd.Series, against: str) -> Difference:
     differences = (rows[score] - reference).dropna()
-    if differences.empty:
-        return Difference()
+    return Difference() if differences.empty else Difference(against, *interval_over_runs(rows, differences))
+
+
+def interval_over_runs(rows: pd.DataFrame, values: pd.Series) -> tuple[int, float, float, float]:
+    """The number of observations among some of these rows' values, their mean, and its 95% interval."""
     test_share = 0.0
-    if rows.split[differences.index].nunique() > 1:
+    if rows.split[values.index].nunique() > 1:
         # Seeds on one split share its test images, so they count as one observation.
-        differences = differences.groupby(rows.split).mean()
+        values = values.groupby(rows.split).mean()
         test_share = (rows.n_test / rows.n_train).mean()
-    return Difference(against, len(differences), *mean_interval(differences.to_numpy(), test_share))
+    return len(values), *mean_interval(values.to_numpy(), test_share)
 
 
 def patterns_in(

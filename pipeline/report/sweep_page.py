@@ -33,7 +33,7 @@ from pictier.pipeline.report.score_tables import (
     setting_lines,
     tier_table,
 )
-from pictier.pipeline.report.text import Table, markdown_list, markdown_table
+from pictier.pipeline.report.text import Captioned, Table, markdown_list, markdown_table
 from pictier.pipeline.report.thumbnails import thumbnails
 from pictier.pipeline.report.tier_tree import sample_tree
 from pictier.pipeline.runtime.csv_text import csv_text
@@ -57,6 +57,7 @@ def write_sweep_report(
     searches: Sequence["Search"] = (),
     drawings: Sequence[Drawn] = (),
     worst: WorstQueries | None = None,
+    joint: Sequence[Captioned] = (),
 ) -> None:
     """`rows` share one `data`. Parts for which there are no rows, labels or pictures are left out."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -90,6 +91,7 @@ def write_sweep_report(
         sizes=rows[["n_train", "n_validation", "n_test"]].mean().fillna(0).round().astype(int),
         splits=rows.split.nunique(),
         outcome=result,
+        joint=joint,
         caveats=caveats(rows),
         glossary=glossary(rows),
         lead=lead.mean(skipna=False).dropna().to_dict(),

@@ -24,8 +24,10 @@ from pictier.pipeline.experiment.trial import trials_of
 from pictier.pipeline.model.feature_drawings import Drawn, drawings_of
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.report.best_setting import BestSetting, Gallery, pictures_of
-from pictier.pipeline.report.headline import headline
-from pictier.pipeline.report.summary import format_summaries, summaries_of
+from pictier.pipeline.report.headline import headline, joint_text
+from pictier.pipeline.report.joint_table import joint_tables
+from pictier.pipeline.report.summary import format_summaries, format_tables, summaries_of
+from pictier.pipeline.report.text import Captioned
 from pictier.pipeline.runtime.console import counted, print_text, printable
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.tracking.records import OPTIONS_TAG, RunRecord
@@ -36,25 +38,28 @@ if TYPE_CHECKING:
     from pictier.pipeline.report.retrieval_report import WorstQueries
 
 REPORT_VERSION = 5
+_JOINT = "data_sets"
 _SUMMARIES = {"markdown": ".md", "csv": ".csv", "latex": ".tex"}
 
 
-def write_reports(done: Done) -> list[tuple[pd.DataFrame, Path]]:
-    """Each data set's rows, and its report's folder. Returns once all of it is logged."""
-    reports = []
-    for data in dict.fromkeys(row["data"] for _, rows in done.jobs for row in rows):
+def write_reports(done: Done) -> tuple[list[tuple[pd.DataFrame, Path]], list[Captioned]]:
+    """Each data set's rows and its report's folder, and the tables over all. Returns once all is logged."""
+    reports, every = [], [row for _, rows in done.jobs for row in rows]
+    data_sets = dict.fromkeys(row["data"] for row in every)
+    joint = joint_tables(summaries_of(frame_of(every))) if len(data_sets) > 1 else []
+    for data in data_sets:
         own = done._replace(
             jobs=[(settings, rows) for settings, rows in done.jobs if rows and rows[0]["data"] == data],
             searches=[search for search in done.searches if search.trials[0].row["data"] == data],
         )
         frame = frame_of(row for _, rows in own.jobs for row in rows)
-        reports.append((frame, _report(own, frame)))
+        reports.append((frame, _report(own, frame, joint)))
     done.session.writer.wait()
-    return reports
+    return reports, joint
 
 
 def conclude(done: Done) -> None:
-    reports, settings = write_reports(done), done.jobs[0][0]
+    (reports, joint), settings = write_reports(done), done.jobs[0][0]
     where = "" if settings.runs_dir == "runs" else f" --runs-dir {shlex.quote(settings.runs_dir)}"
     program = "pictier" if shutil.which("pictier") else shlex.quote(sys.argv[0])
     for frame, path in reports:
@@ -67,11 +72,15 @@ def conclude(done: Done) -> None:
         if (chosen := chosen_row(prepared(frame))) is not None and pd.notna(chosen.get("classification_f")):
             store = " --tracking-uri URI" if settings.tracking_uri else where
             print_text(f"Save the best setting's model: {program} model {chosen['key'][:12]} FOLDER{store}\n")
+    for each in joint:
+        print_text(f"\n{joint_text(each)}\n")
+    if joint:
+        print_text(f"For a paper: {printable(str(reports[0][1] / _JOINT))}.md and .tex\n\n")
     if settings.tracking_uri is None:
         print_text(f"Every row: {program} results{where}\nIn MLflow: {program} ui{where}\n")
 
 
-def _report(done: Done, frame: pd.DataFrame) -> Path:
+def _report(done: Done, frame: pd.DataFrame, joint: Sequence[Captioned]) -> Path:
     jobs, searches, session = done
     trials = [[tried.row["key"] for tried in search.trials] for search in searches]
     key = fingerprint(
@@ -79,6 +88,7 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
         REPORT_VERSION,
         frame.sort_values("key")[["key", "options", *TAGGED]].to_csv(index=False),
         trials,
+        format_tables(joint, "markdown"),
     )
     folder = session.writer.runs_dir / "reports" / key[:12]
     if not (folder / "report.html").is_file():
@@ -91,10 +101,12 @@ def _report(done: Done, frame: pd.DataFrame) -> Path:
             is_retrieval = task_of(shown) == "retrieval"
             best = None if is_retrieval else _best_setting(jobs, shown, session)
             worst = _worst_queries(jobs, shown, session) if is_retrieval else None
-            write_sweep_report(new, frame, best, searches, _drawings(jobs, session), worst)
+            write_sweep_report(new, frame, best, searches, _drawings(jobs, session), worst, joint)
             summaries = summaries_of(frame)
             for form, suffix in _SUMMARIES.items():
                 (new / f"summary{suffix}").write_text(format_summaries(summaries, form), encoding="utf-8")
+                if joint and form != "csv":
+                    (new / f"{_JOINT}{suffix}").write_text(format_tables(joint, form), encoding="utf-8")
             with store_lock(session.writer.runs_dir):
                 shutil.rmtree(folder, ignore_errors=True)
                 new.rename(folder)

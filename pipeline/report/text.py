@@ -14,12 +14,22 @@ class Table(NamedTuple):
     text_columns: int = 1  # these come first and align left; the rest hold numbers
 
 
+class Captioned(NamedTuple):
+    title: str
+    table: Table
+    notes: Sequence[str]
+
+
 class Best(str):
     """A cell that is set in bold."""
 
 
 def decimal(value: float) -> str:
     return "" if math.isnan(value) else f"{value:z.3f}"
+
+
+def signed(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:+z.3f}".replace("-", "−")
 
 
 def with_spread(mean: float, sd: float, written: Callable[[float], str] = decimal) -> str:
