@@ -1,6 +1,6 @@
 """What a part must offer, whether it is ours or a user's. An engine subclasses `index.Engine`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -36,6 +36,7 @@ class DescriptorTraits(_Traits):
     requires_fit: bool = True  # false for a `Learner` whose `fit` does nothing
     sample_images: int = 1000  # the most that `fit` is given
     machine_settings: tuple[str, ...] = ()  # no value depends on these, so they are not carried elsewhere
+    local_features: Sequence["LocalFeature"] = ()  # those that its vectors are made of
 
 
 class WordDescriptor(Descriptor, Protocol):
@@ -55,8 +56,18 @@ class Drawing(NamedTuple):
     key: str  # what its colours mean
 
 
+class Keypoints(NamedTuple):
+    """An image's n local features. n is 0 if it has none."""
+
+    positions: Array  # (n, 2) x and y, as shares of the width and height of the image as it was described
+    descriptors: Vectors  # (n, dimensions)
+
+
 class LocalFeature(Protocol):
-    """Describes many places in an image, as SIFT does. Any codebook and encoder can work on its rows."""
+    """Describes many places in an image, as SIFT and a model's patch tokens do.
+
+    Any codebook and encoder can work on its descriptors, and a re-ranker can match them.
+    """
 
     version: ClassVar[int]
 
@@ -68,14 +79,14 @@ class LocalFeature(Protocol):
     def min_side(self) -> int | None:
         """As in `DescriptorTraits`."""
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         """All that its rows depend on, as plain values."""
 
     def check(self) -> None:
         """Refuses bad parameters, before any work."""
 
-    def extract(self, image: Image, /) -> Vectors:
-        """(n, dimensions) float32, where n is 0 if the image has no features."""
+    def detect(self, images: Sequence[Image], /) -> Iterable[Keypoints]:
+        """Each image's features, in the images' order."""
 
     def shrink(self, image: Image, /) -> Image:
         """The image, or a smaller one that gives the very same rows."""

@@ -42,8 +42,11 @@ FAMILIES = {
 }
 
 
-def save_model(family, folder, seed=0):
+def save_model(family, folder, seed=0, layers=1):
     name, config, processor, settings = FAMILIES[family]
+    if layers != 1:
+        tower = config.get("vision_config", config) | {"num_hidden_layers": layers}
+        config = config | {"vision_config": tower} if "vision_config" in config else tower
     torch.manual_seed(seed)
     kind = getattr(transformers, name)
     kind(kind.config_class(**config)).save_pretrained(folder)
@@ -51,6 +54,15 @@ def save_model(family, folder, seed=0):
     if "text_config" in config:
         _tokenizer().save_pretrained(folder)
     return folder
+
+
+def save_dinov2(folder):
+    """Three layers, and two registers before the patches."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "num_register_tokens": 2}
+    config = transformers.Dinov2WithRegistersConfig(image_size=56, patch_size=14, **sizes)
+    transformers.Dinov2WithRegistersModel(config).save_pretrained(folder)
+    return str(folder)
 
 
 def image_recipe(family, folder, images):

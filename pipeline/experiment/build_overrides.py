@@ -12,7 +12,7 @@ from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.experiment.logged_settings import logged_config, logged_images
 from pictier.pipeline.experiment.results import Row, find_two_level_result, row_of
 from pictier.pipeline.tracking.store import Store
-from pictier.stages.extract import Pretrained
+from pictier.stages.protocols import DescriptorTraits, Downloaded
 
 _OF_THE_RULE = ("rule", "radii", "granularity", "categories", "probes")
 _LOADING = ("size", "bands", "nodata", "value_range")
@@ -94,9 +94,10 @@ def _sample_limits(config: dict[str, Any], row: Row) -> dict[str, int]:
 def _descriptor_values(config: dict[str, Any], row: Row, level: str, named: set[str]) -> dict[str, Any]:
     values = {name: value for name, value in config.items() if name not in ("_target_", "semantic_map")}
     kind = import_class(config["_target_"], level) if config["_target_"].startswith("pictier.") else object
-    if not issubclass(kind, Pretrained):
+    if not issubclass(kind, Downloaded):
         return values
-    values = {name: value for name, value in values.items() if name not in Pretrained.machine_settings}
+    of_machine = DescriptorTraits.of(kind).machine_settings
+    values = {name: value for name, value in values.items() if name not in of_machine}
     logged = {name: row["settings"].get(f"{level}.{name}") for name in ("model", "revision", "precision")}
     values["precision"] = logged["precision"] or "float32"  # the only one in 0.1.0
     if "precision" in named:

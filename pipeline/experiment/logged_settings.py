@@ -16,7 +16,7 @@ from pictier.pipeline.experiment.lineage import STAGE_KIND
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.tracking.store import Store
-from pictier.stages.extract import Pretrained
+from pictier.stages.protocols import Downloaded
 
 _PARTS: dict[str, Group] = {
     "dataset": "dataset",
@@ -83,7 +83,7 @@ def _on_this_machine(descriptor: dict[str, Any], row: Row) -> dict[str, Any]:
     descriptor = {name: value for name, value in descriptor.items() if name not in of_machine}
     for role in LEVELS:
         logged = {name: row["settings"].get(f"{role}.{name}") for name in _PINNED}
-        if issubclass(kind, Pretrained) and logged["model"] == descriptor["model"]:
+        if issubclass(kind, Downloaded) and logged["model"] == descriptor.get("model"):
             descriptor |= {name: value for name, value in logged.items() if value}
     return descriptor
 

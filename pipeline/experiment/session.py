@@ -24,6 +24,9 @@ from pictier.pipeline.tracking.writer import BackgroundWriter
 if TYPE_CHECKING:
     from pictier.pipeline.tracking.store import Store
 
+# A sweep of encoders or splits runs a model once on a set of up to this size: 5 GB of DINOv2-small's tokens.
+_TOKEN_IMAGES = 25_000
+
 
 class Session:
     def __init__(self, settings: Settings, listings: Listings, command: str | None) -> None:
@@ -35,6 +38,7 @@ class Session:
             make_compute(**settings.compute.model_dump()),
             recent=MemoryCache(len(LEVELS)),
             hold=partial(on_disk, folder=absolute(settings.runs_dir)),
+            token_images=_TOKEN_IMAGES,
         )
         self._data = MemoryCache(1)
 

@@ -115,6 +115,9 @@ class Trial:
         """A row for every image. Only the trial's own two levels stay in memory."""
         if level in self._described:
             return self._described[level]
+        for own in (self.category, self.object):
+            if own.describer.companion is level.describer:
+                self.described(own)  # its pass through the model caches this level's vectors
         described = fit_transform(level, self.lineage.runner(level), self._training)
         self._featureless_counts[level] = int(described.featureless.mask.sum())
         if level in (self.category, self.object):

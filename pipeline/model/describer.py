@@ -1,6 +1,7 @@
 """A descriptor as the extractor sees it: its steps, the pixels that it needs, and its identity."""
 
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Patches, Pretrained
 from pictier.stages.extract.descriptor_steps import FitStep, steps_of
 from pictier.stages.extract.image_stats import is_flat
 from pictier.stages.protocols import Descriptor, DescriptorTraits
@@ -23,13 +25,17 @@ class Describer:
 
     def __init__(self, descriptor: Part[Any], sample_limit: int | None = None) -> None:
         self.descriptor, self.sample_limit = descriptor, sample_limit
-        self.name: str = descriptor.instance.title if descriptor.name == "pretrained" else descriptor.name
         if not isinstance(descriptor.instance, Precomputed | Descriptor):
             raise PictierError(f"The descriptor {descriptor.name} has no transform(images) method.")
         self.traits = DescriptorTraits.of(descriptor.instance)
+        self.patches = next((each for each in self.traits.local_features if isinstance(each, Patches)), None)
+        self.name: str = descriptor.instance.title if descriptor.name == "pretrained" else descriptor.name
+        if self.patches and "patch" not in self.name:
+            self.name += "/patches"
         self.steps = steps_of(self.descriptor.instance)
         self.side = self.traits.min_side  # the `min_side` at which files are decoded for it
         self.decodes_once = False  # that decoding also gives the stats, and serves the other level
+        self.companion: Describer | None = None  # the other level's, if this one's pass gives its vectors too
 
     @classmethod
     def from_settings(cls, settings: Settings, level: LevelName) -> Self:
@@ -76,6 +82,14 @@ class Describer:
                 f"{self.name} finds no features in {counted(len(names), 'image')}, kept apart from the rest:",
                 names,
             )
+
+
+def share_pass(*describers: Describer) -> None:
+    """Where one level encodes a model's patch tokens and the other is that model, makes it the companion."""
+    for encoder, other in permutations(describers):
+        model = other.descriptor.instance
+        if encoder.patches and isinstance(model, Pretrained):
+            encoder.companion = other if model.identity() == encoder.patches.model.identity() else None
 
 
 def decoded_side(settings: Settings) -> int | None:

@@ -23,6 +23,7 @@ from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, pixel_ids, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.token_cache import token_cache
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
@@ -44,6 +45,7 @@ from pictier.stages.extract import (
 from pictier.stages.extract.descriptor_steps import run_chain
 from pictier.stages.extract.image_stats import colour_layouts, inspect_and_load
 from pictier.stages.extract.loading.settings_and_limits import NO_MEMORY
+from pictier.stages.extract.pretrained.shared_passes import PassStore, sharing_passes
 from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.threads import core_count
 
@@ -82,6 +84,7 @@ class Task(NamedTuple):
     key: str | None = None  # of all that a row depends on, but for the image. Without one, nothing is cached.
     dtype: DTypeLike = "<f4"  # of cached rows, which come back flat
     uses_all_cores: bool = False
+    reads_tokens: bool = False  # so it runs first: its pass through a model may serve the other tasks
 
 
 class Inspection(NamedTuple):
@@ -103,6 +106,7 @@ class Extraction:
     tasks: Sequence[Task] = ()
     inspection: Inspection | None = None
     awaits_range: bool = False  # the value range is yet to be fitted, so a deep image gives only its stats
+    tokens: PassStore | None = None  # where patch tokens are cached
 
     @property
     def uses_all_cores(self) -> bool:
@@ -131,11 +135,12 @@ class Extraction:
             self._decoded_ahead(shard) if self.uses_all_cores else self._batches(map(self._decode, shard))
         )
         for batch in batches:
-            for place, task in enumerate(self.tasks):
-                if lacking := [(own, pixels) for own, pixels in batch if pixels and place not in own.rows]:
-                    rows = task.transform([pixels[task.side] for _, pixels in lacking])
-                    for (own, _), row in zip(lacking, rows, strict=True):
-                        own.rows[place] = row
+            with sharing_passes(self.tokens):
+                for place, task in sorted(enumerate(self.tasks), key=lambda each: not each[1].reads_tokens):
+                    if todo := [(own, pixels) for own, pixels in batch if pixels and place not in own.rows]:
+                        rows = task.transform([pixels[task.side] for _, pixels in todo])
+                        for (own, _), row in zip(todo, rows, strict=True):
+                            own.rows[place] = row
             found += [own for own, _ in batch]
         seconds = (time.perf_counter() - start) / len(found)
         for own in found:
@@ -230,10 +235,15 @@ def extract_all(
     return [found[row] for row in range(len(sources))]
 
 
-def extract_rows(runner: Runner, label: str, images: ImageSet, task: Task) -> tuple[Array, float]:
-    """The task's (N, D) rows for images that have proved readable, and the seconds that they took."""
+def extract_rows(
+    runner: Runner, label: str, images: ImageSet, task: Task, *others: Task
+) -> tuple[Array, float]:
+    """The task's (N, D) rows for images that have proved readable, and the seconds that they took.
+
+    The rows of any `others` are computed on the way, and only cached.
+    """
     table, seconds = np.empty(0), 0.0
-    for row, own in stream_rows(runner, label, images, task):
+    for row, own in stream_rows(runner, label, images, task, *others):
         if not len(table):
             table = np.empty((len(images), own.rows[0].size), task.dtype)
         table[row] = own.rows[0]
@@ -242,10 +252,10 @@ def extract_rows(runner: Runner, label: str, images: ImageSet, task: Task) -> tu
 
 
 def stream_rows(
-    runner: Runner, label: str, images: ImageSet, task: Task
+    runner: Runner, label: str, images: ImageSet, task: Task, *others: Task
 ) -> Iterator[tuple[int, FileFeatures]]:
     """As `extract` does it for one task. Jobs that want the same rows wait for the one that computes them."""
-    extraction = Extraction(images.loading, [task])
+    extraction = Extraction(images.loading, [task, *others], tokens=token_cache(runner, len(images)))
     with runner.exclusively(task.key), runner.progress(label, len(images)) as progress:
         for row, own in extract(runner, extraction, images.sources, progress, images.stats):
             own.require_readable(images.names[row])
@@ -273,7 +283,8 @@ def describing(describer: Describer, loading: Loading, is_cached: bool = True) -
     """The task that gives a fitted describer's vectors."""
     key = fingerprint(describer.identity(), pixel_settings_of(loading), describer.side) if is_cached else None
     transform = partial(run_chain, describer.steps.chain)
-    return Task(transform, describer.side, key, uses_all_cores=describer.traits.uses_all_cores)
+    uses_all_cores, reads_tokens = describer.traits.uses_all_cores, describer.patches is not None
+    return Task(transform, describer.side, key, uses_all_cores=uses_all_cores, reads_tokens=reads_tokens)
 
 
 def inspection_of(describer: Describer, previews: bool = False) -> Inspection:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pictier.pipeline.config.schema import LevelName, Settings
 from pictier.pipeline.model.cached_fit import Fitter
-from pictier.pipeline.model.describer import Describer
+from pictier.pipeline.model.describer import Describer, share_pass
 from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
@@ -125,6 +125,7 @@ def level_pair(settings: Settings) -> tuple[Level, Level]:
     """The category level and the object level: one object, if their vectors would be equal."""
     category, objects = Level.from_settings(settings, "category"), Level.from_settings(settings, "object")
     if category.key != objects.key:
+        share_pass(category.describer, objects.describer)
         return category, objects
     category.user_set |= objects.user_set
     return category, category

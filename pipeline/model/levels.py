@@ -7,7 +7,7 @@ from typing import Any, Self
 from pictier.pipeline.config.factories import make_part
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.config.schema import LEVELS
-from pictier.pipeline.model.describer import Describer, largest_side
+from pictier.pipeline.model.describer import Describer, largest_side, share_pass
 from pictier.pipeline.model.dinov2_checksums import parameter_hashes
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.semantic_maps import Reduction
@@ -62,6 +62,7 @@ class Levels:
     def unfitted(cls, settings: dict[str, Any], registry: Registry) -> Self:
         roles = [role for role in LEVELS if settings[role]]
         levels = [_unfitted_level(role, settings[role], registry) for role in roles]
+        share_pass(levels[0].describer, levels[-1].describer)
         return cls(levels[0], levels[-1])
 
     @classmethod

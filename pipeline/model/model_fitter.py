@@ -107,12 +107,14 @@ class ModelFitter:
     def _fit(self, drawn: list[Source], runner: Runner, spool: "_Spool") -> tuple[Levels, Loading]:
         """One pass gives the sample's stats, any vectors that need no codebook, and the others' pixels."""
         describers = [level.describer for level in self.levels.levels]
+        # A companion's vectors come later, from the pass that gives the other level's patch tokens.
+        fixed = [d for d in describers if not (d.steps.fits or any(d is e.companion for e in describers))]
         tasks = {
-            place: Task(partial(each, describer.steps.shrink), describer.side)
-            if describer.steps.fits
-            else describing(describer, self.loading)
+            place: describing(describer, self.loading)
+            if describer in fixed
+            else Task(partial(each, describer.steps.shrink), describer.side)
             for place, describer in enumerate(describers)
-            if describer.decodes_once or not describer.steps.fits
+            if describer in fixed or (describer.decodes_once and describer.steps.fits)
         }
         inspection = inspection_of(describers[0], previews=True)
         extraction = Extraction(self.loading, [*tasks.values()], inspection, self.loading.value_range is None)
@@ -124,7 +126,7 @@ class ModelFitter:
                 found[row] = replace(own, rows=held)
             return [found[row] for row in range(len(sources))]
 
-        names = " and ".join(dict.fromkeys(each.name for each in describers if not each.steps.fits))
+        names = " and ".join(dict.fromkeys(each.name for each in fixed))
         size = min(self._sample_size or len(drawn), len(drawn))
         with runner.progress(f"Extracting {names}" if names else "Reading", size) as progress:
             sources, found = _readable(drawn, size, lambda more: read(extraction, more, progress), runner)

@@ -176,11 +176,16 @@ def vectors_of(describer: Describer, runner: Runner, images: ImageSet) -> Extrac
     key = fingerprint(task.key, images.ids)
 
     def compute() -> Extracted:
-        vectors, seconds = extract_rows(runner, f"Extracting {describer.name}", images, task)
+        label = f"Extracting {describer.name}"
+        vectors, seconds = extract_rows(runner, label, images, task, *_companions(describer, images))
         describer.check_finite(vectors, images.names)
         return Extracted(runner.hold(vectors), key, seconds)
 
     return runner.recent.get(key, compute)
+
+
+def _companions(describer: Describer, images: ImageSet) -> list[Task]:
+    return [describing(describer.companion, images.loading)] if describer.companion else []
 
 
 def _stats_as_decoded(describer: Describer, runner: Runner, images: ImageSet) -> Array:
@@ -207,9 +212,10 @@ def _fit_step(
 
     @cache
     def features() -> Any:
-        task = Task(partial(_sampled, step.features, shrink, len(sample)), describer.side)
+        transform = partial(_sampled, step.features, shrink, len(sample))
+        task = describing(describer, sample.loading, is_cached=False)._replace(transform=transform)
         label = f"{'Extracting' if ends_chain else 'Sampling'} {describer.name}"
-        found = dict(stream_rows(runner, label, sample, task))
+        found = dict(stream_rows(runner, label, sample, task, *_companions(describer, sample)))
         parts = [found[row].rows[0] for row in range(len(sample))]
         return np.concatenate(parts) if step.features else parts
 

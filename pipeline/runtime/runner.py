@@ -75,6 +75,8 @@ class Runner:
         default_factory=lambda: MemoryCache(0)
     )  # descriptors' vectors, for the next job
     hold: Callable[[Array], Array] = np.asarray  # gives those vectors in the form that they are kept in
+    # Patch tokens are cached for sets of up to this many images, which is a vocabulary's usual sample.
+    token_images: int = 1000
 
     def tell(self, message: str, details: Sequence[str] = ()) -> None:
         """Says it once, however many jobs of a sweep come across it."""

@@ -12,7 +12,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Image, Vectors, hellinger, signed_sqrt, unit_length
 from pictier.stages.codebook.gaussian_mixture import GaussianMixture
 from pictier.stages.codebook.kmeans import sums_by_label
-from pictier.stages.codebook.vocabulary import Codebook, Vocabulary, identity_with_features
+from pictier.stages.codebook.vocabulary import Codebook, Vocabulary, descriptors_of, identity_with_features
 from pictier.stages.protocols import LocalFeature
 
 ENCODERS = ("bow", "vlad", "fisher")
@@ -91,8 +91,8 @@ class Encoding:
     def transform(self, images: Sequence[Image]) -> Vectors:
         """(N, dimensions) float32. A row is all zeros if, and only if, its image has no local features."""
         vectors = np.empty((len(images), self.dimensions), np.float32)
-        for row, image in enumerate(images):
-            vectors[row] = self._join([self.encode(feature.extract(image)) for feature in self.features])
+        for row, parts in enumerate(descriptors_of(self.features, images)):
+            vectors[row] = self._join(list(map(self.encode, parts)))
         return vectors
 
     def encode(self, local: Vectors) -> Array:

@@ -19,18 +19,22 @@ from pictier.stages.extract.descriptor_steps import (
     run_chain,
     state_of,
 )
+from pictier.stages.extract.patches import Patches
+from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Precision, Pretrained
 from pictier.stages.extract.sift import SAMPLINGS, Sift
 from pictier.stages.protocols import LocalFeature
 
-FEATURES = ("sift", "colour_sift")
+FEATURES = ("sift", "colour_sift", "patches")
+_OF_SIFT = ("root_sift", "backend", "patch", "step", "min_working_side", "max_working_side")
+_OF_PATCHES = ("model", "revision", "layer", "side", "precision", "batch", "device")
 _BATCH = 256
 
 
 class LocalDescriptor(ImageTransformer):
     """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting."""
 
-    version = 1 + Sift.version  # a collection describes no new image once this changes
-    sees_only_contrast = True
+    version = Sift.version + Patches.version  # a collection describes no new image once this changes
+    machine_settings = Pretrained.machine_settings
 
     def __init__(
         self,
@@ -58,6 +62,13 @@ class LocalDescriptor(ImageTransformer):
         pca: int | None = None,
         whiten: bool = False,
         seed: int = 0,
+        model: str = "facebook/dinov2-small",
+        revision: str | None = None,
+        layer: int = -1,
+        side: int | None = 224,
+        precision: Precision = "float32",
+        batch: int = 128,
+        device: str = "auto",
     ) -> None:
         self.feature = feature
         self.sampling = sampling
@@ -83,12 +94,32 @@ class LocalDescriptor(ImageTransformer):
         self.pca = pca
         self.whiten = whiten
         self.seed = seed
+        self.model = model
+        self.revision = revision
+        self.layer = layer
+        self.side = side
+        self.precision = precision
+        self.batch = batch
+        self.device = device
 
     @property
     def parts(self) -> tuple[str, ...]:
         """`sampling`, always as a tuple of names."""
         listed = isinstance(self.sampling, Sequence) and not isinstance(self.sampling, str)
         return tuple(self.sampling) if listed else (str(self.sampling),)
+
+    @property
+    def local_features(self) -> list[LocalFeature]:
+        """One for each of the `parts`."""
+        return list(map(self.local_feature, self.parts))
+
+    @property
+    def uses_all_cores(self) -> bool:
+        return self.feature == "patches"
+
+    @property
+    def sees_only_contrast(self) -> bool:
+        return self.feature != "patches"
 
     @property
     def min_side(self) -> int | None:
@@ -108,6 +139,18 @@ class LocalDescriptor(ImageTransformer):
     def uses(self) -> list[type]:
         return [Vocabulary, *self.vocabulary().uses(), Encoding, *([Projection] if self.pca else [])]
 
+    def identity(self) -> dict[str, Any]:
+        """Its settings, less those of the other kind of feature. A model counts by its weights."""
+        own = {name: value for name, value in self.get_params(deep=False).items() if name not in _OF_PATCHES}
+        if self.feature != "patches":
+            return own
+        of_model = self._network().identity() | {"layer": Patches(self._network(), self.layer).layer_number}
+        return {name: value for name, value in own.items() if name not in _OF_SIFT} | of_model
+
+    def provenance(self) -> dict[str, Any]:
+        """The settings that find a model's very files again."""
+        return self._network().provenance() if self.feature == "patches" else {}
+
     def check(self) -> None:
         check_choice("feature", self.feature, FEATURES)
         check_choice("codebook", self.codebook, CODEBOOKS)
@@ -126,16 +169,19 @@ class LocalDescriptor(ImageTransformer):
                 raise PictierError(f"{name}={getattr(self, name)} must be true or false")
         check_count("branching", self.branching, 2)
         check_count("seed", self.seed, 0)
-        for part in self.parts:
-            self.local_feature(part).check()
+        for feature in self.local_features:
+            feature.check()
 
     def local_feature(self, sampling: str) -> LocalFeature:
         """The kind that `feature` names. It gets only the settings that bear on it, to share caches."""
         of_sampling: dict[str, dict[str, Any]] = {
-            "dense": {"backend": self.backend, "patch": self.patch, "step": self.step},
             "edges": {"edge_distance": self.edge_distance},
-            "pyramid": {"halvings": self.halvings},
+            "pyramid": {} if self.halvings is None else {"halvings": self.halvings},
         }
+        if self.feature == "patches":  # every patch is a keypoint
+            among = "dense" if sampling == "keypoints" else sampling
+            return Patches(self._network(), self.layer, among, **of_sampling.get(sampling, {}))
+        of_sampling["dense"] = {"backend": self.backend, "patch": self.patch, "step": self.step}
         return Sift(
             colour=self.feature == "colour_sift",
             sampling=sampling,
@@ -147,7 +193,8 @@ class LocalDescriptor(ImageTransformer):
 
     def vocabulary(self) -> Vocabulary:
         """Unfitted. Edge and pyramid keypoints use the vocabulary of all plain keypoints."""
-        samplings = sorted({part if part == "dense" else "keypoints" for part in self.parts})
+        has_grid = self.feature != "patches"  # apart from its keypoints
+        samplings = sorted({part if part == "dense" and has_grid else "keypoints" for part in self.parts})
         codebook = "mixture" if self.encoder == "fisher" else self.codebook
         return Vocabulary(
             [self.local_feature(sampling) for sampling in samplings],
@@ -164,7 +211,7 @@ class LocalDescriptor(ImageTransformer):
         counts = self.encoder == "bow"
         return Encoding(
             vocabulary,
-            [self.local_feature(part) for part in self.parts],
+            self.local_features,
             encoder=self.encoder,
             signed_root=self.signed_root and not counts,
             word_l2=self.word_l2 and not counts,
@@ -217,6 +264,14 @@ class LocalDescriptor(ImageTransformer):
         self._adopt(self.make_steps())
         restore_state(self.learned_, state)
         return self
+
+    def _network(self) -> Pretrained:
+        """With a `side`, DINOv2 sees the whole image. Any other model prepares it as its own files say."""
+        settings: dict[str, Any] = {name: getattr(self, name) for name in _OF_PATCHES}
+        del settings["layer"], settings["side"]
+        if self.side is not None and (whole := Dinov2(side=self.side, **settings)).files().is_dinov2:
+            return whole
+        return Pretrained(**settings)
 
     def _adopt(self, steps: Steps) -> Self:
         self.learned_, self.chain_ = steps.learners, steps.chain

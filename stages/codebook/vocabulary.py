@@ -1,7 +1,7 @@
 """What is learned from local descriptors: their PCA, and the codebook."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from pictier.stages.codebook.pca import Pca
 from pictier.stages.codebook.vocabulary_tree import VocabularyTree
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
+from pictier.stages.extract.pretrained.shared_passes import sharing_passes
 from pictier.stages.protocols import LocalFeature
 
 Codebook: TypeAlias = KMeans | VocabularyTree | GaussianMixture
@@ -62,11 +63,11 @@ class Vocabulary(Estimator):
 
     def sample(self, images: Sequence[Image], images_in_sample: int) -> Vectors:
         """(m, d): their share of `sample_size`. An image's draw depends on the seed and its pixels alone."""
-        return np.concatenate([self._share_of(image, images_in_sample) for image in images])
-
-    def _share_of(self, image: Image, images_in_sample: int) -> Vectors:
-        local = np.concatenate([feature.extract(image) for feature in self.features])
         share = -(-self.sample_size // images_in_sample)
+        described = zip(images, descriptors_of(self.features, images), strict=True)
+        return np.concatenate([self._drawn(image, np.concatenate(each), share) for image, each in described])
+
+    def _drawn(self, image: Image, local: Vectors, share: int) -> Vectors:
         if len(local) <= share:
             return local
         random = np.random.default_rng([self.seed, zlib.crc32(np.ascontiguousarray(image).data)])
@@ -133,6 +134,13 @@ class Vocabulary(Estimator):
         return (PointTransfer if self.codebook == "hartigan" else KMeans)(self.words, self.seed)
 
 
+def descriptors_of(features: Sequence[LocalFeature], images: Sequence[Image]) -> Iterator[list[Vectors]]:
+    """For each image in turn, its (n, d) descriptors by each of the features."""
+    with sharing_passes():
+        detected = [feature.detect(images) for feature in features]
+    return ([found.descriptors for found in of_image] for of_image in zip(*detected, strict=True))
+
+
 def identity_with_features(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters, with each of the `features` spelled out as `feature_0.NAME` and so on."""
     identity = {name: value for name, value in parameters.items() if name != "features"}
@@ -140,7 +148,7 @@ def identity_with_features(parameters: Mapping[str, Any]) -> dict[str, Any]:
         settings = {
             "algorithm": type(feature).__name__,
             "version": feature.version,
-            **feature.get_params(False),
+            **feature.identity(),
         }
         identity |= {f"feature_{place}.{name}": value for name, value in settings.items()}
     return identity

@@ -16,6 +16,7 @@ from pictier.stages.extract.loading.settings_and_limits import (
     TemporarilyUnreadable,
     UnreadableImage,
 )
+from pictier.stages.extract.patches import Patches
 from pictier.stages.extract.pretrained.pretrained_model import Dinov2, Pretrained
 from pictier.stages.extract.sift import Sift, draw_edge_keypoints
 
@@ -27,6 +28,7 @@ __all__ = [
     "Dinov2",
     "Gist",
     "Loading",
+    "Patches",
     "Pretrained",
     "Sift",
     "TemporarilyUnreadable",

@@ -3,18 +3,25 @@
 OpenCV is imported where it is used, so that a search by GIST does not wait for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Image, Vectors
-from pictier.stages.errors import PictierError, check_choice, check_count
+from pictier.stages.errors import check_choice, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract.dense_sift import LENGTH, dense_sift, grid
+from pictier.stages.extract.edges import (
+    EDGE_COLOURS,
+    check_edge_distance,
+    edge_drawing,
+    near_edges,
+    pixels_at,
+)
 from pictier.stages.extract.loading.settings_and_limits import as_rgb
-from pictier.stages.protocols import Drawing
+from pictier.stages.protocols import Drawing, Keypoints
 
 SAMPLINGS = ("keypoints", "dense", "edges", "pyramid")
 BACKENDS = ("native", "opencv")
@@ -26,11 +33,9 @@ _OPPONENT_ZERO = np.array([128, 128, 0], np.float32)
 _OPENCV_LENGTH = 512  # of its descriptors
 _PATCH_PER_SIZE = 6  # its four cells are each 1.5 keypoint sizes wide
 _FLAT_DEVIATION = 0.5  # grey levels: what rounding alone can give
-_CANNY_THRESHOLDS = (100, 200)
 _MOST_HALVINGS, _LEAST_LEVEL_SIDE = 3, 80
-_EDGE_COLOURS = "Edges are white. Keypoints near them are kept, and orange; those that are dropped are blue."
 
-Keypoints = Sequence[Any]  # of cv2.KeyPoint
+_Frames = Sequence[Any]  # of cv2.KeyPoint
 
 
 class Sift(Estimator):
@@ -87,17 +92,18 @@ class Sift(Estimator):
         for name, least in optional.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
-        if not (isinstance(self.edge_distance, int | float) and self.edge_distance >= 0):
-            raise PictierError(f"edge_distance={self.edge_distance!r} must be a number, 0 or more")
+        check_edge_distance(self.edge_distance)
+
+    def identity(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    def detect(self, images: Sequence[Image]) -> Iterator[Keypoints]:
+        """Each image's descriptors, with their positions."""
+        return map(self._keypoints, images)
 
     def extract(self, image: Image) -> Vectors:
         """(n, dimensions) float32. A blank image gives n = 0."""
-        self.check()
-        image = self.working_image(image)
-        descriptors = self._on_grid(image) if self.sampling == "dense" else self._at_keypoints(image)
-        if not descriptors.any():
-            return np.empty((0, self.dimensions), np.float32)
-        return _root(descriptors) if self.root else descriptors
+        return self._keypoints(image).descriptors
 
     def shrink(self, image: Image) -> Image:
         """Without the pixels that no sampling would see."""
@@ -108,7 +114,7 @@ class Sift(Estimator):
     def drawings(self) -> dict[str, Drawing]:
         """Which keypoints the edge test keeps, if it is used."""
         draw = partial(draw_edge_keypoints, feature=self)
-        return {"edges": Drawing(draw, _EDGE_COLOURS)} if self.sampling == "edges" else {}
+        return {"edges": Drawing(draw, EDGE_COLOURS)} if self.sampling == "edges" else {}
 
     def working_image(self, image: Image) -> Image:
         """The image at the size at which it is described."""
@@ -126,19 +132,32 @@ class Sift(Estimator):
                 image = cv2.pyrDown(image)
         return image
 
-    def _on_grid(self, image: Image) -> Vectors:
+    def _keypoints(self, image: Image) -> Keypoints:
+        self.check()
+        image = self.working_image(image)
+        points, descriptors = self._on_grid(image) if self.sampling == "dense" else self._at_keypoints(image)
+        if not descriptors.any():
+            points, descriptors = self._nothing()
+        positions = (points + 0.5) / image.shape[1::-1]
+        return Keypoints(positions, _root(descriptors) if self.root and len(points) else descriptors)
+
+    def _nothing(self) -> tuple[Array, Vectors]:
+        return np.empty((0, 2)), np.empty((0, self.dimensions), np.float32)
+
+    def _on_grid(self, image: Image) -> tuple[Array, Vectors]:
         import cv2
 
         if min(image.shape[:2]) < self.patch:
-            return np.empty((0, self.dimensions), np.float32)
+            return self._nothing()
         channels = _opponent(image) if self.colour else _grey(image)[..., None].astype(np.float32)
+        rows, columns = (grid(side, self.patch, self.step) for side in image.shape[:2])
+        points = np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2)
         if self.backend == "native":
-            return dense_sift(channels, self.patch, self.step)
-        rows, columns = (grid(side, self.patch, self.step).tolist() for side in image.shape[:2])
+            return points, dense_sift(channels, self.patch, self.step)
         size = self.patch / _PATCH_PER_SIZE
-        return _describe(channels, [cv2.KeyPoint(x, y, size, 0) for y in rows for x in columns])
+        return points, _describe(channels, [cv2.KeyPoint(x, y, size, 0) for x, y in points.tolist()])
 
-    def _at_keypoints(self, image: Image) -> Vectors:
+    def _at_keypoints(self, image: Image) -> tuple[Array, Vectors]:
         import cv2
 
         grey = _grey(image)
@@ -147,11 +166,11 @@ class Sift(Estimator):
         else:
             keypoints, of_grey = cv2.SIFT_create().detectAndCompute(grey, None)
         if not keypoints:
-            return np.empty((0, self.dimensions), np.float32)
+            return self._nothing()
         descriptors = _describe(_opponent(image), keypoints) if self.colour else of_grey / _OPENCV_LENGTH
-        if self.sampling == "edges":
-            return descriptors[_near_edges(keypoints, _edges(grey), self.edge_distance)]
-        return descriptors
+        points = _points(keypoints)
+        kept = near_edges(image, points, self.edge_distance) if self.sampling == "edges" else slice(None)
+        return points[kept], descriptors[kept]
 
 
 def draw_edge_keypoints(image: Image, feature: Sift) -> Image:
@@ -159,16 +178,7 @@ def draw_edge_keypoints(image: Image, feature: Sift) -> Image:
     import cv2
 
     image = feature.working_image(image)
-    grey = _grey(image)
-    edges, keypoints = _edges(grey), cv2.SIFT_create().detect(grey)
-    drawing = image // 2
-    drawing[edges > 0] = 255
-    if keypoints:
-        kept = _near_edges(keypoints, edges, feature.edge_distance)
-        for chosen, colour in ((~kept, (86, 180, 233)), (kept, (255, 140, 0))):
-            for centre in _positions(keypoints, grey)[chosen].tolist():
-                cv2.circle(drawing, centre, max(2, max(grey.shape) // 250), colour, 1, cv2.LINE_AA)
-    return drawing
+    return edge_drawing(image, _points(cv2.SIFT_create().detect(_grey(image))), feature.edge_distance)
 
 
 def _halvings_for(image: Image) -> int:
@@ -187,32 +197,19 @@ def _opponent(image: Image) -> Array:
     return cv2.transform(image.astype(np.float32), np.column_stack([_OPPONENT, _OPPONENT_ZERO]))
 
 
-def _edges(grey: Array) -> Array:
+def _points(keypoints: _Frames) -> Array:
+    """(n, 2): each keypoint's x and y, in pixels."""
     import cv2
 
-    return cv2.Canny(grey, *_CANNY_THRESHOLDS)
+    return np.reshape(cv2.KeyPoint_convert(keypoints), (-1, 2))
 
 
-def _positions(keypoints: Keypoints, plane: Array) -> Array:
-    """(n, 2): the column and row of each keypoint's pixel."""
-    import cv2
-
-    return np.clip(np.rint(cv2.KeyPoint_convert(keypoints)), 0, np.array(plane.shape[::-1]) - 1).astype(int)
-
-
-def _near_edges(keypoints: Keypoints, edges: Array, distance: float) -> Array:
-    import cv2
-
-    x, y = _positions(keypoints, edges).T
-    return cv2.distanceTransform(~edges, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[y, x] <= distance
-
-
-def _describe(channels: Array, keypoints: Keypoints) -> Vectors:
+def _describe(channels: Array, keypoints: _Frames) -> Vectors:
     """OpenCV's descriptors on each of (H, W, C) channels, joined. It would blow a flat patch's noise up."""
     import cv2
 
     descriptors = np.zeros((len(keypoints), channels.shape[2], LENGTH), np.float32)
-    centres = _positions(keypoints, channels[..., 0])
+    centres = pixels_at(_points(keypoints), channels)
     reaches = np.ceil([keypoint.size * _PATCH_PER_SIZE / 2 for keypoint in keypoints]).astype(int)
     for channel, plane in enumerate(cv2.split(np.rint(channels).clip(0, 255).astype(np.uint8))):
         textured = _deviations(plane, centres, reaches) > _FLAT_DEVIATION

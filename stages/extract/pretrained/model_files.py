@@ -50,6 +50,10 @@ class ModelFiles:
         return "pretrained_cfg" in self.config
 
     @property
+    def is_dinov2(self) -> bool:
+        return str(self.config.get("model_type")).startswith("dinov2")
+
+    @property
     def preprocessing(self) -> dict[str, Any]:
         """Empty for a model that takes no images."""
         if self.is_timm:

@@ -58,25 +58,26 @@ class OnnxRunner:
         return np.concatenate([rows[row] for row in range(len(images))])
 
 
-def onnx_runner(files: ModelFiles, prepare: Prepare, int8: bool) -> OnnxRunner | None:
+def onnx_runner(files: ModelFiles, prepare: Prepare, int8: bool, layer: int | None) -> OnnxRunner | None:
     """None for a model whose inputs follow the image's shape. Raises `NotConverted` if converting fails."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from its import on
     first, second = map(prepare, probe_images())
     if list(first) != ["pixel_values"] or shapes_of(first) != shapes_of(second):
         return None
     identity = [CONVERSION_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
+    identity += [layer] if layer else []
     folder = (
         user_cache_folder()
         / CONVERTED_MODELS
         / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
     )
-    convert = partial(_convert, files, first, second, int8)
+    convert = partial(_convert, files, first, second, int8, layer)
     # Nothing can stand in for int8, so that is always tried again.
     graph = _kept(folder, convert if int8 else partial(_unless_it_just_failed, folder, convert))
     return OnnxRunner(graph, prepare)
 
 
-def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool) -> bytes:
+def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool, layer: int | None) -> bytes:
     """The graph must agree with torch on another image than it was traced with."""
     import torch
 
@@ -84,7 +85,7 @@ def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool) -> b
     from pictier.stages.extract.pretrained.torch_runner import run_tower
     from pictier.stages.extract.pretrained.towers import ImageTower
 
-    tower = ImageTower(files)
+    tower = ImageTower(files, layer)
     with _raising_memory_error():
         expected = run_tower(tower, [trial], torch.device("cpu"))
     logging.getLogger("pictier").warning("Converting the model for the CPU, once.")

@@ -1,6 +1,6 @@
 """From an image to a model's inputs: a batch of one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,10 +35,21 @@ def input_side(files: ModelFiles) -> int | None:
     return max((side for side in sides if isinstance(side, int)), default=None)
 
 
+def square(side: int, image: Image) -> Image:
+    return np.asarray(PIL.Image.fromarray(as_rgb(image)).resize((side, side), PIL.Image.Resampling.BICUBIC))
+
+
 def squeezed(side: int, image: Image) -> Inputs:
-    square = PIL.Image.fromarray(as_rgb(image)).resize((side, side), PIL.Image.Resampling.BICUBIC)
-    pixels = (np.asarray(square, np.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
+    pixels = (square(side, image).astype(np.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
     return {"pixel_values": np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])}
+
+
+def as_seen(prepare: Prepare, images: Sequence[Image]) -> Iterator[Image]:
+    """Resized and cropped as for the model. A black image and a white one show how it scales the values."""
+    black, white = (prepare(np.full((1, 1, 3), level, np.uint8))["pixel_values"][0] for level in (0, 255))
+    for image in images:
+        levels = (prepare(image)["pixel_values"][0] - black) * (255 / (white - black))
+        yield np.ascontiguousarray(np.rint(levels).clip(0, 255).transpose(1, 2, 0), np.uint8)
 
 
 def probe_images() -> list[Image]:

@@ -1,7 +1,8 @@
 """Any image model of transformers or timm as a descriptor, and DINOv2 on the whole image."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from threading import Lock
 from typing import Any, ClassVar, Literal, TypeVar
@@ -9,20 +10,24 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
-from pictier.stages.arrays import Array, Image, Vectors, blocks
+from pictier.stages.arrays import Array, Image, Vectors, blocks, unit_length
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.pretrained.devices import DEVICE_VARIABLE, default_device, is_cpu
 from pictier.stages.extract.pretrained.model_files import ModelFiles, Need, find_model
 from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, NotConverted, onnx_runner
+from pictier.stages.extract.pretrained.patch_layout import patch_layout
 from pictier.stages.extract.pretrained.preprocessing import (
     Prepare,
+    as_seen,
     input_side,
     probe_images,
     published_preprocessing,
+    square,
     squeezed,
 )
 from pictier.stages.extract.pretrained.safe_loading import require_extra
+from pictier.stages.extract.pretrained.shared_passes import Pass, passes_of, vectors_of
 
 T = TypeVar("T")
 Precision = Literal["auto", "fast", "float32", "float16", "int8"]
@@ -116,15 +121,25 @@ class Pretrained(FixedDescriptor):
         return find_model(self.model, self.revision, self._need)
 
     def transform(self, images: Sequence[Image]) -> Vectors:
-        device = self._device()
-        run = _load_once([self.identity(), device, self.batch], partial(self._runner, device))
-        vectors = run(images) if len(images) else run(probe_images())[:0]
-        if not np.isfinite(vectors).all():  # no 8-bit image can cause that in a sound model
-            raise PictierError(
-                f"The model {self.title} gives values that are not finite on {device}. "
-                "Its weights or its preprocessing may be damaged."
-            )
-        return _unit(vectors)
+        if not len(images):
+            return self._run(probe_images())[:0]
+        return vectors_of(self.identity(), self.shrink, images, lambda some: _unit(self._run(some)))
+
+    def tokens(self, images: Sequence[Image], layer: int) -> list[Array]:
+        """Each image's patch tokens from that layer, counted from 1: (rows, columns, width) unit vectors.
+
+        They are float16, as in the cache. Inside `sharing_passes`, `transform` then needs no second pass.
+        """
+        found = passes_of(self.identity(), layer, self.shrink, images, partial(self._passes, layer))
+        return [each.tokens for each in found]
+
+    def shrink(self, image: Image) -> Image:
+        """The image, or a smaller one that gives the very same values."""
+        return image
+
+    def as_seen(self, images: Sequence[Image]) -> Iterator[Image]:
+        """Resized and cropped as the model's patches cover them."""
+        return as_seen(self._prepare(), images)
 
     def transform_text(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors beside the images' own, from a model that `knows_words`."""
@@ -132,6 +147,26 @@ class Pretrained(FixedDescriptor):
         return _unit(
             np.concatenate([tower(list(texts[part])) for part in blocks(len(texts), _TEXTS_AT_ONCE)])
         )
+
+    def _run(self, images: Sequence[Image], layer: int | None = None) -> Vectors:
+        device = self._device()
+        run = _load_once([self.identity(), device, self.batch, layer], partial(self._runner, device, layer))
+        rows = run(images)
+        if not np.isfinite(rows).all():  # no 8-bit image can cause that in a sound model
+            raise PictierError(
+                f"The model {self.title} gives values that are not finite on {device}. "
+                "Its weights or its preprocessing may be damaged."
+            )
+        return rows
+
+    def _passes(self, layer: int, images: Sequence[Image]) -> list[Pass]:
+        layout = patch_layout(self.files())
+        shape = (*layout.grid(self._prepare()(images[0])["pixel_values"].shape[2:]), layout.width)
+        vectors, tokens = np.split(self._run(images, layer), [-math.prod(shape)], axis=1)
+        return [
+            Pass(vector, unit_length(own.reshape(shape)).astype(np.float16))
+            for vector, own in zip(_unit(vectors), tokens, strict=True)
+        ]
 
     def _preparation(self) -> dict[str, Any]:
         return {"configuration": self.files().configuration_digest()}
@@ -161,13 +196,13 @@ class Pretrained(FixedDescriptor):
 
         return str(chosen_device(asked, DEVICE_VARIABLE if self.device == "auto" else "device"))
 
-    def _runner(self, device: str) -> Run:
+    def _runner(self, device: str, layer: int | None) -> Run:
         files, prepare, precision = self.files(), self._prepare(), self._precision_used()
         warn = logging.getLogger("pictier").warning
         if precision == "int8" and (asked := self._asked_device()) != "auto" and not is_cpu(asked):
             warn(f"Using the CPU, not {asked}, as the vectors are in int8, which runs only there.")
         try:
-            if device == "cpu" and (runner := onnx_runner(files, prepare, precision == "int8")):
+            if device == "cpu" and (runner := onnx_runner(files, prepare, precision == "int8", layer)):
                 return runner
             if precision == "int8":
                 raise NotConverted("its input follows the image's shape")
@@ -182,7 +217,7 @@ class Pretrained(FixedDescriptor):
         from pictier.stages.extract.pretrained.towers import ImageTower
 
         return TorchRunner(
-            ImageTower(files), prepare, chosen_device(device), precision == "float16", self.batch
+            ImageTower(files, layer), prepare, chosen_device(device), precision == "float16", self.batch
         )
 
     def _text_tower(self) -> Any:
@@ -221,11 +256,15 @@ class Dinov2(Pretrained):
         if self.side < _DINOV2_PATCH or self.side % _DINOV2_PATCH:
             raise PictierError(f"side={self.side} must be a positive multiple of {_DINOV2_PATCH}")
 
+    def shrink(self, image: Image) -> Image:
+        return square(self.side, image)
+
     def _preparation(self) -> dict[str, Any]:
         return {"side": self.side}
 
     def _prepare(self) -> Prepare:
-        if not (kind := str(self.files().config.get("model_type"))).startswith("dinov2"):
+        if not (files := self.files()).is_dinov2:
+            kind = files.config.get("model_type")
             raise PictierError(f"{self.model} is a {kind} model, not DINOv2. Use the descriptor pretrained.")
         return partial(squeezed, self.side)
 

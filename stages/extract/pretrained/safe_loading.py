@@ -19,15 +19,18 @@ def require_extra(extra: str, packages: tuple[str, ...], user: str) -> None:
         )
 
 
+def check_timm_model(files: ModelFiles) -> None:
+    """Before timm is given its config."""
+    require_extra("timm", ("timm", "torchvision"), "A model of timm")
+    config = files.config
+    if ":" in config.get("architecture", "") or _TIMM_LOADS_ELSEWHERE & set(config.get("model_args") or ()):
+        raise PictierError(f"Can't load the model in {files.folder}: its config loads other files.")
+
+
 def load(kind: Any, files: ModelFiles, **options: Any) -> Any:
     """`kind` is a class of transformers, or its name."""
     if files.is_timm:
-        require_extra("timm", ("timm", "torchvision"), "A model of timm")
-        config = files.config
-        if ":" in config.get("architecture", "") or _TIMM_LOADS_ELSEWHERE & set(
-            config.get("model_args") or ()
-        ):
-            raise PictierError(f"Can't load the model in {files.folder}: its config loads other files.")
+        check_timm_model(files)
     transformers = import_transformers()
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()

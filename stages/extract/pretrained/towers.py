@@ -2,12 +2,14 @@
 
 import inspect
 import logging
+import math
 from typing import Any
 
 import torch
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.model_files import HEAD, ModelFiles
+from pictier.stages.extract.pretrained.patch_layout import patch_layout
 from pictier.stages.extract.pretrained.safe_loading import import_transformers, load
 
 
@@ -15,10 +17,12 @@ class ImageTower(torch.nn.Module):
     """Gives a projection's output or a classifier's input, where the encoder alone would miss weights.
 
     Otherwise it pools as the encoder does. Without a trained pooler, that is its class token, or the mean.
+    With a `layer`, counted from 1, each row goes on with that layer's patch tokens, in reading order.
     """
 
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, files: ModelFiles, layer: int | None = None) -> None:
         super().__init__()
+        self.layer, self.layout = layer, patch_layout(files) if layer else None
         self.network, self.has_trained_pooler = _load_network(files, without="text_model")
         self.embedding = files.embedding
         if self.embedding == "classifier_input":
@@ -29,12 +33,19 @@ class ImageTower(torch.nn.Module):
         self.eval()
 
     def forward(self, **inputs: Any) -> Any:
+        is_dual = self.embedding != "classifier_input" and hasattr(self.network, "get_text_features")
+        run = self.network.get_image_features if is_dual else self.network
+        if not self.layer:
+            return self._vectors(run(**inputs))
+        output = run(**inputs, output_hidden_states=True)
+        tokens = self._tokens(output, inputs["pixel_values"].shape[2:])
+        return torch.cat([self._vectors(output), tokens.flatten(1)], dim=1)
+
+    def _vectors(self, output: Any) -> Any:
         if self.embedding == "classifier_input":
-            return self.network(**inputs).logits
+            return output.logits
         if self.embedding == "projection":
-            return self.network(**inputs).image_embeds.flatten(1)
-        is_dual = hasattr(self.network, "get_text_features")
-        output = self.network.get_image_features(**inputs) if is_dual else self.network(**inputs)
+            return output.image_embeds.flatten(1)
         pooled = output.get("pooler_output") if self.has_trained_pooler else None
         if pooled is not None:
             return pooled.flatten(1)
@@ -42,6 +53,20 @@ class ImageTower(torch.nn.Module):
         if states.ndim == 4:
             return states.mean((2, 3))
         return states[:, 0] if self.has_class_token else states.mean(1)
+
+    def _tokens(self, output: Any, size: tuple[int, int]) -> Any:
+        """The last layer's come after the model's final norm, where it has one."""
+        assert self.layer and self.layout
+        states = output.get("last_hidden_state") if self.layer == self.layout.layers else None
+        if states is None:
+            states = output.hidden_states[self.layer - self.layout.layers - 1]
+        if states.ndim == 4:  # timm gives them as a map
+            return states.flatten(2).transpose(1, 2)
+        # Any class token and registers come first.
+        tokens = states[:, -math.prod(self.layout.grid(size)) :]
+        if (order := output.get("ids_restore")) is not None:  # a masked autoencoder shuffles them
+            return tokens.gather(1, order[..., None].expand_as(tokens))
+        return tokens
 
 
 class TextTower:

@@ -16,6 +16,7 @@ from pictier.stages.codebook import Encoding, LocalDescriptor, Vocabulary
 from pictier.stages.errors import PictierError, SettingTooLarge
 from pictier.stages.estimator import Estimator
 from pictier.stages.extract import Sift
+from pictier.stages.protocols import Keypoints
 
 BLANK = np.full((40, 40, 3), 90, np.uint8)
 DOT = np.full((1, 1, 3), 200, np.uint8)
@@ -109,6 +110,12 @@ class Pixels(Estimator):
 
     def extract(self, image):
         return image[::16, ::16].reshape(-1, 3).astype(np.float32)
+
+    def identity(self):
+        return {}
+
+    def detect(self, images):
+        return [Keypoints(None, self.extract(image)) for image in images]
 
 
 def test_any_local_feature_can_be_encoded(images):

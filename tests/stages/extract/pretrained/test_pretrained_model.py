@@ -44,10 +44,12 @@ def test_only_the_tower_that_is_needed_is_loaded(tmp_path):
 
 TIMM = """
 import sys, numpy as np, PIL.Image
-from pictier.stages.extract import Pretrained
+from pictier.stages.extract import Patches, Pretrained
+from pictier.stages.extract.pretrained import pretrained_model
 from pictier.stages.extract.pretrained.safe_loading import import_transformers
 import_transformers()
 import timm, torch
+pretrained_model.onnx_runner = lambda *given, run=pretrained_model.onnx_runner: not given[-1] and run(*given)
 
 for name, options in [("test_resnet", {}), ("test_vit", {"global_pool": "avg"})]:
     folder = f"{sys.argv[1]}/{name}"
@@ -60,6 +62,13 @@ for name, options in [("test_resnet", {}), ("test_vit", {"global_pool": "avg"})]
         expected = model(torch.stack([transform(PIL.Image.fromarray(image)) for image in images]))
     found = Pretrained(folder).transform(images)
     np.testing.assert_allclose(found, torch.nn.functional.normalize(expected), atol=1e-5)
+    if name == "test_vit":
+        with torch.no_grad():
+            tokens = model.forward_features(transform(PIL.Image.fromarray(images[0]))[None])[0, 1:]
+        (found,) = Patches(Pretrained(folder)).detect(images[:1])
+        np.testing.assert_allclose(found.descriptors, torch.nn.functional.normalize(tokens), atol=1e-3)
+    else:
+        np.testing.assert_raises_regex(ValueError, "no patch tokens", Patches(Pretrained(folder)).check)
 """
 
 
