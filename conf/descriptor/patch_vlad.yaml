@@ -7,5 +7,8 @@ name: patch_vlad
 feature: patches
 encoder: vlad
 words: 32
+signed_root: false
 word_l2: true
+pca: 512
+sample_images: 500
 sample_size: 50000

@@ -25,11 +25,11 @@ class Describer:
 
     def __init__(self, descriptor: Part[Any], sample_limit: int | None = None) -> None:
         self.descriptor, self.sample_limit = descriptor, sample_limit
+        self.name: str = descriptor.instance.title if descriptor.name == "pretrained" else descriptor.name
         if not isinstance(descriptor.instance, Precomputed | Descriptor):
             raise PictierError(f"The descriptor {descriptor.name} has no transform(images) method.")
         self.traits = DescriptorTraits.of(descriptor.instance)
         self.patches = next((each for each in self.traits.local_features if isinstance(each, Patches)), None)
-        self.name: str = descriptor.instance.title if descriptor.name == "pretrained" else descriptor.name
         if self.patches and "patch" not in self.name:
             self.name += "/patches"
         self.steps = steps_of(self.descriptor.instance)

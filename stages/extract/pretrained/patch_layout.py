@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from pictier.stages.errors import PictierError
@@ -61,12 +62,11 @@ def _default_vision_config(model_type: str) -> dict[str, Any]:
 def _sizes_in_timm(architecture: str, arguments: str) -> list[Any]:
     """Its files name only the architecture, so that is built, with no values."""
     import_transformers()  # it makes torchvision importable, which timm needs
-    import timm
     import torch
 
     try:
         with torch.device("meta"):
-            network = timm.create_model(architecture, **json.loads(arguments))
+            network = import_module("timm").create_model(architecture, **json.loads(arguments))
         (height, width), _ = network.patch_embed.patch_size, network.num_prefix_tokens
         return [len(network.blocks), network.embed_dim, height if height == width else None]
     except (AttributeError, RuntimeError, TypeError):  # another kind of network

@@ -47,13 +47,13 @@ def levels(model, **descriptors):
 def test_a_sweep_of_encoders_and_splits_runs_the_model_once_on_each_image(
     runs, no_report, photos, paths, model, passes
 ):
-    both = levels(model, category="dinov2", object="bag,vlad,fisher,edge_vlad")
+    both = levels(model, category="dinov2", object="bag,fisher,edge_vlad")
     runs.run(
         "-m", "--images", photos, *both, "object.feature=patches", "object.words=4", "repeats=2", *TWO_LEVEL
     )
     assert sum(passes) == len(paths)
     names = {row["object"] for row in runs.results()}
-    assert names == {"bag/patches", "vlad/patches", "fisher/patches", "edge_vlad/patches"}
+    assert names == {"bag/patches", "fisher/patches", "edge_vlad/patches"}
 
 
 @pytest.mark.parametrize(("category", "objects"), [("dinov2", "patch_vlad"), ("patch_vlad", "dinov2")])

@@ -192,7 +192,7 @@ def test_a_bad_setting_is_named(bad):
 
 @pytest.mark.parametrize("name", LOCAL_CONFIGS)
 def test_every_config_lists_all_settings_and_is_short(name):
-    descriptor = configured(name)
+    descriptor = configured(name, *["category.feature=sift"] * (name == "patch_vlad"))  # with no download
     descriptor.check()
     assert descriptor.dimensions <= (960 if descriptor.encoder == "bow" else 512)
 

@@ -75,9 +75,8 @@ for name, options in [("test_resnet", {}), ("test_vit", {"global_pool": "avg"})]
 def test_timms_models_give_the_vectors_of_timms_recipe(tmp_path):
     if not (beside := Path(sys.prefix, "timm")).is_dir():
         pytest.skip("needs the copy of timm that make test installs")
-    subprocess.run(
-        [sys.executable, "-c", TIMM, tmp_path], env=os.environ | {"PYTHONPATH": str(beside)}, check=True
-    )
+    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(beside)]))
+    subprocess.run([sys.executable, "-c", TIMM, tmp_path], env=os.environ | {"PYTHONPATH": paths}, check=True)
 
 
 def test_without_timm_one_line_says_how_to_install_it(tmp_path, monkeypatch):
