@@ -21,10 +21,10 @@ _COPIES_EACH = 30
 _SIDES = (256, 256, 192, 128)  # the longer one, in turn; five_domains has no larger photos
 
 
-def _planted() -> tuple[Path, list[tuple[str, ...]]]:
+def _planted(seed: int) -> tuple[Path, list[tuple[str, ...]]]:
     """A folder of pairs "N a" and "N b" with one label, and how each second file was made from the first."""
     recipes = [*[*product(CHANGES, AFTERWARDS)] * _VARIANTS_EACH, *[*zip(RESAVES)] * _COPIES_EACH]
-    random, root, domains = np.random.default_rng(1), emptied("variants"), DATA / "five_domains"
+    random, root, domains = np.random.default_rng(seed), emptied("variants"), DATA / "five_domains"
     paths = [path for path in planted.photos("report") if path.is_relative_to(domains)]
     for number, (recipe, row) in enumerate(zip(recipes, random.permutation(len(paths)), strict=False)):
         (folder := root / paths[row].relative_to(domains).parts[0]).mkdir(parents=True, exist_ok=True)
@@ -49,9 +49,9 @@ def _of_pairs(table: Path, column: str) -> dict[int, list[str]]:
     return values
 
 
-def variants() -> Iterator[Row]:
+def variants(seed: int = 12) -> Iterator[Row]:
     """Both files of a pair have one label, so that only their pixels can keep them."""
-    folder, recipes = _planted()
+    folder, recipes = _planted(seed)
     collection, clean, runs = gist_collection(folder), emptied("without copies"), emptied("variant runs")
     collection.export(clean, by="label", without_copies=True)
     sets = {Path(row.path).stem: row.set for row in collection.copies()}

@@ -2,7 +2,9 @@
 
 No fixed tolerance can do this, as a JPEG of low quality differs from its original by more than a scratch
 does. So the pair's own noise is measured, at each level of local contrast, and a change is a spot or a line
-that stands out from it. The limits were chosen on the tuning photos of benchmarks/planted.py.
+that stands out from it. In a small subject, though, a change is most of what is measured, and excuses itself.
+So the fewer pixels show any detail, the smaller the difference that may pass, unless `recompression` accounts
+for it. The limits were chosen on the tuning photos of benchmarks/planted.py.
 """
 
 import math
@@ -12,11 +14,9 @@ from functools import cache
 from itertools import chain
 
 import numpy as np
-import PIL.Image
-from PIL.Image import Resampling
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.explore.copies.recompression import excess_over_recompression
+from pictier.stages.explore.copies.recompression import EXACT, excess_over_recompression, resizings
 from pictier.stages.explore.copies.signature import resized
 from pictier.stages.extract.image_stats import YCBCR
 
@@ -42,6 +42,9 @@ _COARSE_LIMITS = ((4.5, 6.2), (3.6, 2.6), (3.0, 1.8))
 _LINE_PIXELS, _DIRECTIONS = 11, 16  # of the pieces of line that are tried
 _MOST_LINES = 4000  # they are tried through this many of the strongest pixels
 _SHIFT_LEVELS = 1.5  # of the mean brightness or colour, beyond the fine noise
+# The largest difference that may pass as noise, in levels, for each pixel of the side of a square that would
+# hold all the pixels with detail. Different shoes in thumbnails had 0.8 or more, and nearly all copies less.
+_MOST_UNEXPLAINED, _DETAIL_LEVELS = 0.5, 4
 
 _KERNEL_SIDE, _KERNEL_SAMPLE = 5, 3000  # pixels: the filter's width, and those it is fitted to
 _KERNEL_STIFFNESS = 20_000  # keeps the kernel of a flat picture at the identity
@@ -60,36 +63,41 @@ class Change(StrEnum):
     COLOUR = "a colour differs"
     EXPOSURE = "another exposure"
     VIEW = "another viewpoint"
+    UNCLEAR = "too small or noisy to tell"
     FRAMES = "more frames, pages or bands"
 
 
-def at_one_size(a: Image, b: Image) -> tuple[Image, Image]:
-    """That of the smaller. Some tools resize without smoothing, so the way that fits best is taken."""
-    import cv2
-
-    def resizings(image: Image, other: Image) -> Iterator[Image]:
-        if image.shape[0] >= other.shape[0] or image.shape[1] >= other.shape[1]:
-            size, picture = other.shape[1::-1], PIL.Image.fromarray(image)
-            for way in (Resampling.LANCZOS, Resampling.BOX, Resampling.NEAREST):
-                yield np.asarray(picture.resize(size, way))
-            for way in (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_NEAREST):
-                yield cv2.resize(image, size, interpolation=way)
-
-    if a.shape == b.shape:
-        return a, b
-    pairs = chain(
-        ((resizing, b) for resizing in resizings(a, b)), ((a, resizing) for resizing in resizings(b, a))
-    )
-    return min(pairs, key=lambda pair: cv2.norm(*pair, cv2.NORM_L2SQR) / pair[0].size)
+def change_between(a: Image, b: Image) -> Change:
+    """Of two images with one framing, at any sizes."""
+    excesses = []
+    for pair in ((a, b), (b, a)):
+        if (excess := excess_over_recompression(*pair)) == EXACT:
+            return Change.NONE
+        excesses += [] if excess is None else [excess]
+    change = change_within(*_at_one_size(a, b))
+    if not excesses or change not in (Change.NONE, Change.UNCLEAR):
+        return change
+    # Noise that was made again is known, and hides nothing.
+    return Change.DETAIL if max(excesses) > 1 else Change.NONE
 
 
-def change_between(a: Image, b: Image, inside: Array | None = None) -> Change:
-    """Of two images of one size. Only the pixels `inside` count."""
+def change_within(a: Image, b: Image, inside: Array | None = None) -> Change:
+    """Of two aligned images of one size. Only the pixels `inside` count."""
     inside = np.ones(a.shape[:2], bool) if inside is None else inside
     if (scale := (_MOST_PIXELS / inside.size) ** 0.5) < 1:
         size = [math.ceil(scale * side) for side in inside.shape[::-1]]
         a, b, inside = resized(a, *size), resized(b, *size), resized(inside.view(np.uint8), *size) > 0
     return next((change for change, excess in _excesses(a, b, inside) if excess > 1), Change.NONE)
+
+
+def _at_one_size(a: Image, b: Image) -> tuple[Image, Image]:
+    """That of the smaller. Some tools resize without smoothing, so the way that fits best is taken."""
+    import cv2
+
+    pairs = chain(
+        ((resizing, b) for resizing in resizings(a, b)), ((a, resizing) for resizing in resizings(b, a))
+    )
+    return min(pairs, key=lambda pair: cv2.norm(*pair, cv2.NORM_L2SQR) / pair[0].size)
 
 
 def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float]]:
@@ -103,7 +111,9 @@ def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float
     planes = [cv2.GaussianBlur(plane, (0, 0), _BLUR) for plane in _equally_sharp(*unfiltered, inside)]
     difference = (planes[0] - planes[1]) * weights
     fine = (difference - cv2.GaussianBlur(difference, (0, 0), _SURROUND_BLUR)) * weights
-    contrast = _with_ringing(_contrast(*planes))
+    contrast = _contrast(*planes)
+    evidence = max(int((inside & (contrast > _DETAIL_LEVELS)).sum()), _FEWEST_OF_A_CONTRAST)
+    contrast = _with_ringing(contrast)
     # A blank background has no noise, and says nothing of that in the subject.
     counted = inside & (contrast > _BLANK_LEVELS)
     count = max(int(counted.sum()), _FEWEST_OF_A_CONTRAST)
@@ -134,9 +144,7 @@ def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float
         hues = standing_out(cv2.magnitude(*cv2.split(colours[0] - colours[1])), contrast, 2 * floor)
         yield Change.COLOUR, hues.max() / colour_limit
     yield Change.EXPOSURE, _share_with_other_grain(*unfiltered, inside) / _OTHER_GRAIN_SHARE
-    if inside.all():  # or one was moved off its blocks
-        yield Change.DETAIL, excess_over_recompression(a, b)
-        yield Change.DETAIL, excess_over_recompression(b, a)
+    yield Change.UNCLEAR, np.abs(difference).max() / (_MOST_UNEXPLAINED * evidence**0.5)
 
 
 def _equally_sharp(a: Array, b: Array, inside: Array) -> tuple[Array, Array]:

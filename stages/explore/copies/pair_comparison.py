@@ -14,7 +14,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Image, Load
 from pictier.stages.explore.copies import overlays, poses
 from pictier.stages.explore.copies.alignment import AlignedPair, overlaid, refined, sharply_overlaid
-from pictier.stages.explore.copies.change_detection import Change, at_one_size, change_between
+from pictier.stages.explore.copies.change_detection import Change, change_between, change_within
 from pictier.stages.explore.copies.overlays import SOUND, Flaw
 from pictier.stages.explore.copies.photometric import (
     PhotometricMatch,
@@ -116,7 +116,7 @@ def _compare(load_a: Load, load_b: Load, pose: Array) -> Comparison:
         whole = np.ascontiguousarray(poses.turned(_fully(load_a), turn)), _fully(load_b)
         if is_unedited(*whole):
             found = Comparison(Likeness.COPY, poses.pose_of_turn(turn), _enlargement(*whole))
-            return _with_change(found, change_between(*at_one_size(*whole)))
+            return _with_change(found, change_between(*whole))
         if is_small and is_mostly_unedited(*whole):
             return Comparison(Likeness.VARIANT, poses.pose_of_turn(turn), change=Change.DETAIL)
     if is_small or not poses.overlaps(pose):
@@ -187,8 +187,8 @@ def _change_at(a: Image, b: Image, pose: Array) -> Change:
     if poses.skew_of(poses.in_pixels(pose, a.shape[1::-1], b.shape[1::-1])) > _MOST_SKEW:  # type: ignore[arg-type]
         return Change.VIEW
     if (turn := poses.turn_near(pose, 1 / min(*a.shape[:2], *b.shape[:2]))) is not None:
-        return change_between(*at_one_size(np.ascontiguousarray(poses.turned(a, turn)), b))
-    return change_between(*sharply_overlaid(a, b, pose))
+        return change_between(np.ascontiguousarray(poses.turned(a, turn)), b)
+    return change_within(*sharply_overlaid(a, b, pose))
 
 
 def _is_turned_on_the_spot(a: Image, b: Image, pose: Array) -> bool:

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from edits import ALTERING, EDITS, TWELVE, photograph, saved, screenshot
+from edits import ALTERING, EDITS, TWELVE, photograph, saved, scaled, screenshot
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 from pictier.stages.arrays import component_labels
 from pictier.stages.explore.copies import hamming_search, poses
 from pictier.stages.explore.copies.candidate_pairs import by_pair, proposals, quick_proposals
-from pictier.stages.explore.copies.change_detection import change_between
+from pictier.stages.explore.copies.change_detection import Change, change_between
 from pictier.stages.explore.copies.copy_sets import SetFinder, in_words
 from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness, compare
 from pictier.stages.explore.copies.signature import signature_of
@@ -128,6 +128,43 @@ def test_a_patch_of_colour_that_is_fainter_than_a_jpegs_noise_is_a_change(qualit
     jpegs = [np.asarray(saved(Image.fromarray(each.astype(np.uint8)), quality)) for each in sources]
     assert [bool(change_between(original, jpeg)) for jpeg in jpegs] == [True, False, False]
     assert change_between(jpegs[0], original)
+
+
+@pytest.mark.parametrize("method", [Image.Resampling.LANCZOS, Image.Resampling.BICUBIC])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_patch_is_a_change_in_a_jpeg_that_was_also_resized(seed, method):
+    noise = np.random.default_rng(seed).normal(0, 15, (96, 128, 1))
+    original = (np.asarray(photograph(seed, (128, 96))) + noise).clip(20, 225).astype(np.uint8)
+    patched = original.copy()
+    patched[30:40, 50:60] = patched[30:40, 50:60] + (20, -12, 10)
+    jpegs = (saved(scaled(Image.fromarray(each), 0.75, method), 75) for each in (patched, original))
+    assert [bool(change_between(original, np.asarray(jpeg))) for jpeg in jpegs] == [True, False]
+
+
+def test_a_jpeg_of_a_jpeg_is_a_copy():
+    pictures = list(map(photograph, range(10)))
+    changes = [change_between(np.asarray(own), np.asarray(saved(saved(own, 98), 50))) for own in pictures]
+    assert changes.count(Change.NONE) >= 9
+
+
+def test_a_subject_of_few_pixels_is_a_copy_only_if_it_hardly_differs():
+    def product(seed):
+        picture, subject = Image.new("RGB", (64, 48), "white"), photograph(0, (14, 10))
+        picture.paste(Image.blend(subject, photograph(seed, (14, 10)), 0.5).convert("L"), (25, 19))
+        return picture
+
+    products = list(map(product, range(1, 9)))
+    images = list(map(np.asarray, products))
+    changes = [change_between(images[a], images[b]) for a in range(8) for b in range(a)]
+    assert Change.UNCLEAR in changes and Change.NONE not in changes
+    assert all(same_picture(np.asarray(own), np.asarray(saved(own, 95))) for own in products)
+
+
+def test_thumbnails_of_different_shoes_are_not_copies(real_data):
+    brands = ("irish_setter_boots", "nike_sandals", "quiksilver_sandals", "rider_sandals")
+    paths = [path for brand in brands for path in sorted(real_data.glob(f"five_domains/shoes/{brand}/*.jpg"))]
+    thumbnails = [np.asarray(saved(scaled(Image.open(path), 0.25), 75)) for path in paths]
+    assert len(paths) > 50 and copies_among(thumbnails) == list(range(len(paths)))
 
 
 @pytest.mark.parametrize("step", [1, -1])
