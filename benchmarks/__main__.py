@@ -20,6 +20,7 @@ from benchmarks import (
     release,
     saved_models,
     search,
+    sources,
     variants,
 )
 from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
@@ -42,6 +43,7 @@ _MODULES = (
     noise,
     release,
     saved_models,
+    sources,
     variants,
 )
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}

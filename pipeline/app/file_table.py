@@ -11,8 +11,8 @@ import numpy as np
 from pictier.pipeline.app.category_tree import CategoryTree
 from pictier.pipeline.collection.storage.schema import numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.locations import upwards
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.rules.tiers import Tiers
 

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -22,7 +21,9 @@ from pictier.pipeline.collection.audit.duplicate_scan import load_unchanged
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
+from pictier.pipeline.datasets.images import LostImage, Source
 from pictier.pipeline.report.thumbnails import thumbnail
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Image
@@ -196,9 +197,12 @@ def read_routes(storage: Storage, screens: Screens, uploads: Uploads) -> APIRout
 def _size(snapshot: Snapshot, file_id: int) -> Json:
     path = snapshot.catalogue.files[file_id].path
     try:
-        width, height = image_sizes(inspect_image(Path(path), snapshot.loading)[None])[0].astype(int).tolist()
-        return {"width": width, "height": height, "bytes": Path(path).stat().st_size}
-    except (UnreadableImage, OSError):
+        with Source.of_file(path).open() as (_, content):
+            width, height = (
+                image_sizes(inspect_image(content, snapshot.loading)[None])[0].astype(int).tolist()
+            )
+        return {"width": width, "height": height, "bytes": filesystem.size_of(path)}
+    except (UnreadableImage, LostImage, OSError):
         return {}
 
 

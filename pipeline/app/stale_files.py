@@ -6,7 +6,8 @@ import threading
 import numpy as np
 
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.runtime.stamps import holds, status_of
+from pictier.pipeline.runtime.filesystem import status_of
+from pictier.pipeline.runtime.stamps import holds, version_of
 
 
 class UnsyncedFiles:
@@ -31,7 +32,7 @@ class UnsyncedFiles:
                 except OSError:
                     away += 1
                     continue
-                seen[file_id] = now = hash((digest, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                seen[file_id] = now = hash((digest, version_of(status)))
                 if file_id < len(self._seen) and self._seen[file_id] == now:
                     has_changed = file_id in self._changed
                 else:

@@ -10,7 +10,13 @@ from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_
 from pictier.pipeline.collection.categories import refit_and_cluster
 from pictier.pipeline.collection.categories.assignments import restore_assignments
 from pictier.pipeline.collection.categories.corrections import Corrections
-from pictier.pipeline.collection.input_paths import Paths, existing_paths, given_path, list_queries
+from pictier.pipeline.collection.input_paths import (
+    Paths,
+    existing_paths,
+    given_path,
+    list_queries,
+    local_path,
+)
 from pictier.pipeline.collection.labels.editing import restore_labels, set_labels, set_splits_and_groups
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
 from pictier.pipeline.collection.listing import Member, is_named, members, table_of, vectors_of
@@ -35,10 +41,11 @@ from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say
-from pictier.pipeline.runtime.files import absolute, encodable, write_atomically
+from pictier.pipeline.runtime.files import encodable, write_atomically
+from pictier.pipeline.runtime.filesystem.locations import absolute_location
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, batched
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_choice
 from pictier.stages.index.classifiers.zero_shot import zero_shot
 from pictier.stages.index.embeddings import Embeddings
 
@@ -70,14 +77,14 @@ class Collection:
     config_dir : needed only for a descriptor, rule, engine or classifier from outside the package.
 
     Every change is saved at once, whole or not at all. A parameter named `images` takes one path or several,
-    of files, folders or CSV lists. Mistakes raise `PictierError`.
+    of files, folders, archives or CSV lists. Each may be a URL. Mistakes raise `PictierError`.
 
     >>> collection = Collection.build("photos", "mine.pictier")
     >>> nearest = collection.search("query.jpg", k=3)
     """
 
     def __init__(self, path: str | Path, config_dir: str | Path | None = None) -> None:
-        self.path, self._config_dir = absolute(given_path(path)), config_dir
+        self.path, self._config_dir = local_path(path), config_dir
         self._storage, self._models = Storage(self.path), MemoryCache(1)
         self._storage.check()
         self.category = Corrections(self._storage, self._current_files)
@@ -97,7 +104,7 @@ class Collection:
         config_dir: str | Path | None = None,
         replace: bool = False,
     ) -> Self:
-        """Embeds and clusters the images of a folder or a CSV list, and returns the new collection.
+        """Embeds and clusters the images of a folder, an archive or a table, and returns the collection.
 
         Parameters
         ----------
@@ -118,8 +125,8 @@ class Collection:
 
             defaults, training = recipe_of_result(run, runs_dir, tracking_uri, overrides)
         build(
-            absolute(given_path(images)),
-            absolute(given_path(path)),
+            absolute_location(given_path(images)),
+            local_path(path),
             overrides,
             labels,
             config_dir,
@@ -420,6 +427,7 @@ class Collection:
         link: bool = False,
         tier: int | None = None,
         without_copies: bool = False,
+        format: Literal["folders", "parquet"] = "folders",
     ) -> "Exported":
         """Copies the images into a folder for each category or label. A second call brings it up to date.
 
@@ -429,13 +437,19 @@ class Collection:
         link : makes symbolic links in place of copies.
         tier : an index into `tiers`, or None for the default one.
         without_copies : takes one file of each set of copies.
+        format : "parquet" writes a new folder of Parquet files, which `datasets.load_dataset` reads.
 
         Returns how many files were written and how many were there already, and the paths of any missing.
         """
-        from pictier.pipeline.collection.export.exporter import export
+        from pictier.pipeline.collection.export.exporter import export, export_parquet
 
+        check_choice("format", format, ("folders", "parquet"))
+        if format == "parquet" and link:
+            raise PictierError("Parquet files hold the images themselves. Leave out --link.")
         with self._storage.reading() as snapshot:
-            return export(snapshot, absolute(given_path(folder)), by, tier, link, without_copies)
+            if format == "parquet":
+                return export_parquet(snapshot, local_path(folder), tier, without_copies)
+            return export(snapshot, local_path(folder), by, tier, link, without_copies)
 
     def open(self, port: int = 0, *, browser: bool = True) -> None:
         """Serves the app on loopback until it is interrupted. Port 0 is any free one."""
@@ -447,7 +461,7 @@ class Collection:
         """Writes the gallery: one HTML file that needs nothing else."""
         from pictier.pipeline.app.offline_page import offline_page
 
-        file = absolute(file)
+        file = local_path(file)
         if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
             raise PictierError(f"{file} must be an .html file in a folder that exists.")
         page = offline_page(self.path)

@@ -38,13 +38,16 @@ from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import ModelFitter, stand_in_settings
 from pictier.pipeline.model.training import read_vocabulary
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import absolute, is_table
-from pictier.pipeline.runtime.hashing import file_digest, fingerprint
+from pictier.pipeline.runtime.filesystem.archives import listing_on
+from pictier.pipeline.runtime.filesystem.locations import absolute_location
+from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
-from pictier.pipeline.runtime.stamps import holds
+from pictier.pipeline.runtime.stamps import digest_of, holds
 from pictier.stages.errors import PictierError
 from pictier.stages.protocols import Rule
 
@@ -103,7 +106,7 @@ def build(
     job = _Build(settings, images, labels, fitter, rule, runner, training)
     storage = Storage(folder)
     try:
-        with storage.building(replace_existing) as snapshot:
+        with storage.building(replace_existing) as snapshot, listing_on(runner.compute):
             job.fill(snapshot)
     except AlreadyBuilt:
         with storage.reading() as snapshot:
@@ -199,7 +202,7 @@ class _Build:
         columns = self._columns
         is_cut, kind = dataset.subset or dataset.shares, class_of(dataset)
         scan = ScannedFiles(snapshot, watched := WatchedFolders(snapshot.catalogue, columns), removed)
-        watched.rows.clear()
+        watched.clear()
         if kind is Folder and not is_cut:
             watched.watch(FolderRow(str(self.images), "built", self._label_depth))
             scan.add_folder(self.images)
@@ -244,10 +247,11 @@ class _Build:
         )
 
     def _origin(self) -> str:
-        tables = [absolute(path) for path in (self.images, self.labels) if path and absolute(path).is_file()]
+        given = [absolute_location(path) for path in (self.images, self.labels) if path]
+        tables = [path for path in given if filesystem.is_file(path) and not filesystem.is_archive(path)]
         return fingerprint(
             [[level.key for level in self.fitter.levels.levels], pixel_settings_of(self.fitter.loading)],
-            [self.fitter.vocabulary and self.fitter.vocabulary.ids, list(map(file_digest, tables))],
+            [self.fitter.vocabulary and self.fitter.vocabulary.ids, list(map(digest_of, tables))],
             self.settings.model_dump(
                 include={"index", "sample", "rule", "engine", "classifier", "seed", "seeds"}
             ),

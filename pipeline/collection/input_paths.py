@@ -1,6 +1,5 @@
 """Checks and lists the paths, folders and tables that a command was given."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,17 +9,27 @@ from pictier.pipeline.datasets.sources import Listing, list_items
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.datasets.tables.manifest import ManifestRows, read_table
 from pictier.pipeline.datasets.tables.path_resolution import Locator
-from pictier.pipeline.runtime.files import absolute, is_table, user_path
+from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.files import absolute, is_table
+from pictier.pipeline.runtime.filesystem.contents import SourceError
+from pictier.pipeline.runtime.filesystem.locations import absolute_location, base_of, is_url, location
 from pictier.stages.errors import PictierError
 
 Paths = str | Path | Iterable[str | Path]
 
 
 def given_path(path: str | Path) -> Path:
-    """Refuses an empty path, as from an unset variable, which would mean the working folder."""
+    """A path or a URL. An empty one, as from an unset variable, would mean the working folder."""
     if not str(path):
         raise PictierError("A path is empty. Write . for the working folder.")
-    return user_path(path)
+    return location(path)
+
+
+def local_path(path: str | Path) -> Path:
+    """The absolute path of something that pictier writes."""
+    if is_url(given := given_path(path)):
+        raise PictierError(f"{given} must be on this machine, as only images are read from a remote store.")
+    return absolute(given)
 
 
 def given_paths(paths: Paths) -> list[Path]:
@@ -32,14 +41,25 @@ def given_paths(paths: Paths) -> list[Path]:
 
 def through_real_folders(path: Path) -> Path:
     """The absolute path, with links to folders resolved. A link to an image keeps its own name."""
-    return absolute(path) if path.is_dir() else absolute(path.parent) / path.name
+    return absolute_location(path) if path.is_dir() else absolute_location(path.parent) / path.name
 
 
 def existing_paths(paths: Paths) -> list[Path]:
     found = list(map(through_real_folders, given_paths(paths)))
-    if missing := [path for path in found if not os.path.lexists(path)]:
-        raise PictierError(f"{missing[0]} does not exist.")
+    filesystem.refresh()
+    for path in found:
+        try:
+            filesystem.look_up(base_of(path), follow_links=False)
+        except SourceError:
+            raise
+        except (OSError, ValueError):
+            raise PictierError(f"{path} does not exist.") from None
     return found
+
+
+def is_searched(path: Path) -> bool:
+    """Whether it is a folder, an archive or a glob, and so is no single file."""
+    return filesystem.is_folder(base_of(path))
 
 
 def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
@@ -48,8 +68,8 @@ def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
     for path in existing_paths(paths):
         if is_table(path):
             found = list_table(path, Columns(path_column, NO_LABELS))
-        elif path.is_dir():
-            found = by_file(list_items(Folder(path, 0)), path)
+        elif is_searched(path):
+            found = by_file(list_items(Folder(path, 0, path_column)), base_of(path))
         else:
             found = Listing([Item(str(path), path)], [], [])
         merged.items.extend(found.items)
@@ -65,7 +85,7 @@ def list_table(path: Path, columns: Columns) -> Listing:
 
 def root_of(images: Path) -> Path:
     """Where relative names start: the folder itself, or the one that holds the file."""
-    return images if images.is_dir() else images.parent
+    return base_of(images) if is_searched(images) else images.parent
 
 
 def by_file(listing: Listing, root: Path) -> Listing:
@@ -85,7 +105,7 @@ def locator_for(table: Path, roots: Sequence[Path], files: Iterable[Path]) -> Lo
 def read_label_table(
     csv: str | Path, roots: Sequence[Path], files: Iterable[Path], columns: Columns
 ) -> ManifestRows:
-    csv = absolute(given_path(csv))
+    csv = absolute_location(given_path(csv))
     table = read_table(locator_for(csv, roots, files), columns, labels_required=True)
     if not any(row.label or row.split or row.group for row in table.items):
         raise PictierError(f"{csv} has no labels: their column is empty.")

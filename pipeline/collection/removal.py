@@ -11,7 +11,8 @@ from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import LONG_AGO, FormerFileRow, LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.watched_folders import WatchedFolders, upwards
+from pictier.pipeline.collection.watched_folders import WatchedFolders
+from pictier.pipeline.runtime.filesystem.locations import upwards
 from pictier.stages.errors import PictierError
 
 

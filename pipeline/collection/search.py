@@ -15,7 +15,9 @@ from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.extractor import Embedder, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import encodable, user_path
+from pictier.pipeline.runtime.filesystem.locations import is_url
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
@@ -137,7 +139,7 @@ def phrases(texts: Iterable[str]) -> list[str]:
 
 def typed_words(queries: Sequence[str | Path]) -> str:
     """The queries that were probably meant as text: they are no files, and have no folder or suffix."""
-    missing = [str(query) for query in queries if not os.path.lexists(user_path(query))]
+    missing = [str(query) for query in queries if not (is_url(query) or filesystem.exists(user_path(query)))]
     is_path = any(os.sep in query or Path(query).suffix[1:].isalnum() for query in missing)
     return "" if is_path else " ".join(missing)
 

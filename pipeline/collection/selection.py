@@ -16,13 +16,13 @@ from pictier.pipeline.collection.input_paths import (
 )
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.watched_folders import upwards
 from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.datasets.tables.manifest import read_table
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
+from pictier.pipeline.runtime.filesystem.locations import as_path, upwards
 from pictier.stages.errors import PictierError
 
 _MOST_ROOTS = 8  # bounds the folders that a table's relative paths are tried from
@@ -68,7 +68,7 @@ class Selector:
         matched: list[tuple[FileRow, Item]] = []
         unknown = []
         for row in (row for row in rows if row.label or row.split or row.group):
-            spellings = self._spellings(Path(str(row.source)))
+            spellings = self._spellings(as_path(str(row.source)))
             files = [file for spelling in spellings for file in self._catalogue.files.under(spelling)]
             matched += [(file, row) for file in files]
             unknown += [] if files else [str(row.source)]
@@ -89,13 +89,13 @@ class Selector:
         )
         for note in notes:
             say(note)
-        return [Path(str(row.source)) for row in rows]
+        return [as_path(str(row.source)) for row in rows]
 
     def _roots(self) -> list[Path]:
-        return [*map(Path, self._catalogue.folders.first_paths(_MOST_ROOTS)), Path.cwd()]
+        return [*map(as_path, self._catalogue.folders.first_paths(_MOST_ROOTS)), Path.cwd()]
 
     def _all_paths(self) -> Iterator[Path]:
-        yield from (Path(file.path) for file in self._catalogue.files)
+        yield from (as_path(file.path) for file in self._catalogue.files)
 
     def _spellings(self, path: Path) -> list[str]:
         """A stored path may pass through a link that the given one does not, and the other way round."""

@@ -16,7 +16,7 @@ from pictier.pipeline.collection.categories import placement, refit_and_cluster
 from pictier.pipeline.collection.ingest.ingester import Ingester, add_missing_previews, embed_pictures
 from pictier.pipeline.collection.ingest.reconcile import Reconciled
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
-from pictier.pipeline.collection.input_paths import list_table
+from pictier.pipeline.collection.input_paths import is_searched, list_table
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import WatchedFolders
@@ -28,6 +28,7 @@ from pictier.pipeline.model.extractor import Embedder
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import is_table
+from pictier.pipeline.runtime.filesystem.locations import as_path
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
 
@@ -62,14 +63,14 @@ class Updater:
         list_columns = Columns(label=NO_LABELS) if labels else columns
         folder_columns = state.settings.columns if list_columns == Columns() else list_columns
         scan = ScannedFiles(self.snapshot, watched := WatchedFolders(catalogue, folder_columns))
-        folders = [str(path) for path in paths if path.is_dir()]
+        folders = [str(path) for path in paths if is_searched(path)]
         for folder in folders:
             watched.watch(FolderRow(folder, "added", 0 if labels else state.settings.label_depth))
         for path in paths:
             if is_table(path):
                 scan.add_listing(list_table(path, list_columns), is_table=True)
             else:
-                scan.add_folder(path) if path.is_dir() else scan.add_file(path)
+                scan.add_folder(path) if str(path) in folders else scan.add_file(path)
         if labels:
             scan.label_from(labels, paths[0], columns)
         removal.restore(catalogue, folders, scan)
@@ -97,8 +98,8 @@ class Updater:
             catalogue.left_out.removed_paths(),
         )
         for folder in watched.watched_paths:
-            if not watched.unmounted_above(folder):
-                scan.add_folder(Path(folder), may_be_empty=True)
+            if watched.is_mounted(folder):
+                scan.add_folder(as_path(folder), is_sync=True)
         removal.exclude_removed(self.snapshot, scan, watched)
         outcome = self._ingest(scan, watched, watched.outermost, is_sync=True)
         away = Counter(

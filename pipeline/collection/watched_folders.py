@@ -4,27 +4,37 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
+from pictier.pipeline.datasets.folders.archive_names import top_folder, without_shards
 from pictier.pipeline.datasets.folders.scanning import is_litter
 from pictier.pipeline.datasets.names import normalised_name, split_name
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.contents import SourceError
+from pictier.pipeline.runtime.filesystem.locations import Glob, as_path, base_of, upwards
 
 
 class WatchedFolders:
     """The catalogue's `folders` table, changed in memory until `save`.
 
     The build's folder and added folders are scanned for new files. A "holding" folder is not: it is listed so
-    that its files are not taken for deleted when it is unmounted.
+    that its files are not taken for deleted when it is unmounted. An archive or a URL is a folder like any
+    other. A glob is watched too, and the folder that it searches is a holding one.
     """
 
     def __init__(self, catalogue: Catalogue, columns: Columns | None = None) -> None:
-        self._catalogue, self._columns = catalogue, columns or Columns()
+        self._catalogue, self.columns = catalogue, columns or Columns()
         self.rows = {row.path: row for row in catalogue.folders}
         self._labellers: dict[str, Folder] = {}
+        self._failures: dict[str, None] = {}  # why stores and archives are out of reach
+        self._globs = {
+            path: glob for path in self.watched_paths if "*" in path and (glob := Glob.of(as_path(path)))
+        }
         # Files come folder by folder.
         self._is_label = lru_cache(1024)(catalogue.has_label)
         self.unmounted_above = lru_cache(1024)(self._unmounted_above)
@@ -40,7 +50,7 @@ class WatchedFolders:
 
     @property
     def notes(self) -> list[str]:
-        return [note for labeller in self._labellers.values() for note in labeller.notes]
+        return [*self._failures, *(note for labeller in self._labellers.values() for note in labeller.notes)]
 
     def save(self) -> None:
         self._catalogue.folders.replace_all(self.rows.values())
@@ -53,7 +63,17 @@ class WatchedFolders:
 
     def watching(self, path: str) -> FolderRow | None:
         """The innermost watched folder above a path, so that adding a folder's parent changes no label."""
-        return next((row for row in self.above(path) if row.kind != "holding"), None)
+        for row in self.above(path):
+            if found := (row if row.kind != "holding" else self._glob_over(path)):
+                return found
+        return None
+
+    def _glob_over(self, path: str) -> FolderRow | None:
+        rows = (self.rows[pattern] for pattern, glob in self._globs.items() if glob.covers(path))
+        return next(rows, None)
+
+    def is_mounted(self, watched: str) -> bool:
+        return not self.unmounted_above(str(base_of(as_path(watched))))
 
     def above(self, path: str) -> Iterator[FolderRow]:
         return (self.rows[folder] for folder in upwards(path) if folder in self.rows)
@@ -61,6 +81,12 @@ class WatchedFolders:
     def watch(self, row: FolderRow) -> None:
         if not self.watching(row.path):
             self.rows[row.path] = row
+            if glob := Glob.of(as_path(row.path)):
+                self._globs[row.path] = glob
+                self.rows.setdefault(str(glob.base), FolderRow(str(glob.base), "holding"))
+
+    def clear(self) -> None:
+        self.rows, self._globs = {}, {}
 
     def note_files_in(self, folder: str) -> None:
         """Notes a folder that has files, and any mount point between it and its watched folder."""
@@ -70,6 +96,7 @@ class WatchedFolders:
                 m: FolderRow(m, "holding") for m in filter(self._is_mount, on_the_way) if m not in self.rows
             }
         else:
+            folder = found[0].path if (found := filesystem.in_archive(folder)) else folder
             self.rows.setdefault(folder, FolderRow(folder, "holding"))
 
     def items_of(self, paths: Sequence[Path]) -> list[Item]:
@@ -82,7 +109,7 @@ class WatchedFolders:
         items = [Item(str(path), path) for path in paths]
         if root := self.watching(str(folder)):
             if root.path not in self._labellers:
-                self._labellers[root.path] = Folder(root.path, root.label_depth, *self._columns)
+                self._labellers[root.path] = Folder(root.path, root.label_depth, *self.columns)
             items = [
                 Item(str(item.source), item.source, item.label, item.split, item.group)
                 for item in self._labellers[root.path].items_of(paths)
@@ -104,16 +131,18 @@ class WatchedFolders:
 
     def relative_name(self, path: str) -> str:
         """The path without the folders that all files share, so that moving them changes no seeded choice."""
-        return path.removeprefix(self._shared)
+        return without_shards(path.removeprefix(self._shared), os.sep)
 
     @cached_property
     def _shared(self) -> str:
-        return os.path.commonpath(list(self.rows)).rstrip(os.sep) + os.sep
+        levels = zip(*(as_path(path).parts for path in self.rows), strict=False)
+        parts = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+        return str(top_folder(as_path(Path(*parts)))).rstrip(os.sep) + os.sep if parts else ""
 
     def is_deleted(self, path: str) -> bool:
         """Whether the file is certainly deleted, and not just out of reach."""
         try:
-            os.lstat(path)
+            filesystem.look_up(path, follow_links=False)
         except (FileNotFoundError, NotADirectoryError):
             return self.unmounted_above(os.path.split(path)[0]) is None
         except OSError:
@@ -121,26 +150,20 @@ class WatchedFolders:
         return False
 
     def _unmounted_above(self, folder: str) -> str | None:
-        """The outermost folder that looks unmounted: one of `rows` with no entries, or a broken link."""
+        """The outermost folder that looks unmounted: a broken link, or an empty row or archive."""
         absent = [
             above
             for above in upwards(folder)
-            if (above in self.rows and not _has_entries(above))
+            if ((above in self.rows or filesystem.is_archive(above)) and not self._has_entries(above))
             or (Path(above).is_symlink() and not Path(above).exists())
         ]
         return absent[-1] if absent else None
 
-
-def upwards(path: str) -> Iterator[str]:
-    """The path, and then each folder above it."""
-    yield path
-    while path != (path := os.path.split(path)[0]):
-        yield path
-
-
-def _has_entries(folder: str) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return any(not is_litter(entry.name) for entry in entries)
-    except OSError:
+    def _has_entries(self, folder: str) -> bool:
+        try:
+            return any(not is_litter(entry.name) for entry in filesystem.entries(folder))
+        except SourceError as error:
+            self._failures[str(error)] = None
+        except OSError:
+            pass
         return False

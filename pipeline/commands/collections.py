@@ -22,7 +22,7 @@ from pictier.stages.errors import PictierError
 app = Typer()
 
 Images = Annotated[
-    list[str], Argument(metavar="IMAGE...", help="Files, folders, or tables that list images.")
+    list[str], Argument(metavar="IMAGE...", help="Files, folders, archives, URLs, or tables of images.")
 ]
 Labels = Annotated[Path | None, Option(help="A table of images and labels, in place of folder names.")]
 Tier = Annotated[
@@ -33,7 +33,10 @@ Tier = Annotated[
 @app.command()
 def build(
     images: Annotated[
-        str, Argument(metavar="IMAGES", help="A folder of images, or a table that lists them.")
+        str,
+        Argument(
+            metavar="IMAGES", help="A folder, archive, Parquet file or URL of images, or a table of them."
+        ),
     ],
     collection: Saved,
     overrides: Overrides = None,
@@ -130,7 +133,7 @@ def search(
     collection: Saved,
     images: Annotated[
         list[str] | None,
-        Argument(metavar="[IMAGE]...", help="Files, folders, or tables that list images."),
+        Argument(metavar="[IMAGE]...", help="Files, folders, archives, URLs, or tables of images."),
     ] = None,
     text: Annotated[
         list[str] | None, Option(metavar="WORDS", help="Search by words, in a collection of --model siglip.")
@@ -196,10 +199,13 @@ def export(
     without_copies: Annotated[
         bool, Option("--without-copies", help="Keep one of each set, and write a manifest.")
     ] = False,
+    format: Annotated[
+        Literal["folders", "parquet"], Option(help="parquet writes files for datasets.load_dataset.")
+    ] = "folders",
 ) -> None:
-    """Make a folder per category or label. Your own files stay as they are."""
+    """Make a folder per category or label, or Parquet files. Your own files stay as they are."""
     exported = pipeline.Collection(collection).export(
-        folder, by=by, link=link, tier=tier, without_copies=without_copies
+        folder, by=by, link=link, tier=tier, without_copies=without_copies, format=format
     )
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
     if exported.removed:

@@ -14,7 +14,8 @@ from pictier.stages.errors import PictierError
 app = Typer()
 
 Images = Annotated[
-    Path | None, Option(help="A folder of images, or a CSV that lists them. Sets dataset.root.")
+    Path | None,
+    Option(help="A folder, archive, Parquet file or URL of images, or a table of them. Sets dataset.root."),
 ]
 MovedImages = Annotated[Path | None, Option(help="Where the images are now, if they have moved.")]
 Result = Annotated[str, Argument(metavar="ID", help="A result's MLflow run id, or its key.")]
@@ -138,7 +139,9 @@ def ui(
 
 @app.command()
 def vectors(
-    output: Annotated[Path, Argument(metavar="FILE.npz", help="Gets `paths` and `vectors`.")],
+    output: Annotated[
+        Path, Argument(metavar="FILE", help="An .npz with `paths` and `vectors`, or a .parquet file.")
+    ],
     overrides: Overrides = None,
     images: Images = None,
     config_dir: ConfigDir = None,

@@ -26,6 +26,7 @@ from pictier.pipeline.config.registry import Group, Registry, is_control
 from pictier.pipeline.config.schema import LEVELS, Settings
 from pictier.pipeline.runtime.console import without_passwords
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
+from pictier.pipeline.runtime.filesystem.locations import absolute_location, is_url
 from pictier.stages.errors import PictierError
 
 CONFIG_MODULE = "pictier.conf"
@@ -97,7 +98,8 @@ class Command:
         defaults: Sequence[str] = (),
     ) -> None:
         """`defaults` are overrides too, but give way to the user's, and may shrink to fit the data."""
-        options = ["-m"] * multirun + [f"--images={images}"] * bool(images)
+        root = None if images is None else absolute_location(images)
+        options = ["-m"] * multirun + [f"--images={root if is_url(root or '') else images}"] * bool(images)
         options += [f"--config-dir={config_dir}"] * bool(config_dir)
         self.line = encodable(shlex.join(["pictier", "run", *options, *map(without_passwords, overrides)]))
         typed = [as_addition(_with_path_quoted(override, multirun)) for override in overrides]
@@ -110,10 +112,10 @@ class Command:
             folders = f"{quoted(_CONTROLS)},{quoted(f'file://{self.config_dir}')}"
             self.overrides += [f"hydra.searchpath=[{folders}]", f"config_dir={quoted(self.config_dir)}"]
         self._hydra = self._hydra_settings()
-        if images is not None:
+        if root is not None:
             if "dataset" not in keys and self._hydra.runtime.choices.dataset == "digits":
-                self.overrides.insert(0, f"dataset={'manifest' if is_table(absolute(images)) else 'folder'}")
-            self.overrides.append(f"dataset.root={quoted(absolute(images))}")
+                self.overrides.insert(0, f"dataset={'manifest' if is_table(root) else 'folder'}")
+            self.overrides.append(f"dataset.root={quoted(root)}")
         self.multirun = multirun or self._hydra.mode == RunMode.MULTIRUN
 
     def jobs(self) -> list[Settings]:

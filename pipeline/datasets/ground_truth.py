@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.datasets.exif import gps_position
-from pictier.pipeline.datasets.images import Source
+from pictier.pipeline.datasets.images import ReadingPlan, Source, read_ahead
 from pictier.pipeline.datasets.item import Item, label_codes
 from pictier.pipeline.datasets.names import retrieval_splits
 from pictier.pipeline.datasets.tables.positions import coordinates, is_on_earth
@@ -91,7 +91,8 @@ def _positions(items: Sequence[Item]) -> tuple[dict[str, tuple[float, float]], b
     if len(tables) > 1:
         raise PictierError(f"{tables[False]} has x and y, but {tables[True]} has degrees. Use one kind.")
     if on_earth := False not in tables:
-        positions |= {item.name: at for item in items if item.name not in given and (at := _in_exif(item))}
+        unplaced = ReadingPlan.of(Source(item) for item in items if item.name not in given).sources
+        positions |= {source.item.name: at for source in read_ahead(unplaced) if (at := _in_exif(source))}
     if not positions:
         raise PictierError(
             "evaluate.within needs positions, and no image has GPS in its EXIF. List the images in a table "
@@ -100,8 +101,8 @@ def _positions(items: Sequence[Item]) -> tuple[dict[str, tuple[float, float]], b
     return positions, on_earth
 
 
-def _in_exif(item: Item) -> tuple[float, float] | None:
+def _in_exif(source: Source) -> tuple[float, float] | None:
     # An unreadable file is skipped and listed once the images are read.
-    with suppress(UnreadableImage, OSError), Source(item).open() as (_, opened):
+    with suppress(UnreadableImage, OSError), source.open() as (_, opened):
         return gps_position(opened.content) if isinstance(opened, OpenFile) else None
     return None

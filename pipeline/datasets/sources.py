@@ -8,6 +8,7 @@ from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, ma
 from pictier.pipeline.datasets.ground_truth import GroundTruth, read_ground_truth
 from pictier.pipeline.datasets.images import ImageSet
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, MAX_ROWS_TO_SUBSET
+from pictier.pipeline.runtime import filesystem
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 
@@ -29,6 +30,7 @@ def list_items(dataset: DataSet) -> Listing:
 
 def list_dataset(settings: DatasetSettings, splits: bool = True) -> Listing:
     """Without `splits`, a table's own split need not be one that an experiment could use."""
+    filesystem.refresh()
     dataset = construct(class_of(settings), settings.arguments, "dataset")
     is_cut = settings.subset or settings.shares
     if type(dataset) is Manifest:  # a user's subclass has its own items()

@@ -18,7 +18,7 @@ from pictier.pipeline.model.training import Training, read_images, read_vocabula
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.console import printable
 from pictier.pipeline.runtime.csv_text import text_cells
-from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.filesystem.locations import absolute_location
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
@@ -141,7 +141,9 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     key = content_key(images, images.pixel_settings, dataset.value_range)
     name = dataset.name
     if name in ("folder", "manifest"):
-        name = f"{printable(absolute(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
+        name = (
+            f"{printable(absolute_location(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
+        )
 
     if len(classes := {item.label for item in images.items} - {None}) == 1:
         notes.append(f"There is only one class, {classes.pop()!r}, so labels are not used or scored.")
@@ -150,7 +152,7 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
         images = replace(images, sources=unlabelled)
     return Data(
         name,
-        str(absolute(root)) if isinstance(root := dataset.arguments.get("root"), str) else name,
+        str(absolute_location(root)) if isinstance(root := dataset.arguments.get("root"), str) else name,
         key,
         _variation(settings),
         notes,

@@ -8,6 +8,7 @@ from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.runtime.compute import make_compute
+from pictier.pipeline.runtime.filesystem.archives import listing_on
 from pictier.stages.errors import PictierError
 
 # The methods that each task can score.
@@ -23,7 +24,7 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
     for name in ("runs_dir", "tracking_uri", "compute"):
         if any(getattr(job, name) != getattr(jobs[0], name) for job in jobs):
             raise PictierError(f"{name} can't be swept. Give it one value.")
-    make_compute(**jobs[0].compute.model_dump())
+    compute = make_compute(**jobs[0].compute.model_dump())
     for job in jobs:
         _check_task(job)
         category, objects = level_pair(job)
@@ -36,8 +37,9 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
             paper_radii(category)
     listings = Listings()
     for job in jobs:
-        listings.of_dataset(job.dataset)
-        listings.of_vocabulary(job)
+        with listing_on(compute):
+            listings.of_dataset(job.dataset)
+            listings.of_vocabulary(job)
         if job.evaluate.task == "retrieval":
             has_queries = bool(listings.ground_truth(job).queries)
             if has_queries and job.split.folds:

@@ -22,7 +22,7 @@ from pictier.pipeline.experiment.scores import scores_with
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import absolute
+from pictier.pipeline.runtime.filesystem.locations import absolute_location
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import LOADER_VERSION
@@ -72,7 +72,7 @@ def replayed(
     row = row_of(logged)
     values = settings_of_row(logged_config(store, row), row, config_dir)
     if images is not None:
-        values["dataset"]["root"] = str(absolute(images))
+        values["dataset"]["root"] = str(absolute_location(images))
     # Relative paths start where the command was given, if that folder is still there.
     start = Path(logged.data.tags.get(WORKING_FOLDER_TAG, "."))
     with chdir(start if start.is_dir() else "."):

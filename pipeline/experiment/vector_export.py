@@ -16,8 +16,8 @@ from pictier.stages.errors import PictierError
 
 def export_vectors(settings: Settings, output: Path) -> int:
     """Whatever is learned is learned on the training split, as in a run with these settings."""
-    if output.suffix != ".npz" or not output.parent.is_dir():
-        raise PictierError(f"{output} must be an .npz file in a folder that exists.")
+    if output.suffix not in (".npz", ".parquet") or not output.parent.is_dir():
+        raise PictierError(f"{output} must be an .npz or a .parquet file in a folder that exists.")
     level = Level.from_settings(settings, "category")
     runner = Runner(experiments_cache(settings.runs_dir), make_compute(**settings.compute.model_dump()))
     data = read_data(settings, runner, Listings())

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pictier.pipeline.datasets.images import ImageSet, LostImage, Source
+from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, read_ahead
 from pictier.pipeline.model.extractor import Task, each, extract_rows
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
@@ -122,4 +122,5 @@ def _compare_shard(loading: Loading, tasks: Sequence[Lookalikes]) -> list[Compar
         except LostImage as error:
             return error
 
-    return [compared(*task) for task in tasks]
+    images = read_ahead(image for a, b, _ in tasks for image in (a, b))
+    return [compared(next(images), next(images), poses) for _, _, poses in tasks]

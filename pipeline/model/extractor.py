@@ -20,11 +20,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, pixel_ids, pixel_settings_of
+from pictier.pipeline.datasets.images import (
+    ImageSet,
+    LostImage,
+    ReadingPlan,
+    Source,
+    pixel_ids,
+    pixel_settings_of,
+    read_ahead,
+)
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.token_cache import token_cache
 from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.contents import SourceError
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image, batched, blocks
@@ -52,6 +61,7 @@ from pictier.stages.threads import core_count
 # The most images and bytes of pixels in a batch. A pretrained model gets as many as its default `batch`.
 _BATCH_LIMITS, _MODEL_BATCH_LIMITS = (32, 48_000_000), (128, 96_000_000)
 _LOOKED_UP_AT_ONCE = 2048
+_DIGESTS_KEY = fingerprint("digests of members")
 _SECONDS = struct.Struct("<f")  # the start of a task's cached row
 _DIGEST_AND_STATS = struct.Struct(
     f"32s{4 * STATS_LENGTH}s"
@@ -131,8 +141,9 @@ class Extraction:
     def run(self, shard: Sequence[tuple[Source, FileFeatures]]) -> list[FileFeatures]:
         """What was known of each image, with all that it lacked."""
         found, start = [], time.perf_counter()
+        images = zip(read_ahead(source for source, _ in shard), (known for _, known in shard), strict=True)
         batches = (
-            self._decoded_ahead(shard) if self.uses_all_cores else self._batches(map(self._decode, shard))
+            self._decoded_ahead(images) if self.uses_all_cores else self._batches(map(self._decode, images))
         )
         for batch in batches:
             with sharing_passes(self.tokens):
@@ -168,7 +179,7 @@ class Extraction:
                 pixels[side] = load_image(content, self.loading, box=box, min_side=side)
         return own, pixels if self.tasks_left(own) else {}
 
-    def _decoded_ahead(self, shard: Sequence[tuple[Source, FileFeatures]]) -> Iterator[list[_Decoded]]:
+    def _decoded_ahead(self, shard: Iterable[tuple[Source, FileFeatures]]) -> Iterator[list[_Decoded]]:
         """A model is called from one thread, so others decode the next batch while it runs."""
         # Not thread_count(): a Dask worker is given one thread, and one can't feed a GPU.
         with ThreadPoolExecutor(core_count()) as decoders, ThreadPoolExecutor(1) as gatherer:
@@ -207,8 +218,8 @@ def extract(
     is_cached = all(task.key for task in extraction.tasks)
     waiting: dict[str | int, tuple[FileFeatures, list[int]]] = {}  # equal images are worked on once
     for part in blocks(len(sources), _LOOKED_UP_AT_ONCE):
-        known = _look_up(runner, extraction, sources[part], None if stats is None else stats[part])
-        for row, own in enumerate(known, part.start):
+        cached = _look_up(runner, extraction, sources[part], None if stats is None else stats[part])
+        for row, own in enumerate(cached, part.start):
             if own.stats is None or extraction.tasks_left(own):
                 content = sources[row].content_id if is_cached and sources[row].digest else row
                 waiting.setdefault(content, (own, []))[1].append(row)
@@ -218,9 +229,12 @@ def extract(
     if not waiting:
         return
     progress.advance(0)
-    work = [(sources[rows[0]], own) for own, rows in waiting.values()]
-    places = [rows for _, rows in waiting.values()]
-    for part, shard in runner.spread(None, extraction.run, work, extraction.uses_all_cores):
+    plan = ReadingPlan.of(sources[rows[0]] for _, rows in waiting.values())
+    known, places = zip(*plan.in_order(list(waiting.values())), strict=True)
+    work = list(zip(plan.sources, known, strict=True))
+    for part, shard in runner.spread(
+        None, extraction.run, work, extraction.uses_all_cores, plan.largest_shard
+    ):
         _store(runner, extraction, work[part], shard)
         for rows, own in zip(places[part], shard, strict=True):
             yield from ((row, own) for row in rows)
@@ -264,7 +278,24 @@ def stream_rows(
 
 def hash_images(runner: Runner, sources: Sequence[Source]) -> list[tuple[Source, FileFeatures]]:
     """Each source with its digest and stamp, and its features, which hold only the digest or a reason."""
-    return list(chain.from_iterable(runner.gather(None, _hash_shard, sources)))
+    plan, found = ReadingPlan.of(sources), dict[int, tuple[Source, FileFeatures]]()
+    work = _with_cached_digests(runner, plan.sources)
+    for part, shard in runner.spread(None, _hash_shard, work, largest_shard=plan.largest_shard):
+        found |= dict(zip(plan.order[part], shard, strict=True))
+        read = (hashed for given, (hashed, _) in zip(work[part], shard, strict=True) if given.needs_hashing)
+        if runner.cache and (new := {each.member_id: each.digest.encode() for each in read if each.digest}):
+            runner.cache.put_rows(_DIGESTS_KEY, new)
+    return [found[row] for row in range(len(sources))]
+
+
+def _with_cached_digests(runner: Runner, sources: list[Source]) -> list[Source]:
+    """A file on disk is hashed each time. A member is hashed once for each version, as it may be remote."""
+    if not runner.cache or not (ids := [source.member_id for source in sources if source.needs_hashing]):
+        return sources
+    digests = (row and row.decode() for row in runner.cache.get_rows(_DIGESTS_KEY, ids))
+    return [
+        source.with_digest(next(digests) or None) if source.needs_hashing else source for source in sources
+    ]
 
 
 def keep_rows(runner: Runner, task: Task, ids: Sequence[str], found: Iterable[tuple[Array, float]]) -> None:
@@ -459,12 +490,12 @@ def _is_deep(features: FileFeatures) -> bool:
 
 def _hash_shard(sources: Sequence[Source]) -> list[tuple[Source, FileFeatures]]:
     found = []
-    for source in sources:
+    for source in read_ahead(sources, only_unhashed=True):
         own, hashed = FileFeatures(), source
         with _noting_failure(own):
             hashed = source.hashed()
             own.digest = hashed.digest
-        found.append((hashed, own))
+        found.append((hashed._replace(fetched=None), own))
     return found
 
 
@@ -472,6 +503,8 @@ def _hash_shard(sources: Sequence[Source]) -> list[tuple[Source, FileFeatures]]:
 def _noting_failure(features: FileFeatures) -> Iterator[None]:
     try:
         yield
+    except SourceError:
+        raise
     except UnreadableImage as error:
         features.reason, features.may_pass = encodable(str(error)), isinstance(error, TemporarilyUnreadable)
     except MemoryError:

@@ -1,4 +1,7 @@
-"""Vectors in an `.npz` with `paths` and `vectors`, joined to images by path."""
+"""Vectors that are joined to images by path.
+
+They are in an `.npz` with `paths` and `vectors`, or in a Parquet file with the columns `path` and `vector`.
+"""
 
 import os
 import zipfile
@@ -14,7 +17,7 @@ from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.hashing import file_digest
 from pictier.stages.arrays import Array, Vectors
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, first_line
 
 _AMBIGUOUS = -2
 _ABSENT = -1
@@ -56,13 +59,7 @@ class Precomputed:
         return found
 
     def _read(self) -> tuple[list[str], Array]:
-        try:
-            with self._file.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                paths, vectors = archive["paths"], archive["vectors"]
-        except (KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise PictierError(
-                f"{self.path} must be an .npz with text in `paths` and numbers in `vectors`: {error}"
-            ) from error
+        paths, vectors = self._read_parquet() if self._file.suffix == ".parquet" else self._read_npz()
         if paths.ndim != 1 or paths.dtype.kind not in "US":
             raise PictierError(
                 f"{self.path}: `paths` must be a list of text, not {paths.dtype} {paths.shape}."
@@ -79,9 +76,38 @@ class Precomputed:
             )
         return [os.fsdecode(path).replace("\\", "/") for path in paths.tolist()], vectors
 
+    def _read_parquet(self) -> tuple[Array, Array]:
+        import pyarrow.parquet as pq
+
+        try:
+            table = pq.read_table(self._file)
+            return np.array(table["path"].to_pylist()), np.stack(table["vector"].to_numpy())
+        except (KeyError, ValueError, TypeError) as error:
+            raise PictierError(
+                f"{self.path} must be Parquet with the columns `path` and `vector`: {first_line(error)}"
+            ) from error
+
+    def _read_npz(self) -> tuple[Array, Array]:
+        try:
+            with self._file.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                paths, vectors = archive["paths"], archive["vectors"]
+        except (KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise PictierError(
+                f"{self.path} must be an .npz with text in `paths` and numbers in `vectors`: {error}"
+            ) from error
+        return paths, vectors
+
 
 def save_vectors(path: Path, names: Sequence[str], vectors: Vectors) -> None:
-    files.write_atomically(path, files.pack_arrays({"paths": np.array(names), "vectors": vectors}))
+    if path.suffix != ".parquet":
+        files.write_atomically(path, files.pack_arrays({"paths": np.array(names), "vectors": vectors}))
+        return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    column = pa.FixedSizeListArray.from_arrays(np.ravel(vectors), vectors.shape[1])
+    pq.write_table(pa.table({"path": names, "vector": column}), written := pa.BufferOutputStream())
+    files.write_atomically(path, memoryview(written.getvalue()))
 
 
 def refuse_images(names: Sequence[str], wrong: ArrayLike, complaint: str) -> None:

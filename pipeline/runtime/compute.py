@@ -61,7 +61,7 @@ class LocalCompute:
 
 
 class DaskCompute:
-    """Workers read the images by path and send back vectors; only this process writes the cache."""
+    """Workers read the images by path or URL and send back vectors; only this process writes the cache."""
 
     def __init__(self, address: str | None, workers: int | None) -> None:
         self._cluster = (address, workers or thread_count())

@@ -20,6 +20,10 @@ def file_digest(path: Path) -> str:
         return content_digest(file)
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
 def content_digest(file: Any) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 

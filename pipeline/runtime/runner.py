@@ -110,11 +110,14 @@ class Runner:
         work: Callable[[Any], Any],
         images: Sequence[Any],
         uses_all_cores: bool = False,
+        largest_shard: int | None = None,
     ) -> Iterator[tuple[slice, Any]]:
         """Runs `work` on shards of the images. Yields each shard's place and result, in any order."""
         if not images:
             return
         size = -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers))
+        if largest_shard and not uses_all_cores:  # only shards that run side by side need to be small
+            size = min(size, largest_shard)
         # Work that has its own threads needs several images for each.
         parts = blocks(len(images), min(_LARGEST_SHARD, max(size, 8 * thread_count() * uses_all_cores)))
         shards = [images[part] for part in parts]
@@ -129,10 +132,6 @@ class Runner:
                     "There is not enough memory. Free some, shrink the largest images, or use fewer "
                     "threads (OMP_NUM_THREADS), then run the same command again."
                 ) from error
-
-    def gather(self, label: str | None, work: Callable[[Any], Any], images: Sequence[Any]) -> list[Any]:
-        """The results of `spread`, in the images' order."""
-        return [result for _, result in sorted(self.spread(label, work, images), key=lambda r: r[0].start)]
 
     def _entry(self, stage: str, key: str) -> AbstractContextManager[CacheEntry | None]:
         return self.cache.entry(stage, key) if self.cache else nullcontext()

@@ -1,11 +1,9 @@
 """Finds a collection's duplicates: measures its new pictures, and compares them with the others."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +13,9 @@ from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.datasets.images import LostImage, Source
+from pictier.pipeline.datasets.images import LostImage, ReadingPlan, Source, read_ahead
 from pictier.pipeline.model.copy_sets import compare_pairs
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
@@ -32,6 +31,7 @@ from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
 from pictier.stages.explore.quality import QUALITY, quality_of
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.image_stats import inspect_and_load
+from pictier.stages.extract.loading.decoding import OpenFile
 
 MAX_SCANNED_FILES = 1_000_000  # files; each picture's signature is held at once
 _QUIET_PICTURES = 200  # up to this many, no progress is shown
@@ -75,7 +75,7 @@ def scan_duplicates(snapshot: Snapshot) -> DuplicateScan:
     away = []
     for file, picture in unchanged_entries(snapshot):
         try:
-            size = os.path.getsize(file.path)  # noqa: PTH202 - making a Path would take longer
+            size = filesystem.size_of(file.path)
             reachable.setdefault(picture.digest, ScannedPicture(picture, [], size)).files.append(file)
         except OSError:
             away.append(file.path)
@@ -122,7 +122,9 @@ class _Scanner:
         new = [picture for digest, picture in self._reachable.items() if digest not in measured]
         runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
         # In their order, so that the result does not depend on the threads.
-        for part, found in runner.spread("Inspecting", partial(_measure_shard, self._loading), new):
+        largest = ReadingPlan.of(picture.source for picture in new).largest_shard
+        work = partial(_measure_shard, self._loading)
+        for part, found in runner.spread("Inspecting", work, new, largest_shard=largest):
             ready[part.start] = part.stop, found
             while place in ready:
                 place, found = ready.pop(place)
@@ -228,20 +230,20 @@ def _measure_shard(
     loading: Loading, pictures: Sequence[ScannedPicture]
 ) -> list[tuple[str, Array, FileTraits, Array]]:
     found = []
-    for picture in pictures:
+    for source in read_ahead(picture.source for picture in pictures):
         # After a failure, the next scan tries again.
         with suppress(UnreadableImage, LostImage, OSError):
-            with picture.source.open() as (digest, content):
+            with source.open() as (digest, content):
                 stats, image = inspect_and_load(content, loading, SIGNED_SIDE)
-                traits = traits_of(Path(picture.files[0].path))
+                traits = traits_of(content.content) if isinstance(content, OpenFile) else FileTraits()
             found.append((digest, quality_of(image, stats), traits, signature_of(image)))
     return found
 
 
 def _close_up_shard(loading: Loading, pictures: Sequence[ScannedPicture]) -> list[Array | None]:
-    def close_up(picture: ScannedPicture) -> Array | None:
+    def close_up(source: Source) -> Array | None:
         with suppress(LostImage):
-            return close_up_of(picture.source.load(loading, COMPARED_SIDE))
+            return close_up_of(source.load(loading, COMPARED_SIDE))
         return None
 
-    return list(map(close_up, pictures))
+    return list(map(close_up, read_ahead(picture.source for picture in pictures)))

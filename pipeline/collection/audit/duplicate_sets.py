@@ -16,6 +16,7 @@ import numpy as np
 from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.datasets.folders.layout import read_layout
+from pictier.pipeline.runtime.filesystem.locations import as_path
 from pictier.stages.arrays import component_labels
 from pictier.stages.explore.copies.copy_sets import CopySet, in_words
 from pictier.stages.explore.copies.overlays import SOUND
@@ -237,7 +238,7 @@ def splits_of(files: Sequence[FileRow]) -> dict[int, str]:
     parts = {folder: Path(folder).parts for folder in {os.path.split(file.path)[0] for file in files}}
     levels = zip(*parts.values(), strict=False)
     root = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
-    places = read_layout(Path(*root), (path[len(root) :] for path in parts.values()))
+    places = read_layout(as_path(Path(*root)), (path[len(root) :] for path in parts.values()))
     by_folder = {folder: places[path[len(root) :]].split for folder, path in parts.items()}
     splits = {
         file.id: split for file in files if (split := file.split or by_folder[os.path.split(file.path)[0]])

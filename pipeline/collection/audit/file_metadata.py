@@ -3,7 +3,6 @@
 import math
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import PIL.Image
@@ -24,15 +23,15 @@ class FileTraits(NamedTuple):
     camera_signs: int = 0  # how many signs its metadata has of coming straight from a camera
 
 
-def traits_of(path: Path) -> FileTraits:
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-        has_more, signs = True, 0  # in doubt, the file is not left out of an export
-        # Metadata may be damaged in a file whose picture is sound, and parsers raise errors of any class.
-        with suppress(Exception):
-            has_more = _has_more(file, header)
-        with suppress(Exception):
-            signs = _camera_signs(*read_exif(file))
+def traits_of(file: IO[bytes]) -> FileTraits:
+    file.seek(0)
+    header = file.read(HEADER_BYTES)
+    has_more, signs = True, 0  # in doubt, the file is not left out of an export
+    # Metadata may be damaged in a file whose picture is sound, and parsers raise errors of any class.
+    with suppress(Exception):
+        has_more = _has_more(file, header)
+    with suppress(Exception):
+        signs = _camera_signs(*read_exif(file))
     return FileTraits(has_more, signs)
 
 

@@ -1,22 +1,29 @@
-"""Exports a collection as a folder for each category or label, or as a manifest."""
+"""Exports a collection as a folder for each category or label, as a manifest, or as Parquet files."""
 
 import json
 import os
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
 from pictier.pipeline.collection.audit.duplicate_sets import Kept, kept_files
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
-from pictier.pipeline.collection.export.manifest import manifest_text
+from pictier.pipeline.collection.export.manifest import manifest_text, splits_and_groups
 from pictier.pipeline.collection.export.naming import FileNames, Sidecars, category_folders, label_folders
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import PictureRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.watched_folders import WatchedFolders
+from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST
+from pictier.pipeline.datasets.images import Source
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.files import write_atomically
+from pictier.pipeline.runtime.filesystem import size_of
+from pictier.pipeline.runtime.filesystem.contents import safe_name
+from pictier.pipeline.runtime.filesystem.locations import as_path
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.errors import PictierError
 
@@ -125,6 +132,29 @@ def export(
         say(f"{target / MANIFEST} lists them for pictier run.")
     written = len(done.written.intersection(names))
     return Exported(written, len(names) - written, list(missing)).having_removed(done.removed)
+
+
+def export_parquet(snapshot: Snapshot, target: Path, tier: int | None, without_copies: bool) -> Exported:
+    """Each image goes into a row, with its label, category and group, in the file of its manifest's split."""
+    from pictier.pipeline.collection.export.parquet import Row, check_target, write_parquet
+
+    snapshot.checked_tier(tier)
+    check_target(target)
+    plan, scan = ExportPlan(snapshot), scan_duplicates(snapshot)
+    if without_copies:
+        plan.drop_copies(kept_files(scan))
+    splits, groups = splits_and_groups(scan, plan.images)
+    name_of, names, rows = WatchedFolders(snapshot.catalogue).relative_name, snapshot.names_in(tier), []
+    for (file, label, _), split, group in zip_longest(plan.images, splits, groups):
+        picture, name = plan.pictures[file.id], safe_name(name_of(file.path))
+        item = Item(name or str(file.id), as_path(file.path), label, split, group)
+        number = snapshot.category_of(picture, tier)
+        rows.append(
+            Row(Source(item, picture.digest, file.stamp), size_of(file.path), number, names.get(number))
+        )
+    if rows:
+        write_parquet(target, rows)
+    return Exported(len(rows), 0, list(plan.missing))
 
 
 def _needs_marker(catalogue: Catalogue, target: Path, labels: dict[str, str | None]) -> bool:

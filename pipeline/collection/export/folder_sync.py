@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.directory import Ledger
+from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
+from pictier.pipeline.datasets.images import ReadingPlan, Source, read_ahead
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, write_atomically
 from pictier.pipeline.runtime.hashing import content_digest, file_digest
 from pictier.stages.errors import PictierError
@@ -73,6 +76,7 @@ class ExportFolder:
         """
         folder = self.folder
         self._check_folders(entries)
+        _check_links(entries)
         present = {
             name: _identity(folder / name) for name in self._exported if os.path.lexists(folder / name)
         }
@@ -101,8 +105,10 @@ class ExportFolder:
         folder.mkdir(parents=True, exist_ok=True)
         replace(ledger, files=old_and_new).write(self._collection, folder)
         self._delete(stale)
-        for name in sorted(new, key=lambda name: name != EXPORT_MARKER):
-            _write(wanted[name], folder / name)
+        new.sort(key=lambda name: name != EXPORT_MARKER)
+        plan = ReadingPlan.of(Source(Item(name, wanted[name].source), wanted[name].digest) for name in new)
+        for source in read_ahead(plan.sources):
+            _write(wanted[source.item.name], source, folder / source.item.name)
         ledger.write(self._collection, folder)
         return Updated(set(new), sum(name not in entries and "/" in name for name in stale))
 
@@ -143,7 +149,9 @@ class ExportFolder:
             suspects = [self.folder / name for name in self._ledger.found]
         else:
             sizes = {
-                entry.source.stat().st_size for entry in entries.values() if isinstance(entry.source, Path)
+                filesystem.size_of(entry.source)
+                for entry in entries.values()
+                if isinstance(entry.source, Path)
             }
             folders = {name.partition("/")[0] for name in entries}
             files = filter(Path.is_file, self.folder.glob("*/*"))
@@ -157,18 +165,26 @@ class ExportFolder:
                 )
 
 
+def _check_links(entries: Mapping[str, Entry]) -> None:
+    for entry in entries.values():
+        if entry.is_link and isinstance(entry.source, Path) and filesystem.member_at(entry.source):
+            raise PictierError(f"No link can lead to {entry.source}, which is not on disk. Leave out --link.")
+
+
 def _identity(path: Path) -> str:
     if path.is_symlink():
         return Entry(path.readlink(), "", is_link=True).identity
     return file_digest(path) if path.is_file() else ""
 
 
-def _write(entry: Entry, target: Path) -> None:
+def _write(entry: Entry, source: Source, target: Path) -> None:
     target.parent.mkdir(exist_ok=True)
     if isinstance(entry.source, bytes):
         write_atomically(target, entry.source)
     elif entry.is_link:
         target.symlink_to(entry.source)
+    elif source.member:
+        write_atomically(target, source.read(), durable=False)
     else:
         partial = target.with_name(f".{os.getpid()}{PARTIAL_SUFFIX}")
         try:

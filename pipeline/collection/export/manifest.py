@@ -19,18 +19,22 @@ _DIGITS = 12  # of a hash that names a group
 
 
 def manifest_text(scan: DuplicateScan, images: Sequence[Kept], paths: Sequence[str]) -> bytes:
-    """The CSV, with `paths` for the images. If they have no splits, these are drawn as `run` would."""
+    """The CSV, with `paths` for the images."""
+    splits, groups = splits_and_groups(scan, images)
+    columns: dict[str, Sequence[str | None]] = {"path": paths, "label": [image.label for image in images]}
+    columns |= ({"split": splits} if splits else {}) | {"group": groups}
+    return csv_text(columns, zip(*columns.values(), strict=True)).encode("utf-8", "surrogateescape")
+
+
+def splits_and_groups(scan: DuplicateScan, images: Sequence[Kept]) -> tuple[list[str], list[str]]:
+    """If the images have no splits, these are drawn as `run` would. Too few images get none."""
     digests = {file.id: picture.digest for picture, files, _ in scan.pictures.values() for file in files}
     alike = leak_groups(scan) + [[image.file] for image in images if image.file.id not in digests]
     files, group_of = [file for group in alike for file in group], _groups(alike, digests)
     groups = [group_of[image.file.id] for image in images]
-    columns: dict[str, Sequence[str | None]] = {"path": paths, "label": [image.label for image in images]}
     if given := _given_splits(files, group_of):
-        columns["split"] = [given[group] for group in groups]
-    elif drawn := _drawn_splits(images, digests, groups):
-        columns["split"] = drawn
-    columns["group"] = groups
-    return csv_text(columns, zip(*columns.values(), strict=True)).encode("utf-8", "surrogateescape")
+        return [given[group] for group in groups], groups
+    return _drawn_splits(images, digests, groups), groups
 
 
 def _groups(alike: list[list[FileRow]], digests: dict[int, str]) -> dict[int, str]:

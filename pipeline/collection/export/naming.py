@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
-from pathlib import Path
 from typing import Any
 
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
 from pictier.pipeline.datasets.folders.export_marker import MANIFEST, UNLABELLED
-from pictier.pipeline.runtime.hashing import file_digest, fingerprint
+from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.filesystem.locations import as_path
+from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.pipeline.runtime.stamps import digest_of
 from pictier.stages.extract.loading.settings_and_limits import RAW_SUFFIXES
 
 _TAGS = ".xmp .aae .pp3 .dop .on1 .acr .arp"
@@ -45,14 +47,13 @@ class Sidecars:
     def _by_owner(self, folder: str) -> dict[str, list[str]]:
         """The folder's sidecars, by the stem or the whole name of the image that each would belong to."""
         owners = defaultdict(list)
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                owner, suffix = os.path.splitext(entry.name)  # noqa: PTH122 - making a Path would take longer
-                if suffix.lower() in _SUFFIXES and entry.is_file() and entry.path not in self._images:
-                    # Such as photo.CR2.xmp, and Google Photos' photo.jpg.supplemental-metadata.json.
-                    inner, kind = os.path.splitext(owner)  # noqa: PTH122
-                    is_of_inner = kind.lower() in _TWINS or kind.startswith(".supp")
-                    owners[inner if is_of_inner else owner].append(entry.name)
+        for entry in filesystem.entries(folder):
+            owner, suffix = os.path.splitext(entry.name)  # noqa: PTH122 - making a Path would take longer
+            if suffix.lower() in _SUFFIXES and entry.is_file() and entry.path not in self._images:
+                # Such as photo.CR2.xmp, and Google Photos' photo.jpg.supplemental-metadata.json.
+                inner, kind = os.path.splitext(owner)  # noqa: PTH122
+                is_of_inner = kind.lower() in _TWINS or kind.startswith(".supp")
+                owners[inner if is_of_inner else owner].append(entry.name)
         return owners
 
 
@@ -78,9 +79,9 @@ class FileNames:
             stem, suffix = os.path.splitext(path)  # noqa: PTH122 - making a Path would take longer
             endings = self._sidecars.of(path)
             key = folder, stem if endings else path
-            families[key][suffix] = Entry(Path(path), digest, self._link)
+            families[key][suffix] = Entry(as_path(path), digest, self._link)
             for ending in endings:
-                families[key][ending] = Entry(source := Path(stem + ending), file_digest(source), self._link)
+                families[key][ending] = Entry(source := as_path(stem + ending), digest_of(source), self._link)
                 with_sidecars.add(key)
             places.append((key, os.path.split(stem)[1], suffix))
         stems: dict[tuple[str, str], str] = {}

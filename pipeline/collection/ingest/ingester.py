@@ -1,6 +1,5 @@
 """Takes scanned files into a collection: hashes them, records them, and embeds the new pictures."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Literal
@@ -25,6 +24,7 @@ from pictier.pipeline.model.extractor import (
     extract_all,
     hash_images,
 )
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import holds
@@ -62,7 +62,7 @@ class Ingester:
         With `retries`, files that could not be read are read again, even if they are unchanged.
         """
         left_out, table = self.snapshot.catalogue.left_out, self.scan.table
-        left_out.drop([row for row in left_out.skipped_or_exported() if not os.path.lexists(row.path)])
+        left_out.drop([row for row in left_out.skipped_or_exported() if not filesystem.exists(row.path)])
         for folder in folders:
             left_out.drop(left_out.skipped_unread_under(folder))
         if retries:

@@ -26,6 +26,7 @@ from pictier.pipeline.collection.storage.schema import (
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.datasets.images import Skipped
+from pictier.pipeline.runtime import filesystem
 from pictier.stages.arrays import batched
 
 _MOST_TRIED_AT_A_PATH = 3  # bounds a path's earlier pictures that new content there is compared with
@@ -139,7 +140,7 @@ class Reconciler:
         for file, picture in self.scan.files_like_arrivals():
             if self.watched.is_deleted(file.path):
                 deleted.append(file.id)
-            elif not os.path.lexists(file.path) and (
+            elif not filesystem.exists(file.path) and (
                 folder := self.watched.unmounted_above(os.path.split(file.path)[0])
             ):
                 found_again[folder] += [file.id] * (file.path[len(folder) :] in endings(picture.digest))

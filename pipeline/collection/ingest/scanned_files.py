@@ -12,16 +12,20 @@ from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.collection.storage.scan_table import ScannedFile, ScanTable
 from pictier.pipeline.collection.storage.schema import LeftOutRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.watched_folders import WatchedFolders, upwards
+from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.folders.export_marker import export_above
 from pictier.pipeline.datasets.folders.scanning import Scan, file_identity, walk_folder
 from pictier.pipeline.datasets.images import Skipped, check_image_count
 from pictier.pipeline.datasets.names import split_name
 from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.tables.archive_columns import ArchiveColumns, UnclearColumns
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted
-from pictier.pipeline.runtime.files import absolute, encodable
-from pictier.pipeline.runtime.stamps import stamp_of, status_of
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.contents import SourceError
+from pictier.pipeline.runtime.filesystem.locations import absolute_location, as_path, base_of, upwards
+from pictier.pipeline.runtime.stamps import stamp_of
 from pictier.stages.errors import PictierError
 
 MAX_FILES = 10_000_000  # in a collection
@@ -31,6 +35,7 @@ class ScannedFiles:
     """Fills a `ScanTable`. Nothing under the `removed` paths is listed."""
 
     def __init__(self, snapshot: Snapshot, watched: WatchedFolders, removed: Iterable[str] = ()) -> None:
+        filesystem.refresh()
         self.table = ScanTable(snapshot.catalogue)
         self.skipped: list[Skipped] = []  # without being opened
         self.notes: list[str] = []
@@ -38,18 +43,27 @@ class ScannedFiles:
         self._watched, self.removed = watched, set(removed)
         self._listed, self._ledger_of = 0, lru_cache(4)(partial(Ledger.read, snapshot.folder))
 
-    def add_folder(self, folder: Path, may_be_empty: bool = False) -> None:
-        walk, is_empty = Scan(), True
-        for paths in walk_folder(folder, walk):
-            is_empty, are_exported = False, self._are_exported(paths, folder)
-            found = zip(self._watched.items_of(paths), are_exported, strict=True)
-            self._add_from_folder(
-                [_scanned_file(item, is_exported=is_exported) for item, is_exported in found]
-            )
+    def add_folder(self, folder: Path, is_sync: bool = False) -> None:
+        """For a sync it may be empty, and an archive that can't be read is only skipped."""
+        walk, is_empty, unclear = Scan(), True, {}
+        columns = ArchiveColumns(self._watched.columns)
+        for found in walk_folder(folder, walk):
+            try:
+                items = self._watched.items_of(paths) if (paths := columns.chosen(found)) else []
+            except UnclearColumns as error:
+                if not is_sync:
+                    raise
+                unclear[error.archive], items = error.reason, []
+            if items:
+                is_empty, pairs = False, zip(items, self._are_exported(paths, folder), strict=True)
+                self._add_from_folder([_scanned_file(item, is_exported=exported) for item, exported in pairs])
         self.notes += walk.notes
-        self.skipped += [Skipped(str(folder / name), reason) for name, reason in sorted(walk.skipped)]
-        if is_empty and not may_be_empty:
-            raise walk.no_images(folder)
+        self.skipped += [
+            Skipped(str(base_of(folder) / name), reason) for name, reason in sorted(walk.skipped)
+        ]
+        self.skipped += map(Skipped._make, unclear.items())
+        if not is_sync and (walk.failure or is_empty):
+            raise walk.failure or walk.no_images(folder)
 
     def add_file(self, path: Path) -> None:
         self._add_from_folder([_scanned_file(self._watched.items_of([path])[0])])
@@ -71,24 +85,24 @@ class ScannedFiles:
             for file in self.table.unscanned_files(top):
                 if self._watched.is_deleted(file.path):
                     deleted.append(file.id)
-                elif os.path.exists(file.path):  # noqa: PTH110 - Path.exists raises in a locked folder
+                elif filesystem.exists(file.path, follow_links=True):
                     present.append(file.path)
                 else:
                     folder = os.path.split(file.path)[0]
                     self.away[self._watched.unmounted_above(folder) or folder].append(file.path)
-            for path in filter(os.path.lexists, present):
+            for path in filter(filesystem.exists, present):
                 self._insert([ScannedFile(0, path, 0)])
         return sorted(set(deleted))
 
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
         """Takes labels, splits and groups from a CSV. Its labels replace those of any other table."""
         rows, notes = read_label_table(
-            csv, [root_of(images)], (Path(scanned.path) for scanned in self.table.everything()), columns
+            csv, [root_of(images)], (as_path(scanned.path) for scanned in self.table.everything()), columns
         )
-        given = {file_identity(absolute(str(row.source))): row for row in rows}
+        given = {file_identity(absolute_location(str(row.source))): row for row in rows}
 
         def labelled(scanned: ScannedFile) -> ScannedFile:
-            row = given.get(file_identity(absolute(scanned.path)))
+            row = given.get(file_identity(absolute_location(scanned.path)))
             if not row:
                 return scanned._replace(table_label=None)
             return scanned._replace(
@@ -102,11 +116,11 @@ class ScannedFiles:
         count = self.table.with_table_label().count()
         if not count and not self.table.with_split_or_group().count():
             raise PictierError(
-                f"{absolute(csv)} labels none of these images. Its first path is {rows[0].source!s}."
+                f"{absolute_location(csv)} labels none of these images. Its first path is {rows[0].source!s}."
             )
         name = Path(csv).name
         self.notes = [*notes, f"{name} labels {count:,} of {counted(self.table.count(), 'image file')}."]
-        missing = (str(row.source) for row in rows if not os.path.lexists(str(row.source)))
+        missing = (str(row.source) for row in rows if not filesystem.exists(str(row.source)))
         self.skipped += [
             Skipped(path, encodable(f"in {name}, but there is no such file")) for path in missing
         ]
@@ -139,8 +153,10 @@ class ScannedFiles:
         files: list[ScannedFile] = []
         for scanned in unstamped:
             try:
-                stamp = stamp_of(scanned.path, status_of(scanned.path))
+                stamp = stamp_of(scanned.path, filesystem.status_of(scanned.path))
                 files.append(ScannedFile(self._listed + len(files), scanned.path, stamp, *scanned[3:]))
+            except SourceError:
+                raise
             except OSError as error:
                 self.skipped.append(Skipped(scanned.path, str(error.strerror)))
         self.table.put(files, replace=False)

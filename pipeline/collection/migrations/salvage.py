@@ -17,8 +17,8 @@ from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import DamagedFile
-from pictier.pipeline.runtime.hashing import file_digest
-from pictier.pipeline.runtime.stamps import stamp_of, status_of
+from pictier.pipeline.runtime.filesystem import status_of
+from pictier.pipeline.runtime.stamps import digest_of, stamp_of
 
 # What a table's rows hold of a person's work. The build makes all else anew.
 _WORK = {
@@ -118,8 +118,6 @@ def _replace_lost_pictures(snapshot: Snapshot) -> None:
         for file in list(table.select(orphans)):
             with suppress(OSError):
                 if file.stamp == stamp_of(file.path, status_of(file.path)):
-                    catalogue.pictures.put(
-                        [PictureRow(file.picture, file_digest(Path(file.path)))], replace=False
-                    )
+                    catalogue.pictures.put([PictureRow(file.picture, digest_of(file.path))], replace=False)
     for table in catalogue.file_tables:
         table.drop(list(table.select(orphans)))

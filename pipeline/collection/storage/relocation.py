@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue
+from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.filesystem.locations import Glob, as_path, is_url
 from pictier.pipeline.runtime.stamps import holds
 
 _CHECKED_FILES = 9  # files of each folder, of which a few may have been edited since the move
@@ -21,11 +23,15 @@ class Relocation:
             return cls({})
         places = {}
         for folder, *_ in list(catalogue.folders):
+            if Glob.of(as_path(folder)):  # it moves with the folder that it searches
+                continue
             try:
-                beside = os.path.normpath(new / os.path.relpath(folder, old))
+                beside = folder if is_url(folder) else os.path.normpath(new / os.path.relpath(folder, old))
             except ValueError:  # Windows has no relative path to another drive
                 beside = folder
-            has_moved = beside != folder and Path(beside).is_dir() and _is_there(catalogue, folder, beside)
+            has_moved = (
+                beside != folder and filesystem.is_folder(beside) and _is_there(catalogue, folder, beside)
+            )
             places[folder] = beside if has_moved else folder
         return cls(places if any(old != new for old, new in places.items()) else {})
 

@@ -1,9 +1,10 @@
 """The folders that `pictier export` writes, so that they read back as they were."""
 
 import json
-import os
 import re
 from pathlib import Path
+
+from pictier.pipeline.runtime import filesystem
 
 EXPORT_MARKER = ".pictier-export"
 MANIFEST = "manifest.csv"
@@ -14,7 +15,7 @@ _CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
 def export_above(image: Path) -> Path | None:
     """The folder of the export that this file lies in, if it does."""
     folder = image.parent.parent
-    is_export = _CATEGORY_FOLDER.fullmatch(image.parent.name) or os.path.lexists(folder / EXPORT_MARKER)
+    is_export = _CATEGORY_FOLDER.fullmatch(image.parent.name) or filesystem.exists(folder / EXPORT_MARKER)
     return folder if is_export else None
 
 
@@ -24,7 +25,8 @@ def exported_labels(folder: Path) -> dict[str, str | None]:
     Empty for any other folder, and for an export whose marker does not record them.
     """
     try:
-        labels = json.loads((folder / EXPORT_MARKER).read_bytes())["labels"]
+        with filesystem.open_file(folder / EXPORT_MARKER) as marker:
+            labels = json.load(marker)["labels"]
         return {name: label for name, label in labels.items() if label is None or isinstance(label, str)}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return {}

@@ -1,10 +1,14 @@
-"""A folder of images, labelled by its subfolders or by a table beside the images."""
+"""A folder of images, labelled by its subfolders or by a table beside the images.
+
+It may be an archive, hold archives or be a glob of them, and lie on disk or in a remote store.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from pictier.pipeline.datasets.folders.archive_names import top_folder, without_shards
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST
 from pictier.pipeline.datasets.folders.layout import Parts, Place, read_layout
 from pictier.pipeline.datasets.folders.scanning import (
@@ -15,10 +19,14 @@ from pictier.pipeline.datasets.folders.scanning import (
     without_hard_links,
 )
 from pictier.pipeline.datasets.item import Item, validation_as_test
+from pictier.pipeline.datasets.tables.archive_columns import ArchiveColumns
 from pictier.pipeline.datasets.tables.columns import NO_LABELS, Columns, Name
 from pictier.pipeline.datasets.tables.manifest import read_table
 from pictier.pipeline.datasets.tables.path_resolution import Locator
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.contents import SourceError
+from pictier.pipeline.runtime.filesystem.locations import base_of
 from pictier.stages.errors import PictierError
 
 _TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's two, and Roboflow's
@@ -28,7 +36,8 @@ class Folder:
     """The label is the class folder `label_depth` levels down; 0 gives none.
 
     Splits and folders such as images/ do not count as levels. A metadata.csv, metadata.jsonl or _classes.csv
-    beside or above an image, read with the given columns, overrules its folders.
+    beside or above an image, read with the given columns, overrules its folders. So do the columns of a
+    Parquet file or a WebDataset shard.
     """
 
     def __init__(
@@ -42,18 +51,20 @@ class Folder:
         self.label_depth = label_depth
         self.columns = Columns(path_column, label_column)
         self.notes: list[str] = []
+        self._archives = ArchiveColumns(self.columns)
         self._places: dict[Parts, Place] = {}
         self._tables: dict[Parts, _Table] = {}
 
     def items(self) -> list[Item]:
         """Every image, with a split that an experiment can use, or with none."""
         self._check_depth()
-        scan = scan_folder(self._root)
+        scan = scan_folder(self._given)
         self.skipped, self.notes, self._tables = scan.skipped, scan.notes, {}
         if not scan.images:
-            raise scan.no_images(self._root)
+            raise scan.no_images(self._given)
         self._read_layout({self._parts(path)[:-1] for path in scan.images})
-        items = without_hard_links(self.items_of(scan.images), self.skipped, self.notes)
+        items = self._named_as_unpacked(self.items_of(self._archives.chosen(scan.images)))
+        items = without_hard_links(items, self.skipped, self.notes)
 
         items = self._with_whole_split(items)
         unlabelled = sum(item.label is None for item in items)
@@ -75,12 +86,26 @@ class Folder:
             item = Item(
                 encodable("/".join(parts)), path, label, split, label_path=classes if self._depth else ()
             )
-            items.append(self._table_for(parts[:-1]).applied_to(item))
+            item = self._table_for(parts[:-1]).applied_to(item)
+            items.append(self._archives.applied_to(item, has_labels=self.label_depth > 0))
         return items
 
     @cached_property
-    def _root(self) -> Path:
+    def _given(self) -> Path:
         return data_folder(self.root, "images, in one subfolder per class if they have labels")
+
+    @cached_property
+    def _root(self) -> Path:
+        return base_of(self._given)
+
+    def _named_as_unpacked(self, items: list[Item]) -> list[Item]:
+        """So that a set gives the same results however it is packed, unless two images would share a name."""
+        start = "".join(f"{encodable(name)}/" for name in self._parts(top_folder(self._root)))
+        names = [without_shards(item.name.removeprefix(start)) for item in items]
+        if len(set(names)) < len(names) or names == [item.name for item in items]:
+            return items
+        named = (replace(item, name=name) for item, name in zip(items, names, strict=True))
+        return sorted(named, key=lambda item: item.name.split("/"))
 
     def _check_depth(self) -> None:
         if type(self.label_depth) is not int or self.label_depth < 0:
@@ -91,7 +116,7 @@ class Folder:
 
     def _place(self, folder: Parts) -> Place:
         if not self._places:
-            self._read_layout(set(map(self._parts, image_folders(self._root))) | {folder})
+            self._read_layout(set(map(self._parts, image_folders(self._given))) | {folder})
         # A folder that the search passes over, such as a hidden one, says nothing about the others.
         if folder not in self._places:
             self._places[folder] = read_layout(self._root, [*self._places, folder])[folder]
@@ -128,8 +153,8 @@ class Folder:
         if folder not in self._tables:
             above = self._table_for(folder[:-1]) if folder else _Table()
             here = self._root.joinpath(*folder)
-            names = [*_TABLES, MANIFEST] if (here / EXPORT_MARKER).is_file() else _TABLES
-            file = next(filter(Path.is_file, (here / name for name in names)), None)
+            names = [*_TABLES, MANIFEST] if filesystem.is_file(here / EXPORT_MARKER) else _TABLES
+            file = next(filter(filesystem.is_file, (here / name for name in names)), None)
             self._tables[folder] = self._read_table(file) if file else above
         return self._tables[folder]
 
@@ -138,6 +163,8 @@ class Folder:
         columns = self.columns if self.label_depth else Columns(label=NO_LABELS)
         try:
             rows, notes = read_table(Locator(file, [file.parent]), columns, guesses_labels=not self._classes)
+        except SourceError:
+            raise
         except PictierError as error:
             self.notes.append(f"Nothing is taken from a table beside the images. {error}")
             return _Table()

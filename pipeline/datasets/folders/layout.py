@@ -12,9 +12,11 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from pictier.pipeline.datasets.folders.archive_names import as_unpacked, top_folder
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, exported_labels
 from pictier.pipeline.datasets.folders.scanning import is_library
 from pictier.pipeline.datasets.names import named_splits, normalised_name, split_name, words_of
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import encodable
 
 Parts = tuple[str, ...]  # a folder, as the names that lead to it from the root
@@ -38,20 +40,24 @@ class Place(NamedTuple):
 
 def read_layout(root: Path, folders: Iterable[Parts]) -> dict[Parts, Place]:
     """The place of each of `folders`, which are all those under `root` that hold images."""
-    is_export = cache(lambda folder: root.joinpath(*folder, EXPORT_MARKER).is_file())
-    labels_in = cache(exported_labels)
-    names = {folder: _visible_names(folder) for folder in folders}
+    is_export = cache(lambda folder: filesystem.is_file(root.joinpath(*folder, EXPORT_MARKER)))
+    labels_in, top = cache(exported_labels), top_folder(root)
+
+    def visible(folder: Parts) -> Parts:
+        return _visible_names(as_unpacked(top, folder[top != root :]))
+
+    names = {folder: visible(folder) for folder in folders}
     exported = {folder for folder in names if folder and is_export(folder[:-1])}
 
     # An export that was written among the images changes nothing about them, but may itself lie in a split.
     tree = _Tree({names[folder] for folder in names.keys() - exported})
     places = {folder: tree.places[names[folder]] for folder in names.keys() - exported}
     if exported:
-        tree = _Tree(tree.folders | {_visible_names(folder[:-1]) for folder in exported})
+        tree = _Tree(tree.folders | {visible(folder[:-1]) for folder in exported})
     for folder in exported:
         label = None if _is(_NO_CLASS, folder[-1]) else _visible_name(folder[-1])
         label = labels_in(root.joinpath(*folder[:-1])).get(folder[-1], label)
-        places[folder] = Place((label,) if label else (), tree.places[_visible_names(folder[:-1])].split)
+        places[folder] = Place((label,) if label else (), tree.places[visible(folder[:-1])].split)
     return places
 
 

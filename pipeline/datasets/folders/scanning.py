@@ -4,11 +4,18 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.datasets.item import Item
-from pictier.pipeline.runtime.files import encodable, user_path
+from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.contents import Contents, SourceError
+from pictier.pipeline.runtime.filesystem.locations import Glob, base_of, is_archive_name, location
+from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
+from pictier.stages.arrays import batched
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import IMAGE_SUFFIXES
 
@@ -55,28 +62,36 @@ class Scan:
     skipped: list[tuple[str, str]] = field(default_factory=list)  # name under the root, and reason
     outputs: list[str] = field(default_factory=list)  # collections and runs folders that were passed over
     libraries: list[str] = field(default_factory=list)  # of photo managers; only their originals were read
+    unopened: list[str] = field(default_factory=list)  # archives that lie among images, or inside an archive
+    failure: SourceError | None = None  # of the first archive that can't be read; all are also in `skipped`
 
     @property
     def notes(self) -> list[str]:
         return [
             *(f"{name}/ holds a collection or runs, so it was not searched." for name in self.outputs),
             *(f"{name} is a photo library, so only originals are read." for name in self.libraries),
+            *(
+                f"Archives among images, such as {name}, are not opened. Give them by name or by a glob."
+                for name in self.unopened[:1]
+            ),
         ]
 
     def no_images(self, root: Path) -> PictierError:
         cause = " ({}: {})".format(*self.skipped[0]) if self.skipped else ""
         if self.libraries:
             cause = f" ({self.libraries[0]} is a photo library without originals)"
+        if self.unopened:
+            cause = f" ({self.unopened[0]} is an archive inside an archive, which is not opened)"
         return PictierError(f"The folder {encodable(str(root))} holds no images{cause}.")
 
 
 def data_folder(root: str | Path | None, contents: str) -> Path:
-    """The absolute folder that `root` names. `contents` tells the user what it should hold."""
+    """The absolute folder, archive or glob that `root` names. `contents` says what it should hold."""
     advice = f"Pass --images (or set dataset.root) with a folder that holds {contents}."
     if root is None or root == "":
         raise PictierError(f"No folder was given. {advice}")
-    folder = user_path(root).absolute()
-    if problem := _folder_problem(folder):
+    folder = location(root).absolute()
+    if problem := _folder_problem(base_of(folder)):
         raise PictierError(f"{problem} {advice}")
     return folder
 
@@ -91,14 +106,19 @@ def scan_folder(root: str | Path) -> Scan:
     """As `list_images`, with what was left out and why. Hard links stay, as their folders may be splits."""
     scan = Scan()
     scan.images = sorted(chain.from_iterable(walk_folder(root, scan)), key=lambda path: path.parts)
+    if scan.failure:
+        raise scan.failure
     scan.skipped.sort()
     return scan
 
 
 def walk_folder(root: str | Path, scan: Scan) -> Iterator[list[Path]]:
-    """The images, a bounded number of one folder at a time. `scan` gets what is left out."""
-    root = user_path(root)
-    if problem := _folder_problem(root):
+    """The images, a bounded number of one folder at a time. `scan` gets what is left out.
+
+    If the root is a glob, or holds no image outside archives, they are those in its archives.
+    """
+    root = location(root)
+    if problem := _folder_problem(base_of(root)):
         raise PictierError(problem)
     return _Walk(root, scan).run()
 
@@ -114,11 +134,13 @@ def is_litter(name: str) -> bool:
 
 def _folder_problem(folder: Path) -> str | None:
     try:
-        os.scandir(folder).close()
+        next(filesystem.entries(folder), None)
     except FileNotFoundError:
         return f"The folder {encodable(str(folder))} does not exist."
     except NotADirectoryError:
         return f"{encodable(str(folder))} is not a folder."
+    except SourceError:
+        raise
     except OSError as error:
         return f"The folder {encodable(str(folder))} can't be read: {error.strerror}."
     return None
@@ -128,9 +150,11 @@ class _Walk:
     """Follows links last, so that a file with several names keeps the one where it really lies."""
 
     def __init__(self, root: Path, scan: Scan, one_each: bool = False) -> None:
-        self.root = root
+        self.glob = Glob.of(root)
+        self.root = self.glob.base if self.glob else root
         self.one_each = one_each
-        self.real_root = root.resolve()
+        self.real_root = self.root.resolve()
+        self.archives: list[Path] = []
         self.scan = scan
         self.first_names: dict[Path, Path] = {}  # of folders and of linked files, by real path
         self.listed: set[Path] = set()  # real folders whose images were taken
@@ -138,14 +162,58 @@ class _Walk:
         self.links: deque[tuple[Path, Path]] = deque()  # with the real folder that each lies in
 
     def run(self) -> Iterator[list[Path]]:
-        yield from self._enter(self.root, self.real_root)
+        expect_lookups_under([str(self.root)])
+        is_in_archive, has_images = filesystem.in_archive(self.root) is not None, False
+        for images in self._members(self.root) if is_in_archive else self._files():
+            has_images = True
+            yield images
+        found = sorted(self.archives, key=lambda path: path.parts)
+        if has_images or is_in_archive:
+            self.scan.unopened += map(self._name, found)
+            return
+        found = list(filter(self._is_wanted, found))
+        filesystem.list_archives(found)
+        for archive in found:
+            try:
+                yield from self._members(archive)
+            except SourceError as error:
+                self.scan.failure = self.scan.failure or error
+                self._skip(archive, str(error))
+
+    def _is_wanted(self, archive: Path) -> bool:
+        """An export among the shards holds only copies of their images."""
+        if self.glob and not self.glob.covers(str(archive)):
+            return False
+        return archive.parent == self.root or not filesystem.exists(archive.parent / EXPORT_MARKER)
+
+    def _files(self) -> Iterator[list[Path]]:
+        yield from self._enter(self.root, self.real_root, self.one_each)
         while self.links:
             yield from self._follow(*self.links.popleft())
 
-    def _enter(self, folder: Path, real: Path) -> Iterator[list[Path]]:
-        if not self._is_new(folder, real):
+    def _members(self, top: Path) -> Iterator[list[Path]]:
+        """The images in an archive, or in a folder of one, in the order in which they lie in it."""
+        contents, start = filesystem.contents_at(top) or (Contents(), "")
+        start, firsts = start and f"{start}/", list(self._enter(top, top, one_each=True))
+        for name, reason in contents.skipped:
+            if name.startswith(start) and _has_image_suffix(name):
+                self._skip(top / name.removeprefix(start), reason)
+        if self.one_each:
+            yield from firsts
             return
-        if folder != self.root and any(os.path.lexists(folder / marker) for marker in _OUTPUT_MARKERS):
+        taken = {
+            "/".join((start.rstrip("/"), *first.parent.relative_to(top).parts)).lstrip("/"): first.parent
+            for first, *_ in firsts
+        }
+        for folder, names in groupby((name.rpartition("/") for name in contents.members), itemgetter(0)):
+            images = (name for _, _, name in names if _has_image_suffix(name) and not is_litter(name))
+            for some in batched(images, _ENTRIES_AT_ONCE) if folder in taken else ():
+                yield [taken[folder] / name for name in some]
+
+    def _enter(self, folder: Path, real: Path, one_each: bool) -> Iterator[list[Path]]:
+        if self._is_too_deep(folder) or not self._is_new(folder, real):
+            return
+        if folder != self.root and any(filesystem.exists(folder / marker) for marker in _OUTPUT_MARKERS):
             self.scan.outputs.append(self._name(folder))
             return
         if library := is_library(real.name):
@@ -156,7 +224,7 @@ class _Walk:
         for entries in self._entries(folder):
             images: list[Path] = []
             for entry in entries:
-                if images and self.one_each and not entry.is_dir():
+                if images and one_each and not entry.is_dir():
                     continue
                 if is_litter(entry.name) or (library and entry.name.lower() not in ORIGINALS):
                     continue
@@ -170,13 +238,21 @@ class _Walk:
             if images:
                 yield images
         for name in sorted(subfolders):
-            yield from self._enter(folder / name, real / name)
+            yield from self._enter(folder / name, real / name, one_each)
 
-    def _entries(self, folder: Path) -> Iterator[list[os.DirEntry[str]]]:
+    def _is_too_deep(self, folder: Path) -> bool:
+        """To hold a match of the glob."""
+        depth = len(folder.parts) - len(self.root.parts)
+        return bool(
+            self.glob and self.glob.depth and depth >= self.glob.depth and not filesystem.in_archive(folder)
+        )
+
+    def _entries(self, folder: Path) -> Iterator[list[os.DirEntry[str] | filesystem.Entry]]:
         try:
-            with os.scandir(folder) as listing:
-                while entries := sorted(islice(listing, _ENTRIES_AT_ONCE), key=lambda entry: entry.name):
-                    yield entries
+            for entries in batched(filesystem.entries(folder), _ENTRIES_AT_ONCE):
+                yield sorted(entries, key=lambda entry: entry.name)
+        except SourceError:
+            raise
         except OSError as error:
             self._skip(folder, f"the folder can't be read: {error.strerror}")
 
@@ -189,7 +265,7 @@ class _Walk:
         if real.is_dir():
             # A link back up is a loop, and one above the root would also pull in the root's neighbours.
             if not real_folder.is_relative_to(real) and not self.real_root.is_relative_to(real):
-                yield from self._enter(link, real)
+                yield from self._enter(link, real, self.one_each)
         elif self._is_image(link, real.is_file()):
             if (
                 real.parent in self.listed
@@ -202,7 +278,11 @@ class _Walk:
                 yield [link]
 
     def _is_image(self, path: Path, regular: bool) -> bool:
+        """It notes an archive for later."""
         if path.suffix.lower() not in IMAGE_SUFFIXES:
+            self.archives += [path] if regular and is_archive_name(path.name) else []
+            return False
+        if self.glob and not filesystem.in_archive(path):
             return False
         if not regular:
             self._skip(path, "not a regular file")  # opening a pipe would wait for ever
@@ -222,6 +302,10 @@ class _Walk:
 
     def _name(self, path: Path) -> str:
         return encodable(path.relative_to(self.root).as_posix())
+
+
+def _has_image_suffix(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def is_library(folder_name: str) -> bool:

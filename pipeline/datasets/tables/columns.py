@@ -61,6 +61,10 @@ def is_file_header(name: str) -> bool:
     return bool(_FILE.fullmatch(_words(name)))
 
 
+def is_label_header(name: str) -> bool:
+    return bool(_LABEL.fullmatch(_words(name)))
+
+
 def named(sheet: Sheet, name: str) -> int | None:
     columns = [column for column, title in enumerate(sheet.header) if same_name(title, name)]
     if len(columns) > 1:

@@ -22,8 +22,10 @@ from pictier.pipeline.datasets.tables.label_formats import one_hot_labels, singl
 from pictier.pipeline.datasets.tables.path_resolution import Located, Locator, as_written, has_image_suffix
 from pictier.pipeline.datasets.tables.positions import position_columns, positions_in
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, Sheet, no_header, read_sheet, same_name
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
-from pictier.pipeline.runtime.files import encodable, user_path
+from pictier.pipeline.runtime.files import encodable
+from pictier.pipeline.runtime.filesystem.locations import location
 from pictier.stages.errors import PictierError
 
 _SUMMARY = re.compile(
@@ -58,8 +60,8 @@ class Manifest:
                 "No manifest was given. Pass --images (or set dataset.root) with a CSV file that has "
                 "the column path, and optionally label, split and group."
             )
-        file = user_path(self.root)
-        locator = Locator(file, [file.parent if self.images is None else user_path(self.images)])
+        file = location(self.root)
+        locator = Locator(file, [file.parent if self.images is None else location(self.images)])
         return read_table(locator, self.columns, splits=splits, max_rows=max_rows)
 
 
@@ -202,7 +204,9 @@ def _labels(sheet: Sheet, columns: list[int], notes: list[str]) -> list[str | No
             texts = [
                 None if source == "suggested" else text for source, text in zip(sources, texts, strict=True)
             ]
-        if (any(sources) and set(sources) <= _SOURCES) or (sheet.file.parent / EXPORT_MARKER).is_file():
+        if (any(sources) and set(sources) <= _SOURCES) or filesystem.is_file(
+            sheet.file.parent / EXPORT_MARKER
+        ):
             return texts
     return single_labels(texts, sheet.lines, notes)
 

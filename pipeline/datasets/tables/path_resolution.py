@@ -16,8 +16,11 @@ from urllib.parse import unquote
 
 from pictier.pipeline.datasets.folders.scanning import scan_folder
 from pictier.pipeline.datasets.names import normalised_name, split_name
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import user_path
+from pictier.pipeline.runtime.filesystem.locations import as_path, is_url
+from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.stages.extract import IMAGE_SUFFIXES
 
 Folders = tuple[str, ...]  # a path's, in lower case; those of an absolute path start with ""
@@ -61,6 +64,7 @@ class Locator:
     ) -> None:
         self.table, self.folders = table, list(dict.fromkeys(map(_absolute, folders)))
         self._given, self._home = files, _absolute(home or folders[0])
+        expect_lookups_under(map(str, self.folders))
         self._listings: dict[Path, _Index] = {}
 
     def locate(self, cells: Sequence[str], are_paths: bool = False) -> Located:
@@ -105,7 +109,7 @@ class Locator:
 
     def _in(self, base: Path, cell: str) -> list[Path]:
         path = as_written(cell, base)
-        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a cell too long for a name
+        if filesystem.is_file(path):
             return [path]
         near = [] if path == base else self._listing(path.parent).named(path.name)
         if not near and "%" in cell and "%00" not in cell:
@@ -155,7 +159,7 @@ class Locator:
             unshared = cell.folders[: len(cell.folders) - shared]
             if any(unshared[:depth] in starts for depth in range(int(cell.is_foreign), len(unshared))):
                 return False
-            is_in_folder_here = not cell.is_foreign and os.path.lexists(direct.base.joinpath(*unshared))
+            is_in_folder_here = not cell.is_foreign and filesystem.exists(direct.base.joinpath(*unshared))
             if unshared and not shared and is_in_folder_here:
                 return False
             if len(files) > 1:
@@ -299,7 +303,7 @@ def as_written(cell: str, base: Path) -> Path:
         tidy = path if os.path.isabs(path) else "/" + path  # noqa: PTH117 - as on Windows, with a drive
     # macOS takes both forms of an accent for one name, so a list made there may have the other form.
     spellings = dict.fromkeys([unescape_cell(cell), tidy, normalised_name(tidy), normalize("NFD", tidy)])
-    existing = (name for name in spellings if len(spellings) > 1 and os.path.lexists(base / name))
+    existing = (name for name in spellings if len(spellings) > 1 and filesystem.exists(base / name))
     return _absolute(base / next(existing, tidy))
 
 
@@ -314,16 +318,16 @@ def _absolute(path: Path) -> Path:
     """Links keep their own names. Only `..` needs the real folders, as it leaves a link's target."""
     if ".." not in path.parts:
         return path.absolute()
+    if is_url(path):
+        return as_path(os.path.normpath(path))
     end = len(path.parts) - path.parts[::-1].index("..")
     return Path(os.path.realpath(Path(*path.parts[:end])), *path.parts[end:])
 
 
 def _images_in(folder: Path) -> list[Path]:
     try:
-        with os.scandir(folder) as entries:
-            names = sorted(
-                entry.name for entry in entries if has_image_suffix(entry.name) and entry.is_file()
-            )
+        entries = filesystem.entries(folder)
+        names = sorted(entry.name for entry in entries if has_image_suffix(entry.name) and entry.is_file())
     except (OSError, ValueError):
         return []
     return [folder / name for name in names]

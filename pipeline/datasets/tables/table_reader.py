@@ -11,8 +11,10 @@ from typing import NamedTuple
 from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.datasets.tables.path_resolution import has_image_suffix
 from pictier.pipeline.datasets.tables.workbook import worksheets
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import WORKBOOK_SUFFIXES
+from pictier.pipeline.runtime.filesystem.contents import SourceError
 from pictier.stages.errors import PictierError
 
 MAX_ROWS = 1_000_000
@@ -54,9 +56,12 @@ def read_text(file: Path) -> str:
 
 def _read_bytes(file: Path) -> bytes:
     try:
-        if file.stat().st_size > _MAX_BYTES:
+        if filesystem.size_of(file) > _MAX_BYTES:
             raise PictierError(f"{file} is larger than the limit of {_MAX_BYTES >> 30} GB for a table.")
-        return file.read_bytes()
+        with filesystem.open_file(file) as opened:
+            return opened.read()
+    except SourceError:
+        raise
     except IsADirectoryError as error:
         raise PictierError(f"{file} is a folder. Name the table itself.") from error
     except OSError as error:

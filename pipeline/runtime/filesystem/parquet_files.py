@@ -1,0 +1,194 @@
+"""Parquet files in Hugging Face's layout, as archives in which each row's image is a member."""
+
+import io
+import json
+import sys
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import PIL.Image
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pictier.pipeline.runtime.filesystem.contents import (
+    LONGEST_VALUE,
+    MAX_MEMBER_BYTES,
+    Contents,
+    ContentsBuilder,
+    Member,
+    SourceError,
+    StoredFile,
+    safe_name,
+)
+from pictier.pipeline.runtime.filesystem.streams import BLOCK_BYTES, Blocks, open_stored, shared
+from pictier.pipeline.runtime.hashing import bytes_digest
+from pictier.stages.errors import first_line
+from pictier.stages.extract import IMAGE_SUFFIXES
+
+_MOST_ROWS_AT_ONCE = 64
+_NAME_COLUMNS = ("path", "file_name", "filename")  # beside a column of bare bytes
+
+Cell = tuple[bytes | None, str | None]  # an image's bytes, and its path
+
+
+def list_parquet(file: StoredFile) -> Contents:
+    builder = ContentsBuilder(file)
+    contents = builder.contents
+    with _errors(file):
+        table = _open(file)
+        features = _features(table.schema_arrow)
+        images = _image_columns(file, table.schema_arrow, features)
+        _check_sizes(builder, table.metadata)
+        plain = [field.name for field in table.schema_arrow if _is_plain(field.type)]
+        values = table.read(plain, use_threads=False).to_pydict() if plain else {}
+    paths = next((values[name] for name in _NAME_COLUMNS if name in values), None)
+    contents.class_columns = [name for name in plain if features.get(name, {}).get("_type") == "ClassLabel"]
+    for column in images:
+        names = _add_members(builder, column, paths, tag=f".{column}" if len(images) > 1 else "")
+        if len(images) > 1:
+            contents.image_columns.append(column)
+            contents.column_of |= dict.fromkeys(names.values(), column)
+        for name, cells in values.items():
+            classes = features[name].get("names") if name in contents.class_columns else None
+            texts = ((member, _text(cells[row], classes)) for row, member in names.items())
+            contents.values.setdefault(name, {}).update(pair for pair in texts if pair[1])
+    return contents
+
+
+def _add_members(builder: ContentsBuilder, column: str, paths: list[Any] | None, tag: str) -> dict[int, str]:
+    """Returns each row's member. It is named by the row's path, or by its number if that will not do."""
+    file, contents, names = builder.file, builder.contents, {}
+    for row, (content, path) in enumerate(shared(ImageColumn, file, column)):
+        builder.count(f"row {row}", 0 if not content else 1)  # the bytes were counted from the footer
+        given = PurePosixPath(safe_name(str(path or (paths and paths[row]) or "")) or "")
+        suffix = given.suffix if given.suffix.lower() in IMAGE_SUFFIXES else _suffix_of(content or b"")
+        name = str(given).removesuffix(suffix) + tag + suffix
+        if not given.name or name in contents.members or any(part[0] == "." for part in given.parts):
+            name = f"{Path(file.path).stem}_row_{row}{tag}{suffix}"
+        if content:
+            names[row] = name
+            contents.members[name] = Member(
+                file, "parquet", column, row, 0, len(content), bytes_digest(content)
+            )
+        else:
+            contents.skipped.append((name, f"row {row} has no image in the column {column!r}"))
+    return names
+
+
+class ImageColumn(Blocks[list[Cell]]):
+    """A column's cells. It can be entered at each row group, and never holds a large one whole."""
+
+    def __init__(self, file: StoredFile, column: str) -> None:
+        super().__init__((file, column))
+        self._file, self._column = file, column
+        with _errors(file):
+            self._metadata = metadata = _open(file).metadata
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        self._block_rows = [
+            min(_MOST_ROWS_AT_ONCE, max(1, BLOCK_BYTES * group.num_rows // max(1, group.total_byte_size)))
+            for group in groups
+        ]
+        self._first_rows = [0, *accumulate(group.num_rows for group in groups)]
+        counts = (-(-group.num_rows // rows) for group, rows in zip(groups, self._block_rows, strict=True))
+        self._first_blocks = [0, *accumulate(counts)]
+
+    def __iter__(self) -> Iterator[Cell]:
+        for number in range(self._first_blocks[-1]):
+            yield from self.block(number) or ()
+
+    def image(self, row: int) -> bytes:
+        group = bisect_right(self._first_rows, row) - 1
+        number, place = divmod(row - self._first_rows[group], self._block_rows[group])
+        cells = self.block(self._first_blocks[group] + number)
+        return (cells and cells[place][0]) or b""
+
+    def entry_before(self, number: int) -> int:
+        return self._first_blocks[bisect_right(self._first_blocks, number) - 1]
+
+    def blocks_from(self, entry: int) -> Iterator[tuple[list[Cell], int]]:
+        with _errors(self._file):
+            table = _open(self._file, self._metadata)
+            for group in range(self._first_blocks.index(entry), len(self._block_rows)):
+                rows = self._block_rows[group]
+                for batch in table.iter_batches(rows, [group], [self._column], use_threads=False):
+                    cells = [
+                        (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
+                        for cell in batch[0].to_pylist()
+                    ]
+                    yield cells, batch.nbytes
+
+
+def _open(file: StoredFile, metadata: Any = None) -> Any:
+    return pq.ParquetFile(open_stored(file), metadata=metadata, buffer_size=BLOCK_BYTES, pre_buffer=False)
+
+
+@contextmanager
+def _errors(file: StoredFile) -> Iterator[None]:
+    try:
+        yield
+    except SourceError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise SourceError(
+            f"{file.path} is cut short, encrypted or no Parquet file: {first_line(error).rstrip('.')}."
+        ) from error
+
+
+def _features(schema: Any) -> dict[str, dict[str, Any]]:
+    """What the `datasets` library says of each column."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
+    return {}
+
+
+def _image_columns(file: StoredFile, schema: Any, features: dict[str, dict[str, Any]]) -> list[str]:
+    """Those that are declared as images, or else all that hold bytes."""
+    found = [field.name for field in schema if _holds_bytes(field.type)]
+    if not found:
+        raise SourceError(f"{file.path} has no column of images' bytes. It has: {', '.join(schema.names)}.")
+    return [name for name in found if features.get(name, {}).get("_type") == "Image"] or found
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        kind = kind.field("bytes").type
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def _is_plain(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.types.is_integer(kind) or kind in (pa.bool_(), pa.string(), pa.large_string(), pa.string_view())
+
+
+def _check_sizes(builder: ContentsBuilder, metadata: Any) -> None:
+    """From the footer. A page is inflated whole, so one large row can't be skipped as a member can."""
+    first = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        builder.count(f"row {first}", group.total_byte_size + group.num_rows)
+        if group.total_byte_size > MAX_MEMBER_BYTES * max(1, group.num_rows):
+            raise SourceError(
+                f"From row {first} on, {builder.file.path} has images that are larger than the limit of "
+                f"{MAX_MEMBER_BYTES >> 20} MB."
+            )
+        first += group.num_rows
+
+
+def _text(cell: Any, classes: list[str] | None) -> str:
+    """Empty for no value. A `ClassLabel` of -1 is none."""
+    if classes and isinstance(cell, int):
+        cell = classes[cell] if 0 <= cell < len(classes) else None
+    return "" if cell is None or len(text := str(cell)) > LONGEST_VALUE else sys.intern(text)
+
+
+def _suffix_of(content: bytes) -> str:
+    """For the member's name alone, as the loader goes by the content."""
+    with suppress(Exception):  # on damaged data, Pillow raises errors of any class
+        suffix = f".{PIL.Image.open(io.BytesIO(content)).format}".lower()
+        if suffix in IMAGE_SUFFIXES and suffix not in (".jpeg", ".mpo"):
+            return suffix
+    return ".jpg"
