@@ -20,6 +20,7 @@ from pictier.pipeline.collection.input_paths import (
 from pictier.pipeline.collection.labels.editing import restore_labels, set_labels, set_splits_and_groups
 from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
 from pictier.pipeline.collection.listing import Member, is_named, members, table_of, vectors_of
+from pictier.pipeline.collection.pairs import pairs_of
 from pictier.pipeline.collection.search import (
     Match,
     advice_on_words,
@@ -374,6 +375,17 @@ class Collection:
             return matches(snapshot, names, k, partial(snapshot.index().nearest_to_words, x, level=level))
 
         return self._storage.read(by_images if text is None else by_words)
+
+    def pairs(self, k: int = 20) -> list[tuple[str, str]]:
+        """The pairs of files to match for 3-D reconstruction, each once, as paths from the images' folder.
+
+        Parameters
+        ----------
+        k : how many of its nearest images each is paired with. A few more pairs join all into one graph.
+        """
+        if k < 1:
+            raise PictierError(f"k={k} must be 1 or more.")
+        return self._storage.read(lambda snapshot: pairs_of(snapshot, k))
 
     def classify(
         self, images: Paths, *, words: str | Sequence[str] | None = None, path_column: str | None = None

@@ -16,7 +16,7 @@ from pictier.pipeline.commands.options import (
     Saved,
     TrackingUri,
 )
-from pictier.pipeline.runtime.console import counted, print_rows, say
+from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
 from pictier.stages.errors import PictierError
 
 app = Typer()
@@ -147,6 +147,12 @@ def search(
         images or None, k, text=text or None, path_column=path_column
     )
     print_rows(["query", "rank", "path", "distance", "category"], matches)
+
+
+@app.command()
+def pairs(collection: Saved, k: Annotated[int, Option("-k", help="Neighbours for each image.")] = 20) -> None:
+    """List the pairs of images to match for 3-D reconstruction, as COLMAP and hloc read them."""
+    print_text("".join(f"{a} {b}\n" for a, b in pipeline.Collection(collection).pairs(k)))
 
 
 @app.command()

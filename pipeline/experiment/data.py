@@ -130,7 +130,7 @@ def _variation(settings: Settings) -> dict[str, Any]:
     asked = {
         name: value for name, value in dataset.arguments.items() if f"dataset.{name}" in settings.user_set
     }
-    asked.pop("root", None)
+    asked = {name: value for name, value in asked.items() if name not in ("root", "images")}
     return {name: value for name in _VARIATIONS if (value := getattr(dataset, name))} | asked
 
 

@@ -59,6 +59,11 @@ def _check_task(job: Settings) -> None:
         raise PictierError(f"For {task}, evaluate.methods needs one of {', '.join(METHODS[task])}.")
     if task == "clustering" and job.split.folds:
         raise PictierError("split.folds can't be used: experiment=clustering has no split. Use repeats.")
+    levels = {key.partition("@")[2] for key in job.user_set if key.startswith("descriptor@")}
+    if task == "clustering" and levels == {"object"} and not job.index.blend:
+        raise PictierError(
+            f"Images are grouped by the category level. Write descriptor@category={job.object.name}."
+        )
     deepest = max(evaluate.hit_rates)
     if task == "classification" and "evaluate.hit_rates" in job.user_set and deepest > evaluate.depth:
         raise PictierError(f"A hit rate at {deepest} needs evaluate.depth={deepest} or more.")

@@ -39,10 +39,7 @@ def joint_tables(summaries: Sequence[Summary]) -> list[Captioned]:
 def _joint(columns: Sequence[Summary]) -> Captioned:
     name, rows = columns[0].score, pd.concat(column.rows for column in columns)
     score, heading = scores_with([name])[name], titles(rows)[name]
-    methods: dict[str, _Method] = defaultdict(dict)
-    for place, column in enumerate(columns):
-        for line in column.lines:
-            methods[line.joint_label][place] = line
+    methods = _methods(columns)
     means = pd.DataFrame(
         [{place: line.rows[name].mean() for place, line in own.items()} for own in methods.values()],
         list(methods),
@@ -88,6 +85,19 @@ def _joint(columns: Sequence[Summary]) -> Captioned:
     return Captioned(title, without_empty_columns(table), _notes(columns, headings, cells, reference))
 
 
+def _methods(columns: Sequence[Summary]) -> dict[str, _Method]:
+    """By their labels. One that earlier columns lack comes after the line before it in its own."""
+    methods: dict[str, _Method] = defaultdict(dict)
+    order: list[str] = []
+    for place, column in enumerate(columns):
+        position = 0
+        for line in column.lines:
+            if (label := line.joint_label) not in methods:
+                order.insert(position, label)
+            methods[label][place], position = line, order.index(label) + 1
+    return {label: methods[label] for label in order}
+
+
 def _reference(
     against: str | None, methods: dict[str, _Method], complete: pd.DataFrame, rivals: pd.DataFrame
 ) -> str | None:
@@ -112,14 +122,17 @@ def _notes(
 ) -> list[str]:
     named = list(zip(headings, (column.rows for column in columns), strict=True))
     scores = [text for line in cells for text in line[1 : 1 + len(columns)]]
-    notes = ["; ".join(f"{heading}: {rows.protocol.iloc[0]}" for heading, rows in named) + "."]
+    protocols = {heading: rows.protocol.iloc[0] for heading, rows in named}
+    each = [f"{protocol} ({heading})" for heading, protocol in protocols.items()]
+    shared = set(protocols.values())
+    notes = [f"Protocol: {shared.pop()}." if len(shared) == 1 else f"Protocols: {'; '.join(each)}."]
     if any("[" in text for text in scores):
         notes.append("A score's 95% interval covers its splits or, if there is one split, its seeds.")
     if any("(n=" in text for text in scores):
         notes.append("A score with (n=) rests on only that many of its data set's splits.")
     if MISSING in scores:
         notes.append(
-            f"{MISSING} marks a method without a score on that data set. "
+            "A dash marks a method without a score on that data set. "
             "Only those that ran on all of them have a mean and are ranked."
         )
     if any(line[0].startswith(ORACLE) for line in cells):

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pictier.pipeline.experiment.methods.retrieval import QUERIES_FILE, grades_of
 from pictier.pipeline.experiment.methods.scoring import RANKING_FILE
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.report.best_setting import Picture, pictures_of
-from pictier.pipeline.report.figures import DASHED, colour, drawable_name, error_bars, panels
+from pictier.pipeline.report.figures import error_bars, panels
+from pictier.pipeline.report.score_figures import line_styles
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import unpack_arrays
 from pictier.stages.evaluate.relevance import JUNK, RELEVANT
@@ -81,18 +81,14 @@ def worst_queries(trial: Trial, key: str) -> WorstQueries:
 def hit_rate_figure(lines: Sequence[tuple[str, pd.DataFrame]]) -> Figure:
     """Recall@N against N, for the lines with the highest mAP."""
     lines = sorted(lines, key=lambda line: -line[1]["map"].mean())[:_MOST_CURVES]
-    styles = [DASHED if own.method.iloc[0] == "flat" else "-" for _, own in lines]
-    legend = [
-        (Line2D([], [], color=colour(position), linestyle=style), drawable_name(label))
-        for position, ((label, _), style) in enumerate(zip(lines, styles, strict=True))
-    ]
+    styles, legend = line_styles(lines)
     figure, (ax,) = panels(1, 1, (6.4, 3.0), legend)
-    for position, ((_, own), style) in enumerate(zip(lines, styles, strict=True)):
+    for (_, own), style in zip(lines, styles, strict=True):
         curves = pd.DataFrame(map(json.loads, own.hit_curve))
         ranks = np.arange(curves.shape[1]) + 1
-        ax.plot(ranks, curves.mean(), color=colour(position), linestyle=style, marker="o", clip_on=False)
-        error_bars(ax, ranks, curves.mean(), curves.std(), colour(position))
+        ax.plot(ranks, curves.mean(), marker="o", clip_on=False, **style)
+        error_bars(ax, ranks, curves.mean(), curves.std(), style["color"])
     ax.set(xlabel="N, the number of results", ylabel="Recall@N (hit rate)", ylim=(None, 1))
     ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(1, deepest := ax.dataLim.x1)
-    ax.set_xticks([1, *ticks[(ticks > 1) & (ticks <= deepest)]])
+    ax.set_xticks([1, *(tick for tick in ticks if 1 < tick <= deepest)])
     return figure

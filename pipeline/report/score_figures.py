@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -17,6 +18,7 @@ from pictier.pipeline.report.figures import (
     DOTTED,
     FAINT,
     INK,
+    Legend,
     colour,
     drawable_name,
     error_bars,
@@ -172,6 +174,19 @@ def lsa_figure(rows: pd.DataFrame, chosen_by: str) -> Figure | None:
     return figure
 
 
+def line_styles(lines: Sequence[tuple[str, pd.DataFrame]]) -> tuple[list[dict[str, Any]], Legend]:
+    """A colour for each line's curve, dashed for flat search, and their legend."""
+    styles: list[dict[str, Any]] = [
+        {"color": colour(position), "linestyle": DASHED if own.method.iloc[0] == "flat" else "-"}
+        for position, (_, own) in enumerate(lines)
+    ]
+    legend = [
+        (Line2D([], [], **style), drawable_name(label))
+        for style, (label, _) in zip(styles, lines, strict=True)
+    ]
+    return styles, legend
+
+
 def recall_figure(lines: list[tuple[str, pd.DataFrame]]) -> Figure | None:
     """Of the first line, its own flat search, and the best others."""
     lines = [(label, own) for label, own in lines if all(own.precision_recall != "")]
@@ -182,14 +197,7 @@ def recall_figure(lines: list[tuple[str, pd.DataFrame]]) -> Figure | None:
     # Searches that differ only in their classifier have one curve, and would hide each other.
     distinct = {tuple(own.precision_recall): label for label, own in reversed(others)}.values()
     lines = [first, *(line for line in others if line[0] in distinct)][:_MOST_CURVES]
-    styles: list[dict[str, Any]] = [
-        {"color": colour(position), "linestyle": DASHED if own.method.iloc[0] == "flat" else "-"}
-        for position, (_, own) in enumerate(lines)
-    ]
-    legend = [
-        (Line2D([], [], **style), drawable_name(label))
-        for style, (label, _) in zip(styles, lines, strict=True)
-    ]
+    styles, legend = line_styles(lines)
     figure, (ax,) = panels(1, 1, (6.4, 3.0), legend)
     for position, ((_, own), style) in enumerate(zip(lines, styles, strict=True)):
         curves = pd.DataFrame(map(json.loads, own.precision_recall))

@@ -112,8 +112,8 @@ def _whole(summary: Summary, columns: Sequence[str]) -> Captioned:
 
 def _on_paper(summary: Summary, columns: Sequence[str], shorten: bool) -> Captioned:
     shown = summary._replace(lines=leading(summary.lines, ROWS_A_PAGE)) if shorten else summary
-    others = task_scores(summary.rows) or _ON_PAPER
-    table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *others])
+    scores = task_scores(summary.rows) or _ON_PAPER
+    table, notes = _annotated(shown, columns or [summary.score, "difference", "interval", *scores])
     settings, all_settings = (_setting_count(each.lines) for each in (shown, summary))
     if settings < all_settings:
         notes.append(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,6 @@ RELEVANT, IRRELEVANT, JUNK = 1, 0, -1
 
 _EARTH_RADIUS = 6_371_008.8  # its mean, in metres
 _ROUNDING = 1e-9  # relative; so that 0.4 lies within 0.3 of 0.1
-
-
-class Relevance(Protocol):
-    def grades(self, queries: Ids, images: Ids) -> Array:
-        """(Q, N) int8 of `RELEVANT`, `IRRELEVANT` or `JUNK`. Both are rows of one set of images."""
 
 
 @dataclass
@@ -67,6 +62,10 @@ class Listed:
 
         queries, images, grades = self.pairs.T
         return csr_array((grades.astype(np.int8), (queries, images)), shape=(self.size, self.size))
+
+
+# `grades` takes Q and N rows of one set of images, and gives (Q, N) of `RELEVANT`, `IRRELEVANT` or `JUNK`.
+Relevance = SameClass | WithinDistance | Listed
 
 
 class QueryScores(NamedTuple):

@@ -105,7 +105,10 @@ def read_table(
     fields = zip(
         files, labels, _splits(sheet, split, splits), groups, positions_in(sheet, position), strict=True
     )
-    rows = (Item(_name(file, located.base), file, *rest, position=at) for file, *rest, at in fields)  # type: ignore[arg-type]
+    rows = (
+        Item(_name(file, located.base), file, text, side, tie, position=at)
+        for file, text, side, tie, at in fields
+    )
     items = _without_repeats(sheet, rows, ("label", "split", "group") if splits else ("label",))
     if repeats := len(sheet.rows) - len(items):
         notes.append(f"Rows that repeat an earlier one are left out: {repeats:,}.")
