@@ -9,9 +9,9 @@ import numpy as np
 from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import WatchedFolders
-from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.image_pairs import connected_pairs
+from pictier.stages.index import TwoLevelIndex
 
 
 def pairs_of(snapshot: Snapshot, k: int) -> list[tuple[str, str]]:
@@ -23,19 +23,14 @@ def pairs_of(snapshot: Snapshot, k: int) -> list[tuple[str, str]]:
         assert picture.slot is not None
         names.setdefault(picture.id, []).append(_checked(folders.relative_name(file.path)))
         slots[picture.id] = picture.slot
-    images, index = snapshot.vectors.lazy_embeddings(np.array(list(slots.values()))), snapshot.index()
-    rows = np.full(max(slots, default=0) + 2, -1)  # by picture id; the last is for those that are left out
-    rows[list(slots)] = np.arange(len(slots))
-    left_out = len(snapshot.segments) - len(slots)
-
-    def nearest(some: Ids, depth: int) -> tuple[Array, Ids]:
-        distances, ids = index.nearest(images.take(some), depth + left_out, plain=True)
-        return distances, rows[np.minimum(ids, len(rows) - 1)]
-
+    if len(slots) < 2:
+        return []
     files = list(names.values())
     if twice := [name for name, count in Counter(chain(*files)).items() if count > 1]:
         raise PictierError(f"Two archives each hold a file {twice[0]!r}, so a list of pairs can't name them.")
-    found = [pair for a, b in connected_pairs(len(files), k, nearest) for pair in product(files[a], files[b])]
+    images = snapshot.vectors.embeddings(np.array(list(slots.values())))[1]
+    rows = connected_pairs(TwoLevelIndex().adopt(images).comparable(images)[0], k, snapshot.vectors.l1)
+    found = [pair for a, b in rows.tolist() for pair in product(files[a], files[b])]
     return sorted((min(pair), max(pair)) for pair in found)
 
 

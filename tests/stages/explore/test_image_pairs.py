@@ -9,11 +9,7 @@ from pictier.stages.explore.image_pairs import connected_pairs
 
 
 def pairs_among(x, k):
-    def nearest(rows, depth):
-        distances = cdist(x[rows], x)
-        return np.sort(distances)[:, :depth], distances.argsort(kind="stable")[:, :depth]
-
-    return connected_pairs(len(x), k, nearest)
+    return connected_pairs((x := x.astype(np.float32), x), k)
 
 
 def edges(graph):
