@@ -9,6 +9,7 @@ defaults:
   - semantic_map@object: null
   - index: two_level
   - classifier: vote
+  - rerank: none  # for experiment=retrieval
   - compute: local
   - experiment: null
   - override hydra/job_logging: none

@@ -70,6 +70,7 @@ class LocalFeature(Protocol):
     """
 
     version: ClassVar[int]
+    uses_all_cores: ClassVar[bool]  # as in `DescriptorTraits`
 
     @property
     def dimensions(self) -> int:
@@ -206,6 +207,29 @@ class Classifier(Protocol):
 
     def predict(self, x: Any, /) -> Any:
         """A code for each row. Any `predict_proba` gives the confidence; else held-out accuracy does."""
+
+
+@runtime_checkable
+class QueryExpander(Protocol):
+    """A re-ranker that makes a new query from a search's first results."""
+
+    candidates: int  # how many of those it is given
+
+    def expand(self, query: Array, neighbours: Vectors, /) -> ArrayLike:
+        """(D,) and (n, D), nearest first -> (D,). It is called for each level's vectors."""
+
+
+@runtime_checkable
+class PairScorer(Protocol):
+    """A re-ranker that orders a search's first results anew. It may ask for a `layer` of patch tokens."""
+
+    candidates: int  # how many of those it orders
+
+    def score(self, query: Keypoints, candidate: Keypoints, /) -> float:
+        """Higher ranks first. Equal scores keep their order. It is called from several threads."""
+
+
+Reranker = QueryExpander | PairScorer
 
 
 @runtime_checkable

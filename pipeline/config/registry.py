@@ -17,7 +17,7 @@ from pictier import conf
 from pictier.pipeline.runtime.files import absolute
 from pictier.stages.errors import PictierError
 
-Group = Literal["descriptor", "semantic_map", "rule", "engine", "classifier", "dataset"]
+Group = Literal["descriptor", "semantic_map", "rule", "engine", "classifier", "rerank", "dataset"]
 _BUILT_IN = Path(conf.__file__).parent
 _CONTROLS = _BUILT_IN / "controls"
 

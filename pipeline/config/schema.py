@@ -157,6 +157,7 @@ class Settings(Section):
     rule: Component  # these two are the parts that `index` names
     engine: Component
     classifier: Component
+    rerank: Component | None
     evaluate: EvaluateSettings
     tune: TuneSettings | None
     compute: ComputeSettings

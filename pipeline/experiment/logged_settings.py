@@ -61,6 +61,8 @@ def settings_of_row(config: Mapping[str, Any], row: Row, config_dir: str | Path 
             } | part
         # The class comes from the config of that name, and never from a logged import path.
         values[key] = part | {"_target_": registry.target(group, part["name"])}
+    if reranker := values["rerank"]:
+        values["rerank"] = reranker | {"_target_": registry.target("rerank", reranker["name"])}
     for level in LEVELS:
         values[level] = _on_this_machine(values[level], row)
         if isinstance(picked := values[level].get("semantic_map"), dict):

@@ -73,6 +73,7 @@ DESCRIPTION: dict[str, type] = {
     "n_queries": int,
     "n_without_relevant": int,
     "hit_curve": str,
+    "rerank": str,
 }
 
 # As parameters, these would crowd the plots that compare runs.
@@ -104,7 +105,7 @@ COLUMNS = """
     calibration_error best_tier_ari top1_accuracy domains precision_recall sampled_queries top5_accuracy
     class_accuracy domain_accuracy hit_rate_at_1 hit_rate_at_2 hit_rate_at_4 hit_rate_at_8 r_precision
     map_at_r ami baselines no_features data_options search tuned task n_queries n_without_relevant hit_curve
-    hit_rate_at_5 hit_rate_at_10 hit_rate_at_20 joint_name
+    hit_rate_at_5 hit_rate_at_10 hit_rate_at_20 joint_name rerank
 """.split()  # noqa: SIM905
 COLUMNS += [name for name in SCORES if name not in COLUMNS]
 _FROM_SETTINGS = {name: f"evaluate.{name}" for name in ("select_by", "depth", "task")}
@@ -117,6 +118,7 @@ _SETTING_PREFIXES = (
     "vocabulary.",
     "split.",
     "classifier.",
+    "rerank.",
 )
 
 
@@ -149,7 +151,7 @@ def row_of_values(values: RunValues) -> Row:
         "settings": {
             name: value
             for name, value in parameters.items()
-            if name.startswith(_SETTING_PREFIXES) or name == "classifier"
+            if name.startswith(_SETTING_PREFIXES) or name in ("classifier", "rerank")
         },
         "given": given | {"scores_version": parameters["scores_version"]},
         "data_options": " ".join(of_data) or None,

@@ -16,7 +16,7 @@ _IN_THE_NAME = re.compile(
 _OF_THE_CODE = re.compile(r"(.*[._])?(version|algorithm|uses|conversion)")
 _HASH = re.compile(r"[0-9a-f]{32,}")
 _HASH_DIGITS = 6
-_OF_NO_PART = ("classifier", "index.engine", "index.k", "index.order", "index.rule")
+_OF_NO_PART = ("classifier", "index.engine", "index.k", "index.order", "index.rule", "rerank")
 _OF_THE_TABLE = "evaluate.hit_rates"  # it says which scores a row has, and changes none
 _UNSET = {"index.blend": "False"}  # it is logged only where it is true
 
@@ -125,6 +125,7 @@ def _parts(row: _Row) -> dict[str, tuple[str, dict[str, str]]]:
     names = {
         **{f"{role}.": settings.get(f"{role}.name") for role in LEVELS},
         "classifier.": settings.get("classifier"),
+        "rerank.": settings.get("rerank"),
         "index.engine.": settings.get("index.engine.algorithm"),
         "index.": settings.get("index.rule"),
     }

@@ -17,7 +17,9 @@ from pictier.pipeline.experiment.lineage import Lineage
 from pictier.pipeline.experiment.results import AXES, GIVEN_TAG, RESULT_KIND, TAGGED, Row, row_of_values
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.model.level import Described, Level, level_pair
+from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import needs_stand_in, stand_in_settings, tell_of_stand_in
+from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
@@ -101,6 +103,7 @@ class Trial:
             tell_of_stand_in(self.runner)
             self.settings = settings = stand_in
         self.category, self.object = level_pair(settings)
+        self.reranking = Reranking.from_settings(settings, Levels(self.category, self.object))
         self.rule, self.engine = make_rule(settings), make_engine(settings)
         self.classifier = make_classifier(settings)
         self.classifier_learns = self.task == "classification" and learns(self.classifier.instance)
@@ -193,6 +196,7 @@ class Trial:
         if (ranks := sorted(set(self.settings.evaluate.hit_rates))) != list(HIT_RANKS):
             settings["evaluate.hit_rates"] = ranks
         if self.task == "retrieval":
+            settings |= self.reranking.settings if self.reranking else {"rerank": "none"}
             return settings | {"evaluate.relevance_key": fingerprint(astuple(self.relevance), self.queries)}
         if most := self.settings.evaluate.ranked_queries:
             settings["evaluate.ranked_queries"] = most

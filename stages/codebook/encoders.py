@@ -4,6 +4,7 @@ With n = 0 each encoder gives zeros.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from pictier.stages.codebook.gaussian_mixture import GaussianMixture
 from pictier.stages.codebook.kmeans import sums_by_label
 from pictier.stages.codebook.vocabulary import Codebook, Vocabulary, descriptors_of, identity_with_features
 from pictier.stages.protocols import LocalFeature
+from pictier.stages.threads import blas_threads_as_pool
 
 ENCODERS = ("bow", "vlad", "fisher")
 
@@ -91,8 +93,12 @@ class Encoding:
     def transform(self, images: Sequence[Image]) -> Vectors:
         """(N, dimensions) float32. A row is all zeros if, and only if, its image has no local features."""
         vectors = np.empty((len(images), self.dimensions), np.float32)
-        for row, parts in enumerate(descriptors_of(self.features, images)):
-            vectors[row] = self._join(list(map(self.encode, parts)))
+        described = descriptors_of(self.features, images)
+        # Other features come from one of the caller's own threads.
+        has_all_cores = any(feature.uses_all_cores for feature in self.features)
+        with blas_threads_as_pool() if has_all_cores else nullcontext(map) as spread:
+            for row, vector in enumerate(spread(self._encode_all, described)):
+                vectors[row] = vector
         return vectors
 
     def encode(self, local: Vectors) -> Array:
@@ -105,8 +111,8 @@ class Encoding:
         assert isinstance(codebook, GaussianMixture)
         return fisher(x, codebook, signed_root=self.signed_root, word_l2=self.word_l2)
 
-    def _join(self, parts: list[Array]) -> Array:
-        joined = np.concatenate(parts)
+    def _encode_all(self, parts: list[Vectors]) -> Array:
+        joined = np.concatenate(list(map(self.encode, parts)))
         if self.encoder == "bow":
             return hellinger(joined) if self.normalise else joined
         return unit_length(joined)

@@ -33,6 +33,7 @@ class Patches(Estimator):
     """
 
     version = 1
+    uses_all_cores = True
 
     def __init__(
         self,

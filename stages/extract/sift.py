@@ -50,6 +50,7 @@ class Sift(Estimator):
     """
 
     version = 1
+    uses_all_cores = False
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from pictier.stages.index.engines.self_search import Links, find_links, neighbou
 from pictier.stages.index.engines.slim.slim_tree import SlimTree
 from pictier.stages.index.neighbour_metric import NeighbourMetric
 from pictier.stages.index.probed_search import SearchResult
+from pictier.stages.index.rerank import LocalMatching, QueryExpansion
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.radius import AUTO_QUANTILES, RadiusRule, categories_at, radius_at
 from pictier.stages.index.two_level import TwoLevelIndex
@@ -24,7 +25,9 @@ __all__ = [
     "HnswIndex",
     "IndexClassifier",
     "Links",
+    "LocalMatching",
     "NeighbourMetric",
+    "QueryExpansion",
     "RadiusRule",
     "SearchResult",
     "SlimTree",

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.experiment.methods.flat_search import least_ms, timed_batch
+from pictier.pipeline.experiment.methods.reranked_search import reranked_search
 from pictier.pipeline.experiment.methods.scoring import ranking_file
 from pictier.pipeline.experiment.trial import Measured, Trial
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.runtime.runner import Artifacts
+from pictier.pipeline.runtime.runner import Artifacts, Progress
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.evaluate.relevance import JUNK, QueryScores, query_scores
 from pictier.stages.index import SearchResult, TwoLevelIndex
@@ -34,10 +35,21 @@ class Database(NamedTuple):
     queries: Embeddings
 
 
-def search(trial: Trial, database: Database, places: Ids) -> SearchResult:
-    """The first `trial.depth` results of the queries at these places. This is all that is timed."""
+def search(
+    trial: Trial, database: Database, places: Ids, progress: Progress
+) -> tuple[Embeddings, SearchResult]:
+    """The queries at these places as they were last searched, and their first results, after any re-ranking.
+
+    This is all that is timed.
+    """
     index = database.index
-    return index.search_each([index.labels_], database.queries.take(places), trial.depth)[0]
+    return reranked_search(
+        trial,
+        lambda queries, k: index.search_each([index.labels_], queries, k)[0],
+        (index.embeddings_, database.rows),
+        (database.queries.take(places), trial.queries[places]),
+        progress,
+    )
 
 
 def rank(trial: Trial, database: Database, places: Ids) -> tuple[Ids, SearchResult]:
@@ -45,8 +57,9 @@ def rank(trial: Trial, database: Database, places: Ids) -> tuple[Ids, SearchResu
 
     After the search's results come the other images that it could have found, in their exact order.
     """
-    found = search(trial, database, places)
-    rest = _exact_ranking(trial, database.index, database.queries.take(places))
+    with trial.runner.progress("Matching", len(places)) as progress:
+        queries, found = search(trial, database, places, progress)
+    rest = _exact_ranking(trial, database.index, queries)
     is_left = np.ones((len(places), len(database.rows) + 1), bool)  # the last column takes the padding
     if found.probed is not None:
         categories = Partition(database.index.labels_).labels
@@ -89,7 +102,7 @@ def measure_retrieval(trial: Trial, database: Database) -> Measured:
     for places in query_blocks(trial):
         ranking, found = rank(trial, database, places)
         parts.append(query_scores(ranking, grades_of(trial, trial.queries[places], database.rows)))
-        firsts.append(found.ids)
+        firsts.append(found.ids[:, : trial.depth])
         scanned += int(found.scanned.sum())
     each = QueryScores(*map(np.concatenate, zip(*parts, strict=True)))
     scored, ranks = each.relevant > 0, trial.settings.evaluate.hit_rates
@@ -100,7 +113,7 @@ def measure_retrieval(trial: Trial, database: Database) -> Measured:
         "r_precision": each.r_precision[scored].mean(),
         "map_at_r": each.ap_at_r[scored].mean(),
         "scanned_share": scanned / (len(trial.queries) * len(database.rows)),
-        "ms_per_query": least_ms(lambda: search(trial, database, timed)) / len(timed),
+        "ms_per_query": least_ms(lambda: search(trial, database, timed, Progress())) / len(timed),
     }
     if trial.has_training_copy.any() and (unseen := scored & ~trial.has_training_copy).any():
         scores["map_without_copies"] = each.average_precision[unseen].mean()

@@ -14,6 +14,10 @@ _SIZES = ("num_hidden_layers", "hidden_size", "patch_size")
 _WITHOUT_ONE_GRID = ("depths", "hidden_sizes", "num_patches", "num_detection_tokens")
 
 
+class NoPatchTokens(PictierError):
+    pass
+
+
 class PatchLayout(NamedTuple):
     layers: int
     width: int  # the values in a token
@@ -34,7 +38,7 @@ def patch_layout(files: ModelFiles) -> PatchLayout:
     else:
         kind, sizes = config.get("model_type"), _sizes_in_transformers(files)
     if not (sizes and all(isinstance(size, int) for size in sizes)):
-        raise PictierError(
+        raise NoPatchTokens(
             f"A {kind} model has no patch tokens on one fixed grid. "
             "Choose a vision transformer, such as DINOv2, ViT, CLIP or SigLIP."
         )

@@ -106,7 +106,7 @@ def test_settings_with_no_bearing_stay_out_of_the_keys():
 class Pixels(Estimator):
     """A local feature that is not SIFT: the colours of a sparse grid of pixels."""
 
-    dimensions = 3
+    dimensions, uses_all_cores = 3, False
 
     def extract(self, image):
         return image[::16, ::16].reshape(-1, 3).astype(np.float32)

@@ -155,3 +155,16 @@ def test_the_drawing_tells_kept_from_dropped():
 def test_bad_settings_are_named(setting):
     with pytest.raises(PictierError, match=f"^{next(iter(setting))}="):
         Sift(**setting).check()
+
+
+def test_positions_are_where_each_descriptor_was_taken():
+    height, width = TEXTURE.shape[:2]
+    (found,) = Sift().detect([TEXTURE])
+    points = cv2.KeyPoint_convert(cv2.SIFT_create().detect(cv2.cvtColor(TEXTURE, cv2.COLOR_RGB2GRAY)))
+    np.testing.assert_allclose(found.positions * (width, height) - 0.5, points, atol=1e-3)
+
+    corner = np.full_like(TEXTURE, 128)
+    corner[:24, -24:] = TEXTURE[:24, -24:]
+    (dense,) = Sift(sampling="dense").detect([corner])
+    x, y = (dense.positions[dense.descriptors.any(axis=1)] * (width, height)).T
+    assert len(x) and x.min() > width - 24 - 16 and y.max() < 24 + 16
