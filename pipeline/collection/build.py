@@ -90,6 +90,10 @@ def build(
         streaming = [f"sample.{name}={getattr(preset.sample, name)}" for name in ("levels", "classifier")]
         streaming.append(f"decoded_side={preset.decoded_side}")
         settings = Command(overrides, images, config_dir, defaults=[*streaming, *defaults]).settings()
+    if settings.rerank:
+        raise PictierError(
+            "A collection stores no re-ranker. Give it with each search: search --rerank NAME."
+        )
     model, rule = Levels(*level_pair(settings)), _rule_of(settings)
     check_storable(settings, Registry(config_dir))
     model.check_storable()

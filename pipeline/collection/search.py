@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pictier.pipeline.collection.ingest.ingester import readable_files
 from pictier.pipeline.collection.listing import warn_of_changed
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -15,7 +16,10 @@ from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.model.extractor import Embedder, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import encodable, user_path
 from pictier.pipeline.runtime.filesystem.locations import is_url
 from pictier.pipeline.runtime.runner import Runner
@@ -23,9 +27,11 @@ from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import has_deep_values
 from pictier.stages.index.embeddings import Embeddings, concatenate
-from pictier.stages.protocols import WordDescriptor
+from pictier.stages.index.engines.top_k import Neighbours
+from pictier.stages.index.rerank import Lookups, reranked
+from pictier.stages.protocols import Keypoints, WordDescriptor
 
-_QUIET_QUERIES = 100  # up to this many, no progress is shown
+_QUIET_QUERIES, _QUIET_MATCHING = 100, 10  # up to this many, no progress is shown
 _HOW_TO_BUILD = (
     'Words need a collection built with an image-and-text model: pip install ".[deep]", then '
     "pictier build IMAGES COLLECTION --model siglip."
@@ -84,10 +90,53 @@ def describe_queries(
     return [paths[row] for row in sorted(stored + new)], concatenate(parts).take(np.argsort(stored + new))
 
 
+def nearest_pictures(
+    snapshot: Snapshot, reranking: Reranking | None, paths: Sequence[str], queries: Embeddings, k: int
+) -> Neighbours:
+    """At least the k first pictures for each query, whose file is at its place in `paths`.
+
+    A re-ranker gets the candidates' local features from their files, as a collection stores none.
+    """
+    if not reranking:
+        return snapshot.index().nearest(queries, k)
+    runner = Runner(user_cache(), show_progress=len(paths) > _QUIET_MATCHING)
+    catalogue, unread = snapshot.catalogue, set[int]()
+
+    def vectors(ids: Ids) -> Embeddings:
+        slots = [picture.slot for picture in catalogue.pictures.with_keys(ids.tolist())]
+        return snapshot.vectors.embeddings(np.array(slots))[1]
+
+    def keypoints(ids: Ids) -> list[Keypoints | None]:
+        files = {
+            picture.id: file.with_digest(picture.digest)
+            for picture in catalogue.pictures.with_keys(ids.tolist())
+            for file in readable_files(catalogue, [picture])
+        }
+        found = dict(
+            zip(files, reranking.keypoints(runner, snapshot.loading, [*files.values()]), strict=True)
+        )
+        unread.update(picture for picture in ids.tolist() if not found.get(picture))
+        return list(map(found.get, ids.tolist()))
+
+    def query_keypoints(places: Ids) -> list[Keypoints | None]:
+        hashed = hash_images(runner, [Source.of_file(paths[place]) for place in places.tolist()])
+        return reranking.keypoints(runner, snapshot.loading, [source for source, _ in hashed])
+
+    with runner.progress("Matching", len(paths)) as progress:
+        lookups = Lookups(vectors, keypoints, query_keypoints, progress.advance)
+        _, found = reranked(reranking.part.instance, queries, k, snapshot.index().nearest, lookups)
+    if unread:
+        runner.tell(
+            f"The files of {counted(len(unread), 'candidate')} are away or have changed, so those keep "
+            "their ranks unmatched."
+        )
+    return found
+
+
 def matches(
     snapshot: Snapshot, queries: Sequence[str], k: int, nearest: Callable[[int], tuple[Array, Ids]]
 ) -> list[Match]:
-    """Each query's k nearest files. `nearest` gives that many pictures for each query."""
+    """Each query's k nearest files. `nearest` gives that many pictures for each query, in their order."""
     catalogue, depth, changed = snapshot.catalogue, k, set[str]()
     shown: dict[int, tuple[int, list[FileRow]]] = {}  # each picture's category and files
 
@@ -102,13 +151,15 @@ def matches(
                 file for file in catalogue.files.of_picture(picture.id) if is_unchanged(file, picture.digest)
             )
             shown[picture.id] = snapshot.category_of(picture), list(islice(files, k))
+        # Pictures that follow each other at one distance share a place, and their files are sorted together.
+        places = np.cumsum(distances != np.roll(distances, 1, axis=1), axis=1)
         ranked = [
             sorted(
-                (distance, file, shown[picture][0])
-                for distance, picture in zip(*result, strict=True)
+                (place, distance, file, shown[picture][0])
+                for place, distance, picture in zip(*result, strict=True)
                 for file in shown[picture][1]
             )[:k]
-            for result in zip(distances, ids.tolist(), strict=True)
+            for result in zip(places.tolist(), distances, ids.tolist(), strict=True)
         ]
         if depth >= len(snapshot.segments) or all(len(found) == k for found in ranked):
             break
@@ -117,7 +168,7 @@ def matches(
     return [
         Match(query, rank, file.path, float(str(distance)), category)
         for query, found in zip(queries, ranked, strict=True)
-        for rank, (distance, file, category) in enumerate(found, start=1)
+        for rank, (_, distance, file, category) in enumerate(found, start=1)
     ]
 
 

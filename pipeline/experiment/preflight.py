@@ -7,6 +7,8 @@ from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.model.level import level_pair
+from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime.compute import make_compute
 from pictier.pipeline.runtime.filesystem.archives import listing_on
 from pictier.stages.errors import PictierError
@@ -33,6 +35,7 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
             raise PictierError("zero_shot needs an image-and-text model, such as descriptor@object=siglip.")
         make_rule(job)
         make_classifier(job)
+        Reranking.from_settings(job, Levels(category, objects))
         if job.index.radii == "paper":
             paper_radii(category)
     listings = Listings()
@@ -53,6 +56,8 @@ def _check_task(job: Settings) -> None:
     given = [name for name, value in relevance.items() if value is not None]
     if given and task != "retrieval":
         raise PictierError(f"{given[0]} says what is relevant to a query. Add experiment=retrieval.")
+    if job.rerank and task != "retrieval":
+        raise PictierError(f"rerank={job.rerank.name} re-ranks a query's results. Add experiment=retrieval.")
     if len(given) > 1:
         raise PictierError("Give evaluate.within or dataset.relevant, not both.")
     if not set(evaluate.methods) & set(METHODS[task]):

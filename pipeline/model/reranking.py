@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -63,14 +64,17 @@ class Reranking:
         return cls.of(make_part(chosen.name, class_of(chosen), chosen.arguments, "rerank"), lambda: levels)
 
     @classmethod
-    def chosen(cls, given: str | Reranker, registry: Registry, levels: Callable[[], Levels]) -> Self | None:
+    def chosen(
+        cls, given: str | Reranker | None, config_dir: str | Path | None, levels: Callable[[], Levels]
+    ) -> Self | None:
         """By the name of its file, or as an object."""
+        if given in (None, "none"):
+            return None
         if not isinstance(given, str):
             if isinstance(given, Checked):
                 given.check()
             return cls.of(Part(type(given).__name__, given, {}), levels)
-        if given == "none":
-            return None
+        registry = Registry(config_dir)
         content = registry.content("rerank", given)
         arguments = {name: value for name, value in content.items() if name not in ("name", "_target_")}
         return cls.of(make_part(given, registry.class_named("rerank", given), arguments, "rerank"), levels)

@@ -6,8 +6,10 @@ from running import only
 from tiny_models import save_dinov2, save_model
 
 from pictier.pipeline import Collection, load_model
-from pictier.stages.extract import Dinov2, Pretrained, load_image
+from pictier.stages.errors import PictierError
+from pictier.stages.extract import Dinov2, Patches, Pretrained, load_image
 from pictier.stages.extract.pretrained import pretrained_model
+from pictier.stages.index import LocalMatching
 
 pytestmark = pytest.mark.slow
 
@@ -106,3 +108,22 @@ def test_a_bad_model_or_layer_is_named_before_any_image_is_read(runs, pictier, p
         ):
             (line,) = outcome.err.splitlines()
             assert said in line
+
+
+def test_a_class_tokens_model_lends_its_patches_to_matching(photos, paths, model, passes):
+    collection = Collection.build(photos, "saved", levels(model, category="dinov2", object="dinov2"))
+    given = []
+
+    class Watching(LocalMatching):
+        def score(self, query, candidate):
+            given.append(query.descriptors)
+            return super().score(query, candidate)
+
+    passes.clear()
+    for _ in range(2):
+        assert collection.search(paths[0], 1, rerank=Watching(4))[0].path == str(paths[0])
+    assert sum(passes) == 4  # the query is one of the candidates, and the second search finds all cached
+    (second_of_three,) = Patches(Dinov2(model, 70), 2).detect([load_image(paths[0])])
+    np.testing.assert_allclose(given[0], second_of_three.descriptors, atol=1e-3)
+    with pytest.raises(PictierError, match=r"rerank\.layer=7 does not exist"):
+        collection.search(paths[0], rerank=LocalMatching(layer=7))

@@ -1,5 +1,6 @@
 """Re-ranking in experiments and in collections."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,6 +9,10 @@ import pytest
 from PIL import Image
 from running import only
 from scenes import scene
+
+from pictier.pipeline import Collection
+from pictier.stages.errors import PictierError
+from pictier.stages.index import LocalMatching
 
 PLACES = 8
 WEAK = [
@@ -80,3 +85,70 @@ def test_a_users_expansion_never_sees_an_image_that_is_left_out(runs, no_report,
         firsts.append(1 + [other // 4 for other in ranking].index(place // 4))
     logged = runs.table(only(runs.results(), rerank="nearest")["run_id"], "queries.csv")
     assert [int(row["first_rank"]) for row in logged] == firsts
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([*FLAT, "rerank=match"], "rerank=match matches local features, and there are none in gist"),
+        ([*FLAT, "rerank=expand", "rerank.candidates=0"], "rerank.candidates=0 must be"),
+        ([*FLAT, "rerank=expand", "rerank.alpha=-1"], "rerank.alpha=-1.0 must be"),
+        ([*FLAT, "rerank=ransac"], "There is no rerank ransac. Choose from: expand, match, none"),
+        (["rerank=expand"], "Add experiment=retrieval"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(runs, walk, arguments, said):
+    (line,) = runs.run("--images", walk, *arguments, fails=True).err.splitlines()
+    assert said in line
+
+
+def stems(found):
+    return [Path(each.path).stem for each in found]
+
+
+@pytest.mark.parametrize("images", ["walk/ref", "ref.zip"])
+def test_a_collection_matches_its_candidates_wherever_their_files_lie(pictier, walk, images):
+    shutil.make_archive("ref", "zip", walk / "ref")
+    collection = Collection.build(
+        images, "saved", ["descriptor@category=gist", *WEAK[:2], "index.categories=1"]
+    )
+    rows = pictier("search", "saved", walk / "query", "-k", 1, "--rerank", "match").rows
+    assert [Path(row["path"]).stem for row in rows] == [str(place) for place in range(PLACES)]
+    assert stems(collection.search(walk / "query", 1)) != [str(place) for place in range(PLACES)]
+
+    class Reversed(LocalMatching):
+        def score(self, query, candidate):
+            return -super().score(query, candidate)
+
+    query = walk / "query" / "3.png"
+    plain, worst_first = collection.search(query, 20), collection.search(query, 20, rerank=Reversed())
+    assert stems(worst_first)[-1] == "3" and [each.rank for each in worst_first] == [*range(1, PLACES + 1)]
+    assert {each[2:] for each in worst_first} == {each[2:] for each in plain}
+
+
+def test_a_candidate_whose_file_is_away_keeps_its_rank(pictier, walk):
+    collection, query = Collection.build(walk / "ref", "saved", WEAK[:2]), walk / "query" / "3.png"
+    before = stems(collection.search(query, PLACES))
+    rank = next(rank for rank in (1, 2) if before[rank] != "3")
+    (walk / "ref" / f"{before[rank]}.png").unlink()
+    outcome = pictier("search", "saved", query, "-k", PLACES, "--rerank", "match")
+    after = [Path(row["path"]).stem for row in outcome.rows]
+    assert (after[0], after[rank]) == ("3", before[rank]) and "files of 1 candidate are away" in outcome.err
+
+
+def test_a_collection_without_local_features_expands_but_does_not_match(pictier, walk, mine):
+    collection, query = Collection.build(walk / "ref", "saved"), walk / "query" / "3.png"
+    (nearest,) = collection.search(query, 1)
+    rows = pictier("search", "saved", query, mine, "--rerank", "nearest").rows
+    as_query = collection.search(nearest.path)
+    assert [row["path"] for row in rows] == [each.path for each in as_query]
+    assert collection.search(query, 1, rerank="expand")[0].distance < nearest.distance
+    for arguments, said in [
+        (["search", "saved", query, "--rerank", "match"], "there are none in gist. Use rerank=expand"),
+        (["search", "saved", query, "--rerank", "ransac"], "Choose from: expand, match, none"),
+        (["search", "saved", "--text", "a bus", "--rerank", "expand"], "needs a query image"),
+        (["build", walk, "other", "rerank=match"], "stores no re-ranker"),
+    ]:
+        assert said in pictier(*arguments, fails=True).err
+    with pytest.raises(PictierError, match="needs `candidates`"):
+        collection.search(query, rerank=object())
