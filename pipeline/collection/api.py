@@ -26,6 +26,7 @@ from pictier.pipeline.collection.search import (
     advice_on_words,
     describe_queries,
     matches,
+    nearest_pictures,
     phrases,
     typed_words,
     word_level,
@@ -40,6 +41,7 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import encodable, write_atomically
@@ -49,6 +51,7 @@ from pictier.stages.arrays import Vectors, batched
 from pictier.stages.errors import PictierError, check_choice
 from pictier.stages.index.classifiers.zero_shot import zero_shot
 from pictier.stages.index.embeddings import Embeddings
+from pictier.stages.protocols import Reranker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +78,7 @@ class Collection:
     Parameters
     ----------
     path : the folder that `Collection.build` or `pictier build` made.
-    config_dir : needed only for a descriptor, rule, engine or classifier from outside the package.
+    config_dir : needed only for a descriptor, rule or other part from outside the package.
 
     Every change is saved at once, whole or not at all. A parameter named `images` takes one path or several,
     of files, folders, archives or CSV lists. Each may be a URL. Mistakes raise `PictierError`.
@@ -351,6 +354,7 @@ class Collection:
         *,
         text: str | Sequence[str] | None = None,
         path_column: str | None = None,
+        rerank: str | Reranker | None = None,
     ) -> list[Match]:
         """Finds each query's `k` nearest files. Returns a row for each query and rank.
 
@@ -358,16 +362,21 @@ class Collection:
         ----------
         images, text : one of the two. Text needs a collection built with an image-and-text model.
         path_column : the column of paths in any CSV among the `images`.
+        rerank : "expand" searches again with each query's first results averaged in, and "match" orders those
+            by their local features. It may also name a re-ranker of yours, or be one: `LocalMatching(30)`.
         """
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
+        if text is not None and rerank not in (None, "none"):
+            raise PictierError("--rerank needs a query image. Leave it out of a search by --text.")
         if (images is None) == (text is None):
             raise PictierError("Search by images or by --text: give one of the two.")
         given = _listed(images or ())
 
         def by_images(snapshot: Snapshot) -> list[Match]:
+            reranking = Reranking.chosen(rerank, self._config_dir, partial(self._model, snapshot))
             names, queries = self._describe(snapshot, given, path_column)
-            return matches(snapshot, names, k, partial(snapshot.index().nearest, queries))
+            return matches(snapshot, names, k, partial(nearest_pictures, snapshot, reranking, names, queries))
 
         def by_words(snapshot: Snapshot) -> list[Match]:
             names, (level, descriptor) = phrases(_listed(text or ())), word_level(self._model(snapshot))

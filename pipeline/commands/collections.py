@@ -139,12 +139,15 @@ def search(
         list[str] | None, Option(metavar="WORDS", help="Search by words, in a collection of --model siglip.")
     ] = None,
     k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
+    rerank: Annotated[
+        str, Option(metavar="NAME", help="Take a second look at the first results: expand, or match.")
+    ] = "none",
     path_column: PathColumn = None,
     config_dir: ConfigDir = None,
 ) -> None:
     """Find the images most like each query."""
     matches = pipeline.Collection(collection, config_dir).search(
-        images or None, k, text=text or None, path_column=path_column
+        images or None, k, text=text or None, path_column=path_column, rerank=rerank
     )
     print_rows(["query", "rank", "path", "distance", "category"], matches)
 

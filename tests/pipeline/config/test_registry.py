@@ -135,6 +135,6 @@ def test_a_presets_controls_work_by_name_but_are_not_offered(pictier, mine):
             "pyramid",
             3,
         )
-    offered = "bag, bow, dinov2, edge_vlad, fisher, gist, precomputed, pretrained, siglip, vlad."
+    offered = "bag, bow, dinov2, edge_vlad, fisher, gist, patch_vlad, precomputed, pretrained, siglip, vlad."
     assert offered in pictier("run", "descriptor@object=edgevlad", fails=True).err
     assert "normalise_bag" not in pictier("run", "--print-config").out
