@@ -3,7 +3,8 @@
 By then the old content is gone, so each picture keeps a preview: 32 x 32 values of brightness, and 16 x 16 of
 colour. Two previews are aligned, their tones are matched, and most of their detail must then agree.
 A subject on a plain ground has so few tones that they can be matched to any product of its shape, so it must
-also keep its colour.
+also keep its colour. It is mostly outline, which a stretch fits to another product's, so it must keep its
+proportions too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,14 +36,13 @@ _LEAST_CROP_AGREEMENT = 0.85  # more, as one of thousands of crops may fit by ch
 # What a window may change by: a share of its contrast, and in levels. At 0.35, two shoes of one cut passed.
 _WINDOW_ERROR, _WINDOW_LEVELS = 0.22, 1
 # A small subject on a plain ground is mostly outline, which other products of its shape share. With fewer
-# textured windows than this, nearly all must agree, and a crop must be off by few levels everywhere.
-# Chosen on five_domains' shoes.
-_FEWEST_WINDOWS, _SMALL_SUBJECT_AGREEMENT, _SMALL_SUBJECT_CROP_LEVELS = 200, 0.95, 10
+# textured windows than this, nearly all must agree. A crop of it, or of any subject on a ground, must be off
+# by few levels everywhere. Chosen on five_domains' shoes.
+_FEWEST_WINDOWS, _SMALL_SUBJECT_AGREEMENT, _SUBJECT_CROP_LEVELS = 200, 0.95, 10
 # A ground is a colour that fills these shares of the old picture and of the new. The limits for the subject's
 # colour follow, as shares of its difference from the ground. All were chosen on five_domains' shoes.
 _GROUND_SHARE, _KEPT_GROUND_SHARE = 0.25, 0.1
-_MOST_HUE_CHANGE = 0.025
-_MOST_SHADING, _MOST_CROP_SHADING = 0.025, 0.12  # a border's edge darkens what lies beside it
+_MOST_HUE_CHANGE, _MOST_SHADING = 0.025, 0.025
 _GREYED_SATURATION = 0.5  # a subject that is left with less of its colour must keep its brightness
 # What may be left of a usual window's change once the tones are matched: in levels, or as a share of it.
 _LEFT_LEVELS, _LEFT_SHARE = 1.2, 0.25
@@ -55,6 +55,7 @@ _MIDDLE_SHARE = 0.8  # of the shorter side: the square that a tilt of up to 15°
 _LEAST_TILT = 0.02  # radians; with less, the corners must agree too
 _CROPS_TRIED = 3
 _WINDOW = (5, 5)
+_INNER = np.s_[2:-2, 2:-2]  # of a part, without the rim that a border darkens
 _TO_RGB = np.linalg.inv(YCBCR)
 _FEWEST_LOOKALIKES = 2  # one may be a copy
 
@@ -121,11 +122,11 @@ class Preview:
         if max(self.size.prod(), new.size.prod()) < _FEWEST_CROPPED_PIXELS:
             return None
         # A crop; the old picture within borders; and a tilt, which fills the corners with anything.
-        fits = chain(
-            self._crops_like(new.planes, new.size, ground),
-            new._crops_like(self.planes, self.size, ground),
-            self._crops_like(*new._middle(), ground, _LEAST_TILT),
-        )
+        fits = self._crops_like(*new._middle(), ground, _LEAST_TILT)
+        # A product that has only moved or grown within the same frame is another shot.
+        if ground is None or not self.has_size_of(new):
+            crops = self._crops_like(new.planes, new.size, ground)
+            fits = chain(crops, new._crops_like(self.planes, self.size, ground), fits)
         return next((fit.change for fit in fits if fit.is_crop), None)
 
     def _ground_shared_with(self, new: "Preview") -> Array | None:
@@ -167,9 +168,13 @@ class Preview:
                     template = _resized(part[..., 0], width, height)
                     scores = cv2.matchTemplate(planes[..., 0].copy(), template, cv2.TM_CCOEFF_NORMED)
                     _, score, _, corner = cv2.minMaxLoc(scores)
-                    found.append((score, planes, corner, (width, height)))
-        for _, planes, corner, (width, height) in sorted(found, key=lambda crop: -crop[0])[:_CROPS_TRIED]:
-            if pair := _aligned(planes, _resized(part, width, height), corner, least_tilt):
+                    found.append((score, planes, size, corner, (width, height)))
+        for _, planes, size, corner, shape in sorted(found, key=lambda crop: -crop[0])[:_CROPS_TRIED]:
+            small = _resized(part, *shape)
+            warp = _affine_warp(planes, small, corner)
+            if warp is not None and ground is not None:
+                warp = _without_stretch(warp, planes, small, size, part_size)
+            if warp is not None and (pair := _aligned(planes, small, warp, least_tilt)):
                 yield _Fit(*pair, ground)
 
 
@@ -214,14 +219,14 @@ class _Fit:
     @property
     def is_crop(self) -> bool:
         """Of a subject on a ground, a crop shows too little detail to allow for other tones as well."""
-        is_small = self._has_small_subject
-        if not self._agrees(_LEAST_CROP_AGREEMENT) or (is_small and self.change > _SMALL_SUBJECT_CROP_LEVELS):
+        if not self._agrees(_LEAST_CROP_AGREEMENT):
             return False
         if self._ground is None:
-            return True
+            return not self._has_small_subject or self.change <= _SUBJECT_CROP_LEVELS
         shading, colouring = _lengths(np.subtract(*self._subjects()))
-        most = _MOST_SHADING if is_small else _MOST_CROP_SHADING
-        return shading <= most and colouring <= _MOST_HUE_CHANGE
+        return (
+            self.change <= _SUBJECT_CROP_LEVELS and shading <= _MOST_SHADING and colouring <= _MOST_HUE_CHANGE
+        )
 
     def _agrees(self, least: float) -> bool:
         return self.agreement >= (_SMALL_SUBJECT_AGREEMENT if self._has_small_subject else least)
@@ -239,19 +244,48 @@ def _lengths(change: Array) -> tuple[float, float]:
     return float(np.linalg.norm(change[:, 0])), float(np.linalg.norm(change[:, 1:]))
 
 
-def _aligned(
-    whole: Array, part: Array, corner: tuple[int, int], least_tilt: float
-) -> tuple[Array, Array] | None:
+def _affine_warp(whole: Array, part: Array, corner: tuple[int, int]) -> Array | None:
+    """(2, 3), from the part's pixels to the whole's."""
     import cv2
 
-    start, (height, width) = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], np.float32), part.shape[:2]
+    start = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], np.float32)
     criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4
     try:
-        warp = cv2.findTransformECC(
+        return cv2.findTransformECC(
             part[..., 0].copy(), whole[..., 0].copy(), start, cv2.MOTION_AFFINE, criteria, None, 1
         )[1]
     except cv2.error:  # they have nothing in common
         return None
+
+
+def _without_stretch(warp: Array, whole: Array, part: Array, size: Array, part_size: Array) -> Array:
+    """The best warp near this one that only shifts, turns and scales pictures of these sizes."""
+    from scipy.ndimage import affine_transform
+    from scipy.optimize import least_squares
+
+    to_whole, from_part = np.diag(_SIDE / size), np.diag(part_size / part.shape[1::-1])
+    centre = (np.array(part.shape[1::-1]) - 1) / 2
+
+    def similarity(values: Array) -> Array:
+        cosine, sine, *place = values
+        linear = to_whole @ [[cosine, -sine], [sine, cosine]] @ from_part
+        return np.column_stack([linear, place - linear @ centre])
+
+    def errors(values: Array) -> Array:
+        moved = affine_transform(
+            whole[..., 0].T, similarity(values), 0, part.shape[1::-1], float, 1, "nearest"
+        )
+        return (moved.T - part[..., 0])[_INNER].ravel()
+
+    (a, b), (c, d) = np.linalg.solve(to_whole, warp[:, :2]) @ np.linalg.inv(from_part)
+    start = [(a + d) / 2, (c - b) / 2, *warp @ [*centre, 1]]
+    return similarity(least_squares(errors, start, method="lm", ftol=1e-3, max_nfev=40).x)
+
+
+def _aligned(whole: Array, part: Array, warp: Array, least_tilt: float) -> tuple[Array, Array] | None:
+    import cv2
+
+    height, width = part.shape[:2]
     corners = (
         np.array([[0, 0, 1], [width - 1, 0, 1], [0, height - 1, 1], [width - 1, height - 1, 1]]) @ warp.T
     )
@@ -262,7 +296,7 @@ def _aligned(
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(whole, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     # The two were sampled at other places, which shows in the finest detail and along the rim.
-    moved, part = (cv2.GaussianBlur(each, (0, 0), 0.7)[1:-1, 1:-1] for each in (moved, part))
+    moved, part = (cv2.GaussianBlur(each, (0, 0), 0.7)[_INNER] for each in (moved, part))
     return moved, part
 
 

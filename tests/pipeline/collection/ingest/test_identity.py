@@ -149,11 +149,20 @@ def product(colour, scale=1):
     )
 
 
-def test_a_product_in_another_colour_is_no_edit_of_it():
-    def is_edit(*pictures):
-        old, new = (Preview(preview_of(np.asarray(each), np.array(each.size))) for each in pictures)
-        return old.is_edited_into(new)
+def is_edit(*pictures):
+    old, new = (Preview(preview_of(np.asarray(each), np.array(each.size))) for each in pictures)
+    return old.is_edited_into(new)
 
+
+def test_a_product_of_other_proportions_or_shot_from_nearer_is_no_edit_of_it():
+    red = product((170, 40, 40))
+    assert is_edit(red, red.crop((20, 10, 220, 160)).resize((160, 120)))
+    assert is_edit(red, red.rotate(6, Image.Resampling.BICUBIC, fillcolor="white"))
+    assert not is_edit(red, red.crop((0, 20, 240, 160)).resize((200, 150)))
+    assert not is_edit(red, product((170, 40, 40), 1.1))
+
+
+def test_a_product_in_another_colour_is_no_edit_of_it():
     red, random = product((170, 40, 40)), np.random.default_rng(0)
     for name in ("brighter", "grey", "tinted", "mirrored", "cropped to 90%", "JPEG quality 20"):
         assert is_edit(red, saved(EDITS[name](red, random))), name
