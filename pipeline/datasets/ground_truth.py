@@ -13,7 +13,7 @@ from pictier.pipeline.datasets.names import retrieval_splits
 from pictier.pipeline.datasets.tables.positions import coordinates, is_on_earth
 from pictier.pipeline.datasets.tables.relevance_list import JunkByPair, read_relevance_list
 from pictier.pipeline.runtime.console import printable
-from pictier.pipeline.runtime.files import user_path
+from pictier.pipeline.runtime.filesystem.locations import location
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate.relevance import JUNK, RELEVANT, Listed, Relevance, SameClass, WithinDistance
 from pictier.stages.extract import UnreadableImage
@@ -59,7 +59,7 @@ def read_ground_truth(items: Sequence[Item], relevant: str | None, within: float
     if relevant is not None:
         asked = [item for item in items if item.name in queries]
         others = [item for item in items if item.name not in queries]
-        pairs = read_relevance_list(file := user_path(relevant), asked or items, others)
+        pairs = read_relevance_list(file := location(relevant), asked or items, others)
         listed = frozenset(query for query, _ in pairs)
         return GroundTruth(f"by {printable(file.name)}", queries or listed, pairs=pairs)
     if within is not None:

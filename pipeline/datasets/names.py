@@ -50,10 +50,14 @@ def words_of(name: str) -> list[str]:
     return list(filter(None, _WORD_BREAK.split(name)))
 
 
+def _telling_words(name: str) -> list[str]:
+    return [word for word in words_of(normalize("NFKC", name)) if not _IS_FILLER(word)]
+
+
 @lru_cache(maxsize=4096)
 def split_name(name: str) -> SplitName | None:
     """What the name would mean if it were a split's. Whether it is depends on the names beside it."""
-    words = [word for word in words_of(normalize("NFKC", name)) if not _IS_FILLER(word)]
+    words = _telling_words(name)
     splits = [_SPLITS.get(found[1].lower()) for word in words if (found := _SPLIT_WORD.fullmatch(word))]
     if not splits or not splits[0] or {"train", "test"} <= set(splits):
         return None
@@ -62,7 +66,7 @@ def split_name(name: str) -> SplitName | None:
 
 def retrieval_splits(names: Iterable[str]) -> dict[str, str]:
     """The split of each name of queries or of a database, if there are both among these."""
-    words = {name: "".join(word for word in words_of(name) if not _IS_FILLER(word)) for name in names}
+    words = {name: "".join(_telling_words(name)) for name in names}
     found = {name: split for name, word in words.items() if (split := _RETRIEVAL_SPLITS.get(word.lower()))}
     return found if len(set(found.values())) > 1 else {}
 

@@ -197,7 +197,7 @@ class Trial:
             settings["evaluate.hit_rates"] = ranks
         if self.task == "retrieval":
             settings |= self.reranking.settings if self.reranking else {"rerank": "none"}
-            return settings | {"evaluate.relevance_key": fingerprint(astuple(self.relevance), self.queries)}
+            return settings | {"evaluate.relevance_key": fingerprint(astuple(self.relevance))}
         if most := self.settings.evaluate.ranked_queries:
             settings["evaluate.ranked_queries"] = most
         if self.classifier_learns and self.settings.sample.classifier:

@@ -16,7 +16,7 @@ from pictier.pipeline.tracking.settings import UI_RUNS_VARIABLE
 from pictier.pipeline.tracking.store import DATA_TAG, Store
 
 # Results are sorted by the first of these that they have.
-_SCORES = ("validation_f", "harmonic_f", "classification_f", "clustering_f", "ari", "categories")
+_SCORES = ("validation_f", "harmonic_f", "classification_f", "clustering_f", "ari", "map", "categories")
 _SETTINGS = ("metrics.`radius`", "metrics.`lsa_k`", "params.`seed`", "params.`classifier`")
 _OPTIONS_PIXELS = 240
 

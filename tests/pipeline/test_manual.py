@@ -87,6 +87,11 @@ def test_experiments(pictier, readers_folder, runs, no_report):
     assert "\\begin{tabular}" in printed["results --summary --format latex"]
 
 
+def test_retrieval(pictier, readers_folder, runs, no_report):
+    follow("docs/retrieval.md", pictier)
+    assert {row["task"] for row in runs.results()} == {"retrieval"}
+
+
 def test_reports_and_descriptors(pictier, readers_folder, runs, no_report, monkeypatch):
     """Their commands use the default data set, which is cut short here."""
     items = Digits().items()[:100]

@@ -9,6 +9,7 @@ from pictier.pipeline.datasets.tables.columns import named
 from pictier.pipeline.datasets.tables.label_formats import mark_of
 from pictier.pipeline.datasets.tables.path_resolution import Locator, has_image_suffix
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS_TO_SUBSET, Sheet, read_sheet
+from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.stages.errors import PictierError
 
@@ -44,7 +45,7 @@ def _header_score(names: list[str]) -> int:
 
 def _names(sheet: Sheet, column: int, items: Sequence[Item]) -> list[str]:
     """The name of the item that each of the column's cells means."""
-    cells, known = sheet.cells(column), {item.name for item in items}
+    cells, known = sheet.cells(column), {item.name: item.source for item in items}
     by_file = {item.source: item.name for item in items if isinstance(item.source, Path)}
     names = {cell: [name] for cell in cells if (name := unescape_cell(cell.strip())) in known}
     if others := [cell for cell in dict.fromkeys(cells) if cell not in names and normalised_name(cell)]:
@@ -53,13 +54,17 @@ def _names(sheet: Sheet, column: int, items: Sequence[Item]) -> list[str]:
             cell: [by_file[file] for file in files if file in by_file]
             for cell, files in zip(others, matches, strict=True)
         }
-    for line, cell in zip(sheet.lines, cells, strict=True):
-        if len(found := names.get(cell, [])) != 1:
-            role = "queries" if sheet.header[column].lower() == "query" else "images that are searched"
-            problem = (
-                f"matches both {found[0]!r} and {found[1]!r}. Write whole paths"
-                if found
-                else f"is not among the {role}. Correct it, or remove the row"
-            )
-            raise PictierError(f"{sheet.file}, line {line}: {cell.strip()!r} {problem}.")
+    role = "queries" if sheet.header[column].lower() == "query" else "images that are searched"
+    for cell in dict.fromkeys(cells):
+        if len(found := names.get(cell, [])) > 1:
+            problem = f"matches both {found[0]!r} and {found[1]!r}. Write whole paths"
+        elif not found:
+            problem = f"is not among the {role}. Correct it, or remove the row"
+        elif isinstance(source := known[found[0]], Path) and not filesystem.is_file(source):
+            problem = "is missing. Restore the file, or remove the row"
+        else:
+            continue
+        raise PictierError(
+            f"{sheet.file}, line {sheet.lines[cells.index(cell)]}: {cell.strip()!r} {problem}."
+        )
     return [names[cell][0] for cell in cells]

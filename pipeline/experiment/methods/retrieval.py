@@ -1,7 +1,7 @@
 """The retrieval task: each query's ranking of the database, and its scores."""
 
 import json
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,7 +27,8 @@ _PAIRS_AT_ONCE = 2**23  # of a query and an image; each takes about 30 bytes whi
 _QUERIES_A_THREAD = 16
 
 
-class Database(NamedTuple):
+@dataclass(frozen=True)
+class Database:
     """An index of the trial's training images, with the trial's queries in the same vectors."""
 
     index: TwoLevelIndex

@@ -176,6 +176,16 @@ def test_classes_are_the_relevance_by_default(runs, no_report):
     )
 
 
+def test_drawn_splits_are_repeats_of_one_setting(runs, no_report, pictier):
+    write_images([f"{'abc'[n // 10]}/{n:02}.png" for n in range(FRAMES)])
+    runs.run(*RETRIEVAL, "--images=walk", "split.folds=3", "evaluate.methods=[flat]")
+    (line,) = pictier("results", "--summary", "--format=csv", "--runs-dir", runs.folder).rows
+    assert (line["protocol"], line["score"], line["count"]) == ("retrieval by class, 3 folds", "map", "3")
+    rates = [float(row["hit_rate_at_3"]) for row in runs.results()]
+    assert float(line["hit_rate_at_3_mean"]) == pytest.approx(np.mean(rates))
+    assert list(line).index("hit_rate_at_5_mean") == list(line).index("data_options") + 1
+
+
 def test_a_gallery_is_a_split_only_beside_queries():
     write_images(["gallery/1.png", "db/2.png"])
     assert [(item.label, item.split) for item in Folder("walk").items()] == [("db", None), ("gallery", None)]
@@ -216,6 +226,13 @@ def test_bad_input_is_named_before_any_work(pictier, vectors, arguments, table, 
     Path("t.csv").write_text(table)
     assert message in pictier("run", "experiment=retrieval", *arguments.split(), fails=True).err
     assert not Path("runs").exists()
+
+
+def test_a_listed_file_must_exist_although_a_manifest_may_lack_some(pictier, vectors):
+    Path("walk/ref/01.png").unlink()
+    write_table("t.csv", "query,path", [("query/01.png", "ref/02.png"), ("query/01.png", "ref/01.png")])
+    arguments = ["experiment=retrieval", "--images=walk/frames.csv", "dataset.relevant=t.csv"]
+    assert "line 3: 'ref/01.png' is missing" in pictier("run", *arguments, fails=True).err
 
 
 @pytest.mark.slow
