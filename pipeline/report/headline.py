@@ -65,7 +65,9 @@ def headline(rows: pd.DataFrame) -> str:
         return "No results."
     protocols = prepared(rows).groupby("protocol")
     return "\n\n".join(
-        f"{protocol}\n{_plain(own)}" if len(protocols) > 1 else _plain(own) for protocol, own in protocols
+        # The other tasks have their protocol as their title.
+        f"{protocol}\n" * (len(protocols) > 1 and task_of(own) == "classification") + _plain(own)
+        for protocol, own in protocols
     )
 
 

@@ -51,7 +51,7 @@ def _joint(columns: Sequence[Summary]) -> Captioned:
     rivals = fair.dropna()
     ranks = rivals.round(9).rank(ascending=False).mean(axis=1)
     reference = _reference(columns[0].against, methods, complete, rivals)
-    written = amount if score.is_amount else decimal
+    written, most = (amount, math.inf) if score.is_amount else (decimal, 1)
 
     def marked(text: str, label: str, values: pd.Series) -> str:
         values = values.dropna().round(3)
@@ -63,6 +63,8 @@ def _joint(columns: Sequence[Summary]) -> Captioned:
         _, _, low, high = interval_over_runs(line.rows, line.rows[name])
         text = written(means.loc[label, place])
         if not math.isnan(low):
+            # Cut to the values that a score can take; only those adjusted for chance go below 0.
+            low, high = max(low, -1 if name.endswith(("ari", "ami")) else 0), min(high, most)
             text += f" [{written(low)}, {written(high)}]"
         if (splits := line.rows.split.nunique()) < columns[place].rows.split.nunique():
             text += f" (n={splits})"
@@ -123,9 +125,9 @@ def _notes(
     named = list(zip(headings, (column.rows for column in columns), strict=True))
     scores = [text for line in cells for text in line[1 : 1 + len(columns)]]
     protocols = {heading: rows.protocol.iloc[0] for heading, rows in named}
-    each = [f"{protocol} ({heading})" for heading, protocol in protocols.items()]
+    each = [f"{protocol} ({heading})" for heading, protocol in protocols.items() if protocol not in heading]
     shared = set(protocols.values())
-    notes = [f"Protocol: {shared.pop()}." if len(shared) == 1 else f"Protocols: {'; '.join(each)}."]
+    notes = [f"Protocol: {shared.pop() if len(shared) == 1 else '; '.join(each)}."] if each else []
     if any("[" in text for text in scores):
         notes.append("A score's 95% interval covers its splits or, if there is one split, its seeds.")
     if any("(n=" in text for text in scores):
