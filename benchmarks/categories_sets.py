@@ -12,7 +12,8 @@ from benchmarks.categories_data import DESCRIPTORS, Labelled
 DOMAINS = ("aircraft", "birds", "cars", "dogs", "shoes")
 AERIAL = ("ucmerced", "eurosat")
 FIVE = ("cifar100", "dtd10", "ucmerced", "birds", "shoes")
-PUT_ASIDE = ("dogs", "cars", "aircraft", "eurosat", "fashion", "leaves")  # by fine class, with DINOv2
+FURTHER = ("dogs", "cars", "aircraft", "eurosat", "fashion", "leaves")  # by fine class, with DINOv2
+PUT_ASIDE = ("dogs", "cars", "leaves")  # with SigLIP
 _FEWEST_IMAGES = 100
 
 

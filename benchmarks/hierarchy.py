@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import categories_data as data
 from benchmarks.categories_data import Labelled
-from benchmarks.categories_sets import FIVE, PUT_ASIDE, drawn, whole_set
+from benchmarks.categories_sets import FIVE, FURTHER, PUT_ASIDE, drawn, whole_set
 from benchmarks.harness import Row
 from pictier.stages.arrays import Array, Ids, Vectors, places_in_groups, unit_length
 from pictier.stages.codebook import lloyd
@@ -107,14 +107,22 @@ def hierarchy() -> Iterator[Row]:
         yield Row(f"{classes} tight classes of {size}", "", f"ARI {ari:.3f}", "0.99", bool(ari >= 0.99))
 
 
+def further_sets() -> Iterator[Row]:
+    return _sets_and_their_mixtures(FURTHER, "DINOv2")
+
+
 def put_aside() -> Iterator[Row]:
     """No default is to be chosen on these."""
-    sets = {name: whole_set(name, "DINOv2") for name in PUT_ASIDE}
+    return _sets_and_their_mixtures(PUT_ASIDE, "SigLIP")
+
+
+def _sets_and_their_mixtures(names: Sequence[str], model: str) -> Iterator[Row]:
+    sets = {name: whole_set(name, model) for name in names}
     draws = [drawn(list(sets.values()), seed) for seed in range(_DRAWS)]
-    sets["all six together"] = data.mixed(list(sets.values()))
+    sets["all together"] = data.mixed(list(sets.values()))
     scores = {name: _clustering(each) for name, each in sets.items()}
     yield from (_clustering_row(name, [own]) for name, own in scores.items())
-    yield _clustering_row("Mean of those seven", list(scores.values()))
+    yield _clustering_row("Mean of those", list(scores.values()))
     yield _clustering_row(f"Mean of {_DRAWS} drawn sets", [_clustering(each, SEEDS[:2]) for each in draws])
     yield from (_retrieval_row(name, [each]) for name, each in sets.items())
 
@@ -143,4 +151,4 @@ def classic_descriptors() -> Iterator[Row]:
             yield _retrieval_row(f"{name}, {descriptor}", [own])
 
 
-PARTS = {part.__name__: part for part in (hierarchy, put_aside, tiers, classic_descriptors)}
+PARTS = {part.__name__: part for part in (hierarchy, further_sets, put_aside, tiers, classic_descriptors)}

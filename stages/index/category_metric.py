@@ -34,8 +34,8 @@ _FAR = 3  # the length of a featureless image's vector, which puts it beyond all
 _PLAIN_WEIGHT = 0.1  # less than a metric has alone, as a search also takes the plain distance into account
 _TEMPERATURE = 0.02  # of the softmax over an image's cosines with the categories' centres
 _PULL = 0.8  # towards those centres, given very many images. It is half of that with as many as values
-# The metric would rank a kind that it has not seen worse than the plain distance does. A query is of such a kind
-# if the leading axes hold less than this of their usual share of its length, and less than for 99 in 100 images.
+# The metric ranks a kind that it has not seen worse than the plain distance does. A query is of such a kind
+# if the leading axes hold less than this of their usual share of its length, and less than for 99% of images.
 _LEAST_FAMILIAR = 0.55
 
 # A copy that only one of two levels recognises lies this much farther. Chosen on photos shrunk to 64 px.
@@ -179,7 +179,7 @@ def _joined(levels: list[Vectors], scales: Array) -> Vectors:
 
 
 def _spacing(levels: list[Vectors], order: int) -> float:
-    """As `knn_graph.spacing`, by the levels' fused distance in that norm. The rows are in a shuffled order."""
+    """As `knn_graph.spacing`, by the levels' fused distance in that norm. The rows are shuffled."""
     samples = [x[:SPACING_ROWS].astype(np.float64) for x in levels]
     distances = [np.array([np.linalg.norm(x - row, order, axis=1) for row in x]) for x in samples]
     nearest = np.sort(np.sqrt(distances[0] * distances[-1]))[:, 1]

@@ -48,7 +48,7 @@ class TwoLevelIndex(Estimator):
     The vectors are kept, not copied. `attach` searches vectors that stay on disk.
     """
 
-    version = 3
+    version = 4
 
     tiers_: Tiers
     metric_: CategoryMetric | None = None

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids, Vectors, unit_length
+from pictier.stages.arrays import Array, Ids, Vectors, members_of, unit_length
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.neighbour_metric import FEWEST_TO_LEARN, NeighbourMetric
 from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, sources_of
-from pictier.stages.index.rules.graph.partition_quality import Support, most_agreed, plain_scores
+from pictier.stages.index.rules.graph.partition_quality import Support, learned_partition_scores, most_agreed
 from pictier.stages.index.rules.graph.resolution_sweep import (
     consensus_sweep,
     resolutions_for,
@@ -23,53 +23,57 @@ from pictier.stages.index.rules.graph.tier_selection import (
 )
 from pictier.stages.index.rules.tiers import Tiers, joined_branches
 
-# These were chosen on the development sets that docs/results/categories.md lists.
+# The first five were chosen on the development sets. docs/results/categories.md says what each is worth.
 # A metric is learned only if the plain distance gives a partition with this support, as pretrained models do.
 # GIST and Fisher vectors mostly don't, and a metric makes their few, broad categories worse.
-_LEAST_SUPPORT = 0.6
-_SMALL, _LEAST_SUPPORT_IF_SMALL = 1000, 0.65  # among fewer nodes, every descriptor's support is higher
-_FEWEST_CHILDREN = 8  # that broad categories have, on average
-_SCORED_NEIGHBOURS = 8  # with more, a small class could not hold its members' neighbours
-_NEAR_TIE = 0.9  # of the best score
-_MOST_CUT = 0.01  # the share of the edges' weight that may lie between broad categories
+_LEAST_SUPPORT, _LEAST_SUPPORT_IF_SMALL = 0.6, 0.65
+_NEAR_TIE = 0.9  # broad categories are formed from the finest partition with this share of the best score
 _LEAST_SILHOUETTE = 0.4  # of broad categories, as a share of that of their parts
-_CUT_PRICE = 5  # in silhouette, for that share
+_CUT_PRICE = 5  # what broad categories pay in silhouette for the share of the edges' weight between them
+
+_MOST_CUT = 0.01  # categories "lie apart" if no more of the edges' weight lies between them
+_FEWEST_CHILDREN = 8  # categories are "broad" if they have this many parts, on average
+_SMALL = 1000  # nodes; among fewer, every descriptor's support is higher
 
 _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
 _MOST_BRANCHES = 32
-_FEW, _CLEAN_CUT = 300, 0.02  # nodes, and the share of the edges' weight between clean categories
-_FEWEST_TO_DIVIDE = 150  # nodes; a smaller default category is divided in its parent's metric
-_MOST_TO_DIVIDE = 10_000  # nodes in all; among more, that is the rule, as it halves the time
+# Among more nodes, the finer tiers come from their parent's metric, which halves the time.
+_MOST_NODES_FOR_FINER_METRICS = 10_000
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
 
-class Divider:
-    """Divides the nodes of one fit. `neighbours` and `engine` are those of the graphs."""
+class RecursivePartitioner:
+    """Finds the tiers of one fit, from a sweep of all its nodes by the `plain` distance.
 
-    def __init__(self, neighbours: int, engine: Engine | None, rng: np.random.Generator) -> None:
-        self._neighbours, self._engine, self._rng = neighbours, engine, rng
-        self._divides_further = True
+    `neighbours` and `engine` are those of the graphs.
+    """
 
-    def tiers(self, plain: Sweep) -> Tiers:
-        """The tiers that the data suggests, given a sweep by the plain distance."""
-        if self._may_learn(plain):
-            self._divides_further = len(plain.space.x) <= _MOST_TO_DIVIDE
+    def __init__(
+        self, plain: Sweep, neighbours: int, engine: Engine | None, rng: np.random.Generator
+    ) -> None:
+        self._plain, self._neighbours, self._engine, self._rng = plain, neighbours, engine, rng
+
+    def tiers(self) -> Tiers:
+        """The tiers that the data suggests."""
+        plain = self._plain
+        if self._may_learn():
             return distinct_tiers(self._branches(plain.space, plain.best.max() + 1))
         return nested_tiers(plain.best, plain, plain.space, self._rng)
 
-    def tiers_with(self, categories: int, plain: Sweep) -> Tiers:
+    def tiers_with(self, categories: int) -> Tiers:
         """Tiers whose default one has exactly that many categories."""
-        sweep = self._learned_sweep(plain.space) if self._may_learn(plain) else plain
+        plain = self._plain
+        sweep = self._learned_sweep(plain.space) if self._may_learn() else plain
         default = with_category_count(categories, sweep.partitions, *sweep.space, self._rng)
         return nested_tiers(default, sweep, plain.space, self._rng)
 
-    def space(self, x: Vectors) -> Space:
-        return Space(neighbour_graph(*nearest_nodes(x, self._neighbours, self._engine)), x)
+    def _space(self, x: Vectors) -> Space:
+        return Space.of(x, self._neighbours, self._engine)
 
-    def _may_learn(self, plain: Sweep) -> bool:
-        (graph, x), best = plain.space, plain.best
+    def _may_learn(self) -> bool:
+        (graph, x), best = self._plain.space, self._plain.best
         # A metric fits a small set so closely that it would cut up categories which are already clean.
-        is_clean = len(x) < _FEW and _cut_share(graph, best) <= _CLEAN_CUT
+        is_clean = len(x) < 3 * FEWEST_TO_LEARN and _cut_share(graph, best) <= _MOST_CUT
         least = _LEAST_SUPPORT_IF_SMALL if len(x) < _SMALL else _LEAST_SUPPORT
         return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= least
 
@@ -82,10 +86,10 @@ class Divider:
         if (broad := _broad_categories(first, plain)) is None:
             return self._with_finer_branches(nested_tiers(learned.best, learned, plain, self._rng), plain)
         branches = []
-        for rows in _members(broad):
+        for rows in members_of(broad):
             found = Tiers.single(compact(first[rows]))
             if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
-                found = self._branches(self.space(plain.x[rows]), found.labels.max() + 1)
+                found = self._branches(self._space(plain.x[rows]), found.labels.max() + 1)
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
 
@@ -96,12 +100,12 @@ class Divider:
         """
         x, branches, children = space.x, [], 0.0
         lie_apart = _cut_share(space.graph, tiers.labels) <= _MOST_CUT
-        if not (lie_apart or self._divides_further):
+        if not lie_apart and len(self._plain.space.x) > _MOST_NODES_FOR_FINER_METRICS:
             return tiers
-        for rows in _members(tiers.labels):
+        for rows in members_of(tiers.labels):
             finer = Tiers(tiers.categories[tiers.default :, rows])
-            if _FEWEST_TO_DIVIDE <= len(rows) < len(x):
-                learned = self._learned_sweep(plain := self.space(x[rows]))
+            if FEWEST_TO_LEARN <= len(rows) < len(x):
+                learned = self._learned_sweep(plain := self._space(x[rows]))
                 found = nested_tiers(learned.best, learned, plain, self._rng)
                 finer = Tiers(found.categories[found.default :])
                 children += (finer.labels.max() + 1) * len(rows) / len(x)
@@ -114,11 +118,10 @@ class Divider:
         x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
         distances, ids = nearest_nodes(x, self._neighbours, self._engine)
         space = Space(neighbour_graph(distances, ids), x)
-        closest = neighbour_graph(distances[:, :_SCORED_NEIGHBOURS], ids[:, :_SCORED_NEIGHBOURS])
         for scale in (1, _FINER):
             resolutions = [scale * resolution for resolution in resolutions]
             partitions = consensus_sweep(space.graph, self._rng, resolutions)
-            scores = plain_scores(partitions, closest, plain.x)
+            scores = learned_partition_scores(partitions, distances, ids, plain.x)
             if scores.argmax() or not scores.any():
                 break
         agreed = most_agreed(partitions, _with_floor(scores, partitions, fewest))
@@ -129,10 +132,6 @@ class Divider:
 def _with_floor(scores: Array, partitions: list[Ids], fewest: int) -> Array:
     """A partition loses in proportion as it has fewer categories. Those belong to a coarser tier."""
     return scores * [min((partition.max() + 1) / fewest, 1) for partition in partitions]
-
-
-def _members(labels: Ids) -> list[Ids]:
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def _by_nearest_centre(labels: Ids, space: Space) -> Ids:
@@ -151,9 +150,10 @@ def _broad_categories(labels: Ids, space: Space) -> Ids | None:
     """
     from scipy.cluster.hierarchy import cut_tree, linkage
 
-    count, x, support = labels.max() + 1, space.x, Support(*space)
+    count, x = labels.max() + 1, space.x
     if (most := min(count // _FEWEST_CHILDREN, _MOST_BRANCHES)) < 2:
         return None
+    support = Support(*space)
     centres = means_by_label(x, labels, count) - x.mean(axis=0, dtype=np.float64)
     merges = linkage(unit_length(centres), "average", "sqeuclidean")
     cuts = [cut[labels] for cut in cut_tree(merges, range(2, most + 1)).T.astype(np.int64)]

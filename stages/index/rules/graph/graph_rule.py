@@ -12,7 +12,7 @@ from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.self_search import neighbours_within
 from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors, as_vectors, row_blocks
 from pictier.stages.index.rules.base import IncrementalRule
-from pictier.stages.index.rules.graph.branches import Divider
+from pictier.stages.index.rules.graph.branches import RecursivePartitioner
 from pictier.stages.index.rules.graph.knn_graph import (
     MOST_NODES,
     NEAR_COPY_SPACINGS,
@@ -47,7 +47,7 @@ class GraphRule(IncrementalRule):
     The categories depend neither on the order of the rows nor on how often a row is repeated.
     """
 
-    version = 3
+    version = 4
 
     def __init__(
         self,
@@ -163,8 +163,7 @@ class GraphRule(IncrementalRule):
         return np.flatnonzero(lengths > near)
 
     def _sweep(self, x: Vectors, most: float = math.inf) -> Sweep:
-        space = Space(neighbour_graph(*nearest_nodes(x, self.neighbours, self.engine)), x)
-        return plain_sweep(space, np.random.default_rng(self.seed), most)
+        return plain_sweep(Space.of(x, self.neighbours, self.engine), np.random.default_rng(self.seed), most)
 
     def _novel_nodes(self, new: Vectors, distances: Array, ids: Ids, labels: Ids, near: float) -> Ids:
         """The rows of `new` that lie in novel clusters. `distances` and `ids` are their nearest old rows."""
@@ -188,12 +187,12 @@ class GraphRule(IncrementalRule):
 
     def _tiers(self, space: Space) -> Tiers:
         rng, categories = np.random.default_rng(self.seed), self.categories
-        divider, plain = Divider(self.neighbours, self.engine, rng), plain_sweep(space, rng)
+        partitioner = RecursivePartitioner(plain_sweep(space, rng), self.neighbours, self.engine, rng)
         if categories is None:
-            found = divider.tiers(plain)
+            found = partitioner.tiers()
             if self.granularity == 1:
                 return found
             # Rounded away from the count found, so that asking always has an effect.
             wanted = min(self.granularity * (found.labels.max() + 1), len(space.x))
             categories = math.ceil(wanted) if self.granularity > 1 else max(math.floor(wanted), 1)
-        return divider.tiers_with(categories, plain)
+        return partitioner.tiers_with(categories)

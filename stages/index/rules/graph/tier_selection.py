@@ -1,12 +1,14 @@
 """Picks a few partitions of the resolution sweep as tiers, and makes them nest around the default one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, component_labels, members_of
 from pictier.stages.codebook.kmeans import means_by_label
+from pictier.stages.index.engines.base import Engine
+from pictier.stages.index.rules.graph.knn_graph import nearest_nodes, neighbour_graph
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract, leiden, sources_of, subgraph
 from pictier.stages.index.rules.graph.partition_quality import Support, beats_noise, partition_scores
 from pictier.stages.index.rules.graph.resolution_sweep import RESOLUTIONS, consensus_sweep, intersection
@@ -25,6 +27,10 @@ _MOST_CENTRES = 2000
 class Space(NamedTuple):
     graph: Graph
     x: Vectors  # its nodes, in a shuffled order
+
+    @classmethod
+    def of(cls, x: Vectors, neighbours: int, engine: Engine | None) -> Self:
+        return cls(neighbour_graph(*nearest_nodes(x, neighbours, engine)), x)
 
 
 class Sweep(NamedTuple):
