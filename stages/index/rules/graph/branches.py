@@ -72,10 +72,8 @@ class RecursivePartitioner:
 
     def _may_learn(self) -> bool:
         (graph, x), best = self._plain.space, self._plain.best
-        # A metric fits a small set so closely that it would cut up categories which are already clean.
-        is_clean = len(x) < 3 * FEWEST_TO_LEARN and _cut_share(graph, best) <= _MOST_CUT
         least = _LEAST_SUPPORT_IF_SMALL if len(x) < _SMALL else _LEAST_SUPPORT
-        return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= least
+        return len(x) >= FEWEST_TO_LEARN and Support(graph, x)(best) >= least
 
     def _branches(self, plain: Space, fewest: int) -> Tiers:
         learned = self._learned_sweep(plain, fewest)
@@ -83,7 +81,8 @@ class RecursivePartitioner:
         scores = _with_floor(learned.scores, learned.partitions, fewest)
         finest = learned.partitions[np.argmax(scores >= _NEAR_TIE * scores.max())]
         first = max(learned.best, without_noise_splits(finest, plain), key=np.max)
-        if (broad := _broad_categories(first, plain)) is None:
+        broad = _broad_categories(first, plain)
+        if broad is None or np.bincount(broad).max() < FEWEST_TO_LEARN:
             return self._with_finer_branches(nested_tiers(learned.best, learned, plain, self._rng), plain)
         branches = []
         for rows in members_of(broad):
