@@ -21,8 +21,11 @@ from pictier.pipeline import Collection
 
 SETS = SCRATCH / "sources"
 KINDS = ("zip", "tar.gz", "shards", "parquet")
-# So little work for each image that the cost of reading is not hidden.
-CHEAP = ["descriptor@category=gist", "descriptor@object=gist", "dataset.size=32"]
+CHEAP = [
+    f"--config-dir={REPOSITORY}/benchmarks/cheap",
+    "descriptor@category=thumbnail",
+    "descriptor@object=thumbnail",
+]
 _SHARDS = 4  # for five_domains; ten times as many for ten times its size
 _MEMORY_CAP = 2 * 10**9
 

@@ -12,12 +12,12 @@ KINDS = ("zip", "tar.gz", "shards", "parquet")
 def as_in_a_new_process():
     """Only the cache on disk is left."""
     filesystem.refresh()
-    for kept in (filesystem.streams.recent._kept, filesystem.streams._streams, filesystem.archives._listed):
-        kept.clear()
+    filesystem.streams.release()
+    filesystem.archives.release()
 
 
 def images_in(folder: Path) -> dict[str, Path]:
-    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*.*"))}
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
 def pack(folder: Path, kind: str, out: Path, shards: int = 3) -> Path:

@@ -134,6 +134,13 @@ class _Build:
 
     def fill(self, snapshot: Snapshot) -> None:
         """Of any earlier collection, only people's work and the categories' numbers stay."""
+        self._take_in(snapshot)
+        filesystem.release()  # before clustering, which needs the most memory
+        put_first(snapshot, [digest for _, digest in self.training])
+        group(snapshot, self.rule.instance)
+
+    def _take_in(self, snapshot: Snapshot) -> None:
+        """Fits the levels, and records and embeds the images."""
         catalogue, runner = snapshot.catalogue, self.runner
         removal.restore_root(catalogue, str(self.images))
         scan, watched = self._scan(snapshot, catalogue.left_out.removed_paths())
@@ -169,8 +176,6 @@ class _Build:
             )
         drop_pictures(snapshot, without_files(snapshot.catalogue, outcome.orphans))
         embed_all(snapshot, embedder)
-        put_first(snapshot, [digest for _, digest in self.training])
-        group(snapshot, self.rule.instance)
 
     def _as_result_named(self, sources: Iterable[Source]) -> Iterator[Source]:
         """Samples are drawn by name. So wherever the result's images lie now, they draw its own samples."""

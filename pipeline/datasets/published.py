@@ -9,9 +9,11 @@ from typing import Literal
 
 import numpy as np
 
+from pictier.pipeline.datasets.folders.archive_names import top_folder
 from pictier.pipeline.datasets.folders.scanning import data_folder
 from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.datasets.tables.table_reader import read_text
+from pictier.pipeline.runtime.filesystem import entries, is_file, open_file
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Box
@@ -36,7 +38,7 @@ _FASHION_FILES = (
 
 # The set has no label file. These ranges are model-labelled, and their sizes equal the paper's.
 _SPECIES = {"A": range(1, 67), "B": range(67, 127), "C": range(127, 187)}
-_LEAVES_FILES = "image_0001.jpg to image_0186.jpg of Caltech Leaves 1999 (leaves.tar, unpacked)"
+_LEAVES_FILES = "image_0001.jpg to image_0186.jpg of Caltech Leaves 1999 (leaves.tar)"
 
 _DOMAINS = {"1": "aircraft", "2": "birds", "3": "cars", "4": "dogs", "5": "shoes"}
 _TRAIN, _TEST, _TEST_WITHOUT_BOXES = "train_annos.txt", "test_annos_track1.txt", "test_annos_track2.txt"
@@ -68,7 +70,7 @@ class FashionMnist:
         self.root = root
 
     def items(self) -> list[Item]:
-        root = data_folder(self.root, _FASHION_FILES)
+        root = top_folder(data_folder(self.root, _FASHION_FILES))
         items = []
         for split, prefix in (("train", "train"), ("test", "t10k")):
             images = _read_idx(root / f"{prefix}-images-idx3-ubyte", axes=3)
@@ -85,11 +87,12 @@ class FashionMnist:
 def _read_idx(path: Path, axes: int) -> Array:
     """The format: bytes 0, 0, 8 (for uint8) and the number of axes; big-endian sizes; the values."""
     zipped = path.with_name(f"{path.name}.gz")
-    file = path if path.is_file() else zipped
-    if not file.is_file():
+    file = path if is_file(path) else zipped
+    if not is_file(file):
         raise PictierError(f"{path.name} is not in {path.parent}. That folder should hold {_FASHION_FILES}.")
     try:
-        content = gzip.decompress(file.read_bytes()) if file == zipped else file.read_bytes()
+        with open_file(file) as opened:
+            content = gzip.decompress(opened.read()) if file == zipped else opened.read()
         if content[:4] != bytes([0, 0, 8, axes]):
             raise ValueError("not an idx file")
         shape = np.frombuffer(content, ">u4", count=axes, offset=4).tolist()
@@ -105,9 +108,9 @@ class Leaves:
         self.root = root
 
     def items(self) -> list[Item]:
-        root = data_folder(self.root, _LEAVES_FILES)
+        root = top_folder(data_folder(self.root, _LEAVES_FILES))
         labels = {f"image_{n:04d}.jpg": label for label, numbers in _SPECIES.items() for n in numbers}
-        files = {path.name.lower(): path for path in sorted(root.iterdir()) if path.is_file()}
+        files = {name.lower(): root / name for name in sorted(e.name for e in entries(root) if e.is_file())}
         items = [Item(files[name].name, files[name], labels[name]) for name in labels if name in files]
         if not items:
             raise PictierError(f"{root} holds none of the Leaves images. Put {_LEAVES_FILES} directly in it.")
@@ -130,9 +133,9 @@ class FgComp2013:
         self.label_depth = label_depth
 
     def items(self) -> list[Item]:
-        root = data_folder(self.root, _FGCOMP_FILES)
+        root = top_folder(data_folder(self.root, _FGCOMP_FILES))
         annotated = read_annotations(root, self.crop, self.label_depth)
-        items = [item for item in annotated if (root / item.name).is_file()]
+        items = [item for item in annotated if is_file(root / item.name)]
         splits = {item.split for item in items}
         if "train" not in splits:
             example = next((f", such as {item.name}" for item in annotated), "")
@@ -159,14 +162,14 @@ class FgComp2013:
 
 def read_annotations(root: Path, crop: bool = False, label_depth: int = 1) -> list[Item]:
     """An item for every annotated image, whether or not its file is there."""
-    if not (root / _TRAIN).is_file():
+    if not is_file(root / _TRAIN):
         raise PictierError(f"{_TRAIN} is not in {root}. That folder should hold {_FGCOMP_FILES}.")
-    test_file = next((name for name in (_TEST, _TEST_WITHOUT_BOXES) if (root / name).is_file()), None)
+    test_file = next((name for name in (_TEST, _TEST_WITHOUT_BOXES) if is_file(root / name)), None)
     test_file, classes = (None, _class_names(root)) if label_depth == 2 else (test_file, {})
     if crop and test_file == _TEST_WITHOUT_BOXES:
         raise PictierError(f"dataset.crop needs the test images' boxes. Put {_TEST} in {root}.")
     domains = _DOMAINS
-    if (meta := root / "domain_meta.txt").is_file():
+    if is_file(meta := root / "domain_meta.txt"):
         rows = _rows(meta, ("domain_name", "domain_index"))
         domains = {row["domain_index"]: row["domain_name"] for _, row in rows}
 
@@ -193,7 +196,7 @@ def read_annotations(root: Path, crop: bool = False, label_depth: int = 1) -> li
 
 def _class_names(root: Path) -> dict[str, str]:
     """By number. A name may hold commas, and two classes of one name get their numbers too."""
-    if not (meta := root / _CLASS_NAMES).is_file():
+    if not is_file(meta := root / _CLASS_NAMES):
         raise PictierError(f"dataset.label_depth=2 needs the classes' names. Put {_CLASS_NAMES} in {root}.")
     lines = (line.partition(",") for line in read_text(meta).splitlines() if line.strip())
     names = {number.strip(): rest.rpartition(",")[0].strip() for number, _, rest in lines}

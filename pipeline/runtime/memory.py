@@ -31,4 +31,10 @@ def release_memory(*arrays: Array) -> None:
     if sum(x.nbytes for x in arrays) >= _LARGE_BYTES and platform.libc_ver()[0] == "glibc":
         for mapped in _maps:
             mapped.madvise(mmap.MADV_DONTNEED)
+        trim_heap()
+
+
+def trim_heap() -> None:
+    """Gives back what glibc keeps of freed memory."""
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.filesystem.locations import is_url
 
 EXPORT_MARKER = ".pictier-export"
 MANIFEST = "manifest.csv"
@@ -15,6 +16,8 @@ _CATEGORY_FOLDER = re.compile(r"category_\d{3,}(_.*)?")
 def export_above(image: Path) -> Path | None:
     """The folder of the export that this file lies in, if it does."""
     folder = image.parent.parent
+    if is_url(image) and not is_url(folder):  # nothing lies above a bucket
+        return None
     is_export = _CATEGORY_FOLDER.fullmatch(image.parent.name) or filesystem.exists(folder / EXPORT_MARKER)
     return folder if is_export else None
 

@@ -91,6 +91,7 @@ def data_folder(root: str | Path | None, contents: str) -> Path:
     if root is None or root == "":
         raise PictierError(f"No folder was given. {advice}")
     folder = location(root).absolute()
+    expect_lookups_under([str(folder)])
     if problem := _folder_problem(base_of(folder)):
         raise PictierError(f"{problem} {advice}")
     return folder
@@ -147,7 +148,10 @@ def _folder_problem(folder: Path) -> str | None:
 
 
 class _Walk:
-    """Follows links last, so that a file with several names keeps the one where it really lies."""
+    """Follows links last, so that a file with several names keeps the one where it really lies.
+
+    The archives that it comes across wait until it is known whether there are images outside them.
+    """
 
     def __init__(self, root: Path, scan: Scan, one_each: bool = False) -> None:
         self.glob = Glob.of(root)
@@ -187,28 +191,33 @@ class _Walk:
         return archive.parent == self.root or not filesystem.exists(archive.parent / EXPORT_MARKER)
 
     def _files(self) -> Iterator[list[Path]]:
+        self._open(self.root)
         yield from self._enter(self.root, self.real_root, self.one_each)
         while self.links:
             yield from self._follow(*self.links.popleft())
 
     def _members(self, top: Path) -> Iterator[list[Path]]:
         """The images in an archive, or in a folder of one, in the order in which they lie in it."""
-        contents, start = filesystem.contents_at(top) or (Contents(), "")
-        start, firsts = start and f"{start}/", list(self._enter(top, top, one_each=True))
-        for name, reason in contents.skipped:
-            if name.startswith(start) and _has_image_suffix(name):
-                self._skip(top / name.removeprefix(start), reason)
+        contents, start = self._open(top)
+        firsts = list(self._enter(top, top, one_each=True))
         if self.one_each:
             yield from firsts
             return
-        taken = {
-            "/".join((start.rstrip("/"), *first.parent.relative_to(top).parts)).lstrip("/"): first.parent
-            for first, *_ in firsts
-        }
+        folders = (first.parent for first, *_ in firsts)
+        taken = {(start + "/".join(folder.parts[len(top.parts) :])).rstrip("/"): folder for folder in folders}
         for folder, names in groupby((name.rpartition("/") for name in contents.members), itemgetter(0)):
             images = (name for _, _, name in names if _has_image_suffix(name) and not is_litter(name))
             for some in batched(images, _ENTRIES_AT_ONCE) if folder in taken else ():
                 yield [taken[folder] / name for name in some]
+
+    def _open(self, top: Path) -> tuple[Contents, str]:
+        """The contents that hold this folder, and how their names in it start. Notes what they left out."""
+        contents, folder = filesystem.contents_at(top) or (Contents(), "")
+        start = folder and f"{folder}/"
+        for name, reason in contents.skipped:
+            if name.startswith(start) and _has_image_suffix(name):
+                self._skip(top / name.removeprefix(start), reason)
+        return contents, start
 
     def _enter(self, folder: Path, real: Path, one_each: bool) -> Iterator[list[Path]]:
         if self._is_too_deep(folder) or not self._is_new(folder, real):

@@ -4,6 +4,8 @@ An archive is a folder, so `s3://bucket/pets.zip/cat/1.jpg` is a path like any o
 the place of those in `os`, which they try first: a file on disk costs no more than it does there.
 """
 
+import errno
+import gc
 import io
 import os
 import stat
@@ -12,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from pictier.pipeline.runtime.filesystem import archives, stores
+from pictier.pipeline.runtime.filesystem import archives, stores, streams
 from pictier.pipeline.runtime.filesystem.contents import Contents, Member, StoredFile
 from pictier.pipeline.runtime.filesystem.locations import (
     ARCHIVE_SUFFIX,
@@ -22,6 +24,7 @@ from pictier.pipeline.runtime.filesystem.locations import (
 )
 from pictier.pipeline.runtime.filesystem.reading import read_member
 from pictier.pipeline.runtime.filesystem.streams import version_on_disk
+from pictier.pipeline.runtime.memory import trim_heap
 
 Status = os.stat_result | Member
 
@@ -49,6 +52,14 @@ def refresh() -> None:
     archives.forget()
 
 
+def release() -> None:
+    """Frees the memory that archives have taken. Their contents return from the cache if they are needed."""
+    streams.release()
+    if archives.release():
+        gc.collect()
+        trim_heap()
+
+
 def status_of(path: str | Path) -> Status:
     """Of a regular file or a member. Raises `OSError`: a `SourceError` if an archive or store fails."""
     status = look_up(path)
@@ -62,18 +73,16 @@ def look_up(path: str | Path, follow_links: bool = True) -> Status | None:
     try:
         return os.stat(path, follow_symlinks=follow_links)  # noqa: PTH116 - making a Path would take longer
     except OSError:
-        path = str(path)
-        if not (found := in_archive(path)):
-            if is_url(path):
-                return stores.look_up(path)
+        if not is_url(path := str(path)) and not in_archive(path):
             raise
-    file, name = found
-    if not name:
+    # Outside the handler, whose error would replace the causes of a driver's own.
+    if not (found := in_archive(path)) or not found[1]:
         return stores.look_up(path)
+    file, name = found
     contents = archives.contents_of(file)
     if name not in contents.members and name not in contents.children:
         raise stores.not_found(path)
-    return contents.members.get(name)
+    return contents.member(name)
 
 
 def size_of(path: str | Path) -> int:
@@ -126,13 +135,13 @@ def entries(folder: str | Path) -> Iterator[os.DirEntry[str] | Entry]:
             yield from listing
         return
     contents, name = found
-    if name in contents.members:
-        raise NotADirectoryError(0, "Not a directory", str(folder))
+    if contents.member(name):
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(folder))
     if not contents.children.get(name) and not is_archive(folder):
         raise stores.not_found(str(folder))
     for child in contents.children[name]:
         own = child.rpartition("/")[2]
-        yield Entry(own, f"{folder}{os.sep}{own}", contents.members.get(child))
+        yield Entry(own, f"{folder}{os.sep}{own}", contents.member(child))
 
 
 def exists(path: str | Path, follow_links: bool = False) -> bool:

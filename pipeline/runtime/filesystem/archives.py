@@ -33,6 +33,14 @@ def forget() -> None:
     _failures.clear()
 
 
+def release() -> bool:
+    """Returns whether any contents were in memory."""
+    with _lock:
+        had_any = bool(_listed)
+        _listed.clear()
+    return had_any
+
+
 @contextmanager
 def listing_on(compute: Compute) -> Iterator[None]:
     """Inside the block, `list_ahead` uses these workers, so that a cluster's head downloads no archive."""
@@ -54,7 +62,9 @@ def contents_of(file: StoredFile) -> Contents:
 
 def list_ahead(files: Sequence[StoredFile]) -> None:
     """Lists those that are new side by side. An error waits for `contents_of`."""
-    new = [file for file in files if file not in _listed and file not in _failures and not _recall(file)]
+    new = [
+        file for file in files if file not in _listed and not _failures.failure(file) and not _recall(file)
+    ]
     if (size := sum(file.size for file in new)) > _QUIET_BYTES:
         say(f"Listing {counted(len(new), 'archive')} of {size / 1e9:,.1f} GB.")
     for place, outcome in (_compute.get() or LocalCompute()).map(_list, new, False) if new else ():

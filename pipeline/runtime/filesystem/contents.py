@@ -91,7 +91,13 @@ class Contents:
             while (folder := name.rpartition("/")[0]) not in children:
                 children[folder], name = [name], folder
             children[folder].append(name)
+        for both in filter(None, children.keys() & self.members.keys()):
+            children[both.rpartition("/")[0]].remove(both)
         return children
+
+    def member(self, name: str) -> Member | None:
+        """None for a folder, even if a member has its name too, as some tools mark folders in a store."""
+        return None if name and name in self.children else self.members.get(name)
 
     def dumps(self) -> bytes:
         members = {name: member[1:] for name, member in self.members.items()}
@@ -176,9 +182,18 @@ class RecentAnswers:
             self.get(key, work)
             self._kept.pop(key, None)
 
-    def __contains__(self, key: Hashable) -> bool:
+    def has_answer(self, key: Hashable) -> bool:
         with self._lock:
-            return key in self._kept
+            return (kept := self._kept.get(key)) is not None and not isinstance(kept[0], SourceError)
+
+    def failure(self, key: Hashable) -> SourceError | None:
+        with self._lock:
+            answer = self._kept.get(key, (None,))[0]
+        return answer if isinstance(answer, SourceError) else None
+
+    def put(self, key: Hashable, answer: object, seconds: float) -> None:
+        with self._lock:
+            self._kept[key] = answer, seconds
 
     def clear(self) -> None:
         with self._lock:

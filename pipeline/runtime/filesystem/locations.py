@@ -13,7 +13,7 @@ from pictier.pipeline.runtime.files import absolute, user_path
 from pictier.stages.errors import PictierError
 
 ARCHIVE_SUFFIX = re.compile(
-    r"(?<=[^/\\])\.(zip|parquet|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)(?=[/\\]|\Z)", re.IGNORECASE
+    r"\.(?<=[^/\\]\.)(zip|parquet|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)(?=[/\\]|\Z)", re.IGNORECASE
 )
 # A Path keeps only one of the two slashes. A single letter is a drive.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+-]+):[/\\]+")

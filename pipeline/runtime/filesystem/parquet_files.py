@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -11,9 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import PIL.Image
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from pictier.pipeline.runtime.environment import temporary_environment
 from pictier.pipeline.runtime.filesystem.contents import (
     LONGEST_VALUE,
     MAX_MEMBER_BYTES,
@@ -28,6 +28,13 @@ from pictier.pipeline.runtime.filesystem.streams import BLOCK_BYTES, Blocks, ope
 from pictier.pipeline.runtime.hashing import bytes_digest
 from pictier.stages.errors import first_line
 from pictier.stages.extract import IMAGE_SUFFIXES
+
+# Arrow's own allocator keeps 80 MB of freed pages that nothing else can use. The first import chooses one.
+with temporary_environment(
+    {} if "ARROW_DEFAULT_MEMORY_POOL" in os.environ else {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
 _MOST_ROWS_AT_ONCE = 64
 _NAME_COLUMNS = ("path", "file_name", "filename")  # beside a column of bare bytes
@@ -180,7 +187,7 @@ def _check_sizes(builder: ContentsBuilder, metadata: Any) -> None:
 
 def _text(cell: Any, classes: list[str] | None) -> str:
     """Empty for no value. A `ClassLabel` of -1 is none."""
-    if classes and isinstance(cell, int):
+    if classes is not None and isinstance(cell, int):
         cell = classes[cell] if 0 <= cell < len(classes) else None
     return "" if cell is None or len(text := str(cell)) > LONGEST_VALUE else sys.intern(text)
 

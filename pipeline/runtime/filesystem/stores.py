@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import time
 import uuid
 from collections import Counter
@@ -30,6 +31,7 @@ _VERSION_KEYS = (
 )
 _WAITS = (0.2, 1, 2)  # seconds before each further try
 _TRYING_SECONDS = 5  # a failure that took longer has been through the driver's own tries
+_LASTING_ERRORS = (PermissionError, ValueError, NotImplementedError)  # which another try would not mend
 _SINGLE_LOOKUPS = 16  # in one folder, before all of it is listed; a search makes fewer
 
 T = TypeVar("T")
@@ -59,13 +61,11 @@ def look_up(url: str) -> Member | None:
     """The object, or None for a folder. Raises `FileNotFoundError` or `SourceError`."""
     if not _listed_above(url):
         root = next((above for above in upwards(url) if above in _roots), os.path.split(url)[0])
-        _lookups[root] += ("info", url) not in _answers
-        if _lookups[root] <= _SINGLE_LOOKUPS or not is_url(root):
-            try:
-                info = _answers.get(("info", url), partial(_info, url))
-            except SourceError:
-                _lookups[root] += _SINGLE_LOOKUPS  # so that the others share one failure
-                raise
+        is_known = _answers.has_answer(key := ("info", url)) or _answers.failure(key)
+        _lookups[root] += not is_known
+        is_few = _lookups[root] <= _SINGLE_LOOKUPS and not _answers.failure(("list", root))
+        if is_known or is_few or not is_url(root):
+            info = _answers.get(key, partial(_info, url))
             if info is None:
                 raise not_found(url)
             return None if info["type"] == "directory" else _object(url, info)
@@ -73,7 +73,7 @@ def look_up(url: str) -> Member | None:
     contents, name = list_folder(url)
     if name not in contents.members and not contents.children.get(name):
         raise not_found(url)
-    return contents.members.get(name)
+    return contents.member(name)
 
 
 def read_range(file: StoredFile, start: int, end: int) -> bytes:
@@ -93,7 +93,7 @@ def not_found(path: str) -> FileNotFoundError:
 
 
 def _listed_above(url: str) -> str | None:
-    return next((above for above in upwards(url) if ("list", above) in _answers), None)
+    return next((above for above in upwards(url) if _answers.has_answer(("list", above))), None)
 
 
 def _info(url: str) -> dict[str, Any] | None:
@@ -102,7 +102,7 @@ def _info(url: str) -> dict[str, Any] | None:
         return dict(system.info(key))
 
     try:
-        return _request(url, ask)
+        return _question(url, ask)
     except FileNotFoundError:
         return None
 
@@ -128,7 +128,7 @@ def _list(url: str) -> Contents:
         return contents
 
     try:
-        return _request(url, ask)
+        return _question(url, ask)
     except FileNotFoundError:
         return Contents()
 
@@ -151,6 +151,18 @@ def _object(url: str, info: Mapping[str, Any]) -> Member:
     return Member(StoredFile(url, size, version), "object", "", 0, 0, size, version)
 
 
+def _question(url: str, ask: Callable[[Any, str], T]) -> T:
+    """A request that fails at once if the host is known to be down, as a command may ask about each file."""
+    if failure := _answers.failure(host := ("host", as_path(url).parts[:2])):
+        raise SourceError(str(failure))
+    start = time.monotonic()
+    try:
+        return _request(url, ask)
+    except _NoConnection as error:
+        _answers.put(host, error, time.monotonic() - start)
+        raise
+
+
 def _request(url: str, ask: Callable[[Any, str], T]) -> T:
     """Calls `ask` with the driver and its name for the URL, and tries again if a failure may pass."""
     import fsspec
@@ -164,18 +176,26 @@ def _request(url: str, ask: Callable[[Any, str], T]) -> T:
             raise
         except Exception as error:  # each driver has errors of its own
             # The HTTP driver reports a refused connection as a missing file.
-            causes = causes_of(error)
-            broken = [each for each in causes if isinstance(each, ConnectionError | TimeoutError)]
+            broken = next(filter(_is_of_the_connection, causes_of(error)), None)
             if isinstance(error, FileNotFoundError) and not broken:
                 raise not_found(url) from None
-            if isinstance(error, PermissionError) or not waits or time.monotonic() - start > _TRYING_SECONDS:
-                cause = broken[0] if isinstance(error, FileNotFoundError) else error
+            if isinstance(error, _LASTING_ERRORS) or not waits or time.monotonic() - start > _TRYING_SECONDS:
+                cause = broken if broken and isinstance(error, FileNotFoundError) else error
                 reason = without_secrets(first_line(cause)).rstrip(".") or type(cause).__name__
-                raise SourceError(
+                raise (_NoConnection if broken else SourceError)(
                     f"{url} can't be reached: {reason}. Check the address, the connection and your "
                     "credentials, then run the same command again."
                 ) from None
         time.sleep(waits.pop(0))
+
+
+class _NoConnection(SourceError):
+    """The host itself does not answer."""
+
+
+def _is_of_the_connection(error: Exception) -> bool:
+    has_no_route = getattr(error, "errno", None) in (errno.ENETUNREACH, errno.EHOSTUNREACH)
+    return has_no_route or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
 
 
 def _check_driver(scheme: str) -> None:

@@ -47,6 +47,10 @@ class _RecentBytes:
         with self._lock, suppress(ValueError):  # it is larger than the whole cache
             self._kept[key] = value, size
 
+    def clear(self) -> None:
+        with self._lock:
+            self._kept.clear()
+
 
 recent = _RecentBytes()
 
@@ -222,6 +226,12 @@ def _gzip_inflater() -> Any:
 
 _streams: LRUCache[Hashable, Any] = LRUCache(core_count() + 2)
 _streams_lock = threading.Lock()
+
+
+def release() -> None:
+    with _streams_lock:
+        _streams.clear()
+    recent.clear()
 
 
 def shared(kind: Callable[[StoredFile, str], T], file: StoredFile, coding: str) -> T:

@@ -13,9 +13,9 @@ import pytest
 import webdataset
 from archives import images_in, pack, write_parquet
 from PIL import Image
-from synthetic import draw
+from synthetic import draw, write_fgcomp
 
-from pictier.pipeline.datasets import Folder
+from pictier.pipeline.datasets import FgComp2013, Folder, Leaves
 from pictier.pipeline.datasets.images import Source
 from pictier.stages.errors import PictierError
 
@@ -183,6 +183,17 @@ def test_shards_that_share_names_keep_their_own_in_the_images_names():
     for number in range(2):
         write_shard(f"shards/{number:03d}.tar", [{"json": json.dumps({"label": number}).encode()}])
     assert listed("shards") == [("000.tar/000.png", "0", None), ("001.tar/000.png", "1", None)]
+
+
+def test_published_sets_are_read_from_their_archives():
+    write_fgcomp(Path("fgcomp"), 3)
+    write("leaves", ["image_0001.jpg", "image_0100.jpg"])
+    for kind, folder in ((FgComp2013, Path("fgcomp")), (Leaves, Path("leaves"))):
+        packed, plain = (
+            [(item.name, item.label, item.split, Source(item).read()) for item in kind(root).items()]
+            for root in (pack(folder.absolute(), "tar", Path("packed")), folder)
+        )
+        assert packed == plain
 
 
 def test_an_archive_of_archives_says_why_it_holds_no_images(photos):

@@ -21,6 +21,7 @@ from servers import app
 from synthetic import draw
 
 from pictier.pipeline import Collection
+from pictier.pipeline.datasets import Folder
 from pictier.stages.errors import PictierError
 
 GIST = ["descriptor@category=gist", "descriptor@object=gist"]
@@ -195,6 +196,12 @@ def test_the_datasets_library_and_pictier_read_a_parquet_export_back(photos, pic
     rows = (line.split(",") for line in Path("again.csv").read_text().splitlines()[1:])
     assert {short(path): split for path, _, split, _ in rows} == splits
     assert "overwrites nothing" in pictier("export", "saved", "out", "--format", "parquet", fails=True).err
+
+
+def test_a_parquet_export_without_labels_has_none_when_it_is_read_back(photos):
+    Collection.build(photos / "dots", "saved", GIST).export("out", format="parquet")
+    assert {row["label"] for rows in datasets.load_dataset("out").values() for row in rows} == {-1}
+    assert {item.label for item in Folder("out").items()} == {None}
 
 
 def test_vectors_are_the_same_in_parquet_and_are_read_back_as_precomputed(photos, pictier):

@@ -95,6 +95,25 @@ def test_a_remote_collection_joins_local_files_and_takes_its_own_table_of_labels
     assert "does not exist" in pictier("add", "saved", f"{bucket.url}/nothing", fails=True).err
 
 
+def test_a_whole_bucket_with_markers_of_folders_and_odd_keys(photos, bucket):
+    url = bucket.upload(photos / "waves", "")
+    bucket.upload(photos / "dots", "dots")
+    for key in ("dots", "dots/", "empty/", "dots//twice.png"):
+        bucket.client.put_object(Bucket="pictures", Key=key, Body=b"")
+    collection = Collection.build(url, "saved", GIST)
+    assert len(collection) == 24 and list(collection.skipped.values()) == ["its name is not a plain path"]
+
+
+def test_a_store_that_is_down_is_asked_once_however_many_folders_lie_in_it(photos, bucket, monkeypatch):
+    collection = Collection.build(bucket.upload(photos, "photos"), "saved", [*GIST, "dataset.subset=18"])
+    bucket.stop()
+    as_in_a_new_process()
+    asked, request = [], stores._request
+    monkeypatch.setattr(stores, "_request", lambda url, ask: asked.append(url) or request(url, ask))
+    assert len(collection.groups()) == 18 and len(asked) == 1
+    assert sum(collection.sync().away.values()) == 18 and len(asked) == 2
+
+
 def test_a_table_in_a_bucket_lists_images_beside_it(photos, bucket):
     names = [path.relative_to(photos).as_posix() for path in sorted(photos.rglob("*.png"))[::4]]
     (photos / "list.csv").write_text("path,label\n" + "".join(f"{name},{name[0]}\n" for name in names))

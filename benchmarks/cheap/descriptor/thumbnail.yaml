@@ -1,0 +1,2 @@
+name: thumbnail
+_target_: cheap_thumbnail.Thumbnail
