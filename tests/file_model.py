@@ -268,6 +268,7 @@ class World:
                     rows = self.rows()
                     for file in (file for file in self.kin(owner) if file.seen and file.home in rows):
                         file.is_discarded = rows[file.home][1]
+                    self.removed_unclearly.update(file for file in self.kin(owner) if file.is_removed)
 
     def export(self):
         self.sync()
