@@ -52,7 +52,7 @@ class Discriminant(IndexClassifier):
         any example lacks one. It is then tuned by cross-validation, and not on the validation rows.
     """
 
-    version = 4
+    version = 5
 
     def __init__(self, shrinkage: float | None = None, open_set: bool = False) -> None:
         self.shrinkage = shrinkage
@@ -75,7 +75,7 @@ class Discriminant(IndexClassifier):
         if self.open_set:
             held_out_rows = _cross_validation_folds(codes)
         folds = [fold for rows in held_out_rows if (fold := space.fold(rows, hides_copies=open_set))]
-        self._shrinkage, temperature, proven = self._tuned(space, folds)
+        self._shrinkage, temperature, proven, error_rate = self._tuned(space, folds)
 
         spread, self._taught = space.spread(nothing)
         self._model, self._trust, self._open_set = space.model(self._taught), 1.0, None
@@ -85,7 +85,9 @@ class Discriminant(IndexClassifier):
         self._temperature = temperature
         if open_set:
             turns = [(fold.checked, fold.spread) for fold in folds] or [(nothing, spread)]
-            self._open_set = OpenSetModel.fit(space.neighbourhoods, codes, self._taught, turns, proven)
+            self._open_set = OpenSetModel.fit(
+                space.neighbourhoods, codes, self._taught, turns, proven, error_rate
+            )
         return self
 
     def predict(self, queries: Queries) -> Predictions:
@@ -137,19 +139,20 @@ class Discriminant(IndexClassifier):
         self._classes = np.unique(labels[labels >= 0])
         return examples._replace(labels=np.where(labels >= 0, np.searchsorted(self._classes, labels), -1))
 
-    def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, float]:
-        """The shrinkage and temperature that suit the hidden labels best, and the confidence they prove."""
+    def _tuned(self, space: "LabelledSpace", folds: list["Fold"]) -> tuple[float, float | None, float, float]:
+        """The best shrinkage and temperature, the confidence that hidden labels prove, and their error."""
         truth = space.examples.labels[[row for fold in folds for row in fold.checked]]
         shrinkage = self.shrinkage or _UNTUNED_SHRINKAGE
         if len(truth) < _FEWEST_TO_CALIBRATE:
-            return shrinkage, None, proven_confidence(np.empty(0), np.empty(0))
+            return shrinkage, None, proven_confidence(np.empty(0), np.empty(0)), 0
         trials = [(fold.model, space.x[fold.checked], space.categories_near(fold.checked)) for fold in folds]
 
-        def calibrated(shrinkage: float) -> tuple[float, float, float, float]:
+        def calibrated(shrinkage: float) -> tuple[float, float, float, float, float]:
             log_odds = np.concatenate([model.log_odds(x, near, shrinkage) for model, x, near in trials])
             temperature, loss = fit_temperature(log_odds, truth)
-            proven = proven_confidence(best_chances(log_odds, temperature), log_odds.argmax(axis=1) == truth)
-            return loss, shrinkage, temperature, proven
+            is_right = log_odds.argmax(axis=1) == truth
+            proven = proven_confidence(best_chances(log_odds, temperature), is_right)
+            return loss, shrinkage, temperature, proven, 1 - is_right.mean()
 
         is_tuned = self.shrinkage is None and len(truth) >= _FEWEST_TO_TUNE
         return min(map(calibrated, _SHRINKAGES if is_tuned else [shrinkage]), key=lambda fit: fit[0])[1:]

@@ -22,6 +22,9 @@ from pictier.stages.index.classifiers.positive_unlabelled import chances_of_a_kn
 _LOG_ODDS_OF_NEW, _LOG_ODDS_OF_EXAMPLE, _LOG_ODDS_A_DEVIATION = 4.3, 7.5, 2.5
 _LEAST_DEVIATION = 0.15  # of the usual membership; a smaller shortfall says nothing, however even the rest
 _IMAGES_A_CLASS = 5  # with this many, a class's own mean membership counts as much as that of all
+# Times the squared error rate, the share of other classes' images that pass for a clear one of a known class.
+# The form and the factor were chosen on ucmerced, under GIST and DINOv2.
+_PASSING = 2.5
 _SAMPLE = 2000  # examples that show the usual membership
 
 
@@ -32,6 +35,7 @@ class OpenSetModel(NamedTuple):
     usual_memberships: Array  # (classes,)
     deviation: float  # of memberships, as shares of the usual ones
     ceiling: float  # of the chance that a label is right, given that the class is a known one
+    error_rate: float = 0  # on hidden labels; earlier models did not store it
 
     @classmethod
     def fit(
@@ -41,6 +45,7 @@ class OpenSetModel(NamedTuple):
         taught: Ids,
         turns: Sequence[tuple[Ids, SpreadLabels]],
         ceiling: float,
+        error_rate: float,
     ) -> Self:
         """`taught` are the `labels` once they have spread to the unlabelled examples.
 
@@ -57,7 +62,7 @@ class OpenSetModel(NamedTuple):
         sums, counts = (np.bincount(classes, weights, scores.shape[1]) for weights in (best, None))
         usual = (sums + _IMAGES_A_CLASS * (best.mean() or 1)) / (counts + _IMAGES_A_CLASS)
         deviation = max((best / usual[classes]).std(), _LEAST_DEVIATION)
-        return cls(membership, labels >= 0, chances, usual, deviation, ceiling)
+        return cls(membership, labels >= 0, chances, usual, deviation, ceiling, error_rate)
 
     def chances(
         self, neighbourhoods: Neighbourhoods, taught: Ids, x: Vectors, found: Neighbours, classes: Ids
@@ -81,7 +86,18 @@ class OpenSetModel(NamedTuple):
         chances = np.average(self.example_chances[found.ids], axis=1, weights=gaps * ~found.is_copy + 1e-12)
         chances[is_example] = np.minimum(chances[is_example], self.example_chances[examples])
         has_labelled_copy = (found.is_copy & self.is_labelled[found.ids]).any(axis=1)
-        return np.where(has_labelled_copy, 1, typical * chances)
+        return np.where(has_labelled_copy, 1, np.minimum(typical * chances, self.highest_chance))
+
+    @property
+    def highest_chance(self) -> float:
+        """The share of known classes among the images that pass for one.
+
+        The more the known classes pass for each other, the more other classes pass for them. So where the
+        descriptors are weak and many examples seem to be of other classes, even the clearest image may be.
+        """
+        chances = self.example_chances[~self.is_labelled]
+        passing = _PASSING * self.error_rate**2 * (1 - chances).sum()
+        return float(chances.sum() / (chances.sum() + passing)) if passing else 1.0
 
     def get_state(self) -> dict[str, Array]:
         own = zip(self._fields[1:], self[1:], strict=True)
@@ -90,4 +106,4 @@ class OpenSetModel(NamedTuple):
     @classmethod
     def restore(cls, state: Mapping[str, Array]) -> Self:
         membership = Membership._make(state[name][()] for name in Membership._fields)
-        return cls._make((membership, *(state[name][()] for name in cls._fields[1:])))
+        return cls(membership, **{name: state[name][()] for name in cls._fields[1:] if name in state})

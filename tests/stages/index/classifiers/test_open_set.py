@@ -81,6 +81,14 @@ def test_a_weak_classifier_is_not_sure_without_proof(digits, each):
     assert classify(x, labels, x[rest]).confidences.max() < 0.9
 
 
+def test_weak_descriptors_are_not_sure_beside_classes_without_labels(real_data):
+    with np.load(real_data / "vectors/ucmerced.npz") as saved:
+        x, y = np.float32(saved["gist"]), np.unique(saved["labels"], return_inverse=True)[1]
+    rest = (labels := some_labels(y, np.random.default_rng(1).permutation(21)[:10], 50)) < 0
+    found = classify(x, labels, x[rest])
+    assert 0.5 < found.confidences.max() < 0.9
+
+
 def test_membership_is_a_kernel_ridge_regression_without_the_rows_left_out(digits):
     x, y, without = digits[0][:150], np.where(np.arange(150) % 9, digits[1][:150], -1), np.full((4, 3), -1)
     without[1, 1], without[2], without[3, :2] = 1, [7, 2, 30], [3, 9]
