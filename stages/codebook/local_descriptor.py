@@ -119,7 +119,7 @@ class LocalDescriptor(ImageTransformer):
 
     @property
     def sees_only_contrast(self) -> bool:
-        return self.feature != "patches"
+        return self.feature != "patches" or set(self.parts) == {"edges"}
 
     @property
     def min_side(self) -> int | None:
@@ -193,8 +193,8 @@ class LocalDescriptor(ImageTransformer):
 
     def vocabulary(self) -> Vocabulary:
         """Unfitted. Edge and pyramid keypoints use the vocabulary of all plain keypoints."""
-        has_grid = self.feature != "patches"  # apart from its keypoints
-        samplings = sorted({part if part == "dense" and has_grid else "keypoints" for part in self.parts})
+        plain = "dense" if self.feature == "patches" else "keypoints"
+        samplings = sorted({part if part == "dense" else plain for part in self.parts})
         codebook = "mixture" if self.encoder == "fisher" else self.codebook
         return Vocabulary(
             [self.local_feature(sampling) for sampling in samplings],
@@ -249,7 +249,9 @@ class LocalDescriptor(ImageTransformer):
         steps, order = self.make_steps(), np.random.default_rng(self.seed).permutation(len(x))
         for step in steps.fits:
             sample = [x[row] for row in order[: step.sample_size()]]
-            step.part.fit(step.features(sample, len(sample)) if step.features else sample)
+            assert step.features
+            batches = blocks(len(sample), _BATCH)
+            step.part.fit(np.concatenate([step.features(sample[rows], len(sample)) for rows in batches]))
         return self._adopt(steps)
 
     def transform(self, x: Sequence[Image]) -> Vectors:
