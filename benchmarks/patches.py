@@ -69,8 +69,7 @@ def encoders() -> Iterator[Row]:
 def rerankers() -> Iterator[Row]:
     """On corridor, with the default settings and three codebooks."""
     runs, common = emptied("rerankers"), [*_sets()["corridor"], "evaluate.methods=[flat]"]
-    _run(runs, *common, "descriptor@object=patch_vlad,vlad", "rerank=none,expand,match", "repeats=3")
-    _run(runs, *common, "descriptor@object=dinov2", "rerank=none,expand,match")
+    _run(runs, *common, "descriptor@object=patch_vlad,vlad,dinov2", "rerank=none,expand,match", "repeats=3")
     targets, rows = {("patch_vlad", "none"): 0.88, ("patch_vlad", "match"): 0.94}, _flat_rows(runs)
     for key in dict.fromkeys((row["category"], row["rerank"]) for row in rows):
         own = [row for row in rows if (row["category"], row["rerank"]) == key]
