@@ -21,7 +21,7 @@ from pictier.stages.extract import Loading
 
 ENCODERS = ("bag", "vlad", "fisher", "edge_vlad")
 BOTH_LEVELS = ["descriptor@category=dinov2", "descriptor@object=patch_vlad"]
-_TIMED_PHOTOS = 1500
+_TIMED_PHOTOS = 1000
 _TRAINING_SHARE = 0.63
 
 
