@@ -7,14 +7,15 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors, unit_length
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.evaluate.clustering import adjusted_rand_index
-from pictier.stages.index.rules.graph.knn_graph import VOTERS, neighbour_graph
+from pictier.stages.index.rules.graph.knn_graph import neighbour_graph
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract
 
 # Where classes overlap, silhouettes are near 0 and say little. This lets the graph decide there.
 _SILHOUETTE_OFFSET = 0.5
 _STEPS_EITHER_SIDE = 2
 _MOST_SILHOUETTES = 6000
-_NEIGHBOURS_A_MEMBER = 0.7  # chosen on the development sets that docs/results/categories.md lists
+# Of a category's usual size. Both were chosen on the development sets that docs/results/categories.md lists.
+_SCORED_SHARE, _FEWEST_SCORED = 0.4, 8  # with fewer, the best partition would depend on the seed
 _SCORE_POWER = 30  # a partition that scores 2% less than the best has about half its say
 
 # The best partition's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
@@ -103,7 +104,7 @@ def learned_partition_scores(partitions: list[Ids], distances: Array, ids: Ids, 
         return neighbour_graph(distances[:, :neighbours], ids[:, :neighbours])
 
     def score(labels: Ids) -> float:
-        suited = max(int(_NEIGHBOURS_A_MEMBER * np.median(np.bincount(labels)[labels])), VOTERS)
+        suited = max(int(_SCORED_SHARE * np.median(np.bincount(labels)[labels])), _FEWEST_SCORED)
         apart = silhouette(directions, compact(labels[: len(directions)]))
         return max(apart, 0) * max(modularity(graph(min(suited, ids.shape[1])), labels), 0)
 
