@@ -35,6 +35,7 @@ _LABEL = """
 CASE WHEN files.source = 'user' OR (files.source = 'csv' AND pictures.source != 'user')
 OR pictures.source ISNULL THEN files.label ELSE pictures.label END
 """
+_TREES_OF_FILES = ("NOT INDEXED", "INDEXED BY files_by_path")
 
 
 class Pictures(CheckedTable[PictureRow]):
@@ -213,7 +214,7 @@ class Catalogue:
 
     def entries(self) -> Iterator[Entry]:
         """Every file with its picture, in the order of the files' ids."""
-        return self.select_entries("ORDER BY files.id")
+        return self._all_entries("files.id")
 
     def select_entries(self, clause: str, *parameters: Any) -> Iterator[Entry]:
         columns, split = f"{self.files.columns}, {self.pictures.columns}", len(self.files.fields) + 1
@@ -221,12 +222,19 @@ class Catalogue:
         for stored in self.database.execute(query, parameters):
             yield self.files.verified(stored[:split]), self.pictures.verified(stored[split:])
 
+    def _all_entries(self, order: str) -> Iterator[Entry]:
+        """No checksum shows a row that a damaged page has lost, but the table and its index then disagree."""
+        counts = ", ".join(f"(SELECT COUNT(path) FROM files {tree})" for tree in _TREES_OF_FILES)
+        if len(set(self.database.execute(f"SELECT {counts}").fetchone())) > 1:
+            raise DamagedFile(f"{CATALOGUE} has lost one of its files")
+        return self.select_entries(f"ORDER BY {order}")
+
     def entries_by_path(self) -> Iterator[Entry]:
-        return self.select_entries("ORDER BY path")
+        return self._all_entries("path")
 
     def entries_by_category(self, tier: int) -> Iterator[Entry]:
         """And within a category, by path."""
-        return self.select_entries(f"ORDER BY {_category_in(tier)}, path")
+        return self._all_entries(f"{_category_in(tier)}, path")
 
     def entries_in_category(self, tier: int, category: int) -> Iterator[Entry]:
         return self.select_entries(f"WHERE {_category_in(tier)} = ?", category)

@@ -244,3 +244,19 @@ def test_another_programs_catalogue_is_left_alone(photos):
     with pytest.raises(PictierError, match="is not a collection"):
         Collection.build(photos, "theirs", GIST, replace=True)
     assert [path.name for path in Path("theirs").iterdir()] == ["catalogue.sqlite"]
+
+
+@pytest.mark.parametrize("tree", ["files", "files_by_path"])
+def test_a_page_that_has_lost_a_row_gives_no_short_listing(photos, monkeypatch, tree):
+    path = Collection.build(photos, "saved", GIST).path / "catalogue.sqlite"
+    monkeypatch.setattr(transactions, "_MOST_VERIFIED_ON_OPENING", 0)
+    with closing(sqlite3.connect(path)) as database:
+        (page,) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [tree]).fetchone()
+        (size,) = database.execute("PRAGMA page_size").fetchone()
+    content, start = bytearray(path.read_bytes()), (page - 1) * size
+    if content[start] in (2, 5):  # an interior page, whose header ends in its last child
+        start = (int.from_bytes(content[start + 8 : start + 12]) - 1) * size
+    content[start + 4] -= 1  # the low byte of its count of cells
+    path.write_bytes(content)
+    with pytest.raises(PictierError, match="is damaged"):
+        list(Collection("saved").groups())
