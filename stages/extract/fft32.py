@@ -5,10 +5,9 @@ transformed side by side, so the innermost loops run along a row, at offsets kno
 """
 
 import numpy as np
-from numba import njit
 
 from pictier.stages.arrays import Array
-from pictier.stages.jit import compiled
+from pictier.stages.jit import compiled, compiled_inline
 
 SIDE = 32
 AREA = SIDE * SIDE
@@ -17,7 +16,7 @@ _TWIDDLES = np.exp(2j * np.pi * np.arange(SIDE) / SIDE).astype(np.complex64)
 _HALF_ROOT = np.float32(0.5**0.5)
 
 _kernel = compiled(fastmath={"contract"})
-_inlined = njit(forceinline=True, fastmath={"contract"})
+_inlined = compiled_inline(fastmath={"contract"})
 
 
 @_inlined

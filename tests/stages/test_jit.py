@@ -105,3 +105,30 @@ def test_every_import_between_the_stages_is_found_as_pythons_parser_finds_it():
                 parsed |= {alias.name for alias in node.names}
         found = {f"pictier.stages{module}" for module in jit._imports(source)}
         assert {name for name in parsed if name.startswith("pictier.")} <= found, path
+
+
+LATE = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pictier.stages.jit import compiled, compiled_inline
+
+@compiled()
+def even(n):
+    return twice(n) + offset()
+
+@compiled_inline()
+def twice(n):
+    return 2 * n
+
+@compiled()
+def offset():
+    return 10
+
+print("numba" in sys.modules, *ThreadPoolExecutor(4).map(lambda n: even(n), range(4)))
+"""
+
+
+@pytest.mark.slow
+def test_numba_is_imported_by_whichever_thread_first_calls_a_kernel(tmp_path):
+    (tmp_path / "program.py").write_text(LATE)
+    assert subprocess.check_output([sys.executable, tmp_path / "program.py"]) == b"False 10 12 14 16\n"

@@ -9,32 +9,51 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
 
-from pictier.stages.jit import compiled
+from pictier.stages.jit import Deferred, compiled, compiled_inline, deferred_module, intrinsic
+
+types, cgutils = deferred_module("numba.core.types"), deferred_module("numba.core.cgutils")
 
 LANES = 16
 
 # For code that allocates nothing. Without reference counts, threads don't contend for the arrays they share.
 kernel = compiled(_nrt=False)
-inlined = njit(forceinline=True, _nrt=False)
+inlined = compiled_inline(_nrt=False)
 
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-class _LanesType(types.Type):
-    pass
+def _lanes_type() -> Any:
+    """Teaches numba the type and its arithmetic."""
+    from numba import extending
+    from numba.core.types import Type
+
+    class Lanes(Type):
+        pass
+
+    @extending.register_model(Lanes)
+    class LanesModel(extending.models.PrimitiveModel):
+        def __init__(self, manager: Any, lanes_type: Any) -> None:
+            super().__init__(manager, lanes_type, VECTOR)
+
+    made = Lanes("Lanes")
+
+    def define(symbol: Callable[..., Any], instruction: str) -> None:
+        @extending.intrinsic
+        def apply(typing: Any, a: Any, b: Any) -> Any:
+            return made(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+
+        @extending.overload(symbol, jit_options={"forceinline": True})
+        def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants both signatures alike
+            return (lambda a, b: apply(a, b)) if a == b == made else None
+
+    define(operator.add, "fadd")
+    define(operator.sub, "fsub")
+    define(operator.mul, "fmul")
+    return made
 
 
-lanes = _LanesType("Lanes")
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, VECTOR)
+lanes = Deferred(_lanes_type)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -115,18 +134,3 @@ def at_least(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        return lanes(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
-
-    @overload(symbol, jit_options={"forceinline": True})
-    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants both signatures alike
-        return (lambda a, b: apply(a, b)) if a == b == lanes else None
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")

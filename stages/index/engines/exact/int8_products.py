@@ -3,23 +3,33 @@
 Codes and their int32 sums travel as the bits of float32 lanes, so they load, spread and pack as those do.
 """
 
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from pictier.stages.index.engines.simd import LANES, VECTOR, lanes, shuffle
+from pictier.stages.index.engines.simd import LANES, VECTOR, cgutils, lanes, shuffle
+from pictier.stages.jit import intrinsic
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-_HAS_VNNI, _HAS_AVX2 = "+avx512vnni" in _FEATURES, "+avx2" in _FEATURES
-
-# How many products of codes take the time of one product of floats.
-SPEED = 4.0 if _HAS_VNNI else 2.0 if _HAS_AVX2 else 0.5
 LARGEST_SIGNED = 127
-# Unsigned codes have this added. AVX2 saturates if they use the eighth bit.
-UNSIGNED_ZERO = 128 if _HAS_VNNI else 64
+_VNNI, _AVX2 = "+avx512vnni", "+avx2"
+
+
+@cache
+def _has(feature: str) -> bool:
+    from numba.core.registry import cpu_target
+
+    return feature in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def relative_speed() -> float:
+    """How many products of codes take the time of one product of floats."""
+    return 4.0 if _has(_VNNI) else 2.0 if _has(_AVX2) else 0.5
+
+
+def unsigned_zero() -> int:
+    """Unsigned codes have this added. AVX2 saturates if they use the eighth bit."""
+    return 128 if _has(_VNNI) else 64
 
 
 def _integers(bits: int, count: int) -> ir.VectorType:
@@ -61,7 +71,7 @@ def add_byte_products(typing: Any, unsigned: Any, signed: Any, sums: Any) -> Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b, before = (builder.bitcast(argument, _integers(32, LANES)) for argument in arguments)
-        add = _with_vnni if _HAS_VNNI else _with_avx2 if _HAS_AVX2 else _plainly
+        add = _with_vnni if _has(_VNNI) else _with_avx2 if _has(_AVX2) else _plainly
         return builder.bitcast(add(builder, before, a, b), VECTOR)
 
     return lanes(unsigned, signed, sums), generate

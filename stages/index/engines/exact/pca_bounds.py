@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import LEAST_DISTANCE, rounding_slack, unit_scale
-from pictier.stages.index.engines.exact.int8_products import LARGEST_SIGNED, SPEED
+from pictier.stages.index.engines.exact.int8_products import LARGEST_SIGNED, relative_speed
 from pictier.stages.index.engines.exact.tiled_matmul import TILE, multiply, pack, round_up
 from pictier.stages.index.engines.simd import LANES, inlined, kernel, load, multiply_add, spread, total
 from pictier.stages.threads import in_slices
@@ -103,7 +103,7 @@ def _axes_beat_codes(rows: Vectors, axes: Array, stages: list[int]) -> bool:
     missed = np.abs(rows).max(axis=1) / LARGEST_SIGNED * math.sqrt(dimensions / 12)
     after_codes = survivors(products + 2 * np.outer(missed[queries], np.sqrt(squares[others])))
     measuring = _MEASURING_COST * dimensions
-    return stop + measuring * after(stages[-1]) <= dimensions / SPEED + measuring * after_codes
+    return stop + measuring * after(stages[-1]) <= dimensions / relative_speed() + measuring * after_codes
 
 
 @inlined

@@ -16,9 +16,9 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.exact.int8_products import (
     LARGEST_SIGNED,
-    UNSIGNED_ZERO,
     add_byte_products,
     as_floats,
+    unsigned_zero,
 )
 from pictier.stages.index.engines.exact.pca_bounds import LEAST_SQUARE, Basis, floor, project, slabs
 from pictier.stages.index.engines.exact.pruned_search import consider_tile, masked, masking_pays
@@ -37,7 +37,7 @@ from pictier.stages.index.engines.top_k import Nearest
 from pictier.stages.jit import compiled
 from pictier.stages.threads import in_slices
 
-# A coded row: -|z|²/2, s, |r|, L, the int32 that undoes the queries' UNSIGNED_ZERO, then four codes a column.
+# A coded row: -|z|²/2, s, |r|, L, the int32 that undoes the queries' unsigned zero, then four codes a column.
 _OWN, _STEP, _MISSED, _LENGTH, _UNDO, _CODES = range(6)
 _MOST_VALUES = 2**17  # more could overflow the sums
 _GROUP_TILES = 40
@@ -52,9 +52,16 @@ class Slab(NamedTuple):
 # The slack covers any order of summation, and no distance is made here.
 @compiled(_nrt=False, fastmath={"reassoc", "nsz"})
 def _encode(
-    basis: Basis, coordinates: Array, largest: int, zero: int, rows: Array, words: Array, codes: Array
+    basis: Basis,
+    coordinates: Array,
+    query_zero: int,
+    as_queries: bool,
+    rows: Array,
+    words: Array,
+    codes: Array,
 ) -> None:
     """`words` and `codes` are `rows`, seen as int32 and as bytes."""
+    largest, zero = (query_zero - 1, query_zero) if as_queries else (LARGEST_SIGNED, 0)
     for i in range(len(rows)):
         z, row_codes = coordinates[i, basis.ends[0] :], codes[i, 4 * _CODES :]
         peak = np.float32(math.sqrt(LEAST_SQUARE))
@@ -71,17 +78,23 @@ def _encode(
         rows[i, _OWN], rows[i, _STEP] = coordinates[i, 0], step
         rows[i, _MISSED] = math.sqrt(missed * (1 + len(z) * 2.0**-22) + LEAST_SQUARE)
         rows[i, _LENGTH] = math.sqrt(square * (1 + len(z) * 2.0**-22) + LEAST_SQUARE) + rows[i, _MISSED]
-        words[i, _UNDO] = -UNSIGNED_ZERO * total
+        words[i, _UNDO] = -query_zero * total
 
 
 def _coded(basis: Basis, x: Vectors, ids: Ids, as_queries: bool) -> Array:
     rows = np.zeros((len(ids), _CODES + round_up(x.shape[1], 4) // 4), np.float32)
-    codes = (UNSIGNED_ZERO - 1, UNSIGNED_ZERO) if as_queries else (LARGEST_SIGNED, 0)
+    zero = unsigned_zero()
 
     def work(part: slice) -> None:
         block = rows[part]
         _encode(
-            basis, project(basis, x, ids[part]), *codes, block, block.view(np.int32), block.view(np.uint8)
+            basis,
+            project(basis, x, ids[part]),
+            zero,
+            as_queries,
+            block,
+            block.view(np.int32),
+            block.view(np.uint8),
         )
 
     in_slices(work, len(ids), _ROWS_AT_ONCE)

@@ -73,7 +73,7 @@ def test_codes_never_change_a_result_where_axes_would_be_chosen(kind, monkeypatc
 
 BYTE_PRODUCTS = """
 import numpy as np
-from pictier.stages.index.engines.exact.int8_products import UNSIGNED_ZERO, add_byte_products, as_floats
+from pictier.stages.index.engines.exact.int8_products import add_byte_products, as_floats, unsigned_zero
 from pictier.stages.index.engines.simd import inlined, load, store
 
 @inlined
@@ -81,8 +81,8 @@ def run(a, b, sums):
     store(sums, 0, as_floats(add_byte_products(load(a, 0), load(b, 0), load(sums, 0))))
 
 random = np.random.default_rng(0)
-a, b = random.integers(0, 2 * UNSIGNED_ZERO, (16, 4)), random.integers(-127, 128, (16, 4))
-a[:2], b[0], b[1] = 2 * UNSIGNED_ZERO - 1, 127, -127
+a, b = random.integers(0, 2 * unsigned_zero(), (16, 4)), random.integers(-127, 128, (16, 4))
+a[:2], b[0], b[1] = 2 * unsigned_zero() - 1, 127, -127
 sums = np.arange(-8, 8, dtype=np.int32).view(np.float32)
 run(a.astype(np.uint8).view(np.float32), b.astype(np.int8).view(np.float32), sums)
 assert (sums == np.arange(-8, 8) + (a * b).sum(axis=1)).all()
