@@ -6,13 +6,15 @@ import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pictier.stages.errors import PictierError, causes_of, first_line
+from pictier.stages.extract.pretrained.model_cache import cache_folder, kept
 
 Need = Literal["weights", "preprocessing", "text"]
 Embedding = Literal["encoder", "optional_pooler", "projection", "classifier_input"]
@@ -28,6 +30,9 @@ _SHARD_INDEX = "model.safetensors.index.json"
 _PREPROCESSING = ("preprocessor_config.json", "processor_config.json")
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model")
 _TOKENIZER = (*_VOCABULARIES, "merges.txt", "tokenizer_config.json", "special_tokens_map.json")
+
+_MOST_BYTES_HASHED_ANEW = 200_000_000  # more would take over a tenth of a second in every command
+_SETTLED_NS = 3 * 10**9  # sooner after a change, another may leave the same times: FAT rounds them to 2 s
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,11 @@ class ModelFiles:
         alone, in_processor = map(self._read, _PREPROCESSING)
         found: dict[str, Any] = in_processor.get("image_processor", alone)
         return {} if "sampling_rate" in found else found
+
+    @property
+    def has_fast_tokenizer(self) -> bool:
+        """Whether it is one of the tokenizers library, which needs no transformers."""
+        return (self.folder / _VOCABULARIES[0]).is_file()
 
     @property
     def architecture(self) -> str:
@@ -99,7 +109,10 @@ class ModelFiles:
 
     def digest(self) -> str:
         """The weights file's SHA-256. A hash of loaded parameters would change with transformers' version."""
-        return _digest(*((path, path.stat().st_mtime_ns, path.stat().st_size) for path in self.weights))
+        return _digest(*map(_stamped, self.weights))
+
+    def tokenizer_digest(self) -> str:
+        return _digest(*map(_stamped, self._matching(_TOKENIZER)))
 
     def configuration_digest(self) -> str:
         """Earlier releases always took the encoder's output, so only then may their digests still match."""
@@ -210,10 +223,31 @@ def _download(name: str, revision: str | None, need: Need) -> ModelFiles:
     return found
 
 
+class _Stamped(NamedTuple):
+    path: str
+    size: int
+    inode: int
+    modified_ns: int
+    changed_ns: int
+
+
+def _stamped(path: Path) -> _Stamped:
+    found = path.stat()
+    return _Stamped(str(path), found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns)
+
+
 @cache
-def _digest(*stamped_files: tuple[Path, int, int]) -> str:
-    digest = hashlib.sha256()
-    for path, _, _ in stamped_files:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+def _digest(*files: _Stamped) -> str:
+    """That of large files is kept in the user's cache, for as long as their stamps stay the same."""
+
+    def read() -> bytes:
+        digest = hashlib.sha256()
+        for stamped in files:
+            with Path(stamped.path).open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.digest()
+
+    is_settled = all(time.time_ns() - file.changed_ns > _SETTLED_NS for file in files)
+    if is_settled and sum(file.size for file in files) > _MOST_BYTES_HASHED_ANEW:
+        return kept(cache_folder(["digest", files]), read).hex()
+    return read().hex()

@@ -1,7 +1,9 @@
-"""Turns an image tower into an ONNX graph for one image, in float32 or with int8 weights."""
+"""Turns a tower into an ONNX graph for one image or one text, in float32 or with int8 weights."""
 
 import logging
 import warnings
+from collections.abc import Container
+from typing import Any
 
 import numpy as np
 import onnx
@@ -20,12 +22,43 @@ def exported(tower: torch.nn.Module, inputs: Inputs) -> onnx.ModelProto:
     if sum(parameter.numel() for parameter in tower.parameters()) > _MOST_PARAMETERS:
         raise ValueError(f"it has over {_MOST_PARAMETERS // 10**6} million parameters")
     tensors = {name: torch.from_numpy(values) for name, values in inputs.items()}
+    return _exported(tower, list(inputs), kwargs=tensors)
+
+
+def exported_without_weights(
+    network: torch.nn.Module, method: str, inputs: Inputs, stored: Container[str]
+) -> onnx.ModelProto:
+    """The method's `pooler_output`. The graph takes `inputs` and, by name, the network's parameters."""
+    weights = {name: parameter.detach().numpy() for name, parameter in network.named_parameters()}
+    if missing := [name for name in weights if name not in stored]:
+        raise ValueError(f"its files hold no float32 weights named {missing[0]}")
+
+    class Method(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = network
+
+        def forward(self, **given: Any) -> Any:
+            return getattr(self.network, method)(**given).pooler_output
+
+    with_weights = Method()
+
+    class WithoutWeights(torch.nn.Module):
+        def forward(self, *values: Any) -> Any:
+            own = {f"network.{name}": value for name, value in zip(weights, values, strict=False)}
+            given = dict(zip(inputs, values[len(weights) :], strict=True))
+            return torch.func.functional_call(with_weights, own, kwargs=given)
+
+    named = weights | inputs
+    return _exported(WithoutWeights().eval(), list(named), args=tuple(map(torch.from_numpy, named.values())))
+
+
+def _exported(module: torch.nn.Module, names: list[str], **example: Any) -> onnx.ModelProto:
     silenced = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(tower, kwargs=tensors, input_names=list(inputs), verbose=False)
-        return program.model_proto
+            return torch.onnx.export(module, input_names=names, verbose=False, **example).model_proto
     finally:
         logging.disable(silenced)
 

@@ -1,27 +1,23 @@
 """Runs an image tower on the CPU with ONNX Runtime. The converted tower is kept in the user's cache."""
 
-import hashlib
-import json
 import logging
 import os
 import time
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from pictier.stages.arrays import Image, Vectors
 from pictier.stages.errors import causes_of, first_line
 from pictier.stages.extract.loading.memory_budget import is_out_of_memory
+from pictier.stages.extract.pretrained.model_cache import cache_folder, kept
 from pictier.stages.extract.pretrained.model_files import ModelFiles
 from pictier.stages.extract.pretrained.preprocessing import Inputs, Prepare, probe_images, shapes_of
 from pictier.stages.threads import in_slices
-from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
 CONVERSION_VERSION = 1
 
@@ -43,15 +39,15 @@ class OnnxRunner:
 
     def __init__(self, graph: bytes, prepare: Prepare) -> None:
         self.prepare = prepare
-        with _raising_memory_error():
-            self.session = _session(graph)
+        with raising_memory_error():
+            self.session = session_of(graph)
 
     def __call__(self, images: Sequence[Image]) -> Vectors:
         rows: dict[int, Vectors] = {}
 
         def work(part: slice) -> None:
             inputs = self.prepare(images[part.start])
-            with _raising_memory_error():
+            with raising_memory_error():
                 rows[part.start] = self.session.run(None, inputs)[0]
 
         in_slices(work, len(images), 1)
@@ -60,20 +56,16 @@ class OnnxRunner:
 
 def onnx_runner(files: ModelFiles, prepare: Prepare, int8: bool, layer: int | None) -> OnnxRunner | None:
     """None for a model whose inputs follow the image's shape. Raises `NotConverted` if converting fails."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from its import on
+    disable_telemetry()
     first, second = map(prepare, probe_images())
     if list(first) != ["pixel_values"] or shapes_of(first) != shapes_of(second):
         return None
     identity = [CONVERSION_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
     identity += [layer] if layer else []
-    folder = (
-        user_cache_folder()
-        / CONVERTED_MODELS
-        / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
-    )
+    folder = cache_folder(identity)
     convert = partial(_convert, files, first, second, int8, layer)
     # Nothing can stand in for int8, so that is always tried again.
-    graph = _kept(folder, convert if int8 else partial(_unless_it_just_failed, folder, convert))
+    graph = kept(folder, convert if int8 else partial(unless_it_just_failed, folder, convert))
     return OnnxRunner(graph, prepare)
 
 
@@ -86,22 +78,26 @@ def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool, laye
     from pictier.stages.extract.pretrained.towers import ImageTower
 
     tower = ImageTower(files, layer)
-    with _raising_memory_error():
+    with raising_memory_error():
         expected = run_tower(tower, [trial], torch.device("cpu"))
     logging.getLogger("pictier").warning("Converting the model for the CPU, once.")
     try:
         model = exported(tower, example)
-        (found,) = _session(model.SerializeToString()).run(None, trial)
-        if not np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected):
-            raise ValueError("ONNX Runtime gives other values than torch")
+        (found,) = session_of(model.SerializeToString()).run(None, trial)
+        check_agreement(found, expected)
         if int8:
             quantise(model)
         return bytes(model.SerializeToString())
     except Exception as error:  # the exporter's and the runtime's errors share no base class
-        raise _explained(error) from error
+        raise explained(error) from error
 
 
-def _explained(error: Exception) -> NotConverted:
+def check_agreement(found: Vectors, expected: Vectors) -> None:
+    if not np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected):
+        raise ValueError("ONNX Runtime gives other values than torch")
+
+
+def explained(error: Exception) -> NotConverted:
     """The exporter wraps whatever stops it in an error of its own."""
     causes = causes_of(error)
     for cause in causes:
@@ -112,7 +108,7 @@ def _explained(error: Exception) -> NotConverted:
     return NotConverted(first_line(causes[-1]).rstrip(".") or type(causes[-1]).__name__)
 
 
-def _unless_it_just_failed(folder: Path, convert: Callable[[], bytes]) -> bytes:
+def unless_it_just_failed(folder: Path, convert: Callable[[], bytes]) -> bytes:
     note = folder / "failure.txt"
     with suppress(OSError):
         is_recent = abs(time.time() - note.stat().st_mtime) < _SECONDS_BETWEEN_TRIES
@@ -127,29 +123,8 @@ def _unless_it_just_failed(folder: Path, convert: Callable[[], bytes]) -> bytes:
         raise
 
 
-def _kept(folder: Path, make: Callable[[], bytes]) -> bytes:
-    """As an .npz, whose own checksum shows damage. A cache that can't be written costs only time."""
-    path, unfinished = folder / "graph.npz", folder / "partial.npz"
-    with ExitStack() as locked:
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            locked.enter_context(FileLock(folder / LOCK))
-            os.utime(folder)  # pruning goes by last use
-        with suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile), np.load(path) as kept:
-            if graph := bytes(kept["graph"].tobytes()):  # earlier releases kept a failure as an empty one
-                return graph
-        graph = make()
-        with suppress(OSError):
-            try:
-                np.savez(unfinished, graph=np.frombuffer(graph, np.uint8))
-                unfinished.replace(path)
-            finally:
-                unfinished.unlink(missing_ok=True)  # it may be what fills the disk
-        return graph
-
-
 @contextmanager
-def _raising_memory_error() -> Iterator[None]:
+def raising_memory_error() -> Iterator[None]:
     """The runtime and torch report a failed allocation with errors of their own."""
     try:
         yield
@@ -159,7 +134,11 @@ def _raising_memory_error() -> Iterator[None]:
         raise
 
 
-def _session(graph: bytes) -> Any:
+def disable_telemetry() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the runtime would report to its makers, from its import on
+
+
+def session_of(graph: bytes) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

@@ -16,6 +16,7 @@ from pictier.stages.estimator import FixedDescriptor
 from pictier.stages.extract.pretrained.devices import DEVICE_VARIABLE, default_device, is_cpu
 from pictier.stages.extract.pretrained.model_files import ModelFiles, Need, find_model
 from pictier.stages.extract.pretrained.onnx_runner import CONVERSION_VERSION, NotConverted, onnx_runner
+from pictier.stages.extract.pretrained.onnx_text import onnx_text_tower
 from pictier.stages.extract.pretrained.patch_layout import patch_layout
 from pictier.stages.extract.pretrained.preprocessing import (
     Prepare,
@@ -212,7 +213,7 @@ class Pretrained(FixedDescriptor):
                     f"{self.model} can't be converted to int8: {error}. "
                     + ("Run the same command again." if error.is_passing else "Use precision=float32.")
                 ) from error
-            warn(f"{self.title} runs on torch, which is slower, as it was not converted: {error}.")
+            _tell_of_torch(self.title, error)
         from pictier.stages.extract.pretrained.torch_runner import TorchRunner, chosen_device
         from pictier.stages.extract.pretrained.towers import ImageTower
 
@@ -223,10 +224,18 @@ class Pretrained(FixedDescriptor):
     def _text_tower(self) -> Any:
         if not self.knows_words:
             raise PictierError(f"{self.model} is no image-and-text model.")
+        files = find_model(self.model, self.files().revision, "text")
+        return _load_once(["text", files.folder, files.digest()], partial(self._load_text_tower, files))
+
+    def _load_text_tower(self, files: ModelFiles) -> Any:
+        try:
+            if tower := onnx_text_tower(files):
+                return tower
+        except NotConverted as error:
+            _tell_of_torch(f"The text tower of {self.title}", error)
         from pictier.stages.extract.pretrained.towers import TextTower
 
-        files = find_model(self.model, self.files().revision, "text")
-        return _load_once(["text", files.folder, files.digest()], partial(TextTower, files))
+        return TextTower(files)
 
 
 class Dinov2(Pretrained):
@@ -267,6 +276,12 @@ class Dinov2(Pretrained):
             kind = files.config.get("model_type")
             raise PictierError(f"{self.model} is a {kind} model, not DINOv2. Use the descriptor pretrained.")
         return partial(squeezed, self.side)
+
+
+def _tell_of_torch(name: str, error: NotConverted) -> None:
+    logging.getLogger("pictier").warning(
+        f"{name} runs on torch, which is slower, as it was not converted: {error}."
+    )
 
 
 def _load_once(identity: object, load: Callable[[], T]) -> T:

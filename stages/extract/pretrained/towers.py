@@ -3,6 +3,7 @@
 import inspect
 import logging
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.model_files import HEAD, ModelFiles
 from pictier.stages.extract.pretrained.patch_layout import patch_layout
 from pictier.stages.extract.pretrained.safe_loading import import_transformers, load
+from pictier.stages.extract.pretrained.tokenizing import text_inputs
 
 
 class ImageTower(torch.nn.Module):
@@ -71,6 +73,7 @@ class ImageTower(torch.nn.Module):
 
 class TextTower:
     def __init__(self, files: ModelFiles) -> None:
+        self.files = files
         self.network, _ = _load_network(files, without="vision_model")
         self.tokenizer = load("AutoTokenizer", files)
         positions = self.network.config.text_config.max_position_embeddings
@@ -82,16 +85,14 @@ class TextTower:
         scale = getattr(self.network, "logit_scale", None)
         return 100.0 if scale is None else float(scale.detach().exp())
 
+    def inputs(self, texts: list[str]) -> dict[str, Any]:
+        tokenize = partial(self.tokenizer, padding="max_length", max_length=self.length, verbose=False)
+        return text_inputs(self.files, tokenize, self.length, texts)
+
     def __call__(self, texts: list[str]) -> Any:
-        # SigLIP was trained on lower case, and pools the last position, so padding to the longest ruins it.
-        if self.network.config.model_type.startswith("siglip"):
-            texts = [text.lower() for text in texts]
-        tokens = self.tokenizer(texts, padding="max_length", max_length=self.length, verbose=False)
-        for text, ids in zip(texts, tokens["input_ids"], strict=True):
-            if len(ids) > self.length:
-                raise PictierError(f"{text[:30]!r}... is too long: the model reads {self.length} tokens.")
+        tensors = {name: torch.from_numpy(values) for name, values in self.inputs(texts).items()}
         with torch.inference_mode():
-            return self.network.get_text_features(**tokens.convert_to_tensors("pt")).pooler_output.numpy()
+            return self.network.get_text_features(**tensors).pooler_output.numpy()
 
 
 def _load_network(files: ModelFiles, without: str) -> tuple[Any, bool]:

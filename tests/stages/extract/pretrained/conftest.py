@@ -13,3 +13,4 @@ def own_cache(tmp_path, monkeypatch):
 def unconverted(monkeypatch):
     """Runs on torch, as a GPU does. It also saves the seconds that a conversion takes."""
     monkeypatch.setattr("pictier.stages.extract.pretrained.pretrained_model.onnx_runner", lambda *_: None)
+    monkeypatch.setattr("pictier.stages.extract.pretrained.pretrained_model.onnx_text_tower", lambda _: None)

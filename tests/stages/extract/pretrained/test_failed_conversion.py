@@ -113,6 +113,6 @@ def test_the_runtimes_lack_of_memory_is_a_memory_error(failures, runs_converted,
         raise RuntimeError("[ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION : std::bad_alloc")
 
     assert runs_converted()
-    monkeypatch.setattr(onnx_runner, "_session", fail)
+    monkeypatch.setattr(onnx_runner, "session_of", fail)
     with pytest.raises(MemoryError):
         runs_converted()

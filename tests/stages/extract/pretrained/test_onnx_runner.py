@@ -63,7 +63,7 @@ def test_a_huge_token_costs_the_others_no_precision(monkeypatch):
     x[0, 0] *= 1e4
     x[0, 4] = 0
     onnx_export.quantise(graph := onnx_export.exported(layer, {"input": x.numpy()}))
-    (found,) = onnx_runner._session(graph.SerializeToString()).run(None, {"input": x.numpy()})
+    (found,) = onnx_runner.session_of(graph.SerializeToString()).run(None, {"input": x.numpy()})
     expected = layer(x).detach().numpy()
     assert (np.linalg.norm(found - expected, axis=2) <= 0.03 * np.linalg.norm(expected, axis=2)).all()
 

@@ -29,7 +29,7 @@ def test_vectors_are_those_of_the_librarys_recipe(family, tmp_path, unconverted)
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])
-def test_text_is_padded_to_the_models_length_whatever_else_is_in_the_batch(family, tmp_path):
+def test_text_is_padded_to_the_models_length_whatever_else_is_in_the_batch(family, tmp_path, unconverted):
     descriptor, texts = Pretrained(str(save_model(family, tmp_path))), ["a red bus", "dots"]
     np.testing.assert_allclose(descriptor.transform_text(texts), text_recipe(tmp_path, texts), atol=1e-5)
     with pytest.raises(PictierError, match=f"too long: the model reads {TOKENS} tokens"):
