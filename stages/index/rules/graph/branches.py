@@ -23,10 +23,11 @@ from pictier.stages.index.rules.graph.tier_selection import (
 )
 from pictier.stages.index.rules.tiers import Tiers, joined_branches
 
-# The first five were chosen on the development sets. docs/results/categories.md says what each is worth.
+# The first six were chosen on the development sets. docs/results/categories.md says what each is worth.
 # A metric is learned only if the plain distance gives a partition with this support, as pretrained models do.
 # GIST and Fisher vectors mostly don't, and a metric makes their few, broad categories worse.
 _LEAST_SUPPORT, _LEAST_SUPPORT_IF_SMALL = 0.6, 0.65
+_SCORED_NEIGHBOURS = 8  # with more, a small class could not hold its members' neighbours
 _NEAR_TIE = 0.9  # broad categories are formed from the finest partition with this share of the best score
 _LEAST_SILHOUETTE = 0.4  # of broad categories, as a share of that of their parts
 _CUT_PRICE = 5  # what broad categories pay in silhouette for the share of the edges' weight between them
@@ -117,10 +118,11 @@ class RecursivePartitioner:
         x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
         distances, ids = nearest_nodes(x, self._neighbours, self._engine)
         space = Space(neighbour_graph(distances, ids), x)
+        closest = neighbour_graph(distances[:, :_SCORED_NEIGHBOURS], ids[:, :_SCORED_NEIGHBOURS])
         for scale in (1, _FINER):
             resolutions = [scale * resolution for resolution in resolutions]
             partitions = consensus_sweep(space.graph, self._rng, resolutions)
-            scores = learned_partition_scores(partitions, distances, ids, plain.x)
+            scores = learned_partition_scores(partitions, closest, plain.x)
             if scores.argmax() or not scores.any():
                 break
         agreed = most_agreed(partitions, _with_floor(scores, partitions, fewest))

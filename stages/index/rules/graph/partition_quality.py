@@ -1,21 +1,16 @@
 """How well the data supports a partition of the graph's nodes, and whether noise would do as well."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, unit_length
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.evaluate.clustering import adjusted_rand_index
-from pictier.stages.index.rules.graph.knn_graph import neighbour_graph
 from pictier.stages.index.rules.graph.leiden import Graph, compact, contract
 
 # Where classes overlap, silhouettes are near 0 and say little. This lets the graph decide there.
 _SILHOUETTE_OFFSET = 0.5
 _STEPS_EITHER_SIDE = 2
 _MOST_SILHOUETTES = 6000
-# Of a category's usual size. Both were chosen on the development sets that docs/results/categories.md lists.
-_SCORED_SHARE, _FEWEST_SCORED = 0.4, 8  # with fewer, the best partition would depend on the seed
 _SCORE_POWER = 30  # a partition that scores 2% less than the best has about half its say
 
 # The best partition's support in 9 of 10 sets of Gaussian or uniform noise: `make bench ARGS=noise`.
@@ -90,25 +85,15 @@ def partition_scores(partitions: list[Ids], supports: Array) -> Array:
     return np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid") * (supports > 0)
 
 
-def learned_partition_scores(partitions: list[Ids], distances: Array, ids: Ids, x: Vectors) -> Array:
-    """Silhouette times modularity, for partitions of a graph whose neighbours (N, k) a learned metric gave.
+def learned_partition_scores(partitions: list[Ids], graph: Graph, x: Vectors) -> Array:
+    """Silhouette times modularity, for partitions that were found in a learned metric.
 
     That metric draws any neighbours together, so the silhouettes are those of the plain vectors x, which are
-    in a shuffled order. A small category can't hold many of its members' neighbours, so each partition's
-    modularity counts as many as suit its categories' usual size.
+    in a shuffled order.
     """
     directions = _directions(x[:_MOST_SILHOUETTES] - x.mean(axis=0, dtype=np.float64).astype(np.float32))
-
-    @lru_cache(1)
-    def graph(neighbours: int) -> Graph:
-        return neighbour_graph(distances[:, :neighbours], ids[:, :neighbours])
-
-    def score(labels: Ids) -> float:
-        suited = max(int(_SCORED_SHARE * np.median(np.bincount(labels)[labels])), _FEWEST_SCORED)
-        apart = silhouette(directions, compact(labels[: len(directions)]))
-        return max(apart, 0) * max(modularity(graph(min(suited, ids.shape[1])), labels), 0)
-
-    return np.array(list(map(score, partitions)))
+    apart = [silhouette(directions, compact(labels[: len(directions)])) for labels in partitions]
+    return np.maximum(apart, 0) * np.maximum([modularity(graph, labels) for labels in partitions], 0)
 
 
 def _directions(x: Vectors) -> Vectors:
