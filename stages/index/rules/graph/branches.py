@@ -33,7 +33,8 @@ _LEAST_SILHOUETTE = 0.4  # of broad categories, as a share of that of their part
 _CUT_PRICE = 5  # what broad categories pay in silhouette for the share of the edges' weight between them
 
 _MOST_CUT = 0.01  # categories "lie apart" if no more of the edges' weight lies between them
-_FEWEST_CHILDREN = 8  # categories are "broad" if they have this many parts, on average
+_FEWEST_CHILDREN = 4  # categories are "broad" if they have this many parts, on average
+_MANY_CHILDREN = 16  # with so many parts each, categories that lie apart are too broad to be the default
 _SMALL = 1000  # nodes; among fewer, every descriptor's support is higher
 
 _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
@@ -88,7 +89,7 @@ class RecursivePartitioner:
         branches = []
         for rows in members_of(broad):
             found = Tiers.single(compact(first[rows]))
-            if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN / 2:
+            if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN:
                 found = self._branches(self._space(plain.x[rows]), found.labels.max() + 1)
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
@@ -111,7 +112,7 @@ class RecursivePartitioner:
                 children += (finer.labels.max() + 1) * len(rows) / len(x)
             branches.append((rows, finer))
         above = Tiers(tiers.categories[: tiers.default + 1], tiers.default)
-        return joined_branches(above, branches, not (lie_apart and children >= 2 * _FEWEST_CHILDREN))
+        return joined_branches(above, branches, not (lie_apart and children >= _MANY_CHILDREN))
 
     def _learned_sweep(self, plain: Space, fewest: int = 1) -> Sweep:
         """A sweep in the metric of these nodes, among which an earlier one found `fewest` categories."""
