@@ -10,7 +10,7 @@ from pathlib import Path
 from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FolderRow
 from pictier.pipeline.datasets import Columns, Folder, Item
-from pictier.pipeline.datasets.folders.archive_names import top_folder, without_shards
+from pictier.pipeline.datasets.folders.archive_names import as_unpacked, top_folder, without_shards
 from pictier.pipeline.datasets.folders.scanning import is_litter
 from pictier.pipeline.datasets.names import normalised_name, split_name
 from pictier.pipeline.runtime import filesystem
@@ -57,20 +57,23 @@ class WatchedFolders:
 
     def forget_empty(self) -> None:
         """Drops the holding folders that no longer hold a file."""
+        searched = {str(glob.base) for pattern, glob in self._globs.items() if pattern in self.rows}
         for path, row in list(self.rows.items()):
-            if row.kind == "holding" and not self._catalogue.files.has_under(path):
+            if row.kind == "holding" and path not in searched and not self._catalogue.files.has_under(path):
                 del self.rows[path]
 
     def watching(self, path: str) -> FolderRow | None:
         """The innermost watched folder above a path, so that adding a folder's parent changes no label."""
         for row in self.above(path):
-            if found := (row if row.kind != "holding" else self._glob_over(path)):
+            if found := self._glob_over(path, row.path) or (row.kind != "holding" and row):
                 return found
         return None
 
-    def _glob_over(self, path: str) -> FolderRow | None:
-        rows = (self.rows[pattern] for pattern, glob in self._globs.items() if glob.covers(path))
-        return next(rows, None)
+    def _glob_over(self, path: str, base: str) -> FolderRow | None:
+        globs = self._globs.items()
+        return next(
+            (self.rows[own] for own, glob in globs if str(glob.base) == base and glob.covers(path)), None
+        )
 
     def is_mounted(self, watched: str) -> bool:
         return not self.unmounted_above(str(base_of(as_path(watched))))
@@ -79,11 +82,18 @@ class WatchedFolders:
         return (self.rows[folder] for folder in upwards(path) if folder in self.rows)
 
     def watch(self, row: FolderRow) -> None:
-        if not self.watching(row.path):
+        """Unless the scans of a watched folder find its files anyway."""
+        outer, glob = self.watching(row.path), Glob.of(as_path(row.path))
+        is_packed = glob or filesystem.in_archive(row.path)
+        if not outer or (is_packed and self._has_loose_images(outer.path)):
             self.rows[row.path] = row
-            if glob := Glob.of(as_path(row.path)):
+            if glob:
                 self._globs[row.path] = glob
                 self.rows.setdefault(str(glob.base), FolderRow(str(glob.base), "holding"))
+
+    def _has_loose_images(self, folder: str) -> bool:
+        """Then its scans open no archive."""
+        return any(not filesystem.in_archive(file.path) for file, _ in self._catalogue.entries_under(folder))
 
     def clear(self) -> None:
         self.rows, self._globs = {}, {}
@@ -116,7 +126,8 @@ class WatchedFolders:
             ]
             if root.kind == "built":
                 return items
-        parts = folder.parts[len(Path(root.path if root else folder).parts) - 1 :]
+        top = base_of(as_path(root.path)) if root else folder
+        parts = as_unpacked(top.parent, folder.parts[len(top.parts) - 1 :])
         names = [normalised_name(encodable(name)) for name in reversed(parts)]
         known = list(filter(self._is_label, names))
 

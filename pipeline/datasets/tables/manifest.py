@@ -19,7 +19,13 @@ from pictier.pipeline.datasets.tables.columns import (
     path_column,
 )
 from pictier.pipeline.datasets.tables.label_formats import one_hot_labels, single_labels, whole_numbers
-from pictier.pipeline.datasets.tables.path_resolution import Located, Locator, as_written, has_image_suffix
+from pictier.pipeline.datasets.tables.path_resolution import (
+    Located,
+    Locator,
+    as_written,
+    has_image_suffix,
+    without_credentials,
+)
 from pictier.pipeline.datasets.tables.positions import position_columns, positions_in
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, Sheet, no_header, read_sheet, same_name
 from pictier.pipeline.runtime import filesystem
@@ -87,6 +93,8 @@ def read_table(
     if not sheet.rows:
         raise PictierError(f"{sheet.file} lists no images below its header.")
     path = path_column(sheet, chosen.path, locator)
+    for row in sheet.rows:
+        row[path] = without_credentials(row[path])
     sheet, located, left_out = _locate(sheet, path, locator)
     # A manifest in our own form may have any other columns.
     guesses = guesses_labels and (labels_required or not same_name(sheet.header[path], "path"))

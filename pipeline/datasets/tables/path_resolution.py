@@ -19,7 +19,7 @@ from pictier.pipeline.datasets.names import normalised_name, split_name
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import user_path
-from pictier.pipeline.runtime.filesystem.locations import as_path, is_url
+from pictier.pipeline.runtime.filesystem.locations import as_path, is_url, without_secrets
 from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.stages.extract import IMAGE_SUFFIXES
 
@@ -293,6 +293,11 @@ class _Index:
 
 def has_image_suffix(cell: str) -> bool:
     return "." + cell.rpartition(".")[2].strip().lower() in IMAGE_SUFFIXES and "." in cell
+
+
+def without_credentials(cell: str) -> str:
+    """A signed address names the same file without its query, which no note or result may record."""
+    return without_secrets(cell) if "://" in cell and not _LOCAL_FILE.fullmatch(cell.strip()) else cell
 
 
 def as_written(cell: str, base: Path) -> Path:

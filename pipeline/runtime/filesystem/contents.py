@@ -15,7 +15,7 @@ from cachetools import TLRUCache
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.errors import PictierError
 
-MAX_MEMBER_BYTES = 2**28  # as each thread holds one in memory; the loader's limit for files on disk too
+MAX_MEMBER_BYTES = 2**28  # as each thread holds one in memory
 LONGEST_VALUE = 200  # characters of a label; longer text is not kept
 # Images hardly compress, and even raw scans of text stay under this ratio. Deflate reaches 1,030.
 _MAX_INFLATION = 200

@@ -94,7 +94,7 @@ def upwards(path: str) -> Iterator[str]:
 
 
 def without_secrets(message: str) -> str:
-    """A driver's message, which may quote a signed address that the store redirected to."""
+    """Without the user and the query of any address. A driver may quote one that it was redirected to."""
     return _SECRET_IN_TEXT.sub("", message)
 
 

@@ -138,6 +138,23 @@ def test_a_glob_is_watched_and_a_cut_shard_loses_nothing(photos):
     assert Collection("moved/saved").sync()[:4] == (12, 0, 0, 0)
 
 
+@pytest.mark.parametrize("given", ["photos/more.zip", "photos/*.zip"])
+def test_an_archive_that_is_added_from_among_the_photos_is_watched(of_photos, given):
+    def put(seed):
+        with (
+            zipfile.ZipFile("photos/more.zip", "a") as archive,
+            archive.open(f"dots/{seed}.png", "w") as member,
+        ):
+            Image.fromarray(draw(1, seed)).save(member, "PNG")
+
+    collection = of_photos(GIST)
+    put(50)
+    assert collection.sync().new == 0 and collection.add(given).added == 1
+    put(51)
+    assert collection.sync()[:4] == (1, 0, 0, 0)
+    assert Counter(row.label for row in collection.labels())["dots"] == 14
+
+
 def test_add_takes_an_archive_or_one_of_its_members(of_photos):
     collection = of_photos(GIST)
     for name, seeds in (("more.zip", (50, 51)), ("single.zip", (52, 53))):

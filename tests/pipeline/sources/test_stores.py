@@ -155,6 +155,11 @@ def test_dask_workers_in_folders_of_their_own_read_the_bucket_themselves(photos,
 def test_no_key_is_printed_or_stored(photos, bucket, runs, pictier, tmp_path, no_report):
     url = bucket.upload(pack(photos, "zip", Path()), "photos.zip")
     outcomes = [runs.run("--images", url, *QUICK), pictier("build", url, "saved", *GIST)]
+    cells = [f"https://host/{path.parent.name}/{path.name}?sig={SECRET}" for path in photos.rglob("*.png")]
+    (photos / "signed.csv").write_text("\n".join(["image", *cells, f"https://host/gone.png?sig={SECRET}"]))
+    outcomes.append(pictier("build", photos / "signed.csv", "listed", *GIST))
+    (photos / "signed.csv").unlink()
+    assert "holds 36 images" in outcomes[-1].err
     for address in (url.replace("//", f"//dummy:{SECRET}@"), f"{url}?X-Amz-Signature={SECRET}"):
         outcomes += [
             runs.run("--images", address, fails=True),
