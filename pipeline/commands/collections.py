@@ -14,6 +14,7 @@ from pictier.pipeline.commands.options import (
     PathColumn,
     RunsDir,
     Saved,
+    Tier,
     TrackingUri,
 )
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
@@ -25,9 +26,6 @@ Images = Annotated[
     list[str], Argument(metavar="IMAGE...", help="Files, folders, archives, URLs, or tables of images.")
 ]
 Labels = Annotated[Path | None, Option(help="A table of images and labels, in place of folder names.")]
-Tier = Annotated[
-    int | None, Option(help="A tier of categories, from 0 for the coarsest, in place of the default.")
-]
 
 
 @app.command()

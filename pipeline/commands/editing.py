@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from pictier import pipeline
-from pictier.pipeline.commands.options import ConfigDir, LabelColumn, PathColumn, Saved
+from pictier.pipeline.commands.options import ConfigDir, LabelColumn, PathColumn, Saved, Tier
 from pictier.pipeline.runtime.console import counted, print_rows, say
 from pictier.stages.errors import PictierError
 
@@ -65,6 +65,7 @@ def category(
     collection: Saved,
     action: Annotated[Literal["list", "rename", "merge", "split", "move"], Argument()] = "list",
     arguments: Annotated[list[str] | None, Argument(metavar="...")] = None,
+    tier: Tier = None,
 ) -> None:
     """List or correct the categories, each given by its number or name.
 
@@ -77,7 +78,9 @@ def category(
     corrections = pipeline.Collection(collection).category
     match action, arguments or []:
         case "list", []:
-            print_rows(["category", "name", "images"], corrections.sizes())
+            print_rows(["category", "name", "images"], corrections.sizes(tier))
+        case _ if tier is not None:
+            raise PictierError("--tier is for the list. Names and corrections are for the default tier.")
         case "rename", [which, name]:
             corrections.rename(which, name)
             say(

@@ -24,3 +24,6 @@ PathColumn = Annotated[str | None, Option(help="The table's column that names th
 LabelColumn = Annotated[
     list[str] | None, Option(help="The table's column of labels, or none. Repeat it for one-hot columns.")
 ]
+Tier = Annotated[
+    int | None, Option(help="A tier of categories, from 0 for the coarsest, in place of the default.")
+]

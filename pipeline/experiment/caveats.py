@@ -9,6 +9,7 @@ from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_se
 from pictier.pipeline.experiment.methods.retrieval import grades_of, query_blocks
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted, printable
+from pictier.stages.arrays import places_in_groups
 from pictier.stages.errors import PictierError
 from pictier.stages.evaluate import classification_scores, vote
 from pictier.stages.evaluate.relevance import RELEVANT
@@ -54,11 +55,13 @@ def _of_copies(trial: Trial) -> Iterator[str]:
             f"The training split has copies of {counted(leaked, 'validation image')}. "
             "Those copies do not vote in the validation score."
         )
-    if repeats := sum(len(rows) - len(np.unique(copies[rows])) for rows in (split.train, split.test)):
+    repeats = [rows[places_in_groups(copies[rows]) > 0] for rows in (split.train, split.test)]
+    if len(names := trial.data.names(np.concatenate(repeats))):
         handling = "are left out with it" if trial.leave_one_out else "are on its side of the split"
         is_as_given = trial.task == "clustering" or (trial.truth and trial.truth.queries)
         remedy = "Each" if is_as_given else f"These copies {handling}, but each"
-        yield f"{counted(repeats, 'image repeats', 'images repeat')} another. {remedy} counts in the scores."
+        count = counted(len(names), "image repeats", "images repeat")
+        yield f"{count} another, exactly or nearly, as {names[0]} does. {remedy} counts in the scores."
 
 
 def _of_queries(trial: Trial) -> Iterator[str]:

@@ -111,8 +111,9 @@ def _reference(
 
 def _headings(columns: Sequence[Summary]) -> list[str]:
     """Each data set's name. Namesakes gain their protocol, and then the start of their hash."""
-    headings = [data_title(column.rows) for column in columns]
     firsts = [column.rows.iloc[0] for column in columns]
+    # A folder's name ends in the start of that hash, which a paper's table does not need.
+    headings = [data_title(own.rows).replace(f"-{own.rows.data.iloc[0][:6]}", "") for own in columns]
     for more in ([row.protocol for row in firsts], [f"data {row.data[:8]}" for row in firsts]):
         counts = Counter(headings)
         headings = [joined(text, own * (counts[text] > 1)) for text, own in zip(headings, more, strict=True)]

@@ -39,13 +39,11 @@ class Corrections:
     def __init__(self, storage: Storage, select: Callable[[Snapshot, Paths], list[FileRow]]) -> None:
         self._storage, self._select = storage, select
 
-    def sizes(self) -> list[CategorySize]:
-        """Each category's number, name and count of files."""
+    def sizes(self, tier: int | None = None) -> list[CategorySize]:
+        """Each category's number, name and count of files, in this tier or the default one."""
         with self._storage.reading() as snapshot:
-            names = snapshot.catalogue.category_names()
-            return [
-                CategorySize(n, names.get(n), size) for n, size in sorted(snapshot.category_sizes().items())
-            ]
+            names, sizes = snapshot.names_in(tier), snapshot.category_sizes(tier)
+            return [CategorySize(n, names.get(n), size) for n, size in sorted(sizes.items())]
 
     def rename(self, category: Which, name: str) -> None:
         """Names a category. An empty name removes its name."""

@@ -55,9 +55,9 @@ class Snapshot:
         """Whether the file now has other content. One that can't be reached counts as unchanged."""
         return holds(file.path, digest, file.stamp, self.state.unstamped_until) is False
 
-    def category_sizes(self) -> dict[int, int]:
-        """The number of files in each category of the default tier."""
-        return self.catalogue.category_sizes(self.state.default_tier)
+    def category_sizes(self, tier: int | None = None) -> dict[int, int]:
+        """The number of files in each category of this tier, or of the default one."""
+        return self.catalogue.category_sizes(self.checked_tier(tier))
 
     def checked_tier(self, tier: int | None) -> int:
         """The tier that a person asked for, or the default one for None."""

@@ -1,6 +1,7 @@
 """Tiers and few labels through the commands, under the default settings."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -30,10 +31,13 @@ def test_each_depth_of_folders_is_a_tier(pictier, tmp_path):
     for tier in range(len(built.tiers)):
         rows = pictier("groups", "saved", "--tier", tier).rows
         folders, found = [Path(row["path"]).parts[-3:-1] for row in rows], [row["category"] for row in rows]
+        sizes = pictier("category", "saved", "--tier", tier).rows
+        assert {row["category"]: int(row["images"]) for row in sizes} == Counter(found)
         scores.append([adjusted_rand_score(truth, found) for truth in zip(*folders, strict=True)])
     assert scores[0][0] == 1 and max(fine for _, fine in scores) > 0.8
     assert built.groups() == built.groups(built.default_tier)
     assert "Choose from: 0 (3 categories)" in pictier("groups", "saved", "--tier", 9, fails=True).err
+    assert "default tier" in pictier("category", "saved", "merge", 0, 1, "--tier", 0, fails=True).err
     pictier("export", "saved", "out", "--tier", 0)
     assert len(list(Path("out").iterdir())) == 3
 

@@ -67,7 +67,8 @@ def test_a_sweep_over_data_sets_joins_them_and_keeps_other_settings_apart(runs, 
     arguments = ["experiment=clustering", "evaluate.methods=[kmeans]", "dataset=folder"]
     assert "Clustering on 2 data sets: ARI" in runs.run("-m", *arguments, "dataset.root=two,three").out
     for folder in runs.folder.glob("reports/*"):
-        assert first_table((folder / "data_sets.md").read_text())["k-means gist"]["Mean"] == "1.000"
+        line = first_table((folder / "data_sets.md").read_text())["k-means gist"]
+        assert line["two"] == line["three"] == line["Mean"] == "1.000"
         assert "All data sets" in (folder / "report.html").read_text()
 
     # Each data set has one setting, so only a comparison between them shows that these differ.
