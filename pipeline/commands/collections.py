@@ -18,6 +18,7 @@ from pictier.pipeline.commands.options import (
     TrackingUri,
 )
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
+from pictier.pipeline.runtime.files import user_path
 from pictier.stages.errors import PictierError
 
 app = Typer()
@@ -99,8 +100,8 @@ def sync(collection: Saved, config_dir: ConfigDir = None) -> None:
     say(f"{done.new:,} new, {done.changed:,} changed, {done.moved:,} moved, {done.deleted:,} deleted.")
     for folder, count in done.away.items():
         say(
-            f"Kept {counted(count, 'image')} out of reach in {folder}. Mount it, add its new place, "
-            "or use pictier remove if they are gone for good."
+            f"Kept {counted(count, 'image')} out of reach in {folder}. Mount or restore it, "
+            "add its new place, or use pictier remove if they are gone for good."
         )
 
 
@@ -207,14 +208,21 @@ def export(
         bool, Option("--without-copies", help="Keep one of each set, and write a manifest.")
     ] = False,
     format: Annotated[
-        Literal["folders", "parquet"], Option(help="parquet writes files for datasets.load_dataset.")
-    ] = "folders",
+        Literal["folders", "parquet"] | None,
+        Option(help="parquet writes files for datasets.load_dataset. It is the default for DIR.parquet."),
+    ] = None,
 ) -> None:
     """Make a folder per category or label, or Parquet files. Your own files stay as they are."""
+    format = format or ("parquet" if folder.lower().endswith(".parquet") else "folders")
     exported = pipeline.Collection(collection).export(
         folder, by=by, link=link, tier=tier, without_copies=without_copies, format=format
     )
     say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
+    if format == "parquet":
+        say(
+            "Each file's name gives its split:",
+            sorted(path.name for path in user_path(folder).glob("*.parquet")),
+        )
     if exported.removed:
         say(f"Removed {counted(exported.removed, 'file')} of the earlier export.")
     if exported.missing:

@@ -137,7 +137,8 @@ def _folder_problem(folder: Path) -> str | None:
     try:
         next(filesystem.entries(folder), None)
     except FileNotFoundError:
-        return f"The folder {encodable(str(folder))} does not exist."
+        kind = "archive" if is_archive_name(folder.name) else "folder"
+        return f"The {kind} {encodable(str(folder))} does not exist."
     except NotADirectoryError:
         return f"{encodable(str(folder))} is not a folder."
     except SourceError:

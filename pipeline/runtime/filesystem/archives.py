@@ -17,7 +17,7 @@ from pictier.pipeline.runtime.filesystem.contents import Contents, RecentAnswers
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.user_cache import user_cache_folder
 
-_VERSION = 1  # of what a listing holds
+_VERSION = 2  # of what a listing holds
 _MEMBERS_IN_MEMORY = 1_000_000  # of the archives used last, at 400 bytes each; the others come from the cache
 _QUIET_BYTES = 2**28  # listing fewer takes a few seconds, and is not announced
 

@@ -102,15 +102,19 @@ def _values(suffix: str, content: bytes) -> dict[str, str]:
 
 def _annotate(contents: Contents, annotations: Mapping[str, Mapping[str, str]]) -> None:
     """A sample's files share their name up to the suffix, or in WebDataset's rule up to the first dot."""
-    column_of, samples = {}, set()
-    for name in contents.members:
-        stem, dot, suffix = name.rpartition(".")
+    images = [name for name in contents.members if f".{name.rpartition('.')[2].lower()}" in IMAGE_SUFFIXES]
+    column_of, samples, values = {}, set(), dict[str, dict[str, str]]()
+    for name in images:
+        stem = name.rpartition(".")[0]
         key = stem if stem in annotations else name[: name.find(".", name.rfind("/") + 1)]
-        if dot + suffix.lower() in IMAGE_SUFFIXES and key in annotations:
+        if key in annotations:
             samples.add(key)
             column_of[name] = sys.intern(name[len(key) + 1 :])
             for column, value in annotations[key].items():
-                contents.values.setdefault(column, {})[name] = value
+                values.setdefault(column, {})[name] = value
+    if "cls" not in values and 2 * len(column_of) < len(images):
+        return  # a few notes among photos make no shard
+    contents.values = values
     contents.class_columns = [column for column in contents.values if column == "cls"]
     if len(column_of) >= 2 * len(samples) > 0:
         contents.image_columns, contents.column_of = sorted(set(column_of.values())), column_of

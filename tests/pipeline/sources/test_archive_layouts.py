@@ -77,6 +77,13 @@ def test_folders_in_an_archive_are_read_as_on_disk(names, kind):
     assert listed(pack(folder, kind, Path("packed"))) == listed(folder)
 
 
+@pytest.mark.parametrize(("name", "text"), [("cat/1.txt", "caption"), ("cat/1.json", '{"label": "mine"}')])
+def test_a_stray_note_in_a_tar_takes_no_label_away(name, text):
+    folder = write("set", ["cat/1.png", "cat/2.png", "dog/3.png"])
+    (folder / name).write_text(text)
+    assert labels(pack(folder, "tar.gz", Path("packed"))) == ["cat", "cat", "dog"]
+
+
 def test_a_table_beside_the_images_in_an_archive_gives_their_labels():
     folder = write("set", ["train/1.png", "train/2.png"])
     (folder / "train/metadata.csv").write_text("file_name,label\n1.png,cat\n2.png,dog\n")

@@ -191,7 +191,9 @@ def test_the_app_and_the_offline_page_show_images_from_a_bucket(photos, bucket):
 def test_the_datasets_library_and_pictier_read_a_parquet_export_back(photos, pictier):
     collection = Collection.build(pack(photos, "tar.gz", Path()), "saved", GIST)
     collection.label(images=collection.groups()[0].path, clear=True)
-    pictier("export", "saved", "out", "--format", "parquet")
+    assert "train-00000-of-00001.parquet" in pictier("export", "saved", "out", "--format", "parquet").err
+    pictier("export", "saved", "named.parquet")
+    assert Path("named.parquet", "train-00000-of-00001.parquet").is_file()
     expected = {
         short(row.path): ((photos / short(row.path)).read_bytes(), row.label, row.category)
         for row in collection.groups()
