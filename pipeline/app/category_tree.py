@@ -1,8 +1,9 @@
 """The categories as JSON: those of one tier as a list, and the children of one branch of their tree."""
 
 from collections import defaultdict
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,6 +33,12 @@ class CategoryTree:
         self.root = tier_tree(tiers)
         self.branches = {key_of(branch): branch for branch in self.root.descendants()}
         self._described: dict[int, dict[int, Json]] = {}
+
+    def relabelled(self, labels: Ids, label_texts: list[str | None]) -> Self:
+        """A tree of the same categories."""
+        tree = copy(self)
+        tree._labels, tree._label_texts, tree._described = labels, label_texts, {}
+        return tree
 
     def counts(self) -> list[int]:
         """Of each tier's categories."""

@@ -3,14 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pictier.pipeline.app.category_tree import CategoryTree
+from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.storage.schema import numbers_in, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.filesystem.locations import upwards
 from pictier.stages.arrays import Array, Ids
@@ -18,6 +21,7 @@ from pictier.stages.index.rules.tiers import Tiers
 
 DIGEST_DIGITS = 12  # by which a page addresses a picture
 _MOST_LISTED = 3000  # labels, or folders
+_UNTESTED = -1
 
 
 class FileTable:
@@ -28,6 +32,7 @@ class FileTable:
         self.revision, self.default_tier = snapshot.state.revision, snapshot.state.default_tier
         self.names = snapshot.catalogue.category_names()
         self.paths: list[str] = []
+        self._named = MemoryCache(1)
         placings: dict[str, int] = {}
         self.label_codes: dict[str | None, int] = {None: 0}
         relocate = snapshot.catalogue.files.relocate
@@ -48,6 +53,29 @@ class FileTable:
         self.is_reviewed = np.isin(self.ids, [file.id for file in reviewed])
         self.is_discarded = np.isin(self.ids, [file.id for file in reviewed if review_of(file).is_discarded])
 
+    def relabelled(self, snapshot: Snapshot, pictures: Sequence[int]) -> Self:
+        """The table of a snapshot that differs from this one's only in the labels of these pictures."""
+        given, codes, labels = (
+            snapshot.catalogue.file_labels(pictures),
+            dict(self.label_codes),
+            self.labels.copy(),
+        )
+        for row, (_, label) in zip(self.rows_of(file for file, _ in given).tolist(), given, strict=True):
+            if row >= 0:
+                labels[row] = codes.setdefault(label, len(codes))
+        # As in a new table, only labels in use have codes, in the order of their first rows, for ties.
+        first_rows = np.full(len(codes), len(labels))
+        np.minimum.at(first_rows, labels, np.arange(len(labels)))
+        first_rows[0] = -1
+        order, texts = first_rows.argsort(), list(codes)
+        in_use = [texts[code] for code in order[first_rows[order] < len(labels)].tolist()]
+
+        table = copy(self)
+        table.revision, table.labels = snapshot.state.revision, order.argsort()[labels]
+        table.label_codes = {label: code for code, label in enumerate(in_use)}
+        table.tree = self.tree.relabelled(table.labels, in_use)
+        return table
+
     def rows_of(self, ids: Iterable[int]) -> Ids:
         """-1 for a file that has gone."""
         wanted, order = np.fromiter(ids, np.int64), self._by_id
@@ -63,6 +91,14 @@ class FileTable:
         """Or below it. It is spelt as the `folders` are."""
         inside = [(own + os.sep).startswith(folder.rstrip(os.sep) + os.sep) for own in self._folders[0]]
         return np.array(inside, bool)[self._folders[1]]
+
+    def named(self, words: str, among: Array) -> Array:
+        """Which of the rows in the mask `among` have each of the words in their name."""
+        # Each row is tested once for the last words, as the page asks again after every label.
+        answers = self._named.get(words, lambda: np.full(len(self.ids), _UNTESTED, np.int8))
+        untested = np.flatnonzero(among & (answers == _UNTESTED))
+        answers[untested] = list(map(is_named(words), map(self.paths.__getitem__, untested.tolist())))
+        return among & (answers == 1)
 
     def folder_of(self, rows: Ids) -> list[str]:
         return [self._folders[0][code] for code in self._folders[1][rows].tolist()]

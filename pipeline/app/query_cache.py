@@ -1,7 +1,8 @@
 """The slow queries behind the screens, such as copies and suggestions, cached until their inputs change."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pictier.pipeline.collection.audit.findings import Fault, faults
 from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.stages.errors import PictierError
@@ -37,6 +39,17 @@ _CACHE_SIZES = {
 }
 
 
+class _TableKey(NamedTuple):
+    state: str
+    unsynced_changes: int
+
+
+class _Relabelling(NamedTuple):
+    before: str  # the state's text
+    after: str
+    pictures: list[int]
+
+
 class QueryCache:
     """Results name files by id. `at` is when the page asked, and a new value computes a list afresh."""
 
@@ -44,17 +57,39 @@ class QueryCache:
         self.unsynced = UnsyncedFiles()
         self._caches: dict[str, MemoryCache] = {}
         self._layout: Layout | None = None
+        self._table: tuple[_TableKey, FileTable] | None = None
+        self._relabelling: _Relabelling | None = None
 
     def state_key(self, snapshot: Snapshot) -> list[object]:
         """Changes whenever a screen may. The revision alone would not, as a new build restarts it."""
         return [snapshot.state.dumps(), self.unsynced.changes, self.unsynced.away]
 
     def file_table(self, snapshot: Snapshot) -> FileTable:
-        return self._cached(
-            "overview",
-            [snapshot.state.dumps(), self.unsynced.changes],
-            lambda: FileTable(snapshot, self.unsynced.changed_ids(snapshot)),
-        )
+        key = _TableKey(snapshot.state.dumps(), self.unsynced.changes)
+
+        def renew() -> FileTable:
+            earlier, change = self._table, self._relabelling
+            if (
+                earlier
+                and change
+                and (earlier[0], key.state) == (key._replace(state=change.before), change.after)
+            ):
+                table = earlier[1].relabelled(snapshot, change.pictures)
+            else:
+                earlier = self._table = None  # two tables would take twice the memory
+                table = FileTable(snapshot, self.unsynced.changed_ids(snapshot))
+            self._table = key, table
+            return table
+
+        return self._cached("overview", key, renew)
+
+    def note_labels(self, before: str, after: State, pictures: list[int]) -> None:
+        """Tells of a committed change that set these pictures' labels, so that only they are read again.
+
+        `before` is the state's text at its start. Any other difference shows that the commit did more.
+        """
+        if replace(after, revision=after.revision - 1).dumps() == before:
+            self._relabelling = _Relabelling(before, after.dumps(), pictures)
 
     def layout(self, snapshot: Snapshot, name: str | None = None) -> Layout:
         """The present one, or an earlier one by its name."""

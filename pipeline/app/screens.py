@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from pictier.pipeline.app.file_table import DIGEST_DIGITS, FileTable
 from pictier.pipeline.app.query_cache import CopyRows, QueryCache, Ranking, at_distance
 from pictier.pipeline.app.views import View, annotation_json, image_json, picture_key
-from pictier.pipeline.collection.listing import is_named
 from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.schema import FINDINGS, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
@@ -296,7 +294,7 @@ class Screens:
         if view.reviewed:
             fits &= file_table.is_reviewed
         if view.name is not None:
-            fits[fits] = list(map(is_named(view.name), compress(file_table.paths, fits.tolist())))
+            fits = file_table.named(view.name, fits)
         return fits
 
     def _ranking(self, snapshot: Snapshot, view: View, depth: int) -> Ranking | None:

@@ -1,5 +1,7 @@
 """The routes that change the collection or export it. Each change is one step to undo."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Request, Response
@@ -13,6 +15,7 @@ from pictier.pipeline.app.views import picture_key
 from pictier.pipeline.collection.audit.reviews import Decision, decide
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.labels.editing import set_labels
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
@@ -62,6 +65,14 @@ def write_routes(
     def files_as_shown(snapshot: Snapshot, images: Images) -> list[FileRow]:
         return [file for file, _ in as_shown(snapshot, images)]
 
+    @contextmanager
+    def labelling(images: Images) -> Iterator[tuple[Catalogue, list[tuple[FileRow, PictureRow]]]]:
+        """For a change of nothing but these images' labels."""
+        with storage.changing() as snapshot:
+            before, entries = snapshot.state.dumps(), as_shown(snapshot, images)
+            yield snapshot.catalogue, entries
+        screens.queries.note_labels(before, snapshot.state, [picture.id for _, picture in entries])
+
     @router.post("/label")
     def label(
         images: Images, labels: Annotated[list[str], Body()], overwrite: Annotated[bool, Body()] = True
@@ -71,21 +82,19 @@ def write_routes(
         if len(texts) not in (1, len(images)) or not all(texts):
             raise PictierError("Give one label, or one for each image. None may be empty.")
         each = texts * len(images) if len(texts) == 1 else texts
-        with storage.changing() as snapshot:
+        with labelling(images) as (catalogue, entries):
             given = [
                 (file, text)
-                for (file, picture), text in zip(as_shown(snapshot, images), each, strict=True)
+                for (file, picture), text in zip(entries, each, strict=True)
                 if overwrite or label_of(file, picture)[0] is None
             ]
-            set_labels(snapshot.catalogue, given, "user")
+            set_labels(catalogue, given, "user")
         return f"Labelled {counted(len(given), 'image')}."
 
     @router.post("/clear")
     def clear(images: Images) -> str:
-        with storage.changing() as snapshot:
-            set_labels(
-                snapshot.catalogue, [(file, None) for file in files_as_shown(snapshot, images)], "user"
-            )
+        with labelling(images) as (catalogue, entries):
+            set_labels(catalogue, [(file, None) for file, _ in entries], "user")
         return f"Cleared the label of {counted(len(images), 'image')}."
 
     @router.post("/review")

@@ -259,6 +259,11 @@ class Catalogue:
         """
         return self.database.execute(query, [json.dumps(without)])
 
+    def file_labels(self, pictures: Sequence[int]) -> list[tuple[int, str | None]]:
+        """The id and the label of each of these pictures' files."""
+        entries = self.select_entries(f"WHERE files.picture {IN_JSON_LIST}", json.dumps(pictures))
+        return [(file.id, schema.label_of(file, picture)[0]) for file, picture in entries]
+
     def file_stamps(self) -> Iterator[tuple[int, bytes, int | None, str]]:
         """Each file's id, stored path, stamp and digest. For speed, it tests no checksums."""
         return self.database.execute(

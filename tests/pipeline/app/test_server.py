@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import random
 import re
 import signal
 import socket
@@ -21,6 +22,7 @@ from stored import save
 
 from pictier.pipeline.app import uploads
 from pictier.pipeline.app.long_poll import ASK_AGAIN
+from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.runtime.files import TABLE_SUFFIXES
 
 
@@ -205,3 +207,24 @@ def test_an_old_or_mistyped_address_gets_a_page_in_words(page):
     expect(page.get_by_role("main")).to_contain_text("pictier open prints a new one")
     page.goto(address.replace("/?", "/nothing?"))
     expect(page.get_by_role("heading")).to_have_text("pictier can't show this page")
+
+
+def test_a_label_reads_only_its_own_rows_again_and_shows_what_a_new_server_does(serve, untidy, monkeypatch):
+    def shown(address):
+        paths = ["summary", "images?label=a", "images?unlabelled=true&name=1", "categories?tier=0"]
+        return [json.loads(ask(address, f"/api/{path}")[1]) for path in paths]
+
+    reads, read = [], Catalogue.file_summaries
+    monkeypatch.setattr(Catalogue, "file_summaries", lambda *given: reads.append(1) or read(*given))
+    images, draw = addresses(address := serve(untidy)), random.Random(0)
+    for step, label in enumerate(["b", "a", None, "c", "a", "d", None]):
+        some = draw.sample(images, len(images) if step == 5 else 9)  # once, every other label goes
+        body = {"images": some, "labels": [label]} if label else {"images": some}
+        reads.clear()
+        assert ask(address, "/api/label" if label else "/api/clear", body)[0] == 200
+        found = shown(address)
+        assert not reads
+        assert found == shown(serve(untidy))
+    untidy.label("from elsewhere", category=0)
+    ask(address, "/api/label", {"images": images[:1], "labels": ["e"]})
+    assert shown(address) == shown(serve(untidy))
