@@ -70,7 +70,10 @@ class LocalFeature(Protocol):
     """
 
     version: ClassVar[int]
-    uses_all_cores: ClassVar[bool]  # as in `DescriptorTraits`
+
+    @property
+    def uses_all_cores(self) -> bool:
+        """As in `DescriptorTraits`."""
 
     @property
     def dimensions(self) -> int:
