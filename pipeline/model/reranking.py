@@ -17,11 +17,12 @@ from pictier.pipeline.datasets.images import Source, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.extractor import Extraction, Inspection, Task, extract_all
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Loading, Patches, Pretrained
+from pictier.stages.extract import Loading, Patches, Pretrained, Sift
 from pictier.stages.extract.pretrained.patch_layout import NoPatchTokens, patch_layout
 from pictier.stages.index.rerank import check_reranker
 from pictier.stages.protocols import Checked, Keypoints, LocalFeature, PairScorer, Reranker
@@ -29,6 +30,8 @@ from pictier.stages.protocols import Checked, Keypoints, LocalFeature, PairScore
 # The last layers tell what a patch shows, and earlier ones which point it is. This share of DINOv2-small's
 # layers was chosen on the sets that docs/results/patches.md names.
 _MATCHED_DEPTH = 2 / 3
+# For a model with no local features of its own: those of a default collection's Fisher vectors.
+_SIFT = Sift(colour=True, sampling="dense", root=True, patch=24, min_working_side=128, max_working_side=256)
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,19 @@ class Reranking:
 
     @classmethod
     def of(cls, part: Part[Any], levels: Callable[[], Levels]) -> Self:
-        """Refuses a re-ranker that is unsound, or that needs local features of a model that has none."""
+        """Refuses a re-ranker that is unsound, or that needs pixels where there are only vectors."""
         with named_under("rerank"):
             check_reranker(reranker := part.instance)
         if not isinstance(reranker, PairScorer):
             return cls(part, None)
         describers = [level.describer for level in reversed(levels().levels)]
-        features = (_feature_of(describer, getattr(reranker, "layer", None)) for describer in describers)
-        if not (feature := next(filter(None, features), None)):
+        if all(isinstance(describer.descriptor.instance, Precomputed) for describer in describers):
             raise PictierError(
-                f"rerank={part.name} matches local features, and there are none in "
-                f"{' or '.join(describer.name for describer in describers)}. Use rerank=expand, or at either "
-                "level a descriptor such as patch_vlad, dinov2 or vlad."
+                f"rerank={part.name} matches the images' local features, and precomputed vectors have none. "
+                "Use rerank=expand, or another descriptor at either level."
             )
+        features = (_feature_of(describer, getattr(reranker, "layer", None)) for describer in describers)
+        feature = next(filter(None, features), None) or _SIFT
         with named_under("rerank"):
             feature.check()
         return cls(part, feature)

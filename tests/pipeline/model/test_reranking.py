@@ -77,6 +77,8 @@ def test_a_users_expansion_never_sees_an_image_that_is_left_out(runs, no_report,
     Path("walk/visits.csv").write_text("path,x,group\n" + rows)
     given = ["descriptor@object=precomputed", "category.path=vectors.npz", "object.path=vectors.npz"]
     runs.run("--images", "walk/visits.csv", mine, *FLAT, *given, "rerank=nearest")
+    refused = runs.run("--images", "walk/visits.csv", *FLAT, *given, "rerank=match", fails=True)
+    assert "precomputed vectors have none" in refused.err
     firsts = []
     for place in range(PLACES):
         others = [other for other in range(PLACES) if other // 2 != place // 2]
@@ -90,7 +92,6 @@ def test_a_users_expansion_never_sees_an_image_that_is_left_out(runs, no_report,
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ([*FLAT, "rerank=match"], "rerank=match matches local features, and there are none in gist"),
         ([*FLAT, "rerank=expand", "rerank.candidates=0"], "rerank.candidates=0 must be"),
         ([*FLAT, "rerank=expand", "rerank.alpha=-1"], "rerank.alpha=-1.0 must be"),
         ([*FLAT, "rerank=ransac"], "There is no rerank ransac. Choose from: expand, match, none"),
@@ -136,15 +137,17 @@ def test_a_candidate_whose_file_is_away_keeps_its_rank(pictier, walk):
     assert (after[0], after[rank]) == ("3", before[rank]) and "files of 1 candidate are away" in outcome.err
 
 
-def test_a_collection_without_local_features_expands_but_does_not_match(pictier, walk, mine):
+def test_a_collection_without_local_features_expands_and_matches_by_sift(pictier, walk, mine):
     collection, query = Collection.build(walk / "ref", "saved"), walk / "query" / "3.png"
     (nearest,) = collection.search(query, 1)
     rows = pictier("search", "saved", query, mine, "--rerank", "nearest").rows
     as_query = collection.search(nearest.path)
     assert [row["path"] for row in rows] == [each.path for each in as_query]
     assert collection.search(query, 1, rerank="expand")[0].distance < nearest.distance
+    others = [walk / "query" / f"{place}.png" for place in range(PLACES)]
+    firsts = [stems(collection.search(each, 1, rerank="match"))[0] for each in others]
+    assert firsts == [each.stem for each in others]
     for arguments, said in [
-        (["search", "saved", query, "--rerank", "match"], "there are none in gist. Use rerank=expand"),
         (["search", "saved", query, "--rerank", "ransac"], "Choose from: expand, match, none"),
         (["search", "saved", "--text", "a bus", "--rerank", "expand"], "needs a query image"),
         (["build", walk, "other", "rerank=match"], "stores no re-ranker"),
