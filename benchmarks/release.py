@@ -17,6 +17,8 @@ RELEASE = "f2254b8"
 PREVIOUS = "f35dadc"
 _MAIN = [sys.executable, "-P", "-c", "from pictier.pipeline.commands.cli import main; main()"]
 RELEASE_PROGRAM = [sys.executable, "-c", "from pictier.pipeline.cli import main; main()"]
+# The share of its time at PREVIOUS that a command is meant to take.
+_MOST_TIME = {"label": 0.5, "category": 0.5, "groups": 0.5, "sync": 0.5, "search": 0.67, "classify": 0.33}
 
 
 def unpacked_release(commit: str = RELEASE) -> Path:
@@ -76,16 +78,28 @@ def large_grid() -> Iterator[Row]:
     yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2, warm_up)
 
 
-def _beside_previous(work: str, arguments: Callable[[Path], list[object]], most: float, repeats: int) -> Row:
+def _beside_previous(
+    work: str,
+    arguments: Callable[[Path], list[object]],
+    most: float,
+    repeats: int,
+    most_memory: float | None = None,
+) -> Row:
     """`arguments` gets each side's own folder. The sides take turns, and each one's best time counts."""
     sides = {"previous": {"PYTHONPATH": str(unpacked_release(PREVIOUS))}, "ours": {}}
-    seconds = {name: [] for name in sides}
+    runs = {name: [] for name in sides}
     for _ in range(repeats):
         for name, variables in sides.items():
-            seconds[name].append(watch(*arguments(SCRATCH / name), program=_MAIN, **variables).seconds)
-    theirs, ours = map(min, seconds.values())
-    measured = f"{ours / theirs:.2f}x the time: {ours:.2f} s"
-    return Row(work, f"{PREVIOUS}: {theirs:.2f} s", measured, f"at most {most:g}x", ours <= most * theirs)
+            runs[name].append(watch(*arguments(SCRATCH / name), program=_MAIN, **variables))
+    theirs, ours = (min(own, key=lambda run: run.seconds) for own in runs.values())
+    time, memory = ours.seconds / theirs.seconds, ours.peak_gb / theirs.peak_gb
+    return Row(
+        work,
+        f"{PREVIOUS}: {theirs.seconds:.2f} s, {theirs.peak_gb:.2f} GB",
+        f"{time:.2f}x the time: {ours.seconds:.2f} s; {memory:.2f}x the memory",
+        f"at most {most:g}x" + (f"; {most_memory:g}x" if most_memory else ""),
+        time <= most and memory <= (most_memory or memory),
+    )
 
 
 def _anew(folder: Path) -> Path:
@@ -121,7 +135,8 @@ def previous_commands() -> Iterator[Row]:
         *(["category"], ["add", query], ["regroup"], ["copies"], ["check"], ["pick"]),
     ]
     for name, *rest in commands:
-        yield _beside_previous(f"`{name}`", lambda side, n=name, r=rest: [n, side / "saved", *r], 1.1, 5)
+        most = _MOST_TIME.get(str(name), 1.1)
+        yield _beside_previous(f"`{name}`", lambda side, n=name, r=rest: [n, side / "saved", *r], most, 5)
     yield _beside_previous(
         "`report`", lambda side: ["report", side / "saved", "-o", side / "page.html"], 1.1, 2
     )
@@ -130,4 +145,20 @@ def previous_commands() -> Iterator[Row]:
     )
 
 
-PARTS = {part.__name__: part for part in (first_sweep, large_grid, previous_sweep, previous_commands)}
+def previous_words() -> Iterator[Row]:
+    """In 30 photos. The first search converts the text tower, and so is never the best."""
+    (photos := emptied("thirty photos")).mkdir()
+    for number, photo in enumerate(sorted((DATA / "five_domains").rglob("*.jpg"))[::200][:30]):
+        shutil.copy(photo, photos / f"{number}.jpg")
+    _beside_previous(
+        "`build`", lambda side: ["build", photos, emptied(f"{side.name}/words"), "--model", "siglip"], 1.1, 1
+    )
+    yield _beside_previous(
+        "`search --text`", lambda side: ["search", side / "words", "--text", "a red car"], 0.2, 4, 0.5
+    )
+
+
+PARTS = {
+    part.__name__: part
+    for part in (first_sweep, large_grid, previous_sweep, previous_commands, previous_words)
+}
