@@ -73,7 +73,9 @@ def test_a_collection_from_a_gpu_answers_and_grows_on_a_cpu(tmp_path, images, mo
 
 def test_a_collection_in_int8_keeps_to_the_cpu_whatever_device_is_named(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("PICTIER_DEVICE", "cuda:99")
-    monkeypatch.setattr(pretrained_model, "onnx_runner", lambda _, __, int8: lambda _: np.ones((1, 4)) * int8)
+    monkeypatch.setattr(
+        pretrained_model, "onnx_runner", lambda _, __, int8, layer: lambda _: np.ones((1, 4)) * int8
+    )
     descriptor = pretrained_model.Pretrained(str(save_model("vit", tmp_path)), precision="int8")
     assert descriptor.transform([np.zeros((9, 9, 3), np.uint8)]).tolist() == [[0.5] * 4]
     assert "Using the CPU, not cuda:99" in caplog.text
