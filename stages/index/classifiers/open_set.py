@@ -6,7 +6,7 @@ class is weaker than that of the class's own images.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -106,4 +106,5 @@ class OpenSetModel(NamedTuple):
     @classmethod
     def restore(cls, state: Mapping[str, Array]) -> Self:
         membership = Membership._make(state[name][()] for name in Membership._fields)
-        return cls(membership, **{name: state[name][()] for name in cls._fields[1:] if name in state})
+        own: dict[str, Any] = {name: state[name][()] for name in cls._fields[1:] if name in state}
+        return cls(membership, **own)
