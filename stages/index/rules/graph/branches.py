@@ -153,7 +153,9 @@ def _broad_categories(labels: Ids, space: Space) -> Ids | None:
     from scipy.cluster.hierarchy import cut_tree, linkage
 
     count, x = labels.max() + 1, space.x
-    if (most := min(count // _FEWEST_CHILDREN, _MOST_BRANCHES)) < 2:
+    # A few categories of a large set may be broad themselves, which `_with_finer_branches` finds out.
+    children = _FEWEST_CHILDREN if len(x) < _SMALL else 2 * _FEWEST_CHILDREN
+    if (most := min(count // children, _MOST_BRANCHES)) < 2:
         return None
     support = Support(*space)
     centres = means_by_label(x, labels, count) - x.mean(axis=0, dtype=np.float64)
