@@ -18,7 +18,6 @@ from pictier.pipeline.commands.options import (
     TrackingUri,
 )
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
-from pictier.pipeline.runtime.files import user_path
 from pictier.stages.errors import PictierError
 
 app = Typer()
@@ -221,7 +220,7 @@ def export(
     if format == "parquet":
         say(
             "Each file's name gives its split:",
-            sorted(path.name for path in user_path(folder).glob("*.parquet")),
+            sorted(path.name for path in Path(folder).expanduser().glob("*.parquet")),
         )
     if exported.removed:
         say(f"Removed {counted(exported.removed, 'file')} of the earlier export.")

@@ -35,7 +35,8 @@ _LABEL = """
 CASE WHEN files.source = 'user' OR (files.source = 'csv' AND pictures.source != 'user')
 OR pictures.source ISNULL THEN files.label ELSE pictures.label END
 """
-_TREES_OF_FILES = ("NOT INDEXED", "INDEXED BY files_by_path")
+# From the table, and from the index of its paths.
+_FILE_COUNTS = "SELECT (SELECT COUNT(path) FROM files NOT INDEXED), COUNT(*) FROM files WHERE path >= x''"
 
 
 class Pictures(CheckedTable[PictureRow]):
@@ -224,8 +225,7 @@ class Catalogue:
 
     def _all_entries(self, order: str) -> Iterator[Entry]:
         """No checksum shows a row that a damaged page has lost, but the table and its index then disagree."""
-        counts = ", ".join(f"(SELECT COUNT(path) FROM files {tree})" for tree in _TREES_OF_FILES)
-        if len(set(self.database.execute(f"SELECT {counts}").fetchone())) > 1:
+        if len(set(self.database.execute(_FILE_COUNTS).fetchone())) > 1:
             raise DamagedFile(f"{CATALOGUE} has lost one of its files")
         return self.select_entries(f"ORDER BY {order}")
 

@@ -35,6 +35,9 @@ _CUT_PRICE = 5  # what broad categories pay in silhouette for the share of the e
 _MOST_CUT = 0.01  # categories "lie apart" if no more of the edges' weight lies between them
 _FEWEST_CHILDREN = 4  # categories are "broad" if they have this many parts, on average
 _MANY_CHILDREN = 16  # with so many parts each, categories that lie apart are too broad to be the default
+# A metric fits so few nodes so closely that it would cut up categories with no more than this weight between
+# them. Chosen on drawn textures.
+_CLEAN_NODES, _CLEAN_CUT = 300, 0.02
 _SMALL = 1000  # nodes; among fewer, every descriptor's support is higher
 
 _MOST_CHILDREN = 128  # more are grouped in any case, as one metric and one resolution can't suit them all
@@ -74,8 +77,9 @@ class RecursivePartitioner:
 
     def _may_learn(self) -> bool:
         (graph, x), best = self._plain.space, self._plain.best
+        is_clean = len(x) < _CLEAN_NODES and _cut_share(graph, best) <= _CLEAN_CUT
         least = _LEAST_SUPPORT_IF_SMALL if len(x) < _SMALL else _LEAST_SUPPORT
-        return len(x) >= FEWEST_TO_LEARN and Support(graph, x)(best) >= least
+        return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= least
 
     def _branches(self, plain: Space, fewest: int) -> Tiers:
         learned = self._learned_sweep(plain, fewest)
