@@ -10,6 +10,7 @@ from benchmarks import (
     commands,
     confidence,
     defaults,
+    experiments,
     extraction,
     hierarchy,
     identity,
@@ -32,6 +33,7 @@ _MODULES = (
     search,
     extraction,
     commands,
+    experiments,
     app,
     categories,
     classifiers,
@@ -53,7 +55,7 @@ _MODULES = (
     variants,
 )
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
-SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, *release.PARTS, "build_time"]
+SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, *experiments.PARTS, *release.PARTS, "build_time"]
 
 
 def main() -> None:
