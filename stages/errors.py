@@ -8,7 +8,18 @@ from numbers import Integral
 
 
 class PictierError(ValueError):
-    """Bad input or a bad setting. The message names the cause."""
+    """An input or a setting is wrong. The message names the cause, and often what to do about it.
+
+    Examples
+    --------
+    >>> from pictier.stages.errors import PictierError
+    >>> from pictier.stages.index import RadiusRule
+    >>> try:
+    ...     RadiusRule(radius=-1).fit([[0], [1]])
+    ... except PictierError as error:
+    ...     print(error)
+    radius must be a number, 0 or more, not -1.
+    """
 
 
 class SettingTooLarge(PictierError):

@@ -15,16 +15,51 @@ _OF_THE_INPUT = ("n_features_in_", "feature_names_in_")
 
 
 class Estimator:
-    """Constructors only store, and learned attributes end in `_`."""
+    """A base class with scikit-learn's interface, whose learned state can be stored without a pickle.
+
+    As in scikit-learn, a constructor only stores its arguments, and the names of learned attributes end in
+    an underscore.
+
+    Attributes
+    ----------
+    version : int
+        Raise it whenever the algorithm's values change, so that nothing cached from it is used again.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.estimator import Estimator
+    >>> class Centre(Estimator):
+    ...     def __init__(self, scale: float = 1.0):
+    ...         self.scale = scale
+    ...
+    ...     def fit(self, x):
+    ...         self.mean_ = np.mean(x, axis=0)
+    ...         return self
+    >>> Centre().fit([[0, 2], [2, 4]]).get_state()
+    {'mean_': array([1., 3.])}
+    """
 
     # Raised whenever the algorithm's values change, so that nothing cached from it is used again.
     version: ClassVar[int] = 1
     requires_fit: ClassVar[bool] = True
 
     def check(self) -> None:
-        """Refuses bad parameters, before any work."""
+        """Raise a `PictierError` if a parameter is wrong. pictier calls this before any work starts."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool
+            Whether to include the parameters of nested estimators, as `part__name`.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
         params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
         nested = {
             f"{name}__{inner}": value
@@ -35,6 +70,18 @@ class Estimator:
         return params | nested
 
     def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments.
+
+        Parameters
+        ----------
+        **params
+            The new values by name. `part__name` reaches into a nested estimator.
+
+        Returns
+        -------
+        Estimator
+            This estimator.
+        """
         known = self.get_params(deep=False)
         # A part is replaced before its own parameters are set.
         for key in sorted(params, key=len):
@@ -48,7 +95,15 @@ class Estimator:
         return self
 
     def get_state(self) -> dict[str, Array]:
-        """What was learned, as arrays that need no pickle. Attributes that are None are left out."""
+        """Get what was learned, as arrays that need no pickle.
+
+        Override this and `set_state` if a learned attribute is neither an array nor a number.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The attributes whose names end in an underscore, except those that are None.
+        """
         return {
             name: np.asarray(value)
             for name, value in vars(self).items()
@@ -56,7 +111,18 @@ class Estimator:
         }
 
     def set_state(self, state: Mapping[str, Array]) -> Self:
-        """Undoes `get_state` on an estimator made with the same parameters."""
+        """Restore what was learned.
+
+        Parameters
+        ----------
+        state : mapping of str to ndarray
+            The result of `get_state`, from an estimator with the same parameters.
+
+        Returns
+        -------
+        Estimator
+            This estimator.
+        """
         for name, value in state.items():
             setattr(self, name, value.item() if value.ndim == 0 else value)
         return self

@@ -11,10 +11,25 @@ from pictier.stages.arrays import Array, Ids, Image, Vectors
 
 @runtime_checkable
 class Descriptor(Protocol):
-    """It may also have any of the attributes of `DescriptorTraits`, and be a `Learner`."""
+    """Turns each image into one vector.
+
+    A descriptor may also have any attribute of `DescriptorTraits`. To learn from the training images, it
+    subclasses `Estimator` and adds `fit(images)`.
+    """
 
     def transform(self, images: Sequence[Image], /) -> ArrayLike:
-        """A row of numbers for each image. It is called from several threads, with a few images at a time."""
+        """Describe a few images. This is called from several threads at once.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. They may differ in size.
+
+        Returns
+        -------
+        array-like of shape (n_images, n_values)
+            A row of numbers for each image.
+        """
 
 
 class _Traits:
@@ -25,28 +40,65 @@ class _Traits:
 
 @dataclass(frozen=True)
 class DescriptorTraits(_Traits):
-    """A descriptor's optional attributes, and what holds for one that lacks them."""
+    """The optional attributes of a descriptor, with the values that hold if it lacks them.
 
-    min_side: int | None = None  # it needs no more pixels on the shorter side, so JPEGs may decode smaller
-    dimensions: int = 0  # if known beforehand, vectors that would not fit in memory are refused early
-    uses_all_cores: bool = False  # it has its own threads or a GPU, so it is called from one thread
-    knows_words: bool = False  # it is a `WordDescriptor`
-    summable: bool = True  # false for signed values, which LSA can't merge
-    sees_only_contrast: bool = False  # of a flat image it sees only the noise
-    requires_fit: bool = True  # false for a `Learner` whose `fit` does nothing
-    sample_images: int = 1000  # the most that `fit` is given
-    machine_settings: tuple[str, ...] = ()  # no value depends on these, so they are not carried elsewhere
-    local_features: Sequence["LocalFeature"] = ()  # those that its vectors are made of
+    Parameters
+    ----------
+    min_side : int, optional
+        The descriptor needs no more pixels than this on the shorter side, so JPEGs may be decoded smaller.
+    dimensions : int
+        The length of its vectors, or 0 if that is unknown. Vectors that would not fit in memory are then
+        refused before any work.
+    uses_all_cores : bool
+        Whether it has its own threads or a GPU. It is then called from one thread only.
+    knows_words : bool
+        Whether it also describes texts, as a `WordDescriptor` does.
+    summable : bool
+        Whether sums of its values mean something. Set it to False for signed values, which LSA can't merge.
+    sees_only_contrast : bool
+        Whether it sees only noise in an image of one flat colour. Such images are then kept apart.
+    requires_fit : bool
+        Set it to False if the descriptor has a `fit` method that does nothing.
+    sample_images : int
+        The most images that `fit` is given.
+    machine_settings : tuple of str
+        The parameters that do not affect its values, such as a device. They are not stored with a model.
+    local_features : sequence of LocalFeature
+        The local features that its vectors are made of, which a re-ranker can match.
+    """
+
+    min_side: int | None = None
+    dimensions: int = 0
+    uses_all_cores: bool = False
+    knows_words: bool = False
+    summable: bool = True
+    sees_only_contrast: bool = False
+    requires_fit: bool = True
+    sample_images: int = 1000
+    machine_settings: tuple[str, ...] = ()
+    local_features: Sequence["LocalFeature"] = ()
 
 
 class WordDescriptor(Descriptor, Protocol):
-    """It puts texts among the images, all as unit vectors."""
+    """A descriptor that puts texts among the images, all as unit vectors."""
 
     @property
     def logit_scale(self) -> float:
-        """What its cosines are multiplied by, before a softmax."""
+        """The factor by which its cosines are multiplied before a softmax."""
 
-    def transform_text(self, texts: Sequence[str], /) -> Vectors: ...
+    def transform_text(self, texts: Sequence[str], /) -> Vectors:
+        """Describe each text by one vector.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            The texts.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_values)
+            Unit vectors that can be compared with the images' vectors.
+        """
 
 
 class Drawing(NamedTuple):
@@ -57,10 +109,18 @@ class Drawing(NamedTuple):
 
 
 class Keypoints(NamedTuple):
-    """An image's n local features. n is 0 if it has none."""
+    """The local features of one image. There may be none.
 
-    positions: Array  # (n, 2) x and y, as shares of the width and height of the image as it was described
-    descriptors: Vectors  # (n, dimensions)
+    Attributes
+    ----------
+    positions : ndarray of shape (n_features, 2)
+        Each feature's x and y, as shares of the width and height of the image as it was described.
+    descriptors : ndarray of shape (n_features, n_values)
+        Each feature's descriptor.
+    """
+
+    positions: Array
+    descriptors: Vectors
 
 
 class LocalFeature(Protocol):
@@ -73,30 +133,64 @@ class LocalFeature(Protocol):
 
     @property
     def uses_all_cores(self) -> bool:
-        """As in `DescriptorTraits`."""
+        """Whether it has its own threads or a GPU. It is then called from one thread only."""
 
     @property
     def dimensions(self) -> int:
-        """The values in each row."""
+        """The number of values in each descriptor."""
 
     @property
     def min_side(self) -> int | None:
-        """As in `DescriptorTraits`."""
+        """The most pixels that it needs on an image's shorter side, or None if it needs them all."""
 
     def identity(self) -> dict[str, Any]:
-        """All that its rows depend on, as plain values."""
+        """Give everything that the descriptors depend on, for the cache's key.
+
+        Returns
+        -------
+        dict
+            Plain values by name.
+        """
 
     def check(self) -> None:
-        """Refuses bad parameters, before any work."""
+        """Raise a `PictierError` if a parameter is wrong."""
 
     def detect(self, images: Sequence[Image], /) -> Iterable[Keypoints]:
-        """Each image's features, in the images' order."""
+        """Find each image's local features.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8.
+
+        Returns
+        -------
+        iterable of Keypoints
+            The features of each image, in the images' order.
+        """
 
     def shrink(self, image: Image, /) -> Image:
-        """The image, or a smaller one that gives the very same rows."""
+        """Drop the pixels that do not affect the features, to save memory.
+
+        Parameters
+        ----------
+        image : ndarray of shape (height, width, 3)
+            An RGB image as uint8.
+
+        Returns
+        -------
+        ndarray
+            The image itself, or a smaller one that gives exactly the same features.
+        """
 
     def drawings(self) -> Mapping[str, Drawing]:
-        """By name, for the reports. There may be none."""
+        """Offer pictures of what the feature sees, for the reports.
+
+        Returns
+        -------
+        mapping of str to Drawing
+            By name, a function that draws on an image and a key to its colours. The mapping may be empty.
+        """
 
 
 @runtime_checkable
@@ -124,28 +218,67 @@ class Downloaded(Protocol):
 
 @runtime_checkable
 class VectorTransformer(Protocol):
-    """A semantic map, such as any scikit-learn transformer. It may have the attributes of `MapTraits`.
+    """A semantic map, which learns a new vector from a descriptor. Any scikit-learn transformer is one.
 
-    Once fitted it may also give `metrics()`, numbers by name, and `tables()`, a header and rows by name.
-    Both are logged with its stage.
+    It may have any attribute of `MapTraits`. It may also have `metrics()`, which returns numbers by name,
+    and `tables()`, which returns a header and rows by name. pictier logs both to MLflow after the fit.
     """
 
     def fit(self, x: Vectors, /) -> object:
-        """Learns from the training images' descriptors (N, terms)."""
+        """Learn from the training images.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_images, n_terms)
+            Their descriptors, as float32.
+
+        Returns
+        -------
+        object
+            Anything. The result is ignored.
+        """
 
     def transform(self, x: Vectors, /) -> ArrayLike:
-        """A row of numbers for each row of x."""
+        """Map descriptors to new vectors.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_images, n_terms)
+            The descriptors, as float32.
+
+        Returns
+        -------
+        array-like of shape (n_images, n_values)
+            A row of numbers for each image.
+        """
 
 
 @dataclass(frozen=True)
 class MapTraits(_Traits):
-    """A semantic map's optional attributes, and what holds for one that lacks them."""
+    """The optional attributes of a semantic map, with the values that hold if it lacks them.
 
-    takes_raw_counts: bool = False  # it runs before the descriptor's last normalisation, and not after it
-    needs_summable: bool = False  # it is refused after a descriptor with signed values
-    needs_non_negative: bool = False  # the same, for a map that takes the values as counts
-    max_terms: int | None = None  # it is refused after a longer descriptor
-    lsa_sizes: tuple[str, ...] = ()  # its parameters `k` and `n`, if `lsa.k` and `lsa.n` are to set them
+    Parameters
+    ----------
+    takes_raw_counts : bool
+        Whether the map runs before the descriptor's last normalisation, and not after it.
+    needs_summable : bool
+        Whether it sums values, and so is refused after a descriptor with signed values.
+    needs_non_negative : bool
+        Whether it takes the values as counts, and so is refused after a descriptor with negative values.
+    max_terms : int, optional
+        The longest descriptor that it takes.
+    lsa_sizes : tuple of str
+        Which of its parameters "k" and "n" the settings `lsa.k` and `lsa.n` fill in.
+    has_basis : bool
+        Whether part of its fit serves all its settings. It then has `make_basis()`, which returns an
+        unfitted `Estimator` for that part, and `fit_from_basis(basis)`.
+    """
+
+    takes_raw_counts: bool = False
+    needs_summable: bool = False
+    needs_non_negative: bool = False
+    max_terms: int | None = None
+    lsa_sizes: tuple[str, ...] = ()
     # It has `make_basis()`, an unfitted `Learner` that serves all its settings, and `fit_from_basis(basis)`.
     has_basis: bool = False
 
@@ -155,81 +288,228 @@ class Rule(Protocol):
     """Forms categories. Any scikit-learn clusterer is one."""
 
     def fit_predict(self, x: Vectors, /) -> ArrayLike:
-        """A whole number for each row. A negative one is noise, which joins its nearest other row."""
+        """Group the images.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_images, n_values)
+            Their category vectors.
+
+        Returns
+        -------
+        array-like of shape (n_images,)
+            A whole number for each image. A negative one marks noise, which joins its nearest image's
+            category.
+        """
 
 
 @runtime_checkable
 class GrowingRule(Rule, Protocol):
-    """With any other rule, an image that is added later joins its nearest neighbour's category."""
+    """A rule that places later images itself. With any other rule, they join their nearest neighbour."""
 
     def extend(self, x: Vectors, labels: Ids, /) -> Ids:
-        """The categories of the rows of x that come after those with `labels`. New ones get new numbers."""
+        """Assign new images to categories.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_earlier + n_new, n_values)
+            The category vectors of the earlier images, followed by those of the new ones.
+        labels : ndarray of shape (n_earlier,)
+            The categories of the earlier images.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            The categories of the new images. A new category gets an unused number.
+        """
 
 
 @runtime_checkable
 class TieredRule(Rule, Protocol):
-    def find_tiers(self, x: Vectors, /) -> tuple[Ids, int]:
-        """Nested categories (T, N), coarse to fine, and which of them `fit_predict` gives.
+    """A rule that finds nested categories."""
 
-        It may also take `differ`, as `GraphRule.find_tiers` does.
+    def find_tiers(self, x: Vectors, /) -> tuple[Ids, int]:
+        """Group the images at several levels of detail.
+
+        The method may also take `differ`, as `GraphRule.find_tiers` does.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_images, n_values)
+            Their category vectors.
+
+        Returns
+        -------
+        categories : ndarray of shape (n_tiers, n_images)
+            The nested categories, from coarse to fine.
+        default : int
+            The number of the tier that `fit_predict` gives.
         """
 
 
 class Examples(NamedTuple):
-    """What a classifier learns from: indexed images, a row each."""
+    """The indexed images that an `IndexClassifier` learns from.
+
+    Attributes
+    ----------
+    x_category : ndarray of shape (n_images, n_category_values)
+        The category vectors.
+    x_object : ndarray of shape (n_images, n_object_values)
+        The object vectors.
+    categories : ndarray of shape (n_images,)
+        The categories, in the finest tier whose categories are large enough to learn from.
+    labels : ndarray of shape (n_images,)
+        The classes as codes from 0, with -1 for an image that has no label.
+    validation : ndarray or None
+        The row numbers of the images whose labels may be hidden, to tune the classifier on.
+    """
 
     x_category: Vectors
     x_object: Vectors
-    categories: Ids  # in the finest tier whose categories are large enough to learn from
-    labels: Ids  # codes from 0, or -1 for none
-    validation: Ids | None = None  # rows whose labels may be hidden, to tune on
+    categories: Ids
+    labels: Ids
+    validation: Ids | None = None
 
 
 class Queries(NamedTuple):
+    """The images that an `IndexClassifier` is to label.
+
+    Attributes
+    ----------
+    x_category : ndarray of shape (n_queries, n_category_values)
+        The category vectors.
+    x_object : ndarray of shape (n_queries, n_object_values)
+        The object vectors.
+    neighbours : ndarray of shape (n_queries, k), or None
+        The row numbers of the examples that the index found, nearest first and padded with -1.
+    candidates : ndarray of shape (n_queries, n_classes), or None
+        If given, only the classes that are marked True may be a query's answer.
+    """
+
     x_category: Vectors
     x_object: Vectors
-    neighbours: Ids | None = None  # (Q, k) the examples that the index found, padded with -1
-    candidates: Array | None = None  # (Q, labels) bool: the only labels that may be the answer
+    neighbours: Ids | None = None
+    candidates: Array | None = None
 
 
 SHORTLIST = 5
 
 
 class Predictions(NamedTuple):
-    labels: Ids  # -1 for no answer
-    confidences: Array  # the chance of being right
-    shortlists: Ids | None = None  # (Q, SHORTLIST) the likeliest labels; None leaves it to the neighbours
+    """The answers of an `IndexClassifier`.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n_queries,)
+        The predicted codes, with -1 for no answer.
+    confidences : ndarray of shape (n_queries,)
+        The chance that each answer is right.
+    shortlists : ndarray of shape (n_queries, 5), or None
+        The likeliest codes, for top-5 accuracy. By default they come from the neighbours' labels.
+    """
+
+    labels: Ids
+    confidences: Array
+    shortlists: Ids | None = None
 
 
 @runtime_checkable
 class Classifier(Protocol):
-    """Any scikit-learn classifier is one. To see the index too, subclass `index.IndexClassifier`."""
+    """Labels images by their vectors. Any scikit-learn classifier is one.
+
+    If it has `predict_proba`, that gives the confidence. Otherwise its accuracy on held-out examples does.
+    To see the index too, subclass `IndexClassifier`.
+    """
 
     def fit(self, x: Any, y: Any, /) -> object:
-        """`x` (N, D) holds both levels' vectors, joined at equal weight, and `y` (N,) their labels' codes."""
+        """Learn from the labelled images.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_images, n_values)
+            Both levels' vectors side by side, scaled to the same spread.
+        y : ndarray of shape (n_images,)
+            The classes, as whole numbers.
+
+        Returns
+        -------
+        object
+            Anything. The result is ignored.
+        """
 
     def predict(self, x: Any, /) -> Any:
-        """A code for each row. Any `predict_proba` gives the confidence; else held-out accuracy does."""
+        """Predict each query's class.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_queries, n_values)
+            The queries' vectors, joined as in `fit`.
+
+        Returns
+        -------
+        array-like of shape (n_queries,)
+            One of the numbers in `y` for each query.
+        """
 
 
 @runtime_checkable
 class QueryExpander(Protocol):
-    """A re-ranker that makes a new query from a search's first results."""
+    """A re-ranker that makes a new query from a search's first results.
 
-    candidates: int  # how many of those it is given
+    Attributes
+    ----------
+    candidates : int
+        How many of the first results it is given.
+    """
+
+    candidates: int
 
     def expand(self, query: Array, neighbours: Vectors, /) -> ArrayLike:
-        """(D,) and (n, D), nearest first -> (D,). It is called for each level's vectors."""
+        """Make the new query. This is called once for each level.
+
+        Parameters
+        ----------
+        query : ndarray of shape (n_values,)
+            The query's vector at that level.
+        neighbours : ndarray of shape (n_results, n_values)
+            The vectors of its first results, nearest first.
+
+        Returns
+        -------
+        array-like of shape (n_values,)
+            The vector to search for.
+        """
 
 
 @runtime_checkable
 class PairScorer(Protocol):
-    """A re-ranker that orders a search's first results anew. It may ask for a `layer` of patch tokens."""
+    """A re-ranker that puts a search's first results in a new order.
 
-    candidates: int  # how many of those it orders
+    If the features are patch tokens, an optional attribute `layer` chooses their layer.
+
+    Attributes
+    ----------
+    candidates : int
+        How many of the first results it orders.
+    """
+
+    candidates: int
 
     def score(self, query: Keypoints, candidate: Keypoints, /) -> float:
-        """Higher ranks first. Equal scores keep their order. It is called from several threads."""
+        """Score one result. This is called from several threads at once.
+
+        Parameters
+        ----------
+        query : Keypoints
+            The query's local features.
+        candidate : Keypoints
+            The result's local features.
+
+        Returns
+        -------
+        float
+            A higher score ranks first. Results with equal scores keep their order.
+        """
 
 
 Reranker = QueryExpander | PairScorer
@@ -237,5 +517,7 @@ Reranker = QueryExpander | PairScorer
 
 @runtime_checkable
 class Checked(Protocol):
+    """Any part may have this method, to refuse wrong settings early."""
+
     def check(self) -> None:
-        """Called on any part before any work. A `PictierError` reaches the user as one line."""
+        """Raise a `PictierError` if a setting is wrong. It reaches the user as one line, before any work."""

@@ -25,23 +25,60 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    name: str  # unique in its data set: a POSIX path relative to the root, or an id
-    source: Path | bytes | Array  # a file, its bytes, or uint8 pixels of shape (H, W) or (H, W, 3)
+    """One image of a data set.
+
+    Parameters
+    ----------
+    name : str
+        A name that is unique in the data set, such as a POSIX path from the data set's folder.
+    source : Path, bytes or ndarray
+        The file's absolute path, its bytes, or uint8 pixels of shape (height, width) or (height, width, 3).
+    label : str, optional
+        The image's class.
+    split : {"train", "validation", "test"}, optional
+        The image's split, if the data set has its own. Give one for every image or for none.
+    group : str, optional
+        Images of one group always stay in the same split.
+    box : tuple of int, optional
+        The part of the upright image to keep, as (left, top, right, bottom).
+    label_path : tuple of str
+        The image's label at each depth, such as ("dogs", "pug").
+    position : Position, optional
+        The table's cells that say where the image was taken. pictier's table readers fill this in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.pipeline.datasets import Item
+    >>> Item("night-0", np.zeros((32, 32), np.uint8), label="night").label
+    'night'
+    """
+
+    name: str
+    source: Path | bytes | Array
     label: str | None = None
-    split: str | None = None  # one of SPLITS, where the data set has a split of its own
-    group: str | None = None  # images of one group never straddle a split
-    box: Box | None = None  # the part of the image to keep
-    label_path: tuple[str, ...] = field(
-        default=(), compare=False
-    )  # its label at each depth, such as dogs, pug
+    split: str | None = None
+    group: str | None = None
+    box: Box | None = None
+    label_path: tuple[str, ...] = field(default=(), compare=False)
     position: Position | None = field(default=None, compare=False)
 
 
 class DataSet(Protocol):
-    """`items` may also fill `notes`, sentences for the user, and `skipped`, pairs of name and reason."""
+    """What a data set offers.
+
+    Its `items` method may also set two attributes. `notes` is a list of sentences for the user, and
+    `skipped` is a list of pairs of a name and the reason why that image was left out.
+    """
 
     def items(self) -> list[Item]:
-        """Every image, in a fixed order."""
+        """List the images.
+
+        Returns
+        -------
+        list of Item
+            Every image, in a fixed order.
+        """
 
 
 def label_codes(labels: Sequence[str | None]) -> tuple[list[str], Ids]:

@@ -68,9 +68,32 @@ def _normalise(rows: Array, signed_root: bool, word_l2: bool) -> Array:
 
 @dataclass(frozen=True)
 class Encoding:
-    """Images -> vectors: the joined encodings of each of the local `features`, by a fitted vocabulary.
+    """Encodes each image's local features as one vector, with a fitted vocabulary.
 
-    `signed_root` and `word_l2` apply to VLAD and Fisher vectors, and `normalise` to bags of words.
+    Parameters
+    ----------
+    vocabulary : Vocabulary
+        The fitted vocabulary. A Fisher vector needs one whose codebook is "mixture".
+    features : sequence of LocalFeature
+        The local features. Each is encoded apart, and the results are joined.
+    encoder : {"bow", "vlad", "fisher"}
+        Counts of words, VLAD or the Fisher vector.
+    signed_root : bool
+        Whether VLAD and Fisher vectors get a signed square root.
+    word_l2 : bool
+        Whether each word's block of a VLAD or Fisher vector is scaled to unit length.
+    normalise : bool
+        Whether counts of words are divided by their sum, and then get a square root.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.codebook import Encoding, Vocabulary
+    >>> from pictier.stages.extract import Sift
+    >>> images, sift = load_sample_images().images, Sift(max_working_side=256)
+    >>> vocabulary = Vocabulary([sift], words=8).fit(sift.extract(images[0]))
+    >>> Encoding(vocabulary, [sift], encoder="vlad").transform(images).shape
+    (2, 1024)
     """
 
     version: ClassVar[int] = 2
@@ -91,7 +114,18 @@ class Encoding:
         return identity_with_features({name: v for name, v in vars(self).items() if name != "vocabulary"})
 
     def transform(self, images: Sequence[Image]) -> Vectors:
-        """(N, dimensions) float32. A row is all zeros if, and only if, its image has no local features."""
+        """Describe each image by one vector.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_values)
+            The vectors, as float32. A row is all zeros if, and only if, its image has no local features.
+        """
         vectors = np.empty((len(images), self.dimensions), np.float32)
         described = descriptors_of(self.features, images)
         # Other features come from one of the caller's own threads.

@@ -31,7 +31,89 @@ _BATCH = 256
 
 
 class LocalDescriptor(ImageTransformer):
-    """uint8 RGB images -> (N, dimensions) float32. docs/descriptors.md explains every setting."""
+    """A descriptor that encodes an image's local features as a bag of words, VLAD or a Fisher vector.
+
+    The presets `bag`, `bow`, `vlad`, `fisher`, `edge_vlad` and `patch_vlad` are this class with different
+    settings.
+
+    Parameters
+    ----------
+    feature : {"sift", "colour_sift", "patches"}
+        Grey SIFT, SIFT on the three opponent colour channels, or a pretrained model's patch tokens.
+    sampling : str or sequence of str
+        Where the features are taken: at "keypoints", on a "dense" grid, at the keypoints on "edges", or at
+        the keypoints of a lower "pyramid" level. Several samplings are encoded apart and then joined.
+    root_sift : bool
+        Whether to use RootSIFT.
+    backend : {"native", "opencv"}
+        What computes dense SIFT. OpenCV is the slower one.
+    patch : int
+        The width of a dense SIFT patch, in pixels.
+    step : int
+        The distance between dense SIFT patches, in pixels.
+    min_working_side : int or None
+        Before SIFT, a smaller image is enlarged until its shorter side has this many pixels.
+    max_working_side : int or None
+        Before SIFT, a larger image is shrunk until its longer side has this many pixels.
+    edge_distance : float
+        The sampling "edges" keeps the features within this many pixels of a Canny edge.
+    halvings : int, optional
+        How often the sampling "pyramid" halves the image. By default SIFT leaves at least 80 pixels and
+        halves three times at most, and patch tokens are halved once.
+    local_pca : int, optional
+        How many values a PCA keeps of each local feature. By default there is no such PCA.
+    local_whiten : bool
+        Whether those values get equal variance.
+    codebook : {"kmeans", "hartigan", "tree", "mixture"}
+        How the words are learned: by Lloyd's k-means, Hartigan's k-means, a vocabulary tree or a Gaussian
+        mixture. A Fisher vector always uses a mixture.
+    words : int
+        The number of words in the codebook.
+    branching : int
+        The number of children of each node in a vocabulary tree.
+    sample_images : int
+        The most images that the codebook learns from.
+    sample_size : int
+        About how many local features the codebook learns from.
+    encoder : {"bow", "vlad", "fisher"}
+        Counts of words, VLAD or the Fisher vector.
+    signed_root : bool
+        Whether VLAD and Fisher vectors get a signed square root.
+    word_l2 : bool
+        Whether each word's block of a VLAD or Fisher vector is scaled to unit length.
+    normalise : bool
+        Whether counts of words are divided by their sum, and then get a square root.
+    pca : int, optional
+        How many values a PCA keeps of the encoded vector. By default there is no such PCA.
+    whiten : bool
+        Whether that PCA levels its strongest directions.
+    seed : int
+        Seeds the samples, the codebook and the PCAs.
+    model : str
+        The vision transformer that gives patch tokens, as a name on huggingface.co or a folder.
+    revision : str, optional
+        A commit, branch or tag of that model.
+    layer : int
+        The layer whose patch tokens are taken. 1 is the first, and -1 is the last.
+    side : int or None
+        DINOv2 sees the whole image at this size. With None, and for any other model, the image is prepared
+        as the model's own files say.
+    precision : {"float32", "float16", "int8", "auto", "fast"}
+        The model's precision, as in `Pretrained`.
+    batch : int
+        How many images a GPU takes in one pass.
+    device : str
+        "auto", or a torch device such as "cpu" or "cuda:1".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.codebook import LocalDescriptor
+    >>> images = load_sample_images().images
+    >>> vlad = LocalDescriptor(sampling="dense", encoder="vlad", words=4)
+    >>> vlad.fit_transform(images).shape
+    (2, 512)
+    """
 
     version = Sift.version + Patches.version  # a collection describes no new image once this changes
     machine_settings = Pretrained.machine_settings
@@ -243,6 +325,20 @@ class LocalDescriptor(ImageTransformer):
         return Steps(fits, chain, self.finish, drawings, encoding.features[0].shrink)
 
     def fit(self, x: Sequence[Image], y: object = None) -> Self:
+        """Learn the codebook and any PCA from a sample of the images.
+
+        Parameters
+        ----------
+        x : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. They may differ in size.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        LocalDescriptor
+            This descriptor.
+        """
         self.check()
         if not len(x):
             raise PictierError("A descriptor needs at least one image to learn from")
@@ -255,6 +351,18 @@ class LocalDescriptor(ImageTransformer):
         return self._adopt(steps)
 
     def transform(self, x: Sequence[Image]) -> Vectors:
+        """Describe each image by one vector.
+
+        Parameters
+        ----------
+        x : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. They may differ in size.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_values)
+            The vectors, as float32.
+        """
         self._require_fitted("chain_")
         batches = blocks(max(len(x), 1), _BATCH)
         return np.concatenate([self.finish(run_chain(self.chain_, x[rows])) for rows in batches])

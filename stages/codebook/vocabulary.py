@@ -22,9 +22,45 @@ CODEBOOKS = ("kmeans", "hartigan", "tree", "mixture")
 
 
 class Vocabulary(Estimator):
-    """A codebook, and perhaps a PCA before it, learned from the pooled rows of the local `features`.
+    """A codebook of local features, with an optional PCA before it.
 
-    docs/descriptors.md explains the other parameters. `branching` is None unless the codebook is a tree.
+    Use it with `Encoding` to encode a local feature of your own. `LocalDescriptor` does both steps for the
+    built-in features.
+
+    Parameters
+    ----------
+    features : sequence of LocalFeature
+        The local features whose descriptors are pooled. They must have the same length.
+    words : int
+        The number of words.
+    codebook : {"kmeans", "hartigan", "tree", "mixture"}
+        How the words are learned: by Lloyd's k-means, Hartigan's k-means, a vocabulary tree or a Gaussian
+        mixture.
+    branching : int, optional
+        The number of children of each node. Give it for a tree, and only for a tree.
+    local_pca : int, optional
+        How many values a PCA keeps of each descriptor. By default there is no PCA.
+    local_whiten : bool
+        Whether those values get equal variance.
+    sample_size : int
+        About how many descriptors `sample` draws from all images together.
+    seed : int
+        Seeds the sample, the PCA and the codebook.
+
+    Attributes
+    ----------
+    codebook_ : estimator
+        The fitted codebook. Its `centres_` has a row for each word.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.codebook import Vocabulary
+    >>> from pictier.stages.extract import Sift
+    >>> images = load_sample_images().images
+    >>> vocabulary = Vocabulary([Sift(max_working_side=256)], words=8)
+    >>> vocabulary.fit(vocabulary.sample(images, len(images))).codebook_.centres_.shape
+    (8, 128)
     """
 
     version = 2
@@ -62,7 +98,22 @@ class Vocabulary(Estimator):
         return identity_with_features(self.get_params(deep=False))
 
     def sample(self, images: Sequence[Image], images_in_sample: int) -> Vectors:
-        """(m, d): their share of `sample_size`. An image's draw depends on the seed and its pixels alone."""
+        """Draw local descriptors to learn from.
+
+        What is drawn from an image depends only on the seed and its pixels, so images may come in batches.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8.
+        images_in_sample : int
+            The number of images in all batches together. Each gets an equal share of `sample_size`.
+
+        Returns
+        -------
+        ndarray of shape (n_descriptors, n_values)
+            The descriptors that were drawn.
+        """
         share = -(-self.sample_size // images_in_sample)
         described = zip(images, descriptors_of(self.features, images), strict=True)
         return np.concatenate([self._drawn(image, np.concatenate(each), share) for image, each in described])
@@ -74,7 +125,18 @@ class Vocabulary(Estimator):
         return local[np.sort(random.choice(len(local), share, replace=False))]
 
     def fit(self, local_descriptors: Vectors) -> Self:
-        """Learns from the (m, d) concatenated samples."""
+        """Learn the PCA and the codebook.
+
+        Parameters
+        ----------
+        local_descriptors : ndarray of shape (n_descriptors, n_values)
+            The descriptors to learn from, such as those from `sample`.
+
+        Returns
+        -------
+        Vocabulary
+            This vocabulary.
+        """
         x = np.asarray(local_descriptors, np.float32)
         if not len(x):
             raise PictierError(

@@ -11,9 +11,27 @@ def labels_of(ids: Ids, labels: Ids) -> Ids:
 
 
 def vote(neighbour_ids: Ids, labels: Ids) -> Ids:
-    """(Q, k) rows of `labels`, nearest first -> (Q,) the commonest label, or -1 where none votes.
+    """Give each query the commonest label among its neighbours.
 
     Padding and unlabelled neighbours do not vote. A tie goes to the class with the nearest member.
+
+    Parameters
+    ----------
+    neighbour_ids : ndarray of shape (n_queries, k)
+        Each query's neighbours as positions in `labels`, nearest first and padded with -1.
+    labels : ndarray of shape (n_images,)
+        The class of each indexed image as a code from 0, or -1 for none.
+
+    Returns
+    -------
+    ndarray of shape (n_queries,)
+        The winning codes, with -1 where no neighbour votes.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import vote
+    >>> vote([[0, 1, 2], [0, 1, -1]], labels=[0, 1, 1])
+    array([1, 0])
     """
     ballots = np.ascontiguousarray(labels_of(neighbour_ids, labels).T)
     winner = np.full(ballots.shape[1], -1, np.int64)
@@ -27,9 +45,30 @@ def vote(neighbour_ids: Ids, labels: Ids) -> Ids:
 
 
 def classification_scores(truth: Ids, predicted: Ids) -> dict[str, float]:
-    """F = 2 TP / (images of the class + images given it), averaged over the classes in `truth`.
+    """Score predicted labels against the true ones.
 
-    A prediction of -1 is a miss. With no labelled image, the scores are NaN.
+    A class's F-measure is 2 TP / (images of the class + images predicted as the class).
+
+    Parameters
+    ----------
+    truth : array-like of shape (n_images,)
+        The true classes as codes from 0. Images marked -1 are left out.
+    predicted : array-like of shape (n_images,)
+        The predicted codes. A prediction of -1 is a miss.
+
+    Returns
+    -------
+    dict of str to float
+        `classification_f` is the mean F-measure of the classes in `truth`, and `weighted_f` weighs them by
+        size. `top1_accuracy` is the share of right answers, and `class_accuracy` is its mean over the
+        classes. All are NaN if no image has a label.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import classification_scores
+    >>> scores = classification_scores([0, 0, 1, 1], [0, 1, 1, 1])
+    >>> scores["top1_accuracy"], round(scores["classification_f"], 2)
+    (0.75, 0.73)
     """
     truth, predicted = labelled_pairs(truth, predicted)
     if not len(truth):
@@ -54,7 +93,29 @@ def shortlist_accuracy(truth: Ids, shortlists: Ids) -> float:
 
 
 def confusion(truth: Ids, predicted: Ids, classes: int) -> Array:
-    """(classes, classes + 1) counts: a row per true class, a column per prediction, then "no vote"."""
+    """Count how often each class gets each prediction.
+
+    Parameters
+    ----------
+    truth : array-like of shape (n_images,)
+        The true classes as codes from 0. Images marked -1 are left out.
+    predicted : array-like of shape (n_images,)
+        The predicted codes, with -1 for no answer.
+    classes : int
+        The number of classes.
+
+    Returns
+    -------
+    ndarray of shape (classes, classes + 1)
+        A row for each true class and a column for each prediction. The last column counts missing answers.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import confusion
+    >>> confusion([0, 0, 1, 1], [0, 1, 1, -1], classes=2)
+    array([[1, 1, 0],
+           [0, 1, 1]])
+    """
     truth, predicted = labelled_pairs(truth, predicted)
     cells = truth * (classes + 1) + np.where(predicted < 0, classes, predicted)
     return np.bincount(cells, minlength=classes * (classes + 1)).reshape(classes, classes + 1)

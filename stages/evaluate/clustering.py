@@ -9,17 +9,46 @@ from pictier.stages.evaluate.classification import labelled_pairs
 
 
 class ClassRates(NamedTuple):
-    """One value per class."""
+    """The result of `class_rates`.
 
-    cluster: Ids  # its matched cluster, or -1 if none with any of its images is left for it
-    ar: Array  # accuracy rate
-    er: Array  # error rate
+    Attributes
+    ----------
+    cluster : ndarray of shape (n_classes,)
+        Each class's matched cluster, or -1 if no cluster with any of its images is left for it.
+    ar : ndarray of shape (n_classes,)
+        Each class's accuracy rate.
+    er : ndarray of shape (n_classes,)
+        Each class's error rate.
+    """
+
+    cluster: Ids
+    ar: Array
+    er: Array
 
 
 def clustering_scores(truth: Ids, categories: Ids) -> dict[str, float]:
-    """Pair-counting F, ARI, NMI, AMI and accuracy of labelled images; the largest category's share of all.
+    """Score how well categories agree with classes.
 
-    An image whose category is -1 has none. It pairs with no other image, and is a miss in the accuracy.
+    Parameters
+    ----------
+    truth : array-like of shape (n_images,)
+        The true classes as codes from 0. Images marked -1 count only in `largest_share`.
+    categories : array-like of shape (n_images,)
+        The categories, numbered from 0. An image marked -1 pairs with no other, and is a miss in `accuracy`.
+
+    Returns
+    -------
+    dict of str to float
+        The pair-counting F-measure `clustering_f`, the indices `ari`, `nmi` and `ami`, the `accuracy` of the
+        best one-to-one matching, and `largest_share`, which is the largest category's share of all images.
+        If no image has a label, only the last of these is given.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import clustering_scores
+    >>> scores = clustering_scores([0, 0, 1, 1], [1, 1, 0, 2])
+    >>> scores["accuracy"], round(scores["ari"], 2)
+    (0.75, 0.57)
     """
     categories = np.array(categories, np.int64)
     unclustered, first_single = categories < 0, categories.max() + 1
@@ -59,7 +88,27 @@ def adjusted_rand_index(a: Ids, b: Ids, trivial: float = 1.0) -> float:
 
 
 def cluster_table(truth: Ids, categories: Ids) -> Array:
-    """(clusters, classes) counts of the labelled images that have a cluster."""
+    """Count the images of each class in each cluster.
+
+    Parameters
+    ----------
+    truth : array-like of shape (n_images,)
+        The true classes as codes from 0. Images marked -1 are left out.
+    categories : array-like of shape (n_images,)
+        The clusters, numbered from 0. Images marked -1 are left out.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters, n_classes)
+        The counts.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import cluster_table
+    >>> cluster_table([0, 0, 1, 1], [0, 1, 1, 1])
+    array([[1, 0],
+           [1, 2]])
+    """
     table = np.zeros((np.max(categories, initial=-1) + 1, np.max(truth, initial=-1) + 1), np.int64)
     truth, categories = labelled_pairs(truth, categories)
     np.add.at(table, (categories[categories >= 0], truth[categories >= 0]), 1)
@@ -67,10 +116,29 @@ def cluster_table(truth: Ids, categories: Ids) -> Array:
 
 
 def class_rates(table: Array, unclustered: Array | int = 0) -> ClassRates:
-    """The edge-VLAD paper's rates, from a (clusters, classes) table and each class's images in no cluster.
+    """Compute the edge-VLAD paper's accuracy rate (AR) and error rate (ER) of each class.
 
-    For a class of I images, m of them in its cluster of M: AR = m / M, and ER is the mean of
-    (M − m) / M and (I − m) / I. A class with no cluster has AR 0 and ER 1.
+    Classes and clusters are first matched one to one. For a class of I images, of which m lie in its cluster
+    of M images, AR is m / M, and ER is the mean of (M − m) / M and (I − m) / I. A class with no cluster has
+    AR 0 and ER 1.
+
+    Parameters
+    ----------
+    table : array-like of shape (n_clusters, n_classes)
+        The counts from `cluster_table`.
+    unclustered : ndarray of shape (n_classes,) or int
+        How many images of each class are in no cluster.
+
+    Returns
+    -------
+    ClassRates
+        Each class's cluster and its two rates.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import class_rates
+    >>> class_rates([[4, 0], [1, 3]]).ar
+    array([1.  , 0.75])
     """
     table = np.asarray(table, np.int64)
     rates = ClassRates(np.full(table.shape[1], -1), np.zeros(table.shape[1]), np.ones(table.shape[1]))

@@ -5,10 +5,32 @@ from numpy.typing import ArrayLike
 
 
 def mean_interval(values: ArrayLike, test_share: float) -> tuple[float, float, float]:
-    """The mean and its 95% interval: mean ± t(0.975, n − 1) · s · √(1/n + test_share).
+    """Compute the mean of repeated scores and its 95% confidence interval.
 
-    `test_share` is n_test / n_train. It is Nadeau and Bengio's correction for splits that share
-    training images; 0 gives the plain t interval. NaN values are left out, and one value has NaN bounds.
+    The interval is mean ± t(0.975, n − 1) · s · √(1/n + test_share).
+
+    Parameters
+    ----------
+    values : array-like of shape (n_repeats,)
+        The scores. NaN values are left out.
+    test_share : float
+        The number of test images divided by the number of training images. This is Nadeau and Bengio's
+        correction for splits that share training images. 0 gives the plain t interval.
+
+    Returns
+    -------
+    mean : float
+        The mean score.
+    low : float
+        The lower end of the interval, or NaN if there are fewer than two scores.
+    high : float
+        The upper end.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import mean_interval
+    >>> [round(value, 2) for value in mean_interval([0.80, 0.82, 0.84], test_share=0.25)]
+    [0.82, 0.75, 0.89]
     """
     from scipy.special import stdtrit
 

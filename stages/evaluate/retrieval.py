@@ -22,13 +22,38 @@ def retrieval_scores(
     left_out: Ids | int = 0,
     hit_ranks: Sequence[int] = HIT_RANKS,
 ) -> dict[str, float]:
-    """Means over the queries of a (Q, depth) ranking of rows of `labels`. Padding counts as misses.
+    """Score rankings in which the images of a query's class are the relevant ones.
 
-    With R images of the query's class in the index, and h(i) of them among the first i results:
-    precision = h(k) / k, recall = h(k) / R, and AP = Σ h(i) / i over the hits, over min(depth, R).
-    The hit rate at i is the share of queries with h(i) > 0.
-    `left_out` images of a query's class, such as itself, are in the index but not in its ranking or R.
-    Queries with no label or with R = 0 are left out; if none remains, the scores are NaN.
+    Let R be the number of relevant images, and h(i) the number of them among the first i results. Precision
+    is h(k) / k and recall is h(k) / R. Average precision is the sum of h(i) / i over the hits, divided by
+    min(depth, R). The hit rate at i is the share of queries with h(i) > 0.
+
+    Parameters
+    ----------
+    ranking : ndarray of shape (n_queries, depth)
+        Each query's results as positions in `labels`, best first. The padding -1 counts as a miss.
+    query_labels : array-like of shape (n_queries,)
+        The queries' classes as codes from 0. A query with the code -1, or with R = 0, is left out.
+    labels : array-like of shape (n_images,)
+        The classes of the indexed images.
+    k : int
+        The rank at which precision and recall are measured.
+    left_out : ndarray of shape (n_queries,) or int
+        How many indexed images of a query's class, such as itself, were kept out of its ranking and its R.
+    hit_ranks : sequence of int
+        The ranks at which the hit rate is measured, as far as the ranking is deep enough.
+
+    Returns
+    -------
+    dict of str to float
+        The means over the queries: `map`, `precision_at_k`, `recall_at_k`, and `hit_rate_at_N` for each rank.
+        If no query is left, the first three are NaN.
+
+    Examples
+    --------
+    >>> from pictier.stages.evaluate import retrieval_scores
+    >>> retrieval_scores([[2, 0, 1]], query_labels=[0], labels=[0, 1, 1], k=2, hit_ranks=[1])
+    {'map': 0.5, 'precision_at_k': 0.5, 'recall_at_k': 1.0, 'hit_rate_at_1': 0.0}
     """
     query_labels, labels = np.asarray(query_labels, np.int32), np.asarray(labels, np.int64)
     relevant = relevant_counts(query_labels, labels, left_out)
@@ -131,9 +156,28 @@ def _score_to_r(
 
 
 def neighbour_recall(distances: Array, flat_distances: Array) -> float:
-    """The share of flat search's neighbours that were found, from two (Q, k) arrays of distances.
+    """Measure the share of the true nearest neighbours that a search found.
 
-    A result counts if it is no farther than flat search's last, so a tie counts as found.
+    A result counts if it is no farther than the last true neighbour, so a tie counts as found.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_queries, k)
+        The distances of the search's results.
+    flat_distances : ndarray of shape (n_queries, k)
+        The distances from an exact search of all images.
+
+    Returns
+    -------
+    float
+        The share, from 0 to 1. It is NaN if the exact search found nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.evaluate import neighbour_recall
+    >>> neighbour_recall(np.array([[1.0, 3.0]]), np.array([[1.0, 2.0]]))
+    0.5
     """
     wanted = np.isfinite(flat_distances)
     if not wanted.any():

@@ -19,7 +19,18 @@ _CHUNK = 16  # images whose intermediate arrays fit in the processor's cache
 
 
 class Gist(FixedDescriptor):
-    """uint8 RGB images of any size -> (N, 960) float32, by channel, filter, block column and block row."""
+    """Colour GIST, a descriptor of an image's overall layout and texture (Oliva and Torralba).
+
+    Each image is resized to 32 by 32 pixels, and the values match those of LEAR's program. The descriptor
+    has no settings and learns nothing, so `fit` is optional.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import Gist
+    >>> Gist().transform(load_sample_images().images).shape
+    (2, 960)
+    """
 
     version = 1
     min_side = SIDE
@@ -27,6 +38,18 @@ class Gist(FixedDescriptor):
     dimensions = 3 * _PER_CHANNEL
 
     def transform(self, images: Sequence[Image]) -> Vectors:
+        """Describe each image by one vector.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. They may differ in size.
+
+        Returns
+        -------
+        ndarray of shape (n_images, 960)
+            The vectors, as float32. The values are ordered by channel, filter, block column and block row.
+        """
         vectors = np.empty((len(images), 3, _PER_CHANNEL), np.float32)
         for start in range(0, len(images), _CHUNK):
             small = np.stack([_area_resize(as_rgb(image)) for image in images[start : start + _CHUNK]])

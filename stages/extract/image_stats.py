@@ -38,9 +38,33 @@ _NOISE_DEVIATION = 5  # of single pixels
 
 
 def inspect_image(
-    source: Path | OpenFile | Array, loading: Loading = AS_STORED, *, box: Box | None = None
+    source: str | Path | OpenFile | Array, loading: Loading = AS_STORED, *, box: Box | None = None
 ) -> Array:
-    """A (STATS_LENGTH,) float32 row. The whole file is decoded, so it raises if `load_image` would."""
+    """Measure an image's size, range of values, contrast and rough appearance.
+
+    The whole file is decoded, so this raises `UnreadableImage` whenever `load_image` would.
+
+    Parameters
+    ----------
+    source : str, Path or ndarray
+        The image, in any form that `load_image` takes.
+    loading : Loading
+        The bands and the no-data value to use. By default the image is read as it is stored.
+    box : tuple of int, optional
+        The part of the upright image to measure, as (left, top, right, bottom).
+
+    Returns
+    -------
+    ndarray of shape (n_statistics,)
+        A row for `fit_value_range`. Its first two values are the width and the height.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.extract import inspect_image
+    >>> inspect_image(np.zeros((30, 40), np.uint8))[:2]
+    array([40., 30.], dtype=float32)
+    """
     with open_source(source, loading, box, _DECODED_SIDE) as decoded:
         return _stats_of(decoded, box)[0]
 
@@ -94,7 +118,30 @@ def has_deep_values(stats: Array) -> Array:
 
 
 def fit_value_range(stats: Array) -> FittedRange | None:
-    """One range for all images deeper than 8 bits, or None if there are none."""
+    """Choose one range of values for all images that are deeper than 8 bits.
+
+    The most extreme 2% of the images at each end are ignored, so that a few overexposed images do not darken
+    the rest.
+
+    Parameters
+    ----------
+    stats : ndarray of shape (n_images, n_statistics)
+        A row from `inspect_image` for each image.
+
+    Returns
+    -------
+    tuple of float, or None
+        The values that become black and white, for `Loading`. It is None if no image is deeper than 8 bits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from PIL import Image
+    >>> from pictier.stages.extract import fit_value_range, inspect_image
+    >>> Image.fromarray(np.array([[0, 4000]], np.uint16)).save("deep.png")
+    >>> fit_value_range(np.array([inspect_image("deep.png")]))
+    FittedRange(low=0.0, high=4095.0)
+    """
     measured = stats[has_deep_values(stats) & ~np.isnan(stats[:, _LOW])]
     if not len(measured):
         return None

@@ -17,18 +17,29 @@ SAMPLINGS = ("dense", "edges", "pyramid")
 
 
 class Patches(Estimator):
-    """An image -> a unit vector for each patch of the model's grid.
+    """A vision transformer's patch tokens as a local feature. Each token is scaled to unit length.
 
     Parameters
     ----------
-    model : a `Dinov2`, or any `Pretrained` that is a vision transformer. It prepares the images.
-    layer : the one whose output is taken. 1 is the first, and -1 the last.
-    sampling : "dense" gives all patches, and "edges" those whose centre is within `edge_distance` pixels of
-        a Canny edge in the image as the model sees it. "pyramid" gives a coarser grid: each of `halvings`
-        averages the tokens in blocks of two by two, so it needs no second pass through the model.
+    model : Pretrained
+        A `Dinov2`, or any other vision transformer. It also prepares the images.
+    layer : int
+        The layer whose output is taken. 1 is the first, and -1 is the last.
+    sampling : {"dense", "edges", "pyramid"}
+        Whether to take all patches, those whose centre is near an edge, or a coarser grid of them.
+    edge_distance : float
+        The sampling "edges" keeps the patches whose centre is within this many pixels of a Canny edge, in
+        the image as the model sees it.
+    halvings : int
+        How often the sampling "pyramid" averages the tokens in blocks of two by two.
 
-    >>> (found,) = Patches(Dinov2()).detect([image])
-    >>> found.descriptors.shape
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import Dinov2, Patches
+    >>> patches = Patches(Dinov2(), layer=9)
+    >>> temple, flower = patches.detect(load_sample_images().images)  # doctest: +SKIP
+    >>> temple.descriptors.shape  # doctest: +SKIP
     (256, 384)
     """
 
@@ -80,7 +91,18 @@ class Patches(Estimator):
         )
 
     def detect(self, images: Sequence[Image]) -> Iterator[Keypoints]:
-        """Each image's tokens (n, dimensions), with their centres. The model runs on all images at once."""
+        """Compute each image's patch tokens, with the positions of the patches' centres.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. The tokens of all of them are held in memory at once.
+
+        Returns
+        -------
+        iterator of Keypoints
+            The features of each image in turn.
+        """
         self.check()
         found = map(self._keypoints, self.model.tokens(images, self.layer_number))
         return map(self._on_edges, found, self.model.as_seen(images)) if self.sampling == "edges" else found

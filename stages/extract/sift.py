@@ -39,14 +39,42 @@ _Frames = Sequence[Any]  # of cv2.KeyPoint
 
 
 class Sift(Estimator):
-    """An image -> (n, 128) descriptors, or (n, 384) on the opponent channels if `colour`.
+    """SIFT as a local feature, in grey or in colour.
 
-    Each channel's 128 values have unit length, or less, down to zero, where the channel is flat.
+    A descriptor has 128 values for each channel. Those have unit length, or less where the channel is flat.
 
-    `sampling` is "keypoints" (difference of Gaussians), "dense" (`patch` pixels wide, every `step`, by
-    `backend`), "edges" (keypoints within `edge_distance` of a Canny edge) or "pyramid" (keypoints after
-    `halvings`; None chooses by the image's size). `root` gives RootSIFT. The image is first enlarged until
-    its shorter side is `min_working_side`, or shrunk until its longer is `max_working_side`.
+    Parameters
+    ----------
+    colour : bool
+        Whether to describe the three opponent colour channels, which gives 384 values.
+    sampling : {"keypoints", "dense", "edges", "pyramid"}
+        Where the features are taken: at difference-of-Gaussian keypoints, on a grid, at the keypoints near
+        an edge, or at the keypoints of a halved image.
+    root : bool
+        Whether to use RootSIFT.
+    backend : {"native", "opencv"}
+        What computes dense SIFT. OpenCV is the slower one.
+    patch : int
+        The width of a dense patch, in pixels.
+    step : int
+        The distance between dense patches, in pixels.
+    min_working_side : int or None
+        A smaller image is first enlarged until its shorter side has this many pixels.
+    max_working_side : int or None
+        A larger image is first shrunk until its longer side has this many pixels.
+    edge_distance : float
+        The sampling "edges" keeps the keypoints within this many pixels of a Canny edge.
+    halvings : int, optional
+        How often the sampling "pyramid" halves the image. By default it leaves at least 80 pixels, and
+        halves three times at most.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> from pictier.stages.extract import Sift
+    >>> image = load_sample_image("china.jpg")[200:264, 200:264]
+    >>> Sift(colour=True, sampling="dense").extract(image).shape
+    (49, 384)
     """
 
     version = 1
@@ -99,11 +127,33 @@ class Sift(Estimator):
         return self.get_params(deep=False)
 
     def detect(self, images: Sequence[Image]) -> Iterator[Keypoints]:
-        """Each image's descriptors, with their positions."""
+        """Find each image's local features, with their positions.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8.
+
+        Returns
+        -------
+        iterator of Keypoints
+            The features of each image in turn.
+        """
         return map(self._keypoints, images)
 
     def extract(self, image: Image) -> Vectors:
-        """(n, dimensions) float32. A blank image gives n = 0."""
+        """Compute one image's local descriptors.
+
+        Parameters
+        ----------
+        image : ndarray of shape (height, width, 3)
+            An RGB image as uint8.
+
+        Returns
+        -------
+        ndarray of shape (n_features, 128) or (n_features, 384)
+            The descriptors, as float32. A blank image has none.
+        """
         return self._keypoints(image).descriptors
 
     def shrink(self, image: Image) -> Image:

@@ -30,16 +30,34 @@ _LIFT = 0.5
 
 
 class NeighbourMetric(Transformer):
-    """Maps vectors (N, D) to unit vectors (N, n) whose Euclidean distance is the learned one.
+    """A linear metric that is learned without labels, from which vectors are each other's neighbours.
 
-    A row's result is the same, bit for bit, whatever rows come with it. Values that the data can't fill are
-    zero. The fewer rows it learns from, the more it keeps of the plain distance.
+    It maps vectors to unit vectors whose Euclidean distance is the learned one. Directions in which
+    neighbours differ count less in it. The fewer vectors it learns from, the more it keeps of the plain
+    distance.
 
     Parameters
     ----------
-    n : the number of values.
-    plain_weight : how much of the plain distance is blended in; above 0.
-    seed : of the sample that it learns from, if there are more than 8,192 rows.
+    n : int
+        The number of values in the result. Those that the data can't fill are zero.
+    plain_weight : float
+        How much of the plain distance is blended in. It is above 0.
+    seed : int
+        Seeds the sample that it learns from, if there are more than 8,192 vectors.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean of the training vectors.
+    components_ : ndarray of shape (n_features, n - 1)
+        The learned projection. The result's last value comes from a constant that is added before scaling.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from pictier.stages.index import NeighbourMetric
+    >>> NeighbourMetric(n=16).fit_transform(load_digits().data[:200]).shape
+    (200, 16)
     """
 
     version = 1
@@ -56,6 +74,20 @@ class NeighbourMetric(Transformer):
             raise PictierError(f"plain_weight must be a number above 0, not {self.plain_weight!r}.")
 
     def fit(self, x: Vectors, y: object = None) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_features)
+            The training vectors.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        NeighbourMetric
+            This transformer.
+        """
         self.check()
         x = self._validated(x, fitting=True)
         if len(x) > _MOST_ROWS:
@@ -74,6 +106,18 @@ class NeighbourMetric(Transformer):
         return self
 
     def transform(self, x: Vectors) -> Vectors:
+        """Map vectors into the learned metric.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_features)
+            The vectors. A row's result does not depend on the other rows, to the last bit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n)
+            Unit vectors.
+        """
         self._require_fitted("components_")
         return lifted_projection(self._validated(x), self.mean_, self.components_)
 

@@ -28,12 +28,23 @@ _ROWS_AT_ONCE = 1024  # of a table of all pairs of features
 
 
 class QueryExpansion(Estimator):
-    """α-weighted query expansion (Radenović, Tolias and Chum, 2019).
+    """A re-ranker that averages a query with its first results, and searches again.
+
+    This is α-weighted query expansion (Radenović, Tolias and Chum, 2019), and the setting `rerank=expand`.
 
     Parameters
     ----------
-    candidates : how many of the first results are averaged with the query.
-    alpha : a result's weight is its cosine with the query, to this power. 0 gives the plain average.
+    candidates : int
+        How many of the first results are averaged with the query.
+    alpha : float
+        A result's weight is its cosine with the query, raised to this power. 0 gives the plain average.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.index import QueryExpansion
+    >>> QueryExpansion(alpha=0).expand(np.array([1.0, 0.0]), np.array([[0.0, 1.0]])).round(2)
+    array([0.71, 0.71])
     """
 
     version = 1
@@ -47,23 +58,49 @@ class QueryExpansion(Estimator):
             raise PictierError(f"alpha={self.alpha} must be 0 or more")
 
     def expand(self, query: Array, neighbours: Vectors) -> Array:
-        """(D,) and (n, D) -> (D,). It is as long as they are on average, so unit vectors give one."""
+        """Make a new query from a query and its first results.
+
+        Parameters
+        ----------
+        query : ndarray of shape (n_values,)
+            The query's vector.
+        neighbours : ndarray of shape (n_results, n_values)
+            The vectors of its first results.
+
+        Returns
+        -------
+        ndarray of shape (n_values,)
+            The new query. Its length is the weighted mean of theirs, so unit vectors give a unit vector.
+        """
         x = np.vstack([query, neighbours])
         weights = np.append(1, (unit_length(neighbours) @ unit_length(query)).clip(0, 1) ** self.alpha)
         return unit_length(weights @ x) * np.average(np.linalg.norm(x, axis=1), weights=weights)
 
 
 class LocalMatching(Estimator):
-    """Scores a result by the local features that it shares with the query.
+    """A re-ranker that scores each result by the local features that it shares with the query.
 
     Two features match if each is the other's nearest. A match counts only if it has others near it in both
     images, as in grid-based motion statistics (Bian et al., 2017). That needs no model of the motion, so it
-    allows for parallax. The score is the sum of those matches' cosines.
+    allows for parallax. This is the setting `rerank=match`.
 
     Parameters
     ----------
-    candidates : how many of the first results are put in a new order.
-    layer : whose patch tokens are matched, if the features are those. None is two thirds of the way through.
+    candidates : int
+        How many of the first results are put in a new order.
+    layer : int, optional
+        The layer whose patch tokens are matched, if the features are patch tokens. By default it lies two
+        thirds of the way through the model.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import Sift
+    >>> from pictier.stages.index import LocalMatching
+    >>> temple, flower = load_sample_images().images
+    >>> crop, whole, other = Sift(max_working_side=256).detect([temple[50:, 50:], temple, flower])
+    >>> LocalMatching().score(crop, whole) > LocalMatching().score(crop, other)
+    True
     """
 
     version = 1
@@ -73,7 +110,20 @@ class LocalMatching(Estimator):
         self.layer = layer
 
     def score(self, query: Keypoints, candidate: Keypoints) -> float:
-        """Higher is better, and 0 is no match."""
+        """Score how well two images match.
+
+        Parameters
+        ----------
+        query : Keypoints
+            The query's local features.
+        candidate : Keypoints
+            The local features of one of its results.
+
+        Returns
+        -------
+        float
+            The sum of the cosines of the matches that count. Higher is better, and 0 means no match.
+        """
         ours, theirs, cosines = mutual_matches(query.descriptors, candidate.descriptors)
         places = np.hstack([query.positions[ours], candidate.positions[theirs]]).astype(np.float32)
         return float(cosines[_counts_near(places) > _LEAST_SUPPORT].sum())

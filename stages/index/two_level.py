@@ -31,21 +31,51 @@ _ROWS_READ = 2000  # for one query in a large store, at most
 
 
 class TwoLevelIndex(Estimator):
-    """Groups images into categories by their category vectors, and finds a query's neighbours.
+    """An index that groups images into categories, and finds the neighbours of a query.
+
+    Each image has two vectors. Its category vector decides which category it joins, and its object vector
+    ranks it inside that category. The same array may serve as both.
 
     Parameters
     ----------
-    radius : selects the two-level paper's rule, which takes the images in row order.
-    rule : any other rule. It is `GraphRule()` if neither is given.
-    engine : finds neighbours at each level, exactly by default.
-    ranking : "probed" ranks the images of a query's nearest categories by their object vectors, as the paper
-        does. "fused" ranks all images by a geometric mean of both levels' distances and, with any rule but
-        the paper's, of the distance in a metric that is learned from the categories.
-    probes : how many categories a probed search looks in. None is the rule's own default.
-    blend : whether the rule also sees the object vectors. A number sets their weight.
+    radius : float, optional
+        Selects the two-level paper's rule with this radius. It is short for `rule=RadiusRule(radius)`.
+    rule : Rule, optional
+        Forms the categories. Any scikit-learn clusterer will do. The default is `GraphRule()`.
+    engine : Engine, optional
+        Finds the nearest vectors at each level. The default is `ExactIndex()`.
+    probes : int or "auto", optional
+        How many categories a probed search looks in. "auto" takes those of the query's 10 nearest category
+        vectors. The default is 1 with the radius rule, and "auto" with any other.
+    ranking : {"probed", "fused"}
+        "probed" ranks the images of a query's nearest categories by their object vectors, as the paper does.
+        "fused" ranks all images, as a collection does. It uses a geometric mean of both levels' distances
+        and, with any rule but the paper's, of the distance in a metric that is learned from the categories.
+    blend : bool or float
+        Whether the rule also sees the object vectors. A number sets their weight.
 
-    After `fit`, `tiers_` holds the nested categories and `labels_` (N,) those of the default tier.
-    The vectors are kept, not copied. `attach` searches vectors that stay on disk.
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_images,)
+        The category of each indexed image, in the default tier.
+    tiers_ : Tiers
+        Its `categories`, of shape (n_tiers, n_images), are the nested categories from coarse to fine. Its
+        `default` is the number of the default tier.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.index import TwoLevelIndex
+    >>> x = np.array([[0, 0], [0, 1], [9, 9], [9, 8]], np.float32)
+    >>> index = TwoLevelIndex(radius=2).fit(x, x)
+    >>> index.labels_
+    array([0, 0, 1, 1])
+
+    The first image's category holds only two images, so a probed search finds no third neighbour.
+
+    >>> distances, ids = index.search(x[:1], x[:1], k=3)
+    >>> ids
+    array([[ 0,  1, -1]])
     """
 
     version = 4
@@ -90,7 +120,22 @@ class TwoLevelIndex(Estimator):
         return self._fitted().images
 
     def fit(self, x_category: Vectors, x_object: Vectors) -> Self:
-        """Indexes N images by their category vectors (N, D) and object vectors (N, E)."""
+        """Index a set of images and group them into categories.
+
+        The index keeps the arrays without copying them, so do not change them afterwards.
+
+        Parameters
+        ----------
+        x_category : ndarray of shape (n_images, n_category_values)
+            The category vectors. An image's row number becomes its id.
+        x_object : ndarray of shape (n_images, n_object_values)
+            The object vectors of the same images.
+
+        Returns
+        -------
+        TwoLevelIndex
+            This index.
+        """
         self.check()
         return self.fit_images(Embeddings.of(x_category, x_object))
 
@@ -99,7 +144,20 @@ class TwoLevelIndex(Estimator):
         return self.adopt(images, tiers, self.learn_metric(images, tiers))
 
     def partial_fit(self, x_category: Vectors, x_object: Vectors) -> Self:
-        """Inserts more images. Those already in keep their ids and categories."""
+        """Add more images. Those that are already indexed keep their ids and categories.
+
+        Parameters
+        ----------
+        x_category : ndarray of shape (n_new, n_category_values)
+            The category vectors of the new images, which get the next ids.
+        x_object : ndarray of shape (n_new, n_object_values)
+            Their object vectors.
+
+        Returns
+        -------
+        TwoLevelIndex
+            This index.
+        """
         if self._vectors is None:
             # Callers that insert in batches often reuse their arrays, and joining copies them.
             return self.fit(*concatenate([Embeddings.of(x_category, x_object)]).pair)
@@ -111,7 +169,24 @@ class TwoLevelIndex(Estimator):
         return self.adopt(images, tiers, metric)
 
     def search(self, q_category: Vectors, q_object: Vectors, k: int = 5) -> tuple[Array, Ids]:
-        """Distances and ids (Q, k). Where the probed categories hold fewer than k, id -1 at infinity."""
+        """Find the nearest indexed images of each query.
+
+        Parameters
+        ----------
+        q_category : ndarray of shape (n_queries, n_category_values)
+            The queries' category vectors.
+        q_object : ndarray of shape (n_queries, n_object_values)
+            The queries' object vectors.
+        k : int
+            The number of neighbours to find.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k)
+            The distances, nearest first. A missing neighbour is at infinity.
+        ids : ndarray of shape (n_queries, k)
+            The neighbours' ids. If the probed categories hold fewer than k images, the rest are -1.
+        """
         found = self.find(q_category, q_object, k)
         return found.distances, found.ids
 

@@ -61,7 +61,18 @@ class _Merge(Transformer):
             check_count("n", self.n)
 
     def transform(self, x: Vectors) -> Vectors:
-        """(N, terms) -> (N, n). Terms are added in their order, so a row's sums don't depend on its batch."""
+        """Sum each vector's terms over each word.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_terms)
+            The descriptors. Terms are added in their order, so a row's sums don't depend on its batch.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n)
+            The shortened vectors.
+        """
         self._require_fitted("word_of_term_")
         x, terms = self._validated(x), len(self.word_of_term_)
         if x.shape[1] != terms:
@@ -86,10 +97,33 @@ class _Merge(Transformer):
 
 
 class SemanticMap(_Merge):
-    """Groups terms into `n` semantic words by k-means on their `k` LSA concepts, the rows of U_k.
+    """The two-level paper's semantic map, which shortens a descriptor by latent semantic analysis (LSA).
 
-    By default `k` is 25 and `n` is 100, or as many as the data supports.
-    `word_of_term_` is (terms,). If fewer than `n` terms differ in their concepts, the last words are empty.
+    The descriptor's values are called terms. An SVD gives each term `k` concepts, and k-means groups the
+    terms by their concepts into `n` words. An image's new vector holds the sum of its terms in each word.
+
+    Parameters
+    ----------
+    k : int, optional
+        The number of concepts. By default it is 25, or the rank of the training data if that is lower.
+    n : int, optional
+        The number of words. By default it is 100, or the number of terms if that is lower.
+    seed : int
+        Seeds k-means.
+
+    Attributes
+    ----------
+    word_of_term_ : ndarray of shape (n_terms,)
+        The word of each term. If fewer than `n` terms differ in their concepts, the last words are empty.
+
+    Examples
+    --------
+    The first two terms occur together, so they become one word.
+
+    >>> from pictier.stages.semantic_map import SemanticMap
+    >>> lsa = SemanticMap(k=2, n=2).fit([[1, 1, 0], [2, 2, 0], [0, 0, 3]])
+    >>> sorted(lsa.transform([[1, 2, 7]])[0].tolist())
+    [3.0, 7.0]
     """
 
     version = 1
@@ -111,6 +145,20 @@ class SemanticMap(_Merge):
         super().check()
 
     def fit(self, x: Vectors, y: object = None) -> Self:
+        """Group the terms into words.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_terms)
+            The training images' descriptors, with at most 4,096 terms.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        SemanticMap
+            This map.
+        """
         x = self._validated(x, fitting=True)
         try:
             self._words(x.shape[1])

@@ -26,16 +26,16 @@ _LEAST_PROBABILITY = np.float32(1e-12)
 
 
 class TopicModel(Transformer):
-    """Maps (N, terms) counts, or other values that are never negative, to (N, n) weights of topics.
+    """A semantic map that describes an image by the weights of topics. `Nmf`, `Plsa` and `Lda` are its kinds.
 
     Parameters
     ----------
-    n : the number of topics. By default it is 100, or as many as the data supports.
-    iterations : the most passes over the training images.
-    seed : decides where the fit starts.
-
-    `topics_` is (n, terms), and each of its rows sums to 1, or to 0 if the fit left that topic unused.
-    A row of zeros is mapped to zeros. No row's result depends on the other rows.
+    n : int, optional
+        The number of topics. By default it is 100, or as many as the data supports.
+    iterations : int
+        The most passes over the training images.
+    seed : int
+        Seeds the start of the fit.
     """
 
     takes_raw_counts = True
@@ -53,6 +53,22 @@ class TopicModel(Transformer):
         check_count("iterations", self.iterations)
 
     def fit(self, x: Vectors, y: object = None) -> Self:
+        """Learn the topics.
+
+        This sets `topics_`, of shape (n, n_terms). Each of its rows sums to 1, or to 0 for an unused topic.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_terms)
+            The training images' descriptors, as counts or other values that are never negative.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        TopicModel
+            This map.
+        """
         from sklearn.exceptions import ConvergenceWarning
 
         self.check()
@@ -69,7 +85,18 @@ class TopicModel(Transformer):
         return self
 
     def transform(self, x: Vectors) -> Vectors:
-        """(N, terms) -> (N, n) float32."""
+        """Describe each image by the weights of the topics.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_terms)
+            The descriptors. A row's result does not depend on the other rows, and zeros are mapped to zeros.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n)
+            The weights.
+        """
         self._require_fitted("topics_")
         x, (topics, terms) = self._counts(x), self.topics_.shape
         if x.shape[1] != terms:
@@ -113,6 +140,21 @@ class Nmf(TopicModel):
     """Non-negative matrix factorisation with the squared error (Lee and Seung, 1999).
 
     An image's weights are the non-negative least-squares fit of its descriptor by the topics.
+
+    Parameters
+    ----------
+    n : int, optional
+        The number of topics. By default it is 100, or as many as the data supports.
+    iterations : int
+        The most passes over the training images.
+    seed : int
+        Seeds the start of the fit.
+
+    Examples
+    --------
+    >>> from pictier.stages.semantic_map import Nmf
+    >>> Nmf(n=2).fit([[4, 4, 1], [2, 2, 0], [0, 0, 3]]).transform([[1, 1, 6]]).round(1)
+    array([[2., 6.]], dtype=float32)
     """
 
     version = 1
@@ -134,6 +176,21 @@ class Plsa(TopicModel):
 
     It is fitted as NMF with the Kullback-Leibler loss, which has the same optima (Gaussier and Goutte, 2005).
     An image is then folded in by EM, with the topics held fixed.
+
+    Parameters
+    ----------
+    n : int, optional
+        The number of topics. By default it is 100, or as many as the data supports.
+    iterations : int
+        The most passes over the training images.
+    seed : int
+        Seeds the start of the fit.
+
+    Examples
+    --------
+    >>> from pictier.stages.semantic_map import Plsa
+    >>> Plsa(n=2).fit([[4, 4, 0], [2, 2, 0], [0, 0, 3]]).transform([[1, 1, 6]]).round(2)
+    array([[0.25, 0.75]], dtype=float32)
     """
 
     version = 1
@@ -154,8 +211,27 @@ class Plsa(TopicModel):
 class Lda(TopicModel):
     """Latent Dirichlet allocation (Blei, Ng and Jordan, 2003), by variational Bayes with priors of 1 / n.
 
-    An image's weights are its expected mixture of topics. `pseudo_counts_` is (n, terms), and holds the
-    parameters of each topic's Dirichlet posterior.
+    An image's weights are its expected mixture of topics.
+
+    Parameters
+    ----------
+    n : int, optional
+        The number of topics. By default it is 100, or as many as the data supports.
+    iterations : int
+        The number of passes over the training images.
+    seed : int
+        Seeds the start of the fit.
+
+    Attributes
+    ----------
+    pseudo_counts_ : ndarray of shape (n, n_terms)
+        The parameters of each topic's Dirichlet posterior.
+
+    Examples
+    --------
+    >>> from pictier.stages.semantic_map import Lda
+    >>> Lda(n=2).fit_transform([[4, 4, 0], [2, 2, 0], [0, 0, 3]]).shape
+    (3, 2)
     """
 
     version = 1

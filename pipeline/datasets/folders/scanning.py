@@ -98,7 +98,30 @@ def data_folder(root: str | Path | None, contents: str) -> Path:
 
 
 def list_images(root: str | Path) -> list[Path]:
-    """The image files under `root`, sorted, without litter, and each real file once."""
+    """List the image files in a folder and its subfolders.
+
+    Hidden files and the files that operating systems leave behind are passed over. A file with several names
+    is listed once.
+
+    Parameters
+    ----------
+    root : str or Path
+        The folder.
+
+    Returns
+    -------
+    list of Path
+        The files, sorted by their paths.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.pipeline.datasets import list_images
+    >>> folder = Path(load_sample_images().filenames[0]).parent
+    >>> [path.name for path in list_images(folder)]
+    ['china.jpg', 'flower.jpg']
+    """
     first_names = {file_identity(path): path for path in reversed(scan_folder(root).images)}
     return sorted(first_names.values(), key=lambda path: path.parts)
 

@@ -57,7 +57,7 @@ class OpenFile(NamedTuple):
     content: IO[bytes]
 
 
-def decode(source: Path | OpenFile, request: Request) -> Decoded:
+def decode(source: str | Path | OpenFile, request: Request) -> Decoded:
     path = source.path if isinstance(source, OpenFile) else Path(source)
     check_suffix(path)
     try:

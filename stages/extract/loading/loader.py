@@ -48,17 +48,45 @@ Window = tuple[float, float, float, float]
 
 
 def load_image(
-    source: Path | OpenFile | Array,
+    source: str | Path | OpenFile | Array,
     loading: Loading = AS_STORED,
     *,
     box: Box | None = None,
     min_side: int | None = None,
 ) -> Image:
-    """The picture that a viewer shows, as (H, W, 3) uint8. An array source is uint8, (H, W) or (H, W, 3).
+    """Read an image as a viewer would show it: upright, in sRGB, and with any transparency on white.
 
-    `min_side` says that the caller needs no more pixels than this on the shorter side, so that a JPEG may
-    come smaller than it is. Raises `UnreadableImage`, which is a `TemporarilyUnreadable` if another try
-    may work.
+    Parameters
+    ----------
+    source : str, Path or ndarray
+        An image file, or uint8 pixels of shape (height, width) or (height, width, 3).
+    loading : Loading
+        The size, bands and range of values to use. By default the image is read as it is stored.
+    box : tuple of int, optional
+        The part of the upright image to keep, as (left, top, right, bottom).
+    min_side : int, optional
+        The most pixels that you need on the shorter side. A large JPEG may then come smaller, and faster.
+
+    Returns
+    -------
+    ndarray of shape (height, width, 3)
+        The RGB pixels, as uint8.
+
+    Raises
+    ------
+    UnreadableImage
+        If the file is damaged, too large or in a format that can't be read. It is a `TemporarilyUnreadable`
+        if another try may work.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import load_image
+    >>> path = load_sample_images().filenames[0]
+    >>> load_image(path).shape
+    (427, 640, 3)
+    >>> load_image(path, box=(0, 0, 200, 100)).shape
+    (100, 200, 3)
     """
     with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
         picture, window = render(decoded, loading, box)
@@ -79,7 +107,7 @@ def as_image(picture: PIL.Image.Image, window: Window, loading: Loading) -> Imag
 
 @contextmanager
 def open_source(
-    source: Path | OpenFile | Array, loading: Loading, box: Box | None, side: int | None
+    source: str | Path | OpenFile | Array, loading: Loading, box: Box | None, side: int | None
 ) -> Iterator[Decoded]:
     """Decodes at a resolution that leaves the box `side` pixels or more on its shorter side.
 

@@ -46,7 +46,7 @@ class FittedRange(NamedTuple):
 
 
 class UnreadableImage(PictierError):
-    """The message is the reason alone: the caller knows the path."""
+    """An image can't be read. The message gives the reason, but not the file's path."""
 
 
 class TemporarilyUnreadable(UnreadableImage):
@@ -55,13 +55,36 @@ class TemporarilyUnreadable(UnreadableImage):
 
 @dataclass(frozen=True)
 class Loading:
-    """How a whole data set is loaded."""
+    """The settings with which all images of a data set are read.
 
-    size: int | None = None  # resize to size x size
-    bands: tuple[int, ...] | None = None  # 1 or 3 zero-based bands of TIFFs
-    nodata: float | None = None  # in TIFFs and 16-bit images; None: what the file declares
-    value_range: ValueRange | None = None  # of images deeper than 8 bits; None: the type's own
-    range_is_fitted: bool = False  # a `FittedRange` sets this
+    Parameters
+    ----------
+    size : int, optional
+        Resizes each image to a square of this side.
+    bands : tuple of int, optional
+        Which one or three bands of a TIFF to use, counted from 0.
+    nodata : float, optional
+        The value that marks missing pixels in TIFFs and 16-bit images. By default the file declares it.
+    value_range : tuple of float, optional
+        The values that become black and white in images deeper than 8 bits. By default it is the range of
+        the file's data type. `fit_value_range` chooses one from the images.
+    range_is_fitted : bool
+        Whether the range is only a fit, which must not clip any image away. A range from `fit_value_range`
+        sets this by itself.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.extract import Loading, load_image
+    >>> load_image(np.zeros((30, 40), np.uint8), Loading(size=16)).shape
+    (16, 16, 3)
+    """
+
+    size: int | None = None
+    bands: tuple[int, ...] | None = None
+    nodata: float | None = None
+    value_range: ValueRange | None = None
+    range_is_fitted: bool = False
 
     def __post_init__(self) -> None:
         if self.size is not None and not 1 <= self.size <= math.isqrt(MAX_PIXELS):

@@ -47,10 +47,33 @@ _loading = Lock()
 
 
 class Pretrained(FixedDescriptor):
-    """uint8 RGB images -> unit vectors, with the model's own preprocessing and pooling.
+    """Any image model of transformers or timm as a descriptor.
 
-    `model` is a name on huggingface.co or a folder, and `revision` a commit, branch or tag of that name.
-    `device="auto"` is the device that PICTIER_DEVICE names, or else a GPU if one works.
+    Images are prepared and pooled as the model's own files say. The model is downloaded when it is first
+    needed. This class needs pictier's extra `deep`, or `timm` for timm's models.
+
+    Parameters
+    ----------
+    model : str
+        A name on huggingface.co, or a folder. Only safetensors weights are loaded.
+    revision : str, optional
+        A commit, branch or tag of that name.
+    precision : {"float32", "float16", "int8", "auto", "fast"}
+        "auto" is float16 on a GPU and float32 on a CPU. "fast" is the same, except that it uses int8 on a
+        CPU for DINOv2-small and SigLIP 2 base.
+    batch : int
+        How many images a GPU takes in one pass. It is halved if memory runs out.
+    device : str
+        A torch device such as "cpu" or "cuda:1". "auto" is the device that `PICTIER_DEVICE` names, or else
+        a GPU if one works.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import Pretrained
+    >>> model = Pretrained("facebook/dinov2-small")
+    >>> model.transform(load_sample_images().images).shape  # doctest: +SKIP
+    (2, 384)
     """
 
     version = 1
@@ -122,6 +145,18 @@ class Pretrained(FixedDescriptor):
         return find_model(self.model, self.revision, self._need)
 
     def transform(self, images: Sequence[Image]) -> Vectors:
+        """Describe each image by one vector.
+
+        Parameters
+        ----------
+        images : sequence of ndarray of shape (height, width, 3)
+            RGB images as uint8. They may differ in size.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_values)
+            Unit vectors, as float32.
+        """
         if not len(images):
             return self._run(probe_images())[:0]
         return vectors_of(self.identity(), self.shrink, images, lambda some: _unit(self._run(some)))
@@ -143,7 +178,20 @@ class Pretrained(FixedDescriptor):
         return as_seen(self._prepare(), images)
 
     def transform_text(self, texts: Sequence[str]) -> Vectors:
-        """Unit vectors beside the images' own, from a model that `knows_words`."""
+        """Describe each text by a vector that can be compared with the images' vectors.
+
+        This needs an image-and-text model, such as SigLIP.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            The texts.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_values)
+            Unit vectors, as float32.
+        """
         tower = self._text_tower()
         return _unit(
             np.concatenate([tower(list(texts[part])) for part in blocks(len(texts), _TEXTS_AT_ONCE)])
@@ -239,7 +287,33 @@ class Pretrained(FixedDescriptor):
 
 
 class Dinov2(Pretrained):
-    """DINOv2's class token of the whole image, resized to `side` by `side`. Its own recipe would crop."""
+    """DINOv2's class token of the whole image.
+
+    The image is resized to a square, whereas the model's own preprocessing would crop it.
+
+    Parameters
+    ----------
+    model : str
+        A DINOv2 model, as a name on huggingface.co or a folder.
+    side : int
+        The side of the square in pixels, which is a multiple of 14. A smaller side is faster.
+    batch : int
+        How many images a GPU takes in one pass.
+    device : str
+        "auto", or a torch device such as "cpu" or "cuda:1".
+    revision : str, optional
+        A commit, branch or tag of the model.
+    precision : {"float32", "float16", "int8", "auto", "fast"}
+        The precision, as in `Pretrained`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from pictier.stages.extract import Dinov2
+    >>> model = Dinov2()
+    >>> model.transform(load_sample_images().images).shape  # doctest: +SKIP
+    (2, 384)
+    """
 
     version = 1
     _need = "weights"

@@ -17,16 +17,70 @@ _HELD_OUT_ONE_IN = 5
 
 
 class IndexClassifier(Estimator):
-    """It sees each level's vectors, the examples' categories, and the neighbours that the index finds."""
+    """The base of classifiers that see each level's vectors, the categories and the index's neighbours.
+
+    A subclass implements `fit` and `predict`. A classifier that needs only vectors and labels can be a
+    plain scikit-learn classifier instead.
+
+    Attributes
+    ----------
+    learns : bool
+        True, the default, means that the classifier learns from the examples' vectors, so a query must not
+        be among them. Set it to False if it only reads the labels of each query's neighbours. The queries
+        then come with their `neighbours`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pictier.stages.index import IndexClassifier, RadiusRule, TwoLevelClassifier
+    >>> from pictier.stages.protocols import Predictions
+    >>> class Nearest(IndexClassifier):
+    ...     learns = False
+    ...
+    ...     def fit(self, examples):
+    ...         self.labels = examples.labels
+    ...         return self
+    ...
+    ...     def predict(self, queries):
+    ...         labels = self.labels[queries.neighbours[:, 0]]
+    ...         return Predictions(labels, confidences=np.ones(len(labels)))
+    >>> model = TwoLevelClassifier(rule=RadiusRule(10), classifier=Nearest())
+    >>> print(model.fit([[0], [1], [3]], ["cat", "cat", "dog"]).predict([[2.9]]))
+    ['dog']
+    """
 
     # True if it learns from the examples' vectors, so that a query must not be among them.
     # False if it only reads the labels of each query's `neighbours`.
     learns: ClassVar[bool] = True
 
     def fit(self, examples: Examples) -> Self:
+        """Learn from the indexed images.
+
+        Parameters
+        ----------
+        examples : Examples
+            The images' vectors, categories and labels.
+
+        Returns
+        -------
+        IndexClassifier
+            This classifier.
+        """
         raise NotImplementedError
 
     def predict(self, queries: Queries) -> Predictions:
+        """Predict a label for each query.
+
+        Parameters
+        ----------
+        queries : Queries
+            The queries' vectors, and their neighbours if `learns` is False.
+
+        Returns
+        -------
+        Predictions
+            A label's code and a confidence for each query.
+        """
         raise NotImplementedError
 
     def get_state(self) -> dict[str, Array]:

@@ -40,16 +40,30 @@ _KEPT_PCAS = 6
 
 
 class Discriminant(IndexClassifier):
-    """A query's nearest category vectors weigh the categories, and each one's model weighs the classes.
+    """A linear discriminant for each category, with a calibrated confidence.
 
-    The models see both levels' vectors, at equal weight. The labels first spread to any unlabelled examples.
-    A confidence is the chance that the label is right.
+    A query's nearest category vectors weigh the categories, and each category's model weighs the classes.
+    The models see both levels' vectors at equal weight. If some examples have no label, the labels first
+    spread to them over the neighbour graph. The confidence estimates the chance that the label is right.
 
     Parameters
     ----------
-    shrinkage : of the covariance, from above 0 to 1. None tunes it.
-    open_set : whether the confidence allows for a query of a class that has no labels, as it always does if
-        any example lacks one. It is then tuned by cross-validation, and not on the validation rows.
+    shrinkage : float, optional
+        How far the covariance is shrunk towards a sphere. It is above 0, and 1 at most. By default it is
+        tuned, if there are enough labels to hold some out.
+    open_set : bool
+        Whether the confidence allows for a query whose class has no labels. The tuning is then done by
+        cross-validation, and not on the validation images. The confidence always allows for such a query
+        if any example lacks a label.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from pictier.stages.index import Discriminant, TwoLevelClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = TwoLevelClassifier(classifier=Discriminant()).fit(X[:90], y[:90])
+    >>> model.predict(X[100:103])
+    array([4, 0, 5])
     """
 
     version = 5

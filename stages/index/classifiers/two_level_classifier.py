@@ -22,9 +22,21 @@ CATEGORY_SIZE = 100
 
 
 class Classification(NamedTuple):
-    labels: Array  # (Q,) None where no neighbour has a label
-    confidences: Array  # (Q,) from 0 to 1
-    categories: Ids  # (Q,) in the default tier
+    """The answers of `TwoLevelClassifier.classify`, with one entry for each query.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n_queries,)
+        The predicted labels. A vote gives None if no neighbour has a label.
+    confidences : ndarray of shape (n_queries,)
+        The confidence in each label, from 0 to 1.
+    categories : ndarray of shape (n_queries,)
+        Each query's category, in the default tier.
+    """
+
+    labels: Array
+    confidences: Array
+    categories: Ids
 
 
 class _Fit(NamedTuple):
@@ -39,20 +51,53 @@ class _Fit(NamedTuple):
 
 
 class TwoLevelClassifier(Estimator):
-    """A scikit-learn classifier: by default, the vote of a query's nearest images inside its categories.
+    """A scikit-learn classifier that works on a two-level index.
+
+    By default, a query gets the commonest label among its nearest images inside its nearest categories.
 
     Parameters
     ----------
-    category, object : transformers that make each level's vectors from X. They are descriptors if X holds
-        images. With None, a level's vectors are X itself.
-    rule, engine, probes, ranking, blend : those of `TwoLevelIndex`.
-    k : how many neighbours vote.
-    classifier : `Vote()` by default, `Discriminant()`, or any scikit-learn classifier.
-    max_examples : the most images that a classifier learns from. Each class gets an equal share.
-    seed : of the shuffle in which rows are inserted. Rows that are sorted by class would otherwise leak
-        their labels into the radius rule's categories.
+    category : transformer, optional
+        Makes the category vectors from X. It is a descriptor if X holds images. By default X itself is used.
+    object : transformer, optional
+        Makes the object vectors in the same way.
+    rule : Rule, optional
+        Forms the categories. The default is `GraphRule()`.
+    engine : Engine, optional
+        Finds the nearest vectors. The default is `ExactIndex()`.
+    probes : int or "auto", optional
+        How many categories a search looks in, as in `TwoLevelIndex`.
+    ranking : {"probed", "fused"}
+        Whether a search ranks the images of the nearest categories or all images, as in `TwoLevelIndex`.
+    blend : bool or float
+        Whether the rule also sees the object vectors. A number sets their weight.
+    k : int
+        How many neighbours vote.
+    classifier : IndexClassifier or scikit-learn classifier, optional
+        Gives the labels. The default is `Vote()`, and collections use `Discriminant()`.
+    max_examples : int, optional
+        The most images that the classifier learns from. Each class gets an equal share.
+    seed : int
+        Seeds the order in which the samples are indexed. They are shuffled because samples that are sorted
+        by class would leak their labels into the radius rule's categories.
 
-    After `fit`, `classes_` holds the labels, `categories_` each row's category and `index_` the index.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    categories_ : ndarray of shape (n_samples,)
+        The category of each training sample.
+    index_ : TwoLevelIndex
+        The index of the training samples, in their shuffled order.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from pictier.stages.index import TwoLevelClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = TwoLevelClassifier(k=3).fit(X[:90], y[:90])
+    >>> model.predict(X[100:103])
+    array([4, 0, 5])
     """
 
     _fits: dict[bool, _Fit]  # by whether they are of the featureless images
@@ -85,7 +130,20 @@ class TwoLevelClassifier(Estimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fits the transformers, the index and the classifier on N samples and their labels (N,)."""
+        """Fit the transformers, the index and the classifier.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or sequence of images
+            The training samples, in the form that `category` and `object` take.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        TwoLevelClassifier
+            This classifier.
+        """
         # Imported here, as that takes longer than a collection's whole search.
         from sklearn.base import clone
         from sklearn.utils.multiclass import check_classification_targets
@@ -107,19 +165,56 @@ class TwoLevelClassifier(Estimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The label (Q,) of each of Q samples."""
+        """Predict the label of each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), or sequence of images
+            The queries, in the same form as the training samples.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            The labels.
+        """
         self._require_fitted("index_")
         return self._named(self.predict_codes(self._embed(X)).labels)
 
     def classify(self, X: Any) -> Classification:
-        """The label of each of Q samples, with its confidence and its category."""
+        """Predict the label of each query, with its confidence and its category.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), or sequence of images
+            The queries, in the same form as the training samples.
+
+        Returns
+        -------
+        Classification
+            The labels, the confidences and the categories.
+        """
         self._require_fitted("index_")
         found = self.predict_codes(queries := self._embed(X))
         categories = self.index_.labels_[self.index_.category_neighbours(queries)]
         return Classification(self._named(found.labels), found.confidences, categories)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the samples that get their label `y`."""
+        """Measure the accuracy on labelled samples.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or sequence of images
+            The test samples.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each sample.
+
+        Returns
+        -------
+        float
+            The share of the samples that get their true label.
+        """
         return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
 
     def make_index(self) -> TwoLevelIndex:

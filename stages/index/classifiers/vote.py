@@ -11,7 +11,19 @@ from pictier.stages.protocols import SHORTLIST, Examples, Predictions, Queries
 
 
 class Vote(IndexClassifier):
-    """The commonest label among the neighbours that the index found. Its share of them is the confidence."""
+    """The two-level paper's classifier: the commonest label among the neighbours that the index found.
+
+    The confidence is the share of the neighbours that have that label. A tie goes to the class with the
+    nearest member. `TwoLevelClassifier` sets the number of neighbours.
+
+    Examples
+    --------
+    >>> from pictier.stages.index import RadiusRule, TwoLevelClassifier, Vote
+    >>> model = TwoLevelClassifier(rule=RadiusRule(10), classifier=Vote(), k=4)
+    >>> answers = model.fit([[0], [1], [2], [3]], ["cat", "cat", "cat", "dog"]).classify([[2.9]])
+    >>> print(answers.labels[0], answers.confidences[0])
+    cat 0.75
+    """
 
     learns = False
 

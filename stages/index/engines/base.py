@@ -15,7 +15,30 @@ _MOST_CANDIDATES = 256  # beyond which a scan is as quick
 
 
 class Engine(Estimator):
-    """A new engine implements `build`, and either `candidates` or `collect`."""
+    """The base of the search engines, which store vectors and find the nearest ones.
+
+    A subclass implements `build` and `candidates`. pictier measures and orders the candidates itself, so
+    all engines give their results in the same form.
+
+    Attributes
+    ----------
+    vectors_ : ndarray of shape (n_vectors, n_values)
+        The stored vectors, as float32. A vector's row number is its id.
+
+    Examples
+    --------
+    >>> from scipy.spatial import KDTree
+    >>> from pictier.stages.index import Engine
+    >>> class KdTree(Engine):
+    ...     def build(self, start):
+    ...         self.tree = KDTree(self.vectors_)
+    ...
+    ...     def candidates(self, queries, k):
+    ...         return self.tree.query(queries, k)[1]
+    >>> distances, ids = KdTree().add([[0], [1], [5], [9]]).search([[4]], k=2)
+    >>> ids
+    array([[2, 1]])
+    """
 
     is_exact: ClassVar[bool] = False
     # A category of up to this many images is scanned, which is faster than giving it an engine.
@@ -42,7 +65,18 @@ class Engine(Estimator):
         return self
 
     def add(self, x: Vectors) -> Self:
-        """Stores x (N, D) under the next N ids."""
+        """Store a copy of more vectors.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_new, n_values)
+            The vectors. They get the next ids, which start at 0.
+
+        Returns
+        -------
+        Engine
+            This engine.
+        """
         x = self._checked(x)
         return self.adopt(x if self.count else read_only(x.copy()))
 
@@ -64,7 +98,22 @@ class Engine(Estimator):
         return self
 
     def search(self, queries: Vectors, k: int = 5) -> tuple[Array, Ids]:
-        """Distances and ids (Q, k), in (distance, id) order. A missing neighbour is id -1 at infinity."""
+        """Find the nearest stored vectors of each query.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_values)
+            The query vectors.
+        k : int
+            The number of neighbours to find.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k)
+            The distances, nearest first. A missing neighbour is at infinity.
+        ids : ndarray of shape (n_queries, k)
+            The neighbours' ids. Equal distances are ordered by id, and a missing neighbour is -1.
+        """
         check_count("k", k)
         return self.fill(empty_top_k(self._checked(queries), k))
 
@@ -90,11 +139,30 @@ class Engine(Estimator):
         return self
 
     def build(self, start: int) -> None:
-        """Takes in vectors_[start:]."""
+        """Index the vectors that have just been added. A subclass implements this.
+
+        Parameters
+        ----------
+        start : int
+            The id of the first new vector, so the new ones are `vectors_[start:]`.
+        """
         raise NotImplementedError
 
     def candidates(self, queries: Vectors, k: int) -> Ids:
-        """(Q, k) different ids of the stored rows nearest each query, in any order. -1 is a gap."""
+        """Propose the nearest stored vectors of each query. A subclass implements this.
+
+        Parameters
+        ----------
+        queries : ndarray of shape (n_queries, n_values)
+            The query vectors.
+        k : int
+            The number of candidates to propose. It is less than the number of stored vectors.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, k)
+            Different ids for each query, in any order. Use -1 to leave a gap.
+        """
         raise NotImplementedError
 
     def collect(self, nearest: Nearest, which: Ids) -> None:

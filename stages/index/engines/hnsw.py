@@ -21,10 +21,27 @@ _RECALL_SAMPLE, _RECALL_DEPTH = 256, 5
 
 
 class HnswIndex(Engine):
-    """The graph proposes neighbours, and may miss some. They are measured and ordered as by every engine.
+    """Approximate search in faiss's HNSW graph, for several hundred thousand vectors or more.
 
-    links: edges for each vector, and twice as many in the lowest layer.
-    build_effort, search_effort: how many candidates an insertion or a query keeps (efConstruction, efSearch).
+    The graph may miss some neighbours, but the distances of those that it finds are exact.
+
+    Parameters
+    ----------
+    links : int
+        The number of edges for each vector. The lowest layer has twice as many.
+    build_effort : int
+        How many candidates an insertion keeps. faiss calls it efConstruction.
+    search_effort : int
+        How many candidates a query keeps. faiss calls it efSearch. Raise it to miss fewer neighbours.
+    seed : int
+        Seeds the graph's layers.
+
+    Examples
+    --------
+    >>> from pictier.stages.index import HnswIndex
+    >>> distances, ids = HnswIndex().add([[0, 0], [3, 4], [6, 8]]).search([[0, 0]], k=2)
+    >>> print(distances, ids)
+    [[0. 5.]] [[0 1]]
     """
 
     largest_scanned = 2048

@@ -27,9 +27,21 @@ class IncrementalRule(Estimator):
         return Tiers.single(self.extend(x, np.empty(0, np.int64)))
 
     def fit(self, x: Vectors, y: object = None) -> Self:
-        """Sets `tiers_` (T, N), coarse to fine, of which `labels_` is number `default_tier_`.
+        """Group vectors into categories.
 
-        The vectors are kept, not copied.
+        This sets `labels_`, `tiers_` and `default_tier_`. The rule keeps a float32 array without copying it.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_features)
+            The vectors.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        Rule
+            This rule.
         """
         self.vectors_ = self._validated(x, fitting=True)
         self.tiers_, self.default_tier_ = self.find_tiers(self.vectors_)
@@ -37,10 +49,35 @@ class IncrementalRule(Estimator):
         return self
 
     def fit_predict(self, x: Vectors, y: object = None) -> Ids:
+        """Group vectors into categories, and return those.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_samples, n_features)
+            The vectors.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each vector's category in the default tier, numbered from 0.
+        """
         return self.fit(x).labels_
 
     def predict(self, x: Vectors) -> Ids:
-        """The category of each row's nearest fitted row."""
+        """Give each new vector the category of its nearest fitted vector.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_queries, n_features)
+            The new vectors.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            Their categories in the default tier.
+        """
         self._require_fitted("labels_")
         return nearest_labels(self.vectors_, self.labels_, self._validated(x), self.engine)
 

@@ -39,7 +39,29 @@ def _follow(links: Links, radius: float, labels: Ids) -> Ids:
 
 
 class RadiusRule(IncrementalRule):
-    """Rows are inserted in their order, so shuffle any that are sorted by class."""
+    """The two-level paper's rule for forming categories.
+
+    A vector joins the category of its nearest earlier vector if that is nearer than the radius, and
+    otherwise starts a new category. The order of the rows matters, so shuffle any that are sorted by class.
+
+    Parameters
+    ----------
+    radius : float
+        The distance at which a vector starts a new category.
+    engine : Engine, optional
+        Finds the nearest vectors. The default is `ExactIndex()`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The category of each fitted vector, numbered by first appearance.
+
+    Examples
+    --------
+    >>> from pictier.stages.index import RadiusRule
+    >>> RadiusRule(radius=2).fit_predict([[0], [1], [9], [2], [8]])
+    array([0, 0, 1, 0, 1])
+    """
 
     version = 1
     default_probes = 1

@@ -22,11 +22,18 @@ _VALUES_A_PAIR = 512  # what a pair costs beside its own values
 
 
 class ExactIndex(Engine):
-    """Exact Euclidean search in bounded memory.
+    """Exact Euclidean search in bounded memory. It is the default engine.
 
-    Adding costs nothing. Searches scan until they have spent what preparing the bounds would cost,
-    so one query reads the vectors once, and a batch prepares at once, unless the set is small.
+    Adding vectors builds nothing. A few queries simply scan the vectors. Once the scans have cost as much
+    as preparing lower bounds would, the engine prepares those, and skips the vectors that they rule out.
     The results are the same either way.
+
+    Examples
+    --------
+    >>> from pictier.stages.index import ExactIndex
+    >>> distances, ids = ExactIndex().add([[0, 0], [3, 4], [6, 8]]).search([[0, 0]], k=2)
+    >>> print(distances, ids)
+    [[0. 5.]] [[0 1]]
     """
 
     is_exact = True

@@ -29,13 +29,29 @@ _TALLEST = 64
 
 
 class SlimTree(Engine):
-    """Exact search by the triangle inequality.
+    """Exact search in a Slim-tree, a balanced metric tree that prunes by the triangle inequality.
 
-    capacity: the most entries in a node.
-    choice: which of the subtrees that cover a new object takes it: that at the least `distance`,
-        that of least `occupancy`, or one at `random`, by `seed`.
-    metric: `l2` or `l1`.
-    auto_slim_down: run Slim-down whenever the tree has grown by half since the last time.
+    Parameters
+    ----------
+    capacity : int
+        The most entries in a node. It is 4 or more.
+    choice : {"distance", "occupancy", "random"}
+        Which subtree takes a new vector if several cover it: the nearest, the emptiest or a random one.
+    metric : {"l2", "l1"}
+        The Euclidean distance, or the sum of absolute differences.
+    auto_slim_down : bool
+        Whether to run the Slim-down algorithm, which reduces the overlap of the nodes, whenever the tree
+        has grown by half.
+    seed : int
+        Seeds the random choice.
+
+    Examples
+    --------
+    >>> from pictier.stages.index import SlimTree
+    >>> tree = SlimTree(metric="l1").add([[0, 0], [3, 4], [6, 8]])
+    >>> distances, ids = tree.within([[0, 0]], radius=10)[0]
+    >>> print(distances, ids)
+    [0. 7.] [0 1]
     """
 
     is_exact = True
@@ -102,7 +118,20 @@ class SlimTree(Engine):
         self._tally(len(which), counts)
 
     def within(self, queries: Vectors, radius: float) -> list[tuple[Array, Ids]]:
-        """For each query, the distances and ids of all vectors at `radius` or nearer, nearest first."""
+        """Find all stored vectors within a radius of each query.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_values)
+            The query vectors.
+        radius : float
+            The greatest distance. A vector at exactly this distance is included.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            For each query, the distances and the ids of the vectors found, nearest first.
+        """
         if not (isinstance(radius, Real) and radius >= 0):
             raise PictierError(f"radius must be a number, 0 or more, not {radius!r}.")
         queries = self._checked(queries)
@@ -191,7 +220,13 @@ class SlimTree(Engine):
         return self
 
     def save(self, path: Path | str) -> None:
-        """Writes the settings, vectors and nodes as one NumPy .npz archive."""
+        """Write the tree's settings, vectors and nodes to one NumPy archive.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write, usually with the suffix `.npz`.
+        """
         settings = json.dumps(self.get_params(), default=np.generic.item)
         arrays: dict[str, Any] = {"format": _FORMAT, "settings": settings, **self.get_state()}
         with Path(path).open("wb") as file:
@@ -199,7 +234,18 @@ class SlimTree(Engine):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        """Reads what `save` wrote."""
+        """Read a tree that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to read.
+
+        Returns
+        -------
+        SlimTree
+            The tree, ready to be searched or extended.
+        """
         with Path(path).open("rb") as file:
             try:
                 state = dict(np.lib.npyio.NpzFile(file))

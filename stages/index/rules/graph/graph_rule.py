@@ -41,10 +41,41 @@ _MARGIN = 1.25  # so that sets which are about as wide as a burst are judged who
 
 
 class GraphRule(IncrementalRule):
-    """`granularity` multiplies the number of categories that the data suggests; `categories` replaces it.
+    """A clusterer that finds nested categories, with no need for labels, a radius or a count.
 
-    It gives nested `tiers_`, and those two settings bear on the default one.
-    The categories depend neither on the order of the rows nor on how often a row is repeated.
+    The categories are communities in the nearest-neighbour graph. They depend neither on the order of the
+    rows nor on how often a row is repeated.
+
+    Parameters
+    ----------
+    granularity : float
+        Multiplies the number of categories that the data suggests for the default tier.
+    categories : int, optional
+        The exact number of categories in the default tier. It can't be combined with `granularity`.
+    neighbours : int
+        How many nearest neighbours each vector is linked to.
+    seed : int
+        Seeds the search for communities.
+    engine : Engine, optional
+        Finds the nearest vectors. The default is `ExactIndex()`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The category of each fitted vector in the default tier. Category 0 has the most different vectors.
+    tiers_ : ndarray of shape (n_tiers, n_samples)
+        The categories in every tier, from coarse to fine.
+    default_tier_ : int
+        The row of `tiers_` that `labels_` is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_blobs
+    >>> from pictier.stages.index import GraphRule
+    >>> x, _ = make_blobs([40, 30, 20], n_features=16, random_state=0)
+    >>> np.bincount(GraphRule().fit_predict(x))
+    array([40, 30, 20])
     """
 
     version = 4
@@ -74,9 +105,22 @@ class GraphRule(IncrementalRule):
         check_count("seed", self.seed, 0)
 
     def extend(self, x: Vectors, labels: Ids) -> Ids:
-        """The categories of the rows of x that come after those with `labels`.
+        """Assign new vectors to the categories of earlier ones.
 
-        A row joins its neighbours' category, unless it is one of a new kind or far from all.
+        A new vector joins its neighbours' category. It starts a new category if it is far from all earlier
+        vectors, or if it is one of several new vectors that keep to themselves.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_earlier + n_new, n_features)
+            The earlier vectors, followed by the new ones.
+        labels : ndarray of shape (n_earlier,)
+            The categories of the earlier vectors.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            The categories of the new vectors.
         """
         self.check()
         x, labels = as_vectors(x), np.asarray(labels, np.int64)
@@ -105,11 +149,25 @@ class GraphRule(IncrementalRule):
         return added[places]
 
     def find_tiers(self, x: AnyVectors, differ: Differ | None = None) -> Tiers:
-        """Each tier is numbered from its category with the most different rows.
+        """Find the nested categories of a set of vectors, without fitting the rule.
 
-        Rows that lie very close together are a burst of copies or a tight class. `differ` tells which from
-        the images. Without it, they are bursts if there are categories of many such bursts.
-        Beside a few numbers a row, it holds a bounded number of vectors at a time.
+        Apart from a few numbers for each row, it holds only a bounded number of vectors at a time.
+
+        Parameters
+        ----------
+        x : ndarray of shape (n_samples, n_features)
+            The vectors.
+        differ : callable, optional
+            Takes row numbers of shape (n_pairs, 2), and says for each pair whether the two images look
+            different. That tells a burst of near-duplicates from a tight class. Without it, sets of very
+            close vectors are taken for bursts if they fall into categories of many such sets.
+
+        Returns
+        -------
+        categories : ndarray of shape (n_tiers, n_samples)
+            The categories from coarse to fine. In each tier, category 0 has the most different vectors.
+        default : int
+            The number of the default tier.
         """
         self.check()
         x = x if isinstance(x, LazyVectors) else as_vectors(x)
