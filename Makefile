@@ -39,12 +39,12 @@ test: lint $(VENV)/timm
 quick: $(VENV)/installed-all
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# mypy and import-linter can't follow setuptools' mapping of three folders into one package, so they get links.
+# mypy and import-linter can't follow setuptools' mapping of this folder to the package's name, so they get links.
 lint: $(VENV)/installed-all
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	mkdir -p build/mypy/pictier
-	for folder in conf pipeline stages; do ln -sfn ../../../$$folder build/mypy/pictier/$$folder; done
+	for part in __init__.py py.typed conf pipeline stages; do ln -sfn ../../../$$part build/mypy/pictier/$$part; done
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 

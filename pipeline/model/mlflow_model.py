@@ -8,7 +8,7 @@ import os
 import tempfile
 import zipfile
 from contextlib import suppress
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -163,11 +163,11 @@ def _write_wheel(path: Path) -> None:
     )
     path.parent.mkdir()
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as wheel:
-        for package in ("conf", "pipeline", "stages"):
-            root = Path(str(resources.files(f"pictier.{package}")))
-            for file in sorted(root.rglob("*")):
-                if file.suffix in _SOURCE_SUFFIXES:
-                    wheel.write(file, Path("pictier", package, file.relative_to(root)))
+        root = Path(__file__).parents[2]
+        inner = (file for package in ("conf", "pipeline", "stages") for file in (root / package).rglob("*"))
+        sources = sorted(file for file in inner if file.suffix in _SOURCE_SUFFIXES)
+        for file in [root / "__init__.py", root / "py.typed", *sources]:
+            wheel.write(file, Path("pictier", file.relative_to(root)))
         for name in ("METADATA", "entry_points.txt"):
             wheel.writestr(f"{record}/{name}", distribution.read_text(name) or "")
         wheel.writestr(f"{record}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {_WHEEL_TAG}\n")

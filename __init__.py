@@ -1,0 +1,29 @@
+"""Classify, cluster and search images with one two-level index.
+
+`Collection` groups, labels, cleans and searches a set of images. `run_experiment` scores settings on a data
+set, and `load_model` loads a classifier that an experiment has fitted. The algorithms are in
+`pictier.stages`, as scikit-learn estimators.
+"""
+
+from typing import TYPE_CHECKING
+
+from pictier.stages.errors import PictierError
+from pictier.stages.lazy_imports import lazy_imports
+
+__all__ = ["Collection", "PictierError", "__version__", "load_model", "pipeline", "run_experiment", "stages"]
+__version__: str
+
+if TYPE_CHECKING:
+    from pictier import pipeline, stages
+    from pictier.pipeline import Collection, load_model, run_experiment
+else:
+    _imported, __dir__ = lazy_imports(
+        __name__, dict.fromkeys(["Collection", "load_model", "run_experiment"], "pictier.pipeline")
+    )
+
+    def __getattr__(name: str) -> object:
+        if name != "__version__":
+            return _imported(name)
+        from importlib.metadata import version
+
+        return version(__name__)
