@@ -182,6 +182,7 @@ AFTERWARDS = {
     "as it is": lambda picture: picture,
     "JPEG quality 90": saved,
     "JPEG quality 75": lambda picture: saved(picture, 75),
+    "WebP quality 75": lambda picture: saved(picture, 75, "WEBP"),
     "resized to 75%": lambda picture: scaled(picture, 0.75),
     "resized to 75%, as JPEG": lambda picture: saved(scaled(picture, 0.75), 85),
 }

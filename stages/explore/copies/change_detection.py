@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Image
-from pictier.stages.explore.copies.recompression import EXACT, excess_over_recompression, resizings
+from pictier.stages.explore.copies.recompression import EXACT, excess_over_recompression, is_small, resizings
 from pictier.stages.explore.copies.signature import resized
 from pictier.stages.extract.image_stats import YCBCR
 
@@ -34,11 +35,6 @@ _ROUNDING_LEVELS = 0.4  # the noise that any pair is granted
 # contrast. Without this cap, a change of a large area would be its own excuse.
 _CAP_LEVELS, _CAP_FINE, _CAP_CONTRAST = 0.5, 1.5, 0.15
 _MOST_FINE_NOISE = 3  # levels; the fine noise of a JPEG of quality 15, beyond which it widens no cap
-# How many times the noise a change must be: along a line, and at a spot of each scale.
-_LINE_LIMIT, _SPOT_LIMIT = 1.8, 5.2
-# The same, for brightness and colour at a half, a quarter and an eighth of the resolution. Compression
-# keeps little of fine colour.
-_COARSE_LIMITS = ((4.5, 6.2), (3.6, 2.6), (3.0, 1.8))
 _LINE_PIXELS, _DIRECTIONS = 11, 16  # of the pieces of line that are tried
 _MOST_LINES = 4000  # they are tried through this many of the strongest pixels
 _SHIFT_LEVELS = 1.5  # of the mean brightness or colour, beyond the fine noise
@@ -53,6 +49,22 @@ _GRAIN_BLOCK, _FEWEST_BLOCKS = 16, 16  # its side in pixels, and how many it tak
 _FAINTEST_GRAIN, _COARSEST_GRAIN = 0.25, 10  # levels; less is rounding, and more is the scene's own texture
 # Two exposures have grain of one strength, within this ratio, and under this correlation, in so many blocks.
 _GRAIN_RATIO, _GRAIN_CORRELATION, _OTHER_GRAIN_SHARE = 1.15, 0.45, 0.3
+
+
+class _Limits(NamedTuple):
+    """How many times the noise a change must be."""
+
+    line: float
+    spot: float
+    # For brightness and colour at a half, a quarter and an eighth of the resolution. Compression keeps little
+    # of fine colour.
+    coarse: tuple[tuple[float, float], ...]
+
+
+_LIMITS = _Limits(1.8, 5.2, ((4.5, 6.2), (3.6, 2.6), (3.0, 1.8)))
+# For small images whose noise `recompression` can't make again, such as WebP files: a change may cover few of
+# their pixels, and nothing else would show it. Chosen on 500 photos of five_domains, saved as WebP.
+_STRICT_LIMITS = _Limits(1.2, 3.1, ((3.4, 6.2), (3.6, 2.3), (3.0, 1.45)))
 
 
 class Change(StrEnum):
@@ -74,20 +86,21 @@ def change_between(a: Image, b: Image) -> Change:
         if (excess := excess_over_recompression(*pair)) == EXACT:
             return Change.NONE
         excesses += [] if excess is None else [excess]
-    change = change_within(*_at_one_size(a, b))
+    a, b = _at_one_size(a, b)
+    change = change_within(a, b, limits=_STRICT_LIMITS if is_small(a) and not excesses else _LIMITS)
     if not excesses or change not in (Change.NONE, Change.UNCLEAR):
         return change
     # Noise that was made again is known, and hides nothing.
     return Change.DETAIL if max(excesses) > 1 else Change.NONE
 
 
-def change_within(a: Image, b: Image, inside: Array | None = None) -> Change:
+def change_within(a: Image, b: Image, inside: Array | None = None, limits: _Limits = _LIMITS) -> Change:
     """Of two aligned images of one size. Only the pixels `inside` count."""
     inside = np.ones(a.shape[:2], bool) if inside is None else inside
     if (scale := (_MOST_PIXELS / inside.size) ** 0.5) < 1:
         size = [math.ceil(scale * side) for side in inside.shape[::-1]]
         a, b, inside = resized(a, *size), resized(b, *size), resized(inside.view(np.uint8), *size) > 0
-    return next((change for change, excess in _excesses(a, b, inside) if excess > 1), Change.NONE)
+    return next((change for change, excess in _excesses(a, b, inside, limits) if excess > 1), Change.NONE)
 
 
 def _at_one_size(a: Image, b: Image) -> tuple[Image, Image]:
@@ -100,7 +113,7 @@ def _at_one_size(a: Image, b: Image) -> tuple[Image, Image]:
     return min(pairs, key=lambda pair: cv2.norm(*pair, cv2.NORM_L2SQR) / pair[0].size)
 
 
-def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float]]:
+def _excesses(a: Image, b: Image, inside: Array, limits: _Limits) -> Iterator[tuple[Change, float]]:
     """Each test's result over its limit."""
     import cv2
 
@@ -124,16 +137,16 @@ def _excesses(a: Image, b: Image, inside: Array) -> Iterator[tuple[Change, float
 
     yield Change.COLOUR, shift.max() / (_SHIFT_LEVELS + min(fine_noise, _MOST_FINE_NOISE))
     floor = _ROUNDING_LEVELS + fine_noise
-    yield Change.DETAIL, _strongest_line(standing_out(fine, contrast, floor)) / _LINE_LIMIT
+    yield Change.DETAIL, _strongest_line(standing_out(fine, contrast, floor)) / limits.line
     spots = standing_out(difference, contrast, floor + _RARE_CONTRAST_SHARE * contrast)
-    yield Change.DETAIL, np.abs(spots).max() / _SPOT_LIMIT
+    yield Change.DETAIL, np.abs(spots).max() / limits.spot
 
     floor = min(floor, _ROUNDING_LEVELS + _MOST_FINE_NOISE)
     # Beyond the overlap they are made equal, or coarser scales would blend that in.
     colours = [image[..., 1:].copy() for image in (first, second)]
     for plane, other in (planes, colours):
         plane[~inside] = other[~inside]
-    for brightness_limit, colour_limit in _COARSE_LIMITS:
+    for brightness_limit, colour_limit in limits.coarse:
         if min(weights.shape) < 2 * _SMALLEST_SIDE:
             break
         planes, colours = list(map(cv2.pyrDown, planes)), list(map(cv2.pyrDown, colours))

@@ -60,12 +60,17 @@ def resizings(image: Image, other: Image, filters: bool = False) -> Iterator[Ima
             yield cv2.resize(image, size, interpolation=way)
 
 
+def is_small(image: Image) -> bool:
+    """Whether its compression is worth making again."""
+    return image.shape[0] * image.shape[1] <= _MOST_PIXELS
+
+
 def excess_over_recompression(original: Image, compressed: Image) -> float | None:
     """Above 1 if resizing and compression can't explain some block, and EXACT if they explain every pixel.
 
     None if `compressed` is no JPEG, or if its noise can't be made again from `original`.
     """
-    if compressed[..., 0].size > _MOST_PIXELS or not (qualities := _likely_qualities(compressed)):
+    if not is_small(compressed) or not (qualities := _likely_qualities(compressed)):
         return None
 
     def remade(source: Image, quality: int) -> _Attempt:

@@ -141,6 +141,16 @@ def test_a_faint_patch_is_a_change_in_a_jpeg_that_was_also_resized(seed, method)
     assert [bool(change_between(original, np.asarray(jpeg))) for jpeg in jpegs] == [True, False]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_scratch_is_a_change_in_a_webp_file(seed):
+    noise = np.random.default_rng(seed).normal(0, 15, (96, 128, 1))
+    original = (np.asarray(photograph(seed, (128, 96))) + noise).clip(20, 215).astype(np.uint8)
+    scratched = original.copy()
+    scratched[40, 50:64] += 24
+    files = (saved(Image.fromarray(each), 75, "WEBP") for each in (scratched, original))
+    assert [bool(change_between(original, np.asarray(file))) for file in files] == [True, False]
+
+
 def test_a_jpeg_of_a_jpeg_is_a_copy():
     pictures = list(map(photograph, range(10)))
     changes = [change_between(np.asarray(own), np.asarray(saved(saved(own, 98), 50))) for own in pictures]
