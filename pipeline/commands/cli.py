@@ -5,9 +5,9 @@ import errno
 import gc
 import os
 import sys
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from pictier.pipeline.commands import cleaning, collections, editing, experiments
 from pictier.pipeline.runtime.console import say
@@ -18,34 +18,30 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # Starting a command such as `add` makes 250,000 objects that last. Searching them took a tenth of its time.
 _OBJECTS_BEFORE_THE_FIRST_COLLECTION = 350_000
 
-app = typer.Typer(
-    help="Classify, cluster and search images with one two-level index.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """By topic, as they are defined."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # which click would report as any other failure
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    commands=collections.group.commands
+    | editing.group.commands
+    | cleaning.group.commands
+    | experiments.group.commands,
+    context_settings={"show_default": True},
 )
-app.add_typer(collections.app)
-app.add_typer(editing.app)
-app.add_typer(cleaning.app)
-app.add_typer(experiments.app)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"pictier {version('pictier')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+@click.version_option(package_name="pictier", message="pictier %(version)s", help="Print the version.")
+def app() -> None:
+    """Classify, cluster and search images with one two-level index."""
 
 
 def _collect_regularly(_phase: str, _info: dict[str, int]) -> None:

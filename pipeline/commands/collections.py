@@ -1,58 +1,56 @@
 """The commands for collections."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from typer import Argument, Option, Typer
+import click
+from click import argument, option
 
 from pictier import pipeline
+from pictier.pipeline.commands import options
 from pictier.pipeline.commands.editing import say_size
-from pictier.pipeline.commands.options import (
-    ConfigDir,
-    LabelColumn,
-    Overrides,
-    PathColumn,
-    RunsDir,
-    Saved,
-    Tier,
-    TrackingUri,
-)
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
 from pictier.stages.errors import PictierError
 
-app = Typer()
+group = click.Group()
 
-Images = Annotated[
-    list[str], Argument(metavar="IMAGE...", help="Files, folders, archives, URLs, or tables of images.")
-]
-Labels = Annotated[Path | None, Option(help="A table of images and labels, in place of folder names.")]
+_images = argument("images", metavar="IMAGE...", nargs=-1, required=True, help=options.IMAGES_HELP)
+_labels = option(
+    "--labels", type=options.PATH, help="A table of images and labels, in place of folder names."
+)
 
 
-@app.command()
+@group.command()
+@argument(
+    "images", metavar="IMAGES", help="A folder, archive, Parquet file or URL of images, or a table of them."
+)
+@options.collection
+@options.overrides
+@option("--model", metavar="NAME", help="A pretrained model: dinov2, siglip, a hub name or a folder.")
+@_labels
+@option("--run", help="Take the settings of this MLflow run id or result key.")
+@options.runs_dir
+@options.tracking_uri
+@options.config_dir
+@option("--replace", is_flag=True, help="Replace the collection that is there.")
 def build(
-    images: Annotated[
-        str,
-        Argument(
-            metavar="IMAGES", help="A folder, archive, Parquet file or URL of images, or a table of them."
-        ),
-    ],
-    collection: Saved,
-    overrides: Overrides = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="A pretrained model: dinov2, siglip, a hub name or a folder.")
-    ] = None,
-    labels: Labels = None,
-    run: Annotated[str | None, Option(help="Take the settings of this MLflow run id or result key.")] = None,
-    runs_dir: RunsDir = Path("runs"),
-    tracking_uri: TrackingUri = None,
-    config_dir: ConfigDir = None,
-    replace: Annotated[bool, Option("--replace", help="Replace the collection that is there.")] = False,
+    images: str,
+    collection: str,
+    overrides: Sequence[str],
+    model: str | None,
+    labels: Path | None,
+    run: str | None,
+    runs_dir: Path,
+    tracking_uri: str | None,
+    config_dir: Path | None,
+    replace: bool,
 ) -> None:
     """Describe and group a folder of images, and save the index."""
     built = pipeline.Collection.build(
         images,
         collection,
-        overrides or [],
+        list(overrides),
         model=model,
         labels=labels,
         run=run,
@@ -64,24 +62,30 @@ def build(
     say_size(built, collection)
     if not overrides and not run:
         say("For finer or coarser ones, use pictier regroup with --granularity 2, or --categories N.")
-    if not (model or run or any(override.startswith("descriptor@") for override in overrides or [])):
+    if not (model or run or any(override.startswith("descriptor@") for override in overrides)):
         say(
             "For categories by meaning, not looks, add --model dinov2; --model siglip also searches by words."
         )
 
 
-@app.command()
+@group.command()
+@options.collection
+@_images
+@_labels
+@options.path_column
+@options.label_column
+@options.config_dir
 def add(
-    collection: Saved,
-    images: Images,
-    labels: Labels = None,
-    path_column: PathColumn = None,
-    label_column: LabelColumn = None,
-    config_dir: ConfigDir = None,
+    collection: str,
+    images: Sequence[str],
+    labels: Path | None,
+    path_column: str | None,
+    label_column: Sequence[str],
+    config_dir: Path | None,
 ) -> None:
     """Insert images, without a rebuild."""
     added = pipeline.Collection(collection, config_dir).add(
-        images, labels=labels, path_column=path_column, label_column=label_column
+        images, labels=labels, path_column=path_column, label_column=label_column or None
     )
     say(
         f"Added {counted(added.added, 'image')} and "
@@ -92,8 +96,10 @@ def add(
         say(f"{counted(added.updated, 'image')} got a new path or label.")
 
 
-@app.command()
-def sync(collection: Saved, config_dir: ConfigDir = None) -> None:
+@group.command()
+@options.collection
+@options.config_dir
+def sync(collection: str, config_dir: Path | None) -> None:
     """Follow new, changed, moved and deleted files."""
     done = pipeline.Collection(collection, config_dir).sync()
     say(f"{done.new:,} new, {done.changed:,} changed, {done.moved:,} moved, {done.deleted:,} deleted.")
@@ -104,21 +110,19 @@ def sync(collection: Saved, config_dir: ConfigDir = None) -> None:
         )
 
 
-@app.command()
-def remove(
-    collection: Saved,
-    images: Annotated[list[str], Argument(metavar="PATH...", help="Images, or folders of them.")],
-) -> None:
+@group.command()
+@options.collection
+@argument("images", metavar="PATH...", nargs=-1, required=True, help="Images, or folders of them.")
+def remove(collection: str, images: Sequence[str]) -> None:
     """Take images out of a collection. Their files stay."""
     say(f"Removed {counted(pipeline.Collection(collection).remove(images), 'image')} from {collection}.")
 
 
-@app.command()
-def groups(
-    collection: Saved,
-    tier: Tier = None,
-    named: Annotated[str, Option(metavar="WORDS", help="Only the files with these in their name.")] = "",
-) -> None:
+@group.command()
+@options.collection
+@options.tier
+@option("--named", metavar="WORDS", default="", help="Only the files with these in their name.")
+def groups(collection: str, tier: int | None, named: str) -> None:
     """List every image with its category."""
     members = pipeline.Collection(collection).iter_groups(tier, named=named)
     print_rows(
@@ -126,22 +130,27 @@ def groups(
     )
 
 
-@app.command()
+@group.command()
+@options.collection
+@argument("images", metavar="[IMAGE]...", nargs=-1, help=options.IMAGES_HELP)
+@option("--text", metavar="WORDS", multiple=True, help="Search by words, in a collection of --model siglip.")
+@option("-k", type=int, default=5, help="Neighbours for each query.")
+@option(
+    "--rerank",
+    metavar="NAME",
+    default="none",
+    help="Take a second look at the first results: expand, or match.",
+)
+@options.path_column
+@options.config_dir
 def search(
-    collection: Saved,
-    images: Annotated[
-        list[str] | None,
-        Argument(metavar="[IMAGE]...", help="Files, folders, archives, URLs, or tables of images."),
-    ] = None,
-    text: Annotated[
-        list[str] | None, Option(metavar="WORDS", help="Search by words, in a collection of --model siglip.")
-    ] = None,
-    k: Annotated[int, Option("-k", help="Neighbours for each query.")] = 5,
-    rerank: Annotated[
-        str, Option(metavar="NAME", help="Take a second look at the first results: expand, or match.")
-    ] = "none",
-    path_column: PathColumn = None,
-    config_dir: ConfigDir = None,
+    collection: str,
+    images: Sequence[str],
+    text: Sequence[str],
+    k: int,
+    rerank: str,
+    path_column: str | None,
+    config_dir: Path | None,
 ) -> None:
     """Find the images most like each query."""
     matches = pipeline.Collection(collection, config_dir).search(
@@ -150,21 +159,26 @@ def search(
     print_rows(["query", "rank", "path", "distance", "category"], matches)
 
 
-@app.command()
-def pairs(collection: Saved, k: Annotated[int, Option("-k", help="Neighbours for each image.")] = 20) -> None:
+@group.command()
+@options.collection
+@option("-k", type=int, default=20, help="Neighbours for each image.")
+def pairs(collection: str, k: int) -> None:
     """List the pairs of images to match for 3-D reconstruction, as COLMAP and hloc read them."""
     print_text("".join(f"{a} {b}\n" for a, b in pipeline.Collection(collection).pairs(k)))
 
 
-@app.command()
+@group.command()
+@options.collection
+@_images
+@option("--words", metavar="A,B,C", help="Choose among these, in a collection of --model siglip.")
+@options.path_column
+@options.config_dir
 def classify(
-    collection: Saved,
-    images: Images,
-    words: Annotated[
-        str | None, Option(metavar="A,B,C", help="Choose among these, in a collection of --model siglip.")
-    ] = None,
-    path_column: PathColumn = None,
-    config_dir: ConfigDir = None,
+    collection: str,
+    images: Sequence[str],
+    words: str | None,
+    path_column: str | None,
+    config_dir: Path | None,
 ) -> None:
     """Give each query a label, a category, and the chance that the label is right."""
     predictions = pipeline.Collection(collection, config_dir).classify(
@@ -175,41 +189,47 @@ def classify(
     print_rows(["query", "label", "category", "confidence"], predictions)
 
 
-@app.command()
-def report(
-    collection: Saved,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE.html")] = Path("report.html"),
-) -> None:
+@group.command()
+@options.collection
+@option("--output", "-o", metavar="FILE.html", type=options.PATH, default="report.html")
+def report(collection: str, output: Path) -> None:
     """Write the gallery, as one offline HTML file."""
     pipeline.Collection(collection).report(output)
     say(f"Wrote {output}")
 
 
-@app.command("open")
-def open_app(
-    collection: Saved,
-    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1; 0 is any free one.")] = 0,
-    browser: Annotated[bool, Option(help="Open the address in a browser.")] = True,
-    config_dir: ConfigDir = None,
-) -> None:
+@group.command("open")
+@options.collection
+@option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1; 0 is any free one.")
+@option("--browser/--no-browser", default=True, help="Open the address in a browser.")
+@options.config_dir
+def open_app(collection: str, port: int, browser: bool, config_dir: Path | None) -> None:
     """Browse, search, label and correct a collection in the browser."""
     pipeline.Collection(collection, config_dir).open(port, browser=browser)
 
 
-@app.command()
+@group.command()
+@options.collection
+@argument("folder", metavar="DIR", help="A folder, or FILE.csv for a manifest alone.")
+@option(
+    "--by", type=click.Choice(["category", "label"]), default="category", help="What the folders stand for."
+)
+@option("--link", is_flag=True, help="Make symbolic links, not copies.")
+@options.tier
+@option("--without-copies", is_flag=True, help="Keep one of each set, and write a manifest.")
+@option(
+    "--format",
+    type=click.Choice(["folders", "parquet"]),
+    help="parquet writes files for datasets.load_dataset. It is the default for DIR.parquet.",
+)
 def export(
-    collection: Saved,
-    folder: Annotated[str, Argument(metavar="DIR", help="A folder, or FILE.csv for a manifest alone.")],
-    by: Annotated[Literal["category", "label"], Option(help="What the folders stand for.")] = "category",
-    link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
-    tier: Tier = None,
-    without_copies: Annotated[
-        bool, Option("--without-copies", help="Keep one of each set, and write a manifest.")
-    ] = False,
-    format: Annotated[
-        Literal["folders", "parquet"] | None,
-        Option(help="parquet writes files for datasets.load_dataset. It is the default for DIR.parquet."),
-    ] = None,
+    collection: str,
+    folder: str,
+    by: Literal["category", "label"],
+    link: bool,
+    tier: int | None,
+    without_copies: bool,
+    format: Literal["folders", "parquet"] | None,
 ) -> None:
     """Make a folder per category or label, or Parquet files. Your own files stay as they are."""
     format = format or ("parquet" if folder.lower().endswith(".parquet") else "folders")

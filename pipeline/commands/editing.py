@@ -1,48 +1,59 @@
 """The commands for a collection's labels and categories."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from typer import Argument, Option, Typer
+import click
+from click import argument, option
 
 from pictier import pipeline
-from pictier.pipeline.commands.options import ConfigDir, LabelColumn, PathColumn, Saved, Tier
+from pictier.pipeline.commands import options
 from pictier.pipeline.runtime.console import counted, print_rows, say
 from pictier.stages.errors import PictierError
 
 if TYPE_CHECKING:
     from pictier.pipeline import Collection
 
-app = Typer()
+group = click.Group()
 
 
-@app.command()
+@group.command()
+@options.collection
+@argument(
+    "arguments", metavar="[LABEL] [PATH]...", nargs=-1, help="The label, then files, folders or tables."
+)
+@option("--category", metavar="N", help="Label this whole category.")
+@option("--from", "table", metavar="FILE.csv", type=options.PATH, help="Take a table's labels.")
+@option("--clear", is_flag=True, help="Take the labels away. Give no LABEL.")
+@option(
+    "--suggested",
+    metavar="P",
+    type=click.FloatRange(0, 1),
+    help="Accept the suggestions that are this sure or more.",
+)
+@options.path_column
+@options.label_column
 def label(
-    collection: Saved,
-    arguments: Annotated[
-        list[str] | None,
-        Argument(metavar="[LABEL] [PATH]...", help="The label, then files, folders or tables."),
-    ] = None,
-    category: Annotated[str | None, Option(metavar="N", help="Label this whole category.")] = None,
-    table: Annotated[Path | None, Option("--from", metavar="FILE.csv", help="Take a table's labels.")] = None,
-    clear: Annotated[bool, Option("--clear", help="Take the labels away. Give no LABEL.")] = False,
-    suggested: Annotated[
-        float | None,
-        Option(metavar="P", min=0, max=1, help="Accept the suggestions that are this sure or more."),
-    ] = None,
-    path_column: PathColumn = None,
-    label_column: LabelColumn = None,
+    collection: str,
+    arguments: Sequence[str],
+    category: str | None,
+    table: Path | None,
+    clear: bool,
+    suggested: float | None,
+    path_column: str | None,
+    label_column: Sequence[str],
 ) -> None:
     """Give images a label, which outranks their folder's name."""
-    opened, paths = pipeline.Collection(collection), list(arguments or ())
+    opened, paths = pipeline.Collection(collection), list(arguments)
     if sum([bool(table), suggested is not None, bool(paths or category or clear)]) > 1:
         raise PictierError("--from and --suggested take no label, image, --category or --clear beside them.")
     if suggested is not None:
         sure = (row for row in opened.labels() if row.confidence is not None and row.confidence >= suggested)
         count = opened.label_each({row.path: str(row.label) for row in sure}, overwrite=False)
     elif table:
-        count = opened.label_from(table, path_column=path_column, label_column=label_column)
+        count = opened.label_from(table, path_column=path_column, label_column=label_column or None)
     else:
         text = None if clear or not paths else paths.pop(0)
         if text and Path(text).suffix and os.path.isfile(text):  # noqa: PTH113 - Path's raises on a long label
@@ -51,8 +62,9 @@ def label(
     say(f"{'Cleared the label of' if clear else 'Labelled'} {counted(count, 'image')}.")
 
 
-@app.command()
-def labels(collection: Saved) -> None:
+@group.command()
+@options.collection
+def labels(collection: str) -> None:
     """List every image's label, or else a suggested one."""
     rows = pipeline.Collection(collection).labels()
     if not any(row.label for row in rows):
@@ -60,12 +72,16 @@ def labels(collection: Saved) -> None:
     print_rows(["path", "label", "source", "confidence"], rows)
 
 
-@app.command()
+@group.command()
+@options.collection
+@argument("action", type=click.Choice(["list", "rename", "merge", "split", "move"]), default="list")
+@argument("arguments", metavar="...", nargs=-1)
+@options.tier
 def category(
-    collection: Saved,
-    action: Annotated[Literal["list", "rename", "merge", "split", "move"], Argument()] = "list",
-    arguments: Annotated[list[str] | None, Argument(metavar="...")] = None,
-    tier: Tier = None,
+    collection: str,
+    action: Literal["list", "rename", "merge", "split", "move"],
+    arguments: Sequence[str],
+    tier: int | None,
 ) -> None:
     """List or correct the categories, each given by its number or name.
 
@@ -76,7 +92,7 @@ def category(
     move N PATH...     N may be `new`.
     """
     corrections = pipeline.Collection(collection).category
-    match action, arguments or []:
+    match action, arguments:
         case "list", []:
             print_rows(["category", "name", "images"], corrections.sizes(tier))
         case _ if tier is not None:
@@ -99,14 +115,13 @@ def category(
             raise PictierError("Write rename N NAME, merge N M..., split N [PARTS] or move N PATH...")
 
 
-@app.command()
+@group.command()
+@options.collection
+@option("--granularity", type=float, help="Times as many categories as the images suggest.")
+@option("--categories", type=int, help="This many categories, before any corrections.")
+@options.config_dir
 def regroup(
-    collection: Saved,
-    granularity: Annotated[
-        float | None, Option(help="Times as many categories as the images suggest.")
-    ] = None,
-    categories: Annotated[int | None, Option(help="This many categories, before any corrections.")] = None,
-    config_dir: ConfigDir = None,
+    collection: str, granularity: float | None, categories: int | None, config_dir: Path | None
 ) -> None:
     """Group all images again, keeping numbers, names and corrections."""
     opened = pipeline.Collection(collection, config_dir)
@@ -114,8 +129,9 @@ def regroup(
     say_size(opened, collection)
 
 
-@app.command()
-def undo(collection: Saved) -> None:
+@group.command()
+@options.collection
+def undo(collection: str) -> None:
     """Take back the last label, category, review or regroup command. Repeat it to go further back."""
     say(f"Undid {pipeline.Collection(collection).undo()}.")
 

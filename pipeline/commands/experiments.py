@@ -1,42 +1,44 @@
 """The commands for experiments."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from typer import Argument, Exit, Option, Typer
+import click
+from click import argument, option
 
-from pictier.pipeline.commands.options import ConfigDir, Overrides, RunsDir, TrackingUri
+from pictier.pipeline.commands import options
 from pictier.pipeline.runtime.console import counted, print_rows, print_text, say
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.stages.errors import PictierError
 
-app = Typer()
+group = click.Group()
 
-Images = Annotated[
-    Path | None,
-    Option(help="A folder, archive, Parquet file or URL of images, or a table of them. Sets dataset.root."),
-]
-MovedImages = Annotated[Path | None, Option(help="Where the images are now, if they have moved.")]
-Result = Annotated[str, Argument(metavar="ID", help="A result's MLflow run id, or its key.")]
+_images = option(
+    "--images",
+    type=options.PATH,
+    help="A folder, archive, Parquet file or URL of images, or a table of them. Sets dataset.root.",
+)
+_moved_images = option("--images", type=options.PATH, help="Where the images are now, if they have moved.")
+_result = argument("result", metavar="ID", help="A result's MLflow run id, or its key.")
 
 
-@app.command()
+@group.command()
+@options.overrides
+@option("--multirun", "-m", is_flag=True, help="Sweep over comma-separated values.")
+@_images
+@options.config_dir
+@option("--print-config", is_flag=True, help="Print each job's settings and stop.")
 def run(
-    overrides: Overrides = None,
-    multirun: Annotated[bool, Option("--multirun", "-m", help="Sweep over comma-separated values.")] = False,
-    images: Images = None,
-    config_dir: ConfigDir = None,
-    print_config: Annotated[
-        bool, Option("--print-config", help="Print each job's settings and stop.")
-    ] = False,
+    overrides: Sequence[str], multirun: bool, images: Path | None, config_dir: Path | None, print_config: bool
 ) -> None:
     """Run an experiment or a sweep, and log it to MLflow."""
     import yaml
 
     from pictier.pipeline.config.overrides import Command
 
-    command = Command(overrides or [], images, config_dir, multirun)
+    command = Command(list(overrides), images, config_dir, multirun)
     if print_config:
         print_text(yaml.safe_dump_all([job.model_dump() for job in command.jobs()], sort_keys=False))
         return
@@ -51,24 +53,34 @@ def run(
             conclude(done)
 
 
-@app.command()
+@group.command()
+@options.runs_dir
+@options.tracking_uri
+@option("--summary", is_flag=True, help="Means and intervals over seeds and folds.")
+@option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "csv", "latex"]),
+    help="Of the summary; markdown by default.",
+)
+@option("--against", help="The row to compare with, in place of flat search.")
+@option("--score", help="The score to compare; classification_f by default.")
+@option("--rows", metavar="A,B", multiple=True, help="The rows to show, in order. * stands for any text.")
+@option(
+    "--columns",
+    metavar="A,B",
+    multiple=True,
+    help="The scores to show, and any of n, against, difference, interval.",
+)
 def results(
-    runs_dir: RunsDir = Path("runs"),
-    tracking_uri: TrackingUri = None,
-    summary: Annotated[bool, Option("--summary", help="Means and intervals over seeds and folds.")] = False,
-    form: Annotated[
-        Literal["markdown", "csv", "latex"] | None,
-        Option("--format", help="Of the summary; markdown by default."),
-    ] = None,
-    against: Annotated[str | None, Option(help="The row to compare with, in place of flat search.")] = None,
-    score: Annotated[str | None, Option(help="The score to compare; classification_f by default.")] = None,
-    rows: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The rows to show, in order. * stands for any text.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option(metavar="A,B", help="The scores to show, and any of n, against, difference, interval."),
-    ] = None,
+    runs_dir: Path,
+    tracking_uri: str | None,
+    summary: bool,
+    form: Literal["markdown", "csv", "latex"] | None,
+    against: str | None,
+    score: str | None,
+    rows: Sequence[str],
+    columns: Sequence[str],
 ) -> None:
     """Print every finished result as CSV, or a summary."""
     if not summary and (form not in (None, "csv") or against or score or rows or columns):
@@ -80,20 +92,27 @@ def results(
     if summary:
         from pictier.pipeline.report.summary import summary_text
 
-        print_text(summary_text(frame, form or "markdown", against, score, rows or (), columns or ()))
+        print_text(summary_text(frame, form or "markdown", against, score, rows, columns))
     else:
         print_text(csv_text(list(frame.columns), plain_rows(frame)))
 
 
-@app.command()
+@group.command()
+@_result
+@argument("folder", metavar="FOLDER", type=options.PATH, help="A new folder for the model.")
+@option("--register", metavar="NAME", help="Also put it in MLflow's registry.")
+@options.runs_dir
+@options.tracking_uri
+@_moved_images
+@options.config_dir
 def model(
-    result: Result,
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="A new folder for the model.")],
-    register: Annotated[str | None, Option(metavar="NAME", help="Also put it in MLflow's registry.")] = None,
-    runs_dir: RunsDir = Path("runs"),
-    tracking_uri: TrackingUri = None,
-    images: MovedImages = None,
-    config_dir: ConfigDir = None,
+    result: str,
+    folder: Path,
+    register: str | None,
+    runs_dir: Path,
+    tracking_uri: str | None,
+    images: Path | None,
+    config_dir: Path | None,
 ) -> None:
     """Save a two-level result's fitted model as an MLflow model."""
     from pictier.pipeline.experiment.model_export import export_model
@@ -105,13 +124,14 @@ def model(
     say(f"Saved the model in {folder}{f', and registered it as {uri}' if uri else ''}.")
 
 
-@app.command()
+@group.command()
+@_result
+@options.runs_dir
+@options.tracking_uri
+@_moved_images
+@options.config_dir
 def rerun(
-    result: Result,
-    runs_dir: RunsDir = Path("runs"),
-    tracking_uri: TrackingUri = None,
-    images: MovedImages = None,
-    config_dir: ConfigDir = None,
+    result: str, runs_dir: Path, tracking_uri: str | None, images: Path | None, config_dir: Path | None
 ) -> None:
     """Compute a result again without the cache. Exits with 0 if its scores agree."""
     from pictier.pipeline.experiment.rerun import rerun
@@ -121,15 +141,14 @@ def rerun(
     outcome = rerun(Store(runs_dir, tracking_uri, create=False), result, images, config_dir)
     print_text(rerun_text(outcome))
     if outcome.disagreeing:
-        raise Exit(1)
+        sys.exit(1)
 
 
-@app.command()
-def ui(
-    runs_dir: RunsDir = Path("runs"),
-    port: Annotated[int, Option(min=1, max=65535)] = 5000,
-    browser: Annotated[bool, Option(help="Open the latest results, if this is a terminal.")] = True,
-) -> None:
+@group.command()
+@options.runs_dir
+@option("--port", type=click.IntRange(1, 65535), default=5000)
+@option("--browser/--no-browser", default=True, help="Open the latest results, if this is a terminal.")
+def ui(runs_dir: Path, port: int, browser: bool) -> None:
     """Open the runs in MLflow's UI, on loopback."""
     from pictier.pipeline.tracking.store import Store
     from pictier.pipeline.tracking.ui import serve
@@ -137,31 +156,35 @@ def ui(
     serve(Store(runs_dir, create=False), port, browser and sys.stderr.isatty())
 
 
-@app.command()
-def vectors(
-    output: Annotated[
-        Path, Argument(metavar="FILE", help="An .npz with `paths` and `vectors`, or a .parquet file.")
-    ],
-    overrides: Overrides = None,
-    images: Images = None,
-    config_dir: ConfigDir = None,
-) -> None:
+@group.command()
+@argument(
+    "output",
+    metavar="FILE",
+    type=options.PATH,
+    help="An .npz with `paths` and `vectors`, or a .parquet file.",
+)
+@options.overrides
+@_images
+@options.config_dir
+def vectors(output: Path, overrides: Sequence[str], images: Path | None, config_dir: Path | None) -> None:
     """Save the category level's vectors in the form that `precomputed` reads."""
     from pictier.pipeline.config.overrides import Command
     from pictier.pipeline.experiment.vector_export import export_vectors
 
-    count = export_vectors(Command(overrides or [], images, config_dir).settings(), output)
+    count = export_vectors(Command(list(overrides), images, config_dir).settings(), output)
     say(f"Saved {counted(count, 'vector')} to {output}")
 
 
-@app.command()
-def cache(
-    runs_dir: RunsDir = Path("runs"),
-    prune: Annotated[
-        bool, Option("--prune", help="Delete entries. No result or collection is lost.")
-    ] = False,
-    unused_days: Annotated[float, Option(min=0, help="Prune only what has not been used for this long.")] = 0,
-) -> None:
+@group.command()
+@options.runs_dir
+@option("--prune", is_flag=True, help="Delete entries. No result or collection is lost.")
+@option(
+    "--unused-days",
+    type=click.FloatRange(0),
+    default=0,
+    help="Prune only what has not been used for this long.",
+)
+def cache(runs_dir: Path, prune: bool, unused_days: float) -> None:
     """Show the size of the experiments' cache and the collections' cache, or prune them."""
     from pictier.pipeline.runtime.cache import Cache, experiments_cache, user_cache
 
