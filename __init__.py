@@ -17,9 +17,7 @@ if TYPE_CHECKING:
     from pictier import pipeline, stages
     from pictier.pipeline import Collection, load_model, run_experiment
 else:
-    _imported, __dir__ = lazy_imports(
-        __name__, dict.fromkeys(["Collection", "load_model", "run_experiment"], "pictier.pipeline")
-    )
+    _imported, __dir__ = lazy_imports(__name__)
 
     def __getattr__(name: str) -> object:
         if name != "__version__":

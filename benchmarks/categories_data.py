@@ -10,7 +10,7 @@ from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH
 from benchmarks.vectors import fashion_gist
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Digits, FashionMnist, Folder, Item, Leaves, make_split
-from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.training import Training, fit_transform, read_images
 from pictier.pipeline.runtime.hashing import fingerprint

@@ -13,7 +13,7 @@ from benchmarks.defaults import PHOTOS, built, label_of, shuffled
 from benchmarks.harness import DATA, Row, best_seconds
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Item, list_images, make_split
-from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.training import read_images, vectors_of
 from pictier.pipeline.runtime.runner import Runner

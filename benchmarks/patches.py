@@ -10,7 +10,7 @@ from benchmarks.commands import emptied, watch
 from benchmarks.harness import DATA, SCRATCH, Row, print_table
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.datasets import Item, list_images
-from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.model.training import Training, fit_transform, read_images

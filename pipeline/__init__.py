@@ -13,11 +13,4 @@ if TYPE_CHECKING:
     from pictier.pipeline.model.mlflow_model import load_model
 else:
     # On first use, so that `pictier --help` doesn't wait for NumPy and OpenCV.
-    __getattr__, __dir__ = lazy_imports(
-        __name__,
-        {
-            "Collection": "pictier.pipeline.collection.api",
-            "load_model": "pictier.pipeline.model.mlflow_model",
-            "run_experiment": "pictier.pipeline.commands.python_api",
-        },
-    )
+    __getattr__, __dir__ = lazy_imports(__name__)

@@ -9,4 +9,4 @@ __all__ = ["codebook", "errors", "evaluate", "extract", "index", "protocols", "s
 if TYPE_CHECKING:
     from pictier.stages import codebook, errors, evaluate, extract, index, protocols, semantic_map
 else:
-    __getattr__, __dir__ = lazy_imports(__name__, {})
+    __getattr__, __dir__ = lazy_imports(__name__)

@@ -17,6 +17,8 @@ Vectors: TypeAlias = NDArray[Any]  # (N, D) float32
 Ids: TypeAlias = NDArray[Any]  # int64 row numbers or category numbers; -1 is "none"
 Load: TypeAlias = Callable[[int], Image]  # gives an image, which need have no more than this shorter side
 
+LAYOUT_VALUES = 48  # in an image's colour layout, by which featureless images are told apart
+
 
 def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -107,7 +107,10 @@ def _sources_digest(path: Path) -> str:
 def _inspected(module: str) -> tuple[str, list[str]]:
     """The digest of a module, and what it imports. `module` is what follows the package's name."""
     stem = _FOLDER.joinpath(*module.split("."))
-    source = _source(stem / "__init__.py" if _is_package(module) else stem.with_suffix(".py"))
+    if _is_package(module):  # its lazy imports stand under `if TYPE_CHECKING`
+        source = _source(stem / "__init__.py").replace("\n    from ", "\nfrom ")
+    else:
+        source = _source(stem.with_suffix(".py"))
     return hashlib.sha256(source.encode()).hexdigest(), _imports(source)
 
 

@@ -1,26 +1,33 @@
 """Lets a package offer names whose modules are imported on first use."""
 
+import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
+from pathlib import Path
+
+_INDENTED_IMPORT = re.compile(r"^    from (pictier[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def lazy_imports(
-    package: str, modules: Mapping[str, str]
-) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
-    """The package's `__getattr__` and `__dir__`.
+def lazy_imports(package: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of a package that imports its names under `if TYPE_CHECKING`.
 
-    `modules` gives the module that defines each name. Any other name in the package's `__all__` is taken for
-    a subpackage.
+    Those statements are the one list of where each name comes from, for editors and for this function.
     """
     namespace = vars(sys.modules[package])
 
+    @cache
+    def modules() -> dict[str, str]:
+        imports = _INDENTED_IMPORT.findall(Path(namespace["__file__"]).read_text("utf-8"))
+        return {name: module for module, names in imports for name in re.findall(r"\w+", names)}
+
     def get(name: str) -> object:
-        if name in modules:
-            return namespace.setdefault(name, getattr(import_module(modules[name]), name))
-        if name in namespace["__all__"]:
+        if name not in namespace["__all__"]:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if (module := modules()[name]) == package:
             return import_module(f"{package}.{name}")
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return namespace.setdefault(name, getattr(import_module(module), name))
 
     def names() -> list[str]:
         return sorted({*namespace["__all__"], *(name for name in namespace if name.startswith("__"))})

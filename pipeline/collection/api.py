@@ -1,13 +1,16 @@
-"""`Collection`: group, search, label, grow and look at a folder of images."""
+"""`Collection`: group, search, label, grow and look at a folder of images.
+
+Only the storage is imported here. A method imports what else it needs, so that commands start quickly.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
-from pictier.pipeline.collection import removal
 from pictier.pipeline.collection.audit.reviews import Decision, decide, restore_reviews
-from pictier.pipeline.collection.categories import refit_and_cluster
 from pictier.pipeline.collection.categories.assignments import restore_assignments
 from pictier.pipeline.collection.categories.corrections import Corrections
 from pictier.pipeline.collection.input_paths import (
@@ -18,40 +21,21 @@ from pictier.pipeline.collection.input_paths import (
     local_path,
 )
 from pictier.pipeline.collection.labels.editing import restore_labels, set_labels, set_splits_and_groups
-from pictier.pipeline.collection.labels.prediction import Labelled, LabelPredictor, labels_with_suggestions
 from pictier.pipeline.collection.listing import Member, is_named, members, table_of, vectors_of
-from pictier.pipeline.collection.pairs import pairs_of
-from pictier.pipeline.collection.search import (
-    Match,
-    advice_on_words,
-    describe_queries,
-    matches,
-    nearest_pictures,
-    phrases,
-    typed_words,
-    word_level,
-)
 from pictier.pipeline.collection.selection import Selector, Which
 from pictier.pipeline.collection.storage.database import BATCH_ROWS
 from pictier.pipeline.collection.storage.schema import FileRow, label_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.collection.sync import Added, Synced, Updater
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.names import normalised_name
-from pictier.pipeline.model.levels import Levels
-from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime.cache import MemoryCache, user_cache
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import encodable, write_atomically
 from pictier.pipeline.runtime.filesystem.locations import absolute_location
-from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Vectors, batched
 from pictier.stages.errors import PictierError, check_choice
-from pictier.stages.index.classifiers.zero_shot import zero_shot
-from pictier.stages.index.embeddings import Embeddings
-from pictier.stages.protocols import Reranker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +44,12 @@ if TYPE_CHECKING:
     from pictier.pipeline.collection.audit.duplicate_sets import Copy
     from pictier.pipeline.collection.audit.findings import Finding
     from pictier.pipeline.collection.export.exporter import Exported
+    from pictier.pipeline.collection.labels.prediction import Labelled
+    from pictier.pipeline.collection.search import Match
+    from pictier.pipeline.collection.sync import Added, Synced, Updater
+    from pictier.pipeline.model.levels import Levels
+    from pictier.stages.index.embeddings import Embeddings
+    from pictier.stages.protocols import Reranker
 
 Files = TypeVar("Files", bound=Iterable[FileRow])
 _SINCE = "this collection was built. Use the earlier ones, or build it again with --replace."
@@ -185,6 +175,8 @@ class Collection:
 
     def remove(self, images: Paths) -> int:
         """Takes images out of the collection, and returns how many. No file is deleted."""
+        from pictier.pipeline.collection import removal
+
         with self._storage.changing() as snapshot:
             return removal.remove(snapshot, self._current_paths(snapshot, _listed(images)))
 
@@ -277,6 +269,9 @@ class Collection:
         granularity : higher values give more categories. It is stored for later calls.
         categories : how many to form, in place of a `granularity`. It is stored too.
         """
+        from pictier.pipeline.collection.categories import refit_and_cluster
+        from pictier.pipeline.runtime.runner import Runner
+
         with self._storage.changing() as snapshot:
             snapshot.verify()
             refit_and_cluster.regroup_as_asked(
@@ -337,9 +332,11 @@ class Collection:
 
     def labels(self) -> list[Labelled]:
         """Each file's label and its source. An unlabelled file gets a suggestion, with its confidence."""
+        from pictier.pipeline.collection.labels.prediction import labels_with_suggestions
+
         return self._storage.read(lambda snapshot: list(labels_with_suggestions(snapshot)))
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each file: its path, category, name, label, source, digest and each tier's category."""
         return self._storage.read(table_of)
 
@@ -365,6 +362,9 @@ class Collection:
         rerank : "expand" searches again with each query's first results averaged in, and "match" orders those
             by their local features. It may also name a re-ranker of yours, or be one: `LocalMatching(30)`.
         """
+        from pictier.pipeline.collection.search import matches, nearest_pictures, phrases, word_level
+        from pictier.pipeline.model.reranking import Reranking
+
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         if text is not None and rerank not in (None, "none"):
@@ -392,6 +392,8 @@ class Collection:
         ----------
         k : how many of its nearest images each is paired with. A few more pairs join all into one graph.
         """
+        from pictier.pipeline.collection.pairs import pairs_of
+
         if k < 1:
             raise PictierError(f"k={k} must be 1 or more.")
         return self._storage.read(lambda snapshot: pairs_of(snapshot, k))
@@ -406,19 +408,21 @@ class Collection:
         words : classes to choose from, in place of the labels. They need an image-and-text model.
         path_column : the column of paths in any CSV among the `images`.
         """
+        from pictier.pipeline.collection.search import phrases
+
         choices = None if words is None else phrases(words.split(",") if isinstance(words, str) else words)
         if choices is not None and len(choices) < 2:
             raise PictierError("Give two words or more to choose from, such as --words cat,dog.")
         return self._storage.read(partial(self._classify, _listed(images), choices, path_column))
 
-    def copies(self, *, similar: bool = False) -> list["Copy"]:
+    def copies(self, *, similar: bool = False) -> list[Copy]:
         """Finds duplicates. Returns a row for each file, set by set. `similar` adds frames of one scene."""
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.duplicate_sets import copy_rows
 
         return [row for _, row in copy_rows(self._storage.read(scan_duplicates), similar)]
 
-    def check(self) -> list["Finding"]:
+    def check(self) -> list[Finding]:
         """Finds leaks, doubtful labels, bad images and outliers. Returns them with the worst first."""
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
         from pictier.pipeline.collection.audit.findings import faults
@@ -428,7 +432,7 @@ class Collection:
             for fault in self._storage.read(lambda snapshot: faults(snapshot, scan_duplicates(snapshot)))
         ]
 
-    def pick(self, n: int) -> list["Pick"]:
+    def pick(self, n: int) -> list[Pick]:
         """Returns up to `n` diverse images with no duplicates among them: those to label first."""
         from pictier.pipeline.collection.audit.diverse_subset import picks
         from pictier.pipeline.collection.audit.duplicate_scan import scan_duplicates
@@ -449,7 +453,7 @@ class Collection:
         tier: int | None = None,
         without_copies: bool = False,
         format: Literal["folders", "parquet"] = "folders",
-    ) -> "Exported":
+    ) -> Exported:
         """Copies the images into a folder for each category or label. A second call brings it up to date.
 
         Parameters
@@ -491,6 +495,10 @@ class Collection:
     def _classify(
         self, images: list[str | Path], words: list[str] | None, path_column: str | None, snapshot: Snapshot
     ) -> list[Prediction]:
+        from pictier.pipeline.collection.labels.prediction import LabelPredictor
+        from pictier.pipeline.collection.search import word_level
+        from pictier.stages.index.classifiers.zero_shot import zero_shot
+
         if words:
             level, descriptor = word_level(self._model(snapshot))
         names, queries = self._describe(snapshot, images, path_column)
@@ -534,11 +542,16 @@ class Collection:
         return Selector(snapshot).paths(given)
 
     def _updater(self, snapshot: Snapshot) -> Updater:
+        from pictier.pipeline.collection.sync import Updater
+        from pictier.pipeline.runtime.runner import Runner
+
         return Updater(
             snapshot, Registry(self._config_dir), Runner(user_cache()), partial(self._model, snapshot)
         )
 
     def _model(self, snapshot: Snapshot) -> Levels:
+        from pictier.pipeline.model.levels import Levels
+
         levels = snapshot.state.settings.levels
         return self._models.get(
             [snapshot.state.models, levels],
@@ -548,6 +561,8 @@ class Collection:
     def _describe(
         self, snapshot: Snapshot, images: list[str | Path], path_column: str | None
     ) -> tuple[list[str], Embeddings]:
+        from pictier.pipeline.collection.search import advice_on_words, describe_queries, typed_words
+
         if typed := typed_words(images):
             raise PictierError(f"{typed} does not exist. {advice_on_words(typed, self._model(snapshot))}")
         return describe_queries(snapshot, list_queries(images, path_column), partial(self._model, snapshot))

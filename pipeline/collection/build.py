@@ -25,9 +25,10 @@ from pictier.pipeline.config.factories import (
     make_rule,
     takes_radii,
 )
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.overrides import Command, quoted
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import Columns, Folder
 from pictier.pipeline.datasets.images import Source, loading_of, pixel_settings_of
 from pictier.pipeline.datasets.sources import Listings, list_dataset

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pictier.pipeline.datasets import Columns, Folder, Item
-from pictier.pipeline.datasets.sources import Listing, list_items
+from pictier.pipeline.datasets.item import Listing, list_items
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
 from pictier.pipeline.datasets.tables.manifest import ManifestRows, read_table
 from pictier.pipeline.datasets.tables.path_resolution import Locator

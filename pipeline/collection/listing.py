@@ -13,7 +13,7 @@ import numpy as np
 from pictier.pipeline.collection.storage.catalogue import Entry
 from pictier.pipeline.collection.storage.schema import label_of, numbers_in
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.runtime.console import counted, say
 from pictier.stages.arrays import Vectors
 from pictier.stages.errors import PictierError

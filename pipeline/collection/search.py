@@ -13,7 +13,7 @@ from pictier.pipeline.collection.listing import warn_of_changed
 from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
-from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.model.extractor import Embedder, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.reranking import Reranking

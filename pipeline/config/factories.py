@@ -1,22 +1,28 @@
 """Makes descriptors, rules, engines, classifiers and data sets from their settings, ours as users'."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Generic, TypeVar, get_type_hints
-
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pictier.pipeline.config.cache_keys import identity_of
+from pictier.pipeline.config.level_names import LevelName
 from pictier.pipeline.config.registry import import_class
-from pictier.pipeline.config.schema import Component, LevelName, Settings
 from pictier.stages.errors import PictierError
 from pictier.stages.estimator import Estimator
 from pictier.stages.index import Engine, RadiusRule
 from pictier.stages.index.rules.base import IncrementalRule
 from pictier.stages.protocols import Checked, Classifier, Descriptor, Rule
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+    from pictier.pipeline.config.schema import Component, Settings
 
 T = TypeVar("T")
 _SEED_PARAMETERS = ("seed", "random_state")
@@ -124,12 +130,8 @@ def construct(kind: type, arguments: Mapping[str, Any], section: str) -> Any:
     for name, value in arguments.items():
         if name not in parameters and not takes_any:
             raise PictierError(f"There is no setting {section}.{name}.")
-        try:
-            arguments = {**arguments, name: _validator(annotations.get(name, Any)).validate_python(value)}
-        except ValidationError as error:
-            raise PictierError(
-                f"{section}.{name}={value} is not valid: {error.errors()[0]['msg']}."
-            ) from None
+        if not _has_type(value, annotation := annotations.get(name, Any)):
+            arguments = {**arguments, name: _converted(value, annotation, f"{section}.{name}")}
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError as error:
@@ -151,6 +153,28 @@ def named_under(section: str) -> Iterator[None]:
         raise PictierError(f"{section}.{error}" if names_setting else f"{section}: {error}") from error
 
 
+def _has_type(value: Any, annotation: Any) -> bool:
+    """Whether it plainly needs no converting, as most stored values do not. That spares pydantic's import."""
+    if get_origin(annotation) in (Union, UnionType):
+        return any(_has_type(value, option) for option in get_args(annotation))
+    if get_origin(annotation) is Literal:
+        return any(type(value) is type(option) and value == option for option in get_args(annotation))
+    return annotation is Any or (
+        annotation in (bool, int, float, str, NoneType) and type(value) is annotation
+    )
+
+
+def _converted(value: Any, annotation: Any, setting: str) -> Any:
+    from pydantic import ValidationError
+
+    try:
+        return _validator(annotation).validate_python(value)
+    except ValidationError as error:
+        raise PictierError(f"{setting}={value} is not valid: {error.errors()[0]['msg']}.") from None
+
+
 @cache
 def _validator(annotation: Any) -> TypeAdapter[Any]:
+    from pydantic import ConfigDict, TypeAdapter
+
     return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))

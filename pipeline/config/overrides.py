@@ -22,8 +22,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.registry import Group, Registry, is_control
-from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.runtime.console import without_passwords
 from pictier.pipeline.runtime.files import absolute, encodable, is_table
 from pictier.pipeline.runtime.filesystem.locations import absolute_location, is_url

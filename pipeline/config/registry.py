@@ -11,8 +11,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-
 from pictier import conf
 from pictier.pipeline.runtime.files import absolute
 from pictier.stages.errors import PictierError
@@ -57,7 +55,7 @@ class Registry:
 
     def content(self, group: Group, name: str) -> dict[str, Any]:
         """The file's own settings. A map's are nested, as Hydra merges them into its level's descriptor."""
-        config: dict[str, Any] = yaml.safe_load(self.file(group, name).read_bytes()) or {}
+        config: dict[str, Any] = _read(self.file(group, name)) or {}
         if group != "semantic_map":
             return config
         if config.keys() - {"defaults"} != {group}:
@@ -73,12 +71,16 @@ class Registry:
         return config.get("_target_") or next(filter(None, inherited), None)
 
 
+def _read(path: Path) -> Any:
+    import yaml  # most commands on a collection make no part
+
+    return yaml.safe_load(path.read_bytes())
+
+
 @cache
 def _built_in_targets(group: Group) -> list[tuple[str, str]]:
     """Each of our files that names a class, and that class."""
-    contents = (
-        (path.stem, yaml.safe_load(path.read_bytes())) for path in (_BUILT_IN / group).rglob("*.yaml")
-    )
+    contents = ((path.stem, _read(path)) for path in (_BUILT_IN / group).rglob("*.yaml"))
     return [(name, content["_target_"]) for name, content in contents if "_target_" in content]
 
 

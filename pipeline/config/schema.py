@@ -11,8 +11,6 @@ Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-LevelName = Literal["category", "object"]
-LEVELS: tuple[LevelName, ...] = ("category", "object")
 
 
 class Section(BaseModel):

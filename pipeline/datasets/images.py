@@ -1,5 +1,7 @@
 """Where an image's bytes come from, and a set of readable images, each known by its content."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,11 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, NamedTuple, Self, TypeVar
+from typing import IO, TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from pictier.pipeline.config.schema import DatasetSettings
 from pictier.pipeline.datasets import Item
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted
@@ -28,6 +29,9 @@ from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.settings_and_limits import check_suffix
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import DatasetSettings
 
 MAX_IMAGES = 1_000_000
 _MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk

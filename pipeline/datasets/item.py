@@ -81,6 +81,21 @@ class DataSet(Protocol):
         """
 
 
+class Listing(NamedTuple):
+    """A data set's items, what it had to leave out, and what it has to tell. No image is opened yet."""
+
+    items: list[Item]
+    skipped: list[tuple[str, str]]
+    notes: list[str]
+
+
+def list_items(dataset: DataSet) -> Listing:
+    items = list(dataset.items())
+    if len({item.name for item in items}) < len(items):
+        raise PictierError(f"{type(dataset).__name__} gives two images the same name.")
+    return Listing(items, list(getattr(dataset, "skipped", ())), list(getattr(dataset, "notes", ())))
+
+
 def label_codes(labels: Sequence[str | None]) -> tuple[list[str], Ids]:
     """The sorted classes, and each label's place among them, or -1 for none."""
     classes = sorted({label for label in labels if label is not None})

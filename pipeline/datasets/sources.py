@@ -1,31 +1,21 @@
 """From the data set and vocabulary settings to readable images."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from pictier.pipeline.config.factories import class_of, construct
-from pictier.pipeline.config.schema import DatasetSettings, Settings
-from pictier.pipeline.datasets import DataSet, Folder, Item, Manifest, Split, make_split, subset
+from pictier.pipeline.datasets import Folder, Manifest, Split, make_split, subset
 from pictier.pipeline.datasets.ground_truth import GroundTruth, read_ground_truth
 from pictier.pipeline.datasets.images import ImageSet
+from pictier.pipeline.datasets.item import Listing, list_items
 from pictier.pipeline.datasets.tables.table_reader import MAX_ROWS, MAX_ROWS_TO_SUBSET
 from pictier.pipeline.runtime import filesystem
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
 
-
-class Listing(NamedTuple):
-    """A data set's items, what it had to leave out, and what it has to tell. No image is opened yet."""
-
-    items: list[Item]
-    skipped: list[tuple[str, str]]
-    notes: list[str]
-
-
-def list_items(dataset: DataSet) -> Listing:
-    items = list(dataset.items())
-    if len({item.name for item in items}) < len(items):
-        raise PictierError(f"{type(dataset).__name__} gives two images the same name.")
-    return Listing(items, list(getattr(dataset, "skipped", ())), list(getattr(dataset, "notes", ())))
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import DatasetSettings, Settings
 
 
 def list_dataset(settings: DatasetSettings, splits: bool = True) -> Listing:

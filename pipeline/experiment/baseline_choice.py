@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.level_names import LEVELS
 
 _Row = Mapping[str, Any]
 _Settings = frozenset[tuple[str, str]]

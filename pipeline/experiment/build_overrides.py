@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.overrides import Command, literal, quoted
 from pictier.pipeline.config.registry import import_class
-from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.datasets.shuffling import insertion_order
 from pictier.pipeline.experiment.logged_settings import logged_config, logged_images
 from pictier.pipeline.experiment.results import Row, find_two_level_result, row_of

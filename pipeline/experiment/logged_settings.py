@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 from mlflow.entities import Run
 
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.overrides import Command, quoted
 from pictier.pipeline.config.registry import Group, Registry, import_class
-from pictier.pipeline.config.schema import LEVELS, DatasetSettings
+from pictier.pipeline.config.schema import DatasetSettings
 from pictier.pipeline.experiment.lineage import STAGE_KIND
 from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.runtime.csv_text import unescape_cell

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.experiment.baseline_choice import logged_levels
 
 _Row = Mapping[str, Any]

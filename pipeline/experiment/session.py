@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.config.level_names import LEVELS
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.ground_truth import GroundTruth
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.data import Data, read_data

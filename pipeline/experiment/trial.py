@@ -10,7 +10,8 @@ import numpy as np
 import yaml
 
 from pictier.pipeline.config.factories import make_classifier, make_engine, make_rule
-from pictier.pipeline.config.schema import LevelName, Settings
+from pictier.pipeline.config.level_names import LevelName
+from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.splits import inseparable
 from pictier.pipeline.experiment.lineage import Lineage

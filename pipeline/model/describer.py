@@ -1,14 +1,16 @@
 """A descriptor as the extractor sees it: its steps, the pixels that it needs, and its identity."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import permutations
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.factories import Part, make_descriptor
-from pictier.pipeline.config.schema import LEVELS, LevelName, Settings
+from pictier.pipeline.config.level_names import LEVELS, LevelName
 from pictier.pipeline.model.precomputed import Precomputed, refuse_images
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
@@ -18,6 +20,9 @@ from pictier.stages.extract import Patches, Pretrained
 from pictier.stages.extract.descriptor_steps import FitStep, steps_of
 from pictier.stages.extract.image_stats import is_flat
 from pictier.stages.protocols import Descriptor, DescriptorTraits
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Settings
 
 
 class Describer:

@@ -1,24 +1,23 @@
-"""The index and the classifier of a stored model, by name and arguments and never by import path."""
+"""The index and the classifier of a stored model, by name and arguments and never by import path.
+
+Opening a collection reads these settings, so the parts are imported only when one is made.
+"""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pictier.pipeline.config.factories import (
-    Part,
-    class_of,
-    make_classifier,
-    make_engine,
-    make_part,
-    with_engine,
-)
-from pictier.pipeline.config.registry import Group, Registry
-from pictier.pipeline.config.schema import Component, Settings
-from pictier.pipeline.model.precomputed import Precomputed
 from pictier.stages.errors import PictierError
-from pictier.stages.index import TwoLevelClassifier
-from pictier.stages.index.probed_search import Probes
-from pictier.stages.index.two_level import Ranking
-from pictier.stages.protocols import Rule
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.factories import Part
+    from pictier.pipeline.config.registry import Group, Registry
+    from pictier.pipeline.config.schema import Component, Settings
+    from pictier.stages.index import TwoLevelClassifier
+    from pictier.stages.index.probed_search import Probes
+    from pictier.stages.index.two_level import Ranking
+    from pictier.stages.protocols import Rule
 
 
 @dataclass
@@ -40,6 +39,8 @@ class IndexSettings:
 
     @classmethod
     def of(cls, settings: Settings, rule: Part[Rule], blend: float) -> Self:
+        from pictier.pipeline.config.factories import make_classifier, make_engine
+
         engine, classifier, index = make_engine(settings), make_classifier(settings), settings.index
         return cls(
             rule=rule.name,
@@ -57,10 +58,14 @@ class IndexSettings:
         )
 
     def make_rule(self, registry: Registry) -> Rule:
+        from pictier.pipeline.config.factories import with_engine
+
         return with_engine(self._part("rule", registry), self._part("engine", registry).instance).instance
 
     def make_model(self, registry: Registry) -> TwoLevelClassifier:
         """Unfitted."""
+        from pictier.stages.index import TwoLevelClassifier
+
         return TwoLevelClassifier(
             rule=self.make_rule(registry),
             engine=self._part("engine", registry).instance,
@@ -73,6 +78,8 @@ class IndexSettings:
         )
 
     def _part(self, group: Group, registry: Registry) -> Part[Any]:
+        from pictier.pipeline.config.factories import make_part
+
         name = getattr(self, group)
         section = group if group == "classifier" else f"index.{name}"
         return make_part(
@@ -82,6 +89,10 @@ class IndexSettings:
 
 def check_storable(settings: Settings, registry: Registry) -> None:
     """A stored model finds each part again by its name alone."""
+    from pictier.pipeline.config.factories import class_of
+    from pictier.pipeline.config.schema import Component
+    from pictier.pipeline.model.precomputed import Precomputed
+
     parts: list[tuple[Group, Component]] = [
         ("descriptor", settings.category),
         ("descriptor", settings.object),

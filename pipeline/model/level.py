@@ -1,12 +1,14 @@
 """What turns images into one level's vectors: a descriptor, then perhaps a semantic map."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from pictier.pipeline.config.schema import LevelName, Settings
+from pictier.pipeline.config.level_names import LevelName
 from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer, share_pass
 from pictier.pipeline.model.semantic_maps import Reduction
@@ -16,6 +18,9 @@ from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.index.embeddings import FEATURELESS_VERSION, Featureless
 from pictier.stages.protocols import Learner
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Settings
 
 _HASHED_ROWS = 256
 MAX_VALUES = 2**31  # 8 GB of vectors

@@ -5,8 +5,8 @@ from itertools import zip_longest
 from typing import Any, Self
 
 from pictier.pipeline.config.factories import make_part
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.config.schema import LEVELS
 from pictier.pipeline.model.describer import Describer, largest_side, share_pass
 from pictier.pipeline.model.dinov2_checksums import parameter_hashes
 from pictier.pipeline.model.level import Level

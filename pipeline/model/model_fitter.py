@@ -1,5 +1,7 @@
 """Fits a pair of levels among any number of files, of which it reads only a seeded sample."""
 
+from __future__ import annotations
+
 import heapq
 import json
 import mmap
@@ -8,11 +10,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from pictier.pipeline.config.schema import LevelSettings, Settings
 from pictier.pipeline.datasets.images import ImageSet, Skipped, Source, pixel_settings_of, tell_of_skipped
 from pictier.pipeline.datasets.shuffling import seeded_hash, without_suffix
 from pictier.pipeline.model.describer import decoded_side
@@ -34,6 +35,9 @@ from pictier.stages.arrays import Array, Image
 from pictier.stages.extract import Loading, has_deep_values
 from pictier.stages.extract.image_stats import is_flat
 
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Settings
+
 # Fewer images teach a codebook too little about those that are added or searched for later.
 _FEWEST_TO_LEARN_FROM = 30
 _CATEGORY_CHOICES = ("descriptor@category", "semantic_map@category", "category.", "vocabulary.")
@@ -41,6 +45,8 @@ _CATEGORY_CHOICES = ("descriptor@category", "semantic_map@category", "category."
 
 def stand_in_settings(settings: Settings) -> Settings | None:
     """The settings with GIST for the categories, if that may stand in for a Fisher that nobody asked for."""
+    from pictier.pipeline.config.schema import LevelSettings
+
     is_chosen = any(key.startswith(_CATEGORY_CHOICES) for key in settings.user_set)
     if is_chosen or not settings.sample.gist_stands_in or settings.category.name != "fisher":
         return None
@@ -104,7 +110,7 @@ class ModelFitter:
     def _rank(self, source: Source) -> int:
         return seeded_hash(without_suffix(source.item.name), self.seed, SAMPLING)
 
-    def _fit(self, drawn: list[Source], runner: Runner, spool: "_Spool") -> tuple[Levels, Loading]:
+    def _fit(self, drawn: list[Source], runner: Runner, spool: _Spool) -> tuple[Levels, Loading]:
         """One pass gives the sample's stats, any vectors that need no codebook, and the others' pixels."""
         describers = [level.describer for level in self.levels.levels]
         # A companion's vectors come later, from the pass that gives the other level's patch tokens.

@@ -1,18 +1,19 @@
 """A re-ranker for a model: making it, choosing the local features that it matches, and reading those."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.factories import Part, class_of, make_part, named_under
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.images import Source, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.extractor import Extraction, Inspection, Task, extract_all
@@ -26,6 +27,9 @@ from pictier.stages.extract import Loading, Patches, Pretrained, Sift
 from pictier.stages.extract.pretrained.patch_layout import NoPatchTokens, patch_layout
 from pictier.stages.index.rerank import check_reranker
 from pictier.stages.protocols import Checked, Keypoints, LocalFeature, PairScorer, Reranker
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Settings
 
 # The last layers tell what a patch shows, and earlier ones which point it is. This share of DINOv2-small's
 # layers was chosen on the sets that docs/results/patches.md names.

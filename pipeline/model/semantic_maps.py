@@ -1,19 +1,20 @@
 """A level's semantic map: any transformer, made from its settings, fitted through the cache and stored."""
 
+from __future__ import annotations
+
 import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pictier.pipeline.config.cache_keys import identity_of
 from pictier.pipeline.config.factories import Part, class_of, make_part, seeded_part
+from pictier.pipeline.config.level_names import LevelName
 from pictier.pipeline.config.registry import Registry
-from pictier.pipeline.config.schema import Component, LevelName, Settings
 from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.hashing import fingerprint
@@ -23,6 +24,9 @@ from pictier.stages.errors import PictierError, first_line
 from pictier.stages.protocols import DescriptorTraits, Learner, MapTraits, VectorTransformer
 from pictier.stages.semantic_map import PAPERS_CONCEPTS, SemanticMap
 from pictier.stages.semantic_map.plain_state import NotPlain, plain_state, restore_plain_state
+
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Component, Settings
 
 DEFAULT_MAP = "lsa"  # what `lsa.k` alone asks for
 CONTROL_MAPS = ("pca", "random")
@@ -48,10 +52,12 @@ class Reduction:
         picked = getattr(settings, level).semantic_map
         if picked is None and getattr(settings.lsa, level).k is not None:
             return cls.built_in(DEFAULT_MAP, settings, level)
-        return cls._of_component(picked, settings, level) if isinstance(picked, Component) else None
+        return cls._of_component(picked, settings, level) if picked and picked != "none" else None
 
     @classmethod
     def built_in(cls, name: str, settings: Settings, level: LevelName) -> Self:
+        from pictier.pipeline.config.schema import Component
+
         return cls._of_component(Component(**Registry().content("semantic_map", name)), settings, level)
 
     @classmethod
@@ -91,6 +97,8 @@ class Reduction:
         return self.part.parameters[name] if name in self.traits.lsa_sizes else None
 
     def identity(self) -> dict[str, Any]:
+        from importlib.metadata import version
+
         identity = self.part.identity()
         return (
             identity | {"source": f"scikit-learn {version('scikit-learn')}"}

@@ -1,15 +1,16 @@
 """Fits levels on training images, in the same way for an experiment and for a collection."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pictier.pipeline.config.cache_keys import identity_of
-from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets import seeded_order
 from pictier.pipeline.datasets.images import (
     MAX_IMAGES,
@@ -20,7 +21,8 @@ from pictier.pipeline.datasets.images import (
     loading_of,
     tell_of_skipped,
 )
-from pictier.pipeline.datasets.sources import Listing, Listings
+from pictier.pipeline.datasets.item import Listing
+from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.extractor import (
@@ -50,6 +52,9 @@ from pictier.stages.extract.descriptor_steps import FitStep
 from pictier.stages.extract.image_stats import colour_layouts
 from pictier.stages.index.embeddings import Featureless
 
+if TYPE_CHECKING:
+    from pictier.pipeline.config.schema import Settings
+
 SAMPLING = "codebook"  # the purpose of the seeded order that every sample is drawn in
 
 
@@ -77,7 +82,7 @@ class Training:
             return self.sample(count)
         return Training(self.vocabulary, np.arange(len(self.vocabulary)), None, self.seed).sample(count)
 
-    def with_range(self, sample: int | None) -> "Training":
+    def with_range(self, sample: int | None) -> Training:
         """Fits the range of deep values on that many images, or on all if none of those is deep."""
         images = self.images.with_range_from(self.sample_rows(sample)).with_range_from(self.rows)
         return replace(self, images=images)

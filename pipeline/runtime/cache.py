@@ -12,13 +12,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cachedmethod
-from filelock import FileLock, Timeout
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from pictier.pipeline.runtime import files
@@ -80,7 +79,7 @@ class Cache:
         if not self._make_writable(folder):
             yield None
             return
-        with FileLock(folder / LOCK, is_singleton=True):  # so that its holder may take it again
+        with _lock_of(folder, is_singleton=True):  # so that its holder may take it again
             os.utime(folder)  # pruning goes by last use
             for leftover in folder.glob(f"*{files.PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
@@ -122,7 +121,7 @@ class Cache:
         freed = 0
         for folder in (folder for stage in STAGES for folder in self._entries(stage)):
             if folder.stat().st_mtime <= time.time() - unused_days * 86400:
-                with suppress(Timeout):
+                with suppress(TimeoutError):
                     freed += _delete(folder)
         return freed
 
@@ -193,6 +192,12 @@ def user_cache() -> Cache:
     return Cache(user_cache_folder())
 
 
+def _lock_of(folder: Path, **options: Any) -> AbstractContextManager[Any]:
+    from filelock import FileLock  # it imports asyncio, and most commands take no lock
+
+    return FileLock(folder / LOCK, **options)
+
+
 def _in_file(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
     with files.disk_errors(path), closing(sqlite3.connect(path)) as database:
         database.executescript(_PREPARE_ROWS)
@@ -209,7 +214,7 @@ def _discard(path: Path) -> None:
 
 
 def _delete(folder: Path) -> int:
-    with FileLock(folder / LOCK, timeout=0):
+    with _lock_of(folder, timeout=0):
         size = _size(folder)
         for path in _data_files(folder):
             path.unlink()

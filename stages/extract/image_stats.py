@@ -31,7 +31,6 @@ YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0
 _WIDTH, _HEIGHT, _DEEP, _LOW, _HIGH, _CONTRAST, _THUMBNAIL = range(7)
 STATS_LENGTH = _THUMBNAIL + _SIDE**2 + 2 * _CHROMA_SIDE**2
 
-LAYOUT_VALUES = 48
 # In grey levels: more than noise and compression leave in a thumbnail, and less than a white shoe on white.
 _FLAT_DEVIATION = 3
 _NOISE_DEVIATION = 5  # of single pixels

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Vectors
+from pictier.stages.arrays import LAYOUT_VALUES, Array, Vectors
 from pictier.stages.errors import PictierError
-from pictier.stages.extract.image_stats import LAYOUT_VALUES
 from pictier.stages.index.engines.vectors import AnyVectors, LazyVectors, as_vectors, row_blocks, subset
 
 FEATURELESS_VERSION = 3

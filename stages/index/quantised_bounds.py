@@ -13,8 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Vectors, blocks
-from pictier.stages.index.engines.distance import unit_scale
-from pictier.stages.index.engines.exact.pca_bounds import LEAST_SQUARE, principal_axes
+from pictier.stages.index.engines.vectors import LEAST_SQUARE
 
 _FEWEST_AXES, _MOST_AXES = 64, 256
 _LOST_SHARE = 0.05  # of the variance, that the axes may leave out
@@ -32,6 +31,10 @@ class Sketcher(NamedTuple):
 
     @classmethod
     def fit(cls, sample: Vectors) -> Self:
+        # Imported here, as every command on a collection loads its sketchers, and few fit one.
+        from pictier.stages.index.engines.distance import unit_scale
+        from pictier.stages.index.engines.exact.pca_bounds import principal_axes
+
         centre = sample.mean(axis=0, dtype=np.float64)
         scale = unit_scale(sample - centre)
         z = ((sample - centre) * scale).astype(np.float32)

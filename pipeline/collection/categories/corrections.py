@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.pipeline.collection.categories.assignments import Assignments
-from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_rows
 from pictier.pipeline.collection.input_paths import Paths
 from pictier.pipeline.collection.selection import Which, category_number
 from pictier.pipeline.collection.storage.schema import FileRow
@@ -18,8 +17,6 @@ from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
-from pictier.stages.index import GraphRule
-from pictier.stages.index.rules.base import nearest_labels
 from pictier.stages.index.rules.cluster_matching import Pin
 from pictier.stages.index.rules.tiers import Tiers
 
@@ -84,6 +81,9 @@ class Corrections:
 
     def split(self, category: Which, parts: int = 2) -> list[int]:
         """Clusters a category into parts, and returns their numbers. The largest keeps number and name."""
+        from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_rows
+        from pictier.stages.index import GraphRule
+
         with self._storage.changing() as snapshot:
             before = Assignments.load(snapshot)
             number = _number(category, before)
@@ -122,6 +122,8 @@ def _pinned_together(pins: Array) -> Array:
 
 def _placed_like_nearest(snapshot: Snapshot, assignments: Assignments, rows: Ids, number: int) -> Assignments:
     """Gives these rows, in every tier, the categories of their nearest member of category `number`."""
+    from pictier.stages.index.rules.base import nearest_labels
+
     members = np.flatnonzero(assignments.tiers.labels == number)
     if not len(members) or not len(rows := np.setdiff1d(rows, members)):
         return assignments

@@ -17,8 +17,8 @@ from pictier.pipeline.datasets import Columns, Item
 from pictier.pipeline.datasets.folders.export_marker import export_above
 from pictier.pipeline.datasets.folders.scanning import Scan, file_identity, walk_folder
 from pictier.pipeline.datasets.images import Skipped, check_image_count
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.datasets.names import split_name
-from pictier.pipeline.datasets.sources import Listing
 from pictier.pipeline.datasets.tables.archive_columns import ArchiveColumns, UnclearColumns
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted

@@ -28,9 +28,8 @@ from pictier.pipeline.collection.storage.state import CollectionSettings, Json, 
 from pictier.pipeline.datasets.names import normalised_name
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.stamps import holds
-from pictier.stages.arrays import Array, Ids, Vectors, batched
-from pictier.stages.extract import UnreadableImage, inspect_image
-from pictier.stages.extract.image_stats import LAYOUT_VALUES, colour_layouts, is_flat
+from pictier.stages.arrays import LAYOUT_VALUES, Array, Ids, Vectors, batched
+from pictier.stages.extract import UnreadableImage
 from pictier.stages.index.embeddings import diameter_of
 
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy)")
@@ -167,6 +166,8 @@ def _colours_of_the_faintest(
     snapshot: Snapshot, arrays: list[Vectors], relocation: Relocation
 ) -> dict[str, Array]:
     """Release 0.1.0 kept no colours, so the files that may be featureless are looked at again."""
+    from pictier.stages.extract.image_stats import colour_layouts, inspect_image, is_flat
+
     lengths = [np.sqrt(np.einsum("ij,ij->i", x, x)) for x in arrays]
     strength = np.min([length / (np.median(length) or 1) for length in lengths], axis=0)
     faintest = np.argsort(strength, kind="stable")[: np.count_nonzero(strength == 0) + _MOST_LOOKED_AT]

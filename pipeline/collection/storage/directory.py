@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from pictier.pipeline.collection.storage.database import CATALOGUE
 from pictier.pipeline.runtime import files
@@ -73,6 +72,8 @@ def reporting_damage(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(path: Path, collection: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # it imports asyncio, which a reader has no need of
+
     lock = FileLock(path)
     try:
         lock.acquire(timeout=1)

@@ -4,11 +4,14 @@ A slot is a segment's number times 2¹⁶, plus a row in it. Rows are read, not 
 and so that memory and address space stay small.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -17,9 +20,11 @@ from pictier.pipeline.collection.storage.schema import SegmentRow
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import Embeddings, Featureless, diameter_of
 from pictier.stages.index.quantised_bounds import Sketcher
+
+if TYPE_CHECKING:
+    from pictier.stages.index.category_metric import CategoryMetric
 
 SEGMENT_ROWS = 2**16
 _SAMPLE_ROWS = 4096  # that a sketcher learns from
@@ -31,6 +36,7 @@ class Segments:
     def __init__(self, folder: Path, state: State, rows: Sequence[SegmentRow]) -> None:
         self._folder, self._state = folder, state
         self.rows = {row.id: row for row in rows}
+        self._length_at_start = len(self)
 
     def __len__(self) -> int:
         return sum(row.length - len(row.dead) // 2 for row in self.rows.values())
@@ -46,12 +52,14 @@ class Segments:
 
     @cached_property
     def metric(self) -> CategoryMetric | None:
+        from pictier.stages.index.category_metric import CategoryMetric
+
         return CategoryMetric.from_state(self._learned)
 
     @cached_property
     def sketchers(self) -> list[Sketcher]:
         """Of each sketched level, or none before the first `sketch`."""
-        levels = self.sketched_levels if self._learned else ()
+        levels = [level for level in range(len(self.levels) + 1) if f"{level}.axes" in self._learned]
         return [
             Sketcher(*(self._learned[f"{level}.{name}"] for name in Sketcher._fields)) for level in levels
         ]
@@ -136,6 +144,8 @@ class Segments:
 
     @property
     def has_outgrown_sketchers(self) -> bool:
+        if self._state.sketchers and len(self) == self._length_at_start:  # the last change saw to it
+            return False
         if self.metric:
             return self.metric.is_outgrown_by(len(self))
         learned_from = self._state.sketchers_from

@@ -1,7 +1,10 @@
 """A collection as one command sees it: the catalogue, the vectors and the settings, at one moment."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,18 +13,20 @@ from pictier.pipeline.collection.storage.schema import FileRow, PictureRow, Stat
 from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.collection.storage.vector_store import SegmentStore
-from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime import files
 from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
-from pictier.stages.index import TwoLevelIndex
-from pictier.stages.index.category_metric import CategoryMetric
-from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.index.rules.tiers import Tiers
-from pictier.stages.protocols import Rule
+
+if TYPE_CHECKING:
+    from pictier.pipeline.model.levels import Levels
+    from pictier.stages.index import TwoLevelIndex
+    from pictier.stages.index.category_metric import CategoryMetric
+    from pictier.stages.index.embeddings import Embeddings
+    from pictier.stages.protocols import Rule
 
 
 class Snapshot:
@@ -31,7 +36,7 @@ class Snapshot:
         expect_lookups_under(catalogue.folders.watched_paths())
 
     @classmethod
-    def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> "Snapshot":
+    def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> Snapshot:
         state = state or State.loads(catalogue.state[0].json)
         return cls(folder, catalogue, state, Segments(folder, state, list(catalogue.segments)))
 
@@ -79,6 +84,8 @@ class Snapshot:
 
     def index(self, rule: Rule | None = None) -> TwoLevelIndex:
         """Over the stored vectors. It needs the `rule` only to form categories."""
+        from pictier.stages.index import TwoLevelIndex
+
         settings = self.state.settings.index
         return TwoLevelIndex(rule=rule, ranking=settings.search, blend=settings.blend).attach(self.vectors)
 
@@ -147,6 +154,8 @@ class Snapshot:
                 raise files.DamagedFile(f"{name} does not match its checksum")
 
     def _metric_of_all(self) -> CategoryMetric | None:
+        from pictier.stages.index.category_metric import CategoryMetric
+
         batches = self.catalogue.pictures.with_vectors().batches()
         columns = np.hstack(
             [

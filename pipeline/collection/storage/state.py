@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from pictier.pipeline.config.schema import LEVELS
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.model.index_settings import IndexSettings
 from pictier.stages.extract import Loading

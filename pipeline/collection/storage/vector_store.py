@@ -1,9 +1,12 @@
 """A collection's vectors on disk, as the index searches them. A key is a slot, and an id a picture's."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +14,14 @@ from pictier.pipeline.collection.storage.catalogue import Catalogue
 from pictier.pipeline.collection.storage.segments import SEGMENT_ROWS, Segments
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
-from pictier.stages.arrays import Array, Ids, Vectors, batched, blocks
-from pictier.stages.extract.image_stats import LAYOUT_VALUES
-from pictier.stages.index import HnswIndex
-from pictier.stages.index.category_metric import CategoryMetric
+from pictier.stages.arrays import LAYOUT_VALUES, Array, Ids, Vectors, batched, blocks
 from pictier.stages.index.embeddings import Embeddings, Featureless
 from pictier.stages.index.engines.vectors import LazyVectors
 from pictier.stages.threads import thread_count
+
+if TYPE_CHECKING:
+    from pictier.stages.index import HnswIndex
+    from pictier.stages.index.category_metric import CategoryMetric
 
 _MOST_THREADS = 8  # each holds a segment's sketches
 _MOST_BYTES_CHECKED = 2**29  # of a graph, by a query; checking more would cost more than the graph saves
@@ -148,6 +152,8 @@ class SegmentStore:
 
     @property
     def _engine(self) -> HnswIndex:
+        from pictier.stages.index import HnswIndex
+
         return HnswIndex(**self._state.settings.index.engine_arguments)
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.config.schema import LEVELS, LevelName
+from pictier.pipeline.config.level_names import LEVELS, LevelName
 from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baselines, strongest
 from pictier.pipeline.experiment.methods.classification import classify_flat, flat_validation_f
 from pictier.pipeline.experiment.methods.flat_search import FlatVectors, flat_search

@@ -8,8 +8,9 @@ from optuna import Trial
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from pictier.pipeline.config.factories import make_descriptor, takes_radii
+from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.overrides import as_addition, composed, literal
-from pictier.pipeline.config.schema import LEVELS, Settings
+from pictier.pipeline.config.schema import Settings
 from pictier.stages.errors import PictierError
 from pictier.stages.protocols import DescriptorTraits
 

@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from pictier.stages.user_cache import CONVERTED_MODELS, LOCK, user_cache_folder
 
@@ -22,6 +21,8 @@ def cache_folder(identity: object) -> Path:
 
 def kept(folder: Path, make: Callable[[], bytes]) -> bytes:
     """As an .npz, whose own checksum shows damage. A cache that can't be written costs only time."""
+    from filelock import FileLock  # it imports asyncio
+
     path, unfinished = folder / "graph.npz", folder / "partial.npz"
     with ExitStack() as locked:
         with suppress(OSError):

@@ -9,6 +9,8 @@ import numpy as np
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.errors import PictierError
 
+LEAST_SQUARE = 1e-30  # a smaller square may underflow in float32, so bounds leave this much room
+
 # Beyond this, a distance might not fit in float32.
 _GREATEST_VALUE = 1e32
 

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+import PIL.Image
 import pytest
 
 pytestmark = pytest.mark.slow
 
-SLOW = {"numba", "scipy", "sklearn", "pandas", "hydra", "mlflow", "torch", "transformers", "faiss", "cv2"}
+FOR_IMAGES = {"PIL", "cv2", "numba", "llvmlite", "scipy", "yaml"}
+SLOW = FOR_IMAGES | {"faiss", "filelock", "hydra", "mlflow", "pandas", "pydantic", "rich", "sklearn", "torch", "transformers"}
 PROGRAM = """
 import atexit, sys
 from pictier.pipeline.commands.cli import main
@@ -21,11 +23,20 @@ def slow_imports(*arguments):
     return SLOW & set(printed.splitlines()[-1].split())
 
 
-def test_commands_that_compute_on_no_vector_import_none_of_them(pictier, photos, tmp_path):
+def test_each_quick_command_imports_no_more_than_it_needs(pictier, photos, tmp_path):
     saved, image = tmp_path / "saved", min(photos.rglob("*.png"))
     pictier("build", photos, saved)
-    for name, *rest in [["label", "mine", image], ["category"], ["groups"], ["sync"]]:
-        assert not slow_imports(name, saved, *rest), name
+    PIL.Image.open(image).rotate(90).save(query := tmp_path / "query.png")
+    pictier("classify", saved, query)  # it fits the classifier, which the collection keeps
+    for (name, *rest), allowed in [
+        (["category"], set()),
+        (["groups"], set()),
+        (["search", query], FOR_IMAGES),
+        (["classify", query], FOR_IMAGES),
+        (["label", "mine", image], {"filelock"}),
+        (["sync"], {"filelock", "PIL", "llvmlite"}),
+    ]:
+        assert slow_imports(name, saved, *rest) <= allowed, name
 
 
 def test_words_need_no_torch_once_the_model_is_converted(pictier, photos, tmp_path, monkeypatch):

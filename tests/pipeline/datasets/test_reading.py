@@ -11,7 +11,7 @@ from scenes import save, scene
 
 from pictier.pipeline import Collection
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.sources import Listing
+from pictier.pipeline.datasets.item import Listing
 from pictier.pipeline.model.training import read_images
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner

@@ -16,7 +16,8 @@ from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.config.overrides import Command
 from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.sources import Listing, Listings
+from pictier.pipeline.datasets.item import Listing
+from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.model.extractor import Task, embed, extract_rows

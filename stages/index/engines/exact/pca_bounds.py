@@ -24,6 +24,7 @@ from pictier.stages.index.engines.distance import LEAST_DISTANCE, rounding_slack
 from pictier.stages.index.engines.exact.int8_products import LARGEST_SIGNED, relative_speed
 from pictier.stages.index.engines.exact.tiled_matmul import TILE, multiply, pack, round_up
 from pictier.stages.index.engines.simd import LANES, inlined, kernel, load, multiply_add, spread, total
+from pictier.stages.index.engines.vectors import LEAST_SQUARE
 from pictier.stages.threads import in_slices
 
 _STAGES = (16, 32, 64, 96, 128, 192, 256)
@@ -34,7 +35,7 @@ FEWEST_FOR_AXES = 6000
 _FEW_SURVIVORS = 0.1
 _MEASURING_COST = 5  # of a value, against one in the product
 # Products of longer vectors might overflow, and those of shorter ones underflow.
-_GREATEST_SQUARE, LEAST_SQUARE = 1e30, 1e-30
+_GREATEST_SQUARE = 1e30
 _ROWS_AT_ONCE = 8 * TILE
 _SLAB_ROWS, _SLAB_VALUES = 2**15, 2**24
 
