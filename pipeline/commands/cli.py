@@ -33,10 +33,11 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=collections.group.commands
-    | editing.group.commands
-    | cleaning.group.commands
-    | experiments.group.commands,
+    commands=[
+        command
+        for module in (collections, editing, cleaning, experiments)
+        for command in module.group.commands.values()
+    ],
     context_settings={"show_default": True},
 )
 @click.version_option(package_name="pictier", message="pictier %(version)s", help="Print the version.")

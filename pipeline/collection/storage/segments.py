@@ -185,7 +185,7 @@ class Segments:
     def verify(self) -> None:
         """Reads every row."""
         for row in self.rows.values():
-            for level in self.sketched_levels:
+            for level in range(len(self.sketchers)):
                 self.sketches(row.id, level)
             for level, part in product(self.levels, blocks(row.length, _ROWS_AT_ONCE)):
                 self._records(row.id, level, np.arange(part.start, part.stop))

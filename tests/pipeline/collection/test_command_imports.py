@@ -9,7 +9,18 @@ import pytest
 pytestmark = pytest.mark.slow
 
 FOR_IMAGES = {"PIL", "cv2", "numba", "llvmlite", "scipy", "yaml"}
-SLOW = FOR_IMAGES | {"faiss", "filelock", "hydra", "mlflow", "pandas", "pydantic", "rich", "sklearn", "torch", "transformers"}
+SLOW = FOR_IMAGES | {
+    "faiss",
+    "filelock",
+    "hydra",
+    "mlflow",
+    "pandas",
+    "pydantic",
+    "rich",
+    "sklearn",
+    "torch",
+    "transformers",
+}
 PROGRAM = """
 import atexit, sys
 from pictier.pipeline.commands.cli import main
