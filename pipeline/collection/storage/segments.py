@@ -36,7 +36,7 @@ class Segments:
     def __init__(self, folder: Path, state: State, rows: Sequence[SegmentRow]) -> None:
         self._folder, self._state = folder, state
         self.rows = {row.id: row for row in rows}
-        self._length_at_start = len(self)
+        self._rows_at_start = dict(self.rows)
 
     def __len__(self) -> int:
         return sum(row.length - len(row.dead) // 2 for row in self.rows.values())
@@ -144,7 +144,7 @@ class Segments:
 
     @property
     def has_outgrown_sketchers(self) -> bool:
-        if self._state.sketchers and len(self) == self._length_at_start:  # the last change saw to it
+        if self._state.sketchers and self.rows == self._rows_at_start:  # the last change saw to it
             return False
         if self.metric:
             return self.metric.is_outgrown_by(len(self))
