@@ -1,0 +1,70 @@
+"""A MkDocs hook that shows each notebook of docs/tutorials as a page, with its outputs.
+
+The notebooks are committed without outputs. The tests run them and leave the outputs in build/tutorials, so
+the site runs only a notebook that has been edited since, or has never been run.
+"""
+
+import html
+import re
+import tempfile
+from pathlib import Path
+
+import nbformat
+from mkdocs.structure.files import File
+from nbclient import NotebookClient
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+TUTORIALS = sorted((REPOSITORY / "docs" / "tutorials").glob("*.ipynb"))
+_OUTPUTS = REPOSITORY / "build" / "tutorials"
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def run(tutorial, folder):
+    """Runs the notebook in a fresh kernel that works in `folder`. Stores and returns it with its outputs."""
+    notebook = nbformat.read(tutorial, as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}, coalesce_streams=True).execute()
+    # The reader's folder is another one, so paths are shown from it.
+    text = nbformat.writes(notebook).replace(f"{Path(folder).resolve()}/", "")
+    _OUTPUTS.mkdir(parents=True, exist_ok=True)
+    (_OUTPUTS / tutorial.name).write_text(text, "utf-8")
+    return nbformat.reads(text, as_version=4)
+
+
+def on_files(files, config):
+    for tutorial in TUTORIALS:
+        page = _page(_with_outputs(tutorial), tutorial.name)
+        files.append(File.generated(config, f"tutorials/{tutorial.stem}.md", content=page))
+
+
+def _with_outputs(tutorial):
+    if (stored := _OUTPUTS / tutorial.name).exists():
+        notebook, current = (nbformat.read(path, as_version=4) for path in (stored, tutorial))
+        if [cell.source for cell in notebook.cells] == [cell.source for cell in current.cells]:
+            return notebook
+    with tempfile.TemporaryDirectory() as folder:
+        return run(tutorial, folder)
+
+
+def _page(notebook, name):
+    parts = []
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            parts.append(cell.source)
+            continue
+        parts.append(f"```python\n{cell.source}\n```")
+        if shown := "".join(map(_as_html, cell.outputs)):
+            parts.append(f'<div class="output">{shown}</div>')
+    parts.insert(1, f'<a class="md-button" href="{name}" download>Download this notebook</a>')
+    return "\n\n".join(parts)
+
+
+def _as_html(output):
+    data = {"text/plain": output.text} if output.output_type == "stream" else output.data
+    if "text/html" in data:
+        return data["text/html"]
+    if "image/png" in data:
+        return (
+            f'<img alt="{html.escape(data["text/plain"])}" src="data:image/png;base64,{data["image/png"]}">'
+        )
+    text = _TERMINAL_CODES.sub("", data.get("text/plain", "")).strip("\n")
+    return f"<pre>{html.escape(text)}</pre>" if text else ""
