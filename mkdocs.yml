@@ -64,7 +64,11 @@ markdown_extensions:
       # GitHub's anchors, so that a link works in both places.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
-hooks: [docs/site/repository_pages.py, docs/site/commands_page.py, docs/site/tutorial_pages.py]
+hooks:
+  - docs/site/repository_pages.py
+  - docs/site/commands_page.py
+  - docs/site/tutorial_pages.py
+  - docs/site/local_resources.py
 
 plugins:
   - search

@@ -42,7 +42,11 @@ def pick(collection: str, n: int) -> None:
 
 @group.command()
 @options.collection
-@argument("decision", type=click.Choice(["keep", "separate", "discard", "dismiss", "clear"]))
+@argument(
+    "decision",
+    type=click.Choice(["keep", "separate", "discard", "dismiss", "clear"]),
+    help="What you decide, as above.",
+)
 @argument("images", metavar="PATH...", nargs=-1, required=True, help="Files, folders or tables of paths.")
 @option("--finding", help="Dismiss only this kind of finding.")
 def review(

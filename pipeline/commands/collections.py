@@ -191,7 +191,9 @@ def classify(
 
 @group.command()
 @options.collection
-@option("--output", "-o", metavar="FILE.html", type=options.PATH, default="report.html")
+@option(
+    "--output", "-o", metavar="FILE.html", type=options.PATH, default="report.html", help="The file to write."
+)
 def report(collection: str, output: Path) -> None:
     """Write the gallery, as one offline HTML file."""
     pipeline.Collection(collection).report(output)

@@ -74,8 +74,13 @@ def labels(collection: str) -> None:
 
 @group.command()
 @options.collection
-@argument("action", type=click.Choice(["list", "rename", "merge", "split", "move"]), default="list")
-@argument("arguments", metavar="...", nargs=-1)
+@argument(
+    "action",
+    type=click.Choice(["list", "rename", "merge", "split", "move"]),
+    default="list",
+    help="What to do; list by default.",
+)
+@argument("arguments", metavar="[ARGUMENTS]...", nargs=-1, help="Those of the action, as above.")
 @options.tier
 def category(
     collection: str,

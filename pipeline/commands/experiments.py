@@ -146,7 +146,7 @@ def rerun(
 
 @group.command()
 @options.runs_dir
-@option("--port", type=click.IntRange(1, 65535), default=5000)
+@option("--port", type=click.IntRange(1, 65535), default=5000, help="The port on 127.0.0.1.")
 @option("--browser/--no-browser", default=True, help="Open the latest results, if this is a terminal.")
 def ui(runs_dir: Path, port: int, browser: bool) -> None:
     """Open the runs in MLflow's UI, on loopback."""
