@@ -15,18 +15,26 @@ group = click.Group()
 
 @group.command()
 @options.collection
-@option("--similar", is_flag=True, help="Add other views of each scene, and pages of one layout.")
+@option(
+    "--similar", is_flag=True, help="Also list other views of the same scene, and pages with the same layout."
+)
 def copies(collection: str, similar: bool) -> None:
-    """List copies and variants, and the files that an export without copies keeps."""
+    """List duplicates and near-duplicates.
+
+    The column `keep` says which files `export --without-copies` includes.
+    """
     rows = pipeline.Collection(collection).copies(similar=similar)
     print_rows(["set", "path", "kind", "keep", "width", "height", "bytes", "differs"], rows)
-    say(f"Found {counted(len({row.set for row in rows}), 'set')}, of {counted(len(rows), 'file')}.")
+    say(
+        f"Found {counted(len({row.set for row in rows}), 'set')} of duplicates, with "
+        f"{counted(len(rows), 'file')} in all."
+    )
 
 
 @group.command()
 @options.collection
 def check(collection: str) -> None:
-    """List leaks, wrong labels and bad images, the worst first."""
+    """List leaks between splits, wrong labels and bad images."""
     rows = pipeline.Collection(collection).check()
     print_rows(["path", "finding", "score", "detail"], rows)
     say(f"{counted(len(rows), 'finding')}.")
@@ -34,9 +42,9 @@ def check(collection: str) -> None:
 
 @group.command()
 @options.collection
-@option("-n", type=int, default=20, help="How many images.")
+@option("-n", type=int, default=20, help="The number of images to pick.")
 def pick(collection: str, n: int) -> None:
-    """List a varied subset with no copies: the images to label first."""
+    """Choose a varied sample of images to label first."""
     print_rows(["path", "why"], pipeline.Collection(collection).pick(n))
 
 
@@ -45,24 +53,30 @@ def pick(collection: str, n: int) -> None:
 @argument(
     "decision",
     type=click.Choice(["keep", "separate", "discard", "dismiss", "clear"]),
-    help="What you decide, as above.",
+    help="One of the decisions listed above.",
 )
-@argument("images", metavar="PATH...", nargs=-1, required=True, help="Files, folders or tables of paths.")
-@option("--finding", help="Dismiss only this kind of finding.")
+@argument(
+    "images",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    help="The images, as files, folders or tables that list them.",
+)
+@option("--finding", help="With `dismiss`, hide only this kind of finding, such as blurred.")
 def review(
     collection: str,
     decision: Literal["keep", "separate", "discard", "dismiss", "clear"],
     images: Sequence[str],
     finding: str | None,
 ) -> None:
-    """Decide about copies and findings. No file is touched.
+    """Record a decision about images. No file is changed.
 
     \b
-    keep        It is the one to keep of its copies with that label.
-    separate    It is no copy, so it is never left out for another.
-    discard     Leave it out of every export.
-    dismiss     Nothing is wrong with it.
-    clear       Forget these decisions.
+    keep        Export this file instead of its copies with the same label.
+    separate    Do not treat this file as a copy of another.
+    discard     Leave this file out of every export.
+    dismiss     Stop reporting this file in `pictier check`.
+    clear       Remove your earlier decisions about this file.
     """
     count = pipeline.Collection(collection).review(decision, images, finding=finding)
-    say(f"Stored {decision} for {counted(count, 'image')}.")
+    say(f"Recorded the decision '{decision}' for {counted(count, 'image')}.")

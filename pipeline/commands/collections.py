@@ -17,7 +17,9 @@ group = click.Group()
 
 _images = argument("images", metavar="IMAGE...", nargs=-1, required=True, help=options.IMAGES_HELP)
 _labels = option(
-    "--labels", type=options.PATH, help="A table of images and labels, in place of folder names."
+    "--labels",
+    type=options.PATH,
+    help="A table of images and their labels, to use instead of the folders' names.",
 )
 
 
@@ -27,13 +29,20 @@ _labels = option(
 )
 @options.collection
 @options.overrides
-@option("--model", metavar="NAME", help="A pretrained model: dinov2, siglip, a hub name or a folder.")
+@option(
+    "--model",
+    metavar="NAME",
+    help="Describe the images with a pretrained model: dinov2, siglip, a name on the Hugging Face Hub, or a "
+    "folder.",
+)
 @_labels
-@option("--run", help="Take the settings of this MLflow run id or result key.")
+@option("--run", help="Use the settings of an experiment's result, given by its key or MLflow run id.")
 @options.runs_dir
 @options.tracking_uri
 @options.config_dir
-@option("--replace", is_flag=True, help="Replace the collection that is there.")
+@option(
+    "--replace", is_flag=True, help="Rebuild an existing collection, keeping your labels and corrections."
+)
 def build(
     images: str,
     collection: str,
@@ -46,7 +55,7 @@ def build(
     config_dir: Path | None,
     replace: bool,
 ) -> None:
-    """Describe and group a folder of images, and save the index."""
+    """Index and cluster images, and save them as a collection."""
     built = pipeline.Collection.build(
         images,
         collection,
@@ -61,10 +70,11 @@ def build(
     )
     say_size(built, collection)
     if not overrides and not run:
-        say("For finer or coarser ones, use pictier regroup with --granularity 2, or --categories N.")
+        say("For more or fewer categories, use pictier regroup with --granularity 2, or --categories N.")
     if not (model or run or any(override.startswith("descriptor@") for override in overrides)):
         say(
-            "For categories by meaning, not looks, add --model dinov2; --model siglip also searches by words."
+            "To group images by what they show, build with --model dinov2. --model siglip also lets you "
+            "search by text."
         )
 
 
@@ -83,7 +93,7 @@ def add(
     label_column: Sequence[str],
     config_dir: Path | None,
 ) -> None:
-    """Insert images, without a rebuild."""
+    """Add images to a collection without rebuilding it."""
     added = pipeline.Collection(collection, config_dir).add(
         images, labels=labels, path_column=path_column, label_column=label_column or None
     )
@@ -100,13 +110,14 @@ def add(
 @options.collection
 @options.config_dir
 def sync(collection: str, config_dir: Path | None) -> None:
-    """Follow new, changed, moved and deleted files."""
+    """Update a collection with new, changed, moved and deleted files."""
     done = pipeline.Collection(collection, config_dir).sync()
     say(f"{done.new:,} new, {done.changed:,} changed, {done.moved:,} moved, {done.deleted:,} deleted.")
     for folder, count in done.away.items():
         say(
-            f"Kept {counted(count, 'image')} out of reach in {folder}. Mount or restore it, "
-            "add its new place, or use pictier remove if they are gone for good."
+            f"Kept {counted(count, 'image')} whose folder {folder} is unavailable. Mount or restore the "
+            "folder, or use pictier add if it has moved. If the images are gone for good, use pictier "
+            "remove."
         )
 
 
@@ -114,14 +125,14 @@ def sync(collection: str, config_dir: Path | None) -> None:
 @options.collection
 @argument("images", metavar="PATH...", nargs=-1, required=True, help="Images, or folders of them.")
 def remove(collection: str, images: Sequence[str]) -> None:
-    """Take images out of a collection. Their files stay."""
+    """Remove images from a collection, without deleting their files."""
     say(f"Removed {counted(pipeline.Collection(collection).remove(images), 'image')} from {collection}.")
 
 
 @group.command()
 @options.collection
 @options.tier
-@option("--named", metavar="WORDS", default="", help="Only the files with these in their name.")
+@option("--named", metavar="WORDS", default="", help="List only the files whose names contain these words.")
 def groups(collection: str, tier: int | None, named: str) -> None:
     """List every image with its category."""
     members = pipeline.Collection(collection).iter_groups(tier, named=named)
@@ -133,13 +144,19 @@ def groups(collection: str, tier: int | None, named: str) -> None:
 @group.command()
 @options.collection
 @argument("images", metavar="[IMAGE]...", nargs=-1, help=options.IMAGES_HELP)
-@option("--text", metavar="WORDS", multiple=True, help="Search by words, in a collection of --model siglip.")
-@option("-k", type=int, default=5, help="Neighbours for each query.")
+@option(
+    "--text",
+    metavar="WORDS",
+    multiple=True,
+    help="Search by a text description. The collection must be built with --model siglip or another "
+    "image-text model.",
+)
+@option("-k", type=int, default=5, help="The number of results for each query.")
 @option(
     "--rerank",
     metavar="NAME",
     default="none",
-    help="Take a second look at the first results: expand, or match.",
+    help="Re-rank the top results by query expansion (expand) or by matching local features (match).",
 )
 @options.path_column
 @options.config_dir
@@ -152,7 +169,7 @@ def search(
     path_column: str | None,
     config_dir: Path | None,
 ) -> None:
-    """Find the images most like each query."""
+    """Find the images that are most similar to a query."""
     matches = pipeline.Collection(collection, config_dir).search(
         images or None, k, text=text or None, path_column=path_column, rerank=rerank
     )
@@ -161,16 +178,21 @@ def search(
 
 @group.command()
 @options.collection
-@option("-k", type=int, default=20, help="Neighbours for each image.")
+@option("-k", type=int, default=20, help="The number of nearest images to pair each image with.")
 def pairs(collection: str, k: int) -> None:
-    """List the pairs of images to match for 3-D reconstruction, as COLMAP and hloc read them."""
+    """List image pairs for 3-D reconstruction in COLMAP or hloc."""
     print_text("".join(f"{a} {b}\n" for a, b in pipeline.Collection(collection).pairs(k)))
 
 
 @group.command()
 @options.collection
 @_images
-@option("--words", metavar="A,B,C", help="Choose among these, in a collection of --model siglip.")
+@option(
+    "--words",
+    metavar="A,B,C",
+    help="Choose among these class names, without labelled examples. The collection must be built with "
+    "--model siglip or another image-text model.",
+)
 @options.path_column
 @options.config_dir
 def classify(
@@ -180,7 +202,7 @@ def classify(
     path_column: str | None,
     config_dir: Path | None,
 ) -> None:
-    """Give each query a label, a category, and the chance that the label is right."""
+    """Predict the label and the category of each query image."""
     predictions = pipeline.Collection(collection, config_dir).classify(
         images, words=words, path_column=path_column
     )
@@ -195,14 +217,19 @@ def classify(
     "--output", "-o", metavar="FILE.html", type=options.PATH, default="report.html", help="The file to write."
 )
 def report(collection: str, output: Path) -> None:
-    """Write the gallery, as one offline HTML file."""
+    """Write a gallery of the collection as one offline HTML file."""
     pipeline.Collection(collection).report(output)
     say(f"Wrote {output}")
 
 
 @group.command("open")
 @options.collection
-@option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1; 0 is any free one.")
+@option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The port to listen on, at 127.0.0.1. 0 chooses a free port.",
+)
 @option("--browser/--no-browser", default=True, help="Open the address in a browser.")
 @options.config_dir
 def open_app(collection: str, port: int, browser: bool, config_dir: Path | None) -> None:
@@ -212,17 +239,29 @@ def open_app(collection: str, port: int, browser: bool, config_dir: Path | None)
 
 @group.command()
 @options.collection
-@argument("folder", metavar="DIR", help="A folder, or FILE.csv for a manifest alone.")
-@option(
-    "--by", type=click.Choice(["category", "label"]), default="category", help="What the folders stand for."
+@argument(
+    "folder",
+    metavar="DIR",
+    help="The folder to write to. Give a name that ends in .csv to write only a table of the images.",
 )
-@option("--link", is_flag=True, help="Make symbolic links, not copies.")
+@option(
+    "--by",
+    type=click.Choice(["category", "label"]),
+    default="category",
+    help="Whether to make a folder for each category or for each label.",
+)
+@option("--link", is_flag=True, help="Make symbolic links instead of copying the files.")
 @options.tier
-@option("--without-copies", is_flag=True, help="Keep one of each set, and write a manifest.")
+@option(
+    "--without-copies",
+    is_flag=True,
+    help="Leave out duplicates, and write a manifest.csv with labels and splits.",
+)
 @option(
     "--format",
     type=click.Choice(["folders", "parquet"]),
-    help="parquet writes files for datasets.load_dataset. It is the default for DIR.parquet.",
+    help="`parquet` writes Parquet files that Hugging Face's datasets.load_dataset can read. The "
+    "default is `folders`, unless DIR ends in .parquet.",
 )
 def export(
     collection: str,
@@ -233,12 +272,18 @@ def export(
     without_copies: bool,
     format: Literal["folders", "parquet"] | None,
 ) -> None:
-    """Make a folder per category or label, or Parquet files. Your own files stay as they are."""
+    """Copy the images into a folder for each category or label.
+
+    It can also write Parquet files. Your original files are not changed.
+    """
     format = format or ("parquet" if folder.lower().endswith(".parquet") else "folders")
     exported = pipeline.Collection(collection).export(
         folder, by=by, link=link, tier=tier, without_copies=without_copies, format=format
     )
-    say(f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were there.")
+    say(
+        f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were already "
+        "there."
+    )
     if format == "parquet":
         say(
             "Each file's name gives its split:",

@@ -22,16 +22,19 @@ group = click.Group()
 @group.command()
 @options.collection
 @argument(
-    "arguments", metavar="[LABEL] [PATH]...", nargs=-1, help="The label, then files, folders or tables."
+    "arguments",
+    metavar="[LABEL] [PATH]...",
+    nargs=-1,
+    help="The label, followed by the images as files, folders or tables.",
 )
-@option("--category", metavar="N", help="Label this whole category.")
-@option("--from", "table", metavar="FILE.csv", type=options.PATH, help="Take a table's labels.")
-@option("--clear", is_flag=True, help="Take the labels away. Give no LABEL.")
+@option("--category", metavar="N", help="Give the label to every image in this category.")
+@option("--from", "table", metavar="FILE.csv", type=options.PATH, help="Import the labels in this table.")
+@option("--clear", is_flag=True, help="Remove the images' labels. Leave out LABEL.")
 @option(
     "--suggested",
     metavar="P",
     type=click.FloatRange(0, 1),
-    help="Accept the suggestions that are this sure or more.",
+    help="Accept all suggested labels with a confidence of at least P.",
 )
 @options.path_column
 @options.label_column
@@ -45,10 +48,12 @@ def label(
     path_column: str | None,
     label_column: Sequence[str],
 ) -> None:
-    """Give images a label, which outranks their folder's name."""
+    """Label images, replacing any labels from their folders' names."""
     opened, paths = pipeline.Collection(collection), list(arguments)
     if sum([bool(table), suggested is not None, bool(paths or category or clear)]) > 1:
-        raise PictierError("--from and --suggested take no label, image, --category or --clear beside them.")
+        raise PictierError(
+            "Use --from or --suggested on its own, without a label, images, --category or --clear."
+        )
     if suggested is not None:
         sure = (row for row in opened.labels() if row.confidence is not None and row.confidence >= suggested)
         count = opened.label_each({row.path: str(row.label) for row in sure}, overwrite=False)
@@ -65,10 +70,13 @@ def label(
 @group.command()
 @options.collection
 def labels(collection: str) -> None:
-    """List every image's label, or else a suggested one."""
+    """List each image's label, or a suggested label if it has none."""
     rows = pipeline.Collection(collection).labels()
     if not any(row.label for row in rows):
-        say("No image has a label, so none can be suggested. Give one of each kind with pictier label.")
+        say(
+            "No image has a label, so none can be suggested. Use pictier label to label at least one image "
+            "of each class."
+        )
     print_rows(["path", "label", "source", "confidence"], rows)
 
 
@@ -78,9 +86,9 @@ def labels(collection: str) -> None:
     "action",
     type=click.Choice(["list", "rename", "merge", "split", "move"]),
     default="list",
-    help="What to do; list by default.",
+    help="One of the actions listed above. The default is to list the categories.",
 )
-@argument("arguments", metavar="[ARGUMENTS]...", nargs=-1, help="Those of the action, as above.")
+@argument("arguments", metavar="[ARGUMENTS]...", nargs=-1, help="The action's arguments, as shown above.")
 @options.tier
 def category(
     collection: str,
@@ -88,20 +96,23 @@ def category(
     arguments: Sequence[str],
     tier: int | None,
 ) -> None:
-    """List or correct the categories, each given by its number or name.
+    """List, rename, merge or split categories, or move their images.
 
     \b
-    rename N NAME      An empty NAME takes it away.
-    merge N M...       Into N.
-    split N [PARTS]    By looks, into 2 parts by default.
-    move N PATH...     N may be `new`.
+    rename N NAME      Name category N. An empty NAME removes its name.
+    merge N M...       Merge the other categories into N. Give numbers or names.
+    split N [PARTS]    Cluster the images of N into PARTS categories, 2 by default.
+    move N PATH...     Move images to category N. Write `new` to start a category.
     """
     corrections = pipeline.Collection(collection).category
     match action, arguments:
         case "list", []:
             print_rows(["category", "name", "images"], corrections.sizes(tier))
         case _ if tier is not None:
-            raise PictierError("--tier is for the list. Names and corrections are for the default tier.")
+            raise PictierError(
+                "--tier can only be used to list categories. You can name and correct only those of the "
+                "default tier."
+            )
         case "rename", [which, name]:
             corrections.rename(which, name)
             say(
@@ -117,18 +128,21 @@ def category(
         case "move", [which, *paths] if paths:
             say(f"Moved them to category {corrections.move(which, paths)}.")
         case _:
-            raise PictierError("Write rename N NAME, merge N M..., split N [PARTS] or move N PATH...")
+            raise PictierError(
+                "The arguments do not fit the action. Write rename N NAME, merge N M..., split N [PARTS] or "
+                "move N PATH..."
+            )
 
 
 @group.command()
 @options.collection
-@option("--granularity", type=float, help="Times as many categories as the images suggest.")
-@option("--categories", type=int, help="This many categories, before any corrections.")
+@option("--granularity", type=float, help="Multiply the number of categories by this factor.")
+@option("--categories", type=int, help="Form exactly this many categories, before applying your corrections.")
 @options.config_dir
 def regroup(
     collection: str, granularity: float | None, categories: int | None, config_dir: Path | None
 ) -> None:
-    """Group all images again, keeping numbers, names and corrections."""
+    """Cluster all images again, keeping your names and corrections."""
     opened = pipeline.Collection(collection, config_dir)
     opened.regroup(granularity=granularity, categories=categories)
     say_size(opened, collection)
@@ -137,7 +151,10 @@ def regroup(
 @group.command()
 @options.collection
 def undo(collection: str) -> None:
-    """Take back the last label, category, review or regroup command. Repeat it to go further back."""
+    """Revert the last label, category, review or regroup command.
+
+    Run it again to go further back.
+    """
     say(f"Undid {pipeline.Collection(collection).undo()}.")
 
 
@@ -147,4 +164,7 @@ def say_size(opened: "Collection", name: str) -> None:
     say(f"{name} holds {counted(len(opened), 'image')} in {categories}.")
     if len(tiers) > 1:
         counts = ", ".join(f"{count:,}" for count in tiers)
-        say(f"Its tiers 0 to {len(tiers) - 1} have {counts} categories. groups --tier N lists one.")
+        say(
+            f"Its tiers 0 to {len(tiers) - 1}, from coarse to fine, have {counts} categories. To list a "
+            "tier, use pictier groups --tier N."
+        )

@@ -26,14 +26,14 @@ _result = argument("result", metavar="ID", help="A result's MLflow run id, or it
 
 @group.command()
 @options.overrides
-@option("--multirun", "-m", is_flag=True, help="Sweep over comma-separated values.")
+@option("--multirun", "-m", is_flag=True, help="Run one job for each combination of comma-separated values.")
 @_images
 @options.config_dir
 @option("--print-config", is_flag=True, help="Print each job's settings and stop.")
 def run(
     overrides: Sequence[str], multirun: bool, images: Path | None, config_dir: Path | None, print_config: bool
 ) -> None:
-    """Run an experiment or a sweep, and log it to MLflow."""
+    """Run an experiment or a sweep, and log its results to MLflow."""
     import yaml
 
     from pictier.pipeline.config.overrides import Command
@@ -56,21 +56,34 @@ def run(
 @group.command()
 @options.runs_dir
 @options.tracking_uri
-@option("--summary", is_flag=True, help="Means and intervals over seeds and folds.")
+@option(
+    "--summary",
+    is_flag=True,
+    help="Print each setting's mean scores and confidence intervals over seeds and folds.",
+)
 @option(
     "--format",
     "form",
     type=click.Choice(["markdown", "csv", "latex"]),
-    help="Of the summary; markdown by default.",
+    help="The format of the summary. The default is markdown.",
 )
-@option("--against", help="The row to compare with, in place of flat search.")
-@option("--score", help="The score to compare; classification_f by default.")
-@option("--rows", metavar="A,B", multiple=True, help="The rows to show, in order. * stands for any text.")
+@option("--against", help="The name of the summary's row to compare the others with, instead of flat search.")
+@option(
+    "--score",
+    help="The score that the summary compares. The default is classification_f, or map for retrieval and "
+    "ari for clustering.",
+)
+@option(
+    "--rows",
+    metavar="A,B",
+    multiple=True,
+    help="The names of the summary's rows to show, in order. * matches any text.",
+)
 @option(
     "--columns",
     metavar="A,B",
     multiple=True,
-    help="The scores to show, and any of n, against, difference, interval.",
+    help="The summary's columns: names of scores, and any of n, against, difference and interval.",
 )
 def results(
     runs_dir: Path,
@@ -84,7 +97,9 @@ def results(
 ) -> None:
     """Print every finished result as CSV, or a summary."""
     if not summary and (form not in (None, "csv") or against or score or rows or columns):
-        raise PictierError("--format, --against, --score, --rows and --columns go with --summary.")
+        raise PictierError(
+            "--format, --against, --score, --rows and --columns can only be used with --summary."
+        )
     from pictier.pipeline.experiment.results import plain_rows, read_results
     from pictier.pipeline.tracking.store import Store
 
@@ -100,7 +115,7 @@ def results(
 @group.command()
 @_result
 @argument("folder", metavar="FOLDER", type=options.PATH, help="A new folder for the model.")
-@option("--register", metavar="NAME", help="Also put it in MLflow's registry.")
+@option("--register", metavar="NAME", help="Also add the model to MLflow's model registry under this name.")
 @options.runs_dir
 @options.tracking_uri
 @_moved_images
@@ -133,7 +148,10 @@ def model(
 def rerun(
     result: str, runs_dir: Path, tracking_uri: str | None, images: Path | None, config_dir: Path | None
 ) -> None:
-    """Compute a result again without the cache. Exits with 0 if its scores agree."""
+    """Check that a result repeats, by computing it without the cache.
+
+    The exit status is 0 if the scores agree with the logged ones.
+    """
     from pictier.pipeline.experiment.rerun import rerun
     from pictier.pipeline.report.rerun_text import rerun_text
     from pictier.pipeline.tracking.store import Store
@@ -147,9 +165,13 @@ def rerun(
 @group.command()
 @options.runs_dir
 @option("--port", type=click.IntRange(1, 65535), default=5000, help="The port on 127.0.0.1.")
-@option("--browser/--no-browser", default=True, help="Open the latest results, if this is a terminal.")
+@option(
+    "--browser/--no-browser",
+    default=True,
+    help="Open the latest results in a browser, if run from a terminal.",
+)
 def ui(runs_dir: Path, port: int, browser: bool) -> None:
-    """Open the runs in MLflow's UI, on loopback."""
+    """Start MLflow's UI on this machine, to compare the results."""
     from pictier.pipeline.tracking.store import Store
     from pictier.pipeline.tracking.ui import serve
 
@@ -161,13 +183,16 @@ def ui(runs_dir: Path, port: int, browser: bool) -> None:
     "output",
     metavar="FILE",
     type=options.PATH,
-    help="An .npz with `paths` and `vectors`, or a .parquet file.",
+    help="The file to write: an .npz with the arrays `paths` and `vectors`, or a .parquet file.",
 )
 @options.overrides
 @_images
 @options.config_dir
 def vectors(output: Path, overrides: Sequence[str], images: Path | None, config_dir: Path | None) -> None:
-    """Save the category level's vectors in the form that `precomputed` reads."""
+    """Compute a vector for every image, and save them to a file.
+
+    Choose the descriptor with descriptor@category=NAME. The descriptor `precomputed` can read the file.
+    """
     from pictier.pipeline.config.overrides import Command
     from pictier.pipeline.experiment.vector_export import export_vectors
 
@@ -177,15 +202,15 @@ def vectors(output: Path, overrides: Sequence[str], images: Path | None, config_
 
 @group.command()
 @options.runs_dir
-@option("--prune", is_flag=True, help="Delete entries. No result or collection is lost.")
+@option("--prune", is_flag=True, help="Delete cached files. This never loses a result or a collection.")
 @option(
     "--unused-days",
     type=click.FloatRange(0),
     default=0,
-    help="Prune only what has not been used for this long.",
+    help="With --prune, delete only what has not been used for this many days.",
 )
 def cache(runs_dir: Path, prune: bool, unused_days: float) -> None:
-    """Show the size of the experiments' cache and the collections' cache, or prune them."""
+    """Show the size of the caches, or empty them."""
     from pictier.pipeline.runtime.cache import Cache, experiments_cache, user_cache
 
     caches: list[Cache] = [experiments_cache(runs_dir), user_cache()]

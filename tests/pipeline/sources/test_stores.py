@@ -79,7 +79,7 @@ def test_a_store_that_stops_or_is_away_loses_nothing(photos, bucket, pictier):
     bucket.stop_after(2)
     assert "can't be reached" in pictier("sync", "saved", fails=True).err
     away = pictier("sync", "saved").err
-    assert "0 deleted" in away and f"Kept 36 images out of reach in {url}" in away
+    assert "0 deleted" in away and f"Kept 36 images whose folder {url}" in away
     assert rows(collection) == before and len(collection.search(photos / "dots", 1)) == 12
     bucket.start()
     assert collection.sync() == (6, 0, 0, 0, [], {}) and set(before) < set(rows(collection))
