@@ -42,7 +42,9 @@ class TokenAuth:
             or not (port or "0").isdecimal()
             or request.headers.get("origin", f"http://{host}") != f"http://{host}"
         ):
-            response: Response = error_response(request, 403, "Only the app's own page may ask.")
+            response: Response = error_response(
+                request, 403, "Requests are accepted only from the app's own page."
+            )
         elif secrets.compare_digest(given, self.token.encode()):
             response = await answer(request)
         elif self.ticket and secrets.compare_digest(given, self.ticket.encode()):

@@ -99,7 +99,9 @@ class QueryCache:
             return self._cached("layouts", now.name, lambda: now)
 
         def refuse() -> Layout:
-            raise PictierError("The map has been drawn anew since. Select the region again.")
+            raise PictierError(
+                "The map has been redrawn since you selected this region. Select the region again."
+            )
 
         present = self._cached("layout", self.state_key(snapshot), renew)
         return present if name in (None, present.name) else self._cached("layouts", name, refuse)

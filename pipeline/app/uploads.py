@@ -37,7 +37,7 @@ class Uploads:
         suffix = name.rpartition(".")[2].lower()
         if f".{suffix}" in TABLE_SUFFIXES:  # a search would open the files that a table lists
             raise PictierError(f"{name} is a table. Give a picture to search by.")
-        too_large = HTTPException(413, f"A picture to search by may have {MOST_MEGABYTES} MB at most.")
+        too_large = HTTPException(413, f"The query image is too large. The limit is {MOST_MEGABYTES} MB.")
         if int(request.headers.get("content-length", 0)) > MOST_MEGABYTES * 10**6:
             raise too_large
         content = bytearray()
@@ -55,5 +55,5 @@ class Uploads:
 
     def __getitem__(self, key: str) -> Upload:
         if key not in self._kept:
-            raise PictierError("That picture is no longer kept. Drop it in again.")
+            raise PictierError("The uploaded query image is no longer stored. Upload it again.")
         return self._kept[key]

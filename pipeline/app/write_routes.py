@@ -141,9 +141,9 @@ def write_routes(
             counts = (f"{getattr(done, kind):,} {kind}" for kind in ("new", "changed", "moved", "deleted"))
             said = f"Synced: {', '.join(counts)}."
             if done.skipped:
-                said += f" Skipped {counted(len(done.skipped), 'file')}, which Check lists."
+                said += f" Skipped {counted(len(done.skipped), 'file')}; the Check screen gives the reasons."
             for folder, count in done.away.items():
-                said += f" Kept {counted(count, 'image')} out of reach in {folder}."
+                said += f" Kept {counted(count, 'image')} whose folder {folder} is unavailable."
             return JSONResponse(encodable(said))
 
         return long_poll.answer(("sync", at), work)
@@ -164,7 +164,9 @@ def write_routes(
         def work() -> Response:
             storage.read(screens.queries.unsynced.scan)
             if storage.read(screens.version) != version:
-                raise PictierError("The collection has changed meanwhile. Look at the folders again first.")
+                raise PictierError(
+                    "The collection has changed meanwhile. Check the updated preview, and export again."
+                )
             done = collection.export(target, by=by, without_copies=without_copies)
             said = f"Exported {counted(done.written + done.already_there, 'image')} to {target}."
             if done.already_there:

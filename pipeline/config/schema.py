@@ -192,7 +192,9 @@ def _first_problem(error: ValidationError, config: Any) -> str:
     if first["type"] == "missing":
         missing = ".".join([*keys, str(first["loc"][-1])])
         advice = (
-            " Add it to the part's YAML file, with that file's name." if missing.endswith(".name") else ""
+            " Add it to the component's YAML file, and set it to that file's name."
+            if missing.endswith(".name")
+            else ""
         )
         return f"The setting {missing} is missing.{advice}"
     if first["type"] == "value_error":

@@ -68,7 +68,7 @@ def read_ground_truth(items: Sequence[Item], relevant: str | None, within: float
         return GroundTruth(name, queries, within, positions, on_earth)
     if len({item.label for item in items} - {None}) < 2:
         raise PictierError(
-            "Nothing says which images are right for a query, as there are no classes. Give "
+            "The images have no classes, so it is unknown which are relevant to a query. Give "
             "evaluate.within=DISTANCE for images with positions, or a list as dataset.relevant=FILE.csv."
         )
     return GroundTruth("by class", queries)

@@ -68,8 +68,9 @@ def make_split(
         test = _hold_out(units, test_share)
         if not test and any(len(unit.rows) > 1 for unit in units):
             raise PictierError(
-                "No group can be held out for testing, as each holds all of some class. An image's copies "
-                "count as its group. Use smaller groups, or more different images."
+                "No group can be held out for testing, because each one contains all the images of some "
+                "class. An image's copies count as its group. Use smaller groups, or add more distinct "
+                "images."
             )
     held = set(test)
     if not validation and validation_share:

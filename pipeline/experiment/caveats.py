@@ -44,10 +44,10 @@ def _of_copies(trial: Trial) -> Iterator[str]:
         return
     if leaked := int(trial.has_training_copy.sum()):
         rest = len(split.test) - leaked
-        remedy = f"Scores without copies rest on the other {rest:,}" if rest else "That is all of them"
+        remedy = f"The scores without copies use only the other {rest:,}" if rest else "That is all of them"
         yield (
-            f"The training split has copies of {counted(leaked, 'test image')}, which flatters the scores. "
-            f"{remedy}; copies.csv lists them."
+            f"The training split has copies of {counted(leaked, 'test image')}, which makes the scores too "
+            f"optimistic. {remedy}; copies.csv lists them."
         )
     voters = np.setdiff1d(split.train, split.validation)
     if leaked := int(np.isin(copies[split.validation], copies[voters]).sum()):
@@ -61,7 +61,9 @@ def _of_copies(trial: Trial) -> Iterator[str]:
         is_as_given = trial.task == "clustering" or (trial.truth and trial.truth.queries)
         remedy = "Each" if is_as_given else f"These copies {handling}, but each"
         count = counted(len(names), "image repeats", "images repeat")
-        yield f"{count} another, exactly or nearly, as {names[0]} does. {remedy} counts in the scores."
+        yield (
+            f"{count} another image exactly or nearly, for example {names[0]}. {remedy} counts in the scores."
+        )
 
 
 def _of_queries(trial: Trial) -> Iterator[str]:
@@ -78,13 +80,13 @@ def _of_queries(trial: Trial) -> Iterator[str]:
         )
     if truth.positions and (lost := [name for name in trial.images.names if name not in truth.positions]):
         yield (
-            f"{counted(len(lost), 'image has', 'images have')} no position ({_some(lost)}). "
-            "As a result of a search, such an image is neither right nor wrong."
+            f"{counted(len(lost), 'image has', 'images have')} no position ({_some(lost)}). Such an image is "
+            "ignored when it appears in a ranking."
         )
     if alone := trial.data.names(queries[~has_relevant]):
         yield (
             f"Of {counted(len(queries), 'query', 'queries')}, {counted(len(alone), 'has', 'have')} no "
-            f"relevant image ({_some(alone)}). The scores rest on the other {has_relevant.sum():,}."
+            f"relevant image ({_some(alone)}). The scores use only the other {has_relevant.sum():,}."
         )
 
 
@@ -96,7 +98,10 @@ def _of_classes(trial: Trial) -> Iterator[str]:
     if not len(tested):
         yield "The test images have no labels, so classification is not scored."
     elif len(tested) == 1:
-        yield f"The test images are all of one class, {classes[tested[0]]!r}, so F says little."
+        yield (
+            f"The test images are all of one class, {classes[tested[0]]!r}, so classification F is not "
+            "meaningful."
+        )
     if unseen := [classes[code] for code in np.setdiff1d(tested, labels[trial.split.train])]:
         advice = " Are the splits' folders laid out alike?" if len(unseen) == len(tested) else ""
         yield (
@@ -109,15 +114,16 @@ def _of_validation(trial: Trial) -> Iterator[str]:
     if 0 < len(trial.split.validation) < _FEW_VALIDATION_IMAGES:
         yield (
             f"With under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is partly chance. "
-            "repeats=5 shows how much."
+            "Add repeats=5 to see how much it varies."
         )
 
 
 def _of_classifier(trial: Trial) -> Iterator[str]:
     if trial.leave_one_out and trial.classifier_learns:
         yield (
-            f"classifier={trial.classifier.name} leaves out 1 image in {LEAVE_OUT_FOLDS} at a time, "
-            "and is not tuned or calibrated, as there are no validation images. split.folds=5 has some."
+            f"classifier={trial.classifier.name} leaves out 1 image in {LEAVE_OUT_FOLDS} at a time, and is "
+            "not tuned or calibrated, as there are no validation images. Use split.folds=5 to get "
+            "validation images."
         )
 
 
@@ -132,8 +138,8 @@ def _of_sizes(trial: Trial) -> Iterator[str]:
     chance = 1 / len(trial.data.classes)
     if scores["classification_f"] > chance + _LEAK_SHARE * (1 - chance):
         yield (
-            "This data set gives its labels away. Width and height alone classify it far above chance, "
-            "so a descriptor that reflects their size scores too well."
+            "This data set gives its labels away. Width and height alone classify it far above chance, so a "
+            "descriptor that depends on image size gets inflated scores."
         )
 
 

@@ -38,7 +38,9 @@ def export_model(
         if not trial.data.classes:
             raise PictierError("The result's images have no labels. To search them, use pictier build --run.")
         if differences := list(data_differences(store, logged, trial)):
-            raise PictierError(f"The images are no longer those of the result: {'; '.join(differences)}.")
+            raise PictierError(
+                f"The images have changed since the result was computed: {'; '.join(differences)}."
+            )
 
         built, (cut,) = TrialIndex(trial), cuts_of(trial)
         index = built.index.with_tiers(built.tiers(radius := built.radius(cut)), built.metric)

@@ -55,9 +55,9 @@ def _check_task(job: Settings) -> None:
     relevance = {"evaluate.within": evaluate.within, "dataset.relevant": job.dataset.relevant}
     given = [name for name, value in relevance.items() if value is not None]
     if given and task != "retrieval":
-        raise PictierError(f"{given[0]} says what is relevant to a query. Add experiment=retrieval.")
+        raise PictierError(f"{given[0]} applies only to retrieval. Add experiment=retrieval.")
     if job.rerank and task != "retrieval":
-        raise PictierError(f"rerank={job.rerank.name} re-ranks a query's results. Add experiment=retrieval.")
+        raise PictierError(f"rerank={job.rerank.name} applies only to retrieval. Add experiment=retrieval.")
     if len(given) > 1:
         raise PictierError("Give evaluate.within or dataset.relevant, not both.")
     if not set(evaluate.methods) & set(METHODS[task]):

@@ -166,7 +166,7 @@ def find_result(store: "Store", name: str) -> "Run":
         if name and any(own.startswith(name) for own in (run.info.run_id, run.data.tags[KEY_TAG]))
     ]
     if len({run.data.tags[KEY_TAG] for run in found}) > 1:
-        raise PictierError(f"{name} is the start of several results' ids. Give more of it.")
+        raise PictierError(f"{name} is the start of several results' ids. Give more characters of the id.")
     if not found:
         raise PictierError(f"{name} is not the run id or key of a result. See pictier results.")
     return found[0]

@@ -25,27 +25,29 @@ def _hit_rate(rank: int) -> Score:
 SCORES = {
     "classification_f": Score(
         "Class. F",
-        "The mean over the test classes of the F-measure of their answers.",
+        "Macro F1 on the test images: the F-measure of each class, averaged over the classes.",
         in_summary=True,
         table="Classification",
     ),
     "clustering_f": Score(
         "Clust. F",
-        "The F-measure of pairs of training images that share a category, against classes.",
+        "The pair-counting F-measure of the training images' categories against their classes.",
         in_summary=True,
     ),
     "harmonic_f": Score(
         "Harm. F", "The harmonic mean of classification F and clustering F.", in_summary=True
     ),
     "ari": Score(
-        "ARI", "The adjusted Rand index of the categories: 0 for chance, 1 for the classes.", in_summary=True
+        "ARI",
+        "The adjusted Rand index: 0 for random categories, and 1 if they equal the classes.",
+        in_summary=True,
     ),
     "nmi": Score(
-        "NMI", "Mutual information of categories and classes, over their mean entropy.", in_summary=True
+        "NMI", "Normalised mutual information between the categories and the classes.", in_summary=True
     ),
     "accuracy": Score(
         "Clust. accuracy",
-        "The share of images in their class's category, matched one to one.",
+        "The share of images in the right category, after matching categories one to one with classes.",
         in_summary=True,
     ),
     "largest_share": Score(
@@ -56,7 +58,7 @@ SCORES = {
     ),
     "validation_f": Score(
         "Valid. score",
-        "The score that picks a setting, with validation images in place of test images.",
+        "The score by which a setting is chosen, computed with validation images instead of test images.",
         is_merit=False,
     ),
     "weighted_f": Score(
@@ -65,7 +67,7 @@ SCORES = {
     "test_ari": Score("Test ARI", "The ARI of the categories that the test images fall into."),
     "map": Score(
         "mAP at {depth}",
-        "Mean average precision, down to any rank that is named.",
+        "Mean average precision, computed up to the rank in the heading if it gives one.",
         in_summary=True,
         table="Retrieval",
     ),
@@ -84,14 +86,15 @@ SCORES = {
     ),
     "scanned_share": Score(
         "Scanned",
-        "The share of the object level that a query searches.",
+        "The share of the indexed images that a query is compared with at the object level.",
         is_merit=False,
         in_summary=True,
         table="Cost",
     ),
     "ms_per_query": Score(
         "ms a query",
-        "Search time in a batch of up to 100 described queries: the least of three timings.",
+        "Search time per query, without computing descriptors: the fastest of three timings of up to 100 "
+        "queries.",
         is_merit=False,
         is_amount=True,
         table="Cost",
@@ -106,7 +109,9 @@ SCORES = {
         table="Classification",
     ),
     "harmonic_f_without_copies": Score(
-        "Harm. F without copies", "Harmonic F with that classification F.", in_summary=True
+        "Harm. F without copies",
+        "Harmonic F, without the test images that have a copy in training.",
+        in_summary=True,
     ),
     "map_without_copies": Score(
         "mAP at {depth} without copies",
@@ -119,12 +124,10 @@ SCORES = {
         is_merit=False,
         table="Classification",
     ),
-    "best_tier_ari": Score(
-        "Best tier's ARI", "The ARI of whichever tier the training labels would pick.", in_summary=True
-    ),
+    "best_tier_ari": Score("Best tier's ARI", "The highest ARI of any tier of categories.", in_summary=True),
     "top1_accuracy": Score(
         "Top-1 accuracy",
-        "The share of test images that get their own label.",
+        "The share of test images that are classified correctly.",
         in_summary=True,
         table="Classification",
     ),
@@ -134,7 +137,9 @@ SCORES = {
         table="Classification",
     ),
     "class_accuracy": Score(
-        "Mean class accuracy", "The mean over the test classes of their accuracy.", table="Classification"
+        "Mean class accuracy",
+        "The accuracy of each class, averaged over the classes.",
+        table="Classification",
     ),
     "domain_accuracy": Score(
         "Mean domain accuracy",

@@ -397,5 +397,5 @@ class Trial:
 def _featureless_caveat(descriptor: str, count: int, images: int) -> str:
     return printable(
         f"{descriptor} finds no features in {count:,} of {counted(images, 'image')} (see no_features.csv). "
-        "They are searched apart, and k-means is scored as missing them."
+        "These images are compared only with each other, and count as errors for k-means."
     )

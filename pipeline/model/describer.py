@@ -84,7 +84,8 @@ class Describer:
     def tell_of_blanks(self, runner: Runner, names: Sequence[str]) -> None:
         if names:
             runner.tell(
-                f"{self.name} finds no features in {counted(len(names), 'image')}, kept apart from the rest:",
+                f"{self.name} finds no features in {counted(len(names), 'image')}, which will not be matched "
+                "with ordinary images:",
                 names,
             )
 

@@ -62,7 +62,9 @@ def needs_stand_in(stats: Array) -> bool:
 
 
 def tell_of_stand_in(runner: Runner) -> None:
-    runner.tell(f"With under {_FEWEST_TO_LEARN_FROM} images to learn from, gist stands in for fisher.")
+    runner.tell(
+        f"With under {_FEWEST_TO_LEARN_FROM} images to learn a codebook from, gist is used instead of fisher."
+    )
 
 
 @dataclass(frozen=True)

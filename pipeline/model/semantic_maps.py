@@ -113,7 +113,10 @@ class Reduction:
         """Why it can't follow this descriptor, if it can't."""
         title, most = self.name_suffix[1:] or "LSA", self.traits.max_terms
         if self.traits.needs_summable and not traits.summable:
-            return f"{title} makes no sense for {descriptor}: it sums terms, and signed values cancel."
+            return (
+                f"{title} makes no sense for {descriptor}: it adds up the descriptor's values, and positive "
+                "and negative ones would cancel."
+            )
         if self.traits.needs_non_negative and not traits.summable:
             return f"{title} makes no sense for {descriptor}: it models counts, and some values are negative."
         if most and traits.dimensions > most:

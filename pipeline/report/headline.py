@@ -128,7 +128,10 @@ def outcome(rows: pd.DataFrame) -> Outcome:
                     lines.append((f"  rank {rank}: {row.label}", rows[rows.setting == row.setting]))
     elif len(oracle) and len(settings) > 1:
         title, lead = ORACLE.capitalize(), oracle
-        notes.append("There are no validation images, so no setting could be chosen fairly.")
+        notes.append(
+            "There are no validation images, so no setting could be chosen without looking at the test "
+            "scores."
+        )
     else:
         title, lead = "Setting shown", rows[rows.setting == shown.setting]
         lines.append((shown.label, lead))
@@ -144,7 +147,8 @@ def outcome(rows: pd.DataFrame) -> Outcome:
     if len(oracle) and len(settings) > 1:
         lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))
         notes.append(
-            f"The oracle is picked by its own {SCORES[score].heading}, which flatters it: {choices(oracle)}."
+            f"The oracle is the setting with the best {SCORES[score].heading} on the test images, so its "
+            f"scores are optimistic: {choices(oracle)}."
         )
     if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
         notes.append(f"The index and its baselines classify by classifier={classifiers.pop()}.")
@@ -155,7 +159,9 @@ def _retrieval(rows: pd.DataFrame) -> Outcome:
     """There are no validation queries to choose by, so every setting is listed."""
     lines, first = setting_lines(rows), rows.iloc[0]
     title = f"{first.protocol[0].upper()}{first.protocol[1:]}"
-    notes = ["No queries are held back, so picking the best line flatters it."] * (len(lines) > 2)
+    notes = ["There are no validation queries, so if you pick the best line, its scores are optimistic."] * (
+        len(lines) > 2
+    )
     return Outcome(title, "", rows[:0], "", lines, task_scores(rows), notes)
 
 
@@ -168,7 +174,9 @@ def _clustering(rows: pd.DataFrame) -> Outcome:
         notes.append("k-means is told how many clusters to make.")
     if len(oracle) and rows.setting[rows.method == "two_level"].nunique() > 1:
         lines.append((ORACLE, oracle))
-        notes.append(f"The oracle is picked by its own ARI, which flatters it: {choices(oracle)}.")
+        notes.append(
+            f"The oracle is the setting with the best ARI, so its scores are optimistic: {choices(oracle)}."
+        )
     return Outcome("Clustering of all images", "", rows[:0], "", lines, task_scores(rows), notes)
 
 

@@ -130,16 +130,19 @@ def _notes(
     shared = set(protocols.values())
     notes = [f"Protocol: {shared.pop() if len(shared) == 1 else '; '.join(each)}."] if each else []
     if any("[" in text for text in scores):
-        notes.append("A score's 95% interval covers its splits or, if there is one split, its seeds.")
+        notes.append(
+            "A score's 95% interval is computed over the splits, or over the seeds if there is only one "
+            "split."
+        )
     if any("(n=" in text for text in scores):
-        notes.append("A score with (n=) rests on only that many of its data set's splits.")
+        notes.append("A score marked (n=) is the mean of only that many of its data set's splits.")
     if MISSING in scores:
         notes.append(
             "A dash marks a method without a score on that data set. "
             "Only those that ran on all of them have a mean and are ranked."
         )
     if any(line[0].startswith(ORACLE) for line in cells):
-        notes.append("The oracle is picked by its own score, so it is not ranked.")
+        notes.append("The oracle is chosen by the score that is shown, so it is not ranked.")
     if reference is not None:
         notes.append(f"Differences are from {reference}, with a paired t interval over the data sets.")
     return notes + [f"Caution, {heading}: {caveat}" for heading, rows in named for caveat in caveats(rows)]

@@ -83,9 +83,7 @@ def baseline_note(rows: pd.DataFrame) -> str:
         frozenset(["validation", "test"]): "the validation images, or else on the test images",
     }
     if way := ways.get(frozenset(rows.flat_chosen_on[rows.flat_f.notna()]) - {""}):
-        return (
-            f"Of the flat searches run on an index's descriptors, its baseline has the best Class. F on {way}"
-        )
+        return f"The baseline is the flat search on the same descriptors that has the best Class. F on {way}"
     return ""
 
 

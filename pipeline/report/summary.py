@@ -117,8 +117,8 @@ def _on_paper(summary: Summary, columns: Sequence[str], shorten: bool) -> Captio
     settings, all_settings = (_setting_count(each.lines) for each in (shown, summary))
     if settings < all_settings:
         notes.append(
-            f"Left out are {all_settings - settings} of {all_settings} settings, as another of the same "
-            "combination was as good or better on validation."
+            f"The table leaves out {all_settings - settings} of {all_settings} settings, because another "
+            "setting with the same descriptors was at least as good on validation."
         )
     if others := len(summary.lines) - all_settings - (len(shown.lines) - settings):
         notes.append(

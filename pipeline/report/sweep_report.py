@@ -77,7 +77,7 @@ def conclude(done: Done) -> None:
     if joint:
         print_text(f"For a paper: {printable(str(reports[0][1] / _JOINT))}.md and .tex\n\n")
     if settings.tracking_uri is None:
-        print_text(f"Every row: {program} results{where}\nIn MLflow: {program} ui{where}\n")
+        print_text(f"All results: {program} results{where}\nIn MLflow: {program} ui{where}\n")
 
 
 def _report(done: Done, frame: pd.DataFrame, joint: Sequence[Captioned]) -> Path:

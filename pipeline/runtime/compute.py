@@ -93,7 +93,9 @@ class DaskCompute:
                 future = next(finished)
                 yield positions.pop(future), future.result()
         except distributed.KilledWorker as error:
-            raise PictierError("Dask workers keep dying on one shard. Give them more memory.") from error
+            raise PictierError(
+                "Dask workers keep dying on one batch of images. Give them more memory."
+            ) from error
         finally:
             client.cancel(list(positions))
 

@@ -8,7 +8,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
 
-EDGE_COLOURS = "Edges are white. Keypoints near them are kept, and orange; those that are dropped are blue."
+EDGE_COLOURS = "Edges are white. Orange keypoints are near an edge and are kept. Blue keypoints are dropped."
 
 _CANNY_THRESHOLDS = (100, 200)
 

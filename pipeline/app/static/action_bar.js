@@ -52,7 +52,7 @@ function showActionBar() {
       labelForm(labelSelection),
       button("Clear label", () => saveSelection("clear", ({ images }) => ({ images: asShown(images) }))),
       moveForm(),
-      route.finding && button("Dismiss", review("dismiss", route.finding), { title: "Nothing is wrong with them" }),
+      route.finding && button("Dismiss", review("dismiss", route.finding), { title: "Stop reporting this finding for these images" }),
       route.copies && button("Keep", review("keep")),
       route.copies && button("Not a copy", review("separate")),
       button("Discard", review("discard"), { title: "Leave them out of exports. No file is deleted." }),

@@ -17,7 +17,7 @@ export function showSearch() {
 
 async function searchByPicture(file) {
   if (!file || !source.isLive) return;
-  if (file.size > summary.uploadMegabytes * 1e6) throw new Error(`A picture to search by may have ${summary.uploadMegabytes} MB at most.`);
+  if (file.size > summary.uploadMegabytes * 1e6) throw new Error(`The query image is too large. The limit is ${summary.uploadMegabytes} MB.`);
   const upload = await source.upload(file);
   await source.images({ upload }, 0, 1); // if it is no picture, the screen stays as it is
   await navigate({ screen: "browse", upload });

@@ -72,5 +72,8 @@ def picks(
     ]
     picked += [(file, Pick(file.path, "a variant of another image")) for file in rest[: count - len(picked)]]
     if len(picked) < count:
-        tell(f"Without copies and those that you labelled, that leaves only {counted(len(picked), 'image')}.")
+        tell(
+            "Copies and images that you have labelled are never picked, which leaves only "
+            f"{counted(len(picked), 'image')}."
+        )
     return picked

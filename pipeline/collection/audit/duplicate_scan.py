@@ -69,7 +69,8 @@ def scan_duplicates(snapshot: Snapshot) -> DuplicateScan:
     """Only files that can be reached count, so that a deleted file is never the one to keep."""
     if (count := snapshot.catalogue.files.count()) > MAX_SCANNED_FILES:
         raise PictierError(
-            f"Copies and faults are looked for in {MAX_SCANNED_FILES:,} images at most, not {count:,}."
+            f"copies, check and pick can handle {MAX_SCANNED_FILES:,} images at most, and this collection "
+            f"has {count:,}."
         )
     reachable: dict[str, ScannedPicture] = {}
     away = []
@@ -81,7 +82,9 @@ def scan_duplicates(snapshot: Snapshot) -> DuplicateScan:
             away.append(file.path)
     if away:
         say(
-            f"Left out {counted(len(away), 'image')} out of reach. If they moved, add their new folder:", away
+            f"Left out {counted(len(away), 'image')} whose files are unavailable. If they moved, add their "
+            "new folder:",
+            away,
         )
     digests = {row.digest for row in snapshot.catalogue.pictures.with_vectors()}
     return with_inspections(

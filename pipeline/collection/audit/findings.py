@@ -28,7 +28,7 @@ _DETAILS = {
     "blank": "one flat colour",
     "tiny": "{0[size][0]} x {0[size][1]} pixels",
     "dark": "nearly all of it is under level {0[highlights]:.0f} of 255",
-    "bright": "nearly all of it is over level {0[shadows]:.0f} of 255, and {burnt:.0%} is burnt out",
+    "bright": "nearly all of it is over level {0[shadows]:.0f} of 255, and {burnt:.0%} is overexposed",
     "blurred": "its sharpest edges are {blur:.1f} times as wide as usual",
 }
 

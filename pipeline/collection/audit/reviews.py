@@ -25,7 +25,9 @@ def decide(
     if decision not in get_args(Decision):
         raise PictierError(f"{decision} is not one of: {', '.join(get_args(Decision))}.")
     if finding is not None and (finding not in FINDINGS or decision != "dismiss"):
-        raise PictierError(f"--finding is for dismiss, and is one of: {', '.join(FINDINGS)}.")
+        raise PictierError(
+            f"--finding can only be used with dismiss, and must be one of: {', '.join(FINDINGS)}."
+        )
 
     def decided(review: Review) -> Review:
         dismissed = tuple(kind for kind in FINDINGS if finding in (None, kind) or kind in review.dismissed)

@@ -122,8 +122,8 @@ def _refit_model(snapshot: Snapshot, registry: Registry, runner: Runner) -> None
 
     if lacking := len(snapshot.segments) - sum(1 for _ in files()):
         runner.tell(
-            f"The codebooks stay as they are, as the files of {counted(lacking, 'image')} are away or have "
-            "changed. Bring them back or run pictier sync, then pictier regroup."
+            f"The codebooks were not learned again, because the files of {counted(lacking, 'image')} are "
+            "unavailable or have changed. Restore them or run pictier sync, and then run pictier regroup."
         )
         return
     runner.tell(f"Learning the codebooks again, from {counted(len(snapshot.segments), 'image')}.")

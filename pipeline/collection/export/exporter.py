@@ -116,8 +116,8 @@ def export(
         layout.entries[MANIFEST] = manifest = Entry.of_text(manifest_text(scan, images, names))
         if not out.is_free_for(MANIFEST, manifest):
             raise PictierError(
-                f"{target / MANIFEST} is not known to be from an export, so it is not overwritten. "
-                "Delete it, or export to a new folder."
+                f"{target / MANIFEST} was not written by an export of this collection, so it is not "
+                "overwritten. Delete it, or export to a new folder."
             )
     labels = {folder: i.label for folder, i in zip(folders, images, strict=True)} if by == "label" else {}
     if _needs_marker(snapshot.catalogue, target, labels) or MANIFEST in layout.entries:
@@ -127,9 +127,9 @@ def export(
         layout.entries, {digest: path for path, digest in missing.items() if digest not in exported}
     )
     if sidecars := sum("/" in name for name in layout.entries) - len(names):
-        say(f"{counted(sidecars, 'sidecar')}, such as XMP, raw and video files, went with their images.")
+        say(f"Also exported {counted(sidecars, 'sidecar')}, such as XMP, raw and video files.")
     if MANIFEST in layout.entries:
-        say(f"{target / MANIFEST} lists them for pictier run.")
+        say(f"{target / MANIFEST} lists the exported images. You can pass it to pictier run --images.")
     written = len(done.written.intersection(names))
     return Exported(written, len(names) - written, list(missing)).having_removed(done.removed)
 

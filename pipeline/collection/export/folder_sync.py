@@ -139,8 +139,8 @@ class ExportFolder:
                 )
             if identity in missing:
                 raise PictierError(
-                    f"{missing[identity]} is out of reach or has changed, and {self.folder / name} may be "
-                    "its last copy. Bring it back, or run pictier sync. Nothing was changed."
+                    f"{missing[identity]} is unavailable or has changed, and {self.folder / name} may be its "
+                    "last copy. Restore the original, or run pictier sync. Nothing was changed."
                 )
 
     def _check_unlisted(self, entries: Mapping[str, Entry]) -> None:
@@ -160,15 +160,17 @@ class ExportFolder:
             is_in_place = f"{path.parent.name}/{path.name}" in entries or str(path) in self._originals
             if not is_in_place and path.is_file() and (self._ledger or self._is_known(file_digest(path))):
                 raise PictierError(
-                    f"{self.folder} holds another grouping, with {path.name} in {path.parent.name}, which "
-                    "this collection is not known to have written. Export to a new folder."
+                    f"{self.folder} seems to hold another export, with {path.name} in {path.parent.name}, "
+                    "and this collection has no record of writing it. Export to a new folder."
                 )
 
 
 def _check_links(entries: Mapping[str, Entry]) -> None:
     for entry in entries.values():
         if entry.is_link and isinstance(entry.source, Path) and filesystem.member_at(entry.source):
-            raise PictierError(f"No link can lead to {entry.source}, which is not on disk. Leave out --link.")
+            raise PictierError(
+                f"Can't link to {entry.source}, because it is not a file on disk. Leave out --link."
+            )
 
 
 def _identity(path: Path) -> str:

@@ -148,7 +148,8 @@ class Ingester:
         )
         if given.kept:
             self.runner.tell(
-                f"Kept the label that you gave {counted(given.kept, 'image')}. label --from overrules it."
+                f"Kept the label that you gave {counted(given.kept, 'image')}, although the table differs. "
+                "Use pictier label --from to replace it."
             )
         return given.changed
 

@@ -139,7 +139,10 @@ class Folder:
             return items
         labelled = [item.split is not None for item in items if item.label is not None]
         if all(item.split != "train" for item in items) or 2 * sum(labelled) < len(labelled):
-            self.notes.append("The given split has no training images or leaves most out, so it is not used.")
+            self.notes.append(
+                "The data set's own split has no training images or leaves out most images, so it is not "
+                "used."
+            )
             return [replace(item, split=None) for item in items]
         if outside:
             self.notes.append(
@@ -166,7 +169,7 @@ class Folder:
         except SourceError:
             raise
         except PictierError as error:
-            self.notes.append(f"Nothing is taken from a table beside the images. {error}")
+            self.notes.append(f"The table in the images' folder was ignored. {error}")
             return _Table()
         folder = encodable("".join(f"{name}/" for name in self._parts(file.parent)))
         if self.label_depth:

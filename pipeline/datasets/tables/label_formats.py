@@ -125,7 +125,10 @@ def why_not_one_hot(sheet: Sheet, columns: list[int]) -> str:
     """A sentence for columns that are nearly one-hot, or else nothing."""
     strays = [row for row, cells in enumerate(sheet.rows) if not is_marks(cells[c] for c in columns)]
     if not strays and max(mark_counts(sheet, columns)) > 1:
-        return " Many rows mark several; set it to all of them to leave those rows unlabelled."
+        return (
+            " Many rows mark several classes. Set it to the list of all these columns to leave those rows "
+            "unlabelled."
+        )
     if 0 < len(strays) < len(sheet.rows) / 2:
         return f" They are not one-hot, as line {sheet.lines[strays[0]]} holds more than 0 and 1."
     return ""

@@ -108,7 +108,7 @@ def read_sheet(file: Path, header_score: Callable[[list[str]], int], max_rows: i
 
 
 def _too_long(file: Path, max_rows: int) -> PictierError:
-    advice = " Shorten it, or draw from it with dataset.subset." if max_rows == MAX_ROWS else ""
+    advice = " Shorten it, or take a sample with dataset.subset." if max_rows == MAX_ROWS else ""
     return PictierError(f"{file} has more rows than the limit of {max_rows:,}.{advice}")
 
 

@@ -223,8 +223,8 @@ def _warn_of_scale(trial: Trial, index: TrialIndex, radius: float, count: int) -
     low, high = (radius_at(index.links, quantile) for quantile in (AUTO_QUANTILES[0], AUTO_QUANTILES[-1]))
     trial.runner.tell(
         f"Radius {radius:g} gives {'one category' if count == 1 else 'only singletons'}. For "
-        f"{trial.category.name}{trial.category.lsa_suffix} on this data, radii from {low:.3g} to {high:.3g} "
-        "suit; index.radii=auto picks them."
+        f"{trial.category.name}{trial.category.lsa_suffix} on this data, useful radii range from {low:.3g} "
+        f"to {high:.3g}. index.radii=auto picks them for you."
     )
 
 

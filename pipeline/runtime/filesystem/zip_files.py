@@ -56,7 +56,9 @@ def list_zip(file: StoredFile) -> Contents:
         if entry.flag_bits & _ENCRYPTED:
             raise SourceError(f"{name} in {file.path} is encrypted. Pack it again without a password.")
         if entry.compress_type not in _METHODS:
-            raise SourceError(f"{name} in {file.path} has a rare compression. Pack it again with Deflate.")
+            raise SourceError(
+                f"{name} in {file.path} uses an unsupported compression method. Pack it again with Deflate."
+            )
         if entry.header_offset < 0 or room < _LOCAL_HEADER.size + entry.compress_size:
             raise SourceError(
                 f"{name} overlaps another member of {file.path}, which is damaged or a zip bomb."

@@ -50,7 +50,8 @@ def _check_values(x: Vectors) -> None:
         if not -_GREATEST_VALUE <= rows.min() <= rows.max() <= _GREATEST_VALUE:
             row = start + np.argmin((np.abs(rows) <= _GREATEST_VALUE).all(axis=1))
             raise PictierError(
-                f"Vector {row} holds NaN, infinity or a value beyond ±{_GREATEST_VALUE:g}. Mend or remove it."
+                f"Vector {row} holds NaN, infinity or a value beyond ±{_GREATEST_VALUE:g}. Correct or remove "
+                "it."
             )
 
 

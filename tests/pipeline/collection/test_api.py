@@ -290,10 +290,10 @@ def test_a_linked_folder_is_removed_by_either_name(photos):
 
 def test_few_images_are_grouped_by_gist_unless_the_user_asks(pictier, photos):
     said = pictier("build", photos / "dots", "few").err
-    assert "gist stands in" in said and "Extracting fisher" not in said
+    assert "gist is used instead" in said and "Extracting fisher" not in said
     for name, asked in [("fisher", "category.words=5"), ("bow", "descriptor@category=bow")]:
         said = pictier("build", photos / "dots", name, asked).err
-        assert f"Extracting {name}" in said and "gist stands in" not in said
+        assert f"Extracting {name}" in said and "gist is used instead" not in said
 
 
 def test_a_descriptor_that_the_user_names_groups_alone(photos):

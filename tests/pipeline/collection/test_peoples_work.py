@@ -154,7 +154,8 @@ def test_regroup_learns_again_only_with_every_file_at_hand(tmp_path, monkeypatch
     old = collection.vectors("category")
     Path("first").rename("away")
     assert (
-        "codebooks stay" in pictier("regroup", "saved").err and (collection.vectors("category") == old).all()
+        "not learned again" in pictier("regroup", "saved").err
+        and (collection.vectors("category") == old).all()
     )
     Path("away").rename("first")
     assert "Learning the codebooks again" in pictier("regroup", "saved").err

@@ -218,7 +218,7 @@ BY_TABLE, BY_LIST = "--images=t.csv evaluate.within=2", "--images=walk dataset.r
         (BY_LIST, "query,image\nquery/01.png,ref/01.png", "needs the columns query and path"),
         (f"{BY_LIST} evaluate.within=2", "", "not both"),
         (f"{BY_LIST} evaluate.task=classification", "", "Add experiment=retrieval"),
-        ("--images=walk", "", "Nothing says which images are right"),
+        ("--images=walk", "", "unknown which are relevant to a query"),
         ("--images=walk evaluate.within=-1", "", "evaluate.within=-1 is not valid"),
     ],
 )

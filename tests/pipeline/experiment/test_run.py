@@ -183,7 +183,7 @@ def test_blank_images_are_listed(runs, no_report, photos):
 def test_a_radius_of_another_scale_says_what_would_suit(runs, no_report, photos):
     said = runs.run("--images", photos, "index.radii=[0.0001,350]", "evaluate.methods=[two_level]").err
     assert "Radius 350 gives one category" in said and "0.0001 gives only singletons" in said
-    assert "radii from" in said
+    assert "radii range from" in said
 
 
 @pytest.mark.parametrize("engine", ["slim", "hnsw"])

@@ -27,7 +27,7 @@ def test_a_short_latex_table_keeps_each_combinations_best_on_validation(sweep_ro
     indexes = rows[rows.method == "two_level"]
     text = summary_text(rows, "latex")
     assert latex_settings(text) == set(rows["name"][indexes.groupby("combination").validation_f.idxmax()])
-    assert "Left out are 24 of 36 settings" in text
+    assert "leaves out 24 of 36 settings" in text
     assert all(f"\n{name} &" in text for name in rows["name"][rows.method == "flat"])
 
 
@@ -36,7 +36,7 @@ def test_without_validation_latex_selects_nothing(sweep_rows, missing):
     rows = sweep_rows(*GRID).assign(**dict.fromkeys(missing, np.nan))
     text = summary_text(rows, "latex")
     assert latex_settings(text) == set(rows["name"][rows.method == "two_level"])
-    assert "validation" not in text and "Left out" not in text
+    assert "validation" not in text and "leaves out" not in text
 
 
 def test_no_note_speaks_of_bold_where_nothing_is(make_row):
@@ -51,7 +51,7 @@ def test_the_headline_and_the_summary_have_one_oracle(sweep_rows, select_by):
     indexes = rows[rows.method == "two_level"]
     oracle = rows["name"][indexes[select_by].idxmax()]
     assert oracle != rows["name"][indexes.classification_f.idxmax()]
-    assert f"which flatters it: {oracle}." in headline(rows)
+    assert f"scores are optimistic: {oracle}." in headline(rows)
     assert re.search(rf"Oracle \(.*\): {oracle}\.", summary_text(rows, "markdown"))
 
 

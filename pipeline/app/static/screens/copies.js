@@ -82,7 +82,7 @@ export const copiesScreen = {
         element("span", { className: "note count" }, `${counted(found.files, "file")} in ${counted(found.total, "set")}`),
         downloadButton("copies", view),
         unseenWarning(found.unseen),
-        note("A copy is the same picture again, and an export without copies takes one for each label. A variant shows something different, and stays unless you discard it. No file is ever deleted."),
+        note("Copies show the same picture, and an export without copies keeps one of them for each label. A variant shows the same scene with something changed, and is exported unless you discard it. No file is ever deleted."),
       );
     };
   },

@@ -82,7 +82,7 @@ export const browseScreen = {
   title: "Browse",
   show(panel, tools) {
     const isRanked = ["like", "upload", "text", "copies"].some((name) => route[name]);
-    const update = showGrid(panel, viewOf(route), isRanked ? 2 : 1, () => "No image fits.");
+    const update = showGrid(panel, viewOf(route), isRanked ? 2 : 1, () => "No image matches the filters.");
     const { grid } = activeScreen;
     const sample = summary.pictured < summary.count && note(
       `This page has pictures of ${amount(summary.pictured)} of the ${amount(summary.count)} images`,
@@ -115,8 +115,8 @@ export const labelScreen = {
       button("Ask again", () => navigate(fresh(route.pick ? { pick: route.pick } : { suggested: 1 }))),
     ] : []);
     const help = note(route.suggested
-      ? "The surest first. Tick the last one that is right, select all up to there, and accept them."
-      : "A varied few, which stand for all the others. Their labels teach the most.");
+      ? "The most confident suggestions come first. Tick the last one that is right, select all up to there, and accept them."
+      : "These images are a varied sample of the collection. Label them first to get the best suggestions for the rest.");
     return async () => {
       if (!grid.list) tools(...tabs(), help);
       const more = await update();
@@ -130,7 +130,7 @@ export const checkScreen = {
   start: () => ({ at: Date.now() }),
   show(panel, tools) {
     const { finding, at = 0 } = route;
-    const update = finding && finding !== "skipped" && showGrid(panel, viewOf(route), finding.includes("label") ? 5 : 4, () => "Nothing is left of this kind.");
+    const update = finding && finding !== "skipped" && showGrid(panel, viewOf(route), finding.includes("label") ? 5 : 4, () => "No findings of this kind are left.");
     return async () => {
       const sizes = { ...(await source.findings(at)), skipped: summary.skippedCount };
       if (!panel.isConnected) return;
@@ -143,7 +143,7 @@ export const checkScreen = {
         fill(panel, element("dl", { className: "skipped" }, ...summary.skipped.flatMap(([path, reason]) => [element("dt", {}, path), element("dd", {}, reason)])));
       }
       const more = update ? await update() : [];
-      const help = source.isLive && update && note("The worst first. Select some to label, discard or dismiss them.");
+      const help = source.isLive && update && note("The most serious findings come first. Select images to relabel them, discard them or dismiss the finding.");
       tools(...tabs, again, ...more.slice(1), unseenWarning(sizes.unseen), help);
     };
   },

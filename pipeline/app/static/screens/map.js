@@ -41,7 +41,7 @@ export const mapScreen = {
         button("Fit", () => map.fit(), { title: "Show the whole map (0)" }),
         button("Select a region", toggle, { id: "select-region", ariaPressed: String(map.selects), title: "Or hold Shift and drag" }),
         button("Browse the region", () => navigate({ screen: "browse", region: map.region.join(), layout: map.layout }), { disabled: !map.region || !map.layout }),
-        note("Similar images lie together. Distances between far groups mean little.", sample),
+        note("Similar images are close together. The distances between separate clusters are not meaningful.", sample),
       );
     }
     return async () => {

@@ -142,7 +142,7 @@ def test_decisions_are_stored_outlast_a_move_and_a_rebuild_and_are_undone(untidy
     untidy.export("out")
     assert len(list(Path("out").glob("*/*"))) == len(untidy) - 2
     assert (
-        "--finding is for dismiss"
+        "--finding can only be used with dismiss"
         in pictier("review", "saved", "keep", "data", "--finding", "dark", fails=True).err
     )
 

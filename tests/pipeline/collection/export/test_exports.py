@@ -77,8 +77,8 @@ def test_an_export_that_broke_off_is_finished_by_the_next(pets, monkeypatch):
     [
         ("edit the export", "has changed since it was exported"),
         ("lose an original", "may be its last copy"),
-        ("lose the ledger", "another grouping"),
-        ("write a manifest", "is not known to be from an export"),
+        ("lose the ledger", "another export"),
+        ("write a manifest", "was not written by an export"),
     ],
 )
 def test_it_refuses_rather_than_lose_anything(pets, event, message):
