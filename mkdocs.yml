@@ -33,6 +33,7 @@ nav:
       - reference/scores.md
       - reference/extending.md
   - Results:
+      - results/data.md
       - results/categories.md
       - results/defaults.md
       - results/classifiers.md
