@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+# Sooner than pip would: on all cores, and without the libraries' tests. pip also ignores files that don't compile.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' $(VENV)/lib conf pipeline stages || true
+# Without bytecode, every start of Python would compile the libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Paths reach the commands through the environment, so that no character in them needs quoting.
 export IMAGES := $(value DATA)
@@ -61,10 +65,12 @@ $(VENV)/timm: constraints.txt | $(BIN)/python
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[bench,deep]"
+	$(COMPILE)
 	touch $@
 
 $(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/python
