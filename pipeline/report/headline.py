@@ -147,7 +147,7 @@ def outcome(rows: pd.DataFrame) -> Outcome:
     if len(oracle) and len(settings) > 1:
         lines.insert(0 if lead is oracle else len(lines), (ORACLE, oracle))
         notes.append(
-            f"The oracle is the setting with the best {SCORES[score].heading} on the test images, so its "
+            f"The oracle is the setting with the best {SCORES[score].heading}, so its "
             f"scores are optimistic: {choices(oracle)}."
         )
     if len(classifiers := set(rows.classifier) - {"", "words"}) == 1 and classifiers != {"vote"}:
