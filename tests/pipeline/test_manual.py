@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from PIL import Image
 from running import PICTIER, only, parse_csv
 from synthetic import draw, write_folder
@@ -79,6 +80,26 @@ def test_saved_models(pictier, readers_folder, runs, no_report):
 def test_every_score_and_column_is_defined():
     text = "".join((REPOSITORY / "docs" / page).read_text() for page in ("scores.md", "experiments.md"))
     assert not [column for column in COLUMNS if f"`{column}`" not in text]
+
+
+def test_every_setting_has_a_row_with_its_default():
+    def leaves(values, prefix=""):
+        for key, value in values.items():
+            yield from (
+                leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+            )
+
+    conf = REPOSITORY / "conf"
+    settings = yaml.safe_load((conf / "config.yaml").read_text())
+    settings["index"] = yaml.safe_load((conf / "index/two_level.yaml").read_text())
+    defaults = dict(leaves({key: settings[key] for key in settings.keys() - {"defaults", "hydra", "tune"}}))
+    page = (REPOSITORY / "docs/configuration.md").read_text().partition("## The defaults of a collection")[0]
+    # A default that follows another setting is shown as that setting's key.
+    shown = {
+        key: f"${{{text}}}" if text in defaults else yaml.safe_load(text)
+        for key, text in re.findall(r"^\| `(\S+)` \| `(\S+)` \|", page, re.M)
+    }
+    assert {key: shown.get(key, "no row") for key in defaults} == defaults
 
 
 def test_experiments(pictier, readers_folder, runs, no_report):
