@@ -1,4 +1,7 @@
-"""`make bench [ARGS="PART..."]`. With no parts, those that measure speed. Run nothing else meanwhile."""
+"""`make bench [ARGS="PART..."]`. With no parts, those that measure speed. Run nothing else meanwhile.
+
+Every command, method and route is timed by `python -m benchmarks.everything`.
+"""
 
 import argparse
 
@@ -7,7 +10,6 @@ from benchmarks import (
     categories,
     classifiers,
     cleaning,
-    commands,
     confidence,
     defaults,
     experiments,
@@ -21,7 +23,6 @@ from benchmarks import (
     pairs,
     patch_defaults,
     patches,
-    release,
     saved_models,
     search,
     sources,
@@ -32,7 +33,6 @@ from benchmarks.harness import DATA, FASHION_MNIST, print_rows, print_table
 _MODULES = (
     search,
     extraction,
-    commands,
     experiments,
     app,
     categories,
@@ -49,13 +49,12 @@ _MODULES = (
     pairs,
     patch_defaults,
     patches,
-    release,
     saved_models,
     sources,
     variants,
 )
 PARTS = {name: part for module in _MODULES for name, part in module.PARTS.items()}
-SPEED = [*search.PARTS, *extraction.PARTS, *commands.PARTS, *experiments.PARTS, *release.PARTS, "build_time"]
+SPEED = [*search.PARTS, *extraction.PARTS, *experiments.PARTS, "build_time"]
 
 
 def main() -> None:

@@ -1,22 +1,28 @@
-"""Whole commands beside earlier releases, which are taken from the repository's history."""
+"""Runs this release or an earlier one from the repository's history: as a command, in Python or as the app."""
 
 import io
-import shutil
+import json
+import os
+import re
 import subprocess
 import sys
 import tarfile
+import time
+import urllib.request
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from benchmarks.commands import emptied, watch
-from benchmarks.harness import DATA, REPOSITORY, SCRATCH, Row
+from benchmarks.commands import watch
+from benchmarks.harness import REPOSITORY, SCRATCH
 
 RELEASE = "f2254b8"
 PREVIOUS = "f35dadc"
-_MAIN = [sys.executable, "-P", "-c", "from pictier.pipeline.commands.cli import main; main()"]
 RELEASE_PROGRAM = [sys.executable, "-c", "from pictier.pipeline.cli import main; main()"]
-# The share of its time at PREVIOUS that a command is meant to take.
-_MOST_TIME = {"label": 0.5, "category": 0.5, "groups": 0.5, "sync": 0.5, "search": 0.67, "classify": 0.33}
+_MAIN = [sys.executable, "-P", "-c", "from pictier.pipeline.commands.cli import main; main()"]
+_INTERPRETER = "import sys\nfor line in sys.stdin: exec(line); print(flush=True)"
+_ASK_AGAIN = 202
 
 
 def unpacked_release(commit: str = RELEASE) -> Path:
@@ -28,84 +34,83 @@ def unpacked_release(commit: str = RELEASE) -> Path:
     return folder
 
 
-def _beside_previous(
-    work: str,
-    arguments: Callable[[Path], list[object]],
-    most: float,
-    repeats: int,
-    most_memory: float | None = None,
-) -> Row:
-    """`arguments` gets each side's own folder. The sides take turns, and each one's best time counts."""
-    sides = {"previous": {"PYTHONPATH": str(unpacked_release(PREVIOUS))}, "ours": {}}
-    runs = {name: [] for name in sides}
-    for _ in range(repeats):
-        for name, variables in sides.items():
-            runs[name].append(watch(*arguments(SCRATCH / name), program=_MAIN, **variables))
-    theirs, ours = (min(own, key=lambda run: run.seconds) for own in runs.values())
-    time, memory = ours.seconds / theirs.seconds, ours.peak_gb / theirs.peak_gb
-    return Row(
-        work,
-        f"{PREVIOUS}: {theirs.seconds:.2f} s, {theirs.peak_gb:.2f} GB",
-        f"{time:.2f}x the time: {ours.seconds:.2f} s; {memory:.2f}x the memory",
-        f"at most {most:g}x" + (f"; {most_memory:g}x" if most_memory else ""),
-        time <= most and memory <= (most_memory or memory),
-    )
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_gb: float
 
 
-def _anew(folder: Path) -> Path:
-    """A path with nothing at it, and no cache."""
-    emptied("user-cache")
-    return emptied(str(folder.relative_to(SCRATCH)))
+def cost_to(process: subprocess.Popen, call: Callable[[], object]) -> Cost:
+    """Of a call that makes a running process work."""
+    cpu_clock = (~process.pid << 3) | 2  # what Linux's clock_getcpuclockid gives, which Python lacks
+    Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # starts its peak memory anew
+    start, cpu_start = time.perf_counter(), time.clock_gettime(cpu_clock)
+    call()
+    seconds, cpu_seconds = time.perf_counter() - start, time.clock_gettime(cpu_clock) - cpu_start
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return Cost(seconds, cpu_seconds, int(peak) * 1024 / 1e9)
 
 
-def previous_sweep() -> Iterator[Row]:
-    def sweep(side: Path, *more: str) -> list[object]:
-        return ["run", "-m", "experiment=sweep", f"runs_dir={_anew(side / 'runs')}", *more]
+class Interpreter(NamedTuple):
+    process: subprocess.Popen
 
-    _beside_previous("Compiling the kernels", lambda side: sweep(side, "dataset.subset=300"), 1, 1)
-    yield _beside_previous("A first `make sweep`", sweep, 1.3, 2)
-
-
-def previous_commands() -> Iterator[Row]:
-    """On the birds and dogs of five_domains. A tenth more is within the noise of such short commands."""
-    photos, query = emptied("two domains"), next((DATA / "five_domains" / "cars").rglob("*.jpg"))
-    for domain in ("birds", "dogs"):
-        shutil.copytree(DATA / "five_domains" / domain, photos / domain)
-    stored = next(photos.rglob("*.jpg"))
-    yield _beside_previous("`build`", lambda side: ["build", photos, _anew(side / "saved")], 1.1, 2)
-    commands: list[list[object]] = [
-        *(
-            ["groups"],
-            ["search", query],
-            ["classify", query],
-            ["sync"],
-            ["labels"],
-            ["label", "mine", stored],
-        ),
-        *(["category"], ["add", query], ["regroup"], ["copies"], ["check"], ["pick"]),
-    ]
-    for name, *rest in commands:
-        most = _MOST_TIME.get(str(name), 1.1)
-        yield _beside_previous(f"`{name}`", lambda side, n=name, r=rest: [n, side / "saved", *r], most, 5)
-    yield _beside_previous(
-        "`report`", lambda side: ["report", side / "saved", "-o", side / "page.html"], 1.1, 2
-    )
-    yield _beside_previous(
-        "`export`", lambda side: ["export", side / "saved", _anew(side / "sorted")], 1.1, 3
-    )
+    def run(self, statement: str) -> None:
+        print(statement, file=self.process.stdin, flush=True)
+        if not self.process.stdout.readline():
+            raise RuntimeError(f"{statement} failed")
 
 
-def previous_words() -> Iterator[Row]:
-    """In 30 photos. The first search converts the text tower, and so is never the best."""
-    (photos := emptied("thirty photos")).mkdir()
-    for number, photo in enumerate(sorted((DATA / "five_domains").rglob("*.jpg"))[::200][:30]):
-        shutil.copy(photo, photos / f"{number}.jpg")
-    _beside_previous(
-        "`build`", lambda side: ["build", photos, emptied(f"{side.name}/words"), "--model", "siglip"], 1.1, 1
-    )
-    yield _beside_previous(
-        "`search --text`", lambda side: ["search", side / "words", "--text", "a red car"], 0.2, 4, 0.5
-    )
+class Server(NamedTuple):
+    process: subprocess.Popen
+    address: str  # on loopback, as the server printed it
+
+    def ask(self, route: str, body: dict[str, Any] | bytes | None = None) -> Any:
+        """A POST if there is a body. Like the page, it repeats the request until the answer is ready."""
+        base, token = self.address.split("/?")
+        request = urllib.request.Request(
+            f"{base}{route}{'&' if '?' in route else '?'}{token}",
+            json.dumps(body).encode() if isinstance(body, dict) else body,
+            {"Content-Type": "application/json"},
+        )
+        while True:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+                if answer.status != _ASK_AGAIN:
+                    return json.load(answer) if "json" in answer.headers["Content-Type"] else answer.read()
 
 
-PARTS = {part.__name__: part for part in (previous_sweep, previous_commands, previous_words)}
+class Release:
+    """A commit, or the working tree for None. Each has its own folder and its own cache."""
+
+    def __init__(self, commit: str | None) -> None:
+        self.commit, self.folder = commit, SCRATCH / "everything" / (commit or "now")
+        self.source = unpacked_release(commit) / "pictier" if commit else REPOSITORY
+        self.cache = self.folder / "cache"
+        self.variables = {"PICTIER_CACHE_DIR": str(self.cache)}
+        if commit:
+            self.variables["PYTHONPATH"] = str(self.source.parent)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def command(self, *arguments: object) -> Cost:
+        done = watch(*arguments, program=_MAIN, **self.variables)
+        return Cost(done.seconds, done.cpu_seconds, done.peak_gb)
+
+    @contextmanager
+    def interpreter(self) -> Iterator[Interpreter]:
+        with self._running(sys.executable, "-P", "-c", _INTERPRETER) as process:
+            yield Interpreter(process)
+
+    @contextmanager
+    def server(self, collection: Path) -> Iterator[Server]:
+        with self._running(*_MAIN, "open", collection, "--no-browser") as process:
+            yield Server(process, process.stdout.readline().strip())
+
+    @contextmanager
+    def _running(self, *command: str | Path) -> Iterator[subprocess.Popen]:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=os.environ | self.variables
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()

@@ -1,5 +1,6 @@
 """Predicts labels for queries and for a collection's unlabelled images, from the labels that it has."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from pictier.pipeline.collection.insertion_order import insertion_ranks
 from pictier.pipeline.collection.listing import without_changed
-from pictier.pipeline.collection.storage.directory import keep_classifier, read_classifier
+from pictier.pipeline.collection.storage.directory import CLASSIFIER, EXAMPLES, keep, read_kept
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.config.cache_keys import identity_of
@@ -24,6 +25,7 @@ from pictier.stages.protocols import Predictions
 # The order of the examples only settles samples and ties. For more files, reading the names is too slow.
 _MOST_ORDERED = 100_000
 _FILES_AT_ONCE = 100_000
+_KEPT_VERSION = 2  # of what a kept classifier holds
 
 
 class Labelled(NamedTuple):
@@ -42,21 +44,12 @@ class LabelPredictor:
 
     def __init__(self, snapshot: Snapshot, without: Iterable[int] = ()) -> None:
         self._snapshot, self._without = snapshot, set(without)
-        codes: dict[str | None, int] = {None: -1}
-        entries = (
-            (
-                picture.id,
-                picture.slot,
-                codes.setdefault(label_of(file, picture)[0], len(codes) - 1),
-                *snapshot.numbers_of(picture),
-            )
-            for file, picture in snapshot.catalogue.entries()
-            if picture.id not in self._without and not _is_discarded(file)
-        )
-        table = np.fromiter(entries, np.dtype((np.int64, 3 + len(snapshot.state.next_categories))))
-        (ids, slots, labels), categories = table.T[:3], table[:, 3:]
-        self.classes = sorted(label for label in codes if label is not None)
-        labels = np.append(np.argsort([codes[label] for label in self.classes]), -1)[labels]
+        table, names = _example_table(snapshot)
+        table = table[~np.isin(table[:, 0], list(self._without))]
+        (ids, slots, codes), categories = table.T[:3], table[:, 3:]
+        self.classes = sorted(names[code] for code in np.unique(codes[codes >= 0]).tolist())
+        places = {label: place for place, label in enumerate(self.classes)}
+        labels = np.array([*(places.get(name, -1) for name in names), -1])[codes]
         rows = (labels >= 0) | ~np.isin(slots, slots[labels >= 0])
         self._ids, self._slots, self._labels, self._categories = (
             a[rows] for a in (ids, slots, labels, categories)
@@ -110,13 +103,13 @@ class LabelPredictor:
         snapshot, index = self._snapshot, self._index(model, slice(None))
         settings = [vars(snapshot.state.settings.index), identity_of(model.classifier, {})]
         checksums = [row.checksums for row in snapshot.segments.rows.values()]
-        key = fingerprint(settings, checksums, self._slots, self._labels, self._categories)
-        if state := read_classifier(snapshot.folder, key):
+        key = fingerprint(_KEPT_VERSION, settings, checksums, self._slots, self._labels, self._categories)
+        if state := read_kept(snapshot.folder / CLASSIFIER, key):
             return model.restore_index(index, self._labels, state)
         distinct = np.unique(self._slots * (len(self.classes) + 1) + self._labels, return_index=True)[1]
         model.fit_index(index, self._labels, rows=self._in_insertion_order(np.sort(distinct)))
         if not self._without:
-            keep_classifier(snapshot.folder, key, model.classifier_state())
+            keep(snapshot.folder / CLASSIFIER, key, model.classifier_state())
         return model
 
     def _index(self, model: TwoLevelClassifier, rows: Ids | slice) -> TwoLevelIndex:
@@ -128,6 +121,32 @@ class LabelPredictor:
         if len(rows) > _MOST_ORDERED:
             return rows
         return rows[insertion_ranks(self._snapshot)[self._ids[rows]].argsort(kind="stable")]
+
+
+def _example_table(snapshot: Snapshot) -> tuple[Ids, list[str]]:
+    """For each file that is not discarded: its picture, slot, label and categories. Then the labels' names.
+
+    The collection keeps the table, as reading every row takes longer than classifying an image.
+    """
+    state, path = snapshot.state, snapshot.folder / EXAMPLES
+    key = fingerprint(snapshot.catalogue.entries_checksum(), len(state.next_categories), state.default_tier)
+    if kept := read_kept(path, key):
+        return kept["table"], json.loads(kept["names"].tobytes())
+    codes: dict[str | None, int] = {None: -1}
+    entries = (
+        (
+            picture.id,
+            picture.slot,
+            codes.setdefault(label_of(file, picture)[0], len(codes) - 1),
+            *snapshot.numbers_of(picture),
+        )
+        for file, picture in snapshot.catalogue.entries()
+        if not _is_discarded(file)
+    )
+    table = np.fromiter(entries, np.dtype((np.int64, 3 + len(state.next_categories))))
+    names = [label for label in codes if label is not None]
+    keep(path, key, {"table": table, "names": np.frombuffer(json.dumps(names).encode(), np.uint8)})
+    return table, names
 
 
 def labels_with_suggestions(snapshot: Snapshot) -> Iterator[Labelled]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pictier.pipeline.collection.storage import schema
 from pictier.pipeline.collection.storage.database import (
     CATALOGUE,
+    CHECKSUM_COLUMN,
     IN_JSON_LIST,
     UNDER,
     CheckedTable,
@@ -228,6 +229,13 @@ class Catalogue:
         if len(set(self.database.execute(_FILE_COUNTS).fetchone())) > 1:
             raise DamagedFile(f"{CATALOGUE} has lost one of its files")
         return self.select_entries(f"ORDER BY {order}")
+
+    def entries_checksum(self) -> list[int]:
+        """It changes with any of the `entries`, but reads only their checksums."""
+        query = f"SELECT COUNT(*), SUM({CHECKSUM_COLUMN}) FROM"
+        return [
+            n for name in ("files", "pictures") for n in self.database.execute(f"{query} {name}").fetchone()
+        ]
 
     def entries_by_path(self) -> Iterator[Entry]:
         return self._all_entries("path")

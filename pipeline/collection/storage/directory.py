@@ -23,7 +23,7 @@ FORMAT = 3
 MANIFEST = "collection.json"
 LOCK_FILE = ".lock"
 INSPECTIONS, INSPECTIONS_LOCK = "inspections.sqlite", ".inspections.lock"
-CLASSIFIER = "classifier.fit"
+CLASSIFIER, EXAMPLES = "classifier.fit", "examples.fit"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(json|npz|npy|hnsw)|\d{6,}-\d(\.vectors|-[0-9a-f]{16}\.sketches)")
 _LEFTOVER = re.compile(rf"{_DATA_FILE.pattern}|\.([0-9a-f]{{32}}|catalogue)\{files.PARTIAL_SUFFIX}(-\w+)?")
 
@@ -96,32 +96,30 @@ def ledger_file(collection: Path, exported_to: Path) -> Path:
     return collection / f"export-{fingerprint(str(exported_to))}.json"
 
 
-def read_classifier(folder: Path, key: str) -> dict[str, Array] | None:
-    """What `keep_classifier` was given with this key, unless it has been replaced or damaged."""
-    with suppress(OSError):
-        checksum, _, packed = (folder / CLASSIFIER).read_bytes().partition(b"\n")
-        if checksum == _classifier_checksum(key, packed):
+def read_kept(path: Path, key: str) -> dict[str, Array] | None:
+    """What `keep` was given with this key, unless it has been replaced or damaged."""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, packed = file.readline(), file.read()
+        if checksum == _checksum_line(key, packed):
             return files.unpack_arrays(packed)
     return None
 
 
-def keep_classifier(folder: Path, key: str, state: dict[str, Array]) -> None:
-    """It only saves time, so a folder that is read-only, full or of format 1 is left as it is."""
-    if (folder / CATALOGUE).exists():
-        packed = files.pack_arrays(state)
+def keep(path: Path, key: str, arrays: dict[str, Array]) -> None:
+    """It only saves time, so a collection that is read-only, full or of format 1 is left as it is."""
+    if path.with_name(CATALOGUE).exists():
+        packed = files.pack_arrays(arrays)
         with suppress(OSError):
-            files.write_atomically(
-                folder / CLASSIFIER, _classifier_checksum(key, packed) + b"\n" + packed, False
-            )
+            files.write_atomically(path, _checksum_line(key, packed) + packed, False)
 
 
-def _classifier_checksum(key: str, packed: bytes) -> bytes:
-    return fingerprint(key, np.frombuffer(packed, np.uint8)).encode()
+def _checksum_line(key: str, packed: bytes) -> bytes:
+    return f"{fingerprint(key, np.frombuffer(packed, np.uint8))}\n".encode()
 
 
 def is_ours(path: Path) -> bool:
     """Whether a collection can have written this file, apart from its manifest and its catalogue."""
-    is_named = path.name in (LOCK_FILE, CLASSIFIER, INSPECTIONS, INSPECTIONS_LOCK) or path.match(
+    is_named = path.name in (LOCK_FILE, CLASSIFIER, EXAMPLES, INSPECTIONS, INSPECTIONS_LOCK) or path.match(
         "export-*.json"
     )
     return is_named or _LEFTOVER.fullmatch(path.name) is not None

@@ -99,9 +99,12 @@ class IndexClassifier(Estimator):
 class JoinedLevels:
     """Both levels' vectors side by side, each scaled to the same spread. Equal levels count once."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, scales: Array | None = None) -> None:
+        """`scales` are those of an earlier fit to the same examples."""
         pair = examples.x_category, examples.x_object
-        self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True).fit(*pair)
+        self._joining = None if pair[0] is pair[1] else Concatenation(balanced=True)
+        if self._joining:
+            self._joining.scales_ = self._joining.fit(*pair).scales_ if scales is None else scales
 
     @property
     def scales(self) -> Array | None:

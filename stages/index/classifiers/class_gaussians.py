@@ -1,9 +1,12 @@
 """Linear discriminants: one for all images, and one inside each category that borrows from it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook.kmeans import means_by_label, sums_by_label
+from pictier.stages.index.engines.vectors import AnyVectors
 
 # A category's own estimate counts as much as the global one when it has this many images:
 _IMAGES_A_VALUE = 0.5  # for the covariance
@@ -11,17 +14,31 @@ _IMAGES_A_CLASS = 20  # for a class's mean
 _FEWEST_FOR_A_MODEL = 16
 
 
-class ClassGaussians:
-    """Classes 0..C-1, each with an image in x, as Gaussians that share a covariance."""
+class Moments(NamedTuple):
+    """All that takes a pass over every image."""
 
-    def __init__(self, x: Vectors, labels: Ids, categories: Ids) -> None:
-        self._labels, self._categories = labels, categories
-        self._means = means_by_label(x, labels, labels.max() + 1)
-        self._residuals = x - self._means[labels]
-        self._freedom = max(len(x) - len(self._means), 1) / len(x)
-        self._covariance = self._scatter(self._residuals) / len(x)
-        # With one image a class nothing is known of its spread, and the nearest mean decides.
-        self._least_variance = 1e-3 * float(x.var(axis=0).mean()) or 1.0
+    means: Array  # (C, D)
+    covariance: Array  # (D, D)
+    # () With one image a class nothing is known of its spread, and the nearest mean decides.
+    least_variance: Array
+
+
+class ClassGaussians:
+    """Classes 0..C-1, each with an image in x, as Gaussians that share a covariance.
+
+    Given the `moments` of an earlier fit, it reads only the rows of the categories that queries lie in.
+    """
+
+    def __init__(self, x: AnyVectors, labels: Ids, categories: Ids, moments: Moments | None = None) -> None:
+        self._x, self._labels, self._categories = x, labels, categories
+        self._freedom = max(len(x) - int(labels.max() + 1), 1) / len(x)
+        self.moments = moments or self._moments_of(np.asarray(x))
+        self._means, self._covariance, _ = self.moments
+
+    def _moments_of(self, x: Vectors) -> Moments:
+        means = means_by_label(x, self._labels, self._labels.max() + 1)
+        least_variance = 1e-3 * float(x.var(axis=0).mean()) or 1.0
+        return Moments(means, self._scatter(x - means[self._labels]) / len(x), np.asarray(least_variance))
 
     def log_odds(self, queries: Vectors, near_categories: Ids | None, shrinkage: float) -> Array:
         """(Q, C): the mean over the models of each query's `near_categories` (Q, k), or the global one's."""
@@ -42,8 +59,9 @@ class ClassGaussians:
     def _model(self, category: int) -> tuple[Array, Array]:
         if category < 0:
             return self._means, self._covariance
-        members = self._categories == category
-        residuals, labels, classes = self._residuals[members], self._labels[members], len(self._means)
+        members = np.flatnonzero(self._categories == category)
+        labels, classes = self._labels[members], len(self._means)
+        residuals = self._x[members] - self._means[labels]
         counts = np.bincount(labels, minlength=classes)
         shifts = sums_by_label(residuals, labels, classes) / (counts[:, None] + _IMAGES_A_CLASS)
         borrowed = _IMAGES_A_VALUE * residuals.shape[1]
@@ -55,7 +73,7 @@ class ClassGaussians:
 
     def _scores(self, queries: Vectors, means: Array, covariance: Array, shrinkage: float) -> Array:
         """Log-likelihoods, less the greatest. `shrinkage` draws the covariance towards a sphere."""
-        variance = max(float(covariance.trace()) / len(covariance), self._least_variance)
+        variance = max(float(covariance.trace()) / len(covariance), float(self.moments.least_variance))
         slopes = np.linalg.solve(
             (1 - shrinkage) * covariance + shrinkage * variance * np.eye(len(covariance)), means.T
         )

@@ -22,10 +22,11 @@ from pictier.stages.index.classifiers.calibration import (
     proven_confidence,
     untuned_temperature,
 )
-from pictier.stages.index.classifiers.class_gaussians import ClassGaussians
+from pictier.stages.index.classifiers.class_gaussians import ClassGaussians, Moments
 from pictier.stages.index.classifiers.label_spreading import LabelSpreading, SpreadLabels
 from pictier.stages.index.classifiers.neighbourhoods import Neighbourhoods
 from pictier.stages.index.classifiers.open_set import OpenSetModel
+from pictier.stages.index.engines.vectors import LazyVectors
 from pictier.stages.protocols import SHORTLIST, Examples, Predictions, Queries
 
 _SHRINKAGES = (0.1, 0.2, 0.35, 0.6)
@@ -129,7 +130,9 @@ class Discriminant(IndexClassifier):
 
     def get_state(self) -> dict[str, Array]:
         calibration = np.array([self._shrinkage, self._temperature, self._trust])
-        state = {"taught": self._taught, "calibration": calibration}
+        state = {"taught": self._taught, "calibration": calibration} | self._model.moments._asdict()
+        if (scales := self._space.joined.scales) is not None:
+            state["scales"] = scales
         if self._open_set:
             state |= self._open_set.get_state()
         return state | (self._space.pca.get_state() if self._space.pca else {})
@@ -140,8 +143,11 @@ class Discriminant(IndexClassifier):
             pca = Pca(state["components_"].shape[1]).set_state(
                 {n: state[n] for n in ("mean_", "components_")}
             )
-        self._space, self._taught = LabelledSpace(self._coded(examples), pca), state["taught"]
-        self._model, self._open_set = self._space.model(self._taught), None
+        # Earlier models stored neither scales nor moments.
+        self._space = LabelledSpace(self._coded(examples), pca, state.get("scales"))
+        moments = Moments._make(state[name] for name in Moments._fields) if "means" in state else None
+        self._taught, self._open_set = state["taught"], None
+        self._model = self._space.model(self._taught, moments)
         self._shrinkage, self._temperature, self._trust = state["calibration"].tolist()
         if OpenSetModel._fields[1] in state:
             self._open_set = OpenSetModel.restore(state)
@@ -205,16 +211,25 @@ def _fitted_pca(x: Vectors) -> Pca:
 class LabelledSpace:
     """What every fit to some of the examples shares. Their labels count from 0, with no gaps."""
 
-    def __init__(self, examples: Examples, pca: Pca | None = None) -> None:
-        self.examples, self.joined = examples, JoinedLevels(examples)
-        x = self.joined(examples.x_category, examples.x_object)
-        self.pca = pca or (_fitted_pca(x) if x.shape[1] > _MOST_VALUES else None)
-        self._centre = x.mean(axis=0)
-        self.x = self._reduced(x)
+    def __init__(self, examples: Examples, pca: Pca | None = None, scales: Array | None = None) -> None:
+        """`pca` and `scales` are those of an earlier fit to the same examples."""
+        self.examples, self.joined, self.pca = examples, JoinedLevels(examples, scales), pca
+        if pca is None:
+            x = self.joined(examples.x_category, examples.x_object)
+            self.pca = _fitted_pca(x) if x.shape[1] > _MOST_VALUES else None
+            self._centre = x.mean(axis=0)
         self.neighbourhoods = Neighbourhoods(examples, self.joined)
+
+    @cached_property
+    def x(self) -> Vectors:
+        """The `features` of all examples."""
+        return self.features(self.examples.x_category, self.examples.x_object)
 
     def features(self, x_category: Vectors, x_object: Vectors) -> Vectors:
         return self._reduced(self.joined(x_category, x_object))
+
+    def _features_of(self, rows: Ids) -> Vectors:
+        return self._reduced(self.neighbourhoods.joined(rows))
 
     def _reduced(self, x: Vectors) -> Vectors:
         return self.pca.transform(x) if self.pca else x - self._centre
@@ -247,9 +262,10 @@ class LabelledSpace:
         spread = self._spreading(labels) if is_partial else SpreadLabels(labels, np.ones(len(labels)))
         return spread, np.where(labels >= 0, labels, spread.classes)
 
-    def model(self, labels: Ids) -> ClassGaussians:
-        known = labels >= 0
-        return ClassGaussians(self.x[known], labels[known], self.examples.categories[known])
+    def model(self, labels: Ids, moments: Moments | None = None) -> ClassGaussians:
+        known = np.flatnonzero(labels >= 0)
+        x = LazyVectors(known, moments.means.shape[1], self._features_of) if moments else self.x[known]
+        return ClassGaussians(x, labels[known], self.examples.categories[known], moments)
 
     @cached_property
     def _spreading(self) -> LabelSpreading:
