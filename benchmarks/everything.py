@@ -1,6 +1,6 @@
 """Times every command, every method of `Collection` and every route of the app, beside commit f35dadc.
 
-Each step runs for a few turns, and the two releases alternate. "Cold" is its first turn, and "warm" the best of
+Each step runs for a few turns, and the releases alternate. "Cold" is its first turn, and "warm" the best of
 the others. Bytecode and kernels are compiled beforehand, and the files are in the page cache.
 """
 
@@ -53,13 +53,14 @@ COMMANDS = [
     Step("pairs {saved}", turns=1, is_new=True),
     Step("report {saved} -o {out}.html", 3, 1),
     Step("export {saved} {out}", turns=1),
+    Step("regroup {saved}", turns=1),
     Step("label {saved} mine{turn} {stored}", 2, 5),
     Step("undo {saved}"),
     Step("review {saved} dismiss {stored}", turns=2),
     Step("add {saved} {new}", turns=2),
     Step("remove {saved} {new}", turns=2),
     Step("category {saved} split 0", turns=2),
-    Step("regroup {saved}", turns=1),
+    Step("regroup {saved} --granularity 1.2", turns=1),
 ]
 OPENING = [Step("from pictier.pipeline import Collection", turns=1), Step("c = Collection('{saved}')")]
 METHODS = [

@@ -1,4 +1,4 @@
-"""Runs this release or an earlier one from the repository's history: as a command, in Python or as the app."""
+"""Runs this release, or an earlier one from the history: as a command, in Python or as the app."""
 
 import io
 import json

@@ -101,7 +101,7 @@ class WatchedFolders:
     def note_files_in(self, folder: str) -> None:
         """Notes a folder that has files, and any mount point between it and its watched folder."""
         if root := self.watching(folder):
-            on_the_way = [above for above in upwards(folder) if len(above) > len(root.path)]
+            on_the_way = takewhile(lambda above: len(above) > len(root.path), upwards(folder))
             self.rows |= {
                 m: FolderRow(m, "holding") for m in filter(self._is_mount, on_the_way) if m not in self.rows
             }
@@ -110,20 +110,18 @@ class WatchedFolders:
             self.rows.setdefault(folder, FolderRow(folder, "holding"))
 
     def items_of(self, paths: Sequence[Path]) -> list[Item]:
-        """The label, split and group of each of one folder's files, as items that are named by their paths.
+        """The label, split and group of each of one folder's files.
 
         In the build's folder they are what a fresh build would give. Elsewhere, a folder that is named like a
         known label gives that label at any depth.
         """
         folder = paths[0].parent
-        items = [Item(str(path), path) for path in paths]
-        if root := self.watching(str(folder)):
+        if not (root := self.watching(str(folder))):
+            items = [Item(str(path), path) for path in paths]
+        else:
             if root.path not in self._labellers:
                 self._labellers[root.path] = Folder(root.path, root.label_depth, *self.columns)
-            items = [
-                Item(str(item.source), item.source, item.label, item.split, item.group)
-                for item in self._labellers[root.path].items_of(paths)
-            ]
+            items = self._labellers[root.path].items_of(paths)
             if root.kind == "built":
                 return items
         top = base_of(as_path(root.path)) if root else folder

@@ -326,8 +326,8 @@ class Catalogue:
         if (fault := self.database.execute("PRAGMA main.integrity_check(1)").fetchone()[0]) != "ok":
             raise DamagedFile(f"{CATALOGUE} is not sound ({' '.join(fault.split())})")
         for table in self.tables:
-            for _ in table if with_previews or table is not self.previews else ():
-                pass
+            if with_previews or table is not self.previews:
+                table.verify()
 
 
 def _category_in(tier: int) -> str:

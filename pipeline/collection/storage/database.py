@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, Generic, TypeVar
@@ -36,7 +37,9 @@ class CheckedTable(Generic[R]):
         self, database: sqlite3.Connection, name: str, row_type: type[R], indexed: Sequence[str] = ()
     ) -> None:
         self._database, self.name, self._indexed = database, name, indexed
-        self._make: Callable[[Iterable[Any]], R] = row_type._make  # type: ignore[attr-defined]
+        self._make: Callable[[Iterable[Any]], R] = partial(
+            tuple.__new__, row_type
+        )  # as its `_make`, but quicker
         self.fields: tuple[str, ...] = row_type._fields  # type: ignore[attr-defined]
         self.columns = ", ".join(f"{name}.{column}" for column in (*self.fields, CHECKSUM_COLUMN))
         self._path = self.fields.index("path") if "path" in self.fields else None
@@ -137,10 +140,19 @@ class CheckedTable(Generic[R]):
         """The row for the values of all `columns`."""
         *values, checksum = stored
         if checksum != self._checksum_of(values):
-            raise DamagedFile(f"one of the {self.name} in {CATALOGUE} does not match its checksum")
+            raise self._damage()
         if self._path is not None:
             values[self._path] = self.relocate(os.fsdecode(values[self._path]))
         return self._make(values)
+
+    def verify(self) -> None:
+        """Tests every row's checksum."""
+        for *values, checksum in self._database.execute(f"SELECT {self.columns} FROM {self.name}"):
+            if checksum != self._checksum_of(values):
+                raise self._damage()
+
+    def _damage(self) -> DamagedFile:
+        return DamagedFile(f"one of the {self.name} in {CATALOGUE} does not match its checksum")
 
     def _verify_beside(self, column: str, value: Any) -> None:
         """Reads the rows before and after this value in the column's index.

@@ -4,7 +4,7 @@ It is a table, and no list, as there may be millions of files.
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pictier.pipeline.collection.storage.catalogue import Catalogue, Entry
 from pictier.pipeline.collection.storage.database import UNDER, CheckedTable, Subset, bounds_of
@@ -69,6 +69,9 @@ class ScanTable(CheckedTable[ScannedFile]):
         catalogue.database.execute(_TABLE)
         super().__init__(catalogue.database, "scanned", ScannedFile)
         self._catalogue = catalogue
+
+    def _checksum_of(self, values: list[Any]) -> int:
+        return 0  # its rows last for one command only
 
     def index_digests(self) -> None:
         """Call it once the files are hashed, as the queries on arrivals need it."""

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 SEGMENT_ROWS = 2**16
 _SAMPLE_ROWS = 4096  # that a sketcher learns from
 _ROWS_AT_ONCE = 8192
+_ROWS_READ_AT_ONCE = 512  # so that their buffers are used again, as fresh memory costs more than reading
 _LARGEST_GAP = 4  # rows that are read rather than skipped
 
 
@@ -89,7 +90,7 @@ class Segments:
         x = np.empty((len(slots), self._state.widths[level]), np.float32)
         order = np.argsort(slots, kind="stable")
         for segment, places in _by_segment(slots[order]):
-            for rows in (order[places][part] for part in blocks(len(places), _ROWS_AT_ONCE)):
+            for rows in (order[places][part] for part in blocks(len(places), _ROWS_READ_AT_ONCE)):
                 records = self._records(segment, level, slots[rows] % SEGMENT_ROWS)
                 pictures[rows], x[rows] = records["picture"], records["vector"]
         return pictures, x
