@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,15 +60,11 @@ class Segments:
     @cached_property
     def sketchers(self) -> list[Sketcher]:
         """Of each sketched level, or none before the first `sketch`."""
-        levels = [level for level in range(len(self.levels) + 1) if f"{level}.axes" in self._learned]
-        return [
-            Sketcher(*(self._learned[f"{level}.{name}"] for name in Sketcher._fields)) for level in levels
-        ]
+        return _sketchers_in(self._learned)
 
     @cached_property
     def _learned(self) -> dict[str, Array]:
-        name = self._state.sketchers
-        return files.unpack_arrays(files.read_checked(self._folder / name)) if name else {}
+        return _learned_in(self._folder, self._state.sketchers)
 
     def live_slots(self, segment: int) -> Ids:
         row = self.rows[segment]
@@ -179,8 +175,8 @@ class Segments:
         for row in self.rows.values():
             for level in self.levels:
                 sizes[self._vector_file(row.id, level).name] = row.length * self._dtype(level).itemsize
-            for level, sketcher in enumerate(self.sketchers):
-                sizes[self._sketch_file(row.id, level).name] = row.length * sketcher.dtype.itemsize
+            for level, size in enumerate(_sketch_bytes(self._folder, self._state.sketchers)):
+                sizes[self._sketch_file(row.id, level).name] = row.length * size
         return sizes
 
     def verify(self) -> None:
@@ -253,6 +249,21 @@ class Segments:
 
     def _sketch_file(self, segment: int, level: int) -> Path:
         return self._folder / f"{segment:06d}-{level}-{self._state.sketchers[:16]}.sketches"
+
+
+def _learned_in(folder: Path, name: str) -> dict[str, Array]:
+    return files.unpack_arrays(files.read_checked(folder / name)) if name else {}
+
+
+def _sketchers_in(learned: dict[str, Array]) -> list[Sketcher]:
+    levels = range(sum(name.endswith(".axes") for name in learned))
+    return [Sketcher(*(learned[f"{level}.{name}"] for name in Sketcher._fields)) for level in levels]
+
+
+@lru_cache(16)  # every change asks, and the file is named by its content
+def _sketch_bytes(folder: Path, name: str) -> list[int]:
+    """The size of a sketch at each level."""
+    return [sketcher.dtype.itemsize for sketcher in _sketchers_in(_learned_in(folder, name))]
 
 
 def _by_segment(slots: Ids) -> Iterator[tuple[int, Ids]]:
