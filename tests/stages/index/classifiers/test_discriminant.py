@@ -89,3 +89,15 @@ def test_calibration_error_by_hand():
     truth, predicted = np.array([0, 0, 0, 0, -1]), np.array([0, 1, 0, 0, 0])
     confidences = np.array([0.95, 0.95, 0.6, 0.6, 0.1])
     assert calibration_error(truth, predicted, confidences) == pytest.approx((0.45 + 0.4) / 2)
+
+
+@pytest.mark.parametrize("width", [8, 300])
+@pytest.mark.parametrize("lacking", [(), ("scales", "means", "covariance", "least_variance")])
+def test_restored_it_answers_as_it_did_also_from_an_earlier_releases_state(width, lacking):
+    random = np.random.default_rng(0)
+    categories, labels = random.integers(3, size=(2, 120))
+    a, b = (np.float32(random.normal(size=(120, width)) + each[:, None]) for each in (categories, labels))
+    examples, queries = Examples(a[:100], b[:100], categories[:100], labels[:100]), Queries(a[100:], b[100:])
+    fitted = Discriminant().fit(examples)
+    state = {name: value for name, value in fitted.get_state().items() if name not in lacking}
+    np.testing.assert_equal(Discriminant().restore(examples, state).predict(queries), fitted.predict(queries))
