@@ -19,7 +19,9 @@ from pictier.stages.extract.pretrained.model_files import ModelFiles
 from pictier.stages.extract.pretrained.preprocessing import Inputs, Prepare, probe_images, shapes_of
 from pictier.stages.threads import in_slices
 
+# Part of the identity of int8 vectors. It changes only if new ones can't be mixed with stored ones.
 CONVERSION_VERSION = 1
+_GRAPH_VERSION = 2  # it changes whenever cached graphs should be made again
 
 # A conversion that fails takes as long as one that works, so a model that runs on torch instead is not tried
 # again by every command. Not for longer, as any failure may pass, if only with a library's upgrade.
@@ -60,7 +62,7 @@ def onnx_runner(files: ModelFiles, prepare: Prepare, int8: bool, layer: int | No
     first, second = map(prepare, probe_images())
     if list(first) != ["pixel_values"] or shapes_of(first) != shapes_of(second):
         return None
-    identity = [CONVERSION_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
+    identity = [_GRAPH_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
     identity += [layer] if layer else []
     folder = cache_folder(identity)
     convert = partial(_convert, files, first, second, int8, layer)
@@ -73,7 +75,8 @@ def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool, laye
     """The graph must agree with torch on another image than it was traced with."""
     import torch
 
-    from pictier.stages.extract.pretrained.onnx_export import exported, quantise
+    from pictier.stages.extract.pretrained.onnx_export import exported
+    from pictier.stages.extract.pretrained.onnx_rewrites import quantise, serialised, simplify
     from pictier.stages.extract.pretrained.torch_runner import run_tower
     from pictier.stages.extract.pretrained.towers import ImageTower
 
@@ -83,11 +86,12 @@ def _convert(files: ModelFiles, example: Inputs, trial: Inputs, int8: bool, laye
     logging.getLogger("pictier").warning("Converting the model for the CPU, once.")
     try:
         model = exported(tower, example)
-        (found,) = session_of(model.SerializeToString()).run(None, trial)
+        simplify(model)
+        (found,) = session_of(serialised(model)).run(None, trial)
         check_agreement(found, expected)
         if int8:
             quantise(model)
-        return bytes(model.SerializeToString())
+        return serialised(model)
     except Exception as error:  # the exporter's and the runtime's errors share no base class
         raise explained(error) from error
 
@@ -145,4 +149,6 @@ def session_of(graph: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    # The fused kernel takes four times as long as the sum and the norm that it replaces.
+    options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

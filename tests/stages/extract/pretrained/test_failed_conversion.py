@@ -41,9 +41,7 @@ def failures(converted, monkeypatch):
             raise torch.onnx.OnnxExporterError(
                 "Failed to export the model with torch.export."
             ) from waiting.pop()
-        return SimpleNamespace(
-            model_proto=type(converted.graph).FromString(converted.graph.SerializeToString())
-        )
+        return SimpleNamespace(model=converted.graph.clone())
 
     monkeypatch.setattr(torch.onnx, "export", export)
     return waiting

@@ -6,11 +6,11 @@ from threading import Barrier
 import numpy as np
 import pytest
 from scenes import scene
-from tiny_models import image_recipe, save_model, torch
+from tiny_models import image_recipe, save_model
 
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
-from pictier.stages.extract.pretrained import onnx_export, onnx_runner, pretrained_model
+from pictier.stages.extract.pretrained import onnx_runner, pretrained_model
 
 pytestmark = pytest.mark.slow
 
@@ -54,18 +54,6 @@ def test_int8_is_near_float32_and_each_image_is_decoded_and_run_by_its_own_threa
     found, expected = model.transform(Decoding(IMAGES)), image_recipe("siglip", tmp_path, IMAGES)
     assert 1e-4 < np.linalg.norm(found - expected, axis=1).max() < 0.05
     assert (model.transform(IMAGES[2:3]) == found[2]).all()
-
-
-def test_a_huge_token_costs_the_others_no_precision(monkeypatch):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
-    torch.manual_seed(0)
-    layer, x = torch.nn.Linear(64, 64, bias=False).eval(), torch.randn(1, 5, 64)
-    x[0, 0] *= 1e4
-    x[0, 4] = 0
-    onnx_export.quantise(graph := onnx_export.exported(layer, {"input": x.numpy()}))
-    (found,) = onnx_runner.session_of(graph.SerializeToString()).run(None, {"input": x.numpy()})
-    expected = layer(x).detach().numpy()
-    assert (np.linalg.norm(found - expected, axis=2) <= 0.03 * np.linalg.norm(expected, axis=2)).all()
 
 
 def test_a_model_that_cannot_be_converted_runs_on_torch_but_never_passes_for_int8(tmp_path):
