@@ -28,12 +28,16 @@ _BATCH = 16
 _SEEDS = range(5)
 
 
-def _ours(paths: Sequence[Path], descriptor: str, *overrides: str) -> Vectors:
+def _ours(descriptor: str, *overrides: str) -> Callable[[Sequence[Path]], Vectors]:
     """From files to vectors, as every command does it: with their hashing and checks, and with no cache."""
     level = Level.from_settings(Command([f"descriptor@object={descriptor}", *overrides]).settings(), "object")
-    runner = Runner(show_progress=False)
-    images = read_images(Listing([Item(str(path), path) for path in paths], [], []), Loading(), runner)
-    return vectors_of(level.describer, runner, images).vectors
+
+    def describe(paths: Sequence[Path]) -> Vectors:
+        runner = Runner(show_progress=False)
+        images = read_images(Listing([Item(str(path), path) for path in paths], [], []), Loading(), runner)
+        return vectors_of(level.describer, runner, images).vectors
+
+    return describe
 
 
 def _plain_loop(model: str, **preprocessing: Any) -> Callable[[Sequence[Path]], Vectors]:
@@ -73,7 +77,7 @@ def recipes() -> Iterator[Row]:
     paths = [*shuffled(PHOTOS, 0)[:24], *list_images(DATA / "leaves")[:8]]
     for model in ("microsoft/resnet-50", "timm/resnet18.a1_in1k", "google/vit-base-patch16-224", SIGLIP):
         least = (
-            (_ours(paths, "pretrained", f"object.model={model}") * _plain_loop(model)(paths))
+            (_ours("pretrained", f"object.model={model}")(paths) * _plain_loop(model)(paths))
             .sum(axis=1)
             .min()
         )
@@ -87,13 +91,14 @@ def recipes() -> Iterator[Row]:
 
 
 def model_speed() -> Iterator[Row]:
+    """Each side's first turn loads its model, and so is never its best."""
     whole_image = {"size": {"height": 224, "width": 224}, "do_center_crop": False}
     for name, plain, count in [
-        ("dinov2", _plain_loop(DINOV2, **whole_image), 128),
-        ("siglip", _plain_loop(SIGLIP), 48),
+        ("dinov2", _plain_loop(DINOV2, **whole_image), 96),
+        ("siglip", _plain_loop(SIGLIP), 32),
     ]:
         paths = shuffled(PHOTOS, 0)[:count]
-        calls = [partial(_ours, paths, name, f"precision={precision}") for precision in ("float32", "int8")]
+        calls = [partial(_ours(name, f"precision={precision}"), paths) for precision in ("float32", "int8")]
         theirs, *ours = best_seconds(partial(plain, paths), *calls, repeats=2)
         for precision, seconds in zip(("float32", "int8"), ours, strict=True):
             has_target = (name, precision) == ("dinov2", "int8")
@@ -101,7 +106,7 @@ def model_speed() -> Iterator[Row]:
                 f"{name} in {precision}, from {count} files",
                 f"A plain transformers loop: {1000 * theirs / count:.0f} ms an image",
                 f"{theirs / seconds:.1f}x: {1000 * seconds / count:.0f} ms",
-                *(("1.7x", theirs / seconds >= 1.7) if has_target else ()),
+                *(("4x", theirs / seconds >= 4) if has_target else ()),
             )
 
 
@@ -129,7 +134,7 @@ def int8_quality() -> Iterator[Row]:
     for name, chosen in [("dinov2", sets), ("siglip", {"birds": (PHOTOS / "birds", 1, 600)})]:
         for title, (folder, depth, count) in chosen.items():
             paths = shuffled(folder, 0)[:count]
-            exact, fast = (_ours(paths, name, f"precision={precision}") for precision in ("float32", "int8"))
+            exact, fast = (_ours(name, f"precision={precision}")(paths) for precision in ("float32", "int8"))
             (f, ari), (fast_f, fast_ari) = (
                 _f_and_ari(x, [label_of(str(path), depth) for path in paths]) for x in (exact, fast)
             )

@@ -18,6 +18,7 @@ _OPSET_WITH_ATTENTION = 23
 def exported(tower: torch.nn.Module, inputs: Inputs) -> ir.Model:
     if sum(parameter.numel() for parameter in tower.parameters()) > _MOST_PARAMETERS:
         raise ValueError(f"it has over {_MOST_PARAMETERS // 10**6} million parameters")
+    tower.requires_grad_(False)  # or attention with a learned bias, as in BEiT, fails to export
     tensors = {name: torch.from_numpy(values) for name, values in inputs.items()}
     return _exported(tower, list(inputs), kwargs=tensors, opset_version=_OPSET_WITH_ATTENTION).model
 
