@@ -53,6 +53,11 @@ class Describer:
         self.side, self.decodes_once = side, True
 
     @property
+    def sees_pixels(self) -> bool:
+        """Vectors that come from a file need have nothing to do with the pixels."""
+        return not isinstance(self.descriptor.instance, Precomputed)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that bears on its vectors, but for the data and the seed. Unused settings are left out."""
         return {

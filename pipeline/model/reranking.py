@@ -18,12 +18,11 @@ from pictier.pipeline.datasets.images import Source, pixel_settings_of
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.extractor import Extraction, Inspection, Task, extract_all
 from pictier.pipeline.model.levels import Levels
-from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Progress, Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import Loading, Patches, Pretrained, Sift
+from pictier.stages.extract import Loading, Patches, Pretrained
 from pictier.stages.extract.pretrained.patch_layout import NoPatchTokens, patch_layout
 from pictier.stages.index.rerank import check_reranker
 from pictier.stages.protocols import Checked, Keypoints, LocalFeature, PairScorer, Reranker
@@ -34,8 +33,6 @@ if TYPE_CHECKING:
 # The last layers tell what a patch shows, and earlier ones which point it is. This share of DINOv2-small's
 # layers was chosen on the sets that docs/results/patches.md names.
 _MATCHED_DEPTH = 2 / 3
-# For a model with no local features of its own: those of a default collection's Fisher vectors.
-_SIFT = Sift(colour=True, sampling="dense", root=True, patch=24, min_working_side=128, max_working_side=256)
 
 
 @dataclass(frozen=True)
@@ -53,13 +50,13 @@ class Reranking:
         if not isinstance(reranker, PairScorer):
             return cls(part, None)
         describers = [level.describer for level in reversed(levels().levels)]
-        if all(isinstance(describer.descriptor.instance, Precomputed) for describer in describers):
+        if not any(describer.sees_pixels for describer in describers):
             raise PictierError(
                 f"rerank={part.name} matches the images' local features, and precomputed vectors have none. "
                 "Use rerank=expand, or another descriptor at either level."
             )
         features = (_feature_of(describer, getattr(reranker, "layer", None)) for describer in describers)
-        feature = next(filter(None, features), None) or _SIFT
+        feature = next(filter(None, features), None) or _features_of_fisher()
         with named_under("rerank"):
             feature.check()
         return cls(part, feature)
@@ -115,6 +112,13 @@ def _feature_of(describer: Describer, layer: int | None) -> LocalFeature | None:
             layers = patch_layout(model.files()).layers
             return Patches(model, round(_MATCHED_DEPTH * layers) if layer is None else layer)
     return next(iter(describer.traits.local_features), None)
+
+
+def _features_of_fisher() -> LocalFeature:
+    """For a model with no local features of its own: those of a default collection's Fisher vectors."""
+    from pictier.pipeline.config.overrides import composed  # most searches need no Hydra
+
+    return Describer.from_settings(composed(["descriptor@object=fisher"]), "object").traits.local_features[0]
 
 
 def _packed(feature: LocalFeature, images: Sequence[Image]) -> list[Array]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Ids
+from pictier.stages.arrays import Array, Ids, places_in_groups
 
 # Junk is neither right nor wrong: it is taken out of a ranking before that is scored.
 RELEVANT, IRRELEVANT, JUNK = 1, 0, -1
@@ -93,7 +93,7 @@ def query_scores(ranking: Ids, grades: Array) -> QueryScores:
     ranked = np.where(ranking >= 0, np.take_along_axis(grades, ranking, axis=1), JUNK)
     query, place = np.nonzero(ranked == RELEVANT)
     rank = (ranked != JUNK).cumsum(axis=1, dtype=np.int32)[query, place]
-    found = np.arange(len(query)) - np.searchsorted(query, query) + 1
+    found = places_in_groups(query) + 1
     precision = found / rank
     before = np.where(rank > 1, (found - 1) / np.maximum(rank - 1, 1), 1.0)
 

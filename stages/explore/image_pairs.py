@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pictier.stages.arrays import Ids, component_labels
+from pictier.stages.arrays import Ids, component_labels, places_in_groups
 from pictier.stages.index.embeddings import Pair
 from pictier.stages.index.fused_search import fused_search
 
@@ -22,8 +22,7 @@ def connected_pairs(images: Pair, k: int, l1: bool = False) -> Ids:
         query, place = np.nonzero(others >= 0)
         order = np.lexsort((distances[query, place], parts[rows[query]]))
         links = np.column_stack([rows[query], others[query, place]])[order]
-        owners = parts[links[:, 0]]
-        shortest = links[np.arange(len(links)) - np.searchsorted(owners, owners) < k]
+        shortest = links[places_in_groups(parts[links[:, 0]]) < k]
         pairs = np.unique(np.vstack([pairs, np.sort(shortest)]), axis=0)
         parts = component_labels(count, pairs)
         rows = np.flatnonzero(parts != np.bincount(parts).argmax())

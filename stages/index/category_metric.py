@@ -37,6 +37,7 @@ _PULL = 0.8  # towards those centres, given very many images. It is half of that
 # The metric ranks a kind that it has not seen worse than the plain distance does. A query is of such a kind
 # if the leading axes hold less than this of their usual share of its length, and less than for 99% of images.
 _LEAST_FAMILIAR = 0.55
+_LEADING_AXES = 64  # of the metric of all images, by which that is judged
 
 # A copy that only one of two levels recognises lies this much farther. Chosen on photos shrunk to 64 px.
 _TWO_LEVEL_SPACING = 1.2
@@ -97,7 +98,7 @@ class CategoryMetric(NamedTuple):
         ]
         parents = broad[np.unique(labels, return_index=True)[1]]
         with blas_threads_as_pool():
-            axes = whole.components_[:, whole.components_.any(axis=0)][:, :_LOCAL_VALUES]
+            axes = whole.components_[:, whole.components_.any(axis=0)][:, :_LEADING_AXES]
             leading = np.ascontiguousarray(np.linalg.qr(axes).Q)
         held = squared_norms(project_rows(x, whole.mean_, leading)) / spread.clip(1e-30)
         usual = min(np.median(held), np.quantile(held, 0.01) / _LEAST_FAMILIAR)
@@ -134,31 +135,27 @@ class CategoryMetric(NamedTuple):
 
     def transform(self, images: Embeddings) -> Vectors:
         """(N, 256) for images that are to be found."""
-        learned = np.empty((images.size, self.centres.shape[1]), np.float32)
-        for rows in blocks(images.size, _ROWS_AT_ONCE):
-            learned[rows] = self._mapped(self._reduced(self._centred(images, rows)))
+        learned = self._transform(images, only_familiar=False)
         learned[images.featureless.mask] = _FAR * np.eye(1, learned.shape[1])
         return learned
 
     def transform_queries(self, queries: Embeddings) -> Vectors:
         """The same, but zero for a query that is to be ranked by the plain distance alone."""
-        learned = np.empty((queries.size, self.centres.shape[1]), np.float32)
-        for rows in blocks(queries.size, _ROWS_AT_ONCE):
-            x = self._reduced(centred := self._centred(queries, rows))
-            held = squared_norms(project_rows(x, self.means[0], self.leading))
-            learned[rows] = self._mapped(x) * (held >= _LEAST_FAMILIAR * squared_norms(centred))[:, None]
+        learned = self._transform(queries, only_familiar=True)
         learned[queries.featureless.mask] = 0
         return learned
 
-    def _centred(self, images: Embeddings, rows: slice) -> Vectors:
-        return _joined([x[rows] for x in images.pair[: len(self.scales)]], self.scales) - self.mean
-
-    def _reduced(self, x: Vectors) -> Vectors:
-        return _product(x, self.basis) if self.basis.size else x
-
-    def _mapped(self, x: Vectors) -> Vectors:
-        parts, shares = self._parts(x)
-        return unit_length(parts + _product(shares, self.centres))
+    def _transform(self, images: Embeddings, only_familiar: bool) -> Vectors:
+        learned = np.empty((images.size, self.centres.shape[1]), np.float32)
+        for rows in blocks(images.size, _ROWS_AT_ONCE):
+            centred = _joined([x[rows] for x in images.pair[: len(self.scales)]], self.scales) - self.mean
+            x = _product(centred, self.basis) if self.basis.size else centred
+            parts, shares = self._parts(x)
+            learned[rows] = unit_length(parts + _product(shares, self.centres))
+            if only_familiar:
+                held = squared_norms(project_rows(x, self.means[0], self.leading))
+                learned[rows] *= (held >= _LEAST_FAMILIAR * squared_norms(centred))[:, None]
+        return learned
 
     def _parts(self, x: Vectors) -> tuple[Vectors, Vectors]:
         """Each row's two parts, and its shares (N, K) in the categories."""

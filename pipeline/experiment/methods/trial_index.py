@@ -21,7 +21,6 @@ from pictier.pipeline.experiment.methods.flat_search import (
 from pictier.pipeline.experiment.methods.paper_radii import paper_radii
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.model.extractor import previews_of
-from pictier.pipeline.model.precomputed import Precomputed
 from pictier.pipeline.runtime.runner import Output
 from pictier.stages.arrays import Ids
 from pictier.stages.explore.lookalikes import plainly_differ
@@ -123,8 +122,7 @@ class TrialIndex:
             found = tiers.take(np.searchsorted(distinct, firsts[pictures]))._asdict()
             return found | (metric.get_state() if metric else {})
 
-        # Vectors that come from a file need have nothing to do with the pixels.
-        has_pixels = not isinstance(trial.category.describer.descriptor.instance, Precomputed)
+        has_pixels = trial.category.describer.sees_pixels
         seen = images.by_level if self.index.blend or self.index.learns_metric else images.pair[:1]
         inputs = [
             trial.rule.identity(),
