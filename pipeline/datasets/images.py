@@ -19,7 +19,7 @@ from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.filesystem.contents import Member
 from pictier.pipeline.runtime.filesystem.locations import as_path
 from pictier.pipeline.runtime.filesystem.reading import Outcome, read_members
-from pictier.pipeline.runtime.filesystem.streams import SHARD_BYTES
+from pictier.pipeline.runtime.filesystem.recent_bytes import SHARD_BYTES
 from pictier.pipeline.runtime.hashing import bytes_digest, content_digest, file_digest
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.runtime.stamps import stamp_of, version_of

@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from typing import Any
 
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
 from pictier.pipeline.datasets.folders.export_marker import MANIFEST, UNLABELLED
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.filesystem.locations import as_path
+from pictier.pipeline.runtime.filesystem.stores import AccessDenied
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.stamps import digest_of
 from pictier.stages.extract.loading.settings_and_limits import RAW_SUFFIXES
@@ -46,8 +48,11 @@ class Sidecars:
 
     def _by_owner(self, folder: str) -> dict[str, list[str]]:
         """The folder's sidecars, by the stem or the whole name of the image that each would belong to."""
-        owners = defaultdict(list)
-        for entry in filesystem.entries(folder):
+        owners, entries = defaultdict(list), []
+        # A table may name images in a folder that can't be listed, as on most web servers.
+        with suppress(FileNotFoundError, PermissionError, AccessDenied):
+            entries = list(filesystem.entries(folder))
+        for entry in entries:
             owner, suffix = os.path.splitext(entry.name)  # noqa: PTH122 - making a Path would take longer
             if suffix.lower() in _SUFFIXES and entry.is_file() and entry.path not in self._images:
                 # Such as photo.CR2.xmp, and Google Photos' photo.jpg.supplemental-metadata.json.

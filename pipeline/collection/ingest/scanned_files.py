@@ -23,12 +23,13 @@ from pictier.pipeline.datasets.tables.archive_columns import ArchiveColumns, Unc
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import encodable
-from pictier.pipeline.runtime.filesystem.contents import SourceError
+from pictier.pipeline.runtime.filesystem.contents import Member, SourceError
 from pictier.pipeline.runtime.filesystem.locations import absolute_location, as_path, base_of, upwards
 from pictier.pipeline.runtime.stamps import stamp_of
 from pictier.stages.errors import PictierError
 
 MAX_FILES = 10_000_000  # in a collection
+_MEMBERS_SORTED_AT_ONCE = 500_000  # which bounds their memory to 200 MB
 
 
 class ScannedFiles:
@@ -42,6 +43,7 @@ class ScannedFiles:
         self.away = defaultdict[str, list[str]](list)  # the catalogue's paths, by their unreachable folder
         self._watched, self.removed = watched, set(removed)
         self._listed, self._ledger_of = 0, lru_cache(4)(partial(Ledger.read, snapshot.folder))
+        self._members: list[tuple[Member, ScannedFile]] = []  # not yet in the table
 
     def add_folder(self, folder: Path, is_sync: bool = False) -> None:
         """For a sync it may be empty, and an archive that can't be read is only skipped."""
@@ -57,6 +59,7 @@ class ScannedFiles:
             if items:
                 is_empty, pairs = False, zip(items, self._are_exported(paths, folder), strict=True)
                 self._add_from_folder([_scanned_file(item, is_exported=exported) for item, exported in pairs])
+        self._put_members()
         self.notes += walk.notes
         self.skipped += [
             Skipped(str(base_of(folder) / name), reason) for name, reason in sorted(walk.skipped)
@@ -67,10 +70,12 @@ class ScannedFiles:
 
     def add_file(self, path: Path) -> None:
         self._add_from_folder([_scanned_file(self._watched.items_of([path])[0])])
+        self._put_members()
 
     def add_listing(self, listing: Listing, is_table: bool) -> None:
         for _, items in groupby(listing.items, lambda item: os.path.split(item.name)[0]):
             self._add_from_folder([_scanned_file(item, is_table) for item in items])
+        self._put_members()
         self.notes += listing.notes
         self.skipped += map(Skipped._make, listing.skipped)
 
@@ -92,6 +97,7 @@ class ScannedFiles:
                     self.away[self._watched.unmounted_above(folder) or folder].append(file.path)
             for path in filter(filesystem.exists, present):
                 self._insert([ScannedFile(0, path, 0)])
+        self._put_members()
         return sorted(set(deleted))
 
     def label_from(self, csv: str | Path, images: Path, columns: Columns) -> None:
@@ -149,21 +155,38 @@ class ScannedFiles:
             self._watched.note_files_in(folder)
 
     def _insert(self, unstamped: Sequence[ScannedFile]) -> bool:
-        """Numbers and stamps the files. Returns whether any of them exists."""
-        files: list[ScannedFile] = []
+        """Stamps the files. Returns whether any of them exists."""
+        files, members = list[ScannedFile](), len(self._members)
         for scanned in unstamped:
             try:
-                stamp = stamp_of(scanned.path, filesystem.status_of(scanned.path))
-                files.append(ScannedFile(self._listed + len(files), scanned.path, stamp, *scanned[3:]))
+                status = filesystem.status_of(scanned.path)
+                stamped = ScannedFile(0, scanned.path, stamp_of(scanned.path, status), *scanned[3:])
             except SourceError:
                 raise
             except OSError as error:
                 self.skipped.append(Skipped(scanned.path, str(error.strerror)))
-        self.table.put(files, replace=False)
+                continue
+            if isinstance(status, Member):
+                self._members.append((status, stamped))
+            else:
+                files.append(stamped)
+        any_exists = bool(files) or len(self._members) > members
+        self._put(files)
+        if len(self._members) >= _MEMBERS_SORTED_AT_ONCE:
+            self._put_members()
+        return any_exists
+
+    def _put_members(self) -> None:
+        """In the order in which they lie, so that the table's batches make one pass over each archive."""
+        members, self._members = sorted(self._members, key=lambda pair: pair[0].position), []
+        self._put([scanned for _, scanned in members])
+
+    def _put(self, files: Sequence[ScannedFile]) -> None:
+        numbered = (ScannedFile(number, *file[1:]) for number, file in enumerate(files, self._listed))
+        self.table.put(numbered, replace=False)
         self._listed += len(files)
-        if self._listed > MAX_FILES:
+        if files and self._listed > MAX_FILES:
             check_image_count(self.table.count(), MAX_FILES)
-        return bool(files)
 
 
 def _scanned_file(item: Item, is_table: bool = False, is_exported: bool = False) -> ScannedFile:

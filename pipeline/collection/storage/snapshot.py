@@ -14,7 +14,6 @@ from pictier.pipeline.collection.storage.segments import Segments
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.collection.storage.vector_store import SegmentStore
 from pictier.pipeline.runtime import files
-from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.pipeline.runtime.stamps import holds
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
@@ -33,7 +32,6 @@ class Snapshot:
     def __init__(self, folder: Path, catalogue: Catalogue, state: State, segments: Segments) -> None:
         self.folder, self.catalogue, self.state, self.segments = folder, catalogue, state, segments
         self.vectors = SegmentStore(folder, catalogue, state, segments)
-        expect_lookups_under(catalogue.folders.watched_paths())
 
     @classmethod
     def of(cls, folder: Path, catalogue: Catalogue, state: State | None = None) -> Snapshot:

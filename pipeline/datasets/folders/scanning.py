@@ -4,8 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import chain
 from pathlib import Path
 
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
@@ -14,7 +13,6 @@ from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.filesystem.contents import Contents, SourceError
 from pictier.pipeline.runtime.filesystem.locations import Glob, base_of, is_archive_name, location
-from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.stages.arrays import batched
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import IMAGE_SUFFIXES
@@ -91,7 +89,6 @@ def data_folder(root: str | Path | None, contents: str) -> Path:
     if root is None or root == "":
         raise PictierError(f"No folder was given. {advice}")
     folder = location(root).absolute()
-    expect_lookups_under([str(folder)])
     if problem := _folder_problem(base_of(folder)):
         raise PictierError(f"{problem} {advice}")
     return folder
@@ -190,9 +187,8 @@ class _Walk:
         self.links: deque[tuple[Path, Path]] = deque()  # with the real folder that each lies in
 
     def run(self) -> Iterator[list[Path]]:
-        expect_lookups_under([str(self.root)])
         is_in_archive, has_images = filesystem.in_archive(self.root) is not None, False
-        for images in self._members(self.root) if is_in_archive else self._files():
+        for images in self._files(self.root, self.real_root):
             has_images = True
             yield images
         found = sorted(self.archives, key=lambda path: path.parts)
@@ -203,7 +199,7 @@ class _Walk:
         filesystem.list_archives(found)
         for archive in found:
             try:
-                yield from self._members(archive)
+                yield from self._files(archive, archive)
             except SourceError as error:
                 self.scan.failure = self.scan.failure or error
                 self._skip(archive, str(error))
@@ -214,36 +210,21 @@ class _Walk:
             return False
         return archive.parent == self.root or not filesystem.exists(archive.parent / EXPORT_MARKER)
 
-    def _files(self) -> Iterator[list[Path]]:
-        self._open(self.root)
-        yield from self._enter(self.root, self.real_root, self.one_each)
+    def _files(self, top: Path, real: Path) -> Iterator[list[Path]]:
+        self._note_skipped(top)
+        yield from self._enter(top, real)
         while self.links:
             yield from self._follow(*self.links.popleft())
 
-    def _members(self, top: Path) -> Iterator[list[Path]]:
-        """The images in an archive, or in a folder of one, in the order in which they lie in it."""
-        contents, start = self._open(top)
-        firsts = list(self._enter(top, top, one_each=True))
-        if self.one_each:
-            yield from firsts
-            return
-        folders = (first.parent for first, *_ in firsts)
-        taken = {(start + "/".join(folder.parts[len(top.parts) :])).rstrip("/"): folder for folder in folders}
-        for folder, names in groupby((name.rpartition("/") for name in contents.members), itemgetter(0)):
-            images = (name for _, _, name in names if _has_image_suffix(name) and not is_litter(name))
-            for some in batched(images, _ENTRIES_AT_ONCE) if folder in taken else ():
-                yield [taken[folder] / name for name in some]
-
-    def _open(self, top: Path) -> tuple[Contents, str]:
-        """The contents that hold this folder, and how their names in it start. Notes what they left out."""
+    def _note_skipped(self, top: Path) -> None:
+        """The images that the listing of an archive or a store has left out."""
         contents, folder = filesystem.contents_at(top) or (Contents(), "")
         start = folder and f"{folder}/"
         for name, reason in contents.skipped:
-            if name.startswith(start) and _has_image_suffix(name):
+            if name.startswith(start) and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES:
                 self._skip(top / name.removeprefix(start), reason)
-        return contents, start
 
-    def _enter(self, folder: Path, real: Path, one_each: bool) -> Iterator[list[Path]]:
+    def _enter(self, folder: Path, real: Path) -> Iterator[list[Path]]:
         if self._is_too_deep(folder) or not self._is_new(folder, real):
             return
         if folder != self.root and any(filesystem.exists(folder / marker) for marker in _OUTPUT_MARKERS):
@@ -257,7 +238,7 @@ class _Walk:
         for entries in self._entries(folder):
             images: list[Path] = []
             for entry in entries:
-                if images and one_each and not entry.is_dir():
+                if images and self.one_each and not entry.is_dir():
                     continue
                 if is_litter(entry.name) or (library and entry.name.lower() not in ORIGINALS):
                     continue
@@ -271,7 +252,7 @@ class _Walk:
             if images:
                 yield images
         for name in sorted(subfolders):
-            yield from self._enter(folder / name, real / name, one_each)
+            yield from self._enter(folder / name, real / name)
 
     def _is_too_deep(self, folder: Path) -> bool:
         """To hold a match of the glob."""
@@ -298,7 +279,7 @@ class _Walk:
         if real.is_dir():
             # A link back up is a loop, and one above the root would also pull in the root's neighbours.
             if not real_folder.is_relative_to(real) and not self.real_root.is_relative_to(real):
-                yield from self._enter(link, real, self.one_each)
+                yield from self._enter(link, real)
         elif self._is_image(link, real.is_file()):
             if (
                 real.parent in self.listed
@@ -335,10 +316,6 @@ class _Walk:
 
     def _name(self, path: Path) -> str:
         return encodable(path.relative_to(self.root).as_posix())
-
-
-def _has_image_suffix(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def is_library(folder_name: str) -> bool:

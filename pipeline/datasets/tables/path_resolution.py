@@ -20,7 +20,6 @@ from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import unescape_cell
 from pictier.pipeline.runtime.files import user_path
 from pictier.pipeline.runtime.filesystem.locations import as_path, is_url, without_secrets
-from pictier.pipeline.runtime.filesystem.stores import expect_lookups_under
 from pictier.stages.extract import IMAGE_SUFFIXES
 
 Folders = tuple[str, ...]  # a path's, in lower case; those of an absolute path start with ""
@@ -64,7 +63,6 @@ class Locator:
     ) -> None:
         self.table, self.folders = table, list(dict.fromkeys(map(_absolute, folders)))
         self._given, self._home = files, _absolute(home or folders[0])
-        expect_lookups_under(map(str, self.folders))
         self._listings: dict[Path, _Index] = {}
 
     def locate(self, cells: Sequence[str], are_paths: bool = False) -> Located:

@@ -23,6 +23,7 @@ from pictier.pipeline.runtime.filesystem.locations import (
     is_url,
 )
 from pictier.pipeline.runtime.filesystem.reading import read_member
+from pictier.pipeline.runtime.filesystem.recent_bytes import recent
 from pictier.pipeline.runtime.filesystem.streams import version_on_disk
 from pictier.pipeline.runtime.memory import trim_heap
 
@@ -50,6 +51,7 @@ def refresh() -> None:
     """Forgets what the stores last said, and which archives failed. Each scan for changes starts with it."""
     stores.forget()
     archives.forget()
+    recent.start_set()
 
 
 def release() -> None:

@@ -14,10 +14,11 @@ from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.compute import Compute, LocalCompute
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.filesystem.contents import Contents, RecentAnswers, SourceError, StoredFile
+from pictier.pipeline.runtime.filesystem.recent_bytes import recent
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.stages.user_cache import user_cache_folder
 
-_VERSION = 2  # of what a listing holds
+_VERSION = 3  # of what a listing holds
 _MEMBERS_IN_MEMORY = 1_000_000  # of the archives used last, at 400 bytes each; the others come from the cache
 _QUIET_BYTES = 2**28  # listing fewer takes a few seconds, and is not announced
 
@@ -53,6 +54,7 @@ def listing_on(compute: Compute) -> Iterator[None]:
 
 def contents_of(file: StoredFile) -> Contents:
     """Raises `SourceError` if the archive can't be read."""
+    recent.expect([file])
     while True:
         with _lock:
             if (contents := _listed.get(file)) is not None:
@@ -62,6 +64,7 @@ def contents_of(file: StoredFile) -> Contents:
 
 def list_ahead(files: Sequence[StoredFile]) -> None:
     """Lists those that are new side by side. An error waits for `contents_of`."""
+    recent.expect(files)
     new = [
         file for file in files if file not in _listed and not _failures.failure(file) and not _recall(file)
     ]

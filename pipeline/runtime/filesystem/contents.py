@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from cachetools import TLRUCache
 
 from pictier.pipeline.runtime.files import encodable
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, causes_of
 
 MAX_MEMBER_BYTES = 2**28  # as each thread holds one in memory
 LONGEST_VALUE = 200  # characters of a label; longer text is not kept
@@ -35,6 +35,13 @@ class SourceError(PictierError, OSError):
         self.strerror = self.args[0]
 
 
+def raise_source_error(error: Exception) -> None:
+    """Raises any that led to this error, as libraries take a failed read for a fault of the file."""
+    for cause in causes_of(error):
+        if isinstance(cause, SourceError):
+            raise cause from None
+
+
 class StoredFile(NamedTuple):
     """One version of an archive on disk, or of an object in a store."""
 
@@ -48,9 +55,9 @@ class Member(NamedTuple):
 
     file: StoredFile
     format: str  # object, zip, tar or parquet
-    coding: str  # a zip's method, a tar's compression, or a Parquet file's column
+    coding: str  # a tar's compression, or a Parquet file's column
     offset: int  # in the file, in a tar's inflated bytes, or in rows
-    length: int  # of a zip's local header and compressed bytes
+    length: int  # of a zip's local header and compressed bytes; in Parquet, its place among its row's images
     st_size: int  # of its content; named as in a file's status
     version: str  # changes with its content
 
@@ -173,7 +180,7 @@ class RecentAnswers:
                     answer = error
                 self._kept[key] = kept = answer, time.monotonic() - start
         if isinstance(kept[0], SourceError):
-            raise SourceError(str(kept[0]))
+            raise type(kept[0])(str(kept[0]))
         return kept[0]
 
     def attempt(self, key: Hashable, work: Callable[[], object]) -> None:

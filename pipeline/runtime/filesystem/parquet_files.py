@@ -55,45 +55,48 @@ def list_parquet(file: StoredFile) -> Contents:
     paths = next((values[name] for name in _NAME_COLUMNS if name in values), None)
     contents.class_columns = [name for name in plain if features.get(name, {}).get("_type") == "ClassLabel"]
     for column in images:
-        names = _add_members(builder, column, paths, tag=f".{column}" if len(images) > 1 else "")
+        rows = _add_members(builder, column, paths, tag=f".{column}" if len(images) > 1 else "")
         if len(images) > 1:
             contents.image_columns.append(column)
-            contents.column_of |= dict.fromkeys(names.values(), column)
+            contents.column_of |= dict.fromkeys(rows, column)
         for name, cells in values.items():
             classes = features[name].get("names") if name in contents.class_columns else None
-            texts = ((member, _text(cells[row], classes)) for row, member in names.items())
+            texts = ((member, _text(cells[row], classes)) for member, row in rows.items())
             contents.values.setdefault(name, {}).update(pair for pair in texts if pair[1])
     return contents
 
 
-def _add_members(builder: ContentsBuilder, column: str, paths: list[Any] | None, tag: str) -> dict[int, str]:
-    """Returns each row's member. It is named by the row's path, or by its number if that will not do."""
-    file, contents, names = builder.file, builder.contents, {}
-    for row, (content, path) in enumerate(shared(ImageColumn, file, column)):
-        builder.count(f"row {row}", 0 if not content else 1)  # the bytes were counted from the footer
-        given = PurePosixPath(safe_name(str(path or (paths and paths[row]) or "")) or "")
-        suffix = given.suffix if given.suffix.lower() in IMAGE_SUFFIXES else _suffix_of(content or b"")
-        name = str(given).removesuffix(suffix) + tag + suffix
-        if not given.name or name in contents.members or any(part[0] == "." for part in given.parts):
-            name = f"{Path(file.path).stem}_row_{row}{tag}{suffix}"
-        if content:
-            names[row] = name
-            contents.members[name] = Member(
-                file, "parquet", column, row, 0, len(content), bytes_digest(content)
-            )
-        else:
-            contents.skipped.append((name, f"row {row} has no image in the column {column!r}"))
-    return names
+def _add_members(builder: ContentsBuilder, column: str, paths: list[Any] | None, tag: str) -> dict[str, int]:
+    """Returns each member's row. It is named by its path, or by the row's number if that will not do."""
+    file, contents, rows = builder.file, builder.contents, {}
+    for row, cells in enumerate(shared(ImageColumn, file, column)):
+        for place, (content, path) in enumerate(cells or [(None, None)]):
+            builder.count(f"row {row}", 0 if not content else 1)  # the bytes were counted from the footer
+            given = PurePosixPath(safe_name(str(path or (paths and paths[row]) or "")) or "")
+            suffix = given.suffix if given.suffix.lower() in IMAGE_SUFFIXES else _suffix_of(content or b"")
+            name = str(given).removesuffix(suffix) + tag + suffix
+            if not given.name or name in contents.members or any(part[0] == "." for part in given.parts):
+                name = f"{Path(file.path).stem}_row_{row}{f'_{place}' if place else ''}{tag}{suffix}"
+            if content:
+                rows[name] = row
+                contents.members[name] = Member(
+                    file, "parquet", column, row, place, len(content), bytes_digest(content)
+                )
+            else:
+                contents.skipped.append((name, f"row {row} has no image in the column {column!r}"))
+    return rows
 
 
-class ImageColumn(Blocks[list[Cell]]):
-    """A column's cells. It can be entered at each row group, and never holds a large one whole."""
+class ImageColumn(Blocks[list[list[Cell]]]):
+    """Each row's images. It can be entered at each row group, and never holds a large one whole."""
 
     def __init__(self, file: StoredFile, column: str) -> None:
         super().__init__((file, column))
-        self._file, self._column = file, column
+        self._file = file
         with _errors(file):
-            self._metadata = metadata = _open(file).metadata
+            table = _open(file)
+        self._metadata = metadata = table.metadata
+        self._fields = _fields_of_bytes(table.schema_arrow)[column]
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         self._block_rows = [
             min(_MOST_ROWS_AT_ONCE, max(1, BLOCK_BYTES * group.num_rows // max(1, group.total_byte_size)))
@@ -103,30 +106,36 @@ class ImageColumn(Blocks[list[Cell]]):
         counts = (-(-group.num_rows // rows) for group, rows in zip(groups, self._block_rows, strict=True))
         self._first_blocks = [0, *accumulate(counts)]
 
-    def __iter__(self) -> Iterator[Cell]:
+    def __iter__(self) -> Iterator[list[Cell]]:
         for number in range(self._first_blocks[-1]):
             yield from self.block(number) or ()
 
-    def image(self, row: int) -> bytes:
-        group = bisect_right(self._first_rows, row) - 1
-        number, place = divmod(row - self._first_rows[group], self._block_rows[group])
-        cells = self.block(self._first_blocks[group] + number)
-        return (cells and cells[place][0]) or b""
+    def image(self, member: Member) -> bytes:
+        group = bisect_right(self._first_rows, member.offset) - 1
+        number, row = divmod(member.offset - self._first_rows[group], self._block_rows[group])
+        rows = self.block(self._first_blocks[group] + number)
+        return (rows and rows[row][member.length][0]) or b""
 
     def entry_before(self, number: int) -> int:
         return self._first_blocks[bisect_right(self._first_blocks, number) - 1]
 
-    def blocks_from(self, entry: int) -> Iterator[tuple[list[Cell], int]]:
+    def blocks_from(self, entry: int) -> Iterator[tuple[list[list[Cell]], int]]:
         with _errors(self._file):
             table = _open(self._file, self._metadata)
             for group in range(self._first_blocks.index(entry), len(self._block_rows)):
                 rows = self._block_rows[group]
-                for batch in table.iter_batches(rows, [group], [self._column], use_threads=False):
-                    cells = [
-                        (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
-                        for cell in batch[0].to_pylist()
-                    ]
-                    yield cells, batch.nbytes
+                top, *inner = self._fields
+                for batch in table.iter_batches(rows, [group], [top], use_threads=False):
+                    yield [_cells(value, inner) for value in batch[0].to_pylist()], batch.nbytes
+
+
+def _cells(value: Any, fields: list[str]) -> list[Cell]:
+    """The images that these fields lead to, through any lists."""
+    if isinstance(value, list):
+        return [cell for each in value for cell in _cells(each, fields)]
+    if not isinstance(value, dict):
+        return [(value, None)]
+    return _cells(value[fields[0]], fields[1:]) if fields else [(value["bytes"], value.get("path"))]
 
 
 def _open(file: StoredFile, metadata: Any = None) -> Any:
@@ -154,11 +163,26 @@ def _features(schema: Any) -> dict[str, dict[str, Any]]:
 
 
 def _image_columns(file: StoredFile, schema: Any, features: dict[str, dict[str, Any]]) -> list[str]:
-    """Those that are declared as images, or else all that hold bytes."""
-    found = [field.name for field in schema if _holds_bytes(field.type)]
-    if not found:
+    """Those that are declared as images, or else all that hold bytes. Nested ones come second."""
+    if not (found := _fields_of_bytes(schema)):
         raise SourceError(f"{file.path} has no column of images' bytes. It has: {', '.join(schema.names)}.")
-    return [name for name in found if features.get(name, {}).get("_type") == "Image"] or found
+    declared = [name for name, (top, *_) in found.items() if '"Image"' in json.dumps(features.get(top))]
+    outer = {field.name for field in schema if _holds_bytes(field.type)}
+    return [name for name in declared or found if name in outer] or declared or list(found)
+
+
+def _fields_of_bytes(fields: Any, above: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
+    """By column, such as `image` or `sample.photo`, the names of the nested fields that lead to it."""
+    found = {}
+    for field in fields:
+        kind, names = field.type, (*above, field.name)
+        while pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+            kind = kind.value_type
+        if _holds_bytes(kind):
+            found[".".join(names)] = names
+        elif pa.types.is_struct(kind):
+            found |= _fields_of_bytes(kind, names)
+    return found
 
 
 def _holds_bytes(kind: Any) -> bool:

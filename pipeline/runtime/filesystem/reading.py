@@ -6,10 +6,11 @@ from itertools import groupby
 
 from pictier.pipeline.runtime.filesystem.contents import MAX_MEMBER_BYTES, Member, SourceError
 from pictier.pipeline.runtime.filesystem.locations import is_url
-from pictier.pipeline.runtime.filesystem.streams import FETCH_BYTES, Inflated, read_range, recent, shared
+from pictier.pipeline.runtime.filesystem.recent_bytes import recent
+from pictier.pipeline.runtime.filesystem.stores import REQUESTS_AT_ONCE, read_objects
+from pictier.pipeline.runtime.filesystem.streams import FETCH_BYTES, read_range, shared
 from pictier.stages.extract import UnreadableImage
 
-_REQUESTS_AT_ONCE = 16  # for each call; botocore keeps ten connections
 _LARGEST_GAP = 2**16  # bytes between two members that are fetched along, as a request would cost more
 
 Outcome = bytes | UnreadableImage | OSError
@@ -35,9 +36,13 @@ def read_members(members: Sequence[Member]) -> list[Outcome]:
     waiting = sorted(set(members) - found.keys(), key=lambda member: member.position)
     for _, run in groupby((each for each in waiting if each.is_streamed), lambda each: each.position[:2]):
         found |= _from_stream(list(run))
-    runs = list(_neighbours([member for member in waiting if not member.is_streamed]))
+    if len(objects := {member.file: member for member in waiting if member.format == "object"}) > 1:
+        for file, content in read_objects(list(objects)).items():
+            found[objects[file]] = content
+            recent.put(objects[file], content, file.size)
+    runs = list(_neighbours([member for member in waiting if member not in found]))
     is_remote = len(runs) > 1 and any(is_url(run[0].file.path) for run in runs)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         for contents in (pool.map if is_remote else map)(_from_range, runs):
             found |= contents
     return [found[member] for member in members]
@@ -46,12 +51,14 @@ def read_members(members: Sequence[Member]) -> list[Outcome]:
 def _from_stream(members: list[Member]) -> dict[Member, Outcome]:
     file, form, coding = members[0][:3]
     if form == "tar":
-        with (stream := shared(Inflated, file, coding)).lock:
+        from pictier.pipeline.runtime.filesystem.tar_files import CompressedTar
+
+        with (stream := shared(CompressedTar, file, coding)).lock:
             return {member: stream.read(member.offset, _end(member)) for member in members}
     from pictier.pipeline.runtime.filesystem.parquet_files import ImageColumn
 
     with (column := shared(ImageColumn, file, coding)).lock:
-        return {member: column.image(member.offset) for member in members}
+        return {member: column.image(member) for member in members}
 
 
 def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
@@ -69,7 +76,7 @@ def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
 
 
 def _from_range(members: list[Member]) -> dict[Member, Outcome]:
-    from pictier.pipeline.runtime.filesystem.zip_files import inflate
+    from pictier.pipeline.runtime.filesystem.zip_files import OpenZip
 
     first, found = members[0], dict[Member, Outcome]()
     try:
@@ -81,11 +88,13 @@ def _from_range(members: list[Member]) -> dict[Member, Outcome]:
     for member in members:
         content = stored[member.offset - first.offset : _end(member) - first.offset]
         try:
-            found[member] = content = inflate(member, content) if member.format == "zip" else content
+            if member.format == "zip":
+                content = shared(OpenZip, member.file).inflate(member, content)
         except UnreadableImage as error:
             found[member] = error
             continue
-        if is_url(first.file.path):  # `add` and `sync` hash a file first, and decode it soon after
+        found[member] = content
+        if is_url(first.file.path):
             recent.put(member, content, len(content))
     return found
 

@@ -199,7 +199,7 @@ def test_a_signed_address_in_a_drivers_error_is_not_shown(monkeypatch, pictier):
     assert "403 for url 'https://cdn.example/a'" in error and SECRET not in error
 
 
-def test_a_subfolder_that_fails_to_be_listed_does_not_count_as_deleted(photos, monkeypatch):
+def test_a_subfolder_that_fails_to_be_listed_does_not_count_as_deleted(photos, monkeypatch, pictier):
     driver = fsspec.get_filesystem_class("memory")
     monkeypatch.setattr(driver, "store", {})
     monkeypatch.setattr(driver, "pseudo_dirs", [""])
@@ -213,7 +213,9 @@ def test_a_subfolder_that_fails_to_be_listed_does_not_count_as_deleted(photos, m
         return ls(self, path, **options)
 
     monkeypatch.setattr(driver, "ls", failing)
-    assert collection.sync() == (0, 0, 0, 0, [], {"memory://photos": 36})
+    told = pictier("sync", "saved").err
+    assert "0 deleted" in told and "memory://photos can't be reached" in told
+    assert len(collection) == 36
 
 
 def test_a_missing_driver_is_named_with_its_install_command(monkeypatch, pictier):
