@@ -16,7 +16,7 @@ RUN = $(BIN)/pictier run $(if $(value DATA),--images "$$IMAGES")
 PYTEST = OPENBLAS_NUM_THREADS=1 OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=path))
 
-.PHONY: install sweep hierarchy leaves smoke ui test quick lint bench
+.PHONY: install sweep hierarchy leaves smoke ui test quick lint docs links bench
 
 install: $(VENV)/installed
 
@@ -43,14 +43,20 @@ test: lint $(VENV)/timm
 quick: $(VENV)/installed-all
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# mypy and import-linter can't follow setuptools' mapping of this folder to the package's name, so they get links.
-lint: $(VENV)/installed-all
+lint: $(VENV)/installed-all links
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	mkdir -p build/mypy/pictier
-	for part in __init__.py py.typed conf pipeline stages; do ln -sfn ../../../$$part build/mypy/pictier/$$part; done
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+
+# It shows the tutorials' outputs from the last tests, and runs a tutorial only if it has none or was edited.
+docs: $(VENV)/installed-docs links
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+# mypy, import-linter and mkdocstrings can't follow setuptools' mapping of this folder to the package's name.
+links:
+	mkdir -p build/mypy/pictier
+	for part in __init__.py py.typed conf pipeline stages; do ln -sfn ../../../$$part build/mypy/pictier/$$part; done
 
 bench: $(VENV)/installed-bench $(VENV)/timm
 	PYTHONPATH=$(VENV)/timm $(BIN)/python -m benchmarks $(ARGS)
@@ -68,6 +74,10 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(COMPILE)
 	touch $@
 
+$(VENV)/installed-docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[docs]"
+	touch $@ $(VENV)/installed
+
 $(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[bench,deep]"
 	$(COMPILE)
@@ -75,4 +85,4 @@ $(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/installed-all: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[dev,deep,cluster]"
-	touch $@ $(VENV)/installed
+	touch $@ $(VENV)/installed $(VENV)/installed-docs
