@@ -40,15 +40,15 @@ def quality_of(image: Image, stats: Array) -> Array:
     planes = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb))
     grey, is_white, is_burnt = planes[0], least >= 245, most >= 252
     # Too much light turns some part white. Without that, a channel at its top is just a vivid colour.
-    is_burnt &= (grey >= 128) & (is_white.mean() > _LEAST_WHITE)
+    is_burnt &= (grey >= 128) & (np.count_nonzero(is_white) / is_white.size > _LEAST_WHITE)
     rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
     subject = ~is_white if rim.mean() > 0.8 and not is_white.all() else np.ones_like(is_white)
-    unburnt = 1 - (is_burnt & subject).sum() / subject.sum()
+    unburnt = 1 - np.count_nonzero(is_burnt & subject) / np.count_nonzero(subject)
     row = stats[None]
     measures = (
         contrasts_of(row)[0],
         _level(most, 0.99),
-        _level(least[subject], 0.01),
+        _level(least, 0.01, subject.view(np.uint8)),
         unburnt,
         _edge_width(_most_detailed(planes)),
     )
@@ -80,8 +80,11 @@ def quality_scores(qualities: Array) -> dict[str, Array]:
     return scores
 
 
-def _level(plane: Array, share: float) -> int:
-    return int(np.searchsorted(np.bincount(plane.ravel()).cumsum(), share * plane.size))
+def _level(plane: Array, share: float, mask: Array | None = None) -> int:
+    import cv2
+
+    below = cv2.calcHist([plane], [0], mask, [256], (0, 256)).cumsum(dtype=np.int64)
+    return int(np.searchsorted(below, share * below[-1]))
 
 
 def _most_detailed(planes: Sequence[Array]) -> Array:

@@ -81,7 +81,7 @@ def _buckets(codes: Array, counts: Ids, first_row: int, masks: Array, length: in
             starts[_key(codes[row, point, 0], codes[row, point, 1], masks, length) + 2] += 1
     for key in range(2**length + 1):
         starts[key + 1] += starts[key]
-    entries = np.empty((starts[-1], 3), np.uint64)
+    entries = np.zeros((starts[-1] + 1, 3), np.uint64)  # the last buckets may be empty, and start at the end
     for row in range(len(codes)):
         for point in range(counts[row]):
             even, odd = codes[row, point, 0], codes[row, point, 1]
@@ -106,18 +106,24 @@ def _look_up(
     start: int,
     stop: int,
 ) -> None:
+    firsts, ends = np.empty(2 * KEYPOINTS, np.int64), np.empty(2 * KEYPOINTS, np.int64)
     for query in range(start, stop):
-        for point in range(counts[query]):
-            for mirrored in range(2):
-                even, odd = codes[query, point, 0], codes[query, point, 1] ^ np.uint64(-mirrored)
-                key = _key(even, odd, masks, length)
-                for entry in range(starts[key], min(starts[key + 1], starts[key] + _MOST_IN_A_BUCKET)):
-                    row = np.int64(entries[entry, 2])
-                    if row >= rows[query]:
-                        break
-                    distance = ones_in(even ^ entries[entry, 0]) + ones_in(odd ^ entries[entry, 1])
-                    if distance <= _FARTHEST:
-                        _offer(voted[query, point], distances[query, point], 2 * row + mirrored, distance)
+        # Nearly every bucket misses the processor's cache. Loops without branches wait for many at once.
+        for n in range(2 * counts[query]):
+            key = _key(codes[query, n // 2, 0], codes[query, n // 2, 1] ^ np.uint64(-(n % 2)), masks, length)
+            firsts[n], ends[n] = starts[key], min(starts[key + 1], starts[key] + _MOST_IN_A_BUCKET)
+        for n in range(2 * counts[query]):
+            ends[n] *= np.int64(entries[firsts[n], 2]) < rows[query]
+        for n in range(2 * counts[query]):
+            point, mirrored = n // 2, n % 2
+            even, odd = codes[query, point, 0], codes[query, point, 1] ^ np.uint64(-mirrored)
+            for entry in range(firsts[n], ends[n]):
+                row = np.int64(entries[entry, 2])
+                if row >= rows[query]:
+                    break
+                distance = ones_in(even ^ entries[entry, 0]) + ones_in(odd ^ entries[entry, 1])
+                if distance <= _FARTHEST:
+                    _offer(voted[query, point], distances[query, point], 2 * row + mirrored, distance)
 
 
 @compiled()

@@ -30,6 +30,7 @@ SIGNATURE = np.dtype(
 _SIDE = 152  # of the image in which keypoints are found
 _LEAST_CONTRAST = 0.005  # SIFT's threshold, low enough for faint pictures to have keypoints
 _MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98  # a margin's line has this share of its pixels this near one level
+_IS_NEAR = np.abs(np.subtract.outer(np.arange(256), np.arange(256))) <= _MARGIN_LEVELS
 _RINGING = 4  # pixels that compression spoils beside a border
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 _SCENES, _DISCS = 24, 400  # of the synthetic images from which the hash's whitening is computed
@@ -70,10 +71,10 @@ def _within_margins(grey: Image) -> tuple[slice, slice]:
     """Twice, as a border may frame a plain background."""
     bounds = [[0, length] for length in grey.shape]
     for turn, axis in enumerate((0, 1, 0, 1)):
-        lines = grey[slice(*bounds[0]), slice(*bounds[1])].swapaxes(0, axis).astype(np.int16)
+        lines = grey[slice(*bounds[0]), slice(*bounds[1])].swapaxes(0, axis)
         if turn >= 2 and min(lines.shape) > 4 * _RINGING:
+            lines = lines[:, _RINGING:-_RINGING].copy("K")
             lines[:_RINGING], lines[-_RINGING:] = lines[_RINGING], lines[-1 - _RINGING]
-            lines = lines[:, _RINGING:-_RINGING]
         before, after = _plain_lines(lines), _plain_lines(lines[::-1])
         if len(lines) - before - after >= max(grey.shape[axis] / 8, 8):
             bounds[axis] = [bounds[axis][0] + before, bounds[axis][1] - after]
@@ -81,8 +82,13 @@ def _within_margins(grey: Image) -> tuple[slice, slice]:
 
 
 def _plain_lines(lines: Array) -> int:
-    is_plain = (np.abs(lines - int(np.median(lines[0]))) <= _MARGIN_LEVELS).mean(axis=1) >= _MARGIN_SHARE
-    return int(is_plain.argmin())
+    """How many of the first lines have the level of the very first. 0 if all do."""
+    ordered, length = np.sort(lines[0], kind="stable"), lines.shape[1]
+    level = (int(ordered[(length - 1) // 2]) + int(ordered[length // 2])) // 2
+    for number, line in enumerate(lines):
+        if np.count_nonzero(_IS_NEAR[level].take(line)) / length < _MARGIN_SHARE:
+            return number
+    return 0
 
 
 def _keypoints(grey: Image) -> tuple[Array, Array]:
