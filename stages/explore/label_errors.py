@@ -6,9 +6,11 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.classifiers.class_gaussians import ClassGaussians
-from pictier.stages.index.classifiers.discriminant import LabelledSpace
+from pictier.stages.index.classifiers.discriminant import Discriminant, LabelledSpace
 from pictier.stages.protocols import Examples
+from pictier.stages.threads import blas_threads_as_pool
 
+LABEL_ERRORS_VERSION = (1, Discriminant.version)
 _FOLDS = 10
 _PRIOR = 0.03  # that a label is wrong
 _SHRINKAGES = (0.15, 0.35, 0.7)
@@ -34,13 +36,15 @@ def find_label_errors(examples: Examples) -> LabelErrors:
 
     def held_out(trusted: Array, shrinkages: tuple[float, ...]) -> Array:
         log_odds = np.zeros((len(shrinkages), len(rows), classes), np.float32)
-        for fold in np.unique(folds[judged]):
+
+        def test(fold: int) -> None:
             tested, seen = folds == fold, (folds != fold) & trusted
             seen |= (folds != fold) & ~np.isin(labels, labels[seen])  # every class keeps an example
             model = ClassGaussians(space.x[seen], labels[seen], examples.categories[seen])
-            log_odds[:, tested] = [
-                model.log_odds(space.x[tested], near[tested], value) for value in shrinkages
-            ]
+            log_odds[:, tested] = model.log_odds_by_shrinkage(space.x[tested], near[tested], shrinkages)
+
+        with blas_threads_as_pool() as spread:
+            list(spread(test, np.unique(folds[judged])))
         return log_odds[:, judged]
 
     fits = [_judge(log_odds, labels[judged]) for log_odds in held_out(np.ones(len(rows), bool), _SHRINKAGES)]

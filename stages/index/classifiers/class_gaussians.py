@@ -1,5 +1,6 @@
 """Linear discriminants: one for all images, and one inside each category that borrows from it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,16 +45,21 @@ class ClassGaussians:
         """(Q, C): the mean over the models of each query's `near_categories` (Q, k), or the global one's."""
         if near_categories is None:
             return self._scores(queries, self._means, self._covariance, shrinkage)
+        return self.log_odds_by_shrinkage(queries, near_categories, [shrinkage])[0]
+
+    def log_odds_by_shrinkage(
+        self, queries: Vectors, near_categories: Ids, shrinkages: Sequence[float]
+    ) -> Array:
+        """(S, Q, C): `log_odds` with each of the shrinkages. A category's model is fitted once for all."""
         sizes = np.bincount(self._categories, minlength=near_categories.max() + 1)
         has_model = (sizes >= _FEWEST_FOR_A_MODEL) & (sizes < len(self._labels))
         models = np.where(has_model[near_categories], near_categories, -1)
-        total = np.zeros((len(queries), len(self._means)))
+        total = np.zeros((len(shrinkages), len(queries), len(self._means)))
         for category in np.unique(models):
             weights = (models == category).mean(axis=1)
-            rows = np.flatnonzero(weights)
-            total[rows] += weights[rows, None] * self._scores(
-                queries[rows], *self._model(category), shrinkage
-            )
+            rows, model = np.flatnonzero(weights), self._model(category)
+            for own, shrinkage in zip(total, shrinkages, strict=True):
+                own[rows] += weights[rows, None] * self._scores(queries[rows], *model, shrinkage)
         return total
 
     def _model(self, category: int) -> tuple[Array, Array]:
