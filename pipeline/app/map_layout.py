@@ -7,8 +7,9 @@ import numpy as np
 from pictier.pipeline.app.file_table import FileTable
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.pipeline.runtime.remembered import remembered
 from pictier.stages.arrays import Array, Ids, blocks
-from pictier.stages.explore.map_2d import map_positions, positions_among
+from pictier.stages.explore.map_2d import MAP_VERSION, map_positions, positions_among
 from pictier.stages.index.embeddings import comparable
 
 MOST_MAPPED = 100_000
@@ -47,7 +48,8 @@ def lay_out(snapshot: Snapshot, file_table: FileTable, earlier: Layout | None) -
     for part in blocks(len(new), 4 * _LANDMARKS):
         others = snapshot.vectors.embeddings(file_table.slots[new[part]])[1]
         (x, _), (queries, _) = comparable(snapshot.state.reaches, landmarks, others)
-        positions.append(positions_among(x, earlier.positions[known], queries))
+        inputs = x, earlier.positions[known], queries
+        positions += remembered(["placed", MAP_VERSION, *inputs], lambda: [positions_among(*inputs)])  # noqa: B023 - called at once
     ids, digests = (
         np.append(earlier.ids, file_table.ids[new]),
         np.append(earlier.digests, file_table.digests[new]),
@@ -57,7 +59,8 @@ def lay_out(snapshot: Snapshot, file_table: FileTable, earlier: Layout | None) -
 
 def _first_layout(snapshot: Snapshot, file_table: FileTable, rows: Ids) -> Layout:
     slots, places = np.unique(file_table.slots[rows], return_inverse=True)
-    positions = map_positions(comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])[0][0])
+    ((x, _),) = comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])
+    (positions,) = remembered(["map", MAP_VERSION, x], lambda: [map_positions(x)])
     return _layout(file_table.ids[rows], file_table.digests[rows], positions[places])
 
 

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -19,12 +19,18 @@ from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Pictur
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.collection.watched_folders import upwards
+from pictier.pipeline.datasets.images import pixel_settings_of
 from pictier.pipeline.report.text import distance
 from pictier.pipeline.report.thumbnails import thumbnails
-from pictier.stages.arrays import Ids
+from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.pipeline.runtime.remembered import remembered
+from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
+from pictier.stages.extract import Loading
 from pictier.stages.index.category_metric import LearnedVectors
 from pictier.stages.index.embeddings import comparable
+from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.fused_search import fused_search
 
 MOST_PICTURES = 3000
@@ -32,6 +38,7 @@ _MOST_LISTED = 200_000  # whose vectors are held at once
 _FINDINGS_SHARE, _LISTED_SHARE = 0.5, 0.75  # of the pictures; the rest go to their neighbours
 _MOST_CATEGORIES = 200  # of each tier, whose images are listed with the most typical first
 _NEIGHBOURS, _PICKS = 6, 40
+_NEIGHBOURS_VERSION, _THUMBNAILS_VERSION = 1, 1  # of what the cache keeps
 
 Entry = tuple[FileRow, PictureRow]
 
@@ -83,11 +90,7 @@ def _embedded_data(snapshot: Snapshot) -> Json:
     wanted = [*found[: int(_FINDINGS_SHARE * MOST_PICTURES)], *typical, *shuffled]
     near = _neighbours(snapshot, entries, [n for n in wanted if n in entries])
 
-    sources = {entries[n][1].digest: entries[n] for n in near}
-    loaders = [
-        partial(load_unchanged, snapshot.loading, file, picture.digest) for file, picture in sources.values()
-    ]
-    thumbs = thumbnails(loaders, 200 if len(loaders) <= 600 else 128)
+    thumbs = _thumbnails(snapshot.loading, {entries[n][1].digest: entries[n][0] for n in near})
     listed = (entries[n] for n in file_table.ids.tolist() if n in entries)
     return {
         "summary": summary,
@@ -97,7 +100,7 @@ def _embedded_data(snapshot: Snapshot) -> Json:
             for entry in listed
         ],
         "folders": _folder_members(file_table, named),
-        "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in zip(sources, thumbs, strict=True)},
+        "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in thumbs.items()},
         "near": near,
         "categories": {tier: own for tier, own in enumerate(tiers) if tier != file_table.default_tier},
         "branches": {key: own for key in (ROOT, *tree.branches) if (own := tree.children(key))},
@@ -113,6 +116,19 @@ def _embedded_data(snapshot: Snapshot) -> Json:
         "unseen": screens.queries.unseen(snapshot, 0) if is_surveyed else len(file_table.ids),
         "map": screens.map(snapshot) | {"digests": []},  # its images have them
     }
+
+
+def _thumbnails(loading: Loading, files: dict[str, FileRow]) -> dict[str, str | None]:
+    """A data URI for each digest, from the cache or from its file. None if that is gone or has changed."""
+    cache, side = user_cache(), 200 if len(files) <= 600 else 128
+    key = fingerprint("thumbnails", _THUMBNAILS_VERSION, side, pixel_settings_of(loading), vars(loading))
+    rows = zip(files, cache.get_rows(key, list(files)), strict=True)
+    found = {digest: row.decode() if row else None for digest, row in rows}
+    missing = [digest for digest, uri in found.items() if not uri]
+    loaders = [partial(load_unchanged, loading, files[digest], digest) for digest in missing]
+    made = dict(zip(missing, thumbnails(loaders, side), strict=True))
+    cache.put_rows(key, {digest: uri.encode() for digest, uri in made.items() if uri})
+    return found | made
 
 
 def _distinct(ids: Iterable[int], most: int | None = None) -> list[int]:
@@ -141,16 +157,23 @@ def _neighbours(
     ids = np.array(list(entries))
     slots = np.array([picture.slot for _, picture in entries.values()])
     images, metric = snapshot.vectors.embeddings(slots)[1], snapshot.segments.metric
-    (pair,), stored = comparable(snapshot.state.reaches, images), metric and metric.transform(images)
+    (pair,) = comparable(snapshot.state.reaches, images)
+    depth, l1 = min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
+    searched = fingerprint("neighbours", _NEIGHBOURS_VERSION, pair, metric and metric.get_state(), depth, l1)
+
+    @cache
+    def in_metric() -> Vectors | None:
+        return metric and metric.transform(images)
+
+    def search(rows: Ids) -> Neighbours:
+        learned = None
+        if metric and (stored := in_metric()) is not None:
+            learned = LearnedVectors(stored, metric.transform_queries(images.take(rows)), metric.spacings)
+        return fused_search(pair, (pair[0][rows], pair[1][rows]), depth, l1, learned=learned)
 
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
-        rows: Ids = np.searchsorted(ids, own)
-        queries = pair[0][rows], pair[1][rows]
-        learned = None
-        if metric and stored is not None:
-            learned = LearnedVectors(stored, metric.transform_queries(images.take(rows)), metric.spacings)
-        depth, l1 = min(_NEIGHBOURS + 1, len(ids)), snapshot.state.settings.index.l1
-        lengths, found = fused_search(pair, queries, depth, l1, learned=learned)
+        rows = np.searchsorted(ids, own)
+        lengths, found = remembered([searched, rows], partial(search, rows))
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

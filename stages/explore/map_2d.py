@@ -5,6 +5,7 @@ import numpy as np
 from pictier.stages.arrays import Array, Vectors
 from pictier.stages.index import ExactIndex, neighbours_within
 
+MAP_VERSION = 1
 _NEIGHBOURS = 10
 _STRANGERS = 16
 _STEPS = 250

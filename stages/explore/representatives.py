@@ -10,6 +10,7 @@ from pictier.stages.codebook import Pca, lloyd
 from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.index import ExactIndex
 
+REPRESENTATIVES_VERSION = 1
 _DIRECTIONS = 64
 
 _ROWS_AT_ONCE = 2048

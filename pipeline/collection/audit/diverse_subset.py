@@ -11,7 +11,8 @@ from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_group
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.runtime.console import counted, say
-from pictier.stages.explore.representatives import representatives
+from pictier.pipeline.runtime.remembered import remembered
+from pictier.stages.explore.representatives import REPRESENTATIVES_VERSION, representatives
 from pictier.stages.index.embeddings import comparable
 from pictier.stages.index.grouping import blended
 
@@ -55,13 +56,16 @@ def picks(
         snapshot.state.reaches, snapshot.vectors.embeddings(np.array([pictures[r].slot for r in rows]))[1]
     )
     x = blended(*pair, snapshot.state.settings.index.blend)
-    found = representatives(np.asarray(x), categories[rows], count, is_known[rows])
+    inputs = np.asarray(x), categories[rows], count, is_known[rows]
+    (found,) = remembered(
+        ["picks", REPRESENTATIVES_VERSION, *inputs], lambda: [np.array(representatives(*inputs))]
+    )
 
     covered = {*categories[is_known], *(categories[rows[row]] for row, _ in found)}
     if len(covered) < len(firsts):
         tell(f"These cover {len(covered):,} of the {len(firsts):,} categories. Pick more to cover all.")
     picked = []
-    for row, share in found:
+    for row, share in found.tolist():
         file, like = sets[rows[row]][0].file, counted(round(share * len(sets) / len(rows)), "image")
         picked.append((file, Pick(file.path, f"stands for {like}, in category {categories[rows[row]]}")))
     picked_ids = {file.id for file, _ in picked}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import cycle, groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -14,9 +15,10 @@ from pictier.pipeline.collection.labels.prediction import LabelPredictor
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.item import label_codes
-from pictier.stages.arrays import Ids, blocks
+from pictier.pipeline.runtime.remembered import remembered
+from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore import outliers
-from pictier.stages.explore.label_errors import find_label_errors
+from pictier.stages.explore.label_errors import LABEL_ERRORS_VERSION, LabelErrors, find_label_errors
 from pictier.stages.explore.quality import QUALITY, quality_scores
 from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples
@@ -167,9 +169,9 @@ def _wrong_labels(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Versi
             label_codes([label for _, label in some]),
         )
         categories = np.array([snapshot.category_of(scan.pictures[m.picture].picture) for m in members])
-        found = find_label_errors(
-            Examples(*snapshot.vectors.embeddings(_slots(scan, members))[1].pair, categories, labels)
-        )
+        examples = Examples(*snapshot.vectors.embeddings(_slots(scan, members))[1].pair, categories, labels)
+        inputs = ["label errors", LABEL_ERRORS_VERSION, examples]
+        found = LabelErrors(*remembered(inputs, partial(find_label_errors, examples)))
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
             detail = f"labelled {given}, but looks like {likelier}"
@@ -193,13 +195,14 @@ def _outliers(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Version]]
         return
     compared = np.zeros(len(slots), bool)
     compared[np.random.default_rng(0).permutation(len(slots))[:_MOST_COMPARED]] = True
-    index = ExactIndex().adopt(snapshot.segments.read(0, slots[compared])[1])
-    distances = np.vstack(
-        [
-            index.search(snapshot.segments.read(0, slots[part])[1], outliers.NEIGHBOURS + 1)[0]
-            for part in blocks(len(slots), _MOST_COMPARED)
-        ]
-    )
+    x = snapshot.segments.read(0, slots[compared])[1]
+    index, k = cache(lambda: ExactIndex().adopt(x)), outliers.NEIGHBOURS + 1
+
+    def to_nearest(part: slice) -> Array:
+        queries = snapshot.segments.read(0, slots[part])[1]
+        return remembered(["nearest", x, queries, k], lambda: index().search(queries, k)[:1])[0]
+
+    distances = np.vstack(list(map(to_nearest, blocks(len(slots), _MOST_COMPARED))))
     distances = np.where(compared[:, None], distances[:, 1:], distances[:, :-1])
     scores, usual = outliers.outlier_scores(distances), np.median(distances.mean(axis=1)) or 1
     for row in np.flatnonzero(scores).tolist():

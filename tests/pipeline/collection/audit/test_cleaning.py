@@ -1,16 +1,21 @@
 """`copies`, `check`, `pick`, `review` and `export --without-copies`, under the default settings."""
 
+import filecmp
 import os
+import secrets
 import shutil
 from pathlib import Path
 
+import pytest
 from edits import photograph
 from PIL import Image
 from running import QUICK, parse_csv
 
 from pictier.pipeline import Collection
-from pictier.pipeline.collection.audit import duplicate_scan
+from pictier.pipeline.app import map_layout, offline_page
+from pictier.pipeline.collection.audit import diverse_subset, duplicate_scan, findings
 from pictier.pipeline.collection.audit.findings import _in_batches
+from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.hashing import file_digest
 
 SETS = [
@@ -106,6 +111,31 @@ def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy
         sets = [[path for path, _ in own] for own in sets_of(untidy.copies())]
         assert ["train/photos/0 again.png", "train/photos/0 grey.jpg"] in sets and len(sets) == 5
         untidy.sync()
+
+
+def test_check_and_report_compute_again_only_what_has_changed(untidy, decoded, monkeypatch):
+    monkeypatch.setattr(secrets, "token_urlsafe", lambda *_: "nonce")
+    before = untidy.check()
+    untidy.report("first.html")
+    decoded.clear()
+    with monkeypatch.context() as patch:
+        for module, name in [
+            (findings, "find_label_errors"),
+            (findings, "ExactIndex"),
+            (diverse_subset, "representatives"),
+            (map_layout, "map_positions"),
+            (offline_page, "fused_search"),
+        ]:
+            patch.setattr(module, name, lambda *_, **__: pytest.fail("computed again"))
+        assert untidy.check() == before
+        untidy.report("second.html")
+    assert filecmp.cmp("first.html", "second.html", shallow=False) and not decoded
+
+    untidy.label("dots", "data/train/dashes/misfiled.png")
+    assert ("train/dashes/misfiled.png", "wrong_label") not in found(untidy)
+    after = untidy.check()
+    user_cache().prune()
+    assert untidy.check() == after
 
 
 def test_damaged_inspections_are_made_again_and_a_read_only_collection_is_not_written(untidy, monkeypatch):
