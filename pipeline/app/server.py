@@ -1,5 +1,6 @@
 """Builds the FastAPI app, and serves it on loopback."""
 
+import asyncio
 import errno
 import signal
 import socket
@@ -7,6 +8,7 @@ import tempfile
 import threading
 import webbrowser
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -79,6 +81,7 @@ def serve(collection: ServedCollection, port: int, opens_browser: bool) -> None:
         # No access log, as each address holds the token.
         config = uvicorn.Config(
             app,
+            log_config=None,  # or it would configure the whole process's logging
             log_level="warning",
             access_log=False,
             proxy_headers=False,
@@ -87,7 +90,21 @@ def serve(collection: ServedCollection, port: int, opens_browser: bool) -> None:
             timeout_notify=0,
         )
         with suppress(KeyboardInterrupt):
-            (server := uvicorn.Server(config)).run([listener])
+            _run(server := uvicorn.Server(config), listener)
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # a notebook's thread has an event loop already, and can't run a second
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(server.run, [listener]).result()
+            finally:
+                server.should_exit = True
+    server.run([listener])
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Checks and lists the paths, folders and tables that a command was given."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from pictier.pipeline.datasets import Columns, Folder, Item
 from pictier.pipeline.datasets.item import Listing, list_items
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
+from pictier.pipeline.datasets.tables.data_frames import is_frame
 from pictier.pipeline.datasets.tables.manifest import ManifestRows, read_table
 from pictier.pipeline.datasets.tables.path_resolution import Locator
 from pictier.pipeline.runtime import filesystem
@@ -20,6 +22,8 @@ Paths = str | Path | Iterable[str | Path]
 
 def given_path(path: str | Path) -> Path:
     """A path or a URL. An empty one, as from an unset variable, would mean the working folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise PictierError(f"A path is needed here, not {type(path).__name__}: a collection holds files.")
     if not str(path):
         raise PictierError("A path is empty. Write . for the working folder.")
     return location(path)
@@ -33,7 +37,10 @@ def local_path(path: str | Path) -> Path:
 
 
 def given_paths(paths: Paths) -> list[Path]:
-    given = [given_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if is_frame(paths):
+        raise PictierError("Give the DataFrame's column of paths, and not the whole of it.")
+    is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
+    given = [given_path(path) for path in ([paths] if is_one else paths)]  # type: ignore[list-item,union-attr]
     if not given:
         raise PictierError("No image was given.")
     return given
@@ -62,10 +69,16 @@ def is_searched(path: Path) -> bool:
     return filesystem.is_folder(base_of(path))
 
 
-def list_queries(paths: Paths, path_column: str | None = None) -> Listing:
-    """The images in these files, folders and tables, once each."""
+def list_queries(queries: Sequence[str | Path | Item], path_column: str | None = None) -> Listing:
+    """The images in these files, folders and tables, once each, and any in memory, in the given order."""
     merged = Listing([], [], [])
-    for path in existing_paths(paths):
+    given = [query for query in queries if not isinstance(query, Item)]
+    paths = iter(existing_paths(given) if given or not queries else [])
+    for query in queries:
+        if isinstance(query, Item):
+            merged.items.append(query)
+            continue
+        path = next(paths)
         if is_table(path):
             found = list_table(path, Columns(path_column, NO_LABELS))
         elif is_searched(path):

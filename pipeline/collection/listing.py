@@ -28,9 +28,27 @@ class _Placed(NamedTuple):
 
 
 class Member(_Placed):
-    """A file and its category: a pair, so that `dict(groups())` works. It also has a `name` and a `label`."""
+    """A file and its category. It unpacks as that pair, so `dict(collection.groups())` works.
 
-    name: str | None = None  # its category's
+    Attributes
+    ----------
+    path : str
+        The file's absolute path or URL.
+    category : int
+        Its category's number.
+    name : str or None
+        That category's name.
+    label : str or None
+        The file's label.
+
+    Examples
+    --------
+    >>> (member,) = collection.groups(named="copy")
+    >>> member.path, member.label
+    ('...photos/dots/copy.jpg', 'dots')
+    """
+
+    name: str | None = None
     label: str | None = None
 
     def having(self, name: str | None, label: str | None) -> Self:

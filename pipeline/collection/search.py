@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.item import Listing
-from pictier.pipeline.model.extractor import Embedder, hash_images, stats_of
+from pictier.pipeline.model.extractor import Embedder, FileFeatures, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime import filesystem
@@ -25,13 +27,18 @@ from pictier.pipeline.runtime.filesystem.locations import is_url
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.errors import PictierError
-from pictier.stages.extract import has_deep_values
+from pictier.stages.extract import Loading, has_deep_values, inspect_image, load_image
+from pictier.stages.extract.image_stats import thumbnails_of
 from pictier.stages.index.embeddings import Embeddings, concatenate
 from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.rerank import Lookups, reranked
 from pictier.stages.protocols import Keypoints, WordDescriptor
 
 _QUIET_QUERIES, _QUIET_MATCHING = 100, 10  # up to this many, no progress is shown
+_COMPARED_WITH_AN_ARRAY = (
+    3  # nearest pictures, as a recompressed copy may be nearer than the array's own file
+)
+_THUMBNAIL_TOLERANCE = 4  # grey levels; decoding a JPEG at a reduced size moves its thumbnail by far less
 _HOW_TO_BUILD = (
     'Words need a collection built with an image-and-text model: pip install ".[deep]", then '
     "pictier build IMAGES COLLECTION --model siglip."
@@ -39,6 +46,27 @@ _HOW_TO_BUILD = (
 
 
 class Match(NamedTuple):
+    """One file that `Collection.search` found for one query.
+
+    Attributes
+    ----------
+    query : str
+        The query's path or text, or `image N` for the image in memory at position N, counted from 0.
+    rank : int
+        The file's place among that query's results, counted from 1.
+    path : str
+        The file's absolute path or URL.
+    distance : float
+        How far it is from the query. An image is at distance 0 from itself.
+    category : int
+        Its category.
+
+    Examples
+    --------
+    >>> collection.search("query.jpg")[0]
+    Match(query='...query.jpg', rank=1, path='...photos/dots/...', distance=..., category=...)
+    """
+
     query: str
     rank: int
     path: str
@@ -48,16 +76,16 @@ class Match(NamedTuple):
 
 def describe_queries(
     snapshot: Snapshot, listing: Listing, model: Callable[[], Levels]
-) -> tuple[list[str], Embeddings]:
-    """The paths and embeddings of the queries that can be read.
+) -> tuple[list[Source], Embeddings]:
+    """The sources and embeddings of the queries that can be read.
 
     A stored image gets its stored vectors, so it is at distance 0 from itself on any machine.
     """
     runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
-    paths = [item.name for item in listing.items]
+    names = [item.name for item in listing.items]
     for note in listing.notes:
         runner.tell(note)
-    hashed = hash_images(runner, list(map(Source.of_file, paths)))
+    hashed = hash_images(runner, list(map(Source, listing.items)))
     found = [features for _, features in hashed]
     known = snapshot.catalogue.pictures.among(
         "digest", [features.digest for features in found if features.digest]
@@ -75,31 +103,64 @@ def describe_queries(
             for row, features in zip(new, embedder.read([hashed[row][0] for row in new]), strict=True):
                 found[row] = features
         if new := [row for row in new if not found[row].reason]:
-            parts.append(
-                embedder.embeddings([paths[row] for row in new], read := [found[row] for row in new])
-            )
+            read = [found[row] for row in new]
+            computed = embedder.embeddings([names[row] for row in new], read)
+            parts.append(_stored_where_equal(snapshot, [hashed[row][0] for row in new], read, computed))
             embedder.tell_of_blanks()
             if embedder.loading.value_range is None and has_deep_values(stats_of(read)).any():
                 runner.tell(
                     "The collection has only 8-bit images, so deeper queries span their type's range."
                 )
     unread = (
-        Skipped(path, features.reason) for path, features in zip(paths, found, strict=True) if features.reason
+        Skipped(name, features.reason) for name, features in zip(names, found, strict=True) if features.reason
     )
     tell_of_skipped(runner, [*map(Skipped._make, listing.skipped), *unread], bool(parts))
-    return [paths[row] for row in sorted(stored + new)], concatenate(parts).take(np.argsort(stored + new))
+    return [hashed[row][0] for row in sorted(stored + new)], concatenate(parts).take(np.argsort(stored + new))
+
+
+def _stored_where_equal(
+    snapshot: Snapshot, queries: Sequence[Source], read: Sequence[FileFeatures], computed: Embeddings
+) -> Embeddings:
+    """An array has no digest to find its file by, so its pixels are compared with the nearest files'."""
+    arrays = [row for row, query in enumerate(queries) if isinstance(query.item.source, np.ndarray)]
+    if not arrays:
+        return computed
+    rows, slots = np.arange(len(queries)), list[int | None]()
+    nearest = snapshot.index().nearest(computed.take(np.array(arrays)), _COMPARED_WITH_AN_ARRAY).ids
+    for row, ids in zip(arrays, nearest.tolist(), strict=True):
+        for picture in snapshot.catalogue.pictures.with_keys(ids):
+            files = readable_files(snapshot.catalogue, [picture])
+            if files and _has_same_pixels(files[0], queries[row], stats_of([read[row]]), snapshot.loading):
+                rows[row] = len(queries) + len(slots)
+                slots.append(picture.slot)
+                break
+    return (
+        concatenate([computed, snapshot.vectors.embeddings(np.array(slots))[1]]).take(rows)
+        if slots
+        else computed
+    )
+
+
+def _has_same_pixels(file: Source, query: Source, query_stats: Array, loading: Loading) -> bool:
+    """A look at its thumbnail spares most files a full decoding."""
+    loading = replace(loading, size=None)
+    with suppress(PictierError, OSError), file.open() as (_, content):
+        stats = inspect_image(content, loading)[None]
+        if np.abs(thumbnails_of(stats)[0] - thumbnails_of(query_stats)[0]).mean() <= _THUMBNAIL_TOLERANCE:
+            return np.array_equal(load_image(content, loading), query.load(loading, None))
+    return False
 
 
 def nearest_pictures(
-    snapshot: Snapshot, reranking: Reranking | None, paths: Sequence[str], queries: Embeddings, k: int
+    snapshot: Snapshot, reranking: Reranking | None, sources: Sequence[Source], queries: Embeddings, k: int
 ) -> Neighbours:
-    """At least the k first pictures for each query, whose file is at its place in `paths`.
+    """At least the k first pictures for each query, whose image is at its place in `sources`.
 
     A re-ranker gets the candidates' local features from their files, as a collection stores none.
     """
     if not reranking:
         return snapshot.index().nearest(queries, k)
-    runner = Runner(user_cache(), show_progress=len(paths) > _QUIET_MATCHING)
+    runner = Runner(user_cache(), show_progress=len(sources) > _QUIET_MATCHING)
     catalogue, unread = snapshot.catalogue, set[int]()
 
     def vectors(ids: Ids) -> Embeddings:
@@ -119,10 +180,9 @@ def nearest_pictures(
         return list(map(found.get, ids.tolist()))
 
     def query_keypoints(places: Ids) -> list[Keypoints | None]:
-        hashed = hash_images(runner, [Source.of_file(paths[place]) for place in places.tolist()])
-        return reranking.keypoints(runner, snapshot.loading, [source for source, _ in hashed])
+        return reranking.keypoints(runner, snapshot.loading, [sources[place] for place in places.tolist()])
 
-    with runner.progress("Matching", len(paths)) as progress:
+    with runner.progress("Matching", len(sources)) as progress:
         lookups = Lookups(vectors, keypoints, query_keypoints, progress.advance)
         _, found = reranked(reranking.part.instance, queries, k, snapshot.index().nearest, lookups)
     if unread:

@@ -34,20 +34,65 @@ from pictier.stages.errors import PictierError
 
 
 class Added(NamedTuple):
-    added: int  # including files whose content has changed, which replace their old entry
-    already_in: int  # including copies, which are recorded too
+    """What `Collection.add` did.
+
+    Attributes
+    ----------
+    added : int
+        The number of new images. A file whose content has changed counts, and replaces its old entry.
+    already_in : int
+        The number of images that the collection had. Identical copies count, and are recorded too.
+    new_categories : int
+        The number of categories that were formed for the new images.
+    updated : int
+        How many of the images that it had got a new path or label.
+    skipped : list of (str, str)
+        The path of each file that could not be read, and the reason.
+
+    Examples
+    --------
+    >>> collection.add("photos/bricks")
+    Added(added=0, already_in=12, new_categories=0, updated=0, skipped=[])
+    """
+
+    added: int
+    already_in: int
     new_categories: int
-    updated: int  # of those already in: given a new path or label
+    updated: int
     skipped: list[Skipped]
 
 
 class Synced(NamedTuple):
+    """What `Collection.sync` found.
+
+    Attributes
+    ----------
+    new : int
+        The number of new files.
+    changed : int
+        The number of files whose content has changed.
+    moved : int
+        The number of files that were moved or renamed.
+    deleted : int
+        The number of files that are gone.
+    skipped : list of (str, str)
+        The path of each file that could not be read, and the reason. Files that were skipped before and have
+        not changed are not listed again.
+    away : dict of str to int
+        For each folder that is out of reach, the number of its files, which are kept.
+
+    Examples
+    --------
+    >>> collection.sync()
+    Synced(new=0, changed=0, moved=0, deleted=0, skipped=[], away={})
+    """
+
     new: int
     changed: int
     moved: int
     deleted: int
-    skipped: list[Skipped]  # newly, or again after a change
-    away: dict[str, int]  # how many files are kept, by the folder that is out of reach
+    skipped: list[Skipped]
+    away: dict[str, int]
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,7 @@ class Storage:
         if snapshot.state.location:
             self._relocation(snapshot).store_in(catalogue)
         outcome = "All that is sound in it was saved. Lost:" if losses else "None of your work was lost."
-        say(f"The catalogue is damaged, and is kept as {kept}. {outcome}", losses)
+        say(f"The catalogue is damaged, and is kept as {kept}. {outcome}", losses, is_warning=True)
         return snapshot
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from pictier.pipeline.commands import cleaning, collections, editing, experiments
-from pictier.pipeline.runtime.console import say
+from pictier.pipeline.runtime.console import as_command, say
 from pictier.stages.errors import PictierError
 
 _INTERRUPTED = 130
@@ -49,6 +49,7 @@ def _collect_regularly(_phase: str, _info: dict[str, int]) -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
+@as_command()
 def main() -> None:
     # Searching the libraries' many lasting objects for cycles would take seconds, also at exit.
     gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)

@@ -1,22 +1,81 @@
 """`pictier run`, for Python."""
 
-import shlex
-from collections.abc import Sequence
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
+from pictier.pipeline.config.overrides import Command, composed, is_sweep
+from pictier.pipeline.config.python_overrides import Overrides, override_list, relative_to_working_folder
+from pictier.pipeline.datasets.tables.data_frames import FILE_NAME, is_frame, save_frame
+from pictier.pipeline.runtime.console import activity
+from pictier.pipeline.runtime.environment import without_telemetry
+from pictier.pipeline.runtime.files import absolute
 
-from pictier.pipeline.config.overrides import Command, is_sweep
-from pictier.pipeline.experiment.launch import run_jobs
-from pictier.pipeline.experiment.results import frame_of
-from pictier.pipeline.report.sweep_report import write_reports
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pictier.pipeline.report.results_frame import Results
 
 
 def run_experiment(
-    overrides: Sequence[str] = (), *, images: str | Path | None = None, config_dir: str | Path | None = None
-) -> pd.DataFrame:
-    """The rows, with the columns of `pictier results`. Values with commas are swept, as with -m."""
-    overrides = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    with run_jobs(Command(overrides, images, config_dir, is_sweep(overrides))) as done:
-        write_reports(done)
-    return frame_of(done.session.with_run_ids(row for _, rows in done.jobs for row in rows))
+    overrides: Overrides = (),
+    *,
+    images: str | Path | pd.DataFrame | None = None,
+    config_dir: str | Path | None = None,
+) -> Results:
+    """Fit and score settings on a data set, as `pictier run` does.
+
+    The results are also logged to MLflow, and a report is written under `runs/reports`. Work that an earlier
+    call has done is reused, so an interrupted call can be made again.
+
+    Parameters
+    ----------
+    overrides : dict or list of str, optional
+        The settings that differ from the defaults, such as `{"index.k": 3}` or `["index.k=3"]`. Every
+        combination of swept values is run. To sweep a setting, give a list, as in `{"index.k": [1, 5]}`, or
+        commas, as in `["index.k=1,5"]`. A setting whose value is itself a list, such as `evaluate.methods`,
+        is swept by a list of lists.
+    images : str, Path or pandas.DataFrame, optional
+        A folder, an archive, a table or a URL. A DataFrame needs a column of paths, and may have the columns
+        `label`, `split` and `group`. Its relative paths start at the working folder, and a copy of it is kept
+        under `runs/tables`, so that the results can be reproduced. The default is the data set that the
+        overrides name, or else scikit-learn's digits.
+    config_dir : str or Path, optional
+        The folder of any descriptors, rules or other parts of your own.
+
+    Returns
+    -------
+    Results
+        A DataFrame with a row for each method, setting, seed and fold, and the columns of `pictier results`.
+
+    Raises
+    ------
+    PictierError
+        If a setting is unknown or invalid, or the images can't be used.
+
+    Examples
+    --------
+    >>> settings = {"index.rule": "graph", "index.k": [1, 5], "evaluate.methods": ["two_level"]}
+    >>> results = pictier.run_experiment(settings, images="photos")
+    >>> results[["method", "k"]]
+          method    k
+    0  two_level  1.0
+    1  two_level  5.0
+    """
+    overrides = override_list(overrides, can_sweep=True)
+    if is_frame(images):
+        overrides = [relative_to_working_folder(), *overrides]
+        first_job = Command(overrides, FILE_NAME, config_dir, is_sweep(overrides)).job_overrides()[0]
+        images = save_frame(images, absolute(composed(first_job).runs_dir) / "tables")
+    command = Command(overrides, images, config_dir, is_sweep(overrides))
+    with without_telemetry(), activity("Running the experiment"):
+        # Imported inside the block, as importing MLflow and our tracking changes the environment.
+        from pictier.pipeline.experiment.launch import run_jobs
+        from pictier.pipeline.experiment.results import frame_of
+        from pictier.pipeline.report.results_frame import Results
+        from pictier.pipeline.report.sweep_report import write_reports
+
+        with run_jobs(command) as done, activity("Writing the report"):
+            write_reports(done)
+        return Results(frame_of(done.session.with_run_ids(row for _, rows in done.jobs for row in rows)))

@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from pictier.pipeline.config.hydra_state import own_hydra
 from pictier.pipeline.config.level_names import LEVELS
 from pictier.pipeline.config.registry import Group, Registry, is_control
 from pictier.pipeline.config.schema import Settings
@@ -185,7 +186,7 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
-    with _plain_errors(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+    with _plain_errors(), own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         return compose("config", list(overrides), return_hydra_config=True)
 
 

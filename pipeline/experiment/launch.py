@@ -1,13 +1,12 @@
 """`pictier run`: checks every job, hands them to Hydra's launcher, and gathers their results."""
 
 import json
-import os
 import re
 import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,10 +14,13 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from pictier.pipeline.config.hydra_state import own_hydra
 from pictier.pipeline.config.overrides import CONFIG_MODULE, Command, quoted, settings_of
 from pictier.pipeline.config.schema import Settings
 from pictier.pipeline.datasets.sources import Listings
 from pictier.pipeline.experiment.preflight import check_jobs
+from pictier.pipeline.runtime.console import activity, as_command
+from pictier.pipeline.runtime.environment import temporary_environment
 from pictier.pipeline.runtime.files import absolute, write_atomically
 from pictier.stages.errors import PictierError
 
@@ -72,10 +74,11 @@ def _launch(command: Command, jobs: list[Settings]) -> Iterator[Done]:
         session.writer.expect_many_runs()
     entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, in place of printing a traceback and exiting
-    with session.writer:
+    # With this variable Hydra raises, in place of printing a traceback and exiting.
+    with temporary_environment({"HYDRA_FULL_ERROR": "1"}), session.writer:
         try:
-            entry()
+            with own_hydra(), activity("Running jobs", len(jobs)) as session.count_jobs:
+                entry()
         except _Stop as stop:
             raise stop.args[0] from None
         finally:
@@ -133,9 +136,13 @@ def _job(config: DictConfig) -> None:
         # Any setting may be a path from where the command was given, even one of the user's own class.
         with chdir(running.runtime.cwd) if running.job.chdir else nullcontext():
             session = _session(running.sweep.dir, settings, Listings())
-            # The command waits for its writer after the last job. Another launcher's worker may end with any.
-            with nullcontext() if in_command else session.writer:
+            with ExitStack() as in_worker:
+                if not in_command:
+                    in_worker.enter_context(as_command())  # its messages are its log
+                    # The command waits for its writer after the last job, but a worker may end with any.
+                    in_worker.enter_context(session.writer)
                 rows = run_job(settings, session, _swept(running.overrides.task, keys))
+            session.count_jobs(1)
     except Exception as error:
         if in_command:
             raise _Stop(error) from error

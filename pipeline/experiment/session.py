@@ -1,7 +1,7 @@
 """What the jobs of one command share in one process: the store, the cache and the data read so far."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -42,6 +42,7 @@ class Session:
             token_images=_TOKEN_IMAGES,
         )
         self._data = MemoryCache(1)
+        self.count_jobs: Callable[[int], None] = lambda _: None  # advances a bar of finished jobs
 
     @cached_property
     def writer(self) -> BackgroundWriter:

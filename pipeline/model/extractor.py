@@ -5,7 +5,6 @@ those tasks. `extract` streams the results, and keeps them in the cache, so that
 resumes. `Embedder` and `embed` extract the vectors of a pair of fitted levels.
 """
 
-import os
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +28,7 @@ from pictier.pipeline.datasets.images import (
     pixel_settings_of,
     read_ahead,
 )
+from pictier.pipeline.datasets.in_memory import Images, paths_and_items
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.token_cache import token_cache
@@ -391,9 +391,7 @@ class Embedder:
             level.describer.tell_of_blanks(self.runner, names)
 
 
-def embed(
-    levels: Levels, loading: Loading, images: Iterable[str | os.PathLike[str] | bytes | Array]
-) -> Embeddings:
+def embed(levels: Levels, loading: Loading, images: Images) -> Embeddings:
     """Both levels' vectors of some images. Nothing is cached, printed or written.
 
     Parameters
@@ -403,7 +401,7 @@ def embed(
     loading
         How their training images were loaded, with any value range that was fitted on those.
     images
-        Each is a path, the bytes of an image file, or uint8 pixels of shape (H, W) or (H, W, 3).
+        One or several, each a path, the bytes of a file, a PIL image or an array.
 
     Returns
     -------
@@ -411,10 +409,8 @@ def embed(
     path or else by its position from 0, and says why.
     """
     sources = [
-        Source(Item(f"image {place}", image))
-        if isinstance(image, bytes | np.ndarray)
-        else Source.of_file(os.fspath(image))
-        for place, image in enumerate(images)
+        Source(image) if isinstance(image, Item) else Source.of_file(image)
+        for image in paths_and_items(images, loading)
     ]
     if not sources:
         raise PictierError("There is no image to describe.")

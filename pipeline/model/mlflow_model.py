@@ -17,8 +17,8 @@ import PIL.Image
 
 from pictier.pipeline.model.index_settings import IndexSettings
 from pictier.pipeline.model.saved_model import ImageClassifier, read_model, write_model
+from pictier.pipeline.runtime.environment import NO_TELEMETRY, without_telemetry
 from pictier.pipeline.runtime.files import absolute, user_path
-from pictier.pipeline.tracking.settings import environment_defaults  # its package turns telemetry off
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Pretrained
 
@@ -35,25 +35,45 @@ def load_model(
     tracking_uri: str | None = None,
     config_dir: str | Path | None = None,
 ) -> ImageClassifier:
-    """Loads a model that `pictier model` has saved.
+    """Load a model that `pictier model` has saved.
 
     Parameters
     ----------
-    model : its folder, or an MLflow URI such as `models:/NAME/1`.
-    runs_dir, tracking_uri : the store in which to look up a URI. Without `tracking_uri`, it is the one that
-        MLflow has been told to use, or else the one in `runs_dir`.
-    config_dir : the folder of any parts of your own. By default it is `PICTIER_CONFIG_DIR`.
+    model : str or Path
+        The model's folder, or an MLflow URI such as `models:/NAME/1`.
+    runs_dir : str or Path
+        The folder of the MLflow store in which a URI is looked up, if there is no `tracking_uri` and MLflow
+        has not been given one either.
+    tracking_uri : str, optional
+        The MLflow store in which to look up a URI.
+    config_dir : str or Path, optional
+        The folder of any parts of your own that the model uses. The default is `PICTIER_CONFIG_DIR`.
 
     Returns
     -------
-    A fitted `TwoLevelClassifier`. Its `predict` takes paths, PIL images or arrays, and gives their labels.
-    Its `classify` also gives their confidences and categories.
+    ImageClassifier
+        A fitted `TwoLevelClassifier`. Its `predict` takes one image or a list, as paths, bytes, PIL images or
+        arrays, and returns their labels. Its `classify` also returns their confidences and categories.
+
+    Raises
+    ------
+    PictierError
+        If there is no such model, or it is damaged.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> model = pictier.load_model("my-model")
+    >>> model.predict(["query.jpg", Image.open("photos/waves/000.jpg")]).tolist()
+    ['dots', 'waves']
     """
     name = os.fspath(model)
     if user_path(name).exists() or ":/" not in name:
         return _read(absolute(name), name, config_dir)
     with tempfile.TemporaryDirectory() as scratch:
-        return _read(_download(name, scratch, absolute(runs_dir), tracking_uri), name, config_dir)
+        with without_telemetry():
+            folder = _download(name, scratch, absolute(runs_dir), tracking_uri)
+        return _read(folder, name, config_dir)
 
 
 def save_model(model: ImageClassifier, index: IndexSettings, folder: Path, about: dict[str, str]) -> None:
@@ -92,10 +112,10 @@ class _PyfuncModel:
         import pandas as pd
         from mlflow.exceptions import MlflowException
 
-        images = [bytes(cell) if isinstance(cell, bytearray) else cell for cell in model_input["image"]]
+        images = list(model_input["image"])
         try:
             # Text would be taken for a path, and a request must never choose a file on the server.
-            if wrong := [row for row, image in enumerate(images) if not isinstance(image, bytes)]:
+            if wrong := [row for row, image in enumerate(images) if not isinstance(image, bytes | bytearray)]:
                 raise PictierError(f"image {wrong[0]} must be the bytes of an image file.")
             columns = self.model.classify(images) if images else ([], [], [])
         except PictierError as error:
@@ -105,6 +125,7 @@ class _PyfuncModel:
 
 def _load_pyfunc(data_path: str) -> _PyfuncModel:
     """MLflow calls this by its name."""
+    os.environ.update(NO_TELEMETRY)  # a served model sends nothing anywhere
     return _PyfuncModel(read_model(Path(data_path), None))
 
 
@@ -118,6 +139,7 @@ def _download(uri: str, scratch: str, runs_dir: Path, tracking_uri: str | None) 
     import mlflow
 
     from pictier.pipeline.tracking.connection import mlflow_call
+    from pictier.pipeline.tracking.settings import environment_defaults
     from pictier.pipeline.tracking.store import Store
 
     store = None

@@ -91,7 +91,7 @@ def radius_figure(settings: pd.DataFrame, score: str, marked: pd.DataFrame, mark
         ax.plot(ring[x], ring[score], **_RING, clip_on=False, zorder=4)  # type: ignore[arg-type]
         ax.set_xlabel(x)
         ax.set_ylabel(plot.title if position % columns == 0 else "")
-        _scale(ax, level[x])
+        scale_x_axis(ax, level[x])
     low, high = min(ax.get_ylim()[0] for ax in axes), max(ax.get_ylim()[1] for ax in axes)
     for ax in axes:
         ax.set_ylim(max(low, -0.02), min(high, 1.02))
@@ -128,7 +128,7 @@ def _draw_line(ax: Axes, line: pd.DataFrame, x: str, score: str, own: str) -> No
     error_bars(ax, line[x], line[score], line[f"{score}_sd"], own)
 
 
-def _scale(ax: Axes, values: pd.Series) -> None:
+def scale_x_axis(ax: Axes, values: pd.Series) -> None:
     if values.nunique() == 1:
         ax.set_xticks([values.iloc[0]])
     elif values.max() > _LOG_FROM * values.min():

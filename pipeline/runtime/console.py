@@ -1,4 +1,8 @@
-"""What the user sees: messages and progress on standard error, tables on standard output."""
+"""What the user sees: messages, progress and tables.
+
+A command prints messages and progress on standard error, and tables on standard output. A library call shows
+only progress bars, and gives its messages to the logger `pictier`.
+"""
 
 import os
 import re
@@ -19,13 +23,36 @@ _AFTER_USER = re.compile(r"(://[^/:\s]*:).*@")
 _AS_PARAMETER = re.compile(r"((?:password|passwd|pwd|token)=)[^&;\s]*", re.IGNORECASE)
 
 
-def say(message: str, details: Sequence[str] = ()) -> None:
-    """The message, with the first few details under it."""
+_is_command = False
+
+
+@contextmanager
+def as_command() -> Iterator[None]:
+    """Messages are printed in the block, in all threads."""
+    global _is_command
+    before, _is_command = _is_command, True
+    try:
+        yield
+    finally:
+        _is_command = before
+
+
+def say(message: str, details: Sequence[str] = (), *, is_warning: bool = False) -> None:
+    """The message, with the first few details under it.
+
+    Details name files that were left out or set apart, so a message that has any is a warning too.
+    """
     lines = [message, *(f"  {detail}" for detail in details[:_LISTED_AT_MOST])]
     if len(details) > _LISTED_AT_MOST:
         lines.append(f"  and {len(details) - _LISTED_AT_MOST:,} more")
-    # In one write, so that another thread's message can't land inside it.
-    print("".join(f"{printable(line)}\n" for line in lines), end="", file=sys.stderr, flush=True)
+    text = "\n".join(map(printable, lines))
+    if _is_command:
+        # In one write, so that another thread's message can't land inside it.
+        print(f"{text}\n", end="", file=sys.stderr, flush=True)
+    else:
+        import logging
+
+        logging.getLogger("pictier").log(logging.WARNING if is_warning or details else logging.INFO, text)
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
@@ -38,11 +65,25 @@ def printable(text: str) -> str:
 
 
 @contextmanager
+def activity(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar that only a notebook shows, for work whose steps a command prints. Yields what advances it."""
+    if "IPython" in sys.modules:
+        from pictier.pipeline.runtime.notebook_bars import in_notebook, notebook_bar
+
+        if in_notebook():
+            with notebook_bar(label, total) as advance:
+                yield advance
+            return
+    yield lambda _: None
+
+
+@contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances a bar. In a log, the bar is one line."""
     if not sys.stderr.isatty():
         say(f"{label}: {counted(total, 'image')}")
-        yield lambda _: None
+        with activity(label, total) as advance:
+            yield advance
         return
     from rich import progress as bars
     from rich.console import Console
@@ -59,8 +100,11 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def print_text(text: str) -> None:
-    # Surrogate escapes give back the bytes of a name that is not UTF-8, so the path still opens.
-    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    if hasattr(sys.stdout, "buffer"):
+        # Surrogate escapes give back the bytes of a name that is not UTF-8, so the path still opens.
+        sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    else:  # a notebook's
+        sys.stdout.write(text)
     sys.stdout.flush()
 
 

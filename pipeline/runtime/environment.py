@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 
 
 @contextmanager
@@ -18,3 +20,8 @@ def temporary_environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             elif value != before[name]:
                 os.environ[name] = before[name]
+
+
+def without_telemetry() -> AbstractContextManager[None]:
+    """For a library call that uses MLflow. A command has the variable for good, from the tracking package."""
+    return temporary_environment(NO_TELEMETRY)

@@ -2,5 +2,7 @@
 
 import os
 
+from pictier.pipeline.runtime.environment import NO_TELEMETRY
+
 # MLflow reads this as it is imported. Nothing is sent anywhere unasked.
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.update(NO_TELEMETRY)

@@ -76,7 +76,7 @@ class BackgroundWriter:
             if error is None:
                 raise
             if failure is not error:
-                say(f"The last results were not logged: {failure}")
+                say(f"The last results were not logged: {failure}", is_warning=True)
 
     @property
     def store(self) -> "Store":

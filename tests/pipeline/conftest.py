@@ -11,6 +11,7 @@ from untidy import write_untidy
 
 from pictier.pipeline import Collection
 from pictier.pipeline.commands.cli import main
+from pictier.pipeline.runtime.console import as_command
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +20,13 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("PICTIER_CACHE_DIR", str(tmp_path / "user-cache"))
     monkeypatch.delenv("PICTIER_CONFIG_DIR", raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def printed_messages():
+    """Library calls print as commands do, so that a test reads the messages of both in one way."""
+    with as_command():
+        yield
 
 
 @pytest.fixture

@@ -16,9 +16,11 @@ def watch(event, arguments):
 
 sys.addaudithook(watch)
 from pictier.pipeline.commands.cli import app
+from pictier.pipeline.runtime.console import as_command
 
-app(["run", "dataset.subset=150"], standalone_mode=False)
-app(["build", "photos", "saved"], standalone_mode=False)
+with as_command():
+    app(["run", "dataset.subset=150"], standalone_mode=False)
+    app(["build", "photos", "saved"], standalone_mode=False)
 print(open("/proc/net/snmp").read())
 """
 NAMESPACE = ["unshare", "--net", "--map-root-user"]

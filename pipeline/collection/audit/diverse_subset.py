@@ -20,6 +20,21 @@ _MOST_CLUSTERED = 30_000  # bounds the pictures that are chosen from, unless mor
 
 
 class Pick(NamedTuple):
+    """One image that `Collection.pick` chose.
+
+    Attributes
+    ----------
+    path : str
+        The file's absolute path or URL.
+    why : str
+        The reason for choosing it, in words.
+
+    Examples
+    --------
+    >>> collection.pick(3)[0]
+    Pick(path='...jpg', why='...')
+    """
+
     path: str
     why: str
 

@@ -27,6 +27,34 @@ Kind = Literal["identical", "copy", "variant", "similar"]
 
 
 class Copy(NamedTuple):
+    """One file of a set of copies, as `Collection.copies` lists them.
+
+    Attributes
+    ----------
+    set : int
+        The number of its set. Set 0 is the largest.
+    path : str
+        The file's absolute path or URL.
+    kind : {"identical", "copy", "variant", "similar"}
+        Whether it has the same bytes as another file, shows the same picture, shows it with something
+        changed, or is another view of the scene.
+    keep : bool
+        Whether an export without copies includes it.
+    width : int
+        Its width in pixels.
+    height : int
+        Its height in pixels.
+    bytes : int
+        Its size on disk.
+    differs : str
+        How it differs from the best version of the picture, such as `smaller, mirrored`.
+
+    Examples
+    --------
+    >>> [row.keep for row in collection.copies() if row.kind == "identical"]
+    [True, False]
+    """
+
     set: int
     path: str
     kind: Kind
@@ -34,7 +62,7 @@ class Copy(NamedTuple):
     width: int
     height: int
     bytes: int
-    differs: str  # from the set's most complete picture
+    differs: str
 
 
 class Version(NamedTuple):

@@ -36,9 +36,29 @@ _DETAILS = {
 
 
 class Finding(NamedTuple):
+    """One problem that `Collection.check` found.
+
+    Attributes
+    ----------
+    path : str
+        The file's absolute path or URL.
+    finding : str
+        The kind of problem: `leak`, `conflicting_labels`, `wrong_label`, `blank`, `dark`, `bright`,
+        `blurred`, `tiny` or `outlier`.
+    score : float
+        How clear the problem is, from 0.5 for a borderline case to 1.
+    detail : str
+        The evidence, in words.
+
+    Examples
+    --------
+    >>> collection.check()[0]
+    Finding(path='...blank.jpg', finding='blank', score=..., detail='one flat colour')
+    """
+
     path: str
     finding: str
-    score: float  # from 0.5, at the limit, to 1
+    score: float
     detail: str
 
 

@@ -25,25 +25,82 @@ _MOST_COMPARED = 5000  # members of a category, to find a moved picture's place 
 
 
 class CategorySize(NamedTuple):
+    """A category and its size.
+
+    Attributes
+    ----------
+    category : int
+        Its number.
+    name : str or None
+        Its name, if it has been given one.
+    images : int
+        The number of its files.
+
+    Examples
+    --------
+    >>> collection.category.sizes()[0]
+    CategorySize(category=0, name=None, images=...)
+    """
+
     category: int
     name: str | None
     images: int
 
 
 class Corrections:
-    """Each method is one change, which `Collection.undo` takes back. A category is a number or a name."""
+    """`Collection.category`, which lists and corrects the categories of the default tier.
+
+    Each correction is one change, which `Collection.undo` takes back. Corrections are kept when the images
+    are clustered again.
+
+    Examples
+    --------
+    >>> collection.category.rename(collection.category.merge(0, 1), "patterns")
+    >>> collection.category.sizes()[0].name
+    'patterns'
+    """
 
     def __init__(self, storage: Storage, select: Callable[[Snapshot, Paths], list[FileRow]]) -> None:
         self._storage, self._select = storage, select
 
     def sizes(self, tier: int | None = None) -> list[CategorySize]:
-        """Each category's number, name and count of files, in this tier or the default one."""
+        """List the categories.
+
+        Parameters
+        ----------
+        tier : int, optional
+            An index into `Collection.tiers`. The default is `Collection.default_tier`.
+
+        Returns
+        -------
+        list of CategorySize
+            A row for each category, in the order of their numbers.
+
+        Examples
+        --------
+        >>> sum(size.images for size in collection.category.sizes())
+        38
+        """
         with self._storage.reading() as snapshot:
             names, sizes = snapshot.names_in(tier), snapshot.category_sizes(tier)
             return [CategorySize(n, names.get(n), size) for n, size in sorted(sizes.items())]
 
     def rename(self, category: Which, name: str) -> None:
-        """Names a category. An empty name removes its name."""
+        """Name a category.
+
+        Parameters
+        ----------
+        category : int or str
+            The category's number or name.
+        name : str
+            The new name. An empty one removes the name.
+
+        Examples
+        --------
+        >>> collection.category.rename(0, "patterns")
+        >>> collection.category.sizes()[0].name
+        'patterns'
+        """
         name = normalised_name(encodable(name))
         if name == NEW or name.isdecimal():
             raise PictierError(f"{name} can't be a name, as commands would take it for another category.")
@@ -63,7 +120,23 @@ class Corrections:
             after.save(snapshot, before, f"naming category {number}")
 
     def merge(self, *categories: Which) -> int:
-        """Merges categories into the first, and returns its number. If it has no name, it takes another's."""
+        """Merge categories into the first of them. If that has no name, it takes another's.
+
+        Parameters
+        ----------
+        *categories : int or str
+            The numbers or names of two categories or more.
+
+        Returns
+        -------
+        int
+            The number of the merged category.
+
+        Examples
+        --------
+        >>> collection.category.merge(0, 1)
+        0
+        """
         with self._storage.changing() as snapshot:
             before = Assignments.load(snapshot)
             numbers = list(dict.fromkeys(_number(category, before) for category in categories))
@@ -80,7 +153,25 @@ class Corrections:
         return numbers[0]
 
     def split(self, category: Which, parts: int = 2) -> list[int]:
-        """Clusters a category into parts, and returns their numbers. The largest keeps number and name."""
+        """Cluster a category's images into parts. The largest part keeps its number and name.
+
+        Parameters
+        ----------
+        category : int or str
+            The category's number or name.
+        parts : int
+            How many parts to form.
+
+        Returns
+        -------
+        list of int
+            The numbers of the parts.
+
+        Examples
+        --------
+        >>> len(collection.category.split(0, parts=2))
+        2
+        """
         from pictier.pipeline.collection.categories.refit_and_cluster import tiers_of_rows
         from pictier.stages.index import GraphRule
 
@@ -99,7 +190,26 @@ class Corrections:
         return list(numbers.tolist())
 
     def move(self, category: Which, images: Paths) -> int:
-        """Puts images in a category, or in a `"new"` one. Returns its number."""
+        """Put images in a category.
+
+        Parameters
+        ----------
+        category : int or str
+            The category's number or name, or `"new"` for a new one.
+        images : str, Path or list of them
+            Files of the collection, folders that hold some, or tables that list some.
+
+        Returns
+        -------
+        int
+            The category's number.
+
+        Examples
+        --------
+        >>> number = collection.category.move("new", "photos/dots/000.jpg")
+        >>> collection.category.sizes()[-1] == (number, None, 1)
+        True
+        """
         with self._storage.changing() as snapshot:
             files, before = self._select(snapshot, images), Assignments.load(snapshot)
             rows = np.searchsorted(before.ids, np.unique([file.picture for file in files]))

@@ -35,7 +35,25 @@ class _Counts(NamedTuple):
 
 
 class Exported(_Counts):
-    """It unpacks into three values. It also tells how many files of an earlier export were `removed`."""
+    """What `Collection.export` did. It unpacks into its first three attributes.
+
+    Attributes
+    ----------
+    written : int
+        The number of files that were written.
+    already_there : int
+        The number of files that an earlier export had written.
+    missing : list of str
+        The paths of any files that are gone or have changed, and so were left out.
+    removed : int
+        The number of files of an earlier export that were deleted.
+
+    Examples
+    --------
+    >>> written, already_there, missing = collection.export("sorted")
+    >>> collection.export("sorted").already_there == written
+    True
+    """
 
     removed: int = 0
 

@@ -29,10 +29,29 @@ _KEPT_VERSION = 2  # of what a kept classifier holds
 
 
 class Labelled(NamedTuple):
+    """A file and its label, as `Collection.labels` lists them.
+
+    Attributes
+    ----------
+    path : str
+        The file's absolute path or URL.
+    label : str or None
+        Its label, or a suggestion.
+    source : {"folder", "csv", "user", "suggested"} or None
+        Where the label comes from.
+    confidence : float or None
+        The chance that a suggestion is right, from 0 to 1.
+
+    Examples
+    --------
+    >>> collection.labels()[0]
+    Labelled(path='...bricks/000.jpg', label='bricks', source='folder', confidence=None)
+    """
+
     path: str
     label: str | None
-    source: str | None  # folder, csv, user or suggested
-    confidence: float | None  # of a suggestion
+    source: str | None
+    confidence: float | None
 
 
 class LabelPredictor:

@@ -78,7 +78,7 @@ def locked(path: Path, collection: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        say(f"Waiting for another command that is working on {collection}.")
+        say(f"Waiting for another command that is working on {collection}.", is_warning=True)
         lock.acquire()
     try:
         yield

@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -93,7 +94,12 @@ def _decode_file(file: IO[bytes], request: Request) -> Decoded:
     if not start:
         raise UnreadableImage("the file is empty")
     file.seek(0)
-    for signature, read in _READERS.items():
-        if re.match(signature, start, re.DOTALL):
-            return read(file, request)
-    raise PIL.UnidentifiedImageError
+    if not (read := reader_for(start)):
+        raise PIL.UnidentifiedImageError
+    return read(file, request)
+
+
+def reader_for(content: bytes) -> Callable[[IO[bytes], Request], Decoded] | None:
+    """By the first bytes of a file."""
+    start = content[:_SIGNATURE_BYTES]
+    return next((read for signature, read in _READERS.items() if re.match(signature, start, re.DOTALL)), None)

@@ -104,7 +104,7 @@ def test_what_is_no_image_is_named_with_its_reason(gist, tmp_path, monkeypatch):
         (large.getvalue()[:100], "image 1 can't be read"),
         (large.getvalue(), "image 1 can't be read: larger than the limit"),
         (np.zeros((300, 300), np.uint8), "image 1 can't be read: larger than the limit"),
-        (np.zeros((9, 9)), "image 1 can't be read: an image must be uint8"),
+        (np.zeros((9, 9), int), "image 1 can't be read: an array must be uint8"),
         (tmp_path / "gone.png", "gone.png can't be read: No such file"),
     ]:
         with pytest.raises(PictierError, match=complaint):

@@ -20,6 +20,10 @@ def read(file: IO[bytes], request: Request, formats: tuple[str, ...] = ("GIF", "
     picture = PIL.Image.open(file, formats=formats)
     request.admit(picture.size, bytes_per_pixel=8)
     picture.load()
+    return as_decoded(picture)
+
+
+def as_decoded(picture: PIL.Image.Image) -> Decoded:
     return Decoded(picture, picture.size, orientation_of(picture), picture.info.get("icc_profile"))
 
 
