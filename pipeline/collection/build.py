@@ -62,11 +62,13 @@ def with_model(model: str, overrides: Sequence[str]) -> list[str]:
     levels = [level for level in LEVELS if f"descriptor@{level}" not in named]
     if not levels:
         raise PictierError(
-            "--model has no level left to describe: leave out descriptor@category or descriptor@object."
+            "--model would have no effect, as you chose both descriptors. Leave out descriptor@category or "
+            "descriptor@object."
         )
     if (absolute(model) / "MLmodel").exists():
         raise PictierError(
-            f"--model takes a pretrained network. For the result that {model} is of, use --run ID."
+            f"--model takes a pretrained network, but {model} is a model saved by pictier. For that "
+            "result's settings, use --run ID."
         )
     if model in _MODEL_PRESETS:
         return [*(f"descriptor@{level}={model}" for level in levels), *overrides]
@@ -117,8 +119,8 @@ def build(
         with storage.reading() as snapshot:
             if not job.matches(snapshot):
                 raise PictierError(
-                    f"{folder} is already a collection, of other files or settings. Use pictier sync or "
-                    "pictier add, or --replace to describe and group anew."
+                    f"{folder} is already a collection, with other files or settings. Use pictier sync or "
+                    "pictier add to update it, or --replace to rebuild it."
                 ) from None
         runner.tell(f"{folder} is already built from these images and settings.")
 

@@ -87,7 +87,7 @@ def members(snapshot: Snapshot, tier: int | None) -> Iterator[Member]:
 def warn_of_changed(paths: list[str]) -> None:
     if paths:
         say(
-            f"Left out {counted(len(paths), 'changed file')}, until pictier sync has seen them:",
+            f"Left out {counted(len(paths), 'changed file')}. Run pictier sync to include them:",
             sorted(paths),
         )
 

@@ -40,7 +40,7 @@ _COMPARED_WITH_AN_ARRAY = (
 )
 _THUMBNAIL_TOLERANCE = 4  # grey levels; decoding a JPEG at a reduced size moves its thumbnail by far less
 _HOW_TO_BUILD = (
-    'Words need a collection built with an image-and-text model: pip install ".[deep]", then '
+    'Text queries need a collection built with an image-and-text model: pip install ".[deep]", then '
     "pictier build IMAGES COLLECTION --model siglip."
 )
 
@@ -109,7 +109,8 @@ def describe_queries(
             embedder.tell_of_blanks()
             if embedder.loading.value_range is None and has_deep_values(stats_of(read)).any():
                 runner.tell(
-                    "The collection has only 8-bit images, so deeper queries span their type's range."
+                    "The collection has only 8-bit images, so queries with more bits are scaled from the "
+                    "full range of their data type."
                 )
     unread = (
         Skipped(name, features.reason) for name, features in zip(names, found, strict=True) if features.reason
@@ -187,8 +188,8 @@ def nearest_pictures(
         _, found = reranked(reranking.part.instance, queries, k, snapshot.index().nearest, lookups)
     if unread:
         runner.tell(
-            f"The files of {counted(len(unread), 'candidate')} are away or have changed, so those keep "
-            "their ranks unmatched."
+            f"The files of {counted(len(unread), 'candidate')} are unavailable or have changed, so those "
+            "keep their original ranks."
         )
     return found
 

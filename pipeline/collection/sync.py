@@ -125,7 +125,7 @@ class Updater:
         counts, readable = outcome.counts, scan.table.count_in_collection()
         if counts["deleted"]:
             self.runner.tell(
-                f"Took out {counted(counts['deleted'], 'image')} that can no longer be found or read."
+                f"Removed {counted(counts['deleted'], 'image')} that can no longer be found or read."
             )
         added = counts["new"] + counts["changed"]
         new_categories = state.next_categories[state.default_tier] - first_free
@@ -194,8 +194,6 @@ class Updater:
             placement.place(snapshot, snapshot.state.settings.index.make_rule(self.registry), batches)
         placement.drop_pictures(snapshot, orphans)
         if must_regroup:
-            self.runner.tell(
-                "The collection has more than doubled from a small start, so it is grouped again."
-            )
+            self.runner.tell("The collection was small and has more than doubled, so it is grouped again.")
             refit_and_cluster.regroup(snapshot, self.registry, self.runner)
         return outcome

@@ -159,7 +159,7 @@ class Storage:
         snapshot, losses = salvaged(self.folder / CATALOGUE, catalogue)
         if snapshot.state.location:
             self._relocation(snapshot).store_in(catalogue)
-        outcome = "All that is sound in it was saved. Lost:" if losses else "None of your work was lost."
+        outcome = "Every intact record was recovered. Lost:" if losses else "None of your work was lost."
         say(f"The catalogue is damaged, and is kept as {kept}. {outcome}", losses, is_warning=True)
         return snapshot
 

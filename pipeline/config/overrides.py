@@ -128,7 +128,10 @@ class Command:
         if not self.multirun:
             for override in _parse(self.overrides):
                 if override.is_sweep_override():
-                    raise PictierError(f"{override.input_line} is a sweep: use run -m, or write [a,b].")
+                    raise PictierError(
+                        f"{override.input_line} is a sweep over several values. Use pictier run -m to run "
+                        "each, or write [a,b] to give one list."
+                    )
             return [self.overrides]
         presets = self._hydra.sweeper.get("params") or {}
         swept = [f"{key}={values}" for key, values in presets.items()]
@@ -143,7 +146,9 @@ class Command:
 
     def settings(self) -> Settings:
         if self.multirun:
-            raise PictierError("This command takes one setting, not a preset that holds a sweep.")
+            raise PictierError(
+                "This command can't run a sweep. Use a preset that has one value for each setting."
+            )
         return self.jobs()[0]
 
     def _config_loader(self) -> ConfigLoader:
@@ -231,7 +236,7 @@ def _nearest_key(wrong: str) -> str:
     groups = [f"{group}@{level}" for group in ("descriptor", "semantic_map") for level in LEVELS]
     known = [*groups, *_SHARED_KEYS, *keys(fullest.model_dump(), "")]
     if wrong.startswith("classifier.") or ".semantic_map." in wrong:
-        return " A part takes the settings that its YAML file lists."
+        return " A component accepts only the settings that its YAML file lists."
     if wrong in known:
         return " It belongs to another descriptor or data set."
     near = [key for key in known if key.endswith(f".{wrong}")] or difflib.get_close_matches(wrong, known, 1)

@@ -134,7 +134,10 @@ def test_a_candidate_whose_file_is_away_keeps_its_rank(pictier, walk):
     (walk / "ref" / f"{before[rank]}.png").unlink()
     outcome = pictier("search", "saved", query, "-k", PLACES, "--rerank", "match")
     after = [Path(row["path"]).stem for row in outcome.rows]
-    assert (after[0], after[rank]) == ("3", before[rank]) and "files of 1 candidate are away" in outcome.err
+    assert (after[0], after[rank]) == (
+        "3",
+        before[rank],
+    ) and "files of 1 candidate are unavailable" in outcome.err
 
 
 def test_a_collection_without_local_features_expands_and_matches_by_sift(pictier, walk, mine):
