@@ -54,9 +54,8 @@ def packed(kind: str, times: int = 1) -> Path:
     return next(out.iterdir()) if out.exists() else pack(folder, kind, out, _SHARDS * times)
 
 
-def built(images: object, overrides: Sequence[str] = (), is_again: bool = False, **variables: str) -> Built:
-    if not is_again:
-        emptied("user-cache")
+def built(images: object, overrides: Sequence[str] = (), **variables: str) -> Built:
+    emptied("user-cache")
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     watched = watch("build", images, folder := emptied("sources.pictier"), *overrides, **variables)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -99,11 +98,14 @@ def _compared(work: str, own: Built, folder: Built, most: float) -> Row:
     return Row(work, against, measured, f"{most}x, equal", ratio <= most and is_equal)
 
 
-def source_times() -> Iterator[Row]:
-    paths = {kind: packed(kind) for kind in ("folder", *KINDS)}
-    folder = built(paths["folder"])
-    for kind in KINDS:
-        yield _compared(f"build from {kind}", built(paths[kind]), folder, 1.15)
+def _from_folder() -> Built:
+    """After a small build, which compiles the kernels that would otherwise count against the folder."""
+    built(packed("folder"), ["dataset.subset=200"])
+    return built(packed("folder"))
+
+
+def _from_bucket(kinds: Sequence[str], folder: Built) -> Iterator[Row]:
+    paths = {kind: packed(kind) for kind in kinds}
     with slow_bucket() as variables:
 
         def reads() -> int:
@@ -114,9 +116,20 @@ def source_times() -> Iterator[Row]:
             url, start = f"s3://sets/{path.relative_to(SETS).as_posix()}", reads()
             yield _compared(f"build from {kind} in a bucket at 30 ms", built(url, **variables), folder, 1.5)
             first = reads() - start
-            built(url, is_again=True, **variables)
+            watch("build", url, emptied("sources.pictier"), **variables)
             again = reads() - start - first
             yield Row("a second build", f"the first: {first:,} reads", f"{again} reads", "0", again == 0)
+
+
+def source_times() -> Iterator[Row]:
+    folder = _from_folder()
+    for kind in KINDS:
+        yield _compared(f"build from {kind}", built(packed(kind)), folder, 1.15)
+    yield from _from_bucket(["folder"], folder)  # the hardest case, with a request for each image
+
+
+def bucket_archives() -> Iterator[Row]:
+    yield from _from_bucket(KINDS, _from_folder())
 
 
 def source_scaling() -> Iterator[Row]:
@@ -169,4 +182,9 @@ def hostile_archives() -> Iterator[Row]:
     shutil.rmtree(folder)
 
 
-PARTS = {"sources": source_times, "source_scaling": source_scaling, "hostile_archives": hostile_archives}
+PARTS = {
+    "sources": source_times,
+    "bucket_archives": bucket_archives,
+    "source_scaling": source_scaling,
+    "hostile_archives": hostile_archives,
+}

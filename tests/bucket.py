@@ -18,11 +18,15 @@ class Bucket:
     url = "s3://pictures"
 
     def __init__(self):
+        from moto.core import DEFAULT_ACCOUNT_ID
+        from moto.s3.models import s3_backends
         from moto.server import create_backend_app
 
         self.port, self.reads, self._app = free_port(), [], create_backend_app("s3")
         self._server, self._stop_at, self.failures = None, None, 0
         self._lock = threading.Lock()
+        self._backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]  # far quicker than requests
+        self._backend.create_bucket("pictures", "us-east-1")
 
     def start(self):
         from werkzeug.serving import make_server
@@ -44,12 +48,14 @@ class Bucket:
 
     def upload(self, local: Path, key: str) -> str:
         for path in filter(Path.is_file, [local, *local.rglob("*")]):
-            name = Path(key, path.relative_to(local)).as_posix()
-            self.client.put_object(Bucket="pictures", Key=name, Body=path.read_bytes())
+            self.put(Path(key, path.relative_to(local)).as_posix(), path.read_bytes())
         return f"{self.url}/{key}"
 
+    def put(self, key, content):
+        self._backend.put_object("pictures", key, content)
+
     def delete(self, key):
-        self.client.delete_object(Bucket="pictures", Key=key)
+        self._backend.delete_object("pictures", key)
 
     def _answer(self, request, respond):
         if request["REQUEST_METHOD"] == "GET" and not request["QUERY_STRING"]:
@@ -65,7 +71,6 @@ class Bucket:
 
 @contextmanager
 def bucket(monkeypatch):
-    import boto3
     import s3fs
     from moto.s3.models import s3_backends
 
@@ -90,8 +95,6 @@ def bucket(monkeypatch):
     s3fs.S3FileSystem.clear_instance_cache()
     served.start()
     try:
-        served.client = boto3.Session().client("s3")
-        served.client.create_bucket(Bucket="pictures")
         yield served
     finally:
         served.stop()

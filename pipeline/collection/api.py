@@ -39,7 +39,7 @@ from pictier.pipeline.runtime.environment import without_telemetry
 from pictier.pipeline.runtime.files import encodable, write_atomically
 from pictier.pipeline.runtime.filesystem.locations import absolute_location
 from pictier.stages.arrays import Vectors, batched
-from pictier.stages.errors import PictierError, check_choice
+from pictier.stages.errors import PictierError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -905,7 +905,7 @@ class Collection:
         link: bool = False,
         tier: int | None = None,
         without_copies: bool = False,
-        format: Literal["folders", "parquet"] = "folders",
+        format: Literal["folders", "parquet"] | None = None,
     ) -> Exported:
         """Copy the images into a folder for each category or label. A second call updates the copy.
 
@@ -921,8 +921,9 @@ class Collection:
             An index into `Collection.tiers`. The default is `Collection.default_tier`.
         without_copies : bool
             Whether to take only one file of each set of copies.
-        format : {"folders", "parquet"}
-            `"parquet"` writes a new folder of Parquet files, which `datasets.load_dataset` reads.
+        format : {"folders", "parquet"}, optional
+            `"parquet"` writes Parquet files, which `datasets.load_dataset` reads. It is the default for a
+            folder whose name ends in `.parquet`.
 
         Returns
         -------
@@ -934,15 +935,10 @@ class Collection:
         >>> collection.export("sorted", by="label").written
         38
         """
-        from pictier.pipeline.collection.export.exporter import export, export_parquet
+        from pictier.pipeline.collection.export.exporter import export
 
-        check_choice("format", format, ("folders", "parquet"))
-        if format == "parquet" and link:
-            raise PictierError("Parquet files hold the images themselves. Leave out --link.")
         with self._storage.reading() as snapshot, activity("Exporting"):
-            if format == "parquet":
-                return export_parquet(snapshot, local_path(folder), tier, without_copies)
-            return export(snapshot, local_path(folder), by, tier, link, without_copies)
+            return export(snapshot, local_path(folder), by, tier, link, without_copies, format)
 
     def open(self, port: int = 0, *, browser: bool = True) -> None:
         """Serve the app for browsing and labelling on this machine, until the call is interrupted.

@@ -276,7 +276,6 @@ def export(
 
     It can also write Parquet files. Your original files are not changed.
     """
-    format = format or ("parquet" if folder.lower().endswith(".parquet") else "folders")
     exported = pipeline.Collection(collection).export(
         folder, by=by, link=link, tier=tier, without_copies=without_copies, format=format
     )
@@ -284,11 +283,6 @@ def export(
         f"Exported {counted(exported.written, 'image')} to {folder}; {exported.already_there:,} were already "
         "there."
     )
-    if format == "parquet":
-        say(
-            "Each file's name gives its split:",
-            sorted(path.name for path in Path(folder).expanduser().glob("*.parquet")),
-        )
     if exported.removed:
         say(f"Removed {counted(exported.removed, 'file')} of the earlier export.")
     if exported.missing:

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,12 +22,13 @@ from pictier.pipeline.datasets import Item
 from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST
 from pictier.pipeline.datasets.images import Source
 from pictier.pipeline.runtime.console import counted, say
-from pictier.pipeline.runtime.files import write_atomically
+from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, write_atomically
 from pictier.pipeline.runtime.filesystem import size_of
 from pictier.pipeline.runtime.filesystem.contents import safe_name
 from pictier.pipeline.runtime.filesystem.locations import as_path
+from pictier.pipeline.runtime.hashing import file_digest
 from pictier.pipeline.runtime.stamps import holds
-from pictier.stages.errors import PictierError
+from pictier.stages.errors import PictierError, check_choice
 
 
 class _Counts(NamedTuple):
@@ -89,6 +92,15 @@ class ExportPlan:
         self.images = [by_id.get(i.file.id, i) for i in self.images if i.file.id not in replaced]
         self.copies = len(self.pictures) - len(self.images)
 
+    def folder_at(self, target: Path) -> ExportFolder:
+        pictures = self._snapshot.catalogue.pictures
+        return ExportFolder(
+            target,
+            self._snapshot.folder,
+            self.all_paths,
+            lambda digest: bool(pictures.find("digest", digest)),
+        )
+
     def folders(self, by: str, tier: int | None = None) -> list[str]:
         """The folder of each of the `images`."""
         if by == "label":
@@ -100,12 +112,27 @@ class ExportPlan:
 
 
 def export(
-    snapshot: Snapshot, target: Path, by: str, tier: int | None, link: bool, without_copies: bool
+    snapshot: Snapshot,
+    target: Path,
+    by: str,
+    tier: int | None,
+    link: bool,
+    without_copies: bool,
+    format: str | None = None,
 ) -> Exported:
-    """No original is moved or changed, and no label or name can lead outside the `target`."""
+    """No original is moved or changed, and no label or name can lead outside the `target`.
+
+    Without a `format`, a target that ends in .parquet gets Parquet files.
+    """
     if by not in ("category", "label"):
         raise PictierError(f"Export by category or by label, not by {by}.")
+    format = format or ("parquet" if target.suffix.lower() == ".parquet" else "folders")
+    check_choice("format", format, ("folders", "parquet"))
     snapshot.checked_tier(tier)
+    if format == "parquet":
+        if link:
+            raise PictierError("Parquet files hold the images themselves. Leave out --link.")
+        return _export_parquet(snapshot, target, tier, without_copies)
     plan = ExportPlan(snapshot)
     is_manifest = target.suffix.lower() == ".csv" and not target.is_dir()
     scan = scan_duplicates(snapshot) if without_copies or is_manifest else None
@@ -120,12 +147,7 @@ def export(
         return Exported(len(images), 0, list(missing))
 
     folders = plan.folders(by, tier)
-    out = ExportFolder(
-        target,
-        snapshot.folder,
-        plan.all_paths,
-        lambda digest: bool(snapshot.catalogue.pictures.find("digest", digest)),
-    )
+    out = plan.folder_at(target)
     layout = FileNames(out, Sidecars(plan.all_paths), link)
     names = layout.place(
         [(i.file.path, pictures[i.file.id].digest, folder) for i, folder in zip(images, folders, strict=True)]
@@ -152,12 +174,12 @@ def export(
     return Exported(written, len(names) - written, list(missing)).having_removed(done.removed)
 
 
-def export_parquet(snapshot: Snapshot, target: Path, tier: int | None, without_copies: bool) -> Exported:
+def _export_parquet(snapshot: Snapshot, target: Path, tier: int | None, without_copies: bool) -> Exported:
     """Each image goes into a row, with its label, category and group, in the file of its manifest's split."""
-    from pictier.pipeline.collection.export.parquet import Row, check_target, write_parquet
+    from pictier.pipeline.collection.export.parquet import Row, write_parquet
 
-    snapshot.checked_tier(tier)
-    check_target(target)
+    if target.exists() and not target.is_dir():
+        raise PictierError(f"{target} is a file, and an export overwrites nothing. Give a folder.")
     plan, scan = ExportPlan(snapshot), scan_duplicates(snapshot)
     if without_copies:
         plan.drop_copies(kept_files(scan))
@@ -170,9 +192,37 @@ def export_parquet(snapshot: Snapshot, target: Path, tier: int | None, without_c
         rows.append(
             Row(Source(item, picture.digest, file.stamp), size_of(file.path), number, names.get(number))
         )
-    if rows:
-        write_parquet(target, rows)
-    return Exported(len(rows), 0, list(plan.missing))
+    out = plan.folder_at(target)
+    with _drafts_in(target) as drafts:
+        counts = {path.name: count for path, count in write_parquet(drafts, rows).items()}
+        entries = {name: Entry(drafts / name, file_digest(drafts / name), is_draft=True) for name in counts}
+        earlier = [path.name for path in sorted(target.glob("*.parquet"))]
+        for name in earlier:  # `load_dataset` would take any other Parquet file for a part of the export
+            if not (out.is_free_for(name, entries[name]) if name in entries else out.identities_of(name)):
+                raise PictierError(
+                    f"{target / name} was not written by an export of this collection. "
+                    "Move it, or export to a new folder."
+                )
+        missing = {digest: path for path, digest in plan.missing.items()}
+        # Any earlier file may hold the last copy of a missing image.
+        for path in list(plan.missing)[:1]:
+            missing |= {identity: path for name in earlier for identity in out.identities_of(name)}
+        done = out.update(entries | {EXPORT_MARKER: Entry.of_text(b"{}")}, missing)
+    say("Each file's name gives its split:", sorted(counts))
+    written = sum(counts.get(name, 0) for name in done.written)
+    return Exported(written, len(rows) - written, list(plan.missing)).having_removed(done.removed)
+
+
+@contextmanager
+def _drafts_in(target: Path) -> Iterator[Path]:
+    """A hidden folder for files that are not yet in place. It clears away what a killed export left."""
+    drafts = target / f".drafts{PARTIAL_SUFFIX}"
+    shutil.rmtree(drafts, ignore_errors=True)
+    drafts.mkdir(parents=True)
+    try:
+        yield drafts
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def _needs_marker(catalogue: Catalogue, target: Path, labels: dict[str, str | None]) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from pictier.pipeline.collection.storage.directory import Ledger
 from pictier.pipeline.datasets import Item
-from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
+from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER, MANIFEST
 from pictier.pipeline.datasets.images import ReadingPlan, Source, read_ahead
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, write_atomically
@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     source: Path | bytes  # a file to copy or to link to, or the content itself
     digest: str
     is_link: bool = False
+    is_draft: bool = False  # the file was made for this export, so it is moved
 
     @classmethod
     def of_text(cls, text: bytes) -> Self:
@@ -69,6 +70,10 @@ class ExportFolder:
             or (path.is_file() and file_digest(path) == entry.digest)
         )
 
+    def identities_of(self, name: str) -> list[str]:
+        """What an export has written under this name. Empty if none has."""
+        return self._exported.get(name, [])
+
     def update(self, entries: Mapping[str, Entry], missing: Mapping[str, str]) -> Updated:
         """Makes the folder hold these entries. `missing` has the unreachable files' paths, by hash.
 
@@ -110,7 +115,9 @@ class ExportFolder:
         for source in read_ahead(plan.sources):
             _write(wanted[source.item.name], source, folder / source.item.name)
         ledger.write(self._collection, folder)
-        return Updated(set(new), sum(name not in entries and "/" in name for name in stale))
+        return Updated(
+            set(new), sum(name not in (EXPORT_MARKER, MANIFEST) and name not in entries for name in stale)
+        )
 
     def _delete(self, names: list[str]) -> None:
         """Also deletes an interrupted run's partial files, and the folders that become empty."""
@@ -185,6 +192,8 @@ def _write(entry: Entry, source: Source, target: Path) -> None:
         write_atomically(target, entry.source)
     elif entry.is_link:
         target.symlink_to(entry.source)
+    elif entry.is_draft:
+        entry.source.replace(target)
     elif source.member:
         write_atomically(target, source.read(), durable=False)
     else:

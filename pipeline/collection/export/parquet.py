@@ -1,8 +1,6 @@
 """Writes an export as Parquet files in Hugging Face's layout, which `datasets.load_dataset` reads."""
 
 import json
-import shutil
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,12 +9,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pictier.pipeline.datasets.folders.export_marker import EXPORT_MARKER
 from pictier.pipeline.datasets.images import ReadingPlan, Source, read_ahead
 from pictier.pipeline.datasets.item import label_codes
-from pictier.pipeline.runtime.files import PARTIAL_SUFFIX, encodable
+from pictier.pipeline.runtime.files import encodable
 from pictier.stages.arrays import batched
-from pictier.stages.errors import PictierError
 
 # As the `datasets` library writes images. A row group is read whole, so large photos make it shorter.
 _FILE_BYTES, _GROUP_ROWS, _GROUP_BYTES = 500_000_000, 100, 2**25
@@ -29,29 +25,21 @@ class Row(NamedTuple):
     category_name: str | None
 
 
-def check_target(target: Path) -> None:
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise PictierError(f"{target} exists, and an export overwrites nothing. Give a new or empty folder.")
+def write_parquet(folder: Path, rows: Sequence[Row]) -> dict[Path, int]:
+    """Writes files such as train-00000-of-00002.parquet, and returns the number of rows in each.
 
-
-def write_parquet(target: Path, rows: Sequence[Row]) -> None:
-    """Makes the folder `target`, whole or not at all, with files such as train-00000-of-00002.parquet."""
+    Equal rows give equal bytes.
+    """
     plan = ReadingPlan.of(row.image for row in rows)
     rows = [row._replace(image=image) for row, image in zip(plan.in_order(rows), plan.sources, strict=True)]
     classes, _ = label_codes([row.image.item.label for row in rows])
-    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    partial.mkdir(parents=True)
-    try:
-        (partial / EXPORT_MARKER).write_text("{}")
-        for split, own in groupby(sorted(rows, key=_split), _split):
-            files = list(_parts(list(own), _FILE_BYTES))
-            for number, part in enumerate(files):
-                _write_file(partial / f"{split}-{number:05d}-of-{len(files):05d}.parquet", part, classes)
-        if target.exists():
-            target.rmdir()
-        partial.rename(target)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    counts = {}
+    for split, own in groupby(sorted(rows, key=_split), _split):
+        parts = list(_parts(list(own), _FILE_BYTES))
+        for number, part in enumerate(parts):
+            _write_file(path := folder / f"{split}-{number:05d}-of-{len(parts):05d}.parquet", part, classes)
+            counts[path] = len(part)
+    return counts
 
 
 def _split(row: Row) -> str:

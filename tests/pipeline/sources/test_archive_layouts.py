@@ -4,6 +4,8 @@ import io
 import json
 import shutil
 import tarfile
+import unicodedata
+import zipfile
 from pathlib import Path
 
 import datasets
@@ -183,6 +185,25 @@ def test_bare_bytes_and_rows_that_share_a_path_are_all_read():
         ("a_row_2.png", "9"),
     ]
     assert [Source(item).read() for item in items] == columns["jpg"]
+
+
+@pytest.mark.parametrize("nest", [lambda cells: cells, lambda cells: {"id": 1, "photos": cells}])
+def test_images_are_found_in_lists_and_nested_columns(nest):
+    cells = [{"bytes": png(seed), "path": None} for seed in range(3)]
+    pq.write_table(pa.table({"sample": [nest(cells[:2]), nest(cells[2:])], "label": ["x", "y"]}), "a.parquet")
+    assert [(item.label, Source(item).read()) for item in Folder("a.parquet").items()] == [
+        (label, png(seed)) for seed, label in enumerate("xxy")
+    ]
+
+
+def test_a_zip_from_macos_and_a_tar_of_the_current_folder_give_the_folders_images():
+    folder = write("pets", ["café/1.png", "dog/2.png"])
+    with zipfile.ZipFile("mac.zip", "w") as archive, tarfile.open("dot.tar", "w") as tar:
+        tar.add(folder, ".")
+        for name, path in images_in(folder).items():
+            archive.write(path, f"pets/{unicodedata.normalize('NFD', name)}")
+            archive.writestr(f"__MACOSX/pets/{name.replace('/', '/._')}", b"resource fork")
+    assert listed("dot.tar") == listed(folder) and labels("mac.zip") == ["café", "dog"]
 
 
 def test_shards_that_share_names_keep_their_own_in_the_images_names():

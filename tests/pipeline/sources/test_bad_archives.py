@@ -234,6 +234,16 @@ def test_a_compressed_tar_is_read_in_one_pass_whatever_order_is_asked_for(large_
     assert read == members and sum(ranges) <= path.stat().st_size
 
 
+def test_a_build_reads_a_small_compressed_tar_once(members, monkeypatch):
+    path, ranges, read_range = write_archive("a.tar.gz", members), [], streams.read_range
+    monkeypatch.setattr(streams, "read_range", lambda *where: ranges.append(read_range(*where)) or ranges[-1])
+    monkeypatch.setattr(tar_files, "BLOCK_BYTES", 2**12)
+    monkeypatch.setattr(recent_bytes, "SHARD_BYTES", 2**10)  # so that it is not kept just for being recent
+    streams.release()
+    assert len(Collection.build(path, "saved", [*GIST, "sample.levels=20"])) == len(members)
+    assert b"".join(ranges) == path.read_bytes()
+
+
 def test_any_member_of_a_gzip_of_several_streams_is_reached_from_an_index(large_tar):
     members, ranges = large_tar
     plain = write_archive("a.tar", members.items()).read_bytes()

@@ -57,11 +57,11 @@ def everywhere(folder, bucket):
 
 
 @pytest.mark.slow
-def test_collections_are_equal(with_copy, bucket, monkeypatch):
+def test_collections_are_equal(with_copy, bucket):
     expected = findings(Collection.build(with_copy, "saved", BAG), "query.png")
     assert expected["copies"]
     for number, images in enumerate(everywhere(with_copy, bucket)):
-        monkeypatch.setenv("PICTIER_CACHE_DIR", f"cache-{number}")
+        # The cache knows no image at this path, so each is read. It then spares equal pixels the describing.
         collection = Collection.build(images, f"saved-{number}", BAG)
         assert findings(collection, "query.png") == expected, images
         assert collection.sync() == (0, 0, 0, 0, [], {})
@@ -214,7 +214,30 @@ def test_the_datasets_library_and_pictier_read_a_parquet_export_back(photos, pic
     again.export("again.csv")
     rows = (line.split(",") for line in Path("again.csv").read_text().splitlines()[1:])
     assert {short(path): split for path, _, split, _ in rows} == splits
-    assert "overwrites nothing" in pictier("export", "saved", "out", "--format", "parquet", fails=True).err
+
+
+def test_a_second_parquet_export_equals_a_fresh_one_and_overwrites_nobodys_file(photos, of_photos):
+    def files(folder):
+        return {name: path.read_bytes() for name, path in images_in(Path(folder)).items()}
+
+    collection = of_photos(GIST)
+    collection.export("out.parquet", format="folders")
+    assert collection.export("out.parquet") == (36, 0, []) and len(files("out.parquet")) == 4
+    assert collection.export("out.parquet") == (0, 36, [])
+    collection.label("mine", photos / "dots")
+    collection.remove(sorted((photos / "waves").iterdir())[:5])
+    collection.export("out.parquet")
+    collection.export("fresh", format="parquet")
+    assert files("out.parquet") == (fresh := files("fresh"))
+
+    (theirs := Path("fresh/more.parquet")).write_bytes(b"theirs")
+    with pytest.raises(PictierError, match=r"more.parquet was not written by"):
+        collection.export("fresh", format="parquet")
+    theirs.unlink()
+    next((photos / "dots").iterdir()).unlink()
+    with pytest.raises(PictierError, match="may be its last copy"):
+        collection.export("fresh", format="parquet")
+    assert files("fresh") == fresh
 
 
 def test_a_parquet_export_without_labels_has_none_when_it_is_read_back(photos):

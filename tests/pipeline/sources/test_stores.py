@@ -15,8 +15,8 @@ from running import QUICK
 from synthetic import draw
 
 from pictier.pipeline import Collection
-from pictier.pipeline.runtime import compute
-from pictier.pipeline.runtime.filesystem import stores
+from pictier.pipeline.runtime import compute, filesystem
+from pictier.pipeline.runtime.filesystem import reading, stores
 from pictier.pipeline.runtime.filesystem.locations import location
 from pictier.stages.errors import PictierError
 
@@ -57,17 +57,16 @@ def test_a_request_that_fails_is_tried_again(photos, bucket):
     assert len(collection) == 36 and not collection.skipped and len(bucket.reads) == 38
 
 
-@pytest.mark.parametrize(("kind", "reads"), [(None, 20), ("zip", 1), ("shards", 3)])
-def test_a_build_whose_server_stops_fails_and_then_finishes(photos, bucket, pictier, kind, reads):
+@pytest.mark.parametrize(("kind", "reads"), [(None, 20), ("zip", 1), ("shards", 2)])
+def test_a_build_whose_server_stops_fails_and_then_finishes(photos, of_photos, bucket, pictier, kind, reads):
     local = pack(photos, kind, Path("packed")) if kind else photos
-    command = ["build", bucket.upload(local, local.name), "saved", *GIST]
+    command = ["build", bucket.upload(local, local.name), "remote", *GIST]
     bucket.stop_after(reads)
     assert "can't be reached" in pictier(*command, fails=True).err
     bucket.start()
     pictier(*command)
-    expected = Collection.build(local, "local", GIST)
-    assert [row[1:] for row in rows(Collection("saved"))] == [row[1:] for row in rows(expected)]
-    assert not Collection("saved").skipped
+    assert [row[1:] for row in rows(Collection("remote"))] == [row[1:] for row in rows(of_photos(GIST))]
+    assert not Collection("remote").skipped
 
 
 def test_a_store_that_stops_or_is_away_loses_nothing(photos, bucket, pictier):
@@ -99,7 +98,7 @@ def test_a_whole_bucket_with_markers_of_folders_and_odd_keys(photos, bucket):
     url = bucket.upload(photos / "waves", "")
     bucket.upload(photos / "dots", "dots")
     for key in ("dots", "dots/", "empty/", "dots//twice.png"):
-        bucket.client.put_object(Bucket="pictures", Key=key, Body=b"")
+        bucket.put(key, b"")
     collection = Collection.build(url, "saved", GIST)
     assert len(collection) == 24 and list(collection.skipped.values()) == ["its name is not a plain path"]
 
@@ -114,6 +113,16 @@ def test_a_store_that_is_down_is_asked_once_however_many_folders_lie_in_it(photo
     assert sum(collection.sync().away.values()) == 18 and len(asked) == 2
 
 
+def test_many_look_ups_list_the_folder_above_the_classes_but_not_the_bucket(bucket, monkeypatch):
+    keys = [f"sets/photos/{number // 5}/{number}.png" for number in range(200)]
+    for key in keys:
+        bucket.put(key, b"x")
+    asked, request = [], stores._request
+    monkeypatch.setattr(stores, "_request", lambda url, ask: asked.append(url) or request(url, ask))
+    assert all(filesystem.is_file(f"{bucket.url}/{key}") for key in keys)
+    assert len(asked) < 40 and asked[-1] == f"{bucket.url}/sets/photos"
+
+
 def test_a_table_in_a_bucket_lists_images_beside_it(photos, bucket):
     names = [path.relative_to(photos).as_posix() for path in sorted(photos.rglob("*.png"))[::4]]
     (photos / "list.csv").write_text("path,label\n" + "".join(f"{name},{name[0]}\n" for name in names))
@@ -125,31 +134,61 @@ def test_a_table_in_a_bucket_lists_images_beside_it(photos, bucket):
     assert collection.sync()[:4] == (0, 0, 0, 0)
 
 
+# Loaded by each worker: it can open nothing in the test's folder, but for its own part of that.
+CONFINEMENT = """
+import os, sys
+
+own = os.path.join(os.getcwd(), "")
+shared, refused = os.path.dirname(os.getcwd()), []
+
+def confine(event, arguments):
+    if event in ("open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect"):
+        if isinstance(arguments[0], (str, bytes, os.PathLike)):
+            path = os.path.join(os.path.abspath(os.fsdecode(arguments[0])), "")
+            if path.startswith(shared) and not path.startswith(own):
+                refused.append(path)
+                raise PermissionError(path)
+
+sys.addaudithook(confine)
+sys.refused_paths = refused
+"""
+
+
 @pytest.mark.slow
-def test_dask_workers_in_folders_of_their_own_read_the_bucket_themselves(photos, bucket, monkeypatch):
+def test_dask_workers_without_a_shared_disk_read_the_bucket_themselves(
+    photos, of_photos, bucket, monkeypatch
+):
     distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
     urls = [bucket.upload(path, path.name) for path in (photos, pack(photos, "shards", Path()))]
     options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, ExitStack() as stack:
         for name in ("one", "other"):
             (folder := Path(name).absolute()).mkdir()
+            (folder / "confinement.py").write_text(CONFINEMENT)
             command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
             command += ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+            command += ["--preload=confinement.py"]
             own = dict.fromkeys(["PICTIER_CACHE_DIR", "TMPDIR"], str(folder))
             worker = stack.enter_context(subprocess.Popen(command, cwd=folder, env=os.environ | own))
             stack.callback(worker.kill)
         cluster.wait_for_workers(2, timeout=300)
         dask = ["compute=dask", f"compute.address={cluster.scheduler_address}", "compute.workers=2"]
+        client = stack.enter_context(compute._client(cluster.scheduler_address, 2))
         with monkeypatch.context() as patch:
-            patch.setattr(stores, "read_range", lambda *_: pytest.fail("the command read an object itself"))
+            for module, name in ((stores, "read_range"), (reading, "read_objects")):
+                patch.setattr(module, name, lambda *_: pytest.fail("the command read an object itself"))
             spread = []
             for number, url in enumerate(urls):
                 patch.setenv("PICTIER_CACHE_DIR", f"cache-{number}")
                 spread.append(Collection.build(url, f"spread-{number}", [*GIST, *dask]))
-        compute._client(cluster.scheduler_address, 2).close()
-    for number, url in enumerate(urls):
-        local = Collection.build(url, f"local-{number}", GIST)
-        assert rows(spread[number]) == rows(local) and (spread[number].vectors() == local.vectors()).all()
+        assert list(client.run(lambda: sys.refused_paths).values()) == [[], []]
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        probes = client.run(Path.read_bytes, next(photos.rglob("*.png")), on_error="return")
+        assert [type(outcome) for outcome in probes.values()] == [PermissionError] * 2
+    local = of_photos(GIST)
+    for collection in spread:
+        assert [row[1:] for row in rows(collection)] == [row[1:] for row in rows(local)]
+        assert sorted(collection.vectors().tolist()) == sorted(local.vectors().tolist())
 
 
 def test_no_key_is_printed_or_stored(photos, bucket, runs, pictier, tmp_path, no_report):
