@@ -6,6 +6,7 @@ import os
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path, PurePosixPath
@@ -24,7 +25,15 @@ from pictier.pipeline.runtime.filesystem.contents import (
     StoredFile,
     safe_name,
 )
-from pictier.pipeline.runtime.filesystem.streams import BLOCK_BYTES, Blocks, open_stored, shared
+from pictier.pipeline.runtime.filesystem.locations import is_url
+from pictier.pipeline.runtime.filesystem.stores import REQUESTS_AT_ONCE
+from pictier.pipeline.runtime.filesystem.streams import (
+    BLOCK_BYTES,
+    Blocks,
+    open_stored,
+    open_unbuffered,
+    shared,
+)
 from pictier.pipeline.runtime.hashing import bytes_digest
 from pictier.stages.errors import first_line
 from pictier.stages.extract import IMAGE_SUFFIXES
@@ -51,7 +60,7 @@ def list_parquet(file: StoredFile) -> Contents:
         images = _image_columns(file, table.schema_arrow, features)
         _check_sizes(builder, table.metadata)
         plain = [field.name for field in table.schema_arrow if _is_plain(field.type)]
-        values = table.read(plain, use_threads=False).to_pydict() if plain else {}
+        values = _read_columns(file, table.metadata, plain)
     paths = next((values[name] for name in _NAME_COLUMNS if name in values), None)
     contents.class_columns = [name for name in plain if features.get(name, {}).get("_type") == "ClassLabel"]
     for column in images:
@@ -64,6 +73,18 @@ def list_parquet(file: StoredFile) -> Contents:
             texts = ((member, _text(cells[row], classes)) for member, row in rows.items())
             contents.values.setdefault(name, {}).update(pair for pair in texts if pair[1])
     return contents
+
+
+def _read_columns(file: StoredFile, metadata: Any, columns: list[str]) -> dict[str, list[Any]]:
+    """Small columns lie between the images of each row group, so nothing is read ahead for them."""
+
+    def read(group: int) -> dict[str, list[Any]]:
+        table = pq.ParquetFile(open_unbuffered(file), metadata=metadata, pre_buffer=False)
+        return table.read_row_group(group, columns, use_threads=False).to_pydict()
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if is_url(file.path) else 1) as pool:
+        groups = list(pool.map(read, range(metadata.num_row_groups if columns else 0)))
+    return {name: [cell for group in groups for cell in group[name]] for name in columns}
 
 
 def _add_members(builder: ContentsBuilder, column: str, paths: list[Any] | None, tag: str) -> dict[str, int]:

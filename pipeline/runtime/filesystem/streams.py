@@ -46,8 +46,11 @@ def read_range(file: StoredFile, start: int, end: int) -> bytes:
 
 def open_stored(file: StoredFile) -> IO[bytes]:
     """It holds no file descriptor or connection, so it need not be closed."""
-    buffer = FETCH_BYTES if is_url(file.path) else 2**16
-    return io.BufferedReader(RangeFile(partial(read_range, file), file.size), buffer)
+    return io.BufferedReader(open_unbuffered(file), FETCH_BYTES if is_url(file.path) else 2**16)
+
+
+def open_unbuffered(file: StoredFile) -> "RangeFile":
+    return RangeFile(partial(read_range, file), file.size)
 
 
 class RangeFile(io.RawIOBase):

@@ -1,12 +1,17 @@
 """Remote stores: what is read again, what a stopped server costs, and where credentials must not go."""
 
+import io
 import os
+import random
 import subprocess
 import sys
+import tarfile
 from contextlib import ExitStack
 from pathlib import Path
 
 import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from archives import as_in_a_new_process, pack
 from bucket import SECRET
@@ -15,6 +20,8 @@ from running import QUICK
 from synthetic import draw
 
 from pictier.pipeline import Collection
+from pictier.pipeline.datasets import Folder
+from pictier.pipeline.datasets.images import Source
 from pictier.pipeline.runtime import compute, filesystem
 from pictier.pipeline.runtime.filesystem import reading, stores
 from pictier.pipeline.runtime.filesystem.locations import location
@@ -121,6 +128,21 @@ def test_many_look_ups_list_the_folder_above_the_classes_but_not_the_bucket(buck
     monkeypatch.setattr(stores, "_request", lambda url, ask: asked.append(url) or request(url, ask))
     assert all(filesystem.is_file(f"{bucket.url}/{key}") for key in keys)
     assert len(asked) < 40 and asked[-1] == f"{bucket.url}/sets/photos"
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.tar"])
+def test_a_small_archive_is_downloaded_once_for_its_labels_and_images(bucket, monkeypatch, name):
+    images = [random.Random(seed).randbytes(50_000) for seed in range(40)]
+    pq.write_table(pa.table({"image": images, "label": list("xy" * 20)}), "a.parquet", row_group_size=10)
+    with tarfile.open("a.tar", "w") as archive:
+        for number, content in enumerate(images):
+            (entry := tarfile.TarInfo(f"{'xy'[number % 2]}/{number}.png")).size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    sizes, read = [], stores.read_range
+    monkeypatch.setattr(stores, "read_range", lambda file, a, b: sizes.append(b - a) or read(file, a, b))
+    items = Folder(bucket.upload(Path(name), name)).items()
+    assert {Source(item).read(): item.label for item in items} == dict(zip(images, "xy" * 20, strict=True))
+    assert sum(sizes) < 1.1 * Path(name).stat().st_size
 
 
 def test_a_table_in_a_bucket_lists_images_beside_it(photos, bucket):
