@@ -19,9 +19,9 @@ from pictier.stages.index.category_metric import CategoryMetric, LearnedVectors
 from pictier.stages.index.embeddings import Embeddings, Featureless, Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
-from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.top_k import Nearest, Neighbours, empty_top_k, offer, rival
 from pictier.stages.index.engines.vectors import read_only
+from pictier.stages.simd import inlined, kernel
 from pictier.stages.threads import in_slices
 
 _QUERIES_AT_ONCE = 32

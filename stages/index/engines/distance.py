@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.index.engines.simd import LANES, absolute, inlined, kernel, load, spread, total
+from pictier.stages.simd import LANES, absolute, inlined, kernel, load, spread, total
 
 # Outside this range a float32 sum of squares has lost digits, or has overflowed.
 _LEAST_SUM, _GREATEST_SUM = 1e-25, 1e37

@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.simd import inlined, kernel
+from pictier.stages.simd import inlined, kernel
 from pictier.stages.threads import in_slices
 
 _QUERIES_AT_ONCE = 32

@@ -8,8 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from pictier.stages.index.engines.simd import LANES, VECTOR, cgutils, lanes, shuffle
 from pictier.stages.jit import intrinsic
+from pictier.stages.simd import LANES, VECTOR, cgutils, lanes, shuffle
 
 LARGEST_SIGNED = 127
 _VNNI, _AVX2 = "+avx512vnni", "+avx2"

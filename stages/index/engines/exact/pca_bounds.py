@@ -23,8 +23,8 @@ from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import LEAST_DISTANCE, rounding_slack, unit_scale
 from pictier.stages.index.engines.exact.int8_products import LARGEST_SIGNED, relative_speed
 from pictier.stages.index.engines.exact.tiled_matmul import TILE, multiply, pack, round_up
-from pictier.stages.index.engines.simd import LANES, inlined, kernel, load, multiply_add, spread, total
 from pictier.stages.index.engines.vectors import LEAST_SQUARE
+from pictier.stages.simd import LANES, inlined, kernel, load, multiply_add, spread, total
 from pictier.stages.threads import in_slices
 
 _STAGES = (16, 32, 64, 96, 128, 192, 256)

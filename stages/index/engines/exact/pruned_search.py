@@ -14,7 +14,8 @@ from pictier.stages.index.engines.distance import euclidean
 from pictier.stages.index.engines.exact.pca_bounds import Basis, floor, leading_values, project, slabs
 from pictier.stages.index.engines.exact.row_ordering import local_order, nearest_gaps
 from pictier.stages.index.engines.exact.tiled_matmul import TILE, add_products, group_size, pack, round_up
-from pictier.stages.index.engines.simd import (
+from pictier.stages.index.engines.top_k import Nearest, offer, rival
+from pictier.stages.simd import (
     LANES,
     at_least,
     kernel,
@@ -23,7 +24,6 @@ from pictier.stages.index.engines.simd import (
     spread,
     store,
 )
-from pictier.stages.index.engines.top_k import Nearest, offer, rival
 from pictier.stages.threads import in_slices
 
 _BLOCK_PANELS = 4

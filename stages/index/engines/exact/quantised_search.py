@@ -23,7 +23,9 @@ from pictier.stages.index.engines.exact.int8_products import (
 from pictier.stages.index.engines.exact.pca_bounds import LEAST_SQUARE, Basis, floor, project, slabs
 from pictier.stages.index.engines.exact.pruned_search import consider_tile, masked, masking_pays
 from pictier.stages.index.engines.exact.tiled_matmul import TILE, group_size, pack, round_up
-from pictier.stages.index.engines.simd import (
+from pictier.stages.index.engines.top_k import Nearest
+from pictier.stages.jit import compiled
+from pictier.stages.simd import (
     LANES,
     at_least,
     inlined,
@@ -33,8 +35,6 @@ from pictier.stages.index.engines.simd import (
     spread,
     store,
 )
-from pictier.stages.index.engines.top_k import Nearest
-from pictier.stages.jit import compiled
 from pictier.stages.threads import in_slices
 
 # A coded row: -|z|²/2, s, |r|, L, the int32 that undoes the queries' unsigned zero, then four codes a column.

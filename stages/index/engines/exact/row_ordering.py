@@ -3,7 +3,7 @@
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids
-from pictier.stages.index.engines.simd import LANES, kernel, load, multiply_add, spread, total
+from pictier.stages.simd import LANES, kernel, load, multiply_add, spread, total
 
 _SMALLEST_SPLIT = 6
 _DEEPEST = 64

@@ -6,7 +6,7 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.index.engines.distance import LONGEST_SUM
-from pictier.stages.index.engines.simd import LANES, inlined, kernel, load, multiply_add, spread, store
+from pictier.stages.simd import LANES, inlined, kernel, load, multiply_add, spread, store
 from pictier.stages.threads import in_slices, thread_count
 
 # Six sums of sixteen lanes, and their operands, just fit AVX2's registers.

@@ -4,9 +4,9 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import HEIGHT, NODES, ROOT, Tree, append, new_node, put, reach
 from pictier.stages.index.engines.slim.splitting import Workspace, split
+from pictier.stages.simd import inlined, kernel
 
 CHOICES = ("distance", "occupancy", "random")
 _OCCUPANCY, _RANDOM = CHOICES.index("occupancy"), CHOICES.index("random")

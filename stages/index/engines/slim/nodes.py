@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pictier.stages.arrays import Array
-from pictier.stages.index.engines.simd import inlined
+from pictier.stages.simd import inlined
 
 ROOT, NODES, HEIGHT = range(3)
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import LEAST_DISTANCE, measure, rounding_slack
-from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import HEIGHT, ROOT, Tree
 from pictier.stages.index.engines.top_k import Nearest, offer, rival
+from pictier.stages.simd import inlined, kernel
 
 
 class Walk(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import NODES, Tree, append, put, reach
+from pictier.stages.simd import inlined, kernel
 
 # Objects can chase each other round a ring of leaves for ever.
 _MOVES_PER_OBJECT = 3

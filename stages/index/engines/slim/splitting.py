@@ -6,8 +6,8 @@ import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.index.engines.distance import measure
-from pictier.stages.index.engines.simd import inlined, kernel
 from pictier.stages.index.engines.slim.nodes import Tree, append, new_node
+from pictier.stages.simd import inlined, kernel
 
 
 class Workspace(NamedTuple):

@@ -74,7 +74,7 @@ def test_codes_never_change_a_result_where_axes_would_be_chosen(kind, monkeypatc
 BYTE_PRODUCTS = """
 import numpy as np
 from pictier.stages.index.engines.exact.int8_products import add_byte_products, as_floats, unsigned_zero
-from pictier.stages.index.engines.simd import inlined, load, store
+from pictier.stages.simd import inlined, load, store
 
 @inlined
 def run(a, b, sums):

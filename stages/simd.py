@@ -1,7 +1,8 @@
 """Sixteen float32 values as one numba value, which LLVM maps to the processor's vector registers.
 
 numba's own vectoriser can neither hold a tile of a matrix product in registers nor promise an order of
-summation. Search needs the first for speed, and the second so that every engine computes the same distance.
+summation. Filters and search need the first for speed, and search needs the second so that every engine
+computes the same distance.
 """
 
 import operator
