@@ -9,8 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Vectors
+from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.jit import compiled
+from pictier.stages.simd import LANES, inlined, load, multiply_add, spread, store
 
 CELLS, BINS = 4, 8
 LENGTH = CELLS * CELLS * BINS
@@ -23,6 +24,7 @@ _FULL_CONTRAST = 0.25
 _NO_CONTRAST = np.float32(1e-3)  # as a share of that: rounding noise
 # atan(t) in bins, as t times a polynomial in t² for 0 <= t <= 1; within 2e-5 of a bin.
 _ATAN = tuple(np.float32(c * 4 / np.pi) for c in (0.9998660, -0.3302995, 0.1801410, -0.0851330, 0.0208351))
+_SLACK = 4 * LANES  # values that `_sum_runs` may read and write beyond the end of a run
 
 _kernel = compiled(fastmath={"contract", "reassoc", "nnan", "nsz"}, error_model="numpy")
 
@@ -82,42 +84,65 @@ def _histograms(blurred: Array, count: int, rows: Array, columns: Array, weights
     out = np.empty((len(rows), len(columns), count, CELLS, CELLS, BINS), np.float32)
     magnitudes = np.empty((width - 2) * count, np.float32)
     angles = np.empty_like(magnitudes)
-    maps = np.empty((span, width * pixel), np.float32)  # the latest rows of the maps, as a ring
-    strip = np.empty(width * pixel, np.float32)
-    cell = np.empty(pixel, np.float32)
+    maps = np.empty((span, width * pixel + _SLACK), np.float32)  # the latest rows of the maps, as a ring
+    strip = np.zeros((width + span) * pixel + _SLACK, np.float32)  # with zeros beyond both ends of the row
+    cell = np.empty(pixel + _SLACK, np.float32)
+    offsets, taps = np.empty(span, np.int64), np.empty(span, np.float32)
     mapped = 1
     for i, row in enumerate(rows):
         top, bottom = max(1, row - reach), min(height - 1, row + reach + 1)
         for y in range(max(mapped, top), bottom):
             _gradients(blurred, y, count, magnitudes, angles)
-            maps[y % span] = 0
-            line = maps[y % span, pixel:]
-            for k in range(len(angles)):
-                whole = np.int32(angles[k])
-                upper = magnitudes[k] * (angles[k] - np.float32(whole))
-                line[k * BINS + (whole & 7)] = magnitudes[k] - upper
-                line[k * BINS + ((whole + 1) & 7)] = upper
+            _map_by_orientation(magnitudes, angles, maps[y % span], pixel)
         mapped = bottom
         for cell_row in range(CELLS):
-            strip[:] = 0
+            used = 0
             for y in range(top, bottom):
-                weight, line = weights[cell_row, y - row + reach], maps[y % span]
-                if weight > 0:
-                    for k in range(len(strip)):
-                        strip[k] += weight * line[k]
-            for j, column in enumerate(columns):
-                for cell_column in range(CELLS):
-                    cell[:] = 0
-                    for x in range(max(1, column - reach), min(width - 1, column + reach + 1)):
-                        weight = weights[cell_column, x - column + reach]
-                        if weight > 0:
-                            line = strip[x * pixel :]
-                            for k in range(pixel):
-                                cell[k] += weight * line[k]
+                offsets[used], taps[used] = y % span * maps.shape[1], weights[cell_row, y - row + reach]
+                used += taps[used] > 0
+            _sum_runs(maps, 0, offsets, taps, used, strip, reach * pixel, width * pixel)
+            for cell_column in range(CELLS):
+                used = 0
+                for x in range(span):
+                    offsets[used], taps[used] = x * pixel, weights[cell_column, x]
+                    used += taps[used] > 0
+                for j, column in enumerate(columns):
+                    _sum_runs(strip, column * pixel, offsets, taps, used, cell, 0, pixel)
                     for channel in range(count):
                         for k in range(BINS):
                             out[i, j, channel, cell_row, cell_column, k] = cell[channel * BINS + k]
     return out.reshape(len(rows) * len(columns), count * LENGTH)
+
+
+@inlined
+def _sum_runs(
+    source: Array, first: int, offsets: Ids, weights: Array, count: int, out: Array, start: int, length: int
+) -> None:
+    """out[start + k] = Σ weights[n] source[first + offsets[n] + k] for k < length, over n < count in turn."""
+    for k in range(0, length, _SLACK):
+        a = b = c = d = spread(np.float32(0))
+        for n in range(count):
+            weight, at = spread(weights[n]), first + offsets[n] + k
+            a = multiply_add(weight, load(source, at), a)
+            b = multiply_add(weight, load(source, at + LANES), b)
+            c = multiply_add(weight, load(source, at + 2 * LANES), c)
+            d = multiply_add(weight, load(source, at + 3 * LANES), d)
+        store(out, start + k, a)
+        store(out, start + k + LANES, b)
+        store(out, start + k + 2 * LANES, c)
+        store(out, start + k + 3 * LANES, d)
+
+
+@_kernel
+def _map_by_orientation(magnitudes: Array, angles: Array, line: Array, start: int) -> None:
+    """Shares each gradient between two of its eight bins, which lie in `line` from `start` on."""
+    for k in range(len(line)):
+        line[k] = 0
+    for k in range(len(angles)):
+        whole = np.int32(angles[k])
+        upper = magnitudes[k] * (angles[k] - np.float32(whole))
+        line[np.uint64(start + k * BINS + (whole & 7))] = magnitudes[k] - upper
+        line[np.uint64(start + k * BINS + ((whole + 1) & 7))] = upper
 
 
 @_kernel

@@ -187,7 +187,7 @@ class Sift(Estimator):
         self.check()
         image = self.working_image(image)
         points, descriptors = self._on_grid(image) if self.sampling == "dense" else self._at_keypoints(image)
-        if not descriptors.any():
+        if not descriptors.max(initial=0):
             points, descriptors = self._nothing()
         positions = (points + 0.5) / image.shape[1::-1]
         return Keypoints(positions, _root(descriptors) if self.root and len(points) else descriptors)
@@ -284,7 +284,8 @@ def _deviations(plane: Array, centres: Array, reaches: Array) -> Array:
 
 
 def _root(descriptors: Vectors) -> Vectors:
-    """√(x / Σx) for each channel's 128 values x, at the length that x had."""
+    """In place: √(x / Σx) for each channel's 128 values x, at the length that x had."""
     parts = descriptors.reshape(-1, LENGTH)
     scale = np.einsum("ij,ij->i", parts, parts) / np.maximum(parts.sum(axis=1), np.float32(1e-12))
-    return np.sqrt(parts * scale[:, None]).reshape(descriptors.shape)
+    parts *= scale[:, None]
+    return np.sqrt(parts, out=parts).reshape(descriptors.shape)
