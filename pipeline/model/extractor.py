@@ -31,6 +31,7 @@ from pictier.pipeline.datasets.images import (
 from pictier.pipeline.datasets.in_memory import Images, paths_and_items
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
+from pictier.pipeline.model.measurements import is_measured_early, measure, measurements_key
 from pictier.pipeline.model.token_cache import token_cache
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.filesystem.contents import SourceError
@@ -77,6 +78,7 @@ class FileFeatures:
     may_pass: bool = False  # the reason, which then lies with the machine and not with the file
     stats: Array | None = None
     preview: bytes = b""
+    measurements: bytes = b""  # for `copies` and `check`, of a large file on its way to the cache
     rows: dict[int, Array] = field(default_factory=dict)  # by the place of their task
     seconds: float = 0  # what the rows took to compute, even when they now came from the cache
 
@@ -169,6 +171,8 @@ class Extraction:
                 side, shares_decoding, previews = self.inspection
                 if shares_decoding:
                     own.stats, pixels[side] = inspect_and_load(content, self.loading, side, box)
+                    if previews and not box and is_measured_early(content, own.stats, self.loading, side):
+                        own.measurements = measure(pixels[side], own.stats, content)
                 else:
                     own.stats = inspect_image(content, self.loading, box=box)
                 if previews:
@@ -473,6 +477,8 @@ def _store(
             inspected[source.cache_id] = start + own.preview
     if inspected and (key := extraction.inspection_key):
         runner.cache.put_rows(key, inspected)
+    if measured := {str(own.digest): own.measurements for own in shard if own.measurements}:
+        runner.cache.put_rows(measurements_key(extraction.loading), measured)
 
 
 def _pixel_ids(images: Sequence[tuple[Source, FileFeatures]], loading: Loading) -> list[str]:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.collection.audit.file_metadata import FileTraits, traits_of
 from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import LostImage, ReadingPlan, Source, read_ahead
 from pictier.pipeline.model.copy_sets import compare_pairs
+from pictier.pipeline.model.measurements import measure, measurements_key, unpacked
 from pictier.pipeline.runtime import filesystem
+from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
@@ -27,11 +28,10 @@ from pictier.stages.explore.copies.fixed_scene_search import close_up_of, crowds
 from pictier.stages.explore.copies.overlays import Flaw
 from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
 from pictier.stages.explore.copies.quick_comparison import COMPARED_SIDE
-from pictier.stages.explore.copies.signature import SIGNED_SIDE, signature_of
-from pictier.stages.explore.quality import QUALITY, quality_of
+from pictier.stages.explore.copies.signature import SIGNED_SIDE
+from pictier.stages.explore.quality import QUALITY
 from pictier.stages.extract import Loading, UnreadableImage
 from pictier.stages.extract.image_stats import inspect_and_load
-from pictier.stages.extract.loading.decoding import OpenFile
 
 MAX_SCANNED_FILES = 1_000_000  # files; each picture's signature is held at once
 _QUIET_PICTURES = 200  # up to this many, no progress is shown
@@ -122,16 +122,19 @@ class _Scanner:
 
     def _measure_new(self) -> None:
         measured = {row.digest for row in self._stored.measured()}
-        new = [picture for digest, picture in self._reachable.items() if digest not in measured]
+        if not (digests := [digest for digest in self._reachable if digest not in measured]):
+            return
+        cached = user_cache().get_rows(measurements_key(self._loading), digests)
+        new = [(self._reachable[digest], row) for digest, row in zip(digests, cached, strict=True)]
         runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
         # In their order, so that the result does not depend on the threads.
-        largest = ReadingPlan.of(picture.source for picture in new).largest_shard
+        largest = ReadingPlan.of(picture.source for picture, row in new if not row).largest_shard
         work = partial(_measure_shard, self._loading)
         for part, found in runner.spread("Inspecting", work, new, largest_shard=largest):
             ready[part.start] = part.stop, found
             while place in ready:
                 place, found = ready.pop(place)
-                self._stored.add(found)
+                self._stored.add([(digest, *unpacked(row)) for digest, row in found])
 
     def _search(self, rows: list[Inspected]) -> None:
         waiting = [
@@ -230,16 +233,21 @@ def _unresized(loading: Loading) -> Loading:
 
 
 def _measure_shard(
-    loading: Loading, pictures: Sequence[ScannedPicture]
-) -> list[tuple[str, Array, FileTraits, Array]]:
-    found = []
-    for source in read_ahead(picture.source for picture in pictures):
+    loading: Loading, pictures: Sequence[tuple[ScannedPicture, bytes | None]]
+) -> list[tuple[str, bytes]]:
+    """Each readable picture's digest and measurements, which some bring from the cache."""
+    found, sources = [], read_ahead(picture.source for picture, row in pictures if not row)
+    for picture, row in pictures:
+        if row:
+            found.append((picture.picture.digest, row))
+            continue
+        source = next(sources)
         # After a failure, the next scan tries again.
         with suppress(UnreadableImage, LostImage, OSError):
             with source.open() as (digest, content):
                 stats, image = inspect_and_load(content, loading, SIGNED_SIDE)
-                traits = traits_of(content.content) if isinstance(content, OpenFile) else FileTraits()
-            found.append((digest, quality_of(image, stats), traits, signature_of(image)))
+                row = measure(image, stats, content)
+            found.append((digest, row))
     return found
 
 

@@ -14,6 +14,7 @@ from pictier.stages.extract.loading.colour_conversion import as_shown
 from pictier.stages.extract.loading.decoding import OpenFile, decode
 from pictier.stages.extract.loading.raster import Raster
 from pictier.stages.extract.loading.readers.base import Decoded, Request
+from pictier.stages.extract.loading.readers.jpeg import is_jpeg, reduction_for
 from pictier.stages.extract.loading.settings_and_limits import (
     AS_STORED,
     NO_MEMORY,
@@ -97,6 +98,12 @@ def load_image(
 def decoded_side(loading: Loading, min_side: int | None) -> int | None:
     needed = loading.size or min_side
     return needed and needed + _SPARE_PIXELS
+
+
+def decodes_alike(file: OpenFile, shorter_side: int, loading: Loading, *min_sides: int | None) -> bool:
+    """Whether a whole image of this size gives the same pixels at each `min_side`. Only JPEGs are reduced."""
+    sides = (decoded_side(loading, min_side) or shorter_side for min_side in min_sides)
+    return not is_jpeg(file.content) or len({reduction_for(shorter_side // side) for side in sides}) == 1
 
 
 def as_image(picture: PIL.Image.Image, window: Window, loading: Loading) -> Image:

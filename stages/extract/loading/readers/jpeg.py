@@ -41,7 +41,7 @@ def read(file: IO[bytes], request: Request) -> Decoded:
     check_size(*size)
     # The decoder reduces by leaving out frequencies, and a lossless file has none.
     spare_factor = 1 if frame.is_lossless else request.spare_factor(upright(size, orientation))
-    reduction = next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
+    reduction = reduction_for(spare_factor)
     end_of_scans = partial(_end_of_scans, components=len(picture.getbands()), is_lossless=frame.is_lossless)
     if not data.endswith(_END) and not data.startswith(_END, end := end_of_scans(data)):
         request.admit(size, bytes_per_pixel=8)
@@ -55,6 +55,15 @@ def read(file: IO[bytes], request: Request) -> Decoded:
     if picture.getpixel((picture.width - 1, picture.height - 1)) in (128, (128, 128, 128)):
         _check_needs_no_more(data[: end_of_scans(data)], picture, reduction)
     return Decoded(picture, size, orientation, picture.info.get("icc_profile"), reduction)
+
+
+def reduction_for(spare_factor: int) -> int:
+    return next(step for step in (8, 4, 2, 1) if step <= max(1, spare_factor))
+
+
+def is_jpeg(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return file.read(len(_START)) == _START
 
 
 def _frame_of(data: bytes) -> _Frame:

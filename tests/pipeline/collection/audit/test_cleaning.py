@@ -4,6 +4,8 @@ import filecmp
 import os
 import secrets
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from pictier.pipeline import Collection
 from pictier.pipeline.app import map_layout, offline_page
 from pictier.pipeline.collection.audit import diverse_subset, duplicate_scan, findings
 from pictier.pipeline.collection.audit.findings import _in_batches
+from pictier.pipeline.model import measurements
 from pictier.pipeline.runtime.cache import user_cache
 from pictier.pipeline.runtime.hashing import file_digest
 
@@ -111,6 +114,27 @@ def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy
         sets = [[path for path, _ in own] for own in sets_of(untidy.copies())]
         assert ["train/photos/0 again.png", "train/photos/0 grey.jpg"] in sets and len(sets) == 5
         untidy.sync()
+
+
+def test_a_large_file_is_decoded_once_for_its_vectors_and_for_the_scan(untidy, decoded, monkeypatch):
+    def measured():
+        untidy.copies()
+        with closing(sqlite3.connect("saved/inspections.sqlite")) as database:
+            return list(database.execute("SELECT * FROM measured JOIN signatures USING (id)"))
+
+    untidy.copies()
+    monkeypatch.setattr(measurements, "_LARGE_FILE_BYTES", 1000)
+    # The scan halves a JPEG of 900 rows and the descriptors do not, so they can't share its pixels.
+    for seed, name, size in [(60, "a.jpg", 1000), (61, "b.png", 900), (62, "c.jpg", 900)]:
+        photograph(seed, (200, 200)).resize((size, size)).save(f"data/train/photos/{name}")
+    decoded.clear()
+    untidy.sync()
+    early = measured()
+    assert {Path(path).name: count for path, count in decoded.items()} == {"a.jpg": 1, "b.png": 1, "c.jpg": 2}
+
+    Path("saved/inspections.sqlite").unlink()
+    user_cache().prune()
+    assert measured() == early
 
 
 def test_check_and_report_compute_again_only_what_has_changed(untidy, decoded, monkeypatch):

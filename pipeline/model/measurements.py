@@ -1,0 +1,51 @@
+"""What `copies` and `check` measure in each picture: its quality, its file's traits and its signature.
+
+Decoding a large file costs far more than measuring it. So a collection measures such a file while it has the
+pixels for the descriptors, and caches the result. Any other file waits until someone looks for copies.
+"""
+
+import io
+
+import numpy as np
+
+from pictier.pipeline.datasets.images import pixel_settings_of
+from pictier.pipeline.model.file_metadata import FileTraits, traits_of
+from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.stages.arrays import Array, Image
+from pictier.stages.explore.copies import COPIES_VERSION
+from pictier.stages.explore.copies.signature import SIGNATURE, SIGNED_SIDE, signature_of
+from pictier.stages.explore.quality import QUALITY, QUALITY_VERSION, quality_of
+from pictier.stages.extract import Loading, has_deep_values, image_sizes
+from pictier.stages.extract.loading.decoding import OpenFile
+from pictier.stages.extract.loading.loader import decodes_alike
+
+_MEASUREMENTS = np.dtype([("quality", QUALITY), ("traits", "u1", 2), ("signature", SIGNATURE)])
+# From this size on, measuring adds little to a file's share of a build. Chosen on JPEGs of 12 megapixels.
+_LARGE_FILE_BYTES = 2**21
+
+
+def measure(image: Image, stats: Array, content: OpenFile | Array) -> bytes:
+    """One row, for `unpacked`. `image` and `stats` are what `inspect_and_load` gives at `SIGNED_SIDE`."""
+    traits = traits_of(content.content) if isinstance(content, OpenFile) else FileTraits()
+    return quality_of(image, stats).tobytes() + bytes(traits) + signature_of(image).tobytes()
+
+
+def unpacked(row: bytes) -> tuple[Array, FileTraits, Array]:
+    """The quality, the traits and the signature."""
+    quality, (has_more, camera_signs), signature = np.frombuffer(row, _MEASUREMENTS)[0]
+    return quality, FileTraits(bool(has_more), int(camera_signs)), signature
+
+
+def is_measured_early(content: OpenFile | Array, stats: Array, loading: Loading, side: int | None) -> bool:
+    """Whether the file is large, and decoding it at this side gives the very pixels that are measured."""
+    if not isinstance(content, OpenFile) or content.content.seek(0, io.SEEK_END) < _LARGE_FILE_BYTES:
+        return False
+    # A deep image's pixels depend on a value range that may not be fitted yet.
+    if loading.size or has_deep_values(stats[None])[0]:
+        return False
+    return decodes_alike(content, int(image_sizes(stats[None]).min()), loading, side, SIGNED_SIDE)
+
+
+def measurements_key(loading: Loading) -> str:
+    """Of the cached rows, whose ids are digests."""
+    return fingerprint("measurements", COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(loading))
