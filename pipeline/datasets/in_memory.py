@@ -30,7 +30,7 @@ _BYTES = (bytes, bytearray, memoryview)
 _GREY_AND_ALPHA, _RGB, _RGBA = 2, 3, 4  # channels
 
 
-def listed_images(images: Images) -> list[Any]:
+def _listed(images: Images) -> list[Any]:
     """One image or several, as a list. An array of numbers is one image, unless it has four axes."""
     if isinstance(images, Mapping) or hasattr(images, "columns"):  # iterating would give its keys
         raise PictierError(f"Give the images themselves, such as one column of the {type(images).__name__}.")
@@ -45,7 +45,7 @@ def paths_and_items(images: Images, loading: Loading) -> list[str | Item]:
     """Each path as text, and every other image as an item that is named by its position: `image 0` and on."""
     return [
         os.fspath(image) if isinstance(image, str | os.PathLike) else _item(f"image {place}", image, loading)
-        for place, image in enumerate(listed_images(images))
+        for place, image in enumerate(_listed(images))
     ]
 
 
@@ -61,6 +61,8 @@ def _content(image: object, loading: Loading) -> bytes | Array:
         return _of_samples(_checked(image, loading), loading)
     if isinstance(image, PIL.Image.Image):
         return _file_of(image) or _of_picture(image, loading)
+    if isinstance(image, io.IOBase) and image.seekable():
+        image.seek(0)  # as Pillow does, so that a buffer that was just written or read will do
     if isinstance(content := image.read() if hasattr(image, "read") else image, _BYTES):
         return bytes(content)
     raise PictierError(

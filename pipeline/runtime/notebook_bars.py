@@ -2,9 +2,11 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from html import escape
 from importlib import import_module
 from typing import Any
@@ -80,6 +82,7 @@ def in_notebook() -> bool:
 @contextmanager
 def notebook_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances the bar."""
+    _import_tqdm_quietly()
     bar, outcome = _Bar(label, total), "stopped"
 
     def advance(count: int) -> None:
@@ -97,6 +100,13 @@ def notebook_bar(label: str, total: int | None) -> Iterator[Callable[[int], None
         if total is not None or bar.seconds() > _QUICK_SECONDS:
             _output.ended = [bar]
         _output.draw()
+
+
+@cache
+def _import_tqdm_quietly() -> None:
+    """Libraries import it for bars that we turn off, and it warns if the notebook lacks their widgets."""
+    with suppress(ImportError), warnings.catch_warnings(action="ignore"):
+        import_module("tqdm.auto")
 
 
 def _shell() -> Any:
