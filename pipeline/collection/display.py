@@ -67,7 +67,7 @@ _LAYOUTS = {
         "file",
         lambda row: _Card(
             row.path,
-            "keep" if row.keep else row.kind,
+            f"{row.kind}, keep" if row.keep else row.kind,
             ", ".join(filter(None, [f"{row.width} × {row.height}", row.differs])),
             row.keep,
         ),
