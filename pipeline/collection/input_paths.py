@@ -39,8 +39,8 @@ def local_path(path: str | Path) -> Path:
 def given_paths(paths: Paths) -> list[Path]:
     if is_frame(paths):
         raise PictierError("Give the DataFrame's column of paths, and not the whole of it.")
-    is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
-    given = [given_path(path) for path in ([paths] if is_one else paths)]  # type: ignore[list-item,union-attr]
+    listed = paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    given = list(map(given_path, listed))
     if not given:
         raise PictierError("No image was given.")
     return given

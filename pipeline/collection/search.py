@@ -16,7 +16,7 @@ from pictier.pipeline.collection.storage.schema import FileRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.images import Skipped, Source, tell_of_skipped
 from pictier.pipeline.datasets.item import Listing
-from pictier.pipeline.model.extractor import Embedder, FileFeatures, hash_images, stats_of
+from pictier.pipeline.model.extractor import QUIET_QUERIES, Embedder, FileFeatures, hash_images, stats_of
 from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.reranking import Reranking
 from pictier.pipeline.runtime import filesystem
@@ -34,7 +34,7 @@ from pictier.stages.index.engines.top_k import Neighbours
 from pictier.stages.index.rerank import Lookups, reranked
 from pictier.stages.protocols import Keypoints, WordDescriptor
 
-_QUIET_QUERIES, _QUIET_MATCHING = 100, 10  # up to this many, no progress is shown
+_QUIET_MATCHING = 10  # queries; up to this many, no progress is shown
 _COMPARED_WITH_AN_ARRAY = (
     3  # nearest pictures, as a recompressed copy may be nearer than the array's own file
 )
@@ -81,7 +81,7 @@ def describe_queries(
 
     A stored image gets its stored vectors, so it is at distance 0 from itself on any machine.
     """
-    runner = Runner(show_progress=len(listing.items) > _QUIET_QUERIES)
+    runner = Runner(show_progress=len(listing.items) > QUIET_QUERIES)
     names = [item.name for item in listing.items]
     for note in listing.notes:
         runner.tell(note)

@@ -61,6 +61,7 @@ from pictier.stages.threads import core_count
 
 # The most images and bytes of pixels in a batch. A pretrained model gets as many as its default `batch`.
 _BATCH_LIMITS, _MODEL_BATCH_LIMITS = (32, 48_000_000), (128, 96_000_000)
+QUIET_QUERIES = 100  # up to this many, no progress is shown
 _LOOKED_UP_AT_ONCE = 2048
 _DIGESTS_KEY = fingerprint("digests of members")
 _SECONDS = struct.Struct("<f")  # the start of a task's cached row
@@ -396,7 +397,7 @@ class Embedder:
 
 
 def embed(levels: Levels, loading: Loading, images: Images) -> Embeddings:
-    """Both levels' vectors of some images. Nothing is cached, printed or written.
+    """Both levels' vectors of some images. Nothing is cached or written.
 
     Parameters
     ----------
@@ -418,8 +419,9 @@ def embed(levels: Levels, loading: Loading, images: Images) -> Embeddings:
     ]
     if not sources:
         raise PictierError("There is no image to describe.")
-    embedder = Embedder(levels, loading, Runner(show_progress=False))
-    names, found = [source.item.name for source in sources], embedder.read(sources)
+    embedder = Embedder(levels, loading, Runner(show_progress=len(sources) > QUIET_QUERIES))
+    with embedder.showing_progress(len(sources)):
+        names, found = [source.item.name for source in sources], embedder.read(sources)
     for name, own in zip(names, found, strict=True):
         if own.reason:
             raise PictierError(f"{name} can't be read: {own.reason}")
