@@ -72,13 +72,12 @@ def _launch(command: Command, jobs: list[Settings]) -> Iterator[Done]:
     session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
     if len(jobs) >= _LONG_SWEEP:
         session.writer.expect_many_runs()
-    entry = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     # With this variable Hydra raises, in place of printing a traceback and exiting.
     with temporary_environment({"HYDRA_FULL_ERROR": "1"}), session.writer:
         try:
             with own_hydra(), activity("Running jobs", len(jobs)) as session.count_jobs:
-                entry()
+                hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)()
         except _Stop as stop:
             raise stop.args[0] from None
         finally:
