@@ -56,7 +56,8 @@ def follow(page, pictier, names=None):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/collections.md"])
-def test_collections(page, pictier, readers_folder):
+def test_collections(page, pictier, readers_folder, monkeypatch):
+    monkeypatch.setattr("pictier.pipeline.report.sweep_report.write_reports", lambda _: None)  # slow figures
     printed = follow(page, pictier)
     (found,) = (out for command, out in printed.items() if command.startswith("search"))
     assert {Path(row["path"]).parent.name for row in parse_csv(found)} == {"dots"}
