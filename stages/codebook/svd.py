@@ -1,11 +1,15 @@
 """Singular values and vectors from the Gram matrix of a matrix's shorter side, built in blocks."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Vectors, blocks
 from pictier.stages.threads import Mapper, blas_threads_as_pool
 
 _BLOCK_VALUES = 1 << 22
+_BAND_ROWS = 256  # of a Gram matrix, for one thread at a time
 _LARGEST_EXACT = 1024
 POWER_STEPS = 4
 # Below this share of the Frobenius norm, a singular value is the rounding of float32 data.
@@ -36,9 +40,7 @@ def singular_directions(
         return (x[:, part] - offset[part]).T if wide else x[part] - offset
 
     with blas_threads_as_pool() as spread:
-        gram = np.zeros((side, side))
-        for product in spread(lambda part: _gram(slab(part)), parts):
-            gram += product
+        gram = _gram(map(slab, parts), side, spread)
         if count is not None and side > max(_LARGEST_EXACT, 3 * count):
             squares, vectors = _leading_eigenpairs(gram, count, seed, steps, spread)
         else:
@@ -54,15 +56,24 @@ def singular_directions(
 
 def isometric_rows(x: Vectors) -> Vectors:
     """(N, D) -> (N, N) with the same distances between rows: X Xᵀ = V Λ Vᵀ gives the rows of V √Λ."""
-    gram = np.zeros((len(x), len(x)))
-    for part in blocks(x.shape[1], max(_BLOCK_VALUES // len(x), 1)):
-        gram += _gram(x[:, part].T.astype(np.float64))
-    squares, vectors = np.linalg.eigh(gram)
+    slabs = (x[:, part].T.astype(np.float64) for part in blocks(x.shape[1], max(_BLOCK_VALUES // len(x), 1)))
+    squares, vectors = np.linalg.eigh(_gram(slabs, len(x), map))
     return np.ascontiguousarray(vectors * np.sqrt(np.maximum(squares, 0)), np.float32)
 
 
-def _gram(columns: Array) -> Array:
-    return columns.T @ columns
+def _gram(slabs: Iterable[Array], side: int, spread: Mapper) -> Array:
+    """Σ SᵀS, by bands of its lower triangle. A whole product for each slab would take far more memory."""
+    gram, bands = np.zeros((side, side)), blocks(side, _BAND_ROWS)[::-1]  # the longest first
+
+    def add(slab: Array, rows: slice) -> None:
+        gram[rows, : rows.start] += slab[:, rows].T @ slab[:, : rows.start]
+        gram[rows, rows] += slab[:, rows].T @ slab[:, rows]
+
+    for slab in slabs:
+        list(spread(partial(add, slab), bands))
+    for rows in bands:
+        gram[: rows.start, rows] = gram[rows, : rows.start].T
+    return gram
 
 
 def _leading_eigenpairs(
