@@ -1,6 +1,6 @@
 """What `copies` and `check` measure in each picture: its quality, its file's traits and its signature.
 
-Decoding a large file costs far more than measuring it. So a collection measures such a file while it has the
+Decoding a large file costs more than measuring it. So a collection measures such a file while it has the
 pixels for the descriptors, and caches the result. Any other file waits until someone looks for copies.
 """
 
@@ -20,7 +20,8 @@ from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.loader import decodes_alike
 
 _MEASUREMENTS = np.dtype([("quality", QUALITY), ("traits", "u1", 2), ("signature", SIGNATURE)])
-# From this size on, measuring adds little to a file's share of a build. Chosen on JPEGs of 12 megapixels.
+# From this size on, decoding a file again would take about twice as long as measuring it. Chosen on a mosaic
+# of 12 megapixels, saved as JPEGs of several qualities.
 _LARGE_FILE_BYTES = 2**21
 
 
