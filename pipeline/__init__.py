@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from pictier.stages.lazy_imports import lazy_imports
 
-__all__ = ["Collection", "datasets", "load_model", "run_experiment"]
+__all__ = ["Collection", "datasets", "load_model", "run_experiment", "save_model"]
 
 if TYPE_CHECKING:
     from pictier.pipeline import datasets
     from pictier.pipeline.collection.api import Collection
-    from pictier.pipeline.commands.python_api import run_experiment
+    from pictier.pipeline.commands.python_api import run_experiment, save_model
     from pictier.pipeline.model.mlflow_model import load_model
 else:
     # On first use, so that `pictier --help` doesn't wait for NumPy and OpenCV.

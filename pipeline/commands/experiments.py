@@ -130,12 +130,17 @@ def model(
     config_dir: Path | None,
 ) -> None:
     """Save a two-level result's fitted model as an MLflow model."""
-    from pictier.pipeline.experiment.model_export import export_model
-    from pictier.pipeline.runtime.files import absolute
-    from pictier.pipeline.tracking.store import Store
+    from pictier.pipeline.commands.python_api import save_model
 
-    store = Store(runs_dir, tracking_uri, create=False)
-    uri = export_model(store, result, absolute(folder), register, images, config_dir and absolute(config_dir))
+    uri = save_model(
+        result,
+        folder,
+        register=register,
+        runs_dir=runs_dir,
+        tracking_uri=tracking_uri,
+        images=images,
+        config_dir=config_dir,
+    )
     say(f"Saved the model in {folder}{f', and registered it as {uri}' if uri else ''}.")
 
 

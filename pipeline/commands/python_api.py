@@ -1,4 +1,4 @@
-"""`pictier run`, for Python."""
+"""`pictier run` and `pictier model`, for Python."""
 
 from __future__ import annotations
 
@@ -79,3 +79,60 @@ def run_experiment(
         with run_jobs(command) as done, activity("Writing the report"):
             write_reports(done)
         return Results(frame_of(done.session.with_run_ids(row for _, rows in done.jobs for row in rows)))
+
+
+def save_model(
+    result: str,
+    folder: str | Path,
+    *,
+    register: str | None = None,
+    runs_dir: str | Path = "runs",
+    tracking_uri: str | None = None,
+    images: str | Path | None = None,
+    config_dir: str | Path | None = None,
+) -> str | None:
+    """Save the fitted model of a two-level result as an MLflow model, as `pictier model` does.
+
+    The model is fitted again, mostly from the cache, so the result's images must still be at hand.
+
+    Parameters
+    ----------
+    result : str
+        The result's `key` or its `run_id`. The first few characters are enough.
+    folder : str or Path
+        A new or empty folder for the model, which `load_model` reads.
+    register : str, optional
+        A name under which the model is also added to MLflow's registry.
+    runs_dir : str or Path
+        The folder of the MLflow store that holds the result, and of the cache.
+    tracking_uri : str, optional
+        Another MLflow store that holds the result.
+    images : str or Path, optional
+        Where the result's images are now, if they have moved.
+    config_dir : str or Path, optional
+        Where any parts of your own are now, if they have moved.
+
+    Returns
+    -------
+    str or None
+        The model's URI in the registry, or None if it was not to be registered.
+
+    Raises
+    ------
+    PictierError
+        If there is no such result, its images have changed or have no labels, or the folder is in use.
+
+    Examples
+    --------
+    >>> settings = {"index.rule": "graph", "evaluate.methods": ["two_level"]}
+    >>> results = pictier.run_experiment(settings, images="photos")
+    >>> pictier.save_model(results.key[0], "saved", register="patterns")
+    'models:/patterns/1'
+    """
+    with without_telemetry(), activity("Saving the model"):
+        from pictier.pipeline.experiment.model_export import export_model
+        from pictier.pipeline.tracking.store import Store
+
+        store = Store(Path(runs_dir), tracking_uri, create=False)
+        moved = (absolute(path) if path else None for path in (images, config_dir))
+        return export_model(store, result, absolute(folder), register, *moved)

@@ -1,6 +1,7 @@
 """What `run_experiment` returns: a DataFrame of results that plots a score against a setting."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -67,6 +68,10 @@ class ResultPlots(PlotAccessor):
             chosen by, which is `"harmonic_f"` unless `evaluate.select_by` is set.
         ax : matplotlib.axes.Axes or sequence of Axes, optional
             Where to draw, with one panel on each. By default a new figure is made.
+        *args
+            Further arguments for `DataFrame.plot`.
+        **kwargs
+            Further keyword arguments for `DataFrame.plot`.
 
         Returns
         -------
@@ -91,11 +96,6 @@ class Results(pd.DataFrame):
 
     Its columns are those of `pictier results`. A selection of its rows is a `Results` too.
 
-    Attributes
-    ----------
-    plot : ResultPlots
-        Call it to plot a score against the radius or k.
-
     Examples
     --------
     >>> results = pictier.run_experiment({"index.rule": "graph", "evaluate.controls": False}, images="photos")
@@ -110,7 +110,56 @@ class Results(pd.DataFrame):
 
     @property
     def plot(self) -> ResultPlots:
+        """Call it to plot a score, as in `results.plot("radius", score="classification_f")`."""
         return ResultPlots(self)
+
+    def summary(
+        self,
+        format: str = "markdown",
+        *,
+        rows: str | Sequence[str] = (),
+        columns: str | Sequence[str] = (),
+        score: str | None = None,
+        against: str | None = None,
+    ) -> str:
+        """Make a table for a paper from these results, as `pictier results --summary` does from all.
+
+        Each row gives a setting's mean scores over the seeds and folds, and its difference from a baseline.
+
+        Parameters
+        ----------
+        format : {"markdown", "latex", "csv"}
+            The table's format. LaTeX needs the packages booktabs and graphicx.
+        rows : str or list of str, optional
+            The names of the rows to show, in order. `*` stands for any text, and "chosen" for the setting
+            that is chosen on validation.
+        columns : str or list of str, optional
+            The scores to show, and any of "n", "against", "difference" and "interval".
+        score : str, optional
+            The score whose difference is shown. The default is `classification_f`, or `map` for retrieval
+            and `ari` for clustering.
+        against : str, optional
+            The name of the row that all others are compared with. By default each has its own baseline.
+
+        Returns
+        -------
+        str
+            The text of the table. To render it in a notebook, pass it to `IPython.display.Markdown`.
+
+        Examples
+        --------
+        >>> results = pictier.run_experiment({"evaluate.methods": ["flat"]}, images="photos")
+        >>> print(results.summary(rows="flat gist", columns="top1_accuracy"))
+        ### photos...
+        | Setting | Top-1 accuracy |
+        | --- | ---: |
+        | flat gist | 1.000 |
+        ...
+        """
+        from pictier.pipeline.report.summary import summary_text
+
+        rows, columns = ([names] if isinstance(names, str) else names for names in (rows, columns))
+        return summary_text(pd.DataFrame(self), format, against, score, rows, columns)
 
 
 def _plot(rows: pd.DataFrame, x: str | None, score: str | None, ax: Any) -> "Axes | list[Axes]":

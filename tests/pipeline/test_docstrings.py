@@ -18,8 +18,6 @@ from PIL import Image
 from synthetic import draw, write_folder
 
 import pictier
-from pictier.pipeline.experiment.model_export import export_model
-from pictier.pipeline.tracking.store import Store
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 MODULES = [
@@ -50,7 +48,7 @@ def write_model(database):
     Path("runs").mkdir()
     shutil.copy(database, "runs")
     rows = pictier.run_experiment(["index.rule=graph", "evaluate.methods=[two_level]"], images="photos")
-    export_model(Store(Path("runs")), rows.key[0], Path("my-model").absolute(), None, None, None)
+    pictier.save_model(rows.key[0], "my-model")
 
 
 @pytest.fixture
