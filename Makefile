@@ -39,6 +39,7 @@ ui: install
 
 test: lint $(VENV)/timm
 	$(PYTEST) $(ARGS)
+	$(MAKE) docs
 
 quick: $(VENV)/installed-all
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -76,6 +77,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/installed-docs: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[docs]"
+	$(COMPILE)
 	touch $@ $(VENV)/installed
 
 $(VENV)/installed-bench: pyproject.toml constraints.txt | $(BIN)/python

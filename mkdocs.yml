@@ -14,6 +14,10 @@ validation:
 
 nav:
   - Home: index.md
+  - Tutorials:
+      - From a sweep to a served model: tutorials/sweep.md
+      - From photos to a clean, labelled set: tutorials/labelling.md
+      - Place recognition: tutorials/places.md
   - Manual:
       - glossary.md
       - Experiments: [experiments.md, retrieval.md, scores.md, reports.md, configuration.md, models.md]

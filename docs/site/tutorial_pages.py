@@ -10,8 +10,10 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+from markdown import markdown
 from mkdocs.structure.files import File
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 TUTORIALS = sorted((REPOSITORY / "docs" / "tutorials").glob("*.ipynb"))
@@ -22,7 +24,10 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 def run(tutorial, folder):
     """Runs the notebook in a fresh kernel that works in `folder`. Stores and returns it with its outputs."""
     notebook = nbformat.read(tutorial, as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": folder}}, coalesce_streams=True).execute()
+    with tempfile.TemporaryDirectory() as sockets:  # which, unlike ports, no other process can take first
+        kernel = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}})
+        client = NotebookClient(notebook, config=kernel, coalesce_streams=True)
+        client.execute(cwd=folder)
     # The reader's folder is another one, so paths are shown from it.
     text = nbformat.writes(notebook).replace(f"{Path(folder).resolve()}/", "")
     _OUTPUTS.mkdir(parents=True, exist_ok=True)
@@ -52,8 +57,7 @@ def _page(notebook, name):
             parts.append(cell.source)
             continue
         parts.append(f"```python\n{cell.source}\n```")
-        if shown := "".join(map(_as_html, cell.outputs)):
-            parts.append(f'<div class="output">{shown}</div>')
+        parts += [f'<div class="output">{shown}</div>' for shown in map(_as_html, cell.outputs) if shown]
     parts.insert(1, f'<a class="md-button" href="{name}" download>Download this notebook</a>')
     return "\n\n".join(parts)
 
@@ -62,6 +66,8 @@ def _as_html(output):
     data = {"text/plain": output.text} if output.output_type == "stream" else output.data
     if "text/html" in data:
         return data["text/html"]
+    if "text/markdown" in data:
+        return markdown(data["text/markdown"], extensions=["tables"])
     if "image/png" in data:
         return (
             f'<img alt="{html.escape(data["text/plain"])}" src="data:image/png;base64,{data["image/png"]}">'
