@@ -13,7 +13,6 @@ from benchmarks.commands import PICTIER, emptied
 from benchmarks.harness import DATA, SCRATCH, Row
 from pictier.pipeline import Collection
 from pictier.pipeline.experiment.results import read_results
-from pictier.pipeline.tracking.store import Store
 
 PHOTOS = DATA / "five_domains"
 SEEDS = range(10)
@@ -87,7 +86,7 @@ def validation() -> Iterator[Row]:
             ]
             command = [PICTIER, "run", "--images", str(PHOTOS), "evaluate.methods=[two_level]", *settings]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        rows = read_results(Store(runs)).sort_values(["validation_f", "categories"], ascending=[False, True])
+        rows = read_results(runs).sort_values(["validation_f", "categories"], ascending=[False, True])
         by_seed = rows.groupby("seed").harmonic_f
         loss = (by_seed.max() - by_seed.first()).mean()
         yield Row(

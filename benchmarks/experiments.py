@@ -67,7 +67,7 @@ def tuning() -> Iterator[Row]:
         runs = emptied(f"five-domains-{preset}")
         images = ["--images", DATA / "five_domains", "dataset.size=224"]
         seconds = watch("run", f"experiment={preset}", *images, f"runs_dir={runs}").seconds
-        best = chosen_row(prepared(read_results(Store(runs))))
+        best = chosen_row(prepared(read_results(runs)))
         scores = ", ".join(f"{name} {best[name]:.3f}" for name in TUNING_SCORES)
         outcomes.append((seconds, best.validation_f, f"{seconds:.0f} s; {best.label}: {scores}"))
     whole, tuned = outcomes

@@ -16,7 +16,6 @@ from pictier.pipeline.model.level import level_pair
 from pictier.pipeline.model.training import Training, fit_transform, read_images
 from pictier.pipeline.runtime.cache import Cache
 from pictier.pipeline.runtime.runner import Runner
-from pictier.pipeline.tracking.store import Store
 from pictier.stages.extract import Loading
 
 ENCODERS = ("bag", "vlad", "fisher", "edge_vlad")
@@ -43,7 +42,7 @@ def _run(runs: Path, *overrides: str) -> float:
 
 
 def _flat_rows(runs: Path) -> list[dict]:
-    return read_results(Store(runs)).query("method == 'flat'").to_dict("records")
+    return read_results(runs).query("method == 'flat'").to_dict("records")
 
 
 def encoders() -> Iterator[Row]:

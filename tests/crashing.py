@@ -137,7 +137,7 @@ def state(command, folder):
         )
         for run in runs
     }
-    scores = scores_by_key(read_results(store).map(str).to_dict("records"))
+    scores = scores_by_key(read_results(store.runs_dir).map(str).to_dict("records"))
     return {key: (names, scores.get(key)) for key, names in artifacts.items()}
 
 

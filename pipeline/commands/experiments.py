@@ -101,9 +101,8 @@ def results(
             "--format, --against, --score, --rows and --columns can only be used with --summary."
         )
     from pictier.pipeline.experiment.results import plain_rows, read_results
-    from pictier.pipeline.tracking.store import Store
 
-    frame = read_results(Store(runs_dir, tracking_uri, create=False))
+    frame = read_results(runs_dir, tracking_uri)
     if summary:
         from pictier.pipeline.report.summary import summary_text
 

@@ -41,6 +41,7 @@ _HIDDEN_KEYS = (
     "open_set",
     "config_dir",
 )
+_USUAL_HYDRA_PARTS = {"launcher": "basic", "sweeper": "basic", "job_logging": "none", "hydra_logging": "none"}
 _SHARED_KEYS = ("precision",)  # descriptors take them in
 _INDEX_GROUPS: tuple[Group, ...] = ("rule", "engine")
 _PATH_KEYS = {
@@ -150,6 +151,13 @@ class Command:
                 "This command can't run a sweep. Use a preset that has one value for each setting."
             )
         return self.jobs()[0]
+
+    @property
+    def uses_hydras_runtime(self) -> bool:
+        """Whether it asks Hydra for more than settings: for a launcher, callbacks, logging or variables."""
+        own, usual = self._hydra, _USUAL_HYDRA_PARTS
+        has_other_parts = any(own.runtime.choices[f"hydra/{group}"] != name for group, name in usual.items())
+        return has_other_parts or bool(own.callbacks or own.job.env_set or own.verbose)
 
     def _config_loader(self) -> ConfigLoader:
         """Lists a group's options for glob(), which doesn't look in hydra.searchpath."""

@@ -1,4 +1,4 @@
-"""`pictier run`: checks every job, hands them to Hydra's launcher, and gathers their results."""
+"""`pictier run`: checks every job, runs them here or through Hydra's launcher, and gathers their results."""
 
 import json
 import re
@@ -49,8 +49,25 @@ class Done(NamedTuple):
 def run_jobs(command: Command) -> Iterator[Done]:
     """Runs the command's jobs. Their last results may still be being logged until the block ends."""
     jobs = command.jobs()
-    with (_tune if any(job.tune for job in jobs) else _launch)(command, jobs) as done:
+    run = _tune if any(job.tune for job in jobs) else _launch if command.uses_hydras_runtime else _run_in_turn
+    with run(command, jobs) as done:
         yield done
+    done.session.writer.leave_listing()
+
+
+@contextmanager
+def _run_in_turn(command: Command, jobs: list[Settings]) -> Iterator[Done]:
+    """Hydra's basic launcher would do the same, but only after composing each job's settings twice more."""
+    from pictier.pipeline.experiment.job import run_job
+    from pictier.pipeline.experiment.session import Session
+
+    session, overrides = Session(jobs[0], check_jobs(jobs), command.line), command.job_overrides()
+    keys = _swept_keys(overrides)
+    if len(jobs) >= _LONG_SWEEP:
+        session.writer.expect_many_runs()
+    with session.writer:
+        rows = [run_job(job, session, _swept(own, keys)) for job, own in zip(jobs, overrides, strict=True)]
+        yield Done(list(zip(jobs, rows, strict=True)), [], session)
 
 
 @contextmanager
@@ -70,8 +87,6 @@ def _launch(command: Command, jobs: list[Settings]) -> Iterator[Done]:
     (folder / _COMMAND_RECORD).write_text(command.line, encoding="utf-8")
     (folder / _SWEPT_RECORD).write_text(json.dumps(_swept_keys(command.job_overrides())), encoding="utf-8")
     session = _session(str(folder), jobs[0], listings)  # a wrong store fails here, once, and not in each job
-    if len(jobs) >= _LONG_SWEEP:
-        session.writer.expect_many_runs()
     argv, sys.argv = sys.argv, ["pictier", *["--multirun"] * command.multirun, *arguments]
     # With this variable Hydra raises, in place of printing a traceback and exiting.
     with temporary_environment({"HYDRA_FULL_ERROR": "1"}), session.writer:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -10,7 +11,8 @@ from pictier.pipeline.experiment.baseline_choice import FlatSearches, has_baseli
 from pictier.pipeline.experiment.row_options import joint_names, options_by_setting
 from pictier.pipeline.experiment.scores import SCORES, scores_with
 from pictier.pipeline.runtime.csv_text import csv_text
-from pictier.pipeline.tracking.records import KEY_TAG, RunValues
+from pictier.pipeline.tracking.records import KEY_TAG, RunValues, StoredRun
+from pictier.pipeline.tracking.run_listing import runs_of_kind
 from pictier.stages.errors import PictierError
 
 if TYPE_CHECKING:
@@ -128,8 +130,11 @@ def _metrics(names: Iterable[str]) -> dict[str, type]:
 
 
 def row_of(run: "Run") -> Row:
-    values = RunValues(run.data.params, run.data.metrics, run.data.tags)
-    return row_of_values(values) | {"run_id": run.info.run_id}
+    return _stored_row(StoredRun.of(run))
+
+
+def _stored_row(run: StoredRun) -> Row:
+    return row_of_values(run.values) | {"run_id": run.info.run_id}
 
 
 def row_of_values(values: RunValues) -> Row:
@@ -178,8 +183,8 @@ def find_two_level_result(store: "Store", name: str) -> "Run":
     return run
 
 
-def read_results(store: "Store") -> pd.DataFrame:
-    return frame_of(map(row_of, store.runs_of_kind(RESULT_KIND)))
+def read_results(runs_dir: str | Path, tracking_uri: str | None = None) -> pd.DataFrame:
+    return frame_of(map(_stored_row, runs_of_kind(RESULT_KIND, runs_dir, tracking_uri)))
 
 
 def frame_of(rows: Iterable[Row]) -> pd.DataFrame:

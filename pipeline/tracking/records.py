@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pictier.pipeline.runtime.files import encodable
 
-if TYPE_CHECKING:  # it imports the stages, which the process that logs does not need
+if TYPE_CHECKING:  # the process that logs needs no stages, and a command that only reads needs no MLflow
+    from mlflow.entities import Run, RunInfo
+
     from pictier.pipeline.runtime.runner import Artifacts
 
 KEY_TAG = "pictier.key"
@@ -32,6 +34,27 @@ class RunValues(NamedTuple):
     params: Mapping[str, str]
     metrics: Mapping[str, float]
     tags: Mapping[str, str]
+
+
+class RunIdentity(NamedTuple):
+    run_id: str
+    run_name: str
+    experiment_id: str
+
+    @classmethod
+    def of(cls, info: RunInfo) -> RunIdentity:
+        return cls(info.run_id, info.run_name, info.experiment_id)
+
+
+class StoredRun(NamedTuple):
+    """What we read of MLflow's `Run`, as plain data."""
+
+    info: RunIdentity
+    values: RunValues
+
+    @classmethod
+    def of(cls, run: Run) -> StoredRun:
+        return cls(RunIdentity.of(run.info), RunValues(run.data.params, run.data.metrics, run.data.tags))
 
 
 @dataclass(frozen=True)

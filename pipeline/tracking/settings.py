@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+FORMAT = 1  # of the runs
 DATABASE = "mlflow.db"
 UI_RUNS_VARIABLE = "PICTIER_UI_RUNS_DIR"  # how `pictier ui` tells its plugin which folder it serves
 

@@ -15,14 +15,14 @@ from mlflow.exceptions import MlflowException
 from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.tracking.connection import FOLDER_TAG, connect, follow_move, mlflow_call, open_database
 from pictier.pipeline.tracking.records import KEY_TAG, KIND_TAG, RunRecord
-from pictier.pipeline.tracking.settings import DATABASE, artifact_location, store_lock
+from pictier.pipeline.tracking.settings import DATABASE, FORMAT, artifact_location, store_lock
 from pictier.stages.errors import PictierError
 
-FORMAT = 1
 FORMAT_TAG = "pictier.format"
 DATA_TAG = "pictier.data"
 _OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
 _FINISHED = "attributes.status = 'FINISHED'"
+_ANY_FINISHED = f"tags.`{KEY_TAG}` LIKE '%' AND {_FINISHED}"
 
 
 class Store:
@@ -38,8 +38,10 @@ class Store:
         self._is_local = not tracking_uri
         if create:
             self.runs_dir.mkdir(parents=True, exist_ok=True)
-        # A first run that broke off before it had made the database has left Hydra's folder.
-        elif self._is_local and not any((self.runs_dir / name).exists() for name in (DATABASE, "hydra")):
+        # A first run that broke off before it had made the database has left the cache, or Hydra's folder.
+        elif self._is_local and not any(
+            (self.runs_dir / name).exists() for name in (DATABASE, "cache", "hydra")
+        ):
             raise PictierError(
                 f"There are no runs in {self.runs_dir}. Give --runs-dir, or use pictier run first."
             )
@@ -82,9 +84,14 @@ class Store:
         return list(self._search(f"tags.`{KIND_TAG}` = '{kind}' AND {_FINISHED}"))
 
     @mlflow_call()
+    def all_finished(self) -> list[Run]:
+        """Oldest first."""
+        return list(self._search(_ANY_FINISHED))
+
+    @mlflow_call()
     def newest(self, count: int) -> list[Run]:
         """At most that many finished runs, newest first."""
-        runs = self._search(f"tags.`{KEY_TAG}` LIKE '%' AND {_FINISHED}", "DESC", max_results=count)
+        runs = self._search(_ANY_FINISHED, "DESC", max_results=count)
         return list(itertools.islice(runs, count))
 
     @mlflow_call()

@@ -5,6 +5,7 @@ raised by the next call that gives it more or waits for it. In a long sweep the 
 `StoreProcess`, which has another core to run on.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +17,16 @@ from typing import TYPE_CHECKING, Any
 
 from pictier.pipeline.runtime.console import say
 from pictier.pipeline.runtime.files import absolute
-from pictier.pipeline.tracking.records import KEY_TAG, RunRecord, RunValues, TagChange, changed_tags
+from pictier.pipeline.tracking.records import (
+    KEY_TAG,
+    RunIdentity,
+    RunRecord,
+    RunValues,
+    StoredRun,
+    TagChange,
+    changed_tags,
+)
+from pictier.pipeline.tracking.run_listing import listed_runs, renew_listing
 from pictier.pipeline.tracking.settings import CLIENT_SETTINGS, DATABASE, environment_defaults, store_lock
 from pictier.pipeline.tracking.store_process import StoreProcess
 from pictier.stages.arrays import blocks
@@ -24,8 +34,6 @@ from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
 
 if TYPE_CHECKING:
-    from mlflow.entities import Run, RunInfo
-
     from pictier.pipeline.tracking.store import Store
 
 # Runs read in one search at the start. Those of `make sweep` take 1 ms each, against 2 to 5 ms key by key.
@@ -47,24 +55,27 @@ class BackgroundWriter:
         self._failure: BaseException | None = None
         self._environment = ExitStack()
         self._last_start, self._runs_until_process = 0, _RUNS_BEFORE_A_PROCESS
-        self._is_local = not tracking_uri
+        self._tracking_uri = tracking_uri
+        self._opened: Store | None = None
+        self._opening = threading.Lock()
         self._process: StoreProcess | None = None
         # By key: what each run will hold, tag changes not yet queued, and what is stored.
         self._values: dict[str, RunValues] = {}
         self._changes: dict[str, list[TagChange]] = {}
-        self._infos: dict[str, RunInfo] = {}
+        self._infos: dict[str, RunIdentity] = {}
         self._stored_tags: dict[str, Mapping[str, str]] = {}
         self._knows_every_run = True
 
-        if tracking_uri or (self.runs_dir / DATABASE).exists():
-            self._open(tracking_uri)  # now, as no work starts before we know what is finished
-            runs = self._store.newest(_PREFETCHED_RUNS)
-            self._knows_every_run = len(runs) < _PREFETCHED_RUNS
-            for run in runs:
-                self._remember(run)
-        else:
+        if not tracking_uri and not (self.runs_dir / DATABASE).exists():
             self.runs_dir.mkdir(parents=True, exist_ok=True)
-            self._submit(lambda: self._open(None))
+            self._submit(lambda: self._store)
+            return
+        runs = None if tracking_uri else listed_runs(self.runs_dir)
+        if runs is None:  # no work starts before we know what is finished
+            runs = list(map(StoredRun.of, self._store.newest(_PREFETCHED_RUNS)))
+            self._knows_every_run = len(runs) < _PREFETCHED_RUNS
+        for run in runs:
+            self._remember(run)
 
     def __enter__(self) -> "BackgroundWriter":
         return self
@@ -91,10 +102,10 @@ class BackgroundWriter:
     def finished(self, key: str) -> RunValues | None:
         """What the run with that key holds, or will hold once the queue reaches it."""
         if key not in self._values and not self._knows_every_run and (run := self._store.finished(key)):
-            self._remember(run)
+            self._remember(StoredRun.of(run))
         return self._values.get(key)
 
-    def info(self, key: str) -> "RunInfo":
+    def info(self, key: str) -> RunIdentity:
         """The run's id and name. Ask after `wait`, or from a later record's links or a tag change."""
         return self._infos[key]
 
@@ -113,9 +124,9 @@ class BackgroundWriter:
         def write() -> None:
             self._runs_until_process -= 1
             if self._runs_until_process == 0 and thread_count() > 1:
-                self._process = StoreProcess(self.runs_dir, None if self._is_local else self._store.uri)
+                self._process = StoreProcess(self.runs_dir, self._tracking_uri and self._store.uri)
             info = self._call("publish", experiment(self._store), ready.resolved(), start)
-            self._infos[record.key] = info
+            self._infos[record.key] = RunIdentity.of(info)
             if info.start_time != start:  # another process has logged it, and may be logging others
                 self._knows_every_run = False
 
@@ -158,17 +169,27 @@ class BackgroundWriter:
         self._raise_failure()
         # A launcher's workers may have logged meanwhile, and made experiments.
         self._knows_every_run = False
-        self._store.refresh()
+        if self._opened:
+            self._opened.refresh()
 
-    def _open(self, tracking_uri: str | None) -> None:
-        from pictier.pipeline.tracking.store import Store
+    def leave_listing(self) -> None:
+        """Spares the next command MLflow's start, unless the store is too large to be read again quickly."""
+        if self._opened and not self._tracking_uri and len(self._values) < _PREFETCHED_RUNS:
+            renew_listing(self.store)
 
-        self._store = Store(self.runs_dir, tracking_uri)
+    @property
+    def _store(self) -> "Store":
+        """Opened when first needed. A sweep that finds all its rows in the listing never needs it."""
+        with self._opening:
+            if self._opened is None:
+                from pictier.pipeline.tracking.store import Store
 
-    def _remember(self, run: "Run") -> None:
-        key = run.data.tags[KEY_TAG]
-        self._values[key] = RunValues(run.data.params, run.data.metrics, run.data.tags)
-        self._infos[key], self._stored_tags[key] = run.info, run.data.tags
+                self._opened = Store(self.runs_dir, self._tracking_uri)
+            return self._opened
+
+    def _remember(self, run: StoredRun) -> None:
+        key = run.values.tags[KEY_TAG]
+        self._infos[key], self._values[key], self._stored_tags[key] = *run, run.values.tags
 
     def _write_tags(self, changes: Mapping[str, list[TagChange]]) -> None:
         """A repeated sweep changes nothing, and then nothing is read or written."""
@@ -199,7 +220,7 @@ class BackgroundWriter:
             self._process.close()
         self._process, self._runs_until_process = None, _RUNS_BEFORE_A_PROCESS
 
-    def _submit(self, task: Callable[[], None], size: int = 0) -> None:
+    def _submit(self, task: Callable[[], object], size: int = 0) -> None:
         self._raise_failure()
         if not self._queue:
             # Held until `wait`, since it is not safe for the thread to change the environment.
@@ -210,7 +231,7 @@ class BackgroundWriter:
             self._queue.popleft()[0].result()
         self._queue.append((self._thread.submit(self._run, task), size))
 
-    def _run(self, task: Callable[[], None]) -> None:
+    def _run(self, task: Callable[[], object]) -> None:
         if self._failure is None:
             try:
                 task()

@@ -62,7 +62,7 @@ def test_labels_change_neither_the_categories_nor_the_setting_shown(new_runs):
     for depth in (1, 0):
         runs = new_runs(f"runs{depth}")
         runs.run(*CLUSTERING, f"dataset.label_depth={depth}", "index.rule=radius", "index.radii=[0.3,1,3,20]")
-        frame, (stage,) = read_results(runs.store()), runs.logged("stage", stage="index")
+        frame, (stage,) = read_results(runs.folder), runs.logged("stage", stage="index")
         found.append((chosen_row(prepared(frame))["name"], runs.table(stage.info.run_id, "categories.csv")))
         assert ("The oracle is the setting with the best ARI" in headline(frame)) == bool(depth)
         assert ("The images have no labels" in headline(frame)) != bool(depth)

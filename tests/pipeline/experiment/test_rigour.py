@@ -44,7 +44,7 @@ def test_test_labels_and_test_images_change_no_choice_and_no_fitted_model(new_ru
         runs = new_runs(name)
         grid = ["descriptor@object=bag", "object.words=30", "lsa.k=3,8", "lsa.n=12", "index.radii=[2,4,6]"]
         runs.run("-m", "--images", "list.csv", *grid, "evaluate.methods=[two_level]")
-        frame = read_results(runs.store())
+        frame = read_results(runs.folder)
         models = {
             path.parent.name: {
                 name: value.tobytes() for name, value in np.load(path).items() if name != "seconds"

@@ -10,6 +10,7 @@ from running import QUICK
 
 from pictier.pipeline.tracking import writer as writer_module
 from pictier.pipeline.tracking.records import KEY_TAG, NOTE_TAG, RunRecord
+from pictier.pipeline.tracking.run_listing import runs_of_kind
 from pictier.pipeline.tracking.store import Store
 from pictier.pipeline.tracking.writer import BackgroundWriter
 from pictier.stages.errors import PictierError
@@ -139,3 +140,25 @@ def test_a_sweep_gives_each_row_its_run_and_each_run_its_report(runs, photos, ea
 def test_a_first_run_starts_without_waiting_for_mlflow():
     program = "import sys, pictier.pipeline.experiment.job; sys.exit('mlflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_listing_answers_without_mlflow_until_the_database_changes(runs, monkeypatch):
+    with BackgroundWriter(runs.folder) as writer:
+        promised = [publish(writer, key) for key in "ab"]
+    writer.leave_listing()
+    with monkeypatch.context() as patch:
+        patch.delattr(Store, "refresh")
+        assert [run.values for run in runs_of_kind("result", runs.folder)] == promised
+        with BackgroundWriter(runs.folder) as again:
+            assert publish(again, "b") == promised[1] and again.info("b") == writer.info("b")
+
+    runs.store().client.delete_run(writer.info("a").run_id)
+    assert not BackgroundWriter(runs.folder).finished("a")
+    assert [run.info for run in runs_of_kind("result", runs.folder)] == [writer.info("b")]
+    with BackgroundWriter(runs.folder) as later:
+        publish(later, "c")
+    assert [run.values.tags[KEY_TAG] for run in runs_of_kind("result", runs.folder)] == ["b", "c"]
+
+    (listing,) = runs.folder.glob("*.json")
+    listing.write_bytes(listing.read_bytes()[:-9])
+    assert len(runs_of_kind("result", runs.folder)) == 2
