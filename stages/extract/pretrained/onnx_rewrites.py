@@ -12,8 +12,7 @@ _RUNTIME_DOMAIN = "com.microsoft"
 _HEADS_FIRST = [0, 2, 1, 3]  # the transposition between (1, tokens, heads, width) and attention's own order
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Gelu", "Relu", "Sigmoid", "Tanh", "Erf")
 _NORMS = ("LayerNormalization", "RMSNormalization")
-# Seven bits, as AVX2's product of bytes saturates with eight. Rounding still varies with the processor.
-_LARGEST_WEIGHT_CODE = 63
+_LARGEST_WEIGHT_CODE = 127
 _LEAST_PEAK = np.float32(1e-20)
 # GELU's negative values are small, so they get only so many of the 256 codes. Chosen on DINOv2-small.
 _LOWEST_GELU, _GELU_ZERO = np.float32(-0.1701), 32
@@ -47,7 +46,7 @@ def quantise(model: ir.Model) -> None:
         if x not in inputs:
             inputs[x] = _quantised(add, x)
         codes, step, zero, token_steps = inputs[x]
-        steps = np.maximum(np.abs(layer.weights).max(axis=0), _LEAST_PEAK) / _LARGEST_WEIGHT_CODE
+        steps = _weight_steps(layer.weights)
         operands = [codes, np.round(layer.weights / steps).astype(np.int8), step, steps, zero, None]
         if token_steps is None:
             y = add("MatMulIntegerToFloat", *operands, layer.bias, domain=_RUNTIME_DOMAIN)
@@ -239,6 +238,16 @@ def _operands_by_token(node: ir.Node, tokens: int) -> list[int]:
         or (node.op_type == "Attention" and len(shapes) == 3 and not attributes.get_int("is_causal"))
     )
     return [0] if is_by_token and len(shapes[0]) == 3 else []
+
+
+def _weight_steps(weights: Array) -> Array:
+    """For each output. Without VNNI, x86 adds two neighbouring inputs' products in 16 bits, and saturates.
+
+    Those fit as long as the two weights' codes add up to at most 128, which leaves 1 for their rounding.
+    """
+    pairs = np.add.reduceat(weights, np.arange(0, len(weights), 2))
+    peaks = np.maximum(np.abs(weights).max(axis=0), np.abs(pairs).max(axis=0))
+    return np.maximum(peaks, _LEAST_PEAK) / _LARGEST_WEIGHT_CODE
 
 
 class _Quantised(NamedTuple):

@@ -19,9 +19,7 @@ from pictier.stages.extract.pretrained.model_files import ModelFiles
 from pictier.stages.extract.pretrained.preprocessing import Inputs, Prepare, probe_images, shapes_of
 from pictier.stages.threads import in_slices
 
-# Part of the identity of int8 vectors. It changes only if new ones can't be mixed with stored ones.
-CONVERSION_VERSION = 1
-_GRAPH_VERSION = 2  # it changes whenever cached graphs should be made again
+CONVERSION_VERSION = 2
 
 # A conversion that fails takes as long as one that works, so a model that runs on torch instead is not tried
 # again by every command. Not for longer, as any failure may pass, if only with a library's upgrade.
@@ -62,7 +60,7 @@ def onnx_runner(files: ModelFiles, prepare: Prepare, int8: bool, layer: int | No
     first, second = map(prepare, probe_images())
     if list(first) != ["pixel_values"] or shapes_of(first) != shapes_of(second):
         return None
-    identity = [_GRAPH_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
+    identity = [CONVERSION_VERSION, files.digest(), files.configuration_digest(), shapes_of(first), int8]
     identity += [layer] if layer else []
     folder = cache_folder(identity)
     convert = partial(_convert, files, first, second, int8, layer)
