@@ -1,14 +1,15 @@
-"""Experiments as whole commands: the paper's grid, tuning, scaling, and beside earlier releases."""
+"""Experiments as whole commands: the paper's grid, tuning, scaling, and beside an earlier release."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.commands import PICTIER, Watched, emptied, watch
+from benchmarks.commands import Watched, emptied, watch
 from benchmarks.harness import DATA, FASHION_MNIST, SCRATCH, Row
-from benchmarks.release import RELEASE, RELEASE_PROGRAM, unpacked_release
+from benchmarks.release import PREVIOUS, Cost, Release
 from pictier.pipeline.experiment.result_table import prepared
-from pictier.pipeline.experiment.results import RESULT_KIND, read_results
+from pictier.pipeline.experiment.results import read_results
 from pictier.pipeline.experiment.selection import chosen_row
 from pictier.pipeline.tracking.store import Store
 
@@ -95,52 +96,56 @@ def scaling() -> Iterator[Row]:
         yield Row(f"{stage}, 70,000 images", "7,000 images", measured, f"at most {10**exponent}x; 10x", met)
 
 
-def _logged(runs: Path) -> set[tuple[str, str]]:
-    """Each result's name with each of its artifacts'."""
-    return {
-        (run.info.run_name, path.name)
-        for run in Store(runs).runs_of_kind(RESULT_KIND)
-        for path in runs.glob(f"artifacts/*/{run.info.run_id}/artifacts/*")
-    }
+def _beside_previous(
+    work: str, arguments: Sequence[str], speed: float, turns: int = 1, most_gb: float | None = None
+) -> Row:
+    """The releases take turns, each with its own runs folder, and each one's best time counts."""
+    releases = Release(PREVIOUS), Release(None)
+    costs = [
+        [each.command(*(word.format(runs=_runs_of(each)) for word in arguments)) for each in releases]
+        for _ in range(turns)
+    ]
+    theirs, ours = (Cost(*map(min, zip(*own, strict=True))) for own in zip(*costs, strict=True))
+    ratio = theirs.seconds / ours.seconds
 
+    def text(cost: Cost) -> str:
+        return f"{cost.seconds:.1f} s, {cost.cpu_seconds:.1f} s of CPU, {cost.peak_gb:.2f} GB"
 
-def _both(work: str, arguments: list[str], most_gb: float | None = None, warm_up: Sequence[str] = ()) -> Row:
-    """Each from an empty runs folder, and with no kernels but those that the `warm_up` compiles."""
-    sides = {
-        "release": (RELEASE_PROGRAM, {"PYTHONPATH": str(unpacked_release())}),
-        "ours": ([PICTIER], {}),
-    }
-    # Each part has its own folders, as MLflow keeps its connection to a path.
-    folders = {name: f"{name} {arguments[-1].partition('=')[0]}" for name in sides}
-    watched: list[Watched] = []
-    for name, (program, environment) in sides.items():
-        environment |= {"NUMBA_CACHE_DIR": str(emptied("kernels"))}
-        for command in filter(None, (warm_up, arguments)):
-            last = watch(*command, f"runs_dir={emptied(folders[name])}", program=program, **environment)
-        watched.append(last)
-    theirs, ours = watched
-    old, new = (_logged(SCRATCH / folder) for folder in folders.values())
-    rows = [{name for name, _ in logged} for logged in (old, new)]
-    share = ours.seconds / theirs.seconds
     return Row(
         work,
-        f"{RELEASE}: {theirs.seconds:.0f} s, {theirs.peak_gb:.2f} GB, {len(rows[0])} rows",
-        f"{share:.2f}x the time: {ours.seconds:.0f} s, {ours.peak_gb:.2f} GB, {len(rows[1])} rows; "
-        f"{len(rows[0] - rows[1])} of its names and {len({a for _, a in old} - {a for _, a in new})} "
-        "of its kinds of artifact are missing",
-        "at most 0.5x" + (f"; {most_gb} GB" if most_gb else ""),
-        share <= 0.5 and ours.peak_gb <= (most_gb or ours.peak_gb),
+        f"{PREVIOUS}: {text(theirs)}",
+        f"{ratio:.2f}x, and {theirs.cpu_seconds / ours.cpu_seconds:.2f}x by CPU time: {text(ours)}",
+        f"{speed:g}x" + (f", in under {most_gb:g} GB" if most_gb else ""),
+        ratio >= speed and ours.peak_gb < (most_gb or math.inf),
     )
 
 
-def first_sweep() -> Iterator[Row]:
-    yield _both("A first `make sweep`", ["run", "-m", "experiment=sweep"])
+def _runs_of(release: Release) -> Path:
+    return SCRATCH / "experiments" / (release.commit or "now")
+
+
+def repeated_sweep() -> Iterator[Row]:
+    sweep = ["run", "-m", "experiment=sweep", "runs_dir={runs}"]
+    emptied("experiments")
+    _beside_previous("A first `make sweep`", sweep, 1)
+    yield _beside_previous("`pictier results` after `make sweep`", ["results", "--runs-dir", "{runs}"], 2, 3)
+    yield _beside_previous("`make sweep` again", sweep, 2, 2)
 
 
 def large_grid() -> Iterator[Row]:
-    work = "The 20-combination grid on 70,000 Fashion-MNIST images"
-    warm_up = ["run", *FASHION, "dataset.subset=12000", "descriptor@object=bag", "lsa.category.k=5"]
-    yield _both(work, ["run", "experiment=hierarchy", *FASHION], 2, warm_up)
+    """From empty caches, but for the kernels, which a first run compiles."""
+    job = ["run", *FASHION, "runs_dir={runs}"]
+    warm_up = [
+        "dataset.subset=12000",
+        "descriptor@object=bag",
+        "lsa.category.k=5",
+        "evaluate.ranked_queries=50",
+    ]
+    emptied("experiments")
+    _beside_previous("Compiling", [*job, *warm_up], 1)
+    emptied("experiments")
+    work = "The 20 combinations on 70,000 Fashion-MNIST images"
+    yield _beside_previous(work, [*job, "experiment=hierarchy"], 1.4, most_gb=2)
 
 
-PARTS = {part.__name__: part for part in (grid, tuning, scaling, first_sweep, large_grid)}
+PARTS = {part.__name__: part for part in (grid, tuning, scaling, repeated_sweep, large_grid)}

@@ -4,6 +4,7 @@ normalise_bag: true  # experiment=hierarchy
 aggregate_sampling: dense  # experiment=edge_vlad
 halvings: null  # experiment=edge_vlad
 open_set: false  # experiment=collection
+category_follows_object: false  # experiment=retrieval
 
 # Filled in by pictier.
 user_set: []  # the keys given on the command line, which are refused rather than shrunk to fit

@@ -3,6 +3,8 @@
 defaults:
   - override /descriptor@category: ${descriptor@object}
 
+category_follows_object: true
+
 index:
   rule: graph
   search: fused

@@ -39,6 +39,7 @@ _HIDDEN_KEYS = (
     "aggregate_sampling",
     "halvings",
     "open_set",
+    "category_follows_object",
     "config_dir",
 )
 _USUAL_HYDRA_PARTS = {"launcher": "basic", "sweeper": "basic", "job_logging": "none", "hydra_logging": "none"}
@@ -67,10 +68,19 @@ def settings_of(config: DictConfig) -> Settings:
     with _plain_errors():
         ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         _fill_in_index_parts(ours)
+        if ours.category_follows_object and "descriptor@category" not in ours.user_set:
+            _repeat_object_settings(ours)
         values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
     return Settings.parse(
         {key: value for key, value in values.items() if key not in _HIDDEN_KEYS + _SHARED_KEYS}
     )
+
+
+def _repeat_object_settings(config: DictConfig) -> None:
+    """The category level has the object level's descriptor, so it takes that one's settings from the user."""
+    for name in set(config.category) & set(config.object) - {"semantic_map"}:
+        if f"object.{name}" in config.user_set and f"category.{name}" not in config.user_set:
+            config.category[name] = config.object[name]
 
 
 def _fill_in_index_parts(config: DictConfig) -> None:

@@ -66,8 +66,12 @@ def _run_in_turn(command: Command, jobs: list[Settings]) -> Iterator[Done]:
     if len(jobs) >= _LONG_SWEEP:
         session.writer.expect_many_runs()
     with session.writer:
-        rows = [run_job(job, session, _swept(own, keys)) for job, own in zip(jobs, overrides, strict=True)]
-        yield Done(list(zip(jobs, rows, strict=True)), [], session)
+        done = []
+        with activity("Running jobs", len(jobs)) as count_jobs:
+            for job, own in zip(jobs, overrides, strict=True):
+                done.append((job, run_job(job, session, _swept(own, keys))))
+                count_jobs(1)
+        yield Done(done, [], session)
 
 
 @contextmanager

@@ -25,11 +25,13 @@ def test_glob_sweeps_the_users_configs_too(runs, photos, no_report, monkeypatch)
     assert [row["object"] for row in runs.results() if row["method"] == "two_level"] == ["gist", "gist_again"]
 
 
-@pytest.mark.parametrize("launch", [[], ["-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]])
+@pytest.mark.parametrize(
+    "launch", [["+hydra.job.env_set.A=b"], ["-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]]
+)
 def test_relative_paths_hold_when_hydra_changes_folder(
     pictier, runs, photos, empty_database, no_report, launch
 ):
-    if launch:
+    if "-m" in launch:
         pytest.importorskip("hydra_plugins.hydra_joblib_launcher", reason="needs the cluster extra")
     data = ["dataset=folder", "dataset.root=photos", "vocabulary.root=photos/dots"]
     pictier("vectors", "gist.npz", *data)
@@ -45,3 +47,19 @@ def test_relative_paths_hold_when_hydra_changes_folder(
         assert only(rows, method="two_level")["object"] == "precomputed"
         assert scores_by_key(rows) == scores_by_key(runs.results())
     assert not list(Path().glob("*/hydra/**/*.db")) and not list(Path().glob("*/hydra/**/cache"))
+
+
+def test_in_retrieval_the_category_level_takes_the_object_levels_settings():
+    both = ["experiment=retrieval", "descriptor@object=vlad", "object.feature=patches", "object.words=8"]
+
+    def category(*more):
+        own = Command([*both, *more]).settings().category.arguments
+        return own["feature"], own["words"]
+
+    assert category("category.words=4") == ("patches", 4)
+    assert category("descriptor@category=vlad", "category.words=4")[0] != "patches"
+
+
+def test_hydra_runs_the_jobs_only_if_it_is_asked_for_more_than_settings():
+    assert not Command(["experiment=sweep"]).uses_hydras_runtime
+    assert Command(["+hydra.job.env_set.A=b"]).uses_hydras_runtime
