@@ -46,6 +46,7 @@ nav:
       - results/two-level.md
       - results/edge-vlad.md
       - results/speed.md
+      - results/experiments.md
       - results/collections.md
       - results/models.md
       - results/sources.md

@@ -20,7 +20,7 @@ from pictier.stages.index.probed_search import spare_depth
 
 _TIMED_QUERIES = 100
 _TIMINGS = 3
-_GATHERED_ROWS = 1024
+_GATHERED_ROWS = 4096
 _CACHED = ("distances", "ids", "validation_distances", "validation_ids", "ms_per_query")
 
 
@@ -63,9 +63,11 @@ class FlatVectors:
         return stored, asked
 
     def _gathered(self, rows: Ids) -> Embeddings:
-        release_memory(x := np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32))
+        """In the order in which they are stored, so that vectors on disk pass through memory only once."""
+        x, order = np.empty((len(rows), self._rows_of(rows[:0]).shape[1]), np.float32), rows.argsort()
         for part in blocks(len(rows), _GATHERED_ROWS):
-            x[part] = self._rows_of(rows[part])
+            release_memory(x)
+            x[order[part]] = self._rows_of(rows[order[part]])
         featureless = self._featureless.take(rows) if self._featureless else Featureless.none(len(rows))
         return Embeddings((x, x), featureless)
 
