@@ -28,24 +28,34 @@ Images = ImageLike | Iterable[ImageLike]
 
 _BYTES = (bytes, bytearray, memoryview)
 _GREY_AND_ALPHA, _RGB, _RGBA = 2, 3, 4  # channels
+_MOST_ASPECT = 4  # of stacked grey images; a shorter last axis is likelier to hold the bands of one image
 
 
-def _listed(images: Images) -> list[Any]:
-    """One image or several, as a list. An array of numbers is one image, unless it has four axes."""
+def _listed(images: Images, loading: Loading) -> list[Any]:
+    """One image or several, as a list."""
     if isinstance(images, Mapping) or hasattr(images, "columns"):  # iterating would give its keys
         raise PictierError(f"Give the images themselves, such as one column of the {type(images).__name__}.")
     if isinstance(images, np.ndarray):
-        is_one = images.ndim != 4 and (images.dtype.kind not in "OSU" or not images.ndim)
+        holds_paths_or_objects = images.dtype.kind in "OSU" and images.ndim > 0
+        is_one = not (holds_paths_or_objects or _is_stack(images.shape, loading))
     else:
         is_one = isinstance(images, (str, *_BYTES)) or hasattr(images, "read")
     return list(images) if isinstance(images, Iterable) and not is_one else [images]
+
+
+def _is_stack(shape: tuple[int, ...], loading: Loading) -> bool:
+    """Three axes are a stack of grey images only if neither the first nor the last could be channels."""
+    if len(shape) != 3:
+        return len(shape) == 4
+    count, height, width = shape
+    return not loading.bands and count not in (0, _RGB, _RGBA) and width > max(_RGBA, height / _MOST_ASPECT)
 
 
 def paths_and_items(images: Images, loading: Loading) -> list[str | Item]:
     """Each path as text, and every other image as an item that is named by its position: `image 0` and on."""
     return [
         os.fspath(image) if isinstance(image, str | os.PathLike) else _item(f"image {place}", image, loading)
-        for place, image in enumerate(_listed(images))
+        for place, image in enumerate(_listed(images, loading))
     ]
 
 

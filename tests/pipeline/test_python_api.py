@@ -139,6 +139,7 @@ def test_what_is_no_image_is_told_what_is_expected(collection):
     (closed := Image.open("closed.png").copy()).close()
     for wrong, complaint in [
         (PIXELS.transpose(2, 0, 1), r"\(H, W, 3\).*channels last, not \(3, 48, 60\)"),
+        (np.dstack([PIXELS, PIXELS]), r"not \(48, 60, 6\)"),
         (PIXELS.ravel(), r"shape \(H, W\)"),
         (PIXELS[:0], r"shape \(H, W\)"),
         (PIXELS.astype(float), "floats from 0 to 1, not float64 from"),
