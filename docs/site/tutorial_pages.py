@@ -1,7 +1,7 @@
 """A MkDocs hook that shows each notebook of docs/tutorials as a page, with its outputs.
 
 The notebooks are committed without outputs. The tests run them and leave the outputs in build/tutorials, so
-the site runs only a notebook that has been edited since, or has never been run.
+the site runs only a notebook whose code has changed since, or that has never been run.
 """
 
 import html
@@ -42,12 +42,19 @@ def on_files(files, config):
 
 
 def _with_outputs(tutorial):
+    notebook = nbformat.read(tutorial, as_version=4)
     if (stored := _OUTPUTS / tutorial.name).exists():
-        notebook, current = (nbformat.read(path, as_version=4) for path in (stored, tutorial))
-        if [cell.source for cell in notebook.cells] == [cell.source for cell in current.cells]:
+        now, then = _code_cells(notebook), _code_cells(nbformat.read(stored, as_version=4))
+        if [cell.source for cell in now] == [cell.source for cell in then]:
+            for cell, earlier in zip(now, then, strict=True):
+                cell.outputs = earlier.outputs
             return notebook
     with tempfile.TemporaryDirectory() as folder:
         return run(tutorial, folder)
+
+
+def _code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def _page(notebook, name):

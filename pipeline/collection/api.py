@@ -713,7 +713,7 @@ class Collection:
             image-and-text model, such as `model="siglip"`.
         path_column : str, optional
             The header of the column of paths in any table among the `images`.
-        rerank : {"expand", "match"} or Reranker, optional
+        rerank : "expand", "match" or Reranker, optional
             `"expand"` searches again with each query's first results averaged in, and `"match"` orders those
             results by their local features. It may also be the name of a re-ranker of your own, or an
             instance such as `LocalMatching(30)`.

@@ -35,7 +35,7 @@ class Item:
         The file's absolute path, its bytes, or uint8 pixels of shape (height, width) or (height, width, 3).
     label : str, optional
         The image's class.
-    split : {"train", "validation", "test"}, optional
+    split : "train", "validation" or "test", optional
         The image's split, if the data set has its own. Give one for every image or for none.
     group : str, optional
         Images of one group always stay in the same split.

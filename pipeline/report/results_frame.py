@@ -57,7 +57,7 @@ class ResultPlots(PlotAccessor):
 
         Parameters
         ----------
-        x : {"radius", "lsa_k", "k", "categories"}, optional
+        x : "radius", "lsa_k", "k" or "categories", optional
             `"lsa_k"` is the number of concepts of the semantic map, and `"k"` the number of neighbours that
             vote. By default there is a panel for each of the first three that varies, or else one for the
             number of categories.
