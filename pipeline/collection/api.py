@@ -921,7 +921,7 @@ class Collection:
             An index into `Collection.tiers`. The default is `Collection.default_tier`.
         without_copies : bool
             Whether to take only one file of each set of copies.
-        format : {"folders", "parquet"}, optional
+        format : "folders" or "parquet", optional
             `"parquet"` writes Parquet files, which `datasets.load_dataset` reads. It is the default for a
             folder whose name ends in `.parquet`.
 
