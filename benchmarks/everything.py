@@ -79,7 +79,7 @@ METHODS = [
     Step("c.pick(20)", turns=1),
     Step("c.pairs()", turns=1, is_new=True),
     Step("c.report('{out}.html')", turns=1),
-    Step("c.export('{out}', link=True)", turns=1),
+    Step("c.export('{out}', link=True)", turns=2),
     Step("c.label('mine{turn}', '{stored}')", then="c.undo()"),
     Step("c.label_from('{table}')", then="c.undo()"),
     Step("c.label_each({{'{stored}': 'each{turn}'}})"),

@@ -227,7 +227,9 @@ class _Walk:
     def _enter(self, folder: Path, real: Path) -> Iterator[list[Path]]:
         if self._is_too_deep(folder) or not self._is_new(folder, real):
             return
-        if folder != self.root and any(filesystem.exists(folder / marker) for marker in _OUTPUT_MARKERS):
+        batches = self._entries(folder)
+        first = next(batches, [])
+        if folder != self.root and _is_output(folder, first):
             self.scan.outputs.append(self._name(folder))
             return
         if library := is_library(real.name):
@@ -235,7 +237,7 @@ class _Walk:
         else:
             self.listed.add(real)
         subfolders = []
-        for entries in self._entries(folder):
+        for entries in chain([first], batches):
             images: list[Path] = []
             for entry in entries:
                 if images and self.one_each and not entry.is_dir():
@@ -316,6 +318,13 @@ class _Walk:
 
     def _name(self, path: Path) -> str:
         return encodable(path.relative_to(self.root).as_posix())
+
+
+def _is_output(folder: Path, entries: Sequence[os.DirEntry[str] | filesystem.Entry]) -> bool:
+    """`entries` are its first batch, which spares asking for the markers unless there are more."""
+    if len(entries) < _ENTRIES_AT_ONCE:
+        return not _OUTPUT_MARKERS.isdisjoint(entry.name for entry in entries)
+    return any(filesystem.exists(folder / marker) for marker in _OUTPUT_MARKERS)
 
 
 def is_library(folder_name: str) -> bool:

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import tomllib
@@ -103,3 +104,12 @@ def test_help_loads_nothing_heavy():
 def test_version(pictier):
     project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
     assert pictier("--version").out == f"pictier {project['version']}\n"
+
+
+def test_ctrl_c_says_how_to_go_on_and_exits_as_the_shell_expects(pictier, monkeypatch):
+    monkeypatch.setattr(
+        "pictier.pipeline.Collection", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+    )
+    monkeypatch.setattr("os._exit", sys.exit)
+    stopped = pictier("undo", "saved", fails=True)
+    assert stopped.code == 130 and stopped.err.startswith("pictier: interrupted")
