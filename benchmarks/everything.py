@@ -1,4 +1,4 @@
-"""Times every command, every method of `Collection` and every route of the app, beside commit f35dadc.
+"""Times a collection's commands, its Python methods and the routes of its app, beside f35dadc.
 
 Each step runs for a few turns, and the releases alternate. "Cold" is its first turn, and "warm" the best of
 the others. Bytecode and kernels are compiled beforehand, and the files are in the page cache.
@@ -132,13 +132,6 @@ WORDS = [
     Step("search {saved} --text car", 5, 4),
     Step("classify {saved} {query} --words car,dog", turns=2),
 ]
-EXPERIMENTS = [
-    # Its warm turn finds every row logged. Writing through MLflow's own client may cost the cold one 1.3x.
-    Step("run -m experiment=sweep runs_dir={runs}", 2, 2),
-    Step("results --runs-dir {runs}", 2),
-    Step("cache --runs-dir {runs}"),
-    Step("vectors {out}.npz runs_dir={runs}", turns=2),
-]
 
 # Given an action and the values of its names, it does the action in one release.
 Perform = Callable[[str, dict[str, Any]], Cost]
@@ -224,7 +217,7 @@ def image_folder(name: str, count: int) -> Path:
 class Benchmark:
     """Each method in `GROUPS` yields rows of the table."""
 
-    GROUPS = ("commands", "methods", "routes", "words", "experiments")
+    GROUPS = ("commands", "methods", "routes", "words")
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.releases = options, [Release(PREVIOUS), Release(None)]
@@ -261,15 +254,6 @@ class Benchmark:
         """The first search converts the text model, unless an earlier run has."""
         self._build(image_folder("five_domains", _IMAGES_FOR_WORDS), ["--model", "siglip"])
         yield from self._measure(WORDS, as_commands)
-
-    def experiments(self) -> Iterator[Sequence[str]]:
-        for release in self.releases:
-            runs = release.folder / "runs"
-            release.command(
-                "run", "-m", "experiment=sweep", "dataset.subset=300", f"runs_dir={runs}"
-            )  # compiles
-            shutil.rmtree(runs)
-        yield from self._measure(EXPERIMENTS, as_commands)
 
     def _collections(self) -> Iterator[Sequence[str]]:
         """Builds each release's collection, after a small one that compiles the kernels."""
@@ -322,7 +306,7 @@ class Benchmark:
         folder, (query, stored, *others) = release.folder, self.photos
         shutil.rmtree(folder / "out", ignore_errors=True)
         (folder / "labels.csv").write_text(f"path,label\n{stored},listed\n")
-        places = {name: folder / name for name in ("saved", "out", "runs")} | {"table": folder / "labels.csv"}
+        places = {name: folder / name for name in ("saved", "out")} | {"table": folder / "labels.csv"}
         return places | {"query": query, "stored": stored, "new": others[turn], "turn": turn}
 
     def _row(self, work: str, target: float, costs: list[list[Cost]]) -> Sequence[str]:
