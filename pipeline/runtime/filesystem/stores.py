@@ -37,7 +37,7 @@ _VERSION_KEYS = (
 )
 _WAITS = (0.2, 1, 2)  # seconds before each further try
 _TRYING_SECONDS = 5  # a failure that took longer has been through the driver's own tries
-_LASTING_ERRORS = (ValueError, NotImplementedError)  # which another try would not mend
+_LASTING = (ValueError, NotImplementedError)  # errors that another try would not mend
 _SINGLE_LOOKUPS = 16  # in one folder, before all of it is listed; a search makes fewer
 REQUESTS_AT_ONCE = 32  # by one reader; at 30 ms each, that is 1,000 objects a second
 _DEEPEST_INDEX = 12  # folders on a web server, whose links may lead on for ever
@@ -251,29 +251,26 @@ def _request(url: str, ask: Callable[[Any, str], T]) -> T:
         except SourceError:
             raise
         except Exception as error:  # each driver has errors of its own
-            causes = causes_of(error)
-            broken = next(filter(_is_of_the_connection, causes), None)
-            # The HTTP driver reports every failure as a missing file.
-            cause = (
-                (broken or next(filter(_is_refusal, causes), None))
-                if isinstance(error, FileNotFoundError)
-                else error
-            )
-            if cause is None:
-                raise not_found(url) from None
-            is_denied = isinstance(error, PermissionError) or getattr(cause, "status", 0) in (401, 403)
-            if (
-                is_denied
-                or isinstance(error, _LASTING_ERRORS)
-                or not waits
-                or time.monotonic() - start > _TRYING_SECONDS
-            ):
-                reason = without_secrets(first_line(cause)).rstrip(".") or type(cause).__name__
-                raise (_NoConnection if broken else AccessDenied if is_denied else SourceError)(
-                    f"{url} can't be reached: {reason}. Check the address, the connection and your "
-                    "credentials, then run the same command again."
-                ) from None
+            failure = _as_ours(url, error)
+            is_lasting = isinstance(failure, FileNotFoundError | AccessDenied) or isinstance(error, _LASTING)
+            if is_lasting or not waits or time.monotonic() - start > _TRYING_SECONDS:
+                raise failure from None
         time.sleep(waits.pop(0))
+
+
+def _as_ours(url: str, error: Exception) -> OSError:
+    """A driver's error as a `FileNotFoundError`, or as a `SourceError` that holds no secret."""
+    broken = next(filter(_is_of_the_connection, causes_of(error)), None)
+    if isinstance(error, FileNotFoundError):  # which the HTTP driver raises for every failure
+        if not (cause := broken or next(filter(_is_refusal, causes_of(error)), None)):
+            return not_found(url)
+        error = cause
+    is_denied = isinstance(error, PermissionError) or getattr(error, "status", 0) in (401, 403)
+    reason = without_secrets(first_line(error)).rstrip(".") or type(error).__name__
+    return (_NoConnection if broken else AccessDenied if is_denied else SourceError)(
+        f"{url} can't be reached: {reason}. Check the address, the connection and your credentials, then "
+        "run the same command again."
+    )
 
 
 def _driver_for(url: str) -> tuple[Any, str]:

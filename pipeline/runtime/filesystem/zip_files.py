@@ -53,11 +53,8 @@ class OpenZip:
 
     def inflate(self, member: Member, stored: bytes) -> bytes:
         """`stored` is the member's range of the file."""
-        entry, content = (
-            self.entries[bisect_right(self.entries, member.offset, key=_offset) - 1],
-            io.BytesIO(),
-        )
-        fetched = self._fetched
+        entry = self.entries[bisect_right(self.entries, member.offset, key=_offset) - 1]
+        fetched, content = self._fetched, io.BytesIO()
         fetched.start, fetched.content, fetched.input_bytes = member.offset, stored, None
         try:
             with self._archive.open(entry) as opened:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import shutil
 import tarfile
 import unicodedata
@@ -194,6 +195,15 @@ def test_images_are_found_in_lists_and_nested_columns(nest):
     assert [(item.label, Source(item).read()) for item in Folder("a.parquet").items()] == [
         (label, png(seed)) for seed, label in enumerate("xxy")
     ]
+
+
+def test_a_zips_members_are_read_whatever_their_compression():
+    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+    contents = [random.Random(method).randbytes(10_000) for method in methods]
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for number, method in enumerate(methods):
+            archive.writestr(f"{number}.png", contents[number], method)
+    assert [Source(item).read() for item in Folder("a.zip").items()] == contents
 
 
 def test_a_zip_from_macos_and_a_tar_of_the_current_folder_give_the_folders_images():
