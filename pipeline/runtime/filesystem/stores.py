@@ -116,7 +116,7 @@ def read_objects(files: Sequence[StoredFile]) -> dict[StoredFile, bytes]:
 
     `read_range` tries the others again, and says what is wrong.
     """
-    found = {}
+    found: dict[StoredFile, bytes] = {}
     for _, same in groupby(files, lambda file: file.path.partition(":")[0]):
         own = list(same)
         urls = [file.path.replace(os.sep, "/") for file in own]
