@@ -141,13 +141,20 @@ class ImageColumn(Blocks[list[list[Cell]]]):
         return self._first_blocks[bisect_right(self._first_blocks, number) - 1]
 
     def blocks_from(self, entry: int) -> Iterator[tuple[list[list[Cell]], int]]:
-        with _errors(self._file):
-            table = _open(self._file, self._metadata)
-            for group in range(self._first_blocks.index(entry), len(self._block_rows)):
-                rows = self._block_rows[group]
-                top, *inner = self._fields
-                for batch in table.iter_batches(rows, [group], [top], use_threads=False):
-                    yield [_cells(value, inner) for value in batch[0].to_pylist()], batch.nbytes
+        groups = list(enumerate(self._block_rows))[self._first_blocks.index(entry) :]
+        return _blocks_of(self._file, self._metadata, self._fields, groups)
+
+
+def _blocks_of(
+    file: StoredFile, metadata: Any, fields: tuple[str, ...], groups: list[tuple[int, int]]
+) -> Iterator[tuple[list[list[Cell]], int]]:
+    """`groups` has each row group's number, and the rows in each of its blocks."""
+    top, *inner = fields
+    with _errors(file):
+        table = _open(file, metadata)
+        for group, rows in groups:
+            for batch in table.iter_batches(rows, [group], [top], use_threads=False):
+                yield [_cells(value, inner) for value in batch[0].to_pylist()], batch.nbytes
 
 
 def _cells(value: Any, fields: list[str]) -> list[Cell]:

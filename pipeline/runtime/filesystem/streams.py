@@ -99,7 +99,10 @@ class Blocks(Generic[T]):
         return 0
 
     def blocks_from(self, entry: int) -> Iterator[tuple[T, int]]:
-        """Each block with its size in bytes."""
+        """Each block with its size in bytes.
+
+        The iterator must not refer to `self`: that cycle would keep its buffers until a full collection.
+        """
         raise NotImplementedError
 
     def block(self, number: int) -> T | None:

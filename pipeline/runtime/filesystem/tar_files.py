@@ -8,7 +8,7 @@ import lzma
 import sys
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -141,15 +141,8 @@ class CompressedTar(Blocks[bytes]):
     def blocks_from(self, entry: int) -> Iterator[tuple[bytes, int]]:
         if entry:
             self._indexed.seek(entry * BLOCK_BYTES)
-        read = self._indexed.read if entry else _INFLATERS[self._compression](open_stored(self._file)).read1
-        while True:
-            block = bytearray()
-            with suppress(EOFError):  # what came before a cut is kept, so that the error can name a member
-                while len(block) < BLOCK_BYTES and (inflated := read(BLOCK_BYTES - len(block))):
-                    block += inflated
-            if not block:
-                return
-            yield bytes(block), len(block)
+            return _blocks_of(self._indexed.read)
+        return _blocks_of(_INFLATERS[self._compression](open_stored(self._file)).read1)
 
     @cached_property
     def _indexed(self) -> Any:
@@ -158,6 +151,17 @@ class CompressedTar(Blocks[bytes]):
 
         sizes = {"spacing": FETCH_BYTES, "buffer_size": FETCH_BYTES, "readbuf_size": BLOCK_BYTES}
         return IndexedGzipFile(fileobj=open_stored(self._file), **sizes)
+
+
+def _blocks_of(read: Callable[[int], bytes]) -> Iterator[tuple[bytes, int]]:
+    while True:
+        block = bytearray()
+        with suppress(EOFError):  # what came before a cut is kept, so that the error can name a member
+            while len(block) < BLOCK_BYTES and (inflated := read(BLOCK_BYTES - len(block))):
+                block += inflated
+        if not block:
+            return
+        yield bytes(block), len(block)
 
 
 def _open_zstd(file: IO[bytes]) -> Any:

@@ -38,14 +38,22 @@ class _Fetched(threading.local):
     start, content = 0, b""
     input_bytes: int | None = None
 
+    def read(self, file: StoredFile, start: int, end: int) -> bytes:
+        if not self.content:  # it is the directory that is being read
+            return read_range(file, start, end)
+        end = min(end, start + (self.input_bytes or end))
+        return self.content[start - self.start : end - self.start]
+
 
 class OpenZip:
     """Any number of threads may read from it."""
 
     def __init__(self, file: StoredFile) -> None:
-        self._file, self._fetched = file, _Fetched()
+        self._fetched = fetched = _Fetched()
         try:
-            self._archive = zipfile.ZipFile(RangeFile(self._read, file.size))
+            self._archive = zipfile.ZipFile(
+                RangeFile(lambda start, end: fetched.read(file, start, end), file.size)
+            )
         except _FAULTS as error:
             raise_source_error(error)
             raise SourceError(f"{file.path} is cut short, or is no zip file. Fetch it again.") from error
@@ -67,13 +75,6 @@ class OpenZip:
         finally:
             fetched.content = b""
         return content.getvalue()
-
-    def _read(self, start: int, end: int) -> bytes:
-        fetched = self._fetched
-        if not fetched.content:  # it is the directory that is being read
-            return read_range(self._file, start, end)
-        end = min(end, start + (fetched.input_bytes or end))
-        return fetched.content[start - fetched.start : end - fetched.start]
 
 
 def _offset(entry: zipfile.ZipInfo) -> int:

@@ -6,6 +6,7 @@ import os
 import struct
 import tarfile
 import tracemalloc
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from pictier.pipeline.datasets import Folder
 from pictier.pipeline.datasets.images import ReadingPlan, Source, read_ahead
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.filesystem import contents, recent_bytes, streams, tar_files
+from pictier.pipeline.runtime.filesystem.parquet_files import ImageColumn
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import UnreadableImage
 
@@ -242,6 +244,15 @@ def test_a_build_reads_a_small_compressed_tar_once(members, monkeypatch):
     streams.release()
     assert len(Collection.build(path, "saved", [*GIST, "sample.levels=20"])) == len(members)
     assert b"".join(ranges) == path.read_bytes()
+
+
+def test_a_reader_that_is_dropped_halfway_frees_its_buffers_at_once(members):
+    pq.write_table(pa.table({"image": [content for _, content in members]}), "a.parquet")
+    file, _ = filesystem.in_archive("a.parquet")
+    (column := ImageColumn(file, "image")).block(0)
+    dropped = weakref.ref(column)
+    del column
+    assert dropped() is None
 
 
 def test_any_member_of_a_gzip_of_several_streams_is_reached_from_an_index(large_tar):
