@@ -32,7 +32,7 @@ def simplify(model: ir.Model) -> None:
     optimizer.remove_unused_nodes(model)
     for node in list(reversed(model.graph)):
         if node.op_type == "Gather":
-            _compute_only_gathered_token(node)
+            _compute_only_gathered_token(model.graph, node)
     optimizer.remove_unused_nodes(model)
 
 
@@ -42,7 +42,7 @@ def quantise(model: ir.Model) -> None:
     for node in list(model.graph):
         if not (layer := _linear(node)):
             continue
-        add, x = _Inserter(node), node.inputs[0]
+        add, x = _Inserter(node), _operand(node)
         if x not in inputs:
             inputs[x] = _quantised(add, x)
         codes, step, zero, token_steps = inputs[x]
@@ -66,7 +66,7 @@ class _Inserter:
     """Adds nodes just before one node. An array among their operands becomes a constant."""
 
     def __init__(self, before: ir.Node) -> None:
-        self._before, self._graph = before, before.graph
+        self._before = before
 
     def __call__(self, operator: str, *operands: Any, **options: Any) -> ir.Value:
         return self.node(operator, *operands, **options).outputs[0]
@@ -76,11 +76,17 @@ class _Inserter:
             self.constant(each) if isinstance(each, np.ndarray | np.generic) else each for each in operands
         ]
         node = ir.node(operator, values, more, domain=domain, num_outputs=outputs)
-        self._graph.insert_before(self._before, node)
+        self._before.prepend(node)
         return node
 
     def constant(self, array: Any) -> ir.Value:
         return self("Constant", value=ir.tensor(np.asarray(array)))
+
+
+def _operand(node: ir.Node, at: int = 0) -> ir.Value:
+    value = node.inputs[at]
+    assert value is not None  # only an optional one can be left out
+    return value
 
 
 def _replace(old: ir.Value, new: ir.Value) -> None:
@@ -95,11 +101,8 @@ def _constant(value: ir.Value | None) -> Array | None:
 
 def _dimensions(value: ir.Value | None) -> tuple[int, ...]:
     """Empty where the exporter did not work them out."""
-    return (
-        value.shape.numpy()
-        if value is not None and value.shape is not None and value.shape.is_static()
-        else ()
-    )
+    shape = None if value is None else value.shape
+    return shape.numpy() if shape is not None and shape.is_static() else ()
 
 
 def _made_by(value: ir.Value | None, *operators: str) -> ir.Node | None:
@@ -114,8 +117,8 @@ def _only_user(value: ir.Value, operator: str) -> ir.Node | None:
     )
 
 
-def _swaps_heads(node: ir.Node | None) -> bool:
-    return node is not None and list(node.attributes.get_ints("perm", ())) == _HEADS_FIRST
+def _swaps_heads(node: ir.Node) -> bool:
+    return list(node.attributes.get_ints("perm", ())) == _HEADS_FIRST
 
 
 def _drop_idle_mask(attention: ir.Node) -> None:
@@ -127,14 +130,14 @@ def _drop_idle_mask(attention: ir.Node) -> None:
 
 def _let_attention_split_heads(attention: ir.Node) -> None:
     """Its operands are then (1, tokens, heads * width), as the linear layers give and take them."""
-    before = [_made_by(operand, "Transpose") for operand in attention.inputs[:3]]
+    before = [node for operand in attention.inputs[:3] if (node := _made_by(operand, "Transpose"))]
     after = _only_user(attention.outputs[0], "Transpose")
     shapes = [_dimensions(value) for value in (*attention.inputs[:3], attention.outputs[0])]
-    if not (all(map(_swaps_heads, [*before, after])) and all(shapes)):
+    if len(before) < 3 or after is None or not all(map(_swaps_heads, [*before, after])) or not all(shapes):
         return
     add = _Inserter(attention)
     joined = [(batch, tokens, heads * width) for batch, heads, tokens, width in shapes]
-    operands = [_reshaped(add, node.inputs[0], shape) for node, shape in zip(before, joined, strict=False)]
+    operands = [_reshaped(add, _operand(node), shape) for node, shape in zip(before, joined, strict=False)]
     heads = {"q_num_heads": shapes[0][1], "kv_num_heads": shapes[1][1]}
     y = add("Attention", *operands, *attention.inputs[3:], **dict(attention.attributes) | heads)
     y.shape, y.type = ir.Shape(joined[-1]), attention.outputs[0].type
@@ -144,7 +147,7 @@ def _let_attention_split_heads(attention: ir.Node) -> None:
 
 def _reshaped(add: _Inserter, x: ir.Value, shape: tuple[int, ...]) -> ir.Value:
     if reshape := _made_by(x, "Reshape"):
-        x = reshape.inputs[0]
+        x = _operand(reshape)
     return x if _dimensions(x) == shape else add("Reshape", x, np.array(shape))
 
 
@@ -182,15 +185,14 @@ def _fold_output_scale(node: ir.Node) -> None:
         _replace(end, y if layer.bias is None else add("Add", y, layer.bias * scale))
 
 
-def _compute_only_gathered_token(gather: ir.Node) -> None:
+def _compute_only_gathered_token(graph: ir.Graph, gather: ir.Node) -> None:
     """A model often keeps one token of (1, tokens, width). Its last layer then needs only that query."""
     x, index = gather.inputs[0], _constant(gather.inputs[1])
     if len(_dimensions(x)) != 3 or gather.attributes.get_int("axis") != 1 or index is None or index.size != 1:
         return
     tokens = _dimensions(x)[1]
-    narrowed = {
-        gather: [0]
-    }  # the nodes that work on that token alone, with the operands that they need it of
+    # The nodes that work on that token alone, each with the places of the operands that it needs it of.
+    narrowed = {gather: [0]}
 
     def is_needed_whole(value: ir.Value) -> bool:
         uses = value.uses()
@@ -198,7 +200,7 @@ def _compute_only_gathered_token(gather: ir.Node) -> None:
             value.is_graph_output() or not uses or any(at not in narrowed.get(user, ()) for user, at in uses)
         )
 
-    for node in reversed(gather.graph):
+    for node in reversed(graph):
         if (
             len(node.outputs) == 1
             and not is_needed_whole(node.outputs[0])
@@ -207,7 +209,7 @@ def _compute_only_gathered_token(gather: ir.Node) -> None:
             narrowed[node] = operands
     for node, operands in narrowed.items():
         for at in operands:
-            if (value := node.inputs[at]).producer() not in narrowed:
+            if (value := _operand(node, at)).producer() not in narrowed:
                 token = _Inserter(node)("Gather", value, index.reshape(1), axis=1)
                 token.shape, token.type = _of_one_token(value), value.type
                 node.replace_input_with(at, token)
@@ -264,6 +266,7 @@ def _quantised(add: _Inserter, x: ir.Value) -> _Quantised:
     if not (shape := _dimensions(x)) or _has_even_tokens(x):
         return _Quantised(*add.node("DynamicQuantizeLinear", x, outputs=3).outputs)
     last_axis = np.array([-1])
+    lowest: ir.Value | np.float32
     if _made_by(x, "Gelu"):
         zero, lowest = _GELU_ZERO, _LOWEST_GELU
     else:

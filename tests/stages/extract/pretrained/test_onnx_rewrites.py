@@ -7,7 +7,7 @@ import pytest
 from tiny_models import torch
 
 from pictier.stages.extract.pretrained.onnx_export import exported
-from pictier.stages.extract.pretrained.onnx_rewrites import quantise, serialised, simplify
+from pictier.stages.extract.pretrained.onnx_rewrites import _weight_steps, quantise, serialised, simplify
 from pictier.stages.extract.pretrained.onnx_runner import disable_telemetry, session_of
 
 pytestmark = pytest.mark.slow
@@ -81,3 +81,11 @@ def test_a_huge_token_costs_the_others_no_precision():
     quantise(model := exported(layers.eval(), {"x": x.numpy()}))
     expected = layers(x).detach().numpy()
     assert (np.linalg.norm(run(model, x) - expected, axis=2) <= 0.03 * np.linalg.norm(expected, axis=2)).all()
+
+
+def test_weights_use_the_eighth_bit_and_still_cannot_saturate_without_vnni():
+    weights = np.random.default_rng(0).standard_t(3, (64, 500)).astype(np.float32)
+    codes = np.round(weights / _weight_steps(weights)).astype(int)
+    for sign in (1, -1):  # the worst input has 255 where the weights have that sign, and 0 elsewhere
+        assert 255 * (sign * codes).clip(0).reshape(32, 2, -1).sum(axis=1).max() < 2**15
+    assert np.abs(codes).max() == 127
