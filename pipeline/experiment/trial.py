@@ -136,7 +136,7 @@ class Trial:
         )
         for x, _ in described:
             copies.append(x[rows])
-            release_memory(copies[-1])
+            release_memory(x)  # even a few scattered rows bring most of a map into memory
         featureless = described[0].featureless.take(rows).union(described[-1].featureless.take(rows))
         return Embeddings.from_levels(copies, featureless)
 
