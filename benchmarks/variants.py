@@ -49,7 +49,7 @@ def _of_pairs(table: Path, column: str) -> dict[int, list[str]]:
     return values
 
 
-def variants(seed: int = 12) -> Iterator[Row]:
+def variants(seed: int = 14) -> Iterator[Row]:
     """Both files of a pair have one label, so that only their pixels can keep them."""
     folder, recipes = _planted(seed)
     collection, clean, runs = gist_collection(folder), emptied("without copies"), emptied("variant runs")

@@ -63,8 +63,8 @@ class _Limits(NamedTuple):
 
 _LIMITS = _Limits(1.8, 5.2, ((4.5, 6.2), (3.6, 2.6), (3.0, 1.8)))
 # For small images whose noise `recompression` can't make again, such as WebP files: a change may cover few of
-# their pixels, and nothing else would show it. Chosen on 500 photos of five_domains, saved as WebP.
-_STRICT_LIMITS = _Limits(1.2, 3.1, ((3.4, 6.2), (3.6, 2.3), (3.0, 1.45)))
+# their pixels, and nothing else would show it. Chosen on photos of five_domains, saved as WebP.
+_STRICT_LIMITS = _Limits(1.2, 3.1, ((3.4, 6.2), (3.6, 2.2), (3.0, 1.38)))
 
 
 class Change(StrEnum):
@@ -86,8 +86,8 @@ def change_between(a: Image, b: Image) -> Change:
         if (excess := excess_over_recompression(*pair)) == EXACT:
             return Change.NONE
         excesses += [] if excess is None else [excess]
-    a, b = _at_one_size(a, b)
-    change = change_within(a, b, limits=_STRICT_LIMITS if is_small(a) and not excesses else _LIMITS)
+    is_unexplained = is_small(a) and is_small(b) and not excesses
+    change = change_within(*_at_one_size(a, b), limits=_STRICT_LIMITS if is_unexplained else _LIMITS)
     if not excesses or change not in (Change.NONE, Change.UNCLEAR):
         return change
     # Noise that was made again is known, and hides nothing.
