@@ -53,7 +53,7 @@ COMMANDS = [
     Step("pairs {saved}", turns=1, is_new=True),
     Step("report {saved} -o {out}.html", 3, 1),
     Step("export {saved} {out}", turns=1),
-    Step("regroup {saved}", turns=2),  # the first follows an added image, and the second finds no change
+    Step("regroup {saved}", turns=2),
     Step("label {saved} mine{turn} {stored}", 2, 5),
     Step("undo {saved}"),
     Step("review {saved} dismiss {stored}", turns=2),

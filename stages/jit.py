@@ -2,12 +2,11 @@
 
 import hashlib
 import re
-import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from threading import RLock, get_ident
+from threading import RLock
 from typing import Any
 
 _PACKAGE, _FOLDER = __name__.rpartition(".")[0], Path(__file__).parent
@@ -37,7 +36,6 @@ class Deferred:
     def _ready(self) -> Any:
         if not self._is_ready:
             with _making:
-                _start_numba()
                 self._made(set())
                 self._is_ready = True
         return self._object
@@ -53,46 +51,6 @@ class Deferred:
         return self._object
 
 
-class _WithoutScipy:
-    """An import hook by which SciPy is missing, but only for the thread that made it."""
-
-    def __init__(self) -> None:
-        self._thread = get_ident()
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
-        if name.partition(".")[0] == "scipy" and get_ident() == self._thread:
-            raise ModuleNotFoundError(name=name)
-
-
-@cache
-def _start_numba() -> None:
-    """Calls a first kernel, at which numba sets itself up.
-
-    If it finds SciPy then, it imports its BLAS, which takes an eighth of a search and serves only a compiled
-    `np.correlate` or `np.convolve`. Whatever else needs SciPy imports it later.
-    """
-    sys.meta_path = [hook := _WithoutScipy(), *sys.meta_path]  # a new list, as other threads may be in it
-    try:
-        _dispatcher(_nothing)()
-    finally:
-        sys.meta_path = [other for other in sys.meta_path if other is not hook]
-
-
-def _nothing() -> None:
-    pass
-
-
-def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
-    from numba import njit
-
-    try:
-        return njit(cache=True, nogil=True, **options)(function)
-    except RuntimeError:
-        # A read-only install, and no home. Not the temporary folder: a cache is code that
-        # we run, and another user could put one there.
-        return njit(nogil=True, **options)(function)
-
-
 def deferred_module(name: str) -> Any:
     return Deferred(partial(import_module, name))
 
@@ -103,12 +61,20 @@ _numba, _extending = deferred_module("numba"), deferred_module("numba.extending"
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """numba's `njit`, releasing the GIL, and cached on disk where numba has a folder that it can write."""
 
+    def dispatcher(function: Callable[..., Any]) -> Any:
+        try:
+            return _numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:
+            # A read-only install, and no home. Not the temporary folder: a cache is code that
+            # we run, and another user could put one there.
+            return _numba.njit(nogil=True, **options)(function)
+
     def decorate(function: Callable[..., Any]) -> Any:
         # A compiled kernel holds its callees and constants, but numba checks only the kernel's own file. It
         # names the cache after the function, so a new name for new sources leaves nothing stale to find.
         # They are read now, as they may be upgraded before the kernel is first called.
         function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename))}"
-        return Deferred(partial(_dispatcher, function, **options), function.__globals__)
+        return Deferred(partial(dispatcher, function), function.__globals__)
 
     return decorate
 

@@ -132,13 +132,3 @@ print("numba" in sys.modules, *ThreadPoolExecutor(4).map(lambda n: even(n), rang
 def test_numba_is_imported_by_whichever_thread_first_calls_a_kernel(tmp_path):
     (tmp_path / "program.py").write_text(LATE)
     assert subprocess.check_output([sys.executable, tmp_path / "program.py"]) == b"False 10 12 14 16\n"
-
-
-@pytest.mark.slow
-def test_numba_starts_without_scipy_and_can_still_use_it_later(tmp_path):
-    later = """
-import sys, numba, numpy as np
-print("scipy" in sys.modules, numba.njit(lambda x: np.dot(x, x))(np.arange(3.0)))
-"""
-    (tmp_path / "program.py").write_text(PROGRAM + later)
-    assert subprocess.check_output([sys.executable, tmp_path / "program.py"]) == b"42\nFalse 5.0\n"

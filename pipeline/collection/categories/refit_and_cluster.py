@@ -20,7 +20,6 @@ from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.model.model_fitter import ModelFitter
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import with_array
-from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids
 from pictier.stages.errors import PictierError
@@ -91,12 +90,8 @@ def group(snapshot: Snapshot, rule: Rule, description: str | None = None) -> Non
     tiers = match_tiers(start.tiers, start.unused, found, start.pins, start.names)
     start.with_tiers(tiers).save(snapshot, before, description)
     state.grouped_from = len(before.ids)
-    if state.metric_from != (
-        taught := fingerprint(before.ids, before.slots, tiers.categories, tiers.default)
-    ):
-        images = snapshot.vectors.lazy_embeddings(before.slots)
-        snapshot.refit_sketches(snapshot.index(rule).learn_metric(images, tiers))
-        state.metric_from = taught
+    images = snapshot.vectors.lazy_embeddings(before.slots)
+    snapshot.refit_sketches(snapshot.index(rule).learn_metric(images, tiers))
 
 
 def tiers_of_rows(snapshot: Snapshot, rule: Rule, assignments: Assignments, rows: Ids | slice) -> Tiers:

@@ -111,7 +111,7 @@ class Snapshot:
                 [row._replace(slot=None, colours=None) for row in batch], "slot", "colours"
             )
         self.segments.clear()
-        self.state.graphs, self.state.metric_from = [], ""
+        self.state.graphs = []
         self.vectors.forget_featureless()
 
     def adopt_model(self, model: Levels) -> None:
@@ -122,7 +122,7 @@ class Snapshot:
 
     def refit_sketches(self, metric: CategoryMetric | None) -> None:
         self.segments.sketch(metric)
-        self.state.graphs, self.state.metric_from = [], ""
+        self.state.graphs = []
 
     def finish(self) -> None:
         """Compacts the segments, updates the sketches and graphs, and stores the state, ready to commit."""

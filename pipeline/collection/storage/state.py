@@ -73,7 +73,6 @@ class State:
     reaches: list[float] = field(default_factory=list)  # of each level, to set featureless pictures apart
     sketchers: str = ""  # the file of the sketches' axes, and of any learned metric
     sketchers_from: int = 0  # the number of pictures when those were fitted
-    metric_from: str = ""  # a hash of the pictures and categories that the metric was learned from
     graphs: list[str] = field(default_factory=list)  # hnsw's file for each level
     graphs_end: int = 0  # the graphs hold the slots before this one
     unstamped_until: int = 0  # in ns; files that came from format 1 were last looked at then

@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-FOR_IMAGES = {"PIL", "cv2", "numba", "llvmlite", "yaml"}
+FOR_IMAGES = {"PIL", "cv2", "numba", "llvmlite", "scipy", "yaml"}
 SLOW = FOR_IMAGES | {
     "faiss",
     "filelock",
@@ -17,7 +17,6 @@ SLOW = FOR_IMAGES | {
     "pandas",
     "pydantic",
     "rich",
-    "scipy",
     "sklearn",
     "torch",
     "transformers",

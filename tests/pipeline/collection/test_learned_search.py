@@ -14,7 +14,6 @@ from synthetic import write_families
 
 from pictier.pipeline import Collection
 from pictier.pipeline.collection.transactions import Storage
-from pictier.stages.index.category_metric import CategoryMetric
 from pictier.stages.index.embeddings import Embeddings
 
 
@@ -90,17 +89,3 @@ def test_a_stored_metric_still_gives_the_matches_that_it_gave(tmp_path):
     assert metric_of(collection)
     assert tuple(match.path.partition("images/")[2] for match in found) == names
     assert [match.distance for match in found] == pytest.approx(distances, rel=0.01, abs=1e-3)
-
-
-def test_regrouping_learns_the_metric_again_only_if_pictures_or_categories_differ(tmp_path, monkeypatch):
-    write_families(photos := tmp_path / "photos", per_kind=30)
-    collection = Collection.build(photos, tmp_path / "saved", ["descriptor@category=gist"])
-    fits, fit = [], CategoryMetric.fit
-    monkeypatch.setattr(CategoryMetric, "fit", lambda *given: fits.append(1) or fit(*given))
-    collection.regroup()
-    assert not fits
-    collection.regroup(categories=2)
-    assert len(fits) == 1 and metric_of(collection).centres.shape[0] == 2
-    collection.remove(min(photos.rglob("*.png")))
-    collection.regroup()
-    assert len(fits) == 2 and metric_of(collection).images == len(collection)
