@@ -323,11 +323,13 @@ class Catalogue:
 
     def verify(self, with_previews: bool = False) -> None:
         """Reads every row. The previews are large, and are otherwise checked when they are used."""
-        if (fault := self.database.execute("PRAGMA main.integrity_check(1)").fetchone()[0]) != "ok":
-            raise DamagedFile(f"{CATALOGUE} is not sound ({' '.join(fault.split())})")
-        for table in self.tables:
-            if with_previews or table is not self.previews:
-                table.verify()
+        tables = [table for table in self.tables if with_previews or table is not self.previews]
+        # SQLite checks one table with its indexes, or given a number, the whole file until that many faults.
+        for part in ["1"] if with_previews else [table.name for table in tables]:
+            if (fault := self.database.execute(f"PRAGMA main.integrity_check({part})").fetchone()[0]) != "ok":
+                raise DamagedFile(f"{CATALOGUE} is not sound ({' '.join(fault.split())})")
+        for table in tables:
+            table.verify()
 
 
 def _category_in(tier: int) -> str:
