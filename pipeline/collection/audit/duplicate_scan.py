@@ -1,9 +1,11 @@
 """Finds a collection's duplicates: measures its new pictures, and compares them with the others."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from pictier.pipeline.runtime.console import counted, say
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Array, Image
 from pictier.stages.errors import PictierError
+from pictier.stages.explore.copies import poses
 from pictier.stages.explore.copies.candidate_pairs import by_pair, proposals
 from pictier.stages.explore.copies.change_detection import Change
 from pictier.stages.explore.copies.copy_sets import Compared, CopySet, Pair, SetFinder
@@ -35,6 +38,7 @@ from pictier.stages.extract.image_stats import inspect_and_load
 
 MAX_SCANNED_FILES = 1_000_000  # files; each picture's signature is held at once
 _QUIET_PICTURES = 200  # up to this many, no progress is shown
+_SAME_FRAMING = 0.02  # the share of a side by which the corners of a mirrored or turned copy may be off
 
 
 class ScannedPicture(NamedTuple):
@@ -47,6 +51,11 @@ class ScannedPicture(NamedTuple):
     @property
     def source(self) -> Source:
         return _source(self.files[0], self.picture.digest)
+
+    @property
+    def modified(self) -> float:
+        """When its oldest file was written. Infinite if that is unknown."""
+        return min(filesystem.modified_at(file.path) for file in self.files)
 
 
 class DuplicateScan(NamedTuple):
@@ -109,16 +118,51 @@ class _Scanner:
         self._search(rows)
         qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
 
-        def rank(number: int) -> tuple[int, int, int, str]:
-            picture, pixels = pictures[number], int(qualities[number]["size"].prod(dtype=np.int64))
-            return -pixels, -self._rows[number].camera_signs, -picture.bytes, picture.files[0].path
+        pixels = {number: int(quality["size"].prod(dtype=np.int64)) for number, quality in qualities.items()}
+        compared = {p: found for p, found in self._stored.compared().items() if pictures.keys() >= {*p}}
+        derived = {
+            self._derived(pair, found)
+            for pair, found in compared.items()
+            if found.likeness == Likeness.COPY and pixels[pair[0]] == pixels[pair[1]]
+        }
+
+        def rank(number: int) -> tuple[int, int, bool, int, str]:
+            picture, camera_signs = pictures[number], self._rows[number].camera_signs
+            return -pixels[number], -camera_signs, number in derived, -picture.bytes, picture.files[0].path
 
         finder = SetFinder(
-            {pair: found for pair, found in self._stored.compared().items() if pictures.keys() >= {*pair}},
-            lambda poses: self._compare({pair: [poses[pair]] for pair in poses}, Likeness.NONE),
-            rank,
+            compared, lambda rough: self._compare({p: [rough[p]] for p in rough}, Likeness.NONE), rank
         )
         return DuplicateScan(pictures, qualities, finder.sets(), finder.compared)
+
+    def _derived(self, pair: Pair, found: Comparison) -> int | None:
+        """The newer of two copies of one size, if it only mirrors, turns or converts the older.
+
+        Its further bytes then hold no further detail. Age decides nothing else, as copying a folder resets
+        the files' times, and a heavily compressed copy might then replace its original.
+        """
+        times = {number: self._pictures[number].modified for number in pair}
+        older, newer = sorted(pair, key=times.__getitem__)
+        if not times[older] < times[newer] < math.inf:
+            return None
+        if poses.turn_near(found.pose, _SAME_FRAMING) not in (None, 0):  # 0 leaves it as it is
+            return newer
+        return newer if self._is_inflated(self._pictures[newer], self._pictures[older]) else None
+
+    def _is_inflated(self, copy: ScannedPicture, original: ScannedPicture) -> bool:
+        """Whether it has the very same pixels in a bulkier format, as a PNG that was saved from a JPEG."""
+        both = copy, original
+        if copy.bytes <= original.bytes or len({Path(each.files[0].path).suffix for each in both}) == 1:
+            return False
+
+        def compare() -> dict[str, bool]:
+            first, second = (each.source.load(self._loading, None) for each in both)
+            return {"equal": np.array_equal(first, second)}
+
+        inputs = [measurements_key(self._loading), *(each.picture.digest for each in both)]
+        with suppress(LostImage):
+            return bool(Runner(user_cache()).once("equal_pixels", inputs, compare).arrays["equal"])
+        return False
 
     def _measure_new(self) -> None:
         measured = {row.digest for row in self._stored.measured()}
@@ -143,7 +187,7 @@ class _Scanner:
         if not waiting:
             return
         proposed = by_pair(proposals(self._stored.signatures(), np.array(waiting)))
-        guesses = {(rows[a].id, rows[b].id): poses for (a, b), poses in proposed.items()}
+        guesses = {(rows[a].id, rows[b].id): rough for (a, b), rough in proposed.items()}
         new = {rows[place].id for place in waiting}
         unfinished = self._compare_new(guesses)
         unfinished |= self._compare_new({pair: [np.eye(3)] for pair in self._likely_copies_in_crowds(new)})
@@ -152,7 +196,7 @@ class _Scanner:
     def _compare_new(self, guesses: Mapping[Pair, list[Array]]) -> set[int]:
         """Returns the later picture of each pair that could not be read."""
         known = self._stored.compared()
-        guesses = {(a, b): poses for (a, b), poses in guesses.items() if not {(a, b), (b, a)} & known.keys()}
+        guesses = {(a, b): rough for (a, b), rough in guesses.items() if not {(a, b), (b, a)} & known.keys()}
         return {later for _, later in guesses.keys() - self._compare(guesses, Likeness.SIMILAR).keys()}
 
     def _likely_copies_in_crowds(self, new: set[int]) -> Iterator[Pair]:

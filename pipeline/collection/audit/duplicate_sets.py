@@ -25,6 +25,8 @@ from pictier.stages.explore.copies.split_groups import split_groups
 
 Kind = Literal["identical", "copy", "variant", "similar"]
 
+_DIM = 0.5  # a variant whose highlights are below this share of another's has lost over a stop of its tones
+
 
 class Copy(NamedTuple):
     """One file of a set of copies, as `Collection.copies` lists them.
@@ -218,10 +220,14 @@ def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
                 links[places[link[1]]].setdefault(places[link[0]], link)
                 flaws[places[link[1]]] |= link[2].flaws[1]
 
+    def highlights(picture: int) -> float:
+        return float(scan.qualities[picture]["highlights"])
+
     def rank_key(place: int) -> tuple[object, ...]:
         file, picture, _ = best = sets[place][0]
         pixels = int(scan.qualities[picture]["size"].prod(dtype=np.int64))
-        return *_preference(best), flaws[place], -pixels, len(file.path), file.path
+        is_dim = any(highlights(b) < _DIM * highlights(a) for a, b, _ in links[place].values())
+        return *_preference(best), flaws[place], is_dim, -pixels, len(file.path), file.path
 
     numbers = component_labels(len(sets), np.array([(a, b) for a in links for b in links[a]])).tolist()
     scenes: dict[int, Scene] = defaultdict(list)

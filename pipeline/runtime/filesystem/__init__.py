@@ -7,6 +7,7 @@ the place of those in `os`, which they try first: a file on disk costs no more t
 import errno
 import gc
 import io
+import math
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -89,6 +90,14 @@ def look_up(path: str | Path, follow_links: bool = True) -> Status | None:
 
 def size_of(path: str | Path) -> int:
     return status.st_size if (status := look_up(path)) else 0
+
+
+def modified_at(path: str | Path) -> float:
+    """When a file on disk was last written, in seconds. Infinite for any other, whose time is not kept."""
+    try:
+        return Path(path).stat().st_mtime
+    except OSError:
+        return math.inf
 
 
 def member_at(path: str | Path) -> Member | None:

@@ -231,14 +231,21 @@ def _without_overlays(
 
 def _with_colours(a: Array, b: Array, pose: Array, flaws: list[Flaw]) -> Comparison:
     first, second = a @ YCBCR.T, b @ YCBCR.T
+    shift = (second - first)[:, 0].mean()
+    brighter = int(np.sign(shift)) if abs(shift) > _SHADE_LEVELS else 0
+    # Less light weakens the colours too, so they are also compared at the darker image's brightness.
+    lights = [each[:, 0].mean() + 1 if brighter else 1 for each in (first, second)]
+    dimmed = [each[:, 1:] * min(lights) / light for each, light in zip((first, second), lights, strict=True)]
     chroma = [np.abs(each[:, 1:]).mean() for each in (first, second)]
     for this, other in ((0, 1), (1, 0)):
-        flaws[this] |= Flaw.GREY if chroma[this] < min(_GREY_LEVELS, chroma[other] / _GREY_RATIO) else SOUND
-    shift = (second - first)[:, 0].mean()
-    is_recoloured = np.abs(second - first)[:, 1:].mean() > _SHADE_LEVELS or (
-        abs(shift) <= _SHADE_LEVELS < np.abs(second - first)[:, 0].mean()
+        expected = np.abs(dimmed[other]).mean()
+        is_too_dark_to_tell = lights[this] < lights[other] and expected < _GREY_LEVELS
+        if chroma[this] < min(_GREY_LEVELS, expected / _GREY_RATIO) and not is_too_dark_to_tell:
+            flaws[this] |= Flaw.GREY
+    colour_change = min(np.abs(second - first)[:, 1:].mean(), np.abs(dimmed[1] - dimmed[0]).mean())
+    is_recoloured = colour_change > _SHADE_LEVELS or (
+        not brighter and np.abs(second - first)[:, 0].mean() > _SHADE_LEVELS
     )
-    brighter = int(np.sign(shift)) if abs(shift) > _SHADE_LEVELS else 0
     return Comparison(Likeness.COPY, pose, (flaws[0], flaws[1]), brighter, bool(is_recoloured))
 
 

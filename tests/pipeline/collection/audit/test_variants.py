@@ -1,5 +1,6 @@
 """An export drops only what is redundant, and a split parts nothing that could leak."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,34 @@ def test_the_cameras_file_is_kept_though_its_copy_has_more_bytes(edit):
     put(edit(saved(photograph(0), 85)), "a.png")
     assert Path("set/a.png").stat().st_size > Path("set/from the camera.jpg").stat().st_size
     assert list(exported(built())) == ["from the camera"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "name"), [(Image.Image.copy, "a.png"), (ImageOps.mirror, "a.jpg")], ids=["converted", "mirrored"]
+)
+def test_the_older_file_is_kept_if_the_larger_adds_nothing(edit, name):
+    put(photograph(0), "original.jpg", quality=85)
+    put(edit(Image.open("set/original.jpg")), name, quality=97)
+    os.utime("set/original.jpg", (1e9, 1e9))
+    first, second = built().copies()
+    assert (Path(first.path).stem, first.keep, second.keep) == ("original", True, False)
+    assert first.bytes < second.bytes
+
+
+def test_a_compressed_copy_is_not_kept_for_being_older():
+    put(photograph(0), "original.png")
+    put(photograph(0), "a.jpg", quality=85)
+    os.utime("set/a.jpg", (1e9, 1e9))
+    assert list(exported(built())) == ["original"]
+
+
+def test_a_darkened_variant_comes_second_and_is_only_darker():
+    put(photograph(0), "original.png")
+    put(photograph(0).point(lambda value: value // 8), "a.png")
+    assert [(Path(row.path).stem, row.differs) for row in built().copies()] == [
+        ("original", ""),
+        ("a", "darker"),
+    ]
 
 
 def test_receipts_of_one_layout_are_split_but_never_from_their_copies(runs, no_report):
