@@ -378,9 +378,9 @@ class Collection:
         """
         text = None if label is None else normalised_name(encodable(str(label)))
         if bool(text) == clear:
-            raise PictierError("Give a label, or --clear: one of the two.")
+            raise PictierError("Give a label to set, or --clear to remove labels, but not both.")
         if (images is None) == (category is None):
-            raise PictierError("Give images or --category: one of the two.")
+            raise PictierError("Give images or --category to say what to label, but not both.")
         with self._storage.changing() as snapshot:
             if images is None:
                 files = Selector(snapshot).files_of_category(str(category))
@@ -550,7 +550,10 @@ class Collection:
         """
         with self._storage.changing() as snapshot:
             if revision not in (None, snapshot.state.revision):
-                raise PictierError("The collection has changed meanwhile, so nothing was undone. Look again.")
+                raise PictierError(
+                    "The collection has changed meanwhile, so nothing was undone. Check what its last change "
+                    "is now, and undo again if you still want to."
+                )
             if not (change := snapshot.catalogue.last_change()):
                 raise PictierError("There is no change of labels or categories to undo.")
             match change.kind:
@@ -740,7 +743,7 @@ class Collection:
         if text is not None and rerank not in (None, "none"):
             raise PictierError("--rerank needs a query image. Leave it out of a search by --text.")
         if (images is None) == (text is None):
-            raise PictierError("Search by images or by --text: give one of the two.")
+            raise PictierError("Give query images or --text to search with, but not both.")
         given = [] if images is None else self._queries(images)
 
         def by_images(snapshot: Snapshot) -> Rows[Match]:

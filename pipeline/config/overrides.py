@@ -209,7 +209,7 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
-    with _plain_errors(), own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+    with _plain_errors(overrides), own_hydra(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         return compose("config", list(overrides), return_hydra_config=True)
 
 
@@ -245,6 +245,19 @@ def as_addition(override: str) -> str:
     return re.sub(r"^\+*(?=index\.[^.=]+\.)", "++", override)
 
 
+def _descriptor_settings(wrong: str, overrides: Sequence[str]) -> str:
+    """For a key such as `object.cells`, names this job's descriptor and the settings that it does have."""
+    level, _, setting = wrong.partition(".")
+    if level not in LEVELS or not setting or "." in setting:
+        return ""
+    others = [each for each in overrides if not each.lstrip("+~").startswith(f"{level}.")]
+    if len(others) == len(overrides):
+        return ""
+    descriptor = _compose(others)[level]
+    names = [name for name in descriptor if name not in ("name", "_target_", "semantic_map")]
+    return f" The descriptor {descriptor.name} has {'only ' + ', '.join(names) if names else 'no settings'}."
+
+
 def _nearest_key(wrong: str) -> str:
     def keys(section: dict[str, Any], prefix: str) -> Iterator[str]:
         for name, value in section.items():
@@ -262,12 +275,13 @@ def _nearest_key(wrong: str) -> str:
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _plain_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '(.+?)'", str(error)):
-            raise PictierError(f"There is no setting {unknown[1]} here.{_nearest_key(unknown[1])}") from error
+            advice = _descriptor_settings(unknown[1], overrides) or _nearest_key(unknown[1])
+            raise PictierError(f"There is no setting {unknown[1]} here.{advice}") from error
         if isinstance(error, MissingConfigException) and error.options:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             choices = ", ".join(option for option in error.options if not is_control(group, option))

@@ -33,7 +33,8 @@ class Registry:
             return found
         raise PictierError(
             f"There is no {group} {name}. Choose from: {', '.join(self.names(group))}. "
-            f"For one of yours, give --config-dir with {group}/{name}.yaml in it."
+            f"If it is your own, give --config-dir (config_dir= in Python) the folder that holds "
+            f"{group}/{name}.yaml."
         )
 
     def class_named(self, group: Group, name: str) -> type:
@@ -101,7 +102,7 @@ def _make_importable(config_dir: str | Path) -> Path:
     """The classes beside the user's YAML files, here and in the processes that we start."""
     folder = absolute(config_dir)
     if not folder.is_dir():
-        raise PictierError(f"--config-dir {config_dir} is not a folder.")
+        raise PictierError(f"The config directory {config_dir} is not a folder.")
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))

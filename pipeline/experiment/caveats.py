@@ -31,7 +31,7 @@ def find_caveats(trial: Trial) -> list[str]:
     }[trial.task]
     caveats = [caveat for kind in kinds for caveat in kind(trial)]
     for caveat in caveats:
-        trial.runner.tell(f"Warning: {caveat}")
+        trial.runner.tell(f"Warning: {caveat}", is_warning=True)
     if skipped := trial.images.skipped:
         names = _some([name for name, _ in skipped])
         caveats.append(f"Skipped {counted(len(skipped), 'file')} ({names}); skipped.csv gives the reasons.")
@@ -114,7 +114,7 @@ def _of_validation(trial: Trial) -> Iterator[str]:
     if 0 < len(trial.split.validation) < _FEW_VALIDATION_IMAGES:
         yield (
             f"With under {_FEW_VALIDATION_IMAGES} validation images, the choice of setting is partly chance. "
-            "Add repeats=5 to see how much it varies."
+            "The spread over several repeats shows how much it varies."
         )
 
 

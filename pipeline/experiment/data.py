@@ -13,6 +13,7 @@ from pictier.pipeline.datasets.ground_truth import GroundTruth
 from pictier.pipeline.datasets.images import ImageSet, loading_of
 from pictier.pipeline.datasets.item import label_codes
 from pictier.pipeline.datasets.sources import Listings, split_of
+from pictier.pipeline.datasets.tables import data_frames
 from pictier.pipeline.model.copy_sets import find_copies
 from pictier.pipeline.model.training import Training, read_images, read_vocabulary
 from pictier.pipeline.runtime.cache import MemoryCache
@@ -141,13 +142,14 @@ def read_data(settings: Settings, runner: Runner, listings: Listings) -> Data:
     key = content_key(images, images.pixel_settings, dataset.value_range)
     name = dataset.name
     if name in ("folder", "manifest"):
-        name = (
-            f"{printable(absolute_location(dataset.arguments['root']).name.removesuffix('.csv'))}-{key[:6]}"
-        )
+        title = absolute_location(dataset.arguments["root"]).name
+        if title == data_frames.FILE_NAME:
+            title = data_frames.title_of(images.items)
+        name = f"{printable(title.removesuffix('.csv'))}-{key[:6]}"
 
     if len(classes := {item.label for item in images.items} - {None}) == 1:
         notes.append(f"There is only one class, {classes.pop()!r}, so labels are not used or scored.")
-        runner.tell(notes[-1])
+        runner.tell(notes[-1], is_warning=True)
         unlabelled = [source._replace(item=replace(source.item, label=None)) for source in images.sources]
         images = replace(images, sources=unlabelled)
     return Data(

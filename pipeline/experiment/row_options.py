@@ -138,9 +138,12 @@ def _parts(row: _Row) -> dict[str, tuple[str, dict[str, str]]]:
 
 
 def _roles(rows: Iterable[_Row]) -> dict[object, str]:
-    """The level at which the indexes use each descriptor."""
-    indexes = [logged_levels(row["settings"]) for row in rows if row["method"] == "two_level"]
-    return {levels[role].descriptor: role for role in reversed(LEVELS) for levels in indexes}
+    """The level at which the indexes use each descriptor. If at both, retrieval sets it under `object`."""
+    indexes = [row for row in rows if row["method"] == "two_level"]
+    is_retrieval = any(row.get("task") == "retrieval" for row in indexes)
+    logged = [logged_levels(row["settings"]) for row in indexes]
+    roles = LEVELS if is_retrieval else reversed(LEVELS)  # the last one wins
+    return {levels[role].descriptor: role for role in roles for levels in logged}
 
 
 def _set_at(row: _Row, roles: Mapping[object, str]) -> dict[str, str]:

@@ -219,7 +219,8 @@ def _draw(ax: "Axes", rows: pd.DataFrame, x: str, score: str) -> None:
     else:
         ax.set_xticks(range(len(ticks)), ["no map" if k == math.inf else f"{k:.0f}" for k in ticks])
     ax.set(xlabel=_AXIS_TITLES[x], ylabel=score.replace("_f", " F") if score.endswith("_f") else score)
-    ax.legend(fontsize="small", frameon=False)
+    # Above the axes, as Matplotlib's search for a free place overlooks error bars.
+    ax.legend(fontsize="small", frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
 
 
 def _points(line: pd.DataFrame, x: str) -> pd.DataFrame:

@@ -78,11 +78,11 @@ class Runner:
     # Patch tokens are cached for sets of up to this many images, which is a vocabulary's usual sample.
     token_images: int = 1000
 
-    def tell(self, message: str, details: Sequence[str] = ()) -> None:
+    def tell(self, message: str, details: Sequence[str] = (), *, is_warning: bool = False) -> None:
         """Says it once, however many jobs of a sweep come across it."""
         if message not in self.told:
             self.told.add(message)
-            say(message, details)
+            say(message, details, is_warning=is_warning)
 
     def once(self, stage: str, inputs: Any, compute: Callable[[], Mapping[str, Any]]) -> Output:
         """`inputs` must hold all that the result depends on: content, settings and algorithm versions."""

@@ -210,10 +210,15 @@ def test_a_collection_is_built_and_labelled_from_dataframes(frame):
             Collection.build(wrong, "third")
 
 
-def test_an_experiment_on_a_dataframe_is_that_on_its_file_and_plots(frame, runs, pictier, monkeypatch):
+def test_an_experiment_on_a_dataframe_is_that_on_its_file_and_plots(
+    frame, runs, pictier, monkeypatch, caplog
+):
     monkeypatch.setattr("pictier.pipeline.report.sweep_report._report", lambda *_: None)
+    monkeypatch.setattr("pictier.pipeline.runtime.console._is_command", False)  # as in a user's program
     settings = {"index.k": [1, 9], "index.radii": [0.3, 3], "evaluate.methods": ["two_level"]}
     results = run_experiment(settings, images=frame)
+    assert results.dataset[0].startswith("photos-")
+    assert [record.levelname for record in caplog.records if "partly chance" in record.message] == ["WARNING"]
     frame.to_csv("table.csv", index=False)
     assert run_experiment(settings, images="table.csv").key.tolist() == results.key.tolist()
     pictier("rerun", results.key[0])

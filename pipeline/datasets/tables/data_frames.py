@@ -3,11 +3,12 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import write_atomically
 from pictier.pipeline.runtime.hashing import bytes_digest
@@ -16,7 +17,7 @@ from pictier.stages.errors import PictierError
 if TYPE_CHECKING:
     import pandas as pd
 
-FILE_NAME = "DataFrame.csv"  # messages and results show it
+FILE_NAME = "DataFrame.csv"  # messages show it
 
 
 def is_frame(given: object) -> bool:
@@ -37,6 +38,15 @@ def save_frame(frame: "pd.DataFrame", folder: Path) -> Path:
     file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, content)
     return file
+
+
+def title_of(items: Iterable[Item]) -> str:
+    """A DataFrame has no name, so it takes that of the deepest folder that holds all its images."""
+    folders = [item.source.parent for item in items if isinstance(item.source, Path)]
+    try:
+        return Path(os.path.commonpath(folders)).name or FILE_NAME
+    except ValueError:  # they lie on several drives or stores
+        return FILE_NAME
 
 
 @contextmanager

@@ -224,7 +224,8 @@ def _warn_of_scale(trial: Trial, index: TrialIndex, radius: float, count: int) -
     trial.runner.tell(
         f"Radius {radius:g} gives {'one category' if count == 1 else 'only singletons'}. For "
         f"{trial.category.name}{trial.category.lsa_suffix} on this data, useful radii range from {low:.3g} "
-        f"to {high:.3g}. index.radii=auto picks them for you."
+        f"to {high:.3g}. index.radii=auto picks them for you.",
+        is_warning=True,
     )
 
 

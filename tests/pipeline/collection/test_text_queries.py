@@ -52,8 +52,8 @@ def test_a_collection_searches_and_classifies_by_words(pictier, photos, model, t
     said = pictier("search", "saved", "a", "red", "bus", fails=True).err
     assert '--text "a red bus"' in said and "--model" not in said
     for arguments, named in [
-        (["search", "saved"], "one of the two"),
-        (["search", "saved", query, "--text", "bus"], "one of the two"),
+        (["search", "saved"], "query images or --text"),
+        (["search", "saved", query, "--text", "bus"], "query images or --text"),
         (["search", "saved", "--text", " "], "No word"),
         (["classify", "saved", query, "--words", "bus"], "two words or more"),
     ]:

@@ -96,7 +96,10 @@ def test_a_collection_holds_them_by_name_and_needs_them_only_to_grow(pictier, ru
 
     new = write_folder(Path("more"), ["bricks"], per_class=13)[-1]
     (nearest,) = Collection("saved").search(new, 1)
-    assert "--config-dir with rule/slices.yaml" in pictier("add", "saved", new, fails=True).err
+    assert (
+        "config_dir= in Python) the folder that holds rule/slices.yaml"
+        in pictier("add", "saved", new, fails=True).err
+    )
     pictier("add", *mine, "saved", new)
     assert dict(Collection("saved").groups())[str(new.resolve())] == nearest.category
 
