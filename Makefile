@@ -12,8 +12,9 @@ export IMAGES := $(value DATA)
 export VOCABULARY_IMAGES := $(value VOCABULARY)
 unexport DATA VOCABULARY
 RUN = $(BIN)/pictier run $(if $(value DATA),--images "$$IMAGES")
-# Each worker has one core. BLAS's threads would spin while they wait for the other, and so would OpenMP's.
-PYTEST = OPENBLAS_NUM_THREADS=1 OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Three workers fill two cores, as tests often wait for a browser, a server or the disk. The threads of BLAS and
+# of OpenMP would spin while they wait for a core.
+PYTEST = OPENBLAS_NUM_THREADS=1 OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 3 --dist worksteal
 NEEDS_DATA = $(if $(value DATA),,$(error Give the images' folder: make $@ DATA=path))
 
 .PHONY: install sweep hierarchy leaves smoke ui test quick lint docs links bench

@@ -99,9 +99,8 @@ def _compared(work: str, own: Built, folder: Built, most: float) -> Row:
 
 
 def _from_folder() -> Built:
-    """After a small build, which compiles the kernels that would otherwise count against the folder."""
-    built(packed("folder"), ["dataset.subset=200"])
-    return built(packed("folder"))
+    """The quicker of two, as the first may compile kernels, which would flatter the other sources."""
+    return min((built(packed("folder")) for _ in range(2)), key=lambda each: each.seconds)
 
 
 def _from_bucket(kinds: Sequence[str], folder: Built) -> Iterator[Row]:

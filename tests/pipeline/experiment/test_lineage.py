@@ -45,7 +45,7 @@ def test_each_result_links_to_the_stages_of_its_own_seed(runs, photos):
     )
     assert {row["lsa_k"] for row in runs.results()} == {"", "3"}
     page = next(runs.folder.glob("reports/*/report.html")).read_text()
-    assert 'id="edges"' in page and "<figcaption>bricks/" in page and "orange" in page
+    assert 'id="edges"' in page and "<figcaption>bricks/" in page and "Orange keypoints" in page
 
 
 def test_a_later_report_takes_the_link_and_peoples_notes_stay(runs, photos):
