@@ -35,6 +35,12 @@ class RecentBytes:
                 self._expected_bytes += 0 if file in self._expected else file.size
                 self._expected.add(file)
 
+    def note_inflated(self, size: int) -> None:
+        """A file that has inflated to this many bytes is no part of a small set, however well it packed."""
+        with self._lock:
+            if size > _SMALL_SET_BYTES:
+                self._expected_bytes += size
+
     def start_set(self) -> None:
         with self._lock:
             self._expected, self._expected_bytes = set[StoredFile](), 0

@@ -55,6 +55,7 @@ def list_tar(file: StoredFile) -> Contents:
         stream = io.BufferedReader(RangeFile(shared(CompressedTar, file, compression).read, 0), 2**16)
     for entry in _entries(file, stream):
         builder.count(entry.name, entry.size)
+        recent.note_inflated(entry.offset_data)
         if entry.isdir() or not (
             name := builder.name_for(entry.name, entry.isfile() and not entry.issparse())
         ):

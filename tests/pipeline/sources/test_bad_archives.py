@@ -218,6 +218,13 @@ def large_tar(monkeypatch):
     return members, ranges
 
 
+def test_a_large_tar_that_packs_into_little_takes_no_more_memory_than_another(large_tar):
+    members, _ = large_tar
+    path = write_archive("a.tar.gz", dict.fromkeys(members, members["00.png"]).items())
+    assert Path(path).stat().st_size < recent_bytes._SMALL_SET_BYTES and len(Folder(path).items()) == 60
+    assert 0 < recent_bytes.recent._kept.currsize <= recent_bytes.SHARD_BYTES * 32
+
+
 @pytest.mark.parametrize("compression", ["gz", "xz"])
 def test_a_compressed_tar_is_read_in_one_pass_whatever_order_is_asked_for(large_tar, compression):
     (members, ranges), path = large_tar, Path(f"a.tar.{compression}")
