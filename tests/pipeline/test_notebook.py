@@ -90,6 +90,8 @@ def test_calls_show_bars_survive_interrupts_and_leave_the_session_alone(photos, 
             "display_data",
             "KeyboardInterrupt",
         ]
+    caveats = run.pop()  # so few images earn a warning
+    assert caveats.name == "stderr" and "validation images" in caveats.text
     for outputs in (build, run):
         assert [output.output_type for output in outputs] == ["display_data"], outputs
         assert '<progress value="1.000"' in outputs[0].data["text/html"]
