@@ -2,7 +2,7 @@
 
 A run is known by its key, since it has no id until it is stored. A failure stops the thread's work, and is
 raised by the next call that gives it more or waits for it. In a long sweep the thread hands its calls to a
-`StoreProcess`, which has another core to run on.
+store in another process, as MLflow's client is pure Python and would compete for the GIL.
 """
 
 import threading
@@ -28,8 +28,8 @@ from pictier.pipeline.tracking.records import (
 )
 from pictier.pipeline.tracking.run_listing import listed_runs, renew_listing
 from pictier.pipeline.tracking.settings import CLIENT_SETTINGS, DATABASE, environment_defaults, store_lock
-from pictier.pipeline.tracking.store_process import StoreProcess
 from pictier.stages.arrays import blocks
+from pictier.stages.child_process import ChildProcess
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
 
@@ -42,6 +42,7 @@ _PREFETCHED_RUNS = 500
 _MOST_QUEUED_BYTES = 64 << 20
 # Starting a process that imports MLflow costs about as much as logging this many runs of `make sweep`.
 _RUNS_BEFORE_A_PROCESS = 50
+_ENDED = "The process that logs to MLflow ended with code {code}. Run the same command again."
 _IDS_PER_SEARCH = 100  # keeps a filter well within what databases and servers accept
 
 
@@ -58,7 +59,7 @@ class BackgroundWriter:
         self._tracking_uri = tracking_uri
         self._opened: Store | None = None
         self._opening = threading.Lock()
-        self._process: StoreProcess | None = None
+        self._process: ChildProcess | None = None
         # By key: what each run will hold, tag changes not yet queued, and what is stored.
         self._values: dict[str, RunValues] = {}
         self._changes: dict[str, list[TagChange]] = {}
@@ -124,7 +125,12 @@ class BackgroundWriter:
         def write() -> None:
             self._runs_until_process -= 1
             if self._runs_until_process == 0 and thread_count() > 1:
-                self._process = StoreProcess(self.runs_dir, self._tracking_uri and self._store.uri)
+                self._process = ChildProcess(
+                    "pictier.pipeline.tracking.store:Store",
+                    self.runs_dir,
+                    self._tracking_uri and self._store.uri,
+                    ended=_ENDED,
+                )
             info = self._call("publish", experiment(self._store), ready.resolved(), start)
             self._infos[record.key] = RunIdentity.of(info)
             if info.start_time != start:  # another process has logged it, and may be logging others

@@ -1,12 +1,6 @@
-"""All that is asked of faiss. Run as a program, it holds such graphs for the process that started it.
-
-So it imports nothing of pictier's. Callers get their graphs from `faiss_process.make_graph`.
-"""
+"""All that is asked of faiss. Callers get their graphs from `faiss_process.make_graph`."""
 
 import mmap
-import os
-import pickle
-import signal
 from pathlib import Path
 from typing import Any
 
@@ -89,27 +83,17 @@ def _configured(graph: Any, build_effort: int, seed: int) -> Any:
     return graph
 
 
-def _serve() -> None:
-    """Each request names a graph by its number, and a method of it, or else the class to make it of."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C ends is for the parent to decide
-    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # nothing that faiss prints may pass for a reply
-    graphs: dict[int, Graph] = {}
-    while requests.peek(1):
-        dropped, number, name, arguments = pickle.load(requests)
+class Graphs:
+    """What faiss's own process holds, where it has one."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[int, Graph] = {}
+
+    def call(self, dropped: list[int], number: int, name: str, *arguments: Any) -> Any:
+        """`name` is a method of the graph with that number, or else the class to make it of."""
         for each in dropped:
-            graphs.pop(each, None)
-        result = None
-        try:
-            if number in graphs:
-                result = getattr(graphs[number], name)(*arguments)
-            else:
-                graphs[number] = globals()[name](*arguments)
-        except Exception as error:
-            result = error
-        pickle.dump(result, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-
-
-if __name__ == "__main__":
-    _serve()
+            self._graphs.pop(each, None)
+        if number in self._graphs:
+            return getattr(self._graphs[number], name)(*arguments)
+        self._graphs[number] = globals()[name](*arguments)
+        return None

@@ -5,9 +5,6 @@ runs faiss beside another copy aborts or crashes. Elsewhere they get on, and fai
 """
 
 import atexit
-import os
-import pickle
-import subprocess
 import sys
 import weakref
 from collections import deque
@@ -17,7 +14,7 @@ from itertools import count
 from threading import Lock
 from typing import Any, TypeVar, cast
 
-from pictier.stages.errors import PictierError
+from pictier.stages.child_process import ChildProcess
 from pictier.stages.index.engines import faiss_graphs
 
 G = TypeVar("G", bound=faiss_graphs.Graph)
@@ -35,45 +32,17 @@ def make_graph(kind: type[G], *arguments: Any) -> G:
 
 
 class _Server:
-    """Not from multiprocessing, whose children import the user's main module, and with it torch."""
-
     def __init__(self) -> None:
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", faiss_graphs.__file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        self._parent, self._lock = os.getpid(), Lock()
-        self.numbers = count()
-        self.dropped: deque[int] = (
-            deque()
-        )  # they go with the next request, as a finaliser can't take the lock
-        atexit.register(self.stop)
-
-    @property
-    def is_running(self) -> bool:
-        return self._parent == os.getpid() and self._process.poll() is None
+        self.process, self.numbers = ChildProcess(f"{faiss_graphs.__name__}:Graphs", ended=_ENDED), count()
+        self.dropped = deque[int]()  # they go with the next call, as a finaliser can't take the pipe's lock
+        atexit.register(self.process.close)
 
     def call(self, number: int, name: str, *arguments: Any) -> Any:
-        with self._lock:
-            if not self.is_running:
-                raise PictierError(_ENDED)
-            dropped = [self.dropped.popleft() for _ in range(len(self.dropped))]
-            try:
-                pickle.dump((dropped, number, name, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
-                self._process.stdin.flush()
-                result = pickle.load(self._process.stdout)
-            except BaseException as error:
-                self.stop()  # or the next request would get this one's reply
-                if isinstance(error, (EOFError, OSError, pickle.UnpicklingError)):
-                    raise PictierError(_ENDED) from error
-                raise
-        if isinstance(result, Exception):
-            raise result
-        return result
-
-    def stop(self) -> None:
-        if self._parent == os.getpid():
-            with suppress(BrokenPipeError), self._process:
-                self._process.kill()
+        dropped = []
+        with suppress(IndexError):  # other threads take from it too
+            while True:
+                dropped.append(self.dropped.popleft())
+        return self.process.call("call", dropped, number, name, *arguments)
 
 
 class _RemoteGraph:
@@ -100,6 +69,6 @@ def _running_server() -> _Server:
     """One for all graphs, as an index has one for each large category."""
     global _server
     with _starting:
-        if _server is None or not _server.is_running:
+        if _server is None or not _server.process.is_running:
             _server = _Server()
         return _server

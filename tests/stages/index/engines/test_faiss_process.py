@@ -84,7 +84,7 @@ from pictier.stages.index.engines import faiss_process
 faiss_process.KEPT_APART = True
 x = np.arange(100, dtype=np.float32).reshape(50, 2)
 assert HnswIndex().add(x).search(x, 1)[1][:, 0].tolist() == list(range(50))
-for process in ("self", faiss_process._server._process.pid):
+for process in ("self", faiss_process._server.process._process.pid):
     loaded = Path(f"/proc/{process}/maps").read_text()
     print(*(name for name in ("faiss", "llvmlite", "torch", "sklearn") if f"/{name}/" in loaded))
 """
