@@ -1,4 +1,4 @@
-"""Our k-means, PCA, mixture, Leiden and 2-D map, each against the libraries that could replace it."""
+"""Our k-means, PCA, mixture, Leiden, 2-D map and SIFT, each against the libraries that could replace it."""
 
 import random
 import warnings
@@ -15,6 +15,7 @@ from benchmarks.categories_data import five_domains
 from benchmarks.harness import DATA, Row, best_seconds
 from pictier.stages.arrays import Array, Ids, Vectors
 from pictier.stages.codebook import GaussianMixture, KMeans, LocalDescriptor, Pca
+from pictier.stages.explore.copies.keypoints import strongest_keypoints
 from pictier.stages.explore.map_2d import map_positions
 from pictier.stages.extract import load_image
 from pictier.stages.index import ExactIndex, neighbours_within
@@ -183,8 +184,32 @@ def image_map() -> Iterator[Row]:
     )
 
 
+def keypoints() -> Iterator[Row]:
+    import cv2
+
+    greys = [cv2.resize(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), (152, 152)) for photo in _photos()[::3]]
+    sift = cv2.SIFT_create(128, contrastThreshold=0.005)
+    theirs = cache(lambda: [sift.detect(grey) for grey in greys])
+
+    def shared(points: Array) -> str:
+        expected = np.vstack([cv2.KeyPoint_convert(found) for found in theirs()])
+        distances = ExactIndex().add(expected).search(points.astype(np.float32), 1)[0]
+        return f"{(distances < 0.01).mean():.4f} of its keypoints are OpenCV's"
+
+    yield from _contest(
+        f"The 128 strongest SIFT keypoints of {len(greys)} photos, with their descriptors",
+        {
+            "ours": lambda: np.vstack([strongest_keypoints(grey, 128, 0.005)[0] for grey in greys]),
+            "OpenCV": lambda: np.vstack(
+                [cv2.KeyPoint_convert(sift.detectAndCompute(grey, None)[0]) for grey in greys]
+            ),
+        },
+        shared,
+    )
+
+
 def libraries() -> Iterator[Row]:
-    for contest in (kmeans, pca, gaussian_mixture, leiden, image_map):
+    for contest in (kmeans, pca, gaussian_mixture, leiden, image_map, keypoints):
         yield from contest()
 
 

@@ -54,6 +54,12 @@ def component_labels(count: int, pairs: Ids) -> Ids:
     return np.unique(roots, return_inverse=True)[1]
 
 
+def median(x: Array) -> Array:
+    """Along the last axis. For a few hundred values, `np.median` spends most of its time on its options."""
+    ordered, length = np.sort(x), x.shape[-1]
+    return (ordered[..., (length - 1) // 2] + ordered[..., length // 2]) / 2
+
+
 def unit_length(x: Array) -> Array:
     return _divide(x, np.sqrt(np.square(x).sum(axis=-1, keepdims=True)))
 

@@ -24,7 +24,7 @@ _FULL_CONTRAST = 0.25
 _NO_CONTRAST = np.float32(1e-3)  # as a share of that: rounding noise
 # atan(t) in bins, as t times a polynomial in t² for 0 <= t <= 1; within 2e-5 of a bin.
 _ATAN = tuple(np.float32(c * 4 / np.pi) for c in (0.9998660, -0.3302995, 0.1801410, -0.0851330, 0.0208351))
-_SLACK = 4 * LANES  # values that `_sum_runs` may read and write beyond the end of a run
+SLACK = 4 * LANES  # values that `sum_runs` may read and write beyond the end of a run
 
 _kernel = compiled(fastmath={"contract", "reassoc", "nnan", "nsz"}, error_model="numpy")
 
@@ -45,7 +45,7 @@ def dense_sift(channels: Array, patch: int, step: int) -> Vectors:
     full_norm = 2 * _FULL_CONTRAST * float((weights.sum(axis=1) ** 2).sum())
     rows, columns = grid(height, patch, step), grid(width, patch, step)
     descriptors = _histograms(blurred, count, rows, columns, weights)
-    _normalise(descriptors.reshape(-1, LENGTH), np.float32(full_norm))
+    clip_and_normalise(descriptors.reshape(-1, LENGTH), np.float32(full_norm))
     return descriptors
 
 
@@ -60,7 +60,7 @@ def _cell_weights(patch: int) -> Array:
 
 
 @_kernel
-def _gradients(blurred: Array, y: int, count: int, magnitudes: Array, angles: Array) -> None:
+def row_gradients(blurred: Array, y: int, count: int, magnitudes: Array, angles: Array) -> None:
     """Of row y without its two end pixels. Angles are in bins, from 0 to 8, anticlockwise on the screen."""
     left, right = blurred[y], blurred[y, 2 * count :]
     above, below = blurred[y - 1, count:], blurred[y + 1, count:]
@@ -84,15 +84,15 @@ def _histograms(blurred: Array, count: int, rows: Array, columns: Array, weights
     out = np.empty((len(rows), len(columns), count, CELLS, CELLS, BINS), np.float32)
     magnitudes = np.empty((width - 2) * count, np.float32)
     angles = np.empty_like(magnitudes)
-    maps = np.empty((span, width * pixel + _SLACK), np.float32)  # the latest rows of the maps, as a ring
-    strip = np.zeros((width + span) * pixel + _SLACK, np.float32)  # with zeros beyond both ends of the row
-    cell = np.empty(pixel + _SLACK, np.float32)
+    maps = np.empty((span, width * pixel + SLACK), np.float32)  # the latest rows of the maps, as a ring
+    strip = np.zeros((width + span) * pixel + SLACK, np.float32)  # with zeros beyond both ends of the row
+    cell = np.empty(pixel + SLACK, np.float32)
     offsets, taps = np.empty(span, np.int64), np.empty(span, np.float32)
     mapped = 1
     for i, row in enumerate(rows):
         top, bottom = max(1, row - reach), min(height - 1, row + reach + 1)
         for y in range(max(mapped, top), bottom):
-            _gradients(blurred, y, count, magnitudes, angles)
+            row_gradients(blurred, y, count, magnitudes, angles)
             _map_by_orientation(magnitudes, angles, maps[y % span], pixel)
         mapped = bottom
         for cell_row in range(CELLS):
@@ -100,14 +100,14 @@ def _histograms(blurred: Array, count: int, rows: Array, columns: Array, weights
             for y in range(top, bottom):
                 offsets[used], taps[used] = y % span * maps.shape[1], weights[cell_row, y - row + reach]
                 used += taps[used] > 0
-            _sum_runs(maps, 0, offsets, taps, used, strip, reach * pixel, width * pixel)
+            sum_runs(maps, 0, offsets, taps, used, strip, reach * pixel, width * pixel)
             for cell_column in range(CELLS):
                 used = 0
                 for x in range(span):
                     offsets[used], taps[used] = x * pixel, weights[cell_column, x]
                     used += taps[used] > 0
                 for j, column in enumerate(columns):
-                    _sum_runs(strip, column * pixel, offsets, taps, used, cell, 0, pixel)
+                    sum_runs(strip, column * pixel, offsets, taps, used, cell, 0, pixel)
                     for channel in range(count):
                         for k in range(BINS):
                             out[i, j, channel, cell_row, cell_column, k] = cell[channel * BINS + k]
@@ -115,11 +115,11 @@ def _histograms(blurred: Array, count: int, rows: Array, columns: Array, weights
 
 
 @inlined
-def _sum_runs(
+def sum_runs(
     source: Array, first: int, offsets: Ids, weights: Array, count: int, out: Array, start: int, length: int
 ) -> None:
     """out[start + k] = Σ weights[n] source[first + offsets[n] + k] for k < length, over n < count in turn."""
-    for k in range(0, length, _SLACK):
+    for k in range(0, length, SLACK):
         a = b = c = d = spread(np.float32(0))
         for n in range(count):
             weight, at = spread(weights[n]), first + offsets[n] + k
@@ -146,7 +146,7 @@ def _map_by_orientation(magnitudes: Array, angles: Array, line: Array, start: in
 
 
 @_kernel
-def _normalise(histograms: Array, full_norm: np.float32) -> None:
+def clip_and_normalise(histograms: Array, full_norm: np.float32) -> None:
     """In place: clips each row at 0.2 of its length, then gives it the length min(1, length / full_norm)."""
     for n in range(len(histograms)):
         histogram = histograms[n]

@@ -1,3 +1,3 @@
 """Which images show the same picture. Keypoints and thumbnails propose pairs, and pixels decide."""
 
-COPIES_VERSION = 7
+COPIES_VERSION = 8

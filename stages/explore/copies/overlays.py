@@ -8,11 +8,12 @@ from enum import IntFlag, auto
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Image
+from pictier.stages.arrays import Array, Image, median
 from pictier.stages.explore.copies.alignment import AlignedPair
 from pictier.stages.explore.copies.photometric import PhotometricMatch
 from pictier.stages.explore.copies.poses import footprint
 from pictier.stages.explore.copies.signature import resized
+from pictier.stages.jit import compiled
 
 
 class Flaw(IntFlag):
@@ -33,6 +34,7 @@ SOUND = Flaw(0)
 _PLAIN_LEVELS = 12  # a pixel this near a colour has that colour, in spite of compression
 _COLOUR_SAMPLE = 2000  # pixels, among which the commonest colour is looked for
 _COLOUR_CELL = 16  # levels in each bin of that histogram
+_CELL_STEPS = np.array([256, 16, 1], np.int16)
 
 # Drawn images.
 _DRAWN_COLOURS, _DRAWN_SHARE = 5, 0.9  # so many flat colours cover this share of one
@@ -83,15 +85,29 @@ _LETTERED_MARGIN_SHARE, _MARGIN_MARK_LEVELS = 0.8, 30
 
 
 def near(pixels: Array, colour: Array, levels: float = _PLAIN_LEVELS) -> Array:
-    red, green, blue = (np.abs(pixels[..., channel] - colour[channel]) for channel in range(3))
-    return np.maximum(np.maximum(red, green), blue) <= levels
+    """Of float32 pixels."""
+    return _near(pixels.reshape(-1, 3), colour, np.float32(levels)).reshape(pixels.shape[:-1])
+
+
+@compiled()
+def _near(pixels: Array, colour: Array, levels: float) -> Array:
+    found = np.empty(len(pixels), np.bool_)
+    red, green, blue = colour[0], colour[1], colour[2]
+    for n in range(len(pixels)):
+        found[n] = max(abs(pixels[n, 0] - red), abs(pixels[n, 1] - green), abs(pixels[n, 2] - blue)) <= levels
+    return found
+
+
+def pixels_in(image: Array, where: Array) -> Array:
+    """`image[where]`, several times as fast."""
+    return image.reshape(-1, 3).compress(where.ravel(), axis=0)
 
 
 def commonest_colour(pixels: Array) -> Array:
     """Of (N, 3) float pixels."""
     pixels = pixels[:: len(pixels) // _COLOUR_SAMPLE + 1]
-    cells = (pixels.clip(0, 255) // _COLOUR_CELL).astype(int) @ [256, 16, 1]
-    return np.median(pixels[cells == np.bincount(cells).argmax()], axis=0)
+    cells = (pixels.clip(0, 255) * (1 / _COLOUR_CELL)).astype(np.int16) @ _CELL_STEPS
+    return median(pixels.compress(cells == np.bincount(cells).argmax(), axis=0).T)
 
 
 def _square(side: int) -> Array:
@@ -108,7 +124,7 @@ def is_drawn(image: Image) -> bool:
     rest = pixels.reshape(-1, 3).astype(np.float32)
     most = (1 - _DRAWN_SHARE) * len(rest)
     for _ in range(_DRAWN_COLOURS):
-        if len(rest := rest[~near(rest, commonest_colour(rest), _DRAWN_LEVELS)]) <= most:
+        if len(rest := rest.compress(~near(rest, commonest_colour(rest), _DRAWN_LEVELS), axis=0)) <= most:
             return True
     return False
 
@@ -118,28 +134,29 @@ def bars(pair: AlignedPair, pose: Array, changed: Array, drawn: bool) -> Iterato
     if not changed.any():
         return
     rows, columns = np.nonzero(pair.inside)
-    pixels, is_changed = [image[pair.inside] for image in (pair.a, pair.b)], changed[pair.inside]
+    pixels, is_changed = [pixels_in(image, pair.inside) for image in (pair.a, pair.b)], changed[pair.inside]
     for depths in _depths(rows, columns, pair.inside.shape, pose):
         lines = np.bincount(depths).clip(1)
         reach = np.arange(len(lines)) < _DEEPEST_BAR * len(lines)
-        if not is_changed[reach[depths]].any():
+        if depths.compress(is_changed).min(initial=len(lines)) >= reach.sum():
             continue
+        outermost = np.flatnonzero(depths <= 1)
         for which, (image, other) in enumerate([pixels, pixels[::-1]]):
-            colour = commonest_colour(image[depths <= 1])
-            plain = np.bincount(depths, near(image, colour))
+            colour = commonest_colour(image.take(outermost, axis=0))
+            plain = np.bincount(depths.compress(near(image, colour)), minlength=len(lines))
             shares = np.cumsum(plain) / np.cumsum(lines)
             # It ends in a line of its colour, as lettering keeps clear of the picture.
             if not len(
                 ends := np.flatnonzero(reach & (plain >= _BAR_END_SHARE * lines) & (shares >= _BAR_SHARE))
             ):
                 continue
-            bar = depths <= ends[-1]
+            bar = np.flatnonzero(depths <= ends[-1])
             is_ink = (
                 np.ptp(colour) <= _PLAIN_LEVELS and not _PLAIN_LEVELS < colour.mean() < 255 - _PLAIN_LEVELS
             )
             # A plain sky is no bar, so it must hide most of what the other has there.
             hides = is_changed[bar].mean() >= _BAR_SHARE or (
-                is_ink and near(other[bar], colour, _SAME_INK_LEVELS).mean() < _BAR_SHARE
+                is_ink and near(other.take(bar, axis=0), colour, _SAME_INK_LEVELS).mean() < _BAR_SHARE
             )
             if hides and not (drawn and near(commonest_colour(other), colour)):  # blank paper is none either
                 covered = np.zeros_like(changed)
@@ -238,14 +255,15 @@ def beyond(image: Image, other_pose: Array) -> tuple[Flaw, Flaw, bool]:
     """By what the image holds outside another's footprint: its flaw, the other's, and if that is picture."""
     import cv2
 
-    pixels, within = resized(image, _SIDE, _SIDE).astype(np.float32), np.zeros((_SIDE, _SIDE), np.uint8)
+    within = np.zeros((_SIDE, _SIDE), np.uint8)
     cv2.fillConvexPoly(
         within, np.rint(16 * (footprint(other_pose) * _SIDE - 0.5)).astype(np.int32), 1, shift=4
     )
     outside = cv2.dilate(within, _square(3)) == 0
     if outside.mean() < _SMALLEST_MARGIN:
         return SOUND, SOUND, False
-    is_plain = near(pixels, commonest_colour(pixels[outside]))
+    pixels = resized(image, _SIDE, _SIDE).astype(np.float32)
+    is_plain = near(pixels, colour := commonest_colour(pixels_in(pixels, outside)))
     shapes = cv2.erode((outside & ~is_plain).astype(np.uint8), _square(_SHAPE_SIDE), borderValue=0)
     if is_plain[outside].mean() < _MARGIN_SHARE or shapes.mean() > _MOST_SHAPES:
         return SOUND, Flaw.CROPPED, True
@@ -253,6 +271,6 @@ def beyond(image: Image, other_pose: Array) -> tuple[Flaw, Flaw, bool]:
     if is_plain[rim].mean() > _PLAIN_RIM_SHARE:  # the background goes on
         return SOUND, Flaw.CROPPED, False
     margin = cv2.dilate(within, _square(_RINGING_SIDE)) == 0  # clear of the picture's ringing
-    is_marked = not near(pixels[margin], commonest_colour(pixels[outside]), _MARGIN_MARK_LEVELS).all()
+    is_marked = not near(pixels[margin], colour, _MARGIN_MARK_LEVELS).all()
     is_lettered = is_marked or is_plain[outside].mean() < _LETTERED_MARGIN_SHARE
     return Flaw.CAPTION if is_lettered else Flaw.BORDERS, SOUND, False

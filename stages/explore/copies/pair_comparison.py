@@ -290,7 +290,7 @@ def _subject(pair: AlignedPair, where: Array) -> Array | None:
     """Without its outline. None if they share no plain background."""
     import cv2
 
-    background = overlays.commonest_colour(pair.a[where])
+    background = overlays.commonest_colour(overlays.pixels_in(pair.a, where))
     if any(
         overlays.near(image, background, _BACKGROUND_LEVELS)[where].mean() < _BACKGROUND_SHARE
         for image in (pair.a, pair.b)

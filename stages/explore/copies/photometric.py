@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, median
 from pictier.stages.explore.copies.alignment import AlignedPair
 from pictier.stages.explore.copies.quick_comparison import allowed_error, patch_deviations, patch_means
 from pictier.stages.extract.image_stats import YCBCR
+from pictier.stages.jit import compiled
 
 # The limits were chosen on planted edits of the tuning photos (see docs/results/cleaning.md).
 _SAMPLE = 800  # pixels, to which the tone curves are fitted
 _SAME_TONES_LEVELS, _SAME_TONES_PERCENTILE = 4, 70  # if that many pixels are this near, no curve is needed
 _KNOTS = 9  # of each channel's curve
 _ROUNDS, _STIFFNESS = 5, 0.02  # of the reweighted fit, and its penalty on bends
+_PENALTY = np.diag([*([1e-6] + [_STIFFNESS] * (_KNOTS - 1)) * 3, 0]) + 1e-6 * np.eye(3 * _KNOTS + 1)
 _OUTLIER_MEDIANS, _OUTLIER_LEVELS = 3, 12  # a pixel whose error is above their sum hardly counts in the fit
 # What may remain in a patch: as a share of its contrast, or in grey levels.
 _PATCH_SHARE, _PATCH_LEVELS, _PATCH_COLOUR_LEVELS = 0.45, 11, 20
@@ -42,7 +44,9 @@ def matched(pair: AlignedPair) -> PhotometricMatch:
 
     first, second = (cv2.transform(image, YCBCR) for image in (pair.a, pair.b))
     rows = _sample(first[..., 0], second[..., 0], pair.inside)
-    a, b, a_tones, b_tones = (image.reshape(-1, 3)[rows] for image in (pair.a, pair.b, first, second))
+    a, b, a_tones, b_tones = (
+        image.reshape(-1, 3).take(rows, axis=0) for image in (pair.a, pair.b, first, second)
+    )
     if np.percentile(np.linalg.norm(a_tones - b_tones, axis=1), _SAME_TONES_PERCENTILE) <= _SAME_TONES_LEVELS:
         return _differences(first, second, np.float32(0), pair.inside)
     # Where one is burnt out, no curve gives back its detail.
@@ -81,7 +85,7 @@ def _sample(a: Array, b: Array, inside: Array) -> Array:
     """Pixels of every brightness, or a plain background would be all that is matched."""
     random, rows = np.random.default_rng(0), np.flatnonzero(inside)
     rows = rows[random.integers(len(rows), size=8 * _SAMPLE)]
-    shades = [(plane.ravel()[rows] // 16).astype(int).clip(0) for plane in (a, b)]
+    shades = [np.maximum((plane.ravel()[rows] * (1 / 16)).astype(int), 0) for plane in (a, b)]
     weights = 1 / np.maximum(*(np.bincount(shade)[shade] for shade in shades)).clip(len(rows) / 50)
     return rows[np.searchsorted(weights.cumsum(), np.arange(_SAMPLE) / _SAMPLE * weights.sum())]
 
@@ -127,24 +131,29 @@ def _curves(source: Array, target: Array) -> Array:
     knots = np.linspace(low, high, _KNOTS + 1)[:-1]
 
     def ramps(levels: Array) -> Array:
-        return (levels[..., None] - knots).clip(0) / (high - low)
+        return np.maximum(levels[..., None, :] - knots[:, None], 0) / (high - low)
 
-    x = np.hstack([ramps(source).reshape(len(source), -1), np.ones((len(source), 1))])
-    stiffness = np.diag([*([1e-6] + [_STIFFNESS] * (_KNOTS - 1)) * 3, 0])
+    # With a column for each pixel, as NumPy is slow along a short last axis.
+    x = np.vstack([*ramps(source.T.copy()), np.ones(len(source))])
+    wanted = target.T.astype(np.float64, order="C")
     # The first guess: the same ranks of brightness.
     ranks = [np.argsort(np.argsort(each)) for each in (source @ YCBCR[0], target[:, 0])]
     errors = np.abs(ranks[0] - ranks[1]) / len(source) * 255
     for _ in range(_ROUNDS):
-        weighted = x.T / (1 + (errors / (_OUTLIER_MEDIANS * np.median(errors) + _OUTLIER_LEVELS)) ** 2) ** 2
-        slopes = np.linalg.solve(weighted @ x + stiffness + 1e-6 * np.eye(len(stiffness)), weighted @ target)
-        errors = np.linalg.norm(x @ slopes - target, axis=1)
-    curves = ramps(np.arange(256.0)) @ slopes[:-1].reshape(3, _KNOTS, 3) + slopes[-1] / 3
+        weighted = x * (1 + (errors / (_OUTLIER_MEDIANS * median(errors) + _OUTLIER_LEVELS)) ** 2) ** -2
+        slopes = np.linalg.solve(weighted @ x.T + _PENALTY, weighted @ wanted.T)
+        errors = np.sqrt(np.square(slopes.T @ x - wanted).sum(axis=0))
+    curves = ramps(np.arange(256.0)).T @ slopes[:-1].reshape(3, _KNOTS, 3) + slopes[-1] / 3
     return curves.astype(np.float32)
 
 
+@compiled()
 def _through(image: Array, curves: Array) -> Array:
-    import cv2
-
-    planes = cv2.split(cv2.convertScaleAbs(image))
-    red, green, blue = (np.take(curve, plane, axis=0) for curve, plane in zip(curves, planes, strict=True))
-    return red + green + blue
+    mapped = np.zeros_like(image)
+    for y in range(image.shape[0]):
+        for x in range(image.shape[1]):
+            for channel in range(3):
+                level = min(int(np.rint(abs(image[y, x, channel]))), 255)
+                for k in range(3):
+                    mapped[y, x, k] += curves[channel, level, k]
+    return mapped

@@ -8,7 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Image
+from pictier.stages.arrays import Array, Image, median
+from pictier.stages.explore.copies.keypoints import strongest_keypoints
+from pictier.stages.jit import compiled
 
 KEYPOINTS, THUMBNAIL_SIDE, PREVIEW_SIDE = 128, 16, 32
 SIGNED_SIDE = 160  # to decode at
@@ -29,8 +31,9 @@ SIGNATURE = np.dtype(
 
 _SIDE = 152  # of the image in which keypoints are found
 _LEAST_CONTRAST = 0.005  # SIFT's threshold, low enough for faint pictures to have keypoints
+# Of a descriptor that is rounded to bytes, which drops the noise that the root would raise.
+_BYTE_LENGTH = 512
 _MARGIN_LEVELS, _MARGIN_SHARE = 12, 0.98  # a margin's line has this share of its pixels this near one level
-_IS_NEAR = np.abs(np.subtract.outer(np.arange(256), np.arange(256))) <= _MARGIN_LEVELS
 _RINGING = 4  # pixels that compression spoils beside a border
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 _SCENES, _DISCS = 24, 400  # of the synthetic images from which the hash's whitening is computed
@@ -83,10 +86,16 @@ def _within_margins(grey: Image) -> tuple[slice, slice]:
 
 def _plain_lines(lines: Array) -> int:
     """How many of the first lines have the level of the very first. 0 if all do."""
-    ordered, length = np.sort(lines[0], kind="stable"), lines.shape[1]
-    level = (int(ordered[(length - 1) // 2]) + int(ordered[length // 2])) // 2
-    for number, line in enumerate(lines):
-        if np.count_nonzero(_IS_NEAR[level].take(line)) / length < _MARGIN_SHARE:
+    return _lines_near(lines, int(median(lines[0].astype(np.float32))))
+
+
+@compiled()
+def _lines_near(lines: Array, level: int) -> int:
+    for number in range(len(lines)):
+        near = 0
+        for value in lines[number]:
+            near += int(abs(np.int64(value) - level) <= _MARGIN_LEVELS)
+        if near / lines.shape[1] < _MARGIN_SHARE:
             return number
     return 0
 
@@ -99,13 +108,9 @@ def _keypoints(grey: Image) -> tuple[Array, Array]:
     stretch = np.clip(grey.shape[1] / grey.shape[0], 1 / 16, 16) ** 0.25
     size = round(_SIDE * stretch), round(_SIDE / stretch)
     working = cv2.normalize(resized(grey, *size), None, 0, 255, cv2.NORM_MINMAX)
-    sift = cv2.SIFT_create(KEYPOINTS, contrastThreshold=_LEAST_CONTRAST)
-    keypoints, descriptors = sift.detectAndCompute(working, None)
-    if not len(keypoints):
-        return np.empty((0, 2)), np.empty((0, 128), np.float32)
-    descriptors = descriptors[:KEYPOINTS]
-    points = (cv2.KeyPoint_convert(keypoints[:KEYPOINTS]) + 0.25) / size
-    return points, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1))
+    points, descriptors = strongest_keypoints(working, KEYPOINTS, _LEAST_CONTRAST)
+    descriptors = np.rint(_BYTE_LENGTH * descriptors)
+    return (points + 0.25) / size, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(1))
 
 
 @cache
