@@ -92,12 +92,14 @@ class CategoryMetric(NamedTuple):
         labels, broad = _by_first_row(tiers.labels[rows]), _by_first_row(tiers.broadest()[rows])
         sizes, count = np.bincount(broad), labels.max() + 1
         learning = [n for n in np.argsort(-sizes, kind="stable") if FEWEST_TO_LEARN <= sizes[n] < len(x)]
-        local = [
-            NeighbourMetric(_LOCAL_VALUES, _PLAIN_WEIGHT).fit(x[broad == n])
-            for n in learning[:_MOST_BRANCHES]
-        ]
         parents = broad[np.unique(labels, return_index=True)[1]]
-        with blas_threads_as_pool():
+        with blas_threads_as_pool() as pooled:
+            local = list(
+                pooled(
+                    lambda n: NeighbourMetric(_LOCAL_VALUES, _PLAIN_WEIGHT).fit(x[broad == n]),
+                    learning[:_MOST_BRANCHES],
+                )
+            )
             axes = whole.components_[:, whole.components_.any(axis=0)][:, :_LEADING_AXES]
             leading = np.ascontiguousarray(np.linalg.qr(axes).Q)
         held = squared_norms(project_rows(x, whole.mean_, leading)) / spread.clip(1e-30)

@@ -5,18 +5,20 @@ background) should count less, and those in which they vary together should coun
 discriminant analysis, with the linked pairs in place of classes.
 """
 
+from functools import partial
 from numbers import Real
+from operator import call
 from typing import Self
 
 import numpy as np
 
-from pictier.stages.arrays import Array, Vectors, unit_length
+from pictier.stages.arrays import Array, Ids, Vectors, blocks, unit_length
 from pictier.stages.codebook.pca import project_rows
 from pictier.stages.codebook.svd import singular_directions
 from pictier.stages.errors import PictierError, check_count
 from pictier.stages.estimator import Transformer
 from pictier.stages.index.engines.self_search import neighbours_within
-from pictier.stages.threads import blas_threads_as_pool
+from pictier.stages.threads import Mapper, blas_threads_as_pool
 
 # The next three were chosen on the development sets that docs/results/categories.md lists.
 _LINKS = 5  # from each row
@@ -27,6 +29,7 @@ FEWEST_TO_LEARN = 100  # rows; the index learns no metric from fewer
 _MOST_ROWS, _MOST_VALUES = 8192, 384  # these bound the time of a fit
 # One more coordinate, of this share of the usual length, keeps rows apart that differ only in length.
 _LIFT = 0.5
+_BLOCK_ROWS = 1024
 
 
 class NeighbourMetric(Transformer):
@@ -97,8 +100,8 @@ class NeighbourMetric(Transformer):
         values, axes = singular_directions(x, centre=self.mean_, count=_MOST_VALUES, seed=self.seed)
         if len(values):
             axes /= np.sqrt(np.square(values).sum() / len(x))
-            with blas_threads_as_pool():  # on one thread, so that the rounding is the same everywhere
-                rows = ((x - self.mean_) @ axes.astype(np.float32)).astype(np.float64)
+            with blas_threads_as_pool() as spread:
+                rows = _product(x - self.mean_, axes.astype(np.float32), spread).astype(np.float64)
             width = min(x.shape[1], _MOST_VALUES)
             shrinkage = max(_LEAST_SHRINKAGE, width / (width + len(x)))
             found = _discriminant_axes(rows, shrinkage, self.plain_weight, self.n - 1)
@@ -127,16 +130,28 @@ def lifted_projection(x: Vectors, mean: Vectors, matrix: Vectors) -> Vectors:
     return unit_length(np.column_stack([project_rows(x, mean, matrix), np.full(len(x), _LIFT, np.float32)]))
 
 
+def _product(x: Array, matrix: Array, spread: Mapper) -> Array:
+    return np.vstack(list(spread(lambda rows: x[rows] @ matrix, blocks(len(x), _BLOCK_ROWS))))
+
+
+def _linked_scatter(rows: Array, ids: Ids) -> Array:
+    """What each row has in common with those that it is linked to."""
+    shared = rows.T @ sum(rows[column] for column in ids.T)
+    return (shared + shared.T) / 2
+
+
+def _scatter(rows: Array, ids: Ids) -> Array:
+    """Each row weighs by its links."""
+    return (rows.T * ((ids.shape[1] + np.bincount(ids.ravel(), minlength=len(rows))) / 2)) @ rows
+
+
 def _discriminant_axes(rows: Array, shrinkage: float, plain_weight: float, most: int) -> Array:
     """(d, most or fewer), for centred rows (N, d). Their mean square is 1, before and after."""
     mapped, sphere = rows, np.eye(rows.shape[1])
     for _ in range(_ROUNDS):
         ids = neighbours_within(unit_length(mapped).astype(np.float32), min(_LINKS, len(rows) - 1))[1]
-        with blas_threads_as_pool():
-            shared = rows.T @ sum(rows[column] for column in ids.T)
-            shared = (shared + shared.T) / 2
-            degrees = (ids.shape[1] + np.bincount(ids.ravel(), minlength=len(rows))) / 2
-            total = (rows.T * degrees) @ rows
+        with blas_threads_as_pool() as spread:
+            shared, total = spread(call, [partial(each, rows, ids) for each in (_linked_scatter, _scatter)])
             within = total - shared
             level = max(within.trace(), 1e-6 * total.trace()) / len(sphere)
             whiten = np.linalg.inv(
@@ -145,11 +160,11 @@ def _discriminant_axes(rows: Array, shrinkage: float, plain_weight: float, most:
             ratios, directions = np.linalg.eigh(whiten.T @ shared @ whiten)
             # Each direction weighs by the share of its variance that neighbours have in common.
             matrix = whiten @ directions * np.sqrt(ratios.clip(0) / (1 + ratios.clip(0)))
-            mapped = rows @ matrix
-    with blas_threads_as_pool():
+            mapped = _product(rows, matrix, spread)
+    with blas_threads_as_pool() as spread:
         learned = (1 - shrinkage) / (np.square(mapped).sum() / len(rows) or 1) * matrix @ matrix.T
         # The blend's metric is root @ root.T. Its strongest directions over these rows are kept.
         root = np.linalg.cholesky(learned + plain_weight * shrinkage * sphere)
-        mapped = rows @ root
+        mapped = _product(rows, root, spread)
         squares, directions = np.linalg.eigh(mapped.T @ mapped / len(rows))
         return root @ directions[:, ::-1][:, :most] / np.sqrt(squares[::-1][:most].sum())

@@ -1,5 +1,8 @@
 """Finds categories recursively: broad ones first, and then each one's own, in a metric learned inside it."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, members_of, unit_length
@@ -22,6 +25,7 @@ from pictier.stages.index.rules.graph.tier_selection import (
     without_noise_splits,
 )
 from pictier.stages.index.rules.tiers import Tiers, joined_branches
+from pictier.stages.threads import blas_threads_as_pool
 
 # The first six were chosen on the development sets. docs/results/categories.md says what each is worth.
 # A metric is learned only if the plain distance gives a partition with this support, as pretrained models do.
@@ -47,6 +51,14 @@ _MOST_NODES_FOR_FINER_METRICS = 10_000
 _FINER = 16  # times the resolutions, for a second sweep if the finest partition of the first is its best
 
 
+class _Spaces(NamedTuple):
+    """Some nodes, by the plain distance and by their own metric."""
+
+    plain: Space
+    learned: Space
+    closest: Graph  # in that metric, with fewer neighbours
+
+
 class RecursivePartitioner:
     """Finds the tiers of one fit, from a sweep of all its nodes by the `plain` distance.
 
@@ -62,18 +74,28 @@ class RecursivePartitioner:
         """The tiers that the data suggests."""
         plain = self._plain
         if self._may_learn():
-            return distinct_tiers(self._branches(plain.space, plain.best.max() + 1))
+            return distinct_tiers(self._branches(self._whole, plain.best.max() + 1))
         return nested_tiers(plain.best, plain, plain.space, self._rng)
 
     def tiers_with(self, categories: int) -> Tiers:
         """Tiers whose default one has exactly that many categories."""
         plain = self._plain
-        sweep = self._learned_sweep(plain.space) if self._may_learn() else plain
+        sweep = self._learned_sweep(self._whole) if self._may_learn() else plain
         default = with_category_count(categories, sweep.partitions, *sweep.space, self._rng)
         return nested_tiers(default, sweep, plain.space, self._rng)
 
-    def _space(self, x: Vectors) -> Space:
-        return Space.of(x, self._neighbours, self._engine)
+    @cached_property
+    def _whole(self) -> _Spaces:
+        return self._with_learned(self._plain.space)
+
+    def _spaces(self, x: Vectors) -> _Spaces:
+        return self._with_learned(Space.of(x, self._neighbours, self._engine))
+
+    def _with_learned(self, plain: Space) -> _Spaces:
+        x = NeighbourMetric().fit_transform(plain.x)
+        distances, ids = nearest_nodes(x, self._neighbours, self._engine)
+        closest = neighbour_graph(distances[:, :_SCORED_NEIGHBOURS], ids[:, :_SCORED_NEIGHBOURS])
+        return _Spaces(plain, Space(neighbour_graph(distances, ids), x), closest)
 
     def _may_learn(self) -> bool:
         (graph, x), best = self._plain.space, self._plain.best
@@ -81,8 +103,8 @@ class RecursivePartitioner:
         least = _LEAST_SUPPORT_IF_SMALL if len(x) < _SMALL else _LEAST_SUPPORT
         return len(x) >= FEWEST_TO_LEARN and not is_clean and Support(graph, x)(best) >= least
 
-    def _branches(self, plain: Space, fewest: int) -> Tiers:
-        learned = self._learned_sweep(plain, fewest)
+    def _branches(self, spaces: _Spaces, fewest: int) -> Tiers:
+        plain, learned = spaces.plain, self._learned_sweep(spaces, fewest)
         # Broad categories may score as well as their parts do.
         scores = _with_floor(learned.scores, learned.partitions, fewest)
         finest = learned.partitions[np.argmax(scores >= _NEAR_TIE * scores.max())]
@@ -94,7 +116,7 @@ class RecursivePartitioner:
         for rows in members_of(broad):
             found = Tiers.single(compact(first[rows]))
             if len(rows) >= FEWEST_TO_LEARN and found.labels.max() + 1 >= _FEWEST_CHILDREN:
-                found = self._branches(self._space(plain.x[rows]), found.labels.max() + 1)
+                found = self._branches(self._spaces(plain.x[rows]), found.labels.max() + 1)
             branches.append((rows, found))
         return joined_branches(Tiers.single(broad), branches, keep_default=False)
 
@@ -107,23 +129,27 @@ class RecursivePartitioner:
         lie_apart = _cut_share(space.graph, tiers.labels) <= _MOST_CUT
         if not lie_apart and len(self._plain.space.x) > _MOST_NODES_FOR_FINER_METRICS:
             return tiers
-        for rows in members_of(tiers.labels):
-            finer = Tiers(tiers.categories[tiers.default :, rows])
-            if FEWEST_TO_LEARN <= len(rows) < len(x):
-                learned = self._learned_sweep(plain := self._space(x[rows]))
-                found = nested_tiers(learned.best, learned, plain, self._rng)
-                finer = Tiers(found.categories[found.default :])
-                children += (finer.labels.max() + 1) * len(rows) / len(x)
-            branches.append((rows, finer))
+
+        def spaces_of(rows: Ids) -> _Spaces | None:
+            return self._spaces(x[rows]) if FEWEST_TO_LEARN <= len(rows) < len(x) else None
+
+        members = members_of(tiers.labels)
+        with blas_threads_as_pool() as spread:  # the sweeps stay in order, as they share the random numbers
+            for rows, spaces in zip(members, spread(spaces_of, members), strict=True):
+                finer = Tiers(tiers.categories[tiers.default :, rows])
+                if spaces:
+                    learned = self._learned_sweep(spaces)
+                    found = nested_tiers(learned.best, learned, spaces.plain, self._rng)
+                    finer = Tiers(found.categories[found.default :])
+                    children += (finer.labels.max() + 1) * len(rows) / len(x)
+                branches.append((rows, finer))
         above = Tiers(tiers.categories[: tiers.default + 1], tiers.default)
         return joined_branches(above, branches, not (lie_apart and children >= _MANY_CHILDREN))
 
-    def _learned_sweep(self, plain: Space, fewest: int = 1) -> Sweep:
+    def _learned_sweep(self, spaces: _Spaces, fewest: int = 1) -> Sweep:
         """A sweep in the metric of these nodes, among which an earlier one found `fewest` categories."""
-        x, resolutions = NeighbourMetric().fit_transform(plain.x), resolutions_for(len(plain.x))
-        distances, ids = nearest_nodes(x, self._neighbours, self._engine)
-        space = Space(neighbour_graph(distances, ids), x)
-        closest = neighbour_graph(distances[:, :_SCORED_NEIGHBOURS], ids[:, :_SCORED_NEIGHBOURS])
+        plain, space, closest = spaces
+        resolutions = resolutions_for(len(plain.x))
         for scale in (1, _FINER):
             resolutions = [scale * resolution for resolution in resolutions]
             partitions = consensus_sweep(space.graph, self._rng, resolutions)
