@@ -3,16 +3,18 @@
 Its pictures keep their categories, unless a small collection more than doubles.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pictier.pipeline.collection import removal
-from pictier.pipeline.collection.categories import placement, refit_and_cluster
+from pictier.pipeline.collection.categories import placement
 from pictier.pipeline.collection.ingest.ingester import Ingester, add_missing_previews, embed_pictures
 from pictier.pipeline.collection.ingest.reconcile import Reconciled
 from pictier.pipeline.collection.ingest.scanned_files import ScannedFiles
@@ -24,13 +26,18 @@ from pictier.pipeline.config.registry import Registry
 from pictier.pipeline.datasets import Columns
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.datasets.tables.columns import NO_LABELS
-from pictier.pipeline.model.extractor import Embedder
-from pictier.pipeline.model.levels import Levels
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.files import is_table
 from pictier.pipeline.runtime.filesystem.locations import as_path
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.errors import PictierError
+
+if TYPE_CHECKING:  # a sync that finds nothing new need not import the models
+    from pictier.pipeline.model.extractor import Embedder
+    from pictier.pipeline.model.levels import Levels
+
+_SMALL = 300  # pictures; categories found among fewer say little about later ones
+_OUTGROWN = 2  # times as many pictures
 
 
 class Added(NamedTuple):
@@ -163,17 +170,16 @@ class Updater:
             dict(away),
         )
 
+    def _embedder(self) -> Embedder:
+        from pictier.pipeline.model.extractor import Embedder
+
+        return Embedder(self.model(), self.snapshot.loading, self.runner, is_ingesting=True)
+
     def _ingest(
         self, scan: ScannedFiles, watched: WatchedFolders, folders: Sequence[str], is_sync: bool
     ) -> Reconciled:
         snapshot = self.snapshot
-        ingester = Ingester(
-            snapshot,
-            scan,
-            watched,
-            self.runner,
-            lambda: Embedder(self.model(), snapshot.loading, self.runner, is_ingesting=True),
-        )
+        ingester = Ingester(snapshot, scan, watched, self.runner, self._embedder)
         deleted = scan.add_recorded(folders)
         ingester.forget_left_out(folders, retries=not is_sync)
         ingester.identify_changes()
@@ -184,9 +190,8 @@ class Updater:
         orphans = placement.without_files(snapshot.catalogue, outcome.orphans)
         new_ids = np.array(sorted(outcome.undescribed))
         batches = embed_pictures(snapshot, ingester.embedder, new_ids) if len(new_ids) else iter(())
-        must_regroup = refit_and_cluster.has_outgrown_categories(
-            snapshot, len(snapshot.segments) - len(orphans) + len(new_ids)
-        )
+        grouped, size = snapshot.state.grouped_from, len(snapshot.segments) - len(orphans) + len(new_ids)
+        must_regroup = grouped < _SMALL and size > _OUTGROWN * grouped
         if must_regroup:
             for pictures, new in batches:
                 snapshot.store_vectors(pictures, new)
@@ -194,6 +199,8 @@ class Updater:
             placement.place(snapshot, snapshot.state.settings.index.make_rule(self.registry), batches)
         placement.drop_pictures(snapshot, orphans)
         if must_regroup:
+            from pictier.pipeline.collection.categories.refit_and_cluster import regroup
+
             self.runner.tell("The collection was small and has more than doubled, so it is grouped again.")
-            refit_and_cluster.regroup(snapshot, self.registry, self.runner)
+            regroup(snapshot, self.registry, self.runner)
         return outcome

@@ -30,13 +30,7 @@ from pictier.stages.index.rules.cluster_matching import match_tiers
 from pictier.stages.index.rules.tiers import Tiers
 from pictier.stages.protocols import Rule
 
-_SMALL = 300  # pictures; categories found among fewer say little about later ones
-_OUTGROWN = 2  # times as many pictures
-
-
-def has_outgrown_categories(snapshot: Snapshot, pictures: int) -> bool:
-    """Whether a collection that grows to this many pictures should be clustered again."""
-    return _OUTGROWN * snapshot.state.grouped_from < pictures and snapshot.state.grouped_from < _SMALL
+_OUTGROWN = 2  # times as many pictures as the codebooks were learned from
 
 
 def regroup_as_asked(

@@ -32,8 +32,8 @@ from pictier.pipeline.collection.storage.schema import (
 )
 from pictier.pipeline.datasets.images import Skipped
 from pictier.pipeline.runtime.files import encodable
+from pictier.stages import index
 from pictier.stages.explore.edit_detection import Preview
-from pictier.stages.index import ExactIndex
 
 _MOST_WITH_EQUAL_PIXELS = 64  # bounds the pictures looked at, as thousands of frames may be all black
 _NEIGHBOURS = 4  # pictures added before one, and as many after it, that an edit is weighed against
@@ -200,7 +200,7 @@ class MovedPictures:
             if preview := edits.preview(picture.digest):
                 self._pictures.append(picture)
                 vectors.append(preview.vector)
-        self._index = ExactIndex().adopt(np.array(vectors)) if vectors else None
+        self._index = index.ExactIndex().adopt(np.array(vectors)) if vectors else None
 
     def original_of(self, digest: str, path: str) -> PictureRow | None:
         """The picture that this new content is an edit of, if that is clear.

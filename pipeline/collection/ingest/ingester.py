@@ -1,8 +1,10 @@
 """Takes scanned files into a collection: hashes them, records them, and embeds the new pictures."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -16,14 +18,6 @@ from pictier.pipeline.collection.storage.schema import TRY_AGAIN, PictureRow, Pr
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.watched_folders import WatchedFolders
 from pictier.pipeline.datasets.images import Skipped, Source, check_image_count, tell_of_skipped
-from pictier.pipeline.model.extractor import (
-    Embedder,
-    Extraction,
-    FileFeatures,
-    Inspection,
-    extract_all,
-    hash_images,
-)
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.runner import Runner
@@ -32,6 +26,9 @@ from pictier.stages.arrays import Ids, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.explore.edit_detection import Preview
 from pictier.stages.index.embeddings import Embeddings
+
+if TYPE_CHECKING:  # a sync that finds nothing new need not import the models
+    from pictier.pipeline.model.extractor import Embedder, FileFeatures
 
 # An edit lies nearer to its original than this share of the distance to the pictures next in line.
 # It was chosen on five_domains under the default descriptors, where 0.7 let other photos of a class pass.
@@ -76,6 +73,8 @@ class Ingester:
     def identify_changes(self) -> None:
         """Hashes what is new or has changed, and decodes it only if its content is unknown."""
         for batch in self.scan.table.to_hash().batches():
+            from pictier.pipeline.model.extractor import hash_images
+
             hashed = hash_images(self.runner, [Source.of_file(scanned.path) for scanned in batch])
             self._store_features(batch, [features for _, features in hashed])
         self._read(self.scan.table.to_describe())
@@ -195,10 +194,12 @@ def _store_previews(catalogue: Catalogue, found: Iterable[FileFeatures]) -> None
 def add_missing_previews(snapshot: Snapshot, runner: Runner) -> None:
     """Formats 1 and 2 kept none, so their files are decoded once more."""
     side = snapshot.state.settings.levels["category"].get("decoded_side")
-    extraction = Extraction(
-        snapshot.loading, inspection=Inspection(side, shares_decoding=True, previews=True)
-    )
     for pictures in snapshot.catalogue.pictures.without_previews().batches():
+        from pictier.pipeline.model.extractor import Extraction, Inspection, extract_all
+
+        extraction = Extraction(
+            snapshot.loading, inspection=Inspection(side, shares_decoding=True, previews=True)
+        )
         digests = {picture.id: picture.digest for picture in pictures}
         files = snapshot.catalogue.files.among("picture", list(digests))
         sources = [

@@ -6,6 +6,7 @@ It may be an archive, hold archives or be a glob of them, and lie on disk or in 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from pictier.pipeline.datasets.folders.archive_names import top_folder, without_shards
@@ -79,15 +80,18 @@ class Folder:
         """Some of the files, each with the label, split and group that its folders and tables give it."""
         self._check_depth()
         items = []
-        for path in paths:
-            parts = self._parts(path)
-            classes, split, _ = self._place(parts[:-1])
+        for parts, inside in groupby(paths, lambda path: path.parts[:-1]):
+            folder = parts[len(self._root.parts) :]
+            (classes, split, _), table = self._place(folder), self._table_for(folder)
             label = classes[self._depth - 1] if 0 < self._depth <= len(classes) else None
-            item = Item(
-                encodable("/".join(parts)), path, label, split, label_path=classes if self._depth else ()
-            )
-            item = self._table_for(parts[:-1]).applied_to(item)
-            items.append(self._archives.applied_to(item, has_labels=self.label_depth > 0))
+            start, label_path = "/".join([*folder, ""]), classes if self._depth else ()
+            own = [
+                table.applied_to(
+                    Item(encodable(start + path.name), path, label, split, label_path=label_path)
+                )
+                for path in inside
+            ]
+            items += self._archives.applied_to(own, has_labels=self.label_depth > 0)
         return items
 
     @cached_property

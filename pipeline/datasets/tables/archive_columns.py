@@ -41,8 +41,12 @@ class ArchiveColumns:
         """Without the images of other columns, such as masks."""
         return [path for path in paths if not (found := _row_of(path)) or self._is_chosen(*found)]
 
-    def applied_to(self, item: Item, has_labels: bool) -> Item:
-        """With its row's label, split and group. They overrule its folders'."""
+    def applied_to(self, items: list[Item], has_labels: bool) -> list[Item]:
+        """One folder's items, with their rows' labels, splits and groups, which overrule the folder's."""
+        is_packed = ARCHIVE_SUFFIX.search(str(items[0].source))
+        return [self._with_row(item, has_labels) for item in items] if is_packed else items
+
+    def _with_row(self, item: Item, has_labels: bool) -> Item:
         if not isinstance(item.source, Path) or not (found := _row_of(item.source)):
             return item
         archive, contents, name = found

@@ -45,7 +45,7 @@ def test_each_quick_command_imports_no_more_than_it_needs(pictier, photos, tmp_p
         (["search", query], FOR_IMAGES),
         (["classify", query], FOR_IMAGES),
         (["label", "mine", image], {"filelock"}),
-        (["sync"], {"filelock", "PIL", "llvmlite"}),
+        (["sync"], {"filelock", "PIL"}),
     ]:
         assert slow_imports(name, saved, *rest) <= allowed, name
 

@@ -146,7 +146,7 @@ def test_a_split_outlasts_a_regroup_and_later_images_follow_its_undoing(photos):
 
 
 def test_regroup_learns_again_only_with_every_file_at_hand(tmp_path, monkeypatch, pictier):
-    monkeypatch.setattr("pictier.pipeline.collection.categories.refit_and_cluster._SMALL", 0)
+    monkeypatch.setattr("pictier.pipeline.collection.sync._SMALL", 0)
     for seed in range(36):
         save(f"first/{seed}.png", seed % 2, seed)
     collection = Collection.build("first", "saved")
