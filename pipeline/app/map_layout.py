@@ -6,8 +6,8 @@ import numpy as np
 
 from pictier.pipeline.app.file_table import FileTable
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.pipeline.runtime.hashing import fingerprint
-from pictier.pipeline.runtime.remembered import remembered
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore.map_2d import MAP_VERSION, map_positions, positions_among
 from pictier.stages.index.embeddings import comparable
@@ -49,7 +49,7 @@ def lay_out(snapshot: Snapshot, file_table: FileTable, earlier: Layout | None) -
         others = snapshot.vectors.embeddings(file_table.slots[new[part]])[1]
         (x, _), (queries, _) = comparable(snapshot.state.reaches, landmarks, others)
         inputs = x, earlier.positions[known], queries
-        positions += remembered(["placed", MAP_VERSION, *inputs], lambda: [positions_among(*inputs)])  # noqa: B023 - called at once
+        positions += cached_arrays(["placed", MAP_VERSION, *inputs], lambda: [positions_among(*inputs)])  # noqa: B023 - called at once
     ids, digests = (
         np.append(earlier.ids, file_table.ids[new]),
         np.append(earlier.digests, file_table.digests[new]),
@@ -60,7 +60,7 @@ def lay_out(snapshot: Snapshot, file_table: FileTable, earlier: Layout | None) -
 def _first_layout(snapshot: Snapshot, file_table: FileTable, rows: Ids) -> Layout:
     slots, places = np.unique(file_table.slots[rows], return_inverse=True)
     ((x, _),) = comparable(snapshot.state.reaches, snapshot.vectors.embeddings(slots)[1])
-    (positions,) = remembered(["map", MAP_VERSION, x], lambda: [map_positions(x)])
+    (positions,) = cached_arrays(["map", MAP_VERSION, x], lambda: [map_positions(x)])
     return _layout(file_table.ids[rows], file_table.digests[rows], positions[places])
 
 

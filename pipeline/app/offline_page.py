@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -19,12 +19,13 @@ from pictier.pipeline.collection.storage.schema import FINDINGS, FileRow, Pictur
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.collection.watched_folders import upwards
-from pictier.pipeline.datasets.images import pixel_settings_of
+from pictier.pipeline.model.measurements import THUMBNAIL_SIDE, thumbnails_key
+from pictier.pipeline.report.page import image_uri
 from pictier.pipeline.report.text import distance
-from pictier.pipeline.report.thumbnails import thumbnails
+from pictier.pipeline.report.thumbnails import encoded_thumbnails
 from pictier.pipeline.runtime.cache import user_cache
+from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.pipeline.runtime.hashing import fingerprint
-from pictier.pipeline.runtime.remembered import remembered
 from pictier.stages.arrays import Ids, Vectors
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import Loading
@@ -38,7 +39,8 @@ _MOST_LISTED = 200_000  # whose vectors are held at once
 _FINDINGS_SHARE, _LISTED_SHARE = 0.5, 0.75  # of the pictures; the rest go to their neighbours
 _MOST_CATEGORIES = 200  # of each tier, whose images are listed with the most typical first
 _NEIGHBOURS, _PICKS = 6, 40
-_NEIGHBOURS_VERSION, _THUMBNAILS_VERSION = 1, 1  # of what the cache keeps
+_NEIGHBOURS_VERSION = 1  # of what the cache keeps
+_FEW_PICTURES, _LARGE_SIDE = 600, 200  # so few get larger thumbnails
 
 Entry = tuple[FileRow, PictureRow]
 
@@ -47,16 +49,17 @@ def offline_page(folder: Path) -> str:
     return app_page(folder.name, Storage(folder).read(_embedded_data))
 
 
-def _short_path(path: str) -> str:
+def _short_path(here: str, home: str, path: str) -> str:
     """A command takes it as it is. The page is made to be passed on, so it names few folders."""
-    for start, mark in ((Path.cwd(), ""), (Path.home(), "~" + os.sep)):
+    for start, mark in ((here, ""), (home, "~" + os.sep)):
         if (path + os.sep).startswith(prefix := f"{start}{os.sep}"):
             return (mark + path[len(prefix) :]).rstrip(os.sep) or os.curdir
     return path
 
 
 def _embedded_data(snapshot: Snapshot) -> Json:
-    screens = Screens(lambda *_: [], _short_path)
+    short_path = partial(_short_path, str(Path.cwd()), str(Path.home()))
+    screens = Screens(lambda *_: [], short_path)
     screens.queries.unsynced.scan(snapshot)
     if not len((file_table := screens.queries.file_table(snapshot)).ids):
         raise PictierError("Every file has changed, so there is nothing to report. Run pictier sync first.")
@@ -91,15 +94,15 @@ def _embedded_data(snapshot: Snapshot) -> Json:
     near = _neighbours(snapshot, entries, [n for n in wanted if n in entries])
 
     thumbs = _thumbnails(snapshot.loading, {entries[n][1].digest: entries[n][0] for n in near})
-    listed = (entries[n] for n in file_table.ids.tolist() if n in entries)
+    listed = [entries[n] for n in file_table.ids.tolist() if n in entries]
+    in_tiers = snapshot.tiers_of([picture for _, picture in listed]).categories.T.tolist()
     return {
         "summary": summary,
         "images": [
-            image_json(snapshot, *entry, _short_path)
-            | {"tiers": snapshot.tiers_of([entry[1]]).categories[:, 0].tolist()}
-            for entry in listed
+            image_json(snapshot, *entry, short_path) | {"tiers": own}
+            for entry, own in zip(listed, in_tiers, strict=True)
         ],
-        "folders": _folder_members(file_table, named),
+        "folders": _folder_members(file_table, named, short_path),
         "thumbnails": {digest[:DIGEST_DIGITS]: thumb for digest, thumb in thumbs.items()},
         "near": near,
         "categories": {tier: own for tier, own in enumerate(tiers) if tier != file_table.default_tier},
@@ -120,15 +123,13 @@ def _embedded_data(snapshot: Snapshot) -> Json:
 
 def _thumbnails(loading: Loading, files: dict[str, FileRow]) -> dict[str, str | None]:
     """A data URI for each digest, from the cache or from its file. None if that is gone or has changed."""
-    cache, side = user_cache(), 200 if len(files) <= 600 else 128
-    key = fingerprint("thumbnails", _THUMBNAILS_VERSION, side, pixel_settings_of(loading), vars(loading))
-    rows = zip(files, cache.get_rows(key, list(files)), strict=True)
-    found = {digest: row.decode() if row else None for digest, row in rows}
-    missing = [digest for digest, uri in found.items() if not uri]
+    cache, side = user_cache(), _LARGE_SIDE if len(files) <= _FEW_PICTURES else THUMBNAIL_SIDE
+    found = dict(zip(files, cache.get_rows(key := thumbnails_key(loading, side), list(files)), strict=True))
+    missing = [digest for digest, encoded in found.items() if not encoded]
     loaders = [partial(load_unchanged, loading, files[digest], digest) for digest in missing]
-    made = dict(zip(missing, thumbnails(loaders, side), strict=True))
-    cache.put_rows(key, {digest: uri.encode() for digest, uri in made.items() if uri})
-    return found | made
+    made = dict(zip(missing, encoded_thumbnails(loaders, side), strict=True))
+    cache.put_rows(key, {digest: encoded for digest, encoded in made.items() if encoded})
+    return {digest: image_uri(each, "webp") if each else None for digest, each in (found | made).items()}
 
 
 def _distinct(ids: Iterable[int], most: int | None = None) -> list[int]:
@@ -139,13 +140,13 @@ def _interleaved(lists: Iterable[Iterable[int]]) -> list[int]:
     return _distinct(n for turn in zip_longest(*lists) for n in turn if n is not None)
 
 
-def _folder_members(file_table: FileTable, ids: list[int]) -> list[Json]:
+def _folder_members(file_table: FileTable, ids: list[int], short_path: Callable[[str], str]) -> list[Json]:
     """Each folder's own files, and the listed folders that hold it. Short paths don't tell those."""
     listed, members = {folder for folder, _ in file_table.folder_sizes()}, defaultdict(list)
     for file_id, folder in zip(ids, file_table.folder_of(file_table.rows_of(ids)), strict=True):
         members[folder].append(file_id)
     return [
-        {"ids": own, "within": [_short_path(above) for above in upwards(folder) if above in listed]}
+        {"ids": own, "within": [short_path(above) for above in upwards(folder) if above in listed]}
         for folder, own in members.items()
     ]
 
@@ -173,7 +174,7 @@ def _neighbours(
 
     def of(own: list[int]) -> dict[int, list[tuple[int, str]]]:
         rows = np.searchsorted(ids, own)
-        lengths, found = remembered([searched, rows], partial(search, rows))
+        lengths, found = cached_arrays([searched, rows], partial(search, rows))
         return {
             n: [(other, f"at {distance(length)}") for other, length in zip(*row, strict=True) if other != n][
                 :_NEIGHBOURS

@@ -22,7 +22,6 @@ from pictier.pipeline.collection.search import Match
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.collection.transactions import Storage
 from pictier.pipeline.datasets.images import LostImage, Source
-from pictier.pipeline.report.thumbnails import thumbnail
 from pictier.pipeline.runtime import filesystem
 from pictier.pipeline.runtime.csv_text import csv_text
 from pictier.pipeline.runtime.files import encodable
@@ -30,6 +29,7 @@ from pictier.stages.arrays import Image
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import UnreadableImage, inspect_image
 from pictier.stages.extract.image_stats import image_sizes
+from pictier.stages.extract.thumbnail import thumbnail
 from pictier.stages.threads import thread_count
 
 _TILE_SIDE, _LARGEST_SIDE = 200, 4096

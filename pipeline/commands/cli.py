@@ -56,6 +56,8 @@ def main() -> None:
     if _collect_regularly not in gc.callbacks:
         gc.callbacks.append(_collect_regularly)
     atexit.register(gc.freeze)
+    # Images are worked on side by side, so OpenCV's own threads would only take turns with ours.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     try:
         app(prog_name="pictier")
     except SystemExit as stop:

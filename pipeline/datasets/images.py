@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 MAX_IMAGES = 1_000_000
 _MOST_BYTES_IN_MEMORY = 2**28  # a larger file is hashed first, and then decoded from the disk
+_MOST_BYTES_SENT = 2**26
 _REQUEST_BYTES = 2**19  # what a request counts as, so that about 30 small objects are fetched at a time
 
 T = TypeVar("T")
@@ -196,6 +197,17 @@ def read_ahead(sources: Iterable[Source], only_unhashed: bool = False) -> Iterat
             yield from ready
 
 
+def with_bytes(shard: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """The rows, for another process: it could not share this one's streams, or the bytes that it has kept."""
+    sources, *more = _groups([each.located() for row in shard for each in row if isinstance(each, Source)])
+    held = (each for source in sources for each in (source.item.source, source.pixels))
+    size = sum(len(x) if isinstance(x, bytes) else getattr(x, "nbytes", 0) for x in held)
+    if more or size > _MOST_BYTES_SENT:
+        raise MemoryError("they are too large to send at once")
+    fetched = iter(_fetched(sources, only_unhashed=False))
+    return [tuple(next(fetched) if isinstance(each, Source) else each for each in row) for row in shard]
+
+
 def _groups(sources: list[Source]) -> list[list[Source]]:
     """Each is fetched as one. A shard of a stream fits into one, unless its images are unusually large."""
     groups, size = [list[Source]()], 0
@@ -213,11 +225,15 @@ def _groups(sources: list[Source]) -> list[list[Source]]:
 
 
 def _fetched(sources: list[Source], only_unhashed: bool) -> list[Source]:
-    wanted = (source.member for source in sources if source.needs_hashing or not only_unhashed)
+    wanted = (
+        source.member
+        for source in sources
+        if source.fetched is None and (source.needs_hashing or not only_unhashed)
+    )
     if not (members := list(filter(None, wanted))):
         return sources
     found: dict[Member | None, Outcome] = dict(zip(members, read_members(members), strict=True))
-    return [source._replace(fetched=found.get(source.member)) for source in sources]
+    return [source._replace(fetched=found.get(source.member, source.fetched)) for source in sources]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, read_ahead
+from pictier.pipeline.datasets.images import ImageSet, LostImage, Source, read_ahead, with_bytes
 from pictier.pipeline.model.extractor import Task, each, extract_rows
 from pictier.pipeline.runtime.hashing import fingerprint
 from pictier.pipeline.runtime.runner import Arrays, Runner
@@ -73,7 +73,7 @@ def compare_pairs(
     runner: Runner, loading: Loading, pairs: Sequence[Lookalikes]
 ) -> Iterator[tuple[slice, list[Comparison | LostImage]]]:
     """Yields each shard's place and comparisons, in any order. A pair that can't be read gives its error."""
-    return runner.spread("Comparing lookalikes", partial(_compare_shard, loading), pairs)
+    return runner.spread("Comparing lookalikes", partial(_compare_shard, loading), pairs, pack=with_bytes)
 
 
 def _likely_copies_in_crowds(

@@ -7,7 +7,7 @@ resumes. `Embedder` and `embed` extract the vectors of a pair of fitted levels.
 
 import struct
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -27,11 +27,12 @@ from pictier.pipeline.datasets.images import (
     pixel_ids,
     pixel_settings_of,
     read_ahead,
+    with_bytes,
 )
 from pictier.pipeline.datasets.in_memory import Images, paths_and_items
 from pictier.pipeline.model.describer import Describer
 from pictier.pipeline.model.levels import Levels
-from pictier.pipeline.model.measurements import is_measured_early, measure, measurements_key
+from pictier.pipeline.model.measurements import early_rows, is_measured_early
 from pictier.pipeline.model.token_cache import token_cache
 from pictier.pipeline.runtime.files import encodable
 from pictier.pipeline.runtime.filesystem.contents import SourceError
@@ -79,7 +80,9 @@ class FileFeatures:
     may_pass: bool = False  # the reason, which then lies with the machine and not with the file
     stats: Array | None = None
     preview: bytes = b""
-    measurements: bytes = b""  # for `copies` and `check`, of a large file on its way to the cache
+    early: Mapping[str, bytes] | None = (
+        None  # a large file's rows for later commands, on their way to the cache
+    )
     rows: dict[int, Array] = field(default_factory=dict)  # by the place of their task
     seconds: float = 0  # what the rows took to compute, even when they now came from the cache
 
@@ -173,7 +176,7 @@ class Extraction:
                 if shares_decoding:
                     own.stats, pixels[side] = inspect_and_load(content, self.loading, side, box)
                     if previews and not box and is_measured_early(content, own.stats, self.loading, side):
-                        own.measurements = measure(pixels[side], own.stats, content)
+                        own.early = early_rows(pixels[side], own.stats, content, self.loading)
                 else:
                     own.stats = inspect_image(content, self.loading, box=box)
                 if previews:
@@ -238,7 +241,7 @@ def extract(
     known, places = zip(*plan.in_order(list(waiting.values())), strict=True)
     work = list(zip(plan.sources, known, strict=True))
     for part, shard in runner.spread(
-        None, extraction.run, work, extraction.uses_all_cores, plan.largest_shard
+        None, extraction.run, work, extraction.uses_all_cores, plan.largest_shard, with_bytes
     ):
         _store(runner, extraction, work[part], shard)
         for rows, own in zip(places[part], shard, strict=True):
@@ -479,8 +482,9 @@ def _store(
             inspected[source.cache_id] = start + own.preview
     if inspected and (key := extraction.inspection_key):
         runner.cache.put_rows(key, inspected)
-    if measured := {str(own.digest): own.measurements for own in shard if own.measurements}:
-        runner.cache.put_rows(measurements_key(extraction.loading), measured)
+    early = {str(own.digest): own.early for own in shard if own.early}
+    for key in next(iter(early.values()), ()):
+        runner.cache.put_rows(key, {digest: rows[key] for digest, rows in early.items()})
 
 
 def _pixel_ids(images: Sequence[tuple[Source, FileFeatures]], loading: Loading) -> list[str]:

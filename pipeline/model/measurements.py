@@ -1,7 +1,7 @@
 """What `copies` and `check` measure in each picture: its quality, its file's traits and its signature.
 
-Decoding a large file costs more than measuring it. So a collection measures such a file while it has the
-pixels for the descriptors, and caches the result. Any other file waits until someone looks for copies.
+Decoding a large file costs more than measuring it. So a collection measures such a file, and makes its
+thumbnail for `report`, while it has the pixels for the descriptors. Any other file waits for those commands.
 """
 
 import io
@@ -18,11 +18,13 @@ from pictier.stages.explore.quality import QUALITY, QUALITY_VERSION, quality_of
 from pictier.stages.extract import Loading, has_deep_values, image_sizes
 from pictier.stages.extract.loading.decoding import OpenFile
 from pictier.stages.extract.loading.loader import decodes_alike
+from pictier.stages.extract.thumbnail import THUMBNAIL_VERSION, thumbnail
 
 _MEASUREMENTS = np.dtype([("quality", QUALITY), ("traits", "u1", 2), ("signature", SIGNATURE)])
 # From this size on, decoding a file again would take about twice as long as measuring it. Chosen on a mosaic
 # of 12 megapixels, saved as JPEGs of several qualities.
 _LARGE_FILE_BYTES = 2**21
+THUMBNAIL_SIDE = 128
 
 
 def measure(image: Image, stats: Array, content: OpenFile | Array) -> bytes:
@@ -35,6 +37,14 @@ def unpacked(row: bytes) -> tuple[Array, FileTraits, Array]:
     """The quality, the traits and the signature."""
     quality, (has_more, camera_signs), signature = np.frombuffer(row, _MEASUREMENTS)[0]
     return quality, FileTraits(bool(has_more), int(camera_signs)), signature
+
+
+def early_rows(image: Image, stats: Array, content: OpenFile | Array, loading: Loading) -> dict[str, bytes]:
+    """What later commands would decode the file again for, by the keys under which they look for it."""
+    return {
+        measurements_key(loading): measure(image, stats, content),
+        thumbnails_key(loading, THUMBNAIL_SIDE): thumbnail(image, THUMBNAIL_SIDE),
+    }
 
 
 def is_measured_early(content: OpenFile | Array, stats: Array, loading: Loading, side: int | None) -> bool:
@@ -50,3 +60,8 @@ def is_measured_early(content: OpenFile | Array, stats: Array, loading: Loading,
 def measurements_key(loading: Loading) -> str:
     """Of the cached rows, whose ids are digests."""
     return fingerprint("measurements", COPIES_VERSION, QUALITY_VERSION, pixel_settings_of(loading))
+
+
+def thumbnails_key(loading: Loading, side: int) -> str:
+    """Likewise."""
+    return fingerprint("thumbnails", THUMBNAIL_VERSION, side, pixel_settings_of(loading), vars(loading))

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from pictier.pipeline.runtime import gpus
 from pictier.pipeline.runtime.environment import temporary_environment
+from pictier.pipeline.runtime.memory import reuse_freed_memory
 from pictier.stages.errors import PictierError
 from pictier.stages.extract.pretrained.devices import default_device, is_cpu, working_for
 from pictier.stages.threads import thread_count
@@ -50,6 +51,7 @@ class LocalCompute:
         if uses_all_cores:
             yield from enumerate(map(work, shards))
             return
+        reuse_freed_memory()
         pool = ThreadPoolExecutor(self.workers)
         try:
             with threadpool_limits(1, "blas"):

@@ -1,4 +1,4 @@
-"""Keeps the memory of a large experiment to what its current step needs."""
+"""Keeps the memory of a large job to what its current step needs, and quick to allocate."""
 
 import ctypes
 import mmap
@@ -32,6 +32,14 @@ def release_memory(*arrays: Array) -> None:
         for mapped in _maps:
             mapped.madvise(mmap.MADV_DONTNEED)
         trim_heap()
+
+
+def reuse_freed_memory() -> None:
+    """glibc gives each freed image back to the system, and pays page faults for the next.
+
+    It stops once it has freed a larger block than those, of up to 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def trim_heap() -> None:

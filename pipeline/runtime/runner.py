@@ -12,6 +12,7 @@ from pictier.pipeline.runtime.cache import Cache, CacheEntry, MemoryCache
 from pictier.pipeline.runtime.compute import Compute, LocalCompute
 from pictier.pipeline.runtime.console import progress, say
 from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.pipeline.runtime.worker_processes import SharedWork
 from pictier.stages.arrays import Array, blocks
 from pictier.stages.errors import PictierError
 from pictier.stages.threads import thread_count
@@ -19,7 +20,7 @@ from pictier.stages.threads import thread_count
 Arrays = dict[str, Array]
 Artifacts = Mapping[str, str | bytes]
 
-_LARGEST_SHARD = 256
+_SMALLEST_SHARD, _LARGEST_SHARD = 8, 256
 _SHARDS_PER_WORKER = 8
 
 
@@ -111,16 +112,23 @@ class Runner:
         images: Sequence[Any],
         uses_all_cores: bool = False,
         largest_shard: int | None = None,
+        pack: Callable[[Any], Any] | None = None,
     ) -> Iterator[tuple[slice, Any]]:
-        """Runs `work` on shards of the images. Yields each shard's place and result, in any order."""
+        """Runs `work` on shards of the images. Yields each shard's place and result, in any order.
+
+        With `pack`, other processes on this machine may help; see `SharedWork`.
+        """
         if not images:
             return
-        size = -(-len(images) // (_SHARDS_PER_WORKER * self.compute.workers))
-        if largest_shard and not uses_all_cores:  # only shards that run side by side need to be small
-            size = min(size, largest_shard)
-        # Work that has its own threads needs several images for each.
-        parts = blocks(len(images), min(_LARGEST_SHARD, max(size, 8 * thread_count() * uses_all_cores)))
+        workers = self.compute.workers
+        size = min(-(-len(images) // (_SHARDS_PER_WORKER * workers)), _LARGEST_SHARD)
+        if uses_all_cores:  # its own threads need several images each
+            parts = blocks(len(images), min(max(size, 8 * thread_count()), _LARGEST_SHARD))
+        else:
+            parts = list(_shrinking(len(images), min(size, largest_shard or size), workers))
         shards = [images[part] for part in parts]
+        if pack and not uses_all_cores and isinstance(self.compute, LocalCompute):
+            work = SharedWork(work, pack, len(images), min(self.compute.workers, len(shards)))
         with self.progress(label, len(images)) if label else Progress() as bar:
             bar.advance(0)
             try:
@@ -135,3 +143,11 @@ class Runner:
 
     def _entry(self, stage: str, key: str) -> AbstractContextManager[CacheEntry | None]:
         return self.cache.entry(stage, key) if self.cache else nullcontext()
+
+
+def _shrinking(count: int, size: int, workers: int) -> Iterator[slice]:
+    """The last shards are smaller, so that the workers finish together."""
+    start = 0
+    while start < count:
+        own = min(size, max((count - start) // (2 * workers), _SMALLEST_SHARD), count - start)
+        yield slice(start, start := start + own)

@@ -10,8 +10,8 @@ from pictier.pipeline.collection.audit.duplicate_scan import DuplicateScan
 from pictier.pipeline.collection.audit.duplicate_sets import Version, leak_groups, versions
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
+from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.pipeline.runtime.console import counted, say
-from pictier.pipeline.runtime.remembered import remembered
 from pictier.stages.explore.representatives import REPRESENTATIVES_VERSION, representatives
 from pictier.stages.index.embeddings import comparable
 from pictier.stages.index.grouping import blended
@@ -72,7 +72,7 @@ def picks(
     )
     x = blended(*pair, snapshot.state.settings.index.blend)
     inputs = np.asarray(x), categories[rows], count, is_known[rows]
-    (found,) = remembered(
+    (found,) = cached_arrays(
         ["picks", REPRESENTATIVES_VERSION, *inputs], lambda: [np.array(representatives(*inputs))]
     )
 

@@ -14,7 +14,7 @@ from pictier.pipeline.collection.listing import unchanged_entries
 from pictier.pipeline.collection.storage.inspections import Inspected, Inspections, with_inspections
 from pictier.pipeline.collection.storage.schema import FileRow, PictureRow
 from pictier.pipeline.collection.storage.snapshot import Snapshot
-from pictier.pipeline.datasets.images import LostImage, ReadingPlan, Source, read_ahead
+from pictier.pipeline.datasets.images import LostImage, ReadingPlan, Source, read_ahead, with_bytes
 from pictier.pipeline.model.copy_sets import compare_pairs
 from pictier.pipeline.model.measurements import measure, measurements_key, unpacked
 from pictier.pipeline.runtime import filesystem
@@ -169,12 +169,12 @@ class _Scanner:
         if not (digests := [digest for digest in self._reachable if digest not in measured]):
             return
         cached = user_cache().get_rows(measurements_key(self._loading), digests)
-        new = [(self._reachable[digest], row) for digest, row in zip(digests, cached, strict=True)]
+        new = [(d, row or self._reachable[d].source) for d, row in zip(digests, cached, strict=True)]
         runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
         # In their order, so that the result does not depend on the threads.
-        largest = ReadingPlan.of(picture.source for picture, row in new if not row).largest_shard
+        largest = ReadingPlan.of(each for _, each in new if isinstance(each, Source)).largest_shard
         work = partial(_measure_shard, self._loading)
-        for part, found in runner.spread("Inspecting", work, new, largest_shard=largest):
+        for part, found in runner.spread("Inspecting", work, new, largest_shard=largest, pack=with_bytes):
             ready[part.start] = part.stop, found
             while place in ready:
                 place, found = ready.pop(place)
@@ -277,18 +277,17 @@ def _unresized(loading: Loading) -> Loading:
 
 
 def _measure_shard(
-    loading: Loading, pictures: Sequence[tuple[ScannedPicture, bytes | None]]
+    loading: Loading, pictures: Sequence[tuple[str, Source | bytes]]
 ) -> list[tuple[str, bytes]]:
-    """Each readable picture's digest and measurements, which some bring from the cache."""
-    found, sources = [], read_ahead(picture.source for picture, row in pictures if not row)
-    for picture, row in pictures:
-        if row:
-            found.append((picture.picture.digest, row))
+    """Each readable picture's digest and measurements. Some bring those from the cache, for a source."""
+    found, sources = [], read_ahead(each for _, each in pictures if isinstance(each, Source))
+    for digest, cached in pictures:
+        if isinstance(cached, bytes):
+            found.append((digest, cached))
             continue
-        source = next(sources)
         # After a failure, the next scan tries again.
         with suppress(UnreadableImage, LostImage, OSError):
-            with source.open() as (digest, content):
+            with next(sources).open() as (_, content):
                 stats, image = inspect_and_load(content, loading, SIGNED_SIDE)
                 row = measure(image, stats, content)
             found.append((digest, row))

@@ -15,7 +15,7 @@ from pictier.pipeline.collection.labels.prediction import LabelPredictor
 from pictier.pipeline.collection.storage.schema import FileRow, label_of, review_of
 from pictier.pipeline.collection.storage.snapshot import Snapshot
 from pictier.pipeline.datasets.item import label_codes
-from pictier.pipeline.runtime.remembered import remembered
+from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore import outliers
 from pictier.stages.explore.label_errors import LABEL_ERRORS_VERSION, LabelErrors, find_label_errors
@@ -191,7 +191,7 @@ def _wrong_labels(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Versi
         categories = np.array([snapshot.category_of(scan.pictures[m.picture].picture) for m in members])
         examples = Examples(*snapshot.vectors.embeddings(_slots(scan, members))[1].pair, categories, labels)
         inputs = ["label errors", LABEL_ERRORS_VERSION, examples]
-        found = LabelErrors(*remembered(inputs, partial(find_label_errors, examples)))
+        found = LabelErrors(*cached_arrays(inputs, partial(find_label_errors, examples)))
         for row in np.flatnonzero(found.chances > 0.5).tolist():
             given, likelier = classes[labels[row]], classes[found.suggestions[row]]
             detail = f"labelled {given}, but looks like {likelier}"
@@ -220,7 +220,7 @@ def _outliers(snapshot: Snapshot, scan: DuplicateScan, sets: list[list[Version]]
 
     def to_nearest(part: slice) -> Array:
         queries = snapshot.segments.read(0, slots[part])[1]
-        return remembered(["nearest", x, queries, k], lambda: index().search(queries, k)[:1])[0]
+        return cached_arrays(["nearest", x, queries, k], lambda: index().search(queries, k)[:1])[0]
 
     distances = np.vstack(list(map(to_nearest, blocks(len(slots), _MOST_COMPARED))))
     distances = np.where(compared[:, None], distances[:, 1:], distances[:, :-1])

@@ -1,6 +1,7 @@
 """Keeps a process's threads from decoding too many large images at once, and tells when memory is short."""
 
 import errno
+import math
 import re
 import threading
 from collections.abc import Iterator
@@ -16,9 +17,14 @@ _NO_MEMORY = re.compile(
 )
 
 
+class OverBudget(BaseException):
+    """No `Exception`, which a decoder would blame on the file."""
+
+
 class MemoryBudget:
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.largest = math.inf  # a larger request raises `OverBudget`
         self._held = 0
         self._released = threading.Condition()
         self._queue = threading.Lock()  # else a stream of small images would keep a large one waiting
@@ -26,6 +32,8 @@ class MemoryBudget:
     @contextmanager
     def hold(self, size: int) -> Iterator[None]:
         """Waits until `size` bytes are free. More than the limit are granted when no others are held."""
+        if size > self.largest:
+            raise OverBudget
         with self._queue, self._released:
             self._released.wait_for(lambda: not self._held or self._held + size <= self.limit)
             self._held += size

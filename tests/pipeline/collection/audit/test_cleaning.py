@@ -116,7 +116,7 @@ def test_only_new_pictures_are_looked_at_and_the_answers_follow_the_files(untidy
         untidy.sync()
 
 
-def test_a_large_file_is_decoded_once_for_its_vectors_and_for_the_scan(untidy, decoded, monkeypatch):
+def test_a_large_file_is_decoded_once_for_its_vectors_the_scan_and_the_report(untidy, decoded, monkeypatch):
     def measured():
         untidy.copies()
         with closing(sqlite3.connect("saved/inspections.sqlite")) as database:
@@ -131,6 +131,11 @@ def test_a_large_file_is_decoded_once_for_its_vectors_and_for_the_scan(untidy, d
     untidy.sync()
     early = measured()
     assert {Path(path).name: count for path, count in decoded.items()} == {"a.jpg": 1, "b.png": 1, "c.jpg": 2}
+
+    monkeypatch.setattr(offline_page, "_FEW_PICTURES", 0)
+    decoded.clear()
+    untidy.report("page.html")
+    assert {"a.jpg", "b.png", "c.jpg"} & {Path(path).name for path in decoded} == {"c.jpg"}
 
     Path("saved/inspections.sqlite").unlink()
     user_cache().prune()

@@ -11,7 +11,7 @@ from pictier.stages.arrays import Array
 from pictier.stages.user_cache import user_cache_folder
 
 
-def remembered(inputs: Sequence[Any], compute: Callable[[], Sequence[Array]]) -> list[Array]:
+def cached_arrays(inputs: Sequence[Any], compute: Callable[[], Sequence[Array]]) -> list[Array]:
     """The arrays that `compute` gives, or gave for the same inputs.
 
     `inputs` name the work and its version, and hold the very arrays that it reads. So nothing that happens
