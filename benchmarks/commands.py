@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ PICTIER = str(Path(sys.executable).with_name("pictier"))
 class Watched(NamedTuple):
     seconds: float
     peak_gb: float
-    memory: list[tuple[float, float]]  # clock time, and resident GB
+    memory: list[tuple[float, float]]  # clock time, and resident GB with that of its child processes
     written_mb: float
     cpu_seconds: float = 0
 
@@ -31,9 +32,8 @@ def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: 
     ending = os.pidfd_open(process.pid)  # it wakes the wait below at once
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         # Not the child's ru_maxrss, which starts from this process's own.
-        status = dict(re.findall(r"Vm(HWM|RSS):\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
-        memory.append((time.time(), int(status.get("RSS", 0)) * 1024 / 1e9))
-        peak = max(peak, int(status.get("HWM", 0)) * 1024 / 1e9)
+        memory.append((time.time(), _gigabytes(process.pid, "VmRSS") + _children_gb(process.pid)))
+        peak = max(peak, _gigabytes(process.pid, "VmHWM"), memory[-1][1])
         select.select([ending], [], [], 0.01 if len(memory) < 1000 else 0.05)
     os.close(ending)
     if ended[1]:
@@ -42,6 +42,19 @@ def watch(*arguments: object, program: Sequence[str] = (PICTIER,), **variables: 
     return Watched(
         time.perf_counter() - start, peak, memory, used.ru_oublock * 512 / 1e6, used.ru_utime + used.ru_stime
     )
+
+
+def _gigabytes(pid: int | str, field: str) -> float:
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e9 if found else 0
+
+
+def _children_gb(pid: int) -> float:
+    """Without the libraries' code, which they share with their parent."""
+    with suppress(OSError):  # one has just ended
+        lists = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+        return sum(_gigabytes(child, "RssAnon") for children in lists for child in children)
+    return 0
 
 
 def emptied(name: str) -> Path:
