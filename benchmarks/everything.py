@@ -206,7 +206,7 @@ def image_folder(name: str, count: int) -> Path:
         items = FashionMnist(FASHION_MNIST).items()
         both = ((item.label, item.source[:, ::step]) for step in (1, -1) for item in items)
         for number, (label, pixels) in enumerate(islice(both, count)):
-            PIL.Image.fromarray(pixels).save(path(f"{label.replace('/', '-')}/{number:06d}.png"))
+            PIL.Image.fromarray(pixels).save(path(f"{re.sub('[/ ]', '-', label)}/{number:06d}.png"))
     else:
         photos = sorted((DATA / name).rglob("*.jpg"))
         for row in np.unique(np.linspace(0, len(photos) - 1, count).round().astype(int)):

@@ -62,7 +62,7 @@ class DuplicateScan(NamedTuple):
     """The scan's result. A picture is known by its number among the stored `Inspections`."""
 
     pictures: dict[int, ScannedPicture]
-    qualities: dict[int, Array]
+    qualities: Array  # by number
     copy_sets: list[CopySet]
     compared: Compared
 
@@ -95,7 +95,7 @@ def scan_duplicates(snapshot: Snapshot) -> DuplicateScan:
             "new folder:",
             away,
         )
-    digests = {row.digest for row in snapshot.catalogue.pictures.with_vectors()}
+    digests = snapshot.catalogue.pictures.digests_with_vectors()
     return with_inspections(
         snapshot, lambda stored: _Scanner(stored, snapshot.loading, reachable).run(digests)
     )
@@ -108,17 +108,18 @@ class _Scanner:
         self._rows: dict[int, Inspected] = {}
 
     def run(self, digests: set[str]) -> DuplicateScan:
-        self._stored.keep_only(digests)
-        self._measure_new()
-        rows = self._stored.measured()
+        rows = self._stored.keep_only(digests)
+        if self._measure_new({row.digest for row in rows}):
+            rows = self._stored.measured()
         self._pictures = pictures = {
             r.id: self._reachable[r.digest] for r in rows if r.digest in self._reachable
         }
         self._rows = {row.id: row for row in rows}
         self._search(rows)
-        qualities = {row.id: np.frombuffer(row.quality, QUALITY)[0] for row in rows if row.id in pictures}
+        qualities = np.zeros(max(self._rows, default=-1) + 1, QUALITY)
+        qualities[list(self._rows)] = np.frombuffer(b"".join(row.quality for row in rows), QUALITY)
 
-        pixels = {number: int(quality["size"].prod(dtype=np.int64)) for number, quality in qualities.items()}
+        pixels = qualities["size"].prod(axis=1, dtype=np.int64).tolist()
         compared = {p: found for p, found in self._stored.compared().items() if pictures.keys() >= {*p}}
         derived = {
             self._derived(pair, found)
@@ -164,10 +165,10 @@ class _Scanner:
             return bool(Runner(user_cache()).once("equal_pixels", inputs, compare).arrays["equal"])
         return False
 
-    def _measure_new(self) -> None:
-        measured = {row.digest for row in self._stored.measured()}
+    def _measure_new(self, measured: set[str]) -> bool:
+        """Returns whether there were any."""
         if not (digests := [digest for digest in self._reachable if digest not in measured]):
-            return
+            return False
         cached = user_cache().get_rows(measurements_key(self._loading), digests)
         new = [(d, row or self._reachable[d].source) for d, row in zip(digests, cached, strict=True)]
         runner, ready, place = Runner(show_progress=len(new) > _QUIET_PICTURES), {}, 0
@@ -179,6 +180,7 @@ class _Scanner:
             while place in ready:
                 place, found = ready.pop(place)
                 self._stored.add([(digest, *unpacked(row)) for digest, row in found])
+        return True
 
     def _search(self, rows: list[Inspected]) -> None:
         waiting = [

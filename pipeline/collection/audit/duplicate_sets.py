@@ -24,6 +24,7 @@ from pictier.stages.explore.copies.pair_comparison import Comparison, Likeness
 from pictier.stages.explore.copies.split_groups import split_groups
 
 Kind = Literal["identical", "copy", "variant", "similar"]
+Link = tuple[int, int, Comparison]  # two pictures, and the comparison from the first to the second
 
 _DIM = 0.5  # a variant whose highlights are below this share of another's has lost over a stop of its tones
 
@@ -72,7 +73,7 @@ class Version(NamedTuple):
 
     file: FileRow
     picture: int  # its number in the scan
-    differs: str = ""
+    link: Link | None = None  # to it, from the picture that it is described against
 
 
 Scene = list[list[Version]]  # sets of copies that are variants of each other
@@ -156,10 +157,10 @@ def copy_rows(scan: DuplicateScan, similar: bool) -> list[tuple[FileRow, Copy]]:
     )
     rows = []
     for number, members in enumerate(sets):
-        for place, ((file, picture, differs), kind) in enumerate(members):
+        for place, ((file, picture, link), kind) in enumerate(members):
             keep = file.id in kept and (kind != "similar" or not place)
             width, height = scan.qualities[picture]["size"].tolist()
-            size = scan.pictures[picture].bytes
+            size, differs = scan.pictures[picture].bytes, _difference(scan, *link) if link else ""
             rows.append((file, Copy(number, file.path, kind, keep, width, height, size, differs)))
     return rows
 
@@ -174,17 +175,17 @@ def _with_kinds(scenes: Sequence[Scene]) -> Iterator[tuple[Version, Kind]]:
             yield best, "identical" if "identical" in kinds else "copy"
         yield from zip(copies, kinds, strict=True)
     yield from (
-        (v._replace(differs=""), "similar") for scene in scenes[1:] for variant in scene for v in variant
+        (v._replace(link=None), "similar") for scene in scenes[1:] for variant in scene for v in variant
     )
 
 
 def _members(scan: DuplicateScan, copy_set: CopySet) -> Iterator[Version]:
     """The set's files, the best first."""
-    words = {n: _difference(scan, copy_set.best, n, found) for n, found in copy_set.others.items()}
+    links = {n: (copy_set.best, n, found) for n, found in copy_set.others.items()}
     for number in (copy_set.best, *copy_set.others):
         # Of equal files, "photo.jpg" is likelier the original than "photo (copy).jpg".
         for file in sorted(scan.pictures[number].files, key=lambda file: (len(file.path), file.path)):
-            yield Version(file, number, words.get(number, ""))
+            yield Version(file, number, links.get(number))
 
 
 def _difference(scan: DuplicateScan, a: int, b: int, comparison: Comparison) -> str:
@@ -207,7 +208,7 @@ def _places(members: Iterable[Iterable[Version]]) -> dict[int, int]:
 def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
     """The sets that variants link. The least edited comes first, and the others say how they differ."""
     places = _places(sets)
-    links: dict[int, dict[int, tuple[int, int, Comparison]]] = defaultdict(dict)
+    links: dict[int, dict[int, Link]] = defaultdict(dict)
     flaws = [SOUND] * len(sets)
     # Where it can be, a variant is described against the best of the other set, and not against a small copy.
     lesser = {version.picture for copies in sets for version in copies} - {
@@ -235,9 +236,7 @@ def _scenes(scan: DuplicateScan, sets: list[list[Version]]) -> list[Scene]:
     for place in sorted(range(len(sets)), key=lambda place: ranks.get(place, 0)):
         best, *copies = sets[place]
         if scene := scenes[numbers[place]]:
-            best = best._replace(
-                differs=_difference(scan, *links[place][min(links[place], key=ranks.__getitem__)])
-            )
+            best = best._replace(link=links[place][min(links[place], key=ranks.__getitem__)])
         scene.append([best, *copies])
     return list(scenes.values())
 

@@ -19,7 +19,7 @@ from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.stages.arrays import Array, Ids, blocks
 from pictier.stages.explore import outliers
 from pictier.stages.explore.label_errors import LABEL_ERRORS_VERSION, LabelErrors, find_label_errors
-from pictier.stages.explore.quality import QUALITY, quality_scores
+from pictier.stages.explore.quality import quality_scores
 from pictier.stages.index import ExactIndex
 from pictier.stages.protocols import Examples
 
@@ -100,7 +100,7 @@ def faults(snapshot: Snapshot, scan: DuplicateScan) -> list[Fault]:
 
 
 def _bad_images(scan: DuplicateScan) -> Iterator[Fault]:
-    numbers, qualities = list(scan.qualities), np.array(list(scan.qualities.values()), QUALITY)
+    qualities = scan.qualities[numbers := list(scan.pictures)]
     blurs = qualities["edge_width"] / np.median(qualities["edge_width"])
     for kind, scores in quality_scores(qualities).items():
         for row in np.flatnonzero(scores):

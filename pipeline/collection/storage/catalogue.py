@@ -45,6 +45,10 @@ class Pictures(CheckedTable[PictureRow]):
         """Those that are in the collection now. The others are kept only for the work done on them."""
         return Subset(self, "slot IS NOT NULL")
 
+    def digests_with_vectors(self) -> set[str]:
+        """For speed, it tests no checksums."""
+        return {row[0] for row in self._database.execute("SELECT digest FROM pictures WHERE slot NOTNULL")}
+
     def without_vectors_among(self, ids: Sequence[int]) -> list[PictureRow]:
         return list(self._among("id", ids, "slot IS NULL"))
 

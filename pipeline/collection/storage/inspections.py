@@ -125,11 +125,14 @@ class Inspections:
             )
             self._measured.change((row._replace(is_searched=1) for row in searched), "is_searched")
 
-    def keep_only(self, digests: Container[str]) -> None:
-        """Forgets all other pictures. Their duplicates are searched again, as they may have lost a link."""
+    def keep_only(self, digests: Container[str]) -> list[Inspected]:
+        """Forgets all other pictures, and returns what is then `measured`.
+
+        Their duplicates are searched again, as they may have lost a link.
+        """
         rows: Mapping[int, Inspected] = {row.id: row for row in self.measured()}
         if not (gone := {number for number, row in rows.items() if row.digest not in digests}):
-            return
+            return list(rows.values())
         pairs = [row for row in self._pairs.select() if gone.intersection(json.loads(row.ids))]
         partners = {number for row in pairs for number in json.loads(row.ids)} & rows.keys() - gone
         with self._database:
@@ -140,6 +143,7 @@ class Inspections:
             self._measured.change(
                 (rows[number]._replace(is_searched=0) for number in partners), "is_searched"
             )
+        return self.measured()
 
 
 def with_inspections(snapshot: Snapshot, use: Callable[[Inspections], T]) -> T:

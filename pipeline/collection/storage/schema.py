@@ -216,8 +216,13 @@ def with_folder_label(file: FileRow, label: str | None) -> FileRow:
 
 
 def review_of(file: FileRow) -> Review:
-    review = Review(**json.loads(file.review)) if file.review else Review()
-    return review._replace(dismissed=tuple(review.dismissed)) if file.review else review
+    return _parsed_review(file.review)
+
+
+@lru_cache(maxsize=256)
+def _parsed_review(text: str | None) -> Review:
+    review = Review(**json.loads(text or "{}"))
+    return review._replace(dismissed=tuple(review.dismissed))
 
 
 @lru_cache(maxsize=2**16)

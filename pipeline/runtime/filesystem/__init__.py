@@ -95,7 +95,7 @@ def size_of(path: str | Path) -> int:
 def modified_at(path: str | Path) -> float:
     """When a file on disk was last written, in seconds. Infinite for any other, whose time is not kept."""
     try:
-        return Path(path).stat().st_mtime
+        return os.stat(path).st_mtime  # noqa: PTH116 - making a Path would take longer
     except OSError:
         return math.inf
 

@@ -77,7 +77,8 @@ class SetFinder:
         while best not in tried:
             tried[best] = self._copies_of(best, waiting)
             best = min([best, *tried[best]], key=self._merit)
-        return CopySet(best, dict(_overlapping(tried[best].items())))
+        others = tried[best]
+        return CopySet(best, others if len(others) < 2 else dict(_overlapping(others.items())))
 
     def _copies_of(self, best: int, among: set[int]) -> dict[int, Comparison]:
         """The copies of its copies are compared with it in turn. So a long, drifting series costs little."""

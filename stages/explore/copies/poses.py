@@ -26,9 +26,13 @@ def pose_of_turn(turn: int) -> Array:
     return flips[:, [1, 0, 2]] if transposes else flips
 
 
+_TURN_POSES = np.array([pose_of_turn(turn) for turn in range(len(TURNS))])
+
+
 def turn_near(pose: Array, tolerance: float) -> int | None:
     """The turn of the whole image that puts no corner farther from where the pose does."""
-    return next((turn for turn in range(len(TURNS)) if apart(pose, pose_of_turn(turn)) <= tolerance), None)
+    is_near = np.abs((pose - _TURN_POSES) @ CORNERS.T).max(axis=(1, 2)) <= tolerance
+    return int(is_near.argmax()) if is_near.any() else None
 
 
 def apart(pose: Array, other: Array) -> float:
