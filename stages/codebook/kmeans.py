@@ -1,4 +1,4 @@
-"""k-means codebooks: assignment to the nearest centre, Lloyd's algorithm, and Hartigan's refinement.
+"""k-means codebooks: Lloyd's algorithm, and Hartigan's refinement.
 
 Lloyd's starts from greedy k-means++ seeds. Hartigan's moves one point at a time, whenever that lowers the
 squared error.
@@ -10,13 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
+from pictier.stages.codebook.assignment import Assignment, NearestCentre, squared_distance, squared_norms
 from pictier.stages.codebook.svd import isometric_rows
 from pictier.stages.errors import PictierError, check_count
 from pictier.stages.estimator import Estimator
 from pictier.stages.jit import compiled
 from pictier.stages.threads import Mapper, blas_threads_as_pool
-
-_BLOCK_ROWS = 512
 
 _TASK_ROWS = 4096
 _SEEDING_ROWS = 2048
@@ -29,29 +28,6 @@ _MARGIN = 1 - 1e-5
 
 # Later steps only fit the sample's noise.
 WORD_TOLERANCE = 1e-3
-
-
-class NearestCentre:
-    """|x - c|² = |x|² - 2 (x·c - |c|²/2), so one product and an argmax find the nearest c."""
-
-    def __init__(self, centres: Vectors) -> None:
-        self._columns = centres.T
-        self._half_norms = squared_norms(centres) / 2
-
-    def __call__(self, x: Vectors) -> tuple[Ids, Array]:
-        """(N, d) -> each row's nearest centre, and its squared distance less the row's own |x|²."""
-        labels = np.empty(len(x), np.int64)
-        best = np.empty(len(x), np.float32)
-        for rows in blocks(len(x), _BLOCK_ROWS):
-            scores = x[rows] @ self._columns
-            scores -= self._half_norms
-            labels[rows] = scores.argmax(axis=1)
-            best[rows] = scores[np.arange(len(scores)), labels[rows]]
-        return labels, -2 * best
-
-
-def squared_norms(x: Array) -> Array:
-    return np.einsum("ij,ij->i", x, x)
 
 
 def sums_by_label(x: Vectors, labels: Ids, count: int) -> Array:
@@ -160,12 +136,12 @@ def _descend(
     x: Vectors, centres: Vectors, tolerance: float, iterations: int, spread: Mapper
 ) -> tuple[float, Ids]:
     """Alternates assignment and means. Returns the squared error and the labels."""
-    norms, error = squared_norms(x), math.inf
+    assignment, error = Assignment(x, centres), math.inf
     sums, summed = np.zeros(centres.shape), None
     for _ in range(iterations):
-        found = list(spread(NearestCentre(centres), (x[rows] for rows in blocks(len(x), _TASK_ROWS))))
+        assignment.move_to(centres)
+        found = list(spread(assignment.nearest, blocks(len(x), _TASK_ROWS)))
         labels, distances = (np.concatenate(column) for column in zip(*found, strict=True))
-        distances += norms
         previous, error = error, float(distances.sum(dtype=np.float64))
         _refill_empty(x, labels, distances, len(centres))
         if previous - error <= tolerance * abs(error):
@@ -215,15 +191,6 @@ def hartigan(x: Vectors, start: Clustering, *, tolerance: float = 0.0, passes: i
         if gain <= tolerance * max(error, 0):
             break
     return Clustering(means_by_label(x, labels, len(centres)), labels)
-
-
-@compiled(fastmath={"reassoc", "contract"})
-def squared_distance(a: Vectors, i: int, b: Vectors, j: int) -> np.float32:
-    total = np.float32(0)
-    for column in range(a.shape[1]):
-        difference = a[i, column] - b[j, column]
-        total += difference * difference
-    return total
 
 
 # Taking x out of its cluster i saves N_i / (N_i - 1) |x - c_i|². Putting it in j costs

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from pictier.stages.arrays import Ids, Vectors
-from pictier.stages.codebook.kmeans import WORD_TOLERANCE, count_distinct_rows, lloyd, squared_distance
+from pictier.stages.codebook.assignment import squared_distance
+from pictier.stages.codebook.kmeans import WORD_TOLERANCE, count_distinct_rows, lloyd
 from pictier.stages.estimator import Estimator
 from pictier.stages.jit import compiled
 

@@ -171,7 +171,8 @@ def colour_layouts(stats: Array) -> Array:
 
 def is_flat(stats: Array) -> Array:
     """(N,) bool: one colour, but for noise."""
-    brightness, colour = thumbnails_of(stats)
-    planes = (brightness, colour[:, 0::2] / 4, colour[:, 1::2] / 4)
-    even = np.all([np.ptp(plane, axis=1) <= 2 * _FLAT_DEVIATION for plane in planes], axis=0)
-    return even & (contrasts_of(stats) <= _NOISE_DEVIATION)
+    if (flat := contrasts_of(stats) <= _NOISE_DEVIATION).any():
+        brightness, colour = thumbnails_of(stats[flat])
+        planes = (brightness, colour[:, 0::2] / 4, colour[:, 1::2] / 4)
+        flat[flat] = np.all([np.ptp(plane, axis=1) <= 2 * _FLAT_DEVIATION for plane in planes], axis=0)
+    return flat

@@ -202,7 +202,7 @@ class Sift(Estimator):
             return self._nothing()
         channels = _opponent(image) if self.colour else _grey(image)[..., None].astype(np.float32)
         rows, columns = (grid(side, self.patch, self.step) for side in image.shape[:2])
-        points = np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2)
+        points = np.column_stack([np.tile(columns, len(rows)), rows.repeat(len(columns))])
         if self.backend == "native":
             return points, dense_sift(channels, self.patch, self.step)
         size = self.patch / _PATCH_PER_SIZE

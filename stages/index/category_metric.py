@@ -13,7 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks, unit_length
-from pictier.stages.codebook.kmeans import means_by_label, squared_norms
+from pictier.stages.codebook.assignment import squared_norms
+from pictier.stages.codebook.kmeans import means_by_label
 from pictier.stages.codebook.pca import Pca, project_rows
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.index.embeddings import Embeddings

@@ -148,8 +148,9 @@ def _kept_of(scan: DuplicateScan, members: list[Version]) -> list[Kept]:
 
 def copy_rows(scan: DuplicateScan, similar: bool) -> list[tuple[FileRow, Copy]]:
     """The largest set first. In a set, each version of the scene is followed by its copies."""
-    kept = {each.file.id for each in kept_files(scan)}
-    scenes = _scenes(scan, versions(scan))
+    copy_sets = versions(scan)
+    kept = {each.file.id for members in copy_sets for each in _kept_of(scan, members)}
+    scenes = _scenes(scan, copy_sets)
     sets = [list(_with_kinds(group)) for group in (_with_similar(scan, scenes) if similar else zip(scenes))]
     sets = sorted(
         (members for members in sets if len(members) > 1),

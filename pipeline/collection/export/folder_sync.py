@@ -63,12 +63,9 @@ class ExportFolder:
 
     def is_free_for(self, name: str, entry: Entry) -> bool:
         """Whether the entry can have this name. A person's file there serves if it has that content."""
-        path = self.folder / name
-        return (
-            name in self._exported
-            or not os.path.lexists(path)
-            or (path.is_file() and file_digest(path) == entry.digest)
-        )
+        if name in self._exported or not self._has(name):
+            return True
+        return (self.folder / name).is_file() and file_digest(self.folder / name) == entry.digest
 
     def identities_of(self, name: str) -> list[str]:
         """What an export has written under this name. Empty if none has."""
@@ -82,16 +79,10 @@ class ExportFolder:
         folder = self.folder
         self._check_folders(entries)
         _check_links(entries)
-        present = {
-            name: _identity(folder / name) for name in self._exported if os.path.lexists(folder / name)
-        }
+        present = {name: _identity(folder / name) for name in self._exported if self._has(name)}
         self._check_unchanged(present, missing)
         self._check_unlisted(entries)
-        wanted = {
-            name: entry
-            for name, entry in entries.items()
-            if name in present or not os.path.lexists(folder / name)
-        }
+        wanted = {name: entry for name, entry in entries.items() if name in present or not self._has(name)}
         stale = [
             name
             for name, identity in present.items()
@@ -111,6 +102,8 @@ class ExportFolder:
         replace(ledger, files=old_and_new).write(self._collection, folder)
         self._delete(stale)
         new.sort(key=lambda name: name != EXPORT_MARKER)
+        for parent in {name.rpartition("/")[0] for name in new}:
+            (folder / parent).mkdir(exist_ok=True)
         plan = ReadingPlan.of(Source(Item(name, wanted[name].source), wanted[name].digest) for name in new)
         for source in read_ahead(plan.sources):
             _write(wanted[source.item.name], source, folder / source.item.name)
@@ -118,6 +111,9 @@ class ExportFolder:
         return Updated(
             set(new), sum(name not in (EXPORT_MARKER, MANIFEST) and name not in entries for name in stale)
         )
+
+    def _has(self, name: str) -> bool:
+        return os.path.lexists(f"{self.folder}/{name}")  # making a Path would take longer
 
     def _delete(self, names: list[str]) -> None:
         """Also deletes an interrupted run's partial files, and the folders that become empty."""
@@ -187,7 +183,6 @@ def _identity(path: Path) -> str:
 
 
 def _write(entry: Entry, source: Source, target: Path) -> None:
-    target.parent.mkdir(exist_ok=True)
     if isinstance(entry.source, bytes):
         write_atomically(target, entry.source)
     elif entry.is_link:

@@ -6,8 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pictier.pipeline.experiment.methods.flat_search import FlatVectors, hidden_from_validation, places_in
+from pictier.pipeline.experiment.methods.flat_search import (
+    FlatVectors,
+    flat_search,
+    hidden_from_validation,
+    places_in,
+    validation_sample,
+)
 from pictier.pipeline.experiment.trial import Trial
+from pictier.pipeline.model.level import Level
 from pictier.stages.arrays import Array, Ids
 from pictier.stages.evaluate import classification_scores
 from pictier.stages.index import TwoLevelClassifier, TwoLevelIndex
@@ -15,8 +22,6 @@ from pictier.stages.index.embeddings import Embeddings
 from pictier.stages.protocols import SHORTLIST, Predictions
 
 LEAVE_OUT_FOLDS = 10
-# Bounds the cost of choosing a baseline. The standard error of an accuracy is then at most 0.011.
-_MOST_VALIDATION_QUERIES = 2000
 
 
 class Classified(NamedTuple):
@@ -73,19 +78,21 @@ def classify_flat(trial: Trial, flat_vectors: FlatVectors, ranking: Ids) -> Pred
     ).predictions
 
 
-def flat_validation_f(trial: Trial, key: str, flat_vectors: Callable[[], FlatVectors]) -> float | None:
+def flat_validation_f(
+    trial: Trial, key: str, flat_vectors: Callable[[], FlatVectors], level: Level | None
+) -> float | None:
     """The classification F of the flat row `key` on the validation images, with them and their copies out."""
     indexed, validation = trial.flat_order, trial.split.validation
     hidden = hidden_from_validation(trial, indexed)
     if not len(validation) or hidden.all():
         return None
-    validation = validation[:: math.ceil(len(validation) / _MOST_VALIDATION_QUERIES)]
+    validation = validation[validation_sample(len(validation))]
 
     def score() -> dict[str, float]:
-        index = flat_vectors().index
-        queries = index.embeddings_.take(places_in(indexed, validation))
-        (found,) = index.search_each([index.labels_], queries, trial.settings.index.k, hidden=hidden)
-        predicted = classify_validation(trial, index, indexed, queries, found.ids).labels
+        found = flat_search(trial, own := flat_vectors(), level).of_validation.ids
+        neighbours = found[validation_sample(len(found)), : trial.settings.index.k]
+        queries = own.index.embeddings_.take(places_in(indexed, validation))
+        predicted = classify_validation(trial, own.index, indexed, queries, neighbours).labels
         return classification_scores(trial.data.labels[validation], predicted)
 
     scores = trial.runner.once("index", ["flat validation", key, validation, hidden], score).arrays

@@ -28,6 +28,7 @@ from pictier.stages.extract import image_sizes
 class _Flat(NamedTuple):
     row: Row
     flat_vectors: Callable[[], FlatVectors]
+    level: Level | None
 
 
 def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
@@ -38,7 +39,7 @@ def with_flat_rows(trial: Trial, rows: Sequence[Row]) -> list[Row]:
 
     @cache
     def validation_f(key: str) -> float | None:
-        return flat_validation_f(trial, key, flats[key].flat_vectors)
+        return flat_validation_f(trial, key, flats[key].flat_vectors, flats[key].level)
 
     def with_baseline(row: Row) -> Row:
         keys = [flat["key"] for flat in searches.candidates(row)] if has_baselines(row) else []
@@ -134,7 +135,7 @@ def _row(
         scored = score_ranking(trial, indexed, ranking, classify_flat(trial, own, ranking))
         return scored | down_to_r | Measured(costs)
 
-    return _Flat(trial.result(plan, measure), flat_vectors)
+    return _Flat(trial.result(plan, measure), flat_vectors, level)
 
 
 def baseline_plan(trial: Trial) -> Plan:

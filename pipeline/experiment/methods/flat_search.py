@@ -1,5 +1,6 @@
 """Flat search among a trial's training images. One search of a level serves its baselines and its index."""
 
+import math
 import timeit
 from collections.abc import Callable
 from functools import cached_property
@@ -20,6 +21,8 @@ from pictier.stages.index.probed_search import spare_depth
 
 _TIMED_QUERIES = 100
 _TIMINGS = 3
+# Bounds the cost of choosing a baseline. The standard error of an accuracy is then at most 0.011.
+_MOST_VALIDATION_QUERIES = 2000
 _GATHERED_ROWS = 4096
 _CACHED = ("distances", "ids", "validation_distances", "validation_ids", "ms_per_query")
 
@@ -76,7 +79,7 @@ class FlatSearch(NamedTuple):
     """Ids are positions in `trial.flat_order`."""
 
     of_queries: Neighbours
-    of_validation: Neighbours
+    of_validation: Neighbours  # of them all at the index's own levels, and otherwise of a sample
     ms_per_query: float
 
 
@@ -85,15 +88,20 @@ def hidden_from_validation(trial: Trial, rows: Ids) -> Array:
     return np.isin(trial.data.copies[rows], trial.data.copies[trial.split.validation])
 
 
+def validation_sample(count: int) -> slice:
+    """Of that many validation images, those on which a baseline is chosen."""
+    return slice(None, None, math.ceil(count / _MOST_VALIDATION_QUERIES) or 1)
+
+
 def flat_search(trial: Trial, flat_vectors: FlatVectors, level: Level | None = None) -> FlatSearch:
     """For one of the index's own levels, it looks far enough to spare the index most of its searching."""
     train, validation, engine = trial.flat_order, trial.split.validation, trial.engine.instance
     for_index = level in (trial.category, trial.object) and "two_level" in trial.settings.evaluate.methods
-    depth, validation_depth = trial.depth, 1
+    depth, validation_depth = trial.depth, trial.settings.index.k
     if for_index and engine.is_exact:
-        depth, validation_depth = spare_depth(depth), spare_depth(trial.settings.index.k)
+        depth, validation_depth = spare_depth(depth), spare_depth(validation_depth)
     else:
-        validation = validation[:0]
+        validation = validation[validation_sample(len(validation))]
 
     def search() -> Arrays:
         (stored, asked), left_out = flat_vectors.vectors, trial.left_out

@@ -89,6 +89,9 @@ def load_image(
     >>> load_image(path, box=(0, 0, 200, 100)).shape
     (100, 200, 3)
     """
+    if isinstance(source, np.ndarray) and box is None and not loading.size:
+        check_size(*(pixels := as_rgb(source)).shape[:2])
+        return pixels.copy()  # for a small image, the way through Pillow takes as long as its GIST
     with open_source(source, loading, box, decoded_side(loading, min_side)) as decoded:
         picture, window = render(decoded, loading, box)
         del decoded  # a large image's stored values need not stay beside two more copies

@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from pictier.stages.codebook import Clustering, lloyd
-from pictier.stages.codebook.kmeans import NearestCentre, hartigan, sums_by_label
+from pictier.stages.codebook.assignment import Assignment, NearestCentre
+from pictier.stages.codebook.kmeans import hartigan, sums_by_label
 from pictier.stages.errors import PictierError
 
 grid_points = arrays(np.int8, st.tuples(st.integers(1, 40), st.integers(1, 3)), elements=st.integers(-2, 2))
@@ -48,6 +49,22 @@ def test_assignment_equals_brute_force():
     np.testing.assert_allclose(partial + np.square(x).sum(axis=1), squares.min(axis=1), rtol=1e-4)
     sums = [x[labels == i].sum(axis=0, dtype=np.float64) for i in range(50)]
     np.testing.assert_allclose(sums_by_label(x, labels, 50), sums, atol=1e-9)
+
+
+@pytest.mark.parametrize("rounded", [False, True], ids=["noise", "ties"])
+def test_bounds_keep_the_nearest_centres_as_they_move(rounded):
+    x, centres = noise(9000, 6), noise(70, 6, seed=1)
+    if rounded:
+        x, centres = x.round(), centres.round()
+    assignment = Assignment(x, centres)
+    for seed, step in enumerate([0, 0.3, 0.01, 0, 0.1, 2, 0.03]):
+        moves = step * noise(70, 6, seed) * (noise(70, 1, seed) > 0)
+        centres = centres + (np.round(4 * moves) if rounded else moves)
+        assignment.move_to(centres)
+        labels, found = assignment.nearest(slice(None))
+        squares = cdist(x, centres, "sqeuclidean")
+        np.testing.assert_array_equal(labels, squares.argmin(axis=1))
+        np.testing.assert_allclose(found, squares.min(axis=1), atol=1e-4)
 
 
 def test_lloyd_ends_at_a_fixed_point():
