@@ -25,7 +25,7 @@ from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.model.training import Training, fit_transform
 from pictier.pipeline.runtime.console import counted, printable
 from pictier.pipeline.runtime.hashing import fingerprint
-from pictier.pipeline.runtime.memory import release_memory
+from pictier.pipeline.runtime.memory import copy_of_rows
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.pipeline.tracking.records import RunRecord
 from pictier.stages.arrays import Array, Ids
@@ -130,13 +130,8 @@ class Trial:
 
     def embeddings(self, rows: Ids) -> Embeddings:
         """A copy of both levels' vectors for these images."""
-        described, copies = (
-            [self.described(level) for level in dict.fromkeys((self.category, self.object))],
-            [],
-        )
-        for x, _ in described:
-            copies.append(x[rows])
-            release_memory(x)  # even a few scattered rows bring most of a map into memory
+        described = [self.described(level) for level in dict.fromkeys((self.category, self.object))]
+        copies = [copy_of_rows(x, rows) for x, _ in described]
         featureless = described[0].featureless.take(rows).union(described[-1].featureless.take(rows))
         return Embeddings.from_levels(copies, featureless)
 

@@ -13,6 +13,7 @@ from pictier.pipeline.model.cached_fit import Fitter
 from pictier.pipeline.model.describer import Describer, share_pass
 from pictier.pipeline.model.semantic_maps import Reduction
 from pictier.pipeline.runtime.hashing import fingerprint
+from pictier.pipeline.runtime.memory import copy_of_rows
 from pictier.pipeline.runtime.runner import Runner
 from pictier.stages.arrays import Ids, Vectors, blocks
 from pictier.stages.errors import PictierError
@@ -123,7 +124,9 @@ class Level:
         if not self.reduction.traits.takes_raw_counts:
             data, finish = [data, self.key], self.describer.steps.finish
         fitter = Fitter(runner, self.user_set, self.shrunk)
-        self.reduction.fit_cached(fitter, data, lambda: finish(x[rows]), lambda: self.name + self.lsa_suffix)
+        self.reduction.fit_cached(
+            fitter, data, lambda: finish(copy_of_rows(x, rows)), lambda: self.name + self.lsa_suffix
+        )
 
 
 def level_pair(settings: Settings) -> tuple[Level, Level]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pictier.stages.arrays import Array
+from pictier.stages.arrays import Array, Ids
 
 _LARGE_BYTES = 2**26
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -32,6 +32,14 @@ def release_memory(*arrays: Array) -> None:
         for mapped in _maps:
             mapped.madvise(mmap.MADV_DONTNEED)
         trim_heap()
+
+
+def copy_of_rows(x: Array, rows: Ids) -> Array:
+    """Even a few scattered rows bring most of a map into memory, so no other is there meanwhile."""
+    release_memory(x)
+    copy = x[rows]
+    release_memory(x)
+    return copy
 
 
 def reuse_freed_memory() -> None:

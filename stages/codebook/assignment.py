@@ -12,6 +12,7 @@ _FEWEST_CENTRES, _BOUNDED_PAIRS = 40, range(2**19, 2**24)
 # A pair costs about this many times as much on its own as in a matrix product.
 _PAIR_COST = 4
 _ROUNDING = 1e-5  # of a squared distance from the product, as a share of the two squared lengths
+_TIE = 0.04  # the share of that by which another place in the product can change a gap between scores
 
 
 class NearestCentre:
@@ -70,12 +71,18 @@ class Assignment:
         labels, bounds, slack = self._labels[part], self._bounds[part], self._slack[part]
         squares = np.empty(len(x), np.float32)
         _search_within_bounds(x, self._centres, self._moved, slack, bounds, labels, squares)
-        unsure = np.flatnonzero(labels < 0)
+        unsure, is_tied = np.flatnonzero(labels < 0), np.zeros(len(x), bool)
         for rows in (unsure[block] for block in blocks(len(unsure), _BLOCK_ROWS)):
             scores = self._nearest.scores(x[rows])
             labels[rows] = scores.argmax(axis=1)
-            squares[rows] = norms[rows] - 2 * scores[np.arange(len(rows)), labels[rows]]
+            best = scores[np.arange(len(rows)), labels[rows]]
+            squares[rows] = norms[rows] - 2 * best
+            is_tied[rows] = (scores >= (best - _TIE * slack[rows])[:, None]).sum(axis=1) > 1
             _renew_bounds(scores, rows, norms - slack, self._moved, bounds)
+        # A row's rounding depends on its place in the product, and it must decide a tie as it would there.
+        for block in blocks(len(x), _BLOCK_ROWS):
+            if is_tied[block].any():
+                labels[block] = self._nearest(x[block])[0]
         return labels, squares
 
 

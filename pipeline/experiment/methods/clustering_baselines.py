@@ -15,6 +15,7 @@ from pictier.pipeline.experiment.results import Row
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.runtime.csv_text import csv_of_cells, csv_text, number_cells
+from pictier.pipeline.runtime.memory import copy_of_rows
 from pictier.pipeline.runtime.runner import Artifacts
 from pictier.stages.arrays import Ids
 from pictier.stages.codebook import KMeans, lloyd
@@ -115,7 +116,7 @@ def _measure_kmeans(trial: Trial, level: Level, clusters: int, seed: int) -> Mea
     x, featureless = trial.described(level)
     truth, described, found = trial.data.labels[train], ~featureless.mask[train], np.full(len(train), -1)
     if described.any():
-        found[described] = lloyd(x[train[described]], clusters, seed, restarts=restarts).labels
+        found[described] = lloyd(copy_of_rows(x, train[described]), clusters, seed, restarts=restarts).labels
     cells = [trial.data.name_cells[train], np.where(described, number_cells(found.clip(0)), "")]
     measured = Measured(
         {"categories": found.max() + 1, **clustering_scores(truth, found)},

@@ -20,7 +20,7 @@ from pictier.pipeline.experiment.scores import MAIN_SCORES
 from pictier.pipeline.experiment.trial import Measured, Plan, Trial
 from pictier.pipeline.model.level import Level
 from pictier.pipeline.model.semantic_maps import CONTROL_MAPS, Reduction
-from pictier.pipeline.runtime.memory import release_memory
+from pictier.pipeline.runtime.memory import copy_of_rows
 from pictier.stages.evaluate import Concatenation
 from pictier.stages.extract import image_sizes
 
@@ -166,9 +166,8 @@ def _concatenated_plan(trial: Trial, balanced: bool) -> Plan:
 def _concatenated_row(trial: Trial, balanced: bool) -> _Flat:
     def flat_vectors() -> FlatVectors:
         (a, of_a), (b, of_b) = map(trial.described, _ordered_pair(trial))
-        release_memory(a, b)
         train = trial.split.train if balanced else trial.split.train[:0]
-        joining = Concatenation(balanced).fit(a[train], b[train])
+        joining = Concatenation(balanced).fit(copy_of_rows(a, train), copy_of_rows(b, train))
         inputs = [a, b, joining.scales_]
         return FlatVectors(trial, inputs, lambda rows: joining.transform(a[rows], b[rows]), of_a.union(of_b))
 
