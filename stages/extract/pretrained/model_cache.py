@@ -30,8 +30,7 @@ def kept(folder: Path, make: Callable[[], bytes]) -> bytes:
             locked.enter_context(FileLock(folder / LOCK))
             os.utime(folder)  # pruning goes by last use
         with suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile), np.load(path) as kept:
-            if graph := bytes(kept["graph"].tobytes()):  # earlier releases kept a failure as an empty one
-                return graph
+            return bytes(kept["graph"].tobytes())
         graph = make()
         with suppress(OSError):
             try:

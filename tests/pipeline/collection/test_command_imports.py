@@ -50,10 +50,15 @@ def test_each_quick_command_imports_no_more_than_it_needs(pictier, photos, tmp_p
         assert slow_imports(name, saved, *rest) <= allowed, name
 
 
-def test_words_need_no_torch_once_the_model_is_converted(pictier, photos, tmp_path, monkeypatch):
+def test_queries_need_no_torch_once_the_model_is_converted(pictier, photos, tmp_path, monkeypatch):
     from tiny_models import save_model
 
-    monkeypatch.setattr("pictier.stages.extract.pretrained.pretrained_model.onnx_runner", lambda *_: None)
+    monkeypatch.setenv("PICTIER_DEVICE", "cpu")
     pictier("build", photos, saved := tmp_path / "saved", "--model", save_model("siglip", tmp_path / "model"))
     pictier("search", saved, "--text", "dots")
-    assert not slow_imports("search", saved, "--text", "a red bus") & {"torch", "transformers"}
+    PIL.Image.open(min(photos.rglob("*.png"))).rotate(90).save(query := tmp_path / "query.png")
+    for arguments in (
+        ["search", saved, "--text", "a red bus"],
+        ["classify", saved, query, "--words", "dots,bus"],
+    ):
+        assert not slow_imports(*arguments) & {"torch", "transformers"}

@@ -90,13 +90,6 @@ def test_any_other_failure_is_named_each_time_and_tried_again_a_day_later(
     assert runs_converted()
 
 
-def test_a_failure_that_an_earlier_release_kept_is_tried_again(failures, runs_converted, own_cache):
-    assert runs_converted("int8")
-    (kept,) = own_cache.rglob("graph.npz")
-    np.savez(kept, graph=np.zeros(0, np.uint8))
-    assert runs_converted("int8")
-
-
 def test_a_full_disk_costs_only_time_and_leaves_no_part(failures, runs_converted, own_cache, monkeypatch):
     def fill(path, **_):
         path.write_bytes(b"PK")

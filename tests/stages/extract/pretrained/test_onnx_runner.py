@@ -30,7 +30,7 @@ def test_a_model_is_converted_once_and_again_only_if_that_is_damaged(
         return caplog.text.count("Converting")
 
     assert (conversions_so_far(), conversions_so_far()) == (1, 1)
-    (kept,) = own_cache.rglob("*.npz")
+    kept = max(own_cache.rglob("*.npz"), key=os.path.getsize)
     content = bytearray(kept.read_bytes())
     content[len(content) // 2] ^= 1
     kept.write_bytes(content)
