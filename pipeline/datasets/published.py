@@ -13,6 +13,7 @@ from pictier.pipeline.datasets.folders.archive_names import top_folder
 from pictier.pipeline.datasets.folders.scanning import data_folder
 from pictier.pipeline.datasets.item import Item
 from pictier.pipeline.datasets.tables.table_reader import read_text
+from pictier.pipeline.runtime.cached_arrays import cached_arrays
 from pictier.pipeline.runtime.filesystem import entries, is_file, open_file
 from pictier.stages.arrays import Array
 from pictier.stages.errors import PictierError
@@ -56,11 +57,16 @@ class Digits:
     """scikit-learn's 1,797 handwritten digits, which need no download."""
 
     def items(self) -> list[Item]:
-        from sklearn.datasets import load_digits
+        # Importing scikit-learn would take a third of a sweep whose rows are all logged already.
+        images, digits = cached_arrays(["scikit-learn's digits"], _load_digits)
+        return [Item(f"{row:04d}", images[row], str(digit)) for row, digit in enumerate(digits)]
 
-        digits = load_digits()
-        images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
-        return [Item(f"{row:04d}", images[row], str(digit)) for row, digit in enumerate(digits.target)]
+
+def _load_digits() -> tuple[Array, Array]:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return np.rint(digits.images * (255 / 16)).astype(np.uint8), digits.target
 
 
 class FashionMnist:

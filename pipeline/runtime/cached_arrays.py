@@ -1,4 +1,4 @@
-"""Keeps slow results about a collection's vectors in the user's cache, for the next command that asks."""
+"""Keeps slow results, as of a collection's vectors, in the user's cache for the next command that asks."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
