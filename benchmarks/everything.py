@@ -1,11 +1,13 @@
-"""Times a collection's commands, its Python methods and the routes of its app, beside f35dadc.
+"""Times the commands, a collection's Python methods and the routes of its app, beside f35dadc.
 
 Each step runs for a few turns, and the releases alternate. "Cold" is its first turn, and "warm" the best of
-the others. Bytecode and kernels are compiled beforehand, and the files are in the page cache.
+the others. Bytecode is compiled beforehand, and the files are in the page cache. So are the kernels of a
+small collection; a large one needs a few more, so a first run in a checkout counts their compiling.
 """
 
 import argparse
 import compileall
+import csv
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -132,6 +134,15 @@ WORDS = [
     Step("search {saved} --text car", 5, 4),
     Step("classify {saved} {query} --words car,dog", turns=2),
 ]
+EXPERIMENTS = [
+    Step("run --images {images} runs_dir={runs}", turns=2),
+    Step("results --runs-dir {runs}"),
+    Step("results --runs-dir {runs} --summary"),
+    Step("rerun {key} --runs-dir {runs}", turns=1),
+    Step("model {key} {out} --runs-dir {runs}", turns=1, is_new=True),
+    Step("vectors {out}.npz --images {images} runs_dir={runs}", turns=2),
+    Step("cache --runs-dir {runs}"),
+]
 
 # Given an action and the values of its names, it does the action in one release.
 Perform = Callable[[str, dict[str, Any]], Cost]
@@ -141,6 +152,21 @@ def as_commands(release: Release) -> AbstractContextManager[Perform]:
     return nullcontext(
         lambda action, values: release.command(*(word.format(**values) for word in action.split()))
     )
+
+
+@contextmanager
+def as_experiments(images: Path, release: Release) -> Iterator[Perform]:
+    """{runs} is empty at first, and {key} is that of the index's result in it."""
+    shutil.rmtree(runs := release.folder / "runs", ignore_errors=True)
+
+    def perform(action: str, values: dict[str, Any]) -> Cost:
+        if "{key}" in action:
+            rows = csv.DictReader(release.printed_by("results", "--runs-dir", runs).splitlines())
+            values = values | next(row for row in rows if row["method"] == "two_level")
+        return command(action, values | {"images": images, "runs": runs})
+
+    with as_commands(release) as command:
+        yield perform
 
 
 @contextmanager
@@ -217,7 +243,7 @@ def image_folder(name: str, count: int) -> Path:
 class Benchmark:
     """Each method in `GROUPS` yields rows of the table."""
 
-    GROUPS = ("commands", "methods", "routes", "words")
+    GROUPS = ("commands", "methods", "routes", "words", "experiments")
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.releases = options, [Release(PREVIOUS), Release(None)]
@@ -255,6 +281,16 @@ class Benchmark:
         self._build(image_folder("five_domains", _IMAGES_FOR_WORDS), ["--model", "siglip"])
         yield from self._measure(WORDS, as_commands)
 
+    def experiments(self) -> Iterator[Sequence[str]]:
+        first, *others = EXPERIMENTS
+        small = image_folder("five_domains", _WARM_UP_IMAGES)
+        list(self._measure([], partial(as_experiments, small), [first]))  # which compiles the kernels
+        yield from self._measure(others, partial(as_experiments, self._images), [first])
+
+    @property
+    def _images(self) -> Path:
+        return image_folder(self.options.set, self.options.images)
+
     def _collections(self) -> Iterator[Sequence[str]]:
         """Builds each release's collection, after a small one that compiles the kernels."""
         options = self.options
@@ -266,7 +302,7 @@ class Benchmark:
             for release in self.releases:
                 _grow(release, options.images)
         else:
-            self.costs["build"] = self._build(image_folder(options.set, options.images), options.overrides)
+            self.costs["build"] = self._build(self._images, options.overrides)
             yield self._row("`build`", _AS_FAST, self.costs["build"])
         for release in self.releases:
             release.command("add", release.folder / "saved", self.photos[1])

@@ -94,6 +94,9 @@ class Release:
         done = watch(*arguments, program=_MAIN, **self.variables)
         return Cost(done.seconds, done.cpu_seconds, done.peak_gb)
 
+    def printed_by(self, *arguments: str | Path) -> str:
+        return subprocess.check_output([*_MAIN, *arguments], text=True, env=os.environ | self.variables)
+
     @contextmanager
     def interpreter(self) -> Iterator[Interpreter]:
         with self._running(sys.executable, "-P", "-c", _INTERPRETER) as process:
