@@ -41,8 +41,8 @@ def check_jobs(jobs: Sequence[Settings]) -> Listings:
     listings = Listings()
     for job in jobs:
         with listing_on(compute):
-            listings.of_dataset(job.dataset)
             listings.of_vocabulary(job)
+            listings.of_dataset(job.dataset)
         if job.evaluate.task == "retrieval":
             has_queries = bool(listings.ground_truth(job).queries)
             if has_queries and job.split.folds:
