@@ -54,6 +54,8 @@ def test_queries_need_no_torch_once_the_model_is_converted(pictier, photos, tmp_
     from tiny_models import save_model
 
     monkeypatch.setenv("PICTIER_DEVICE", "cpu")
+    # A model that an earlier test left in memory would not be converted into this test's cache.
+    monkeypatch.setattr("pictier.stages.extract.pretrained.pretrained_model._loaded", {})
     pictier("build", photos, saved := tmp_path / "saved", "--model", save_model("siglip", tmp_path / "model"))
     pictier("search", saved, "--text", "dots")
     PIL.Image.open(min(photos.rglob("*.png"))).rotate(90).save(query := tmp_path / "query.png")

@@ -209,7 +209,8 @@ def test_a_small_start_grows_into_the_categories_of_a_whole_build(tmp_path, step
 
 
 def test_a_build_after_a_few_changes_keeps_the_numbers(tmp_path):
-    paths = write_folder(tmp_path / "all", dict(zip("abcde", [33, 32, 31, 30, 30], strict=True)))
+    # With twice as many, a kind's images form subgroups, and rounding decides whether those are categories.
+    paths = write_folder(tmp_path / "all", dict(zip("abcde", [15, 14, 13, 12, 12], strict=True)))
     before = dict(Collection.build("all", "saved").groups())
     for seed, path in enumerate(paths[:5]):  # the largest kind becomes the smallest
         path.unlink()
