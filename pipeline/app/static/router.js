@@ -48,7 +48,13 @@ export function setParameter(name, value) {
 }
 
 export function rememberScrolling(panel) {
-  panel.addEventListener("scroll", () => panel.isConnected && setParameter("from", Math.round(panel.scrollTop)));
+  function remember() {
+    const top = Math.round(panel.scrollTop);
+    if (panel.isConnected && top !== +(route.from ?? 0)) setParameter("from", top);
+  }
+  panel.addEventListener("scroll", remember);
+  // A scroll event waits for the next frame, and by then a click may have left the screen.
+  panel.addEventListener("click", () => activeScreen.isOpening || remember(), { capture: true });
 }
 
 export const focusScreen = () => ($("main [tabindex]") ?? $("main button"))?.focus({ preventScroll: true });

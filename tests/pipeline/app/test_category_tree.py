@@ -236,7 +236,8 @@ def test_a_long_branch_is_drawn_as_it_is_scrolled_and_back_returns_there(open_ap
     for number in (130, 160):
         page.locator(".branch").last.hover()
         expect(page.locator(f"#browse-{number}")).to_be_attached()
-    page.locator("#browse-160").click()
+    # In one frame, so that the click comes before the scroll event.
+    page.locator("#browse-160").evaluate("link => { link.scrollIntoView(); link.click(); }")
     assert len(shown_paths(page)) == 2
     page.go_back()
     settle(page)
