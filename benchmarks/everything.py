@@ -162,7 +162,7 @@ def as_experiments(images: Path, release: Release) -> Iterator[Perform]:
     def perform(action: str, values: dict[str, Any]) -> Cost:
         if "{key}" in action:
             rows = csv.DictReader(release.printed_by("results", "--runs-dir", runs).splitlines())
-            values = values | next(row for row in rows if row["method"] == "two_level")
+            values = values | {"key": next(row["key"] for row in rows if row["method"] == "two_level")}
         return command(action, values | {"images": images, "runs": runs})
 
     with as_commands(release) as command:

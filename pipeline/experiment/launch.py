@@ -52,7 +52,7 @@ def run_jobs(command: Command) -> Iterator[Done]:
     run = _tune if any(job.tune for job in jobs) else _launch if command.uses_hydras_runtime else _run_in_turn
     with run(command, jobs) as done:
         yield done
-    done.session.writer.leave_listing()
+        done.session.writer.leave_listing()
 
 
 @contextmanager

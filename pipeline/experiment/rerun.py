@@ -17,12 +17,13 @@ from pictier.pipeline.experiment.job import run_trial
 from pictier.pipeline.experiment.logged_settings import logged_config, logged_images, settings_of_row
 from pictier.pipeline.experiment.preflight import check_jobs
 from pictier.pipeline.experiment.provenance import CODE_TAG, COMMIT_TAG, VERSION_PREFIX, WORKING_FOLDER_TAG
-from pictier.pipeline.experiment.results import Row, find_result, row_of
+from pictier.pipeline.experiment.results import Row, find_result, row_of, row_of_values
 from pictier.pipeline.experiment.scores import scores_with
 from pictier.pipeline.experiment.session import Session
 from pictier.pipeline.experiment.trial import Trial
 from pictier.pipeline.runtime.console import counted
 from pictier.pipeline.runtime.filesystem.locations import absolute_location
+from pictier.pipeline.tracking.records import RunValues, StoredRun
 from pictier.pipeline.tracking.store import Store
 from pictier.stages.errors import PictierError
 from pictier.stages.extract import LOADER_VERSION
@@ -51,17 +52,16 @@ def rerun(store: Store, name: str, images: Path | None = None, config_dir: Path 
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         replayed(store, logged, images, config_dir, Path(scratch)) as (settings, listings),
     ):
-        session = Session(settings, listings, "pictier rerun")
-        with session.writer:
-            trial = Trial(settings, row.get("fold", 0), session)
-            rows = run_trial(trial)
-        again = session.store.finished(_counterpart(row, rows)["key"])
+        trial = Trial(settings, row.get("fold", 0), Session(settings, listings, command=None))
+        key = _counterpart(row, run_trial(trial))["key"]
+        then, again = StoredRun.of(logged).values, trial.session.writer.finished(key)
+        assert again
         differences = {
             "data": list(data_differences(store, logged, trial)),
-            "code": list(_code_differences(logged, again)),
-            "libraries": list(_library_differences(logged, again)),
+            "code": list(_code_differences(then, again)),
+            "libraries": list(_library_differences(then, again)),
         }
-    return Rerun(row["name"], _paired_scores(logged, again), differences)
+    return Rerun(row["name"], _paired_scores(then, again), differences)
 
 
 @contextmanager
@@ -91,11 +91,11 @@ def _counterpart(row: Row, rows: list[Row]) -> Row:
     return max(rows, key=lambda other: [other.get(name) == row.get(name) for name in _IDENTITY])
 
 
-def _paired_scores(logged: Run, again: Run) -> dict[str, tuple[float, float]]:
+def _paired_scores(logged: RunValues, again: RunValues) -> dict[str, tuple[float, float]]:
     unlike = {"ms_per_query"}
-    if logged.data.params["scores_version"] == _FIRST_SCORES_VERSION:
+    if logged.params["scores_version"] == _FIRST_SCORES_VERSION:
         unlike.add("validation_f")
-    then, now = logged.data.metrics, again.data.metrics
+    then, now = logged.metrics, again.metrics
     names = [name for name in scores_with(then) if name in then.keys() - unlike]
     return {name: (then[name], now.get(name, math.nan)) for name in names}
 
@@ -125,8 +125,8 @@ def data_differences(store: Store, logged: Run, trial: Trial) -> Iterator[str]:
         yield _listed(moved, "on the other side of the split")
 
 
-def _code_differences(logged: Run, again: Run) -> Iterator[str]:
-    then, now = logged.data.tags, again.data.tags
+def _code_differences(logged: RunValues, again: RunValues) -> Iterator[str]:
+    then, now = logged.tags, again.tags
     if CODE_TAG not in then:
         yield "the run is from pictier 0.1.0, which did not log its code"
     elif folders := _differing(*(json.loads(tags[CODE_TAG]) for tags in (then, now))):
@@ -137,17 +137,17 @@ def _code_differences(logged: Run, again: Run) -> Iterator[str]:
         yield f"{', '.join(folders)} changed{since}"
     # Algorithms' versions, and hashes of weights, vocabulary images and the user's own classes.
     settings = [
-        row_of(run)["settings"] | {"scores_version": run.data.params["scores_version"]}
+        row_of_values(run)["settings"] | {"scores_version": run.params["scores_version"]}
         for run in (logged, again)
     ]
     yield from _changes(*settings)
 
 
-def _library_differences(logged: Run, again: Run) -> Iterator[str]:
+def _library_differences(logged: RunValues, again: RunValues) -> Iterator[str]:
     then, now = (
         {
             name.removeprefix(VERSION_PREFIX): v
-            for name, v in run.data.tags.items()
+            for name, v in run.tags.items()
             if name.startswith(VERSION_PREFIX)
         }
         for run in (logged, again)

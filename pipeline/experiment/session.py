@@ -20,7 +20,7 @@ from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.runtime.memory import on_disk
 from pictier.pipeline.runtime.runner import Runner
 from pictier.pipeline.tracking.records import RunRecord, RunValues
-from pictier.pipeline.tracking.writer import BackgroundWriter
+from pictier.pipeline.tracking.writer import BackgroundWriter, MemoryWriter
 
 if TYPE_CHECKING:
     from pictier.pipeline.tracking.store import Store
@@ -31,7 +31,7 @@ _TOKEN_IMAGES = 25_000
 
 class Session:
     def __init__(self, settings: Settings, listings: Listings, command: str | None) -> None:
-        """`command` is logged with each run. With None, the stages are computed but not logged."""
+        """`command` is logged with each run. With None, all is computed but nothing is logged."""
         self._settings, self._listings, self._command = settings, listings, command
         self.is_logged = command is not None
         self.runner = Runner(
@@ -46,7 +46,8 @@ class Session:
 
     @cached_property
     def writer(self) -> BackgroundWriter:
-        return BackgroundWriter(self._settings.runs_dir, self._settings.tracking_uri)
+        kind = BackgroundWriter if self.is_logged else MemoryWriter
+        return kind(self._settings.runs_dir, self._settings.tracking_uri)
 
     @property
     def store(self) -> "Store":
@@ -64,12 +65,8 @@ class Session:
     def publish(self, data: Data, record: RunRecord) -> RunValues:
         """Queues it for the experiment of the data set's own run, whatever the folder is called now."""
         if not self.writer.finished(data.key):
-            self.writer.publish(
-                self._sourced(data, _data_record(data)), lambda store: store.experiment(data.title, data.key)
-            )
-        return self.writer.publish(
-            self._sourced(data, record), lambda _: self.writer.info(data.key).experiment_id
-        )
+            self.writer.publish(self._sourced(data, _data_record(data)), data.title, data.key)
+        return self.writer.publish(self._sourced(data, record), data.title, data.key)
 
     def with_run_ids(self, rows: Iterable[Row]) -> list[Row]:
         """A trial's rows lack `run_id`, as MLflow gives it later. Call this once their runs are stored."""

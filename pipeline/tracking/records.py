@@ -40,10 +40,11 @@ class RunIdentity(NamedTuple):
     run_id: str
     run_name: str
     experiment_id: str
+    start_time: int  # in milliseconds since 1970
 
     @classmethod
     def of(cls, info: RunInfo) -> RunIdentity:
-        return cls(info.run_id, info.run_name, info.experiment_id)
+        return cls(info.run_id, info.run_name, info.experiment_id, info.start_time)
 
 
 class StoredRun(NamedTuple):

@@ -44,8 +44,7 @@ def listed_runs(runs_dir: Path) -> list[StoredRun] | None:
 def renew_listing(store: "Store") -> list[StoredRun]:
     """Lists the finished runs of a runs folder's own store, and returns them."""
     state = _state(store.runs_dir)  # first, so that a change during the search outdates the listing
-    store.refresh()
-    runs = list(map(StoredRun.of, store.all_finished()))
+    runs = store.all_finished()
     with suppress(OSError):  # the folder may be read-only
         write_atomically(store.runs_dir / _LISTING, f"{json.dumps(state)}\n{json.dumps(runs)}".encode())
     return runs

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunInfo, RunTag
+from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from pictier.pipeline.runtime.files import absolute
 from pictier.pipeline.tracking.connection import FOLDER_TAG, connect, follow_move, mlflow_call, open_database
-from pictier.pipeline.tracking.records import KEY_TAG, KIND_TAG, RunRecord
+from pictier.pipeline.tracking.records import KEY_TAG, KIND_TAG, RunIdentity, RunRecord, StoredRun
+from pictier.pipeline.tracking.run_listing import renew_listing
 from pictier.pipeline.tracking.settings import DATABASE, FORMAT, artifact_location, store_lock
 from pictier.stages.errors import PictierError
 
@@ -84,9 +85,13 @@ class Store:
         return list(self._search(f"tags.`{KIND_TAG}` = '{kind}' AND {_FINISHED}"))
 
     @mlflow_call()
-    def all_finished(self) -> list[Run]:
+    def all_finished(self) -> list[StoredRun]:
         """Oldest first."""
-        return list(self._search(_ANY_FINISHED))
+        self.refresh()
+        return list(map(StoredRun.of, self._search(_ANY_FINISHED)))
+
+    def leave_listing(self) -> None:
+        renew_listing(self)
 
     @mlflow_call()
     def newest(self, count: int) -> list[Run]:
@@ -105,7 +110,7 @@ class Store:
             return Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
 
     @mlflow_call()
-    def publish(self, experiment: str, record: RunRecord, start_time: int | None = None) -> RunInfo:
+    def publish(self, experiment: str, record: RunRecord, start_time: int | None = None) -> RunIdentity:
         """Logs the record, unless a finished run has its key, and says which run holds it.
 
         `start_time` is in milliseconds since 1970, and is now by default. Runs are listed in its order.
@@ -115,7 +120,7 @@ class Store:
         with store_lock(self.runs_dir):
             for run in self._search(f"tags.`{KEY_TAG}` = '{record.key}'"):
                 if run.info.status == "FINISHED":
-                    return run.info
+                    return RunIdentity.of(run.info)
                 if run.info.status == "RUNNING":  # its writer no longer holds the lock, so it is dead
                     self.client.set_terminated(run.info.run_id, "KILLED")
             record = record.resolved()
@@ -131,7 +136,7 @@ class Store:
                 self.client.log_inputs(info.run_id, [DatasetInput(Dataset(**record.dataset))])
             self._log_artifacts(info.run_id, record)
             self.client.set_terminated(info.run_id, "FINISHED")
-            return info
+            return RunIdentity.of(info)
 
     @mlflow_call()
     def tags_of(self, run_ids: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -1,10 +1,13 @@
 """Logs runs in a background thread, in order, so that an experiment does not wait for MLflow.
 
 A run is known by its key, since it has no id until it is stored. A failure stops the thread's work, and is
-raised by the next call that gives it more or waits for it. In a long sweep the thread hands its calls to a
-store in another process, as MLflow's client is pure Python and would compete for the GIL.
+raised by the next call that gives it more or waits for it.
+
+MLflow's client is pure Python and competes for the GIL, so the thread hands its calls to a store in another
+process. If this process has imported MLflow already, only a long sweep repays the start of that one.
 """
 
+import sys
 import threading
 import time
 from collections import deque
@@ -26,7 +29,7 @@ from pictier.pipeline.tracking.records import (
     TagChange,
     changed_tags,
 )
-from pictier.pipeline.tracking.run_listing import listed_runs, renew_listing
+from pictier.pipeline.tracking.run_listing import listed_runs
 from pictier.pipeline.tracking.settings import CLIENT_SETTINGS, DATABASE, environment_defaults, store_lock
 from pictier.stages.arrays import blocks
 from pictier.stages.child_process import ChildProcess
@@ -47,7 +50,7 @@ _IDS_PER_SEARCH = 100  # keeps a filter well within what databases and servers a
 
 
 class BackgroundWriter:
-    """For one thread's use. End with `wait`, or use it in a `with` block, which waits even after an error."""
+    """For one thread's use, in a `with` block. Its end waits for the queue, even after an error."""
 
     def __init__(self, runs_dir: str | Path, tracking_uri: str | None = None) -> None:
         self.runs_dir = absolute(runs_dir)
@@ -66,16 +69,7 @@ class BackgroundWriter:
         self._infos: dict[str, RunIdentity] = {}
         self._stored_tags: dict[str, Mapping[str, str]] = {}
         self._knows_every_run = True
-
-        if not tracking_uri and not (self.runs_dir / DATABASE).exists():
-            self.runs_dir.mkdir(parents=True, exist_ok=True)
-            self._submit(lambda: self._store)
-            return
-        runs = None if tracking_uri else listed_runs(self.runs_dir)
-        if runs is None:  # no work starts before we know what is finished
-            runs = list(map(StoredRun.of, self._store.newest(_PREFETCHED_RUNS)))
-            self._knows_every_run = len(runs) < _PREFETCHED_RUNS
-        for run in runs:
+        for run in self._earlier_runs():
             self._remember(run)
 
     def __enter__(self) -> "BackgroundWriter":
@@ -89,6 +83,8 @@ class BackgroundWriter:
                 raise
             if failure is not error:
                 say(f"The last results were not logged: {failure}", is_warning=True)
+        finally:
+            self._end_process()
 
     @property
     def store(self) -> "Store":
@@ -110,10 +106,10 @@ class BackgroundWriter:
         """The run's id and name. Ask after `wait`, or from a later record's links or a tag change."""
         return self._infos[key]
 
-    def publish(self, record: RunRecord, experiment: Callable[["Store"], str]) -> RunValues:
+    def publish(self, record: RunRecord, experiment: str, data: str) -> RunValues:
         """Queues the record, unless its key is finished, and returns what the run with that key holds.
 
-        `experiment` gives the id of the experiment for it, and is called in the background.
+        It goes in the experiment of the run whose key is `data`, or else in one named `experiment`.
         """
         if values := self.finished(record.key):
             return values
@@ -124,15 +120,9 @@ class BackgroundWriter:
 
         def write() -> None:
             self._runs_until_process -= 1
-            if self._runs_until_process == 0 and thread_count() > 1:
-                self._process = ChildProcess(
-                    "pictier.pipeline.tracking.store:Store",
-                    self.runs_dir,
-                    self._tracking_uri and self._store.uri,
-                    ended=_ENDED,
-                )
-            info = self._call("publish", experiment(self._store), ready.resolved(), start)
-            self._infos[record.key] = RunIdentity.of(info)
+            first = self._infos.get(data)
+            place = first.experiment_id if first else self._call("experiment", experiment, data)
+            info = self._infos[record.key] = self._call("publish", place, ready.resolved(), start)
             if info.start_time != start:  # another process has logged it, and may be logging others
                 self._knows_every_run = False
 
@@ -169,7 +159,7 @@ class BackgroundWriter:
         try:
             self.commit()
         finally:
-            self._thread.submit(self._end_process).result()
+            self._thread.submit(lambda: None).result()
             self._queue.clear()
             self._environment.close()
         self._raise_failure()
@@ -180,8 +170,29 @@ class BackgroundWriter:
 
     def leave_listing(self) -> None:
         """Spares the next command MLflow's start, unless the store is too large to be read again quickly."""
-        if self._opened and not self._tracking_uri and len(self._values) < _PREFETCHED_RUNS:
-            renew_listing(self.store)
+        self.commit()
+        self._submit(self._renew_listing)
+
+    def _renew_listing(self) -> None:
+        if (
+            (self._opened or self._process)
+            and not self._tracking_uri
+            and len(self._values) < _PREFETCHED_RUNS
+        ):
+            self._call("leave_listing")
+
+    def _earlier_runs(self) -> list[StoredRun]:
+        """No work starts before we know what is finished."""
+        if not self._tracking_uri:
+            if not (self.runs_dir / DATABASE).exists():
+                self.runs_dir.mkdir(parents=True, exist_ok=True)
+                self._submit(lambda: self._call("refresh"))  # which creates it meanwhile
+                return []
+            if (runs := listed_runs(self.runs_dir)) is not None:
+                return runs
+        runs = list(map(StoredRun.of, self._store.newest(_PREFETCHED_RUNS)))
+        self._knows_every_run = len(runs) < _PREFETCHED_RUNS
+        return runs
 
     @property
     def _store(self) -> "Store":
@@ -217,6 +228,11 @@ class BackgroundWriter:
                 self._call("set_tags", differences)
 
     def _call(self, method: str, *arguments: Any) -> Any:
+        repays = self._runs_until_process <= 0 or "mlflow" not in sys.modules
+        if repays and not self._process and thread_count() > 1:
+            uri = self._tracking_uri and self._store.uri
+            kind = "pictier.pipeline.tracking.store:Store"
+            self._process = ChildProcess(kind, self.runs_dir, uri, ended=_ENDED)
         if self._process:
             return self._process.call(method, *arguments)
         return getattr(self._store, method)(*arguments)
@@ -247,6 +263,16 @@ class BackgroundWriter:
     def _raise_failure(self) -> None:
         if self._failure is not None:
             raise self._failure
+
+
+class MemoryWriter(BackgroundWriter):
+    """Knows what each of its runs would hold, and neither reads nor writes a store."""
+
+    def _earlier_runs(self) -> list[StoredRun]:
+        return []
+
+    def _submit(self, task: Callable[[], object], size: int = 0) -> None:
+        pass
 
 
 def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ RECORD = RunRecord(
 
 
 def publish(writer, key, **changes):
-    return writer.publish(replace(RECORD, key=key, **changes), lambda store: store.experiment("set", "data"))
+    return writer.publish(replace(RECORD, key=key, **changes), "set", "data")
 
 
 def stored_keys(runs):
@@ -137,15 +137,25 @@ def test_a_sweep_gives_each_row_its_run_and_each_run_its_report(runs, photos, ea
 
 
 @pytest.mark.slow
-def test_a_first_run_starts_without_waiting_for_mlflow():
-    program = "import sys, pictier.pipeline.experiment.job; sys.exit('mlflow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+def test_a_new_program_logs_its_runs_without_importing_mlflow(runs, photos, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (runs.folder / "mlflow.db").unlink()
+    program = """if True:
+        import sys, pictier
+        for k in (3, 4):
+            print(*pictier.run_experiment([*sys.argv[2:], f"lsa.k={k}"], images=sys.argv[1]).run_id)
+        sys.exit("mlflow" in sys.modules)
+    """
+    arguments = [photos, *QUICK, f"runs_dir={runs.folder}"]
+    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    assert set(printed.split()) == {run.info.run_id for run in runs.logged("result")}
+    assert len(runs.logged("report")) == 2
 
 
 def test_the_listing_answers_without_mlflow_until_the_database_changes(runs, monkeypatch):
     with BackgroundWriter(runs.folder) as writer:
         promised = [publish(writer, key) for key in "ab"]
-    writer.leave_listing()
+        writer.leave_listing()
     with monkeypatch.context() as patch:
         patch.delattr(Store, "refresh")
         assert [run.values for run in runs_of_kind("result", runs.folder)] == promised
