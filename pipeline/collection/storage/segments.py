@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise, product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from pictier.pipeline.collection.storage.schema import SegmentRow
 from pictier.pipeline.collection.storage.state import State
 from pictier.pipeline.runtime import files
+from pictier.pipeline.runtime.cache import MemoryCache
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index.embeddings import Embeddings, Featureless, diameter_of
 from pictier.stages.index.quantised_bounds import Sketcher
@@ -31,6 +32,7 @@ _SAMPLE_ROWS = 4096  # that a sketcher learns from
 _ROWS_AT_ONCE = 8192
 _ROWS_READ_AT_ONCE = 512  # so that their buffers are used again, as fresh memory costs more than reading
 _LARGEST_GAP = 4  # rows that are read rather than skipped
+_UNPACKED = MemoryCache(1)
 
 
 class Segments:
@@ -252,7 +254,10 @@ class Segments:
 
 
 def _learned_in(folder: Path, name: str) -> dict[str, Array]:
-    return files.unpack_arrays(files.read_checked(folder / name)) if name else {}
+    """Checked every time, as that is quick. The file is named by its content, so it is unpacked once."""
+    if not name:
+        return {}
+    return _UNPACKED.get(name, partial(files.unpack_arrays, files.read_checked(folder / name)))
 
 
 def _sketchers_in(learned: dict[str, Array]) -> list[Sketcher]:
