@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,12 +53,13 @@ class ExportFolder:
         self, folder: Path, collection: Path, originals: Set[str], is_known: Callable[[str], bool]
     ) -> None:
         self.folder, self._collection = folder, collection
-        self._originals, self._is_known = originals, is_known
+        start, self._is_known = str(folder).rstrip(os.sep) + os.sep, is_known
+        self._originals = {
+            path.removeprefix(start).replace(os.sep, "/") for path in originals if path.startswith(start)
+        }
         self._ledger = Ledger.read(collection, folder)
         listed = self._ledger.files if self._ledger else {}
-        self._exported = {
-            name: identities for name, identities in listed.items() if str(folder / name) not in originals
-        }
+        self._exported = {name: listed[name] for name in listed if name not in self._originals}
         self._exported[EXPORT_MARKER] = [_identity(folder / EXPORT_MARKER)]
 
     def is_free_for(self, name: str, entry: Entry) -> bool:
@@ -93,7 +94,7 @@ class ExportFolder:
         ledger = Ledger(
             {name: [entry.identity] for name, entry in wanted.items()},
             sorted(entries.keys() - wanted.keys()),
-            any(path.startswith(f"{folder}{os.sep}") for path in self._originals),
+            bool(self._originals),
         )
         old_and_new = defaultdict(list, {name: [identity] for name, identity in present.items()})
         for name in new:
@@ -102,7 +103,7 @@ class ExportFolder:
         replace(ledger, files=old_and_new).write(self._collection, folder)
         self._delete(stale)
         new.sort(key=lambda name: name != EXPORT_MARKER)
-        for parent in {name.rpartition("/")[0] for name in new}:
+        for parent in _folders_of(new):
             (folder / parent).mkdir(exist_ok=True)
         plan = ReadingPlan.of(Source(Item(name, wanted[name].source), wanted[name].digest) for name in new)
         for source in read_ahead(plan.sources):
@@ -119,14 +120,14 @@ class ExportFolder:
         """Also deletes an interrupted run's partial files, and the folders that become empty."""
         for name in names:
             (self.folder / name).unlink()
-        for parent in {(self.folder / name).parent for name in self._exported} - {self.folder}:
+        for parent in map(self.folder.joinpath, _folders_of(self._exported)):
             for leftover in parent.glob(f".[0-9]*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             with suppress(OSError):  # it is not empty
                 parent.rmdir()
 
     def _check_folders(self, entries: Mapping[str, Entry]) -> None:
-        for name in {name.partition("/")[0] for name in (*entries, *self._exported) if "/" in name}:
+        for name in _folders_of([*entries, *self._exported]):
             if (self.folder / name).is_symlink():
                 raise PictierError(
                     f"{self.folder / name} is a link, which could lead outside {self.folder}. "
@@ -160,12 +161,17 @@ class ExportFolder:
             files = filter(Path.is_file, self.folder.glob("*/*"))
             suspects = [path for path in files if path.parent.name in folders or path.stat().st_size in sizes]
         for path in suspects:
-            is_in_place = f"{path.parent.name}/{path.name}" in entries or str(path) in self._originals
+            name = path.relative_to(self.folder).as_posix()
+            is_in_place = name in entries or name in self._originals
             if not is_in_place and path.is_file() and (self._ledger or self._is_known(file_digest(path))):
                 raise PictierError(
                     f"{self.folder} seems to hold another export, with {path.name} in {path.parent.name}, "
                     "and this collection has no record of writing it. Export to a new folder."
                 )
+
+
+def _folders_of(names: Iterable[str]) -> set[str]:
+    return {name.partition("/")[0] for name in names if "/" in name}
 
 
 def _check_links(entries: Mapping[str, Entry]) -> None:

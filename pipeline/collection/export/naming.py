@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 from pictier.pipeline.collection.export.folder_sync import Entry, ExportFolder
@@ -102,15 +103,15 @@ class FileNames:
             start = (
                 f"{folder}/{stem}" if self._numbers[key] == 1 else f"{folder}/{short}_{self._numbers[key]}"
             )
+            entries = {start + ending: entry for ending, entry in family.items()}
+            folded, folded_names = _folded(start), set(map(_folded, entries))
             # No image may get the stem of another's sidecars.
-            is_shared = _folded(start) in self._stems and (has_sidecars or self._stems[_folded(start)])
-            if not is_shared and all(
-                _folded(start + ending) not in self._taken and self._folder.is_free_for(start + ending, entry)
-                for ending, entry in family.items()
-            ):
-                self._stems[_folded(start)] = has_sidecars
-                self._taken.update(_folded(start + ending) for ending in family)
-                self.entries |= {start + ending: entry for ending, entry in family.items()}
+            is_shared = folded in self._stems and (has_sidecars or self._stems[folded])
+            is_taken = is_shared or not self._taken.isdisjoint(folded_names)
+            if not is_taken and all(starmap(self._folder.is_free_for, entries.items())):
+                self._stems[folded] = has_sidecars
+                self._taken |= folded_names
+                self.entries |= entries
                 return start
 
 

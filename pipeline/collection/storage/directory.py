@@ -162,5 +162,6 @@ class Ledger:
 
 
 def _stays_inside(name: str) -> bool:
-    parts = Path(name).parts
-    return 0 < len(parts) <= 2 and ".." not in parts and not Path(name).anchor
+    """Whether it is a plain file name, with at most one folder before it."""
+    parts = name.replace(os.sep, "/").split("/")
+    return len(parts) <= 2 and {"", ".", ".."}.isdisjoint(parts) and not os.path.splitdrive(name)[0]
