@@ -9,14 +9,13 @@ where s is the usual plain distance between neighbours. Images much nearer than 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterator
 
 import numpy as np
 
 from pictier.stages.arrays import Array, Ids, Vectors, blocks
-from pictier.stages.index.category_metric import CategoryMetric, LearnedVectors
-from pictier.stages.index.embeddings import Embeddings, Featureless, Pair, as_pair
+from pictier.stages.index.category_metric import LearnedVectors
+from pictier.stages.index.embeddings import Pair, as_pair
 from pictier.stages.index.engines.distance import measure
 from pictier.stages.index.engines.exact.exact_index import ExactIndex
 from pictier.stages.index.engines.top_k import Nearest, Neighbours, empty_top_k, offer, rival
@@ -31,12 +30,12 @@ _LEAST_SHARE = 1e-6
 _LEAST_LEARNED = 1e-4  # likewise; learned vectors have a length of 1
 _ID_BITS = 2**32 - 1
 
-# More queries would together need most of a store's vectors, and are faster with all at hand.
-MOST_BOUNDED_QUERIES = 32
-_VALUES_AT_ONCE = 2**25
-_ROWS_BETWEEN_LIMITS = 4096
-_SPARE_SEEDS = 16  # rows with the least bounds, beyond k, that are measured first to set the limits
-_MOST_WAITING_BOUNDS = 2**24
+# Many queries among many images first measure only the nearest by each factor, which an engine finds quickly.
+_FEWEST_FOR_ENGINES = 1000
+_DEPTH_PER_NEIGHBOUR, _SPARE_DEPTH = 5, 30
+_ROWS_PER_DEPTH = 50
+_CANDIDATES_AT_ONCE = 2**19
+_ROUNDING = 1e-5
 
 
 def fused_search(
@@ -59,11 +58,63 @@ def fused_search(
     if same and not l1 and not vectors[2].any():
         return Neighbours(*ExactIndex().adopt(x_object).fill(nearest))
 
-    def work(part: slice) -> None:
-        _scan(x_category, x_object, q_category, *vectors, nearest, part.start, part.stop, same, l1)
+    def scan(which: Ids, candidates: Ids) -> None:
+        def work(part: slice) -> None:
+            _scan(
+                x_category, x_object, q_category, *vectors, nearest, which[part], candidates[part], same, l1
+            )
 
-    in_slices(work, len(q_object), _QUERIES_AT_ONCE)
+        in_slices(work, len(which), _QUERIES_AT_ONCE)
+
+    is_open, depth = np.ones(len(q_object), bool), _DEPTH_PER_NEIGHBOUR * k + _SPARE_DEPTH
+    if not l1 and len(q_object) >= _FEWEST_FOR_ENGINES and len(x_object) >= _ROWS_PER_DEPTH * depth:
+        levels = [(x_category, q_category), (x_object, q_object)][same:]
+        for which, candidates, bounds in _candidates(levels, *vectors, nearest, depth):
+            scan(which, candidates)
+            is_open[which] = ~(nearest.distances[which, -1] < bounds)
+            if is_open[which].mean() > 0.5:  # the factors disagree too much for this to pay
+                break
+        nearest.distances[is_open], nearest.ids[is_open] = np.inf, -1
+    scan(which := np.flatnonzero(is_open), np.empty((len(which), 0), np.int64))
     return Neighbours(nearest.distances, nearest.ids)
+
+
+def _candidates(
+    levels: list[Pair],
+    x_learned: Vectors,
+    q_learned: Vectors,
+    is_learned: Array,
+    spacing: float,
+    nearest: Nearest,
+    depth: int,
+) -> Iterator[tuple[Ids, Ids, Array]]:
+    """Blocks of queries, their `depth` nearest rows by each factor, and lower bounds for all other rows.
+
+    A row that is in no list is at least as far as each list's last, as in Fagin's threshold algorithm.
+    `levels` holds the images' and the queries' vectors.
+    """
+    factors = [*levels, (x_learned, q_learned)] if is_learned.any() else levels
+    searches = [(ExactIndex().adopt(x), queries) for x, queries in factors]
+    for part in blocks(len(is_learned), _CANDIDATES_AT_ONCE // depth or 1):
+        lists = [
+            index.fill(empty_top_k(queries[part], depth, skip=nearest.skip[part], groups=nearest.groups))
+            for index, queries in searches
+        ]
+        rows = np.sort(np.hstack([ids for _, ids in lists]))
+        rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
+        lasts = [distances[:, -1:] for distances, _ in lists]
+        bounds = joint_bounds(lasts[: len(levels)], lasts[-1], is_learned[part], spacing)
+        yield np.arange(part.start, part.stop), rows, bounds[:, 0] * (1 - _ROUNDING)
+
+
+def joint_bounds(by_level: list[Array], of_learned: Array, is_learned: Array, spacing: float) -> Array:
+    """(Q, M) lower bounds of the ranking's distance, from those of its factors."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
+        if not is_learned.any():
+            return plain
+        of_learned = np.minimum(of_learned, np.square(plain / np.float32(spacing)))
+        return np.where(is_learned[:, None], np.cbrt(np.square(of_learned) * plain), plain)
 
 
 def whole_ranking(
@@ -148,17 +199,20 @@ def _scan(
     is_learned: Array,
     spacing: float,
     nearest: Nearest,
-    start: int,
-    stop: int,
+    which: Ids,
+    candidates: Ids,
     same: bool,
     l1: bool,
 ) -> None:
-    last = nearest.ids.shape[1] - 1
-    for first in range(0, len(x_object), _ROWS_AT_ONCE):
-        for query in range(start, stop):
+    """Offers query which[i] the rows candidates[i], where -1 is a gap, or all rows if there are none."""
+    last, count = nearest.ids.shape[1] - 1, candidates.shape[1] or len(x_object)
+    for first in range(0, count, _ROWS_AT_ONCE):
+        for i in range(len(which)):
+            query = which[i]
             capped = (np.float64(nearest.distances[query, last]) ** 3 * spacing**4) ** 0.2
-            for row in range(first, min(first + _ROWS_AT_ONCE, len(x_object))):
-                if rival(nearest, query, row) < 0:
+            for place in range(first, min(first + _ROWS_AT_ONCE, count)):
+                row = candidates[i, place] if candidates.shape[1] else place
+                if row < 0 or rival(nearest, query, row) < 0:
                     continue
                 limit, square = np.float64(nearest.distances[query, last]), 1.0
                 if is_learned[query]:
@@ -173,141 +227,3 @@ def _scan(
                 if is_learned[query]:
                     distance = _with_learned(distance, square, spacing)
                 offer(nearest, query, last, row, distance)
-
-
-class VectorStore(Protocol):
-    """Embeddings on disk, by key. A search reads only those that cheap lower bounds can't rule out."""
-
-    @property
-    def diameters(self) -> Sequence[float]:
-        """Of each level that is stored: one, if both have the same vectors."""
-
-    @property
-    def l1(self) -> bool:
-        """Whether its distances are sums of absolute differences."""
-
-    @property
-    def has_featureless(self) -> bool: ...
-
-    @property
-    def metric(self) -> CategoryMetric | None:
-        """If there is one, its vectors have bounds too, as the level after those that are stored."""
-
-    def __len__(self) -> int: ...
-
-    def keys(self) -> Ids: ...
-
-    def read(self, level: int, keys: Ids) -> tuple[Ids, Vectors]:
-        """The ids that a search reports for these keys, and their vectors."""
-
-    def featureless(self, keys: Ids) -> Featureless: ...
-
-    def lower_bounds(
-        self, queries: Mapping[int, Vectors], first_key: int
-    ) -> Iterator[tuple[Ids, list[Array]]]:
-        """For blocks of the keys from `first_key` on, bounds (Q, keys) of the distances at those levels."""
-
-    def propose(self, queries: Mapping[int, Vectors], k: int) -> tuple[Ids, int]:
-        """Any approximate index's candidates, and the first key that it does not hold."""
-
-
-class StoreSearch:
-    """One `fused_search` among a store's vectors. `queries` maps the levels to search by to their vectors."""
-
-    def __init__(
-        self,
-        store: VectorStore,
-        queries: Mapping[int, Vectors],
-        featureless: Featureless | None,
-        k: int,
-        l1: bool,
-        learned: Vectors | None = None,
-    ) -> None:
-        """With `featureless`, that of the queries, such images are set apart.
-
-        `learned` are the queries' vectors in the store's metric.
-        """
-        self.learned = learned if learned is not None and learned.any() else None
-        self.bounded = dict(queries) | ({} if self.learned is None else {len(queries): self.learned})
-        self.store, self.queries, self.featureless, self.l1 = store, queries, featureless, l1
-        self.diameters = [store.diameters[level] for level in queries]
-        self.measured_queries = self._pair(list(queries.values()), featureless)
-        self.k = min(k, len(store))
-        self.distances = np.full((len(self.measured_queries[0]), self.k), np.inf, np.float32)
-        self.ids = np.full(self.distances.shape, -1)
-
-    def run(self, exact: bool) -> Neighbours:
-        if len(self.distances) > MOST_BOUNDED_QUERIES:
-            keys, width = self.store.keys(), sum(x.shape[1] for x in self.queries.values())
-            for part in blocks(len(keys), max(1, _VALUES_AT_ONCE // width)):
-                self._measure(keys[part])
-        elif not exact and len((proposal := self.store.propose(self.bounded, self.k))[0]) >= self.k:
-            self._measure(proposal[0])
-            self._scan(proposal[1])
-        else:
-            self._scan(0)
-        return Neighbours(self.distances, self.ids)
-
-    def _scan(self, first_key: int) -> None:
-        """Each block's likeliest rows are measured at once. The others wait, as the limits only fall."""
-        waiting: list[tuple[Ids, Array]] = []
-        for keys, by_level in self.store.lower_bounds(self.bounded, first_key):
-            bounds, seeds = self._fused_bounds(keys, by_level), np.zeros(len(keys), bool)
-            depth = min(self.k + _SPARE_SEEDS, len(keys))
-            seeds[bounds.argpartition(depth - 1)[:, :depth]] = True
-            self._measure(keys[seeds & self._may_win(bounds)])
-            rest = ~seeds & self._may_win(bounds)
-            waiting.append((keys[rest], bounds[:, rest]))
-            if sum(bounds.size for _, bounds in waiting) > _MOST_WAITING_BOUNDS:
-                self._settle(waiting)
-        self._settle(waiting)
-
-    def _fused_bounds(self, keys: Ids, by_level: list[Array]) -> Array:
-        by_level, of_learned = by_level[: len(self.queries)], by_level[-1]
-        if self.featureless is not None:
-            unlike = self.featureless.mask[:, None] != self.store.featureless(keys).mask
-            by_level = [
-                np.maximum(bounds, unlike * np.float32(0.999 * diameter))  # less a margin for rounding
-                for bounds, diameter in zip(by_level, self.diameters, strict=True)
-            ]
-        plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
-        if self.learned is None or not (metric := self.store.metric):
-            return plain
-        with np.errstate(over="ignore"):
-            of_learned = np.minimum(of_learned, np.square(plain / np.float32(metric.spacings[int(self.l1)])))
-        return np.where(
-            self.learned.any(axis=1, keepdims=True), np.cbrt(np.square(of_learned) * plain), plain
-        )
-
-    def _settle(self, waiting: list[tuple[Ids, Array]]) -> None:
-        while waiting:
-            keys, bounds = waiting.pop()
-            for part in blocks(len(keys), _ROWS_BETWEEN_LIMITS):
-                self._measure(keys[part][self._may_win(bounds[:, part])])
-
-    def _may_win(self, bounds: Array) -> Array:
-        return np.asarray((bounds <= self.distances[:, -1:]).any(axis=0))
-
-    def _measure(self, keys: Ids) -> None:
-        if not len(keys):
-            return
-        read = [self.store.read(level, keys) for level in self.queries]
-        ids, xs = read[0][0], [x for _, x in read]
-        if (np.diff(ids) < 0).any():  # ties go to the earlier row
-            order = ids.argsort()
-            keys, ids, xs = keys[order], ids[order], [x[order] for x in xs]
-        featureless = self.store.featureless(keys)
-        images, learned = self._pair(xs, None if self.featureless is None else featureless), None
-        if self.learned is not None and (metric := self.store.metric):
-            learned = LearnedVectors(
-                metric.transform(Embeddings.from_levels(xs, featureless)), self.learned, metric.spacings
-            )
-        depth = min(self.k, len(keys))
-        distances, rows = fused_search(images, self.measured_queries, depth, self.l1, learned=learned)
-        distances, ids = np.hstack([self.distances, distances]), np.hstack([self.ids, ids[rows]])
-        best = np.lexsort((ids, distances))[:, : self.k]
-        self.distances, self.ids = (np.take_along_axis(each, best, 1) for each in (distances, ids))
-
-    def _pair(self, xs: list[Vectors], featureless: Featureless | None) -> Pair:
-        xs = xs if featureless is None else list(map(featureless.set_apart, xs, self.diameters))
-        return xs[0], xs[-1]

@@ -16,13 +16,14 @@ from pictier.stages.index.embeddings import Embeddings, Pair, as_pair, concatena
 from pictier.stages.index.engines.base import Engine
 from pictier.stages.index.engines.exact.exact_index import engine_like
 from pictier.stages.index.engines.top_k import Neighbours
-from pictier.stages.index.fused_search import MOST_BOUNDED_QUERIES, StoreSearch, VectorStore, fused_search
+from pictier.stages.index.fused_search import fused_search
 from pictier.stages.index.probed_search import Partition, ProbedSearch, Probes, SearchResult, check_probes
 from pictier.stages.index.rules.apply_rule import default_probes
 from pictier.stages.index.rules.graph.graph_rule import GraphRule
 from pictier.stages.index.rules.graph.knn_graph import Differ
 from pictier.stages.index.rules.radius import RadiusRule
 from pictier.stages.index.rules.tiers import Tiers
+from pictier.stages.index.store_search import MOST_BOUNDED_QUERIES, StoreSearch, VectorStore
 from pictier.stages.protocols import Checked, Rule
 
 Ranking = Literal["probed", "fused"]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from index_reference import best_of, clustered, search_each
 from scipy.spatial.distance import cdist
 
+from pictier.stages.index.category_metric import LearnedVectors
 from pictier.stages.index.engines.vectors import as_vectors
 from pictier.stages.index.fused_search import fused_search, whole_ranking
 
@@ -23,6 +24,29 @@ def test_it_equals_brute_force(seed, count, k, l1):
     assert distances == pytest.approx(np.take_along_axis(expected, ids, axis=1), rel=1e-4)
     whole = whole_ranking(*(tuple(map(as_vectors, pair)) for pair in (images, queries)), l1)
     np.testing.assert_array_equal(whole[:, :k], ids)
+
+
+@pytest.mark.parametrize("same", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_many_queries_get_the_start_of_the_whole_ranking(seed, same):
+    """Noise makes the factors disagree, more with each seed. There are ties, and queries with no metric."""
+    random, k = np.random.default_rng(seed), 1 + seed % 4
+    hidden = random.standard_normal((2600, 4))
+    factors = [
+        hidden @ random.standard_normal((4, n)) + random.normal(0, seed / 4, (2600, n)) for n in (7, 20, 9)
+    ]
+    rows, asked = random.integers(2600, size=2600), random.integers(2600, size=1000)
+    *levels, stored = (as_vectors(x[rows]) for x in factors)
+    images, queries = tuple(levels), tuple(as_vectors(x[asked]) for x in levels)
+    if same:
+        images, queries = (images[0],) * 2, (queries[0],) * 2
+    learned = LearnedVectors(stored, stored[asked] * (asked % 3 > 0)[:, None], np.full(2, 1 + seed))
+    learned = learned if same or seed % 2 else None
+    groups = np.arange(2600) // 4
+    whole = whole_ranking(images, queries, learned=learned)
+    expected = whole[groups[whole] != groups[asked, None]].reshape(1000, -1)
+    found = fused_search(images, queries, k, skip=groups[asked], groups=groups, learned=learned)
+    np.testing.assert_array_equal(found.ids, expected[:, :k])
 
 
 def test_images_that_are_equal_at_one_level_are_ranked_by_the_other():
