@@ -28,8 +28,9 @@ def test_it_equals_brute_force(seed, count, k, l1):
 
 @pytest.mark.parametrize("same", [False, True])
 @pytest.mark.parametrize("seed", range(8))
-def test_many_queries_get_the_start_of_the_whole_ranking(seed, same):
+def test_many_queries_get_the_start_of_the_whole_ranking(seed, same, monkeypatch):
     """Noise makes the factors disagree, more with each seed. There are ties, and queries with no metric."""
+    monkeypatch.setattr("pictier.stages.index.fused_search._SPARE_DEPTH", 0)  # so that lists often fall short
     random, k = np.random.default_rng(seed), 1 + seed % 4
     hidden = random.standard_normal((2600, 4))
     factors = [
