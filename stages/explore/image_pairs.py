@@ -23,7 +23,8 @@ def connected_pairs(images: Pair, k: int, l1: bool = False) -> Ids:
         order = np.lexsort((distances[query, place], parts[rows[query]]))
         links = np.column_stack([rows[query], others[query, place]])[order]
         shortest = links[places_in_groups(parts[links[:, 0]]) < k]
-        pairs = np.unique(np.vstack([pairs, np.sort(shortest)]), axis=0)
+        codes = np.vstack([pairs, np.sort(shortest)]) @ [count, 1]  # numbers sort far faster than rows
+        pairs = np.column_stack(np.divmod(np.unique(codes), count))
         parts = component_labels(count, pairs)
         rows = np.flatnonzero(parts != np.bincount(parts).argmax())
         of_objects = images[1][rows]

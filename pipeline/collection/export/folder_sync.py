@@ -105,9 +105,13 @@ class ExportFolder:
         new.sort(key=lambda name: name != EXPORT_MARKER)
         for parent in _folders_of(new):
             (folder / parent).mkdir(exist_ok=True)
-        plan = ReadingPlan.of(Source(Item(name, wanted[name].source), wanted[name].digest) for name in new)
+        copies = [name for name in new if not wanted[name].is_link]
+        plan = ReadingPlan.of(Source(Item(name, wanted[name].source), wanted[name].digest) for name in copies)
         for source in read_ahead(plan.sources):
             _write(wanted[source.item.name], source, folder / source.item.name)
+        for name in new:
+            if wanted[name].is_link:
+                os.symlink(wanted[name].source, f"{folder}/{name}")  # noqa: PTH211 - a Path would take longer
         ledger.write(self._collection, folder)
         return Updated(
             set(new), sum(name not in (EXPORT_MARKER, MANIFEST) and name not in entries for name in stale)
@@ -191,8 +195,6 @@ def _identity(path: Path) -> str:
 def _write(entry: Entry, source: Source, target: Path) -> None:
     if isinstance(entry.source, bytes):
         write_atomically(target, entry.source)
-    elif entry.is_link:
-        target.symlink_to(entry.source)
     elif entry.is_draft:
         entry.source.replace(target)
     elif source.member:
