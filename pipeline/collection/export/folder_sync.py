@@ -52,9 +52,9 @@ class ExportFolder:
     def __init__(
         self, folder: Path, collection: Path, originals: Set[str], is_known: Callable[[str], bool]
     ) -> None:
-        self.folder, self._collection = folder, collection
-        start, self._is_known = str(folder).rstrip(os.sep) + os.sep, is_known
-        self._originals = {
+        self.folder, self._collection, self._is_known = folder, collection, is_known
+        start = str(folder).rstrip(os.sep) + os.sep
+        self._originals = {  # the names of those inside the folder
             path.removeprefix(start).replace(os.sep, "/") for path in originals if path.startswith(start)
         }
         self._ledger = Ledger.read(collection, folder)
@@ -154,7 +154,7 @@ class ExportFolder:
     def _check_unlisted(self, entries: Mapping[str, Entry]) -> None:
         """Refuses to go on if copies that the ledger does not list, maybe a person's, are out of place."""
         if self._ledger:
-            suspects = [self.folder / name for name in self._ledger.found]
+            suspects = self._ledger.found
         else:
             sizes = {
                 filesystem.size_of(entry.source)
@@ -163,10 +163,13 @@ class ExportFolder:
             }
             folders = {name.partition("/")[0] for name in entries}
             files = filter(Path.is_file, self.folder.glob("*/*"))
-            suspects = [path for path in files if path.parent.name in folders or path.stat().st_size in sizes]
-        for path in suspects:
-            name = path.relative_to(self.folder).as_posix()
-            is_in_place = name in entries or name in self._originals
+            suspects = [
+                f"{path.parent.name}/{path.name}"
+                for path in files
+                if path.parent.name in folders or path.stat().st_size in sizes
+            ]
+        for name in suspects:
+            path, is_in_place = self.folder / name, name in entries or name in self._originals
             if not is_in_place and path.is_file() and (self._ledger or self._is_known(file_digest(path))):
                 raise PictierError(
                     f"{self.folder} seems to hold another export, with {path.name} in {path.parent.name}, "
