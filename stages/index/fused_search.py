@@ -35,7 +35,7 @@ _FEWEST_FOR_ENGINES = 1000
 _DEPTH_PER_NEIGHBOUR, _SPARE_DEPTH = 5, 30
 _ROWS_PER_DEPTH = 50
 _CANDIDATES_AT_ONCE = 2**19
-_ROUNDING = 1e-5
+_ROUNDING = 1e-5  # the share by which a bound is lowered
 
 
 def fused_search(
@@ -66,16 +66,17 @@ def fused_search(
 
         in_slices(work, len(which), _QUERIES_AT_ONCE)
 
-    is_open, depth = np.ones(len(q_object), bool), _DEPTH_PER_NEIGHBOUR * k + _SPARE_DEPTH
+    needs_scan, depth = np.ones(len(q_object), bool), _DEPTH_PER_NEIGHBOUR * k + _SPARE_DEPTH
     if not l1 and len(q_object) >= _FEWEST_FOR_ENGINES and len(x_object) >= _ROWS_PER_DEPTH * depth:
-        levels = [(x_category, q_category), (x_object, q_object)][same:]
+        levels = [(x_object, q_object)] if same else [(x_category, q_category), (x_object, q_object)]
         for which, candidates, bounds in _candidates(levels, *vectors, nearest, depth):
             scan(which, candidates)
-            is_open[which] = ~(nearest.distances[which, -1] < bounds)
-            if is_open[which].mean() > 0.5:  # the factors disagree too much for this to pay
+            needs_scan[which] = ~(nearest.distances[which, -1] < bounds)
+            if needs_scan[which].mean() > 0.5:  # the factors disagree too much for this to pay
                 break
-        nearest.distances[is_open], nearest.ids[is_open] = np.inf, -1
-    scan(which := np.flatnonzero(is_open), np.empty((len(which), 0), np.int64))
+        nearest.distances[needs_scan], nearest.ids[needs_scan] = np.inf, -1
+    rest = np.flatnonzero(needs_scan)
+    scan(rest, np.empty((len(rest), 0), np.int64))  # with no candidates, so through all rows
     return Neighbours(nearest.distances, nearest.ids)
 
 
@@ -103,16 +104,14 @@ def _candidates(
         rows = np.sort(np.hstack([ids for _, ids in lists]))
         rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = -1
         lasts = [distances[:, -1:] for distances, _ in lists]
-        bounds = joint_bounds(lasts[: len(levels)], lasts[-1], is_learned[part], spacing)
+        plain = np.sqrt(lasts[0]) * np.sqrt(lasts[len(levels) - 1])
+        bounds = bounds_with_learned(plain, lasts[-1], is_learned[part], spacing)
         yield np.arange(part.start, part.stop), rows, bounds[:, 0] * (1 - _ROUNDING)
 
 
-def joint_bounds(by_level: list[Array], of_learned: Array, is_learned: Array, spacing: float) -> Array:
-    """(Q, M) lower bounds of the ranking's distance, from those of its factors."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
-        if not is_learned.any():
-            return plain
+def bounds_with_learned(plain: Array, of_learned: Array, is_learned: Array, spacing: float) -> Array:
+    """(Q, M) lower bounds of the ranking's distance, from those of the plain and the learned distance."""
+    with np.errstate(over="ignore"):
         of_learned = np.minimum(of_learned, np.square(plain / np.float32(spacing)))
         return np.where(is_learned[:, None], np.cbrt(np.square(of_learned) * plain), plain)
 

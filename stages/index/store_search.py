@@ -9,7 +9,7 @@ from pictier.stages.arrays import Array, Ids, Vectors, blocks
 from pictier.stages.index.category_metric import CategoryMetric, LearnedVectors
 from pictier.stages.index.embeddings import Embeddings, Featureless, Pair
 from pictier.stages.index.engines.top_k import Neighbours
-from pictier.stages.index.fused_search import fused_search, joint_bounds
+from pictier.stages.index.fused_search import bounds_with_learned, fused_search
 
 # More queries would together need most of a store's vectors, and are faster with all at hand.
 MOST_BOUNDED_QUERIES = 32
@@ -114,10 +114,11 @@ class StoreSearch:
                 np.maximum(bounds, unlike * np.float32(0.999 * diameter))  # less a margin for rounding
                 for bounds, diameter in zip(by_level, self.diameters, strict=True)
             ]
+        plain = np.sqrt(by_level[0]) * np.sqrt(by_level[-1])
         if self.learned is None or not (metric := self.store.metric):
-            return joint_bounds(by_level, of_learned, np.zeros(len(of_learned), bool), 1)
+            return plain
         is_learned = np.asarray(self.learned.any(axis=1))
-        return joint_bounds(by_level, of_learned, is_learned, metric.spacings[int(self.l1)])
+        return bounds_with_learned(plain, of_learned, is_learned, metric.spacings[int(self.l1)])
 
     def _settle(self, waiting: list[tuple[Ids, Array]]) -> None:
         while waiting:
